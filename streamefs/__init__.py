@@ -1,0 +1,1 @@
+"""Readable fuzzy rules from streams of records."""

@@ -1,0 +1,35 @@
+"""The command line. Each module in `commands` holds the command of its name."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from streamefs.cli import commands
+from streamefs.errors import InputError
+
+app = typer.Typer(
+    help="Find the segments of a stream that behave unusually, and hear when that changes.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def _root() -> None:
+    pass
+
+
+for _module in pkgutil.iter_modules(commands.__path__):
+    app.command()(getattr(importlib.import_module(f"{commands.__name__}.{_module.name}"), _module.name))
+
+
+def main() -> None:
+    """Run a command; bad input exits 2 with its cause and no traceback."""
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
