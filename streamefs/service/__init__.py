@@ -1,0 +1,1 @@
+"""The unattended service: configuration, state, schedules and delivery."""

@@ -1,0 +1,169 @@
+"""The history of snapshots and events, and the outbox, in one SQLite file."""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from streamefs.errors import InputError
+
+FORMAT = 1
+FILE = "history.sqlite"
+
+# AUTOINCREMENT, so that a reader's "after this id" survives pruning.
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE snapshots (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, monitor TEXT NOT NULL, key TEXT, step INTEGER NOT NULL,
+    recorded REAL NOT NULL, body TEXT NOT NULL);
+CREATE INDEX snapshots_by_monitor ON snapshots (monitor, id);
+CREATE INDEX snapshots_by_step ON snapshots (monitor, key, step);
+CREATE TABLE events (
+    id TEXT PRIMARY KEY, monitor TEXT, kind TEXT NOT NULL, recorded REAL NOT NULL, body TEXT NOT NULL);
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, sink TEXT NOT NULL, body TEXT NOT NULL);
+CREATE INDEX outbox_by_sink ON outbox (sink, id);
+CREATE TABLE marks (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+def monitor_names(state_dir: str | Path) -> list[str]:
+    """The monitors that have snapshots in a state folder. Safe while the service runs."""
+    return [name for (name,) in _read(state_dir, "SELECT DISTINCT monitor FROM snapshots ORDER BY monitor")]
+
+
+def read_snapshots(state_dir: str | Path, monitor: str, after: int = 0) -> list[tuple[int, dict[str, Any]]]:
+    """A monitor's snapshots with a row id above `after`, oldest first. Safe while the service runs."""
+    query = "SELECT id, body FROM snapshots WHERE monitor = ? AND id > ? ORDER BY id"
+    return [(row, json.loads(body)) for row, body in _read(state_dir, query, monitor, after)]
+
+
+def _read(state_dir: str | Path, query: str, *values: object) -> list[Any]:
+    path = Path(state_dir).resolve() / FILE
+    if not path.exists():
+        return []
+    with _explained(path), closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=30)) as db:
+        return db.execute(query, values).fetchall() if _format(db, path) else []
+
+
+def _format(db: sqlite3.Connection, path: Path) -> int:
+    found: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if found > FORMAT:
+        raise InputError(
+            f"{path} has format {found}, and this release reads up to {FORMAT}. Upgrade StreamEFS."
+        )
+    return found
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise InputError(
+            f"Can't use the history {path}: {error}. Check the disk's free space and permissions, "
+            "then start again; the last checkpoint is intact."
+        ) from error
+    except sqlite3.DatabaseError as error:
+        raise InputError(
+            f"The history {path} is damaged: {error}. Restore it, or move it away to go on from the "
+            "checkpoint with an empty history."
+        ) from error
+
+
+class History:
+    """The service's side of the history. Threads may share it."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._path = state_dir / FILE
+        self._lock = threading.RLock()
+        with _explained(self._path):
+            self._db = sqlite3.connect(self._path, timeout=30, isolation_level=None, check_same_thread=False)
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = FULL")
+            if not _format(self._db, self._path):
+                self._db.executescript(_SCHEMA)
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Everything written inside is kept, or nothing."""
+        with self._lock, _explained(self._path), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+    def _run(self, query: str, *values: object) -> list[Any]:
+        with self._lock, _explained(self._path):
+            return self._db.execute(query, values).fetchall()
+
+    def add_snapshot(self, monitor: str, snapshot: dict[str, Any], now: float) -> bool:
+        """Keep a snapshot. False if its step is known already, as after a return to an older checkpoint."""
+        place = (monitor, snapshot["key"], snapshot["step"])
+        if self._run("SELECT 1 FROM snapshots WHERE monitor = ? AND key IS ? AND step >= ? LIMIT 1", *place):
+            return False
+        self._run("INSERT INTO snapshots VALUES (NULL, ?, ?, ?, ?, ?)", *place, now, json.dumps(snapshot))
+        return True
+
+    def add_event(self, event: dict[str, Any], now: float) -> bool:
+        """Keep an event. False if its id is known already."""
+        if self._run("SELECT 1 FROM events WHERE id = ?", event["id"]):
+            return False
+        row = (event["id"], event["monitor"], event["kind"], now, json.dumps(event))
+        self._run("INSERT INTO events VALUES (?, ?, ?, ?, ?)", *row)
+        return True
+
+    def newest(self, monitor: str) -> int:
+        """The row id of a monitor's newest snapshot, or 0."""
+        return self._run("SELECT max(id) FROM snapshots WHERE monitor = ?", monitor)[0][0] or 0
+
+    def steps(self, monitor: str, through: int) -> dict[str | None, int]:
+        """Each key's last step, as of a row id."""
+        query = "SELECT key, max(step) FROM snapshots WHERE monitor = ? AND id <= ? GROUP BY key"
+        return dict(self._run(query, monitor, through))
+
+    def recent(self, monitor: str, key: str | None, through: int, count: int) -> list[dict[str, Any]]:
+        """A key's last `count` snapshots up to a step, oldest first."""
+        query = "SELECT body FROM snapshots WHERE monitor = ? AND key IS ? AND step <= ? ORDER BY step DESC LIMIT ?"
+        return [json.loads(body) for (body,) in reversed(self._run(query, monitor, key, through, count))]
+
+    def prune(self, monitor: str, before: float, through: int) -> None:
+        """Drop what was recorded before a time, up to a row id. Each key keeps its newest snapshot."""
+        self._run(
+            "DELETE FROM snapshots WHERE monitor = ?1 AND recorded < ?2 AND id <= ?3 "
+            "AND id NOT IN (SELECT max(id) FROM snapshots WHERE monitor = ?1 GROUP BY key)",
+            *(monitor, before, through),
+        )
+        self._run("DELETE FROM events WHERE recorded < ?", before)
+
+    def enqueue(self, sink: str, message: dict[str, Any]) -> None:
+        self._run("INSERT INTO outbox VALUES (NULL, ?, ?)", sink, json.dumps(message))
+
+    def next_message(self, sink: str, after: int = 0) -> tuple[int, dict[str, Any]] | None:
+        """The oldest message that waits for a sink, with its row id."""
+        rows = self._run(
+            "SELECT id, body FROM outbox WHERE sink = ? AND id > ? ORDER BY id LIMIT 1", sink, after
+        )
+        return (rows[0][0], json.loads(rows[0][1])) if rows else None
+
+    def delivered(self, row: int) -> None:
+        self._run("DELETE FROM outbox WHERE id = ?", row)
+
+    def waiting(self) -> dict[str, int]:
+        """How many messages wait for each sink."""
+        return dict(self._run("SELECT sink, count(*) FROM outbox GROUP BY sink"))
+
+    def mark(self, name: str, default: Any = None) -> Any:
+        """A value that `set_mark` stored, such as when a job last ran."""
+        rows = self._run("SELECT value FROM marks WHERE name = ?", name)
+        return json.loads(rows[0][0]) if rows else default
+
+    def set_mark(self, name: str, value: object) -> None:
+        self._run("INSERT OR REPLACE INTO marks VALUES (?, ?)", name, json.dumps(value))
