@@ -1,0 +1,88 @@
+"""What can't be inferred from a file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from streamefs.errors import InputError, suggestion
+
+KINDS = ("numeric", "category", "time", "ignored")
+FORMATS = ("csv", "jsonl", "parquet", "excel", "arff")
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_FORMAT_NAMES = {"tsv": "csv", "json": "jsonl", "ndjson": "jsonl", "xlsx": "excel", "keel": "arff"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read a file. Whatever is left out is inferred.
+
+    Parameters
+    ----------
+    format
+        One of csv (any separator), jsonl, parquet, excel and arff (KEEL too).
+    encoding
+        Needed for any but UTF-8, UTF-16 and Windows-1252.
+    separator, decimal
+        The mark between cells, and the decimal mark: "." or ",".
+    header
+        Whether the first row names the columns.
+    names
+        The columns' names, for a file without a header or in place of its own.
+    kinds
+        Columns' kinds: numeric, category, time or ignored. An ignored column is left out.
+    missing
+        Values that mean missing, such as -200; "COLUMN=-200" applies to one column.
+    dayfirst
+        Whether 01/02/2024 is in February.
+    sheet
+        A workbook's sheet, by name or by number from 1.
+    time
+        The time column, which may hold epoch numbers; or a date and a clock column, as "Date+Time".
+    """
+
+    format: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    names: Sequence[str] = ()
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    missing: Sequence[str | float] = ()
+    dayfirst: bool | None = None
+    sheet: str | int | None = None
+    time: str | None = None
+
+    def __post_init__(self) -> None:
+        names = self.names.split(",") if isinstance(self.names, str) else self.names or ()
+        missing = [self.missing] if isinstance(self.missing, str | int | float) else self.missing or ()
+        tidy = {
+            "format": self.format and _FORMAT_NAMES.get(self.format.lower(), self.format.lower()),
+            "separator": self.separator and _SEPARATORS.get(self.separator, self.separator),
+            "names": tuple(str(name).strip() for name in names),
+            "kinds": {name: str(kind).strip().lower() for name, kind in (self.kinds or {}).items()},
+            "missing": tuple(str(marker).strip() for marker in missing),
+        }
+        for name, value in tidy.items():
+            object.__setattr__(self, name, value)
+        self._check()
+
+    def _check(self) -> None:
+        if self.format is not None and self.format not in FORMATS:
+            raise InputError(f'No format "{self.format}". {suggestion(self.format, FORMATS)}')
+        for name, kind in self.kinds.items():
+            if kind not in KINDS:
+                raise InputError(f'No kind "{kind}", given for "{name}". {suggestion(kind, KINDS)}')
+        mark = self.separator
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+            raise InputError(f'The separator must be one ASCII character, "tab" or "space", not "{mark}".')
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f'The decimal mark must be "." or ",", not "{self.decimal}".')
+        if len(set(self.names)) < len(self.names):
+            twice = next(name for name in self.names if self.names.count(name) > 1)
+            raise InputError(f'The name "{twice}" is given twice. Each column needs its own.')
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except LookupError:
+                raise InputError(
+                    f'No encoding "{self.encoding}". Use a name such as utf-8, cp1251 or shift_jis.'
+                ) from None
