@@ -1,0 +1,24 @@
+"""Reports, notebook views and plots, all made from `Snapshot.to_dict()` and `RuleSet.to_dict()`.
+
+Matplotlib is imported when the first plot is drawn.
+"""
+
+from streamefs.reports.digest import markdown
+from streamefs.reports.pages import rules_html, snapshot_html, write_report, write_rules_report
+from streamefs.reports.plots.columns import plot_labels
+from streamefs.reports.plots.history import plot_base_rate, plot_rule_history, plot_timeline
+from streamefs.reports.plots.rules import plot_rules, plot_tpr_fpr
+
+__all__ = [
+    "markdown",
+    "plot_base_rate",
+    "plot_labels",
+    "plot_rule_history",
+    "plot_rules",
+    "plot_timeline",
+    "plot_tpr_fpr",
+    "rules_html",
+    "snapshot_html",
+    "write_report",
+    "write_rules_report",
+]

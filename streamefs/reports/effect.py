@@ -1,0 +1,76 @@
+"""What a rule's counts mean to a reader: two rates, an interval and the excess cases."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Json = Mapping[str, Any]
+
+_NEWER = ("recent", "after")
+_OLDER = ("reference", "before")
+_Z95 = 1.959963984540054
+
+
+def wilson(hits: int, records: int) -> tuple[float, float]:
+    """Wilson's 95% interval for a proportion."""
+    if not records:
+        return 0.0, 1.0
+    rate = hits / records
+    pull = _Z95**2 / records
+    centre = (rate + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
+    return max(0.0, min(rate, centre - reach)), min(1.0, max(rate, centre + reach))
+
+
+@dataclass(frozen=True)
+class Effect:
+    """`hits` of `records`, against `other_hits` of `other_records`.
+
+    With a target these are the class inside and outside the rule. Where two periods are compared
+    (`shares`), the rate of the class "after" means nothing, so they are the segment's share of the
+    newer and of the older records.
+    """
+
+    hits: int
+    records: int
+    other_hits: int
+    other_records: int
+    shares: bool
+
+    @classmethod
+    def of(cls, rule: Json, result: Json, counts: Json | None = None) -> "Effect":
+        """The effect of a rule of `result`, a snapshot or a rule set, on its own or on other counts."""
+        counts = counts or rule["counts"]
+        hits, misses = counts["hits"], counts["covered"] - counts["hits"]
+        in_class, others = counts["class_total"], counts["total"] - counts["class_total"]
+        if result.get("target") is None and rule["class"] in _NEWER:
+            return cls(hits, in_class, misses, others, shares=True)
+        if result.get("target") is None and rule["class"] in _OLDER:
+            return cls(misses, others, hits, in_class, shares=True)
+        return cls(hits, hits + misses, in_class - hits, others - misses + in_class - hits, shares=False)
+
+    @property
+    def rate(self) -> float | None:
+        return self.hits / self.records if self.records else None
+
+    @property
+    def other_rate(self) -> float | None:
+        return self.other_hits / self.other_records if self.other_records else None
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return wilson(self.hits, self.records)
+
+    @property
+    def excess(self) -> float | None:
+        """The hits beyond those that the other records' rate would give."""
+        return None if self.other_rate is None else self.hits - self.records * self.other_rate
+
+    @property
+    def covered(self) -> int:
+        return self.hits + self.other_hits if self.shares else self.records
+
+    @property
+    def total(self) -> int:
+        return self.records + self.other_records

@@ -1,0 +1,154 @@
+"""Snapshots regrouped as a reader follows them: by key, by rule and by event."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+
+from streamefs.reports.effect import Effect, Json
+from streamefs.reports.wording import counted, moment
+
+_NOUNS = {"emerged": "new rule", "spike": "spike", "vanished": "vanished rule", "drift": "shift"}
+
+
+@dataclass(frozen=True)
+class Change:
+    """An event and the snapshot that raised it."""
+
+    event: Json
+    snapshot: Json
+
+    @property
+    def order(self) -> float:
+        end = self.snapshot["window"]["end"]
+        if not isinstance(end, str):
+            return float(end)
+        time = datetime.fromisoformat(end)
+        return (time - datetime(1970, 1, 1)).total_seconds() if time.tzinfo is None else time.timestamp()
+
+
+@dataclass
+class Life:
+    """One rule, in each result that holds it. A batch rule lives in one result, its rule set."""
+
+    id: str
+    sightings: list[tuple[Json, Json]] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    ended: bool = False
+
+    @property
+    def rule(self) -> Json:
+        return self._last[0]
+
+    @property
+    def result(self) -> Json:
+        return self._last[1]
+
+    @property
+    def key(self) -> str | None:
+        return self.result.get("key")
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.of(self.rule, self.result)
+
+    @property
+    def status(self) -> str:
+        return "ended" if self.ended else str(self.rule.get("status") or "")
+
+    @cached_property
+    def _last(self) -> tuple[Json, Json]:
+        # An ended rule is shown as it was while it held.
+        held = (seen for seen in reversed(self.sightings) if seen[0].get("status") == "confirmed")
+        return next(held, self.sightings[-1]) if self.ended else self.sightings[-1]
+
+
+def by_key(snapshots: Iterable[Json]) -> dict[str | None, list[Json]]:
+    """Each key's snapshots, in the order of their steps."""
+    grouped: dict[str | None, list[Json]] = {}
+    for snapshot in sorted(snapshots, key=lambda snapshot: snapshot["step"]):
+        grouped.setdefault(snapshot.get("key"), []).append(snapshot)
+    return dict(sorted(grouped.items(), key=lambda item: item[0] or ""))
+
+
+def lives(results: Sequence[Json]) -> list[Life]:
+    """One key's rules: the live ones, best first, then those that ended, latest first.
+
+    A candidate that was dropped before it was confirmed is no finding, and is left out.
+    """
+    found: dict[str, Life] = {}
+    live: list[str] = []
+    for result in results:
+        live = []
+        for place, rule in enumerate(result["rules"], 1):
+            name = rule.get("id") or f"r{place}"
+            found[name] = life = found.pop(name, None) or Life(name)
+            life.sightings.append((rule, result))
+            if rule.get("status") != "vanished":
+                live.append(name)
+        for event in result.get("events", ()):
+            if event.get("rule") in found:
+                found[event["rule"]].changes.append(Change(event, result))
+    ended = [
+        life
+        for life in reversed(found.values())
+        if life.id not in live and any(rule.get("status") != "candidate" for rule, _ in life.sightings)
+    ]
+    for life in ended:
+        life.ended = True
+    return [found[name] for name in live] + ended
+
+
+@dataclass(frozen=True)
+class News:
+    """The events that no report has told yet, latest first."""
+
+    changes: list[Change]
+    period: str
+
+    @classmethod
+    def of(cls, snapshots: Sequence[Json], since: Mapping[str | None, int] | None) -> "News":
+        def is_new(snapshot: Json) -> bool:
+            return bool(snapshot["step"] > (since or {}).get(snapshot.get("key"), 0))
+
+        fresh = [snapshot for snapshot in snapshots if is_new(snapshot)]
+        changes = [Change(event, snapshot) for snapshot in fresh for event in snapshot["events"]]
+        changes.sort(key=lambda change: -change.order)
+        if since:
+            return cls(changes, "since the last report")
+        steps = len({snapshot["step"] for snapshot in fresh})
+        if not steps:
+            return cls(changes, "so far")
+        end = moment(max(fresh, key=lambda snapshot: snapshot["step"])["window"]["end"])
+        return cls(changes, f"in the {counted(steps, 'step').removeprefix('1 ')} to {end}")
+
+    @property
+    def summary(self) -> str:
+        kinds = Counter(change.event["kind"] for change in self.changes)
+        parts = [counted(kinds.pop(kind), noun) for kind, noun in _NOUNS.items() if kind in kinds]
+        if kinds:
+            parts.append(counted(kinds.total(), "update") + " to known rules")
+        if not parts:
+            return f"Nothing changed {self.period}."
+        listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+        return f"{listed} {self.period}."
+
+    def split(self, count: int) -> tuple[list[Change], list[Change]]:
+        """The changes to read first, and the rest. An update never hides a new rule or a spike."""
+        places = range(len(self.changes))
+        first = set(sorted(places, key=lambda at: self.changes[at].event["kind"] not in _NOUNS)[:count])
+        return (
+            [self.changes[at] for at in places if at in first],
+            [self.changes[at] for at in places if at not in first],
+        )
+
+
+def notices(result: Json) -> list[str]:
+    """What a reader should know about a result's data."""
+    set_aside = [
+        f"Set aside: {counted(count, 'record')} ({reason.replace('_', ' ')})."
+        for reason, count in result.get("set_aside", {}).items()
+        if count
+    ]
+    return [*result.get("notices", ()), *set_aside]

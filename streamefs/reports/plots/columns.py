@@ -1,0 +1,134 @@
+"""A column's distribution, its labels, and the part that a condition covers."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from streamefs.errors import InputError, suggestion
+from streamefs.reports.effect import Json
+from streamefs.reports.plots import style
+from streamefs.reports.wording import limits, percent, whole
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BAR_INCHES = 0.18
+
+
+def plot_labels(result: Json, column: str, rule: Json | None = None, ax: "Axes | None" = None) -> "Axes":
+    """A column's histogram under its fuzzy labels, or its categories' counts.
+
+    `result` is a rule set or a snapshot. With one of its rules, the plot adds that rule's tuned
+    label and marks the values that it covers.
+    """
+    profiles = result.get("profiles", {})
+    if column not in profiles:
+        raise InputError(f'No rule here uses a column "{column}". {suggestion(column, profiles)}')
+    profile = profiles[column]
+    conditions = [each for each in (rule["conditions"] if rule else ()) if each["column"] == column]
+    ax = style.prepare(ax, 6, 2.8)
+    title = " and ".join(limits(condition) for condition in conditions) or column
+    if "edges" in profile and profile["counts"] and all("ranges" in each for each in conditions):
+        _histogram(ax, profile, conditions)
+        style.heading(ax, title, pad=19)
+    else:
+        _bars(ax, profile, conditions)
+        style.heading(ax, title)
+    return ax
+
+
+def _histogram(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
+    edges = profile["edges"]
+    ranges = [bounds for condition in conditions for bounds in condition["ranges"]]
+    cuts = [cut for bounds in ranges for cut in bounds if cut is not None]
+    left, right = min([edges[0], *cuts]), max([edges[-1], *cuts])
+    margin = (right - left) * 0.03 or 0.5
+    left, right = left - margin, right + margin
+
+    # Heights are densities, so that bins of unequal width are fair.
+    density = [n / ((b - a) or margin) for n, (a, b) in zip(profile["counts"], pairwise(edges), strict=True)]
+    ax.stairs([0.9 * each / (max(density) or 1) for each in density], edges, fill=True, color=style.PALE)
+    for low, high in ranges:
+        low, high = left if low is None else low, right if high is None else high
+        ax.axvspan(low, high, color=style.BLUE, alpha=0.13, linewidth=0)
+
+    named_until = left - margin * 9
+    letter = (right - left) / style.room(ax)
+    for label in profile.get("labels", ()):
+        xs, degrees = _outline(label["trapezoid"], left, right)
+        ax.plot(xs, degrees, color=style.GREY, linewidth=0.7 if conditions else 1.1)
+        reach = (len(label["name"]) / 2 + 0.4) * letter * 0.88
+        peak = (max(xs[1], left) + min(xs[2], right)) / 2
+        x = min(max(peak, left + reach), right - reach)
+        if left <= peak <= right and x - reach >= named_until:
+            look = {**style.literal(), "color": style.GREY, "fontsize": style.SIZE * 0.88}
+            ax.text(x, 1.04, label["name"], ha="center", **look)
+            named_until = x + reach
+    for condition in conditions:
+        for corners in condition.get("trapezoids") or ():
+            ax.plot(*_outline(corners, left, right), color=style.BLUE, linewidth=2)
+
+    ax.set(xlim=(left, right), ylim=(0, 1.17), yticks=[0, 0.5, 1])
+    ax.yaxis.set_major_formatter("{x:g}")
+    digits = len(f"{right:,.0f}")
+    ax.locator_params(axis="x", nbins=max(2, min(8, int(style.room(ax) / (min(digits, 14) + 6)))))
+    ax.xaxis.set_major_formatter(lambda value, _: f"{round(value, 12) + 0:,.11g}")
+    entries = [("records", {"color": style.PALE, "linewidth": 7, "solid_capstyle": "butt"})]
+    if profile.get("labels"):
+        entries.append(("labels", {"color": style.GREY, "linewidth": 1}))
+    if any(condition.get("trapezoids") for condition in conditions):
+        entries.append(("this rule's label", {"color": style.BLUE, "linewidth": 2}))
+    style.legend(ax, entries)
+
+
+def _outline(corners: list[float | None], left: float, right: float) -> tuple[list[float], list[float]]:
+    """A trapezoid's corners, with its shoulders drawn out past the plot's sides."""
+    a, b, c, d = corners
+    rise = [left] * 2 if a is None or b is None else [a, b]
+    fall = [right] * 2 if c is None or d is None else [c, d]
+    if a is None:
+        rise = [min(left, fall[0])] * 2
+    if d is None:
+        fall = [max(right, rise[1])] * 2
+    return rise + fall, [float(a is None), 1, 1, float(d is None)]
+
+
+def _bars(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
+    def covered(name: str) -> bool:
+        return all(name in c["in"] if "in" in c else name not in c.get("not_in", [name]) for c in conditions)
+
+    if "categories" in profile:
+        counts = dict(zip(profile["categories"], profile["counts"], strict=True))
+    else:
+        counts = {"has a value": sum(profile["counts"])}
+    mentioned = {name for each in conditions for name in each.get("in", each.get("not_in", ()))}
+    missing = profile.get("missing", 0)
+    fits = max(3, int(ax.bbox.height / ax.figure.dpi / _BAR_INCHES)) - bool(missing)
+    names = sorted(counts, key=lambda name: (name not in mentioned, -counts[name]))
+    rest = names[fits - 1 :] if len(names) > fits else []
+    shown = sorted(names[: len(names) - len(rest)], key=lambda name: -counts[name])
+    rows = [(name, counts[name], covered(name)) for name in shown]
+    if rest:
+        rows.append((f"({len(rest):,} more)", sum(counts[name] for name in rest), all(map(covered, rest))))
+    if missing:
+        rows.append(("(missing)", missing, all(each.get("missing") for each in conditions)))
+    if not rows:
+        style.nothing(ax, "No value")
+        return
+
+    # The names stand inside the axes, so the plot needs no margin whatever their length.
+    labels = [style.fit(name, style.room(ax) * 0.42) for name, _, _ in rows]
+    gutter = min(0.45, (max(len(label.encode()) for label in labels) * 1.15 + 2) / style.room(ax))
+    notes = [f"{whole(count)} · {percent(count / (sum(r[1] for r in rows) or 1))}" for _, count, _ in rows]
+    free = max(0.1, 1 - gutter - (max(map(len, notes)) + 2) / style.room(ax))
+    longest = max(count for _, count, _ in rows) or 1
+    colours = [style.BLUE if inside else style.PALE for _, _, inside in rows]
+    ax.barh(range(len(rows)), [count for _, count, _ in rows], height=0.7, color=colours)
+    gap = longest / free * 0.015
+    for row, (_, count, inside) in enumerate(rows):
+        weight = "bold" if inside and conditions else "normal"
+        ax.text(-gap, row, labels[row], ha="right", va="center", fontweight=weight, **style.literal())
+        ax.text(count + gap, row, notes[row], va="center", **{**style.literal(), "color": style.GREY})
+    ax.set(
+        xlim=(-longest * gutter / free, longest * (1 - gutter) / free), ylim=(max(len(rows), 5) - 0.5, -0.5)
+    )
+    ax.set_axis_off()

@@ -1,0 +1,87 @@
+"""Plots of the rules of one rule set or snapshot."""
+
+from typing import TYPE_CHECKING, Any
+
+from streamefs.reports.effect import Json
+from streamefs.reports.lives import lives
+from streamefs.reports.plots import style
+from streamefs.reports.wording import brief, outcome, verdict
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LABEL_GAP = (0.11, 0.06)
+
+
+def plot_rules(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
+    """Each live rule's rate, with its 95% interval, beside the rate of the other records."""
+    live = [life for life in lives([rule_set]) if not life.ended]
+    ax = style.prepare(ax, 7.5, 1.1 + 0.45 * max(len(live), 1))
+    if not live:
+        return style.nothing(ax, "No rule")
+    inside: dict[str, Any] = {"color": style.BLUE, "marker": "o", "linestyle": ""}
+    outside: dict[str, Any] = {**inside, "color": style.GREY, "marker": "s", "markerfacecolor": "white"}
+    effects = [life.effect for life in live]
+    rows = range(len(live))
+    for row, life in enumerate(live):
+        ending = f" → {style.fit(verdict(life.rule, rule_set), 30)}"
+        name = style.fit(f"{life.id}  {brief(life.rule)}", style.room(ax) - len(ending)) + ending
+        ax.text(0.005, row - 0.2, name, transform=ax.get_yaxis_transform(), va="bottom", **style.literal())
+    rates = [float("nan") if effect.rate is None else effect.rate for effect in effects]
+    others = [float("nan") if effect.other_rate is None else effect.other_rate for effect in effects]
+    lows, highs = zip(*(effect.interval for effect in effects), strict=True)
+    ax.hlines(rows, others, rates, color=style.PALE, linewidth=1.5)
+    ax.hlines(rows, lows, highs, color=style.SKY, linewidth=6)
+    ax.plot(others, rows, clip_on=False, **outside)
+    ax.plot(rates, rows, clip_on=False, **inside)
+    reach = max(*highs, *(effect.other_rate or 0 for effect in effects))
+    ax.set(xlim=(0, min(1, reach * 1.08)), ylim=(len(live) - 0.6, -0.8), yticks=[])
+    style.as_percent(ax.xaxis)
+    shares = effects[0].shares
+    ax.set_xlabel("share of the records" if shares else "rate of the rule's class", **style.literal())
+    names = ("newer records", "older records") if shares else ("inside the rule", "elsewhere")
+    interval = {"color": style.SKY, "linewidth": 6}
+    style.legend(ax, [(names[0], inside), ("95% interval", interval), (names[1], outside)])
+    return ax
+
+
+def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
+    """Each live rule's true against its false positive rate. The diagonal is chance."""
+    live = [life for life in lives([rule_set]) if not life.ended]
+    ax = style.prepare(ax, 4.5, 4.5)
+    if not live:
+        return style.nothing(ax, "No rule")
+    points = [_rates(life.rule["counts"]) for life in live]
+    reach = min(1.0, max(0.01, *(max(point) for point in points)) * 1.15)
+    ax.plot([0, reach], [0, reach], color=style.GREY, linewidth=0.8, linestyle="--")
+    ax.text(reach * 0.99, reach * 0.8, "chance", ha="right", **{**style.literal(), "color": style.GREY})
+
+    classes = list(dict.fromkeys(life.rule["class"] for life in live))
+    last = len(style.SERIES) - 1
+    groups = [min(classes.index(life.rule["class"]), last) for life in live]
+    entries = []
+    for group, (colour, marker, _) in enumerate(style.SERIES[: len(classes)]):
+        look: dict[str, Any] = {"color": colour, "marker": marker, "linestyle": "", "markersize": 5.5}
+        members = [point for point, own in zip(points, groups, strict=True) if own == group]
+        ax.plot(*zip(*members, strict=True), clip_on=False, markeredgecolor="white", mew=0.5, **look)
+        is_rest = group == last and len(classes) > len(style.SERIES)
+        name = "other classes" if is_rest else style.fit(outcome(classes[group], rule_set), 20)
+        entries.append((name, look))
+    style.legend(ax, entries)
+
+    named: list[tuple[float, float]] = []
+    for life, (x, y) in zip(live, points, strict=True):
+        if all(abs(x - u) > _LABEL_GAP[0] * reach or abs(y - v) > _LABEL_GAP[1] * reach for u, v in named):
+            named.append((x, y))
+            ax.annotate(life.id, (x, y), (5, -3), textcoords="offset points", **style.literal())
+    ax.set(xlim=(0, reach), ylim=(0, reach))
+    style.as_percent(ax.xaxis)
+    style.as_percent(ax.yaxis)
+    ax.set_xlabel("FPR: share of the other records covered", **style.literal())
+    ax.set_ylabel("TPR: share of the class covered", **style.literal())
+    return ax
+
+
+def _rates(counts: Json) -> tuple[float, float]:
+    others = counts["total"] - counts["class_total"]
+    return (counts["covered"] - counts["hits"]) / (others or 1), counts["hits"] / (counts["class_total"] or 1)
