@@ -46,11 +46,14 @@ def _truth(text: str) -> bool | None:
     return bool(value) if value in (0, 1) else TRUTH.get(fold(text))
 
 
-_LIKENESSES: tuple[Callable[[str], object], ...] = (str, fold, number, _truth)
-
-
-def _alike(wanted: str, names: list[str]) -> list[str]:
-    for likeness in _LIKENESSES:
+def _alike(wanted: str, names: list[str], as_values: bool) -> list[str]:
+    likenesses: list[Callable[[str], object]] = [str, fold]
+    if as_values:
+        likenesses.append(number)
+        # Among other letters, "t" and "n" are just letters.
+        if all(_truth(name) is not None for name in names):
+            likenesses.append(_truth)
+    for likeness in likenesses:
         key = likeness(wanted)
         if key is not None and (found := [name for name in names if likeness(name) == key]):
             return found
@@ -58,19 +61,21 @@ def _alike(wanted: str, names: list[str]) -> list[str]:
 
 
 def find_name(wanted: str, names: Iterable[str]) -> str | None:
-    """The one name that `wanted` stands for, if there is one."""
-    found = _alike(wanted, list(dict.fromkeys(names)))
+    """The one column that `wanted` stands for, whatever its letter case, if there is one."""
+    found = _alike(wanted, list(dict.fromkeys(names)), as_values=False)
     return found[0] if len(found) == 1 else None
 
 
 def match_name(wanted: str, names: Iterable[str], what: str = "column", where: str = "") -> str:
-    """The name that `wanted` stands for: itself, else in another letter case, else the same number or truth.
+    """The name that `wanted` stands for, whatever its letter case.
+
+    A value, such as a class, also matches another spelling of the same number or truth value.
 
     >>> match_name("1", ["0.", "1."], "class")
     '1.'
     """
     known = list(dict.fromkeys(names))
-    found = _alike(wanted, known)
+    found = _alike(wanted, known, as_values=what != "column")
     if len(found) == 1:
         return found[0]
     place = f" in {where}" if where else ""

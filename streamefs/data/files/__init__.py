@@ -6,12 +6,25 @@ from typing import TYPE_CHECKING
 from streamefs.data.files.options import ReadOptions
 
 if TYPE_CHECKING:
-    from streamefs.data.files.reader import read, read_chunks, read_in_time_order
+    from streamefs.data.files.batches import ReadWarning
+    from streamefs.data.files.jsonl import flatten
+    from streamefs.data.files.pieces import PieceReader
+    from streamefs.data.files.reader import describe, read, read_chunks, read_in_time_order
 
-__all__ = ["ReadOptions", "read", "read_chunks", "read_in_time_order"]
+__all__ = [
+    "PieceReader",
+    "ReadOptions",
+    "ReadWarning",
+    "describe",
+    "flatten",
+    "read",
+    "read_chunks",
+    "read_in_time_order",
+]
+_MODULES = {"PieceReader": "pieces", "ReadWarning": "batches", "flatten": "jsonl"}
 
 
 def __getattr__(name: str) -> object:
     if name in __all__:
-        return getattr(importlib.import_module(f"{__name__}.reader"), name)
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'reader')}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,49 +1,169 @@
-"""Sources in, typed frames out."""
+"""Sources in, typed frames out.
 
-import sys
+A file is surveyed to its end before any kind is decided, so the result doesn't depend on where a telling
+value stands. A pipe is decided by its start.
+"""
+
+import copy
+import itertools
+import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-import pyarrow.csv
 
+from streamefs.data.files.batches import Batch, Loss, Notify, ReadWarning
+from streamefs.data.files.conversion import Conversion
+from streamefs.data.files.formats import batches_of
+from streamefs.data.files.kinds import Ambiguous
 from streamefs.data.files.options import ReadOptions
+from streamefs.data.files.sources import Source, sources_of
+from streamefs.data.files.survey import Part, Survey
+from streamefs.errors import InputError
+
+Progress = Callable[[float], None]
+
+#: The cells that are held for the survey. A longer file is read twice.
+HELD_BYTES = 2**24
+#: A pipe is held so much longer while a value such as 01/02/2024 is in doubt.
+_DOUBT_FACTOR = 16
+_SORTED_ROWS = 2**15
+
+
+@dataclass(frozen=True)
+class Described:
+    """All the records, and for each of the input's columns its kind and the reason for it."""
+
+    frame: pd.DataFrame
+    kinds: dict[str, tuple[str, str]]
 
 
 def read(source: Any, **options: Any) -> pd.DataFrame:
-    """All the records of a CSV file."""
-    return _load(source, ReadOptions(**options))
+    """Read CSV, JSON Lines, Parquet, Excel, ARFF or KEEL, compressed or not, as a typed DataFrame.
+
+    Parameters
+    ----------
+    source
+        A path, a pattern such as "logs/*.csv", a list of paths, a binary file, or "-" for standard input.
+    options
+        What can't be inferred: see `ReadOptions`.
+
+    Numeric columns are float64 or int64, categories are Categoricals of strings, and times are datetime64.
+    `frame.attrs["notices"]` says what is worth knowing; a notice of lost values is also a `ReadWarning`.
+    """
+    notices: list[str] = []
+    frame = describe(source, ReadOptions(**options), notices.append).frame
+    frame.attrs["notices"] = [str(notice) for notice in notices]
+    for notice in notices:
+        if isinstance(notice, Loss):
+            warnings.warn(str(notice), ReadWarning, stacklevel=2)
+    return frame
+
+
+def describe(source: Any, options: ReadOptions, notify: Notify) -> Described:
+    """Read everything at once, and say how."""
+    sources, survey = sources_of(source), Survey(options, notify)
+    parts = list(_surveyed(batches_of(sources, options, notify), survey))
+    conversion = _settled(sources, survey, notify, complete=True)
+    frame = conversion.frame(parts)
+    conversion.finish()
+    kinds = {}
+    for name, column in survey.columns.items():
+        if column.kind or not column.unnamed:
+            kinds[name] = (column.kind or "ignored", column.why)
+        for join in survey.joins or ():
+            if join.name == name:
+                apart = [each for each in (join.date, join.clock) if each != name]
+                kinds |= dict.fromkeys(apart, ("ignored", f'it is part of "{name}"'))
+    return Described(frame, kinds)
 
 
 def read_chunks(
-    source: Any,
-    options: ReadOptions,
-    *,
-    notify: Callable[[str], None],
-    progress: Callable[[float], None] | None = None,
+    source: Any, options: ReadOptions, *, notify: Notify, progress: Progress | None = None
 ) -> Iterator[pd.DataFrame]:
-    """The records of `read`, a frame at a time."""
-    yield _load(source, options)
+    """The records of `read`, a frame at a time, in bounded memory. A slow pipe's come as they arrive."""
+    return _frames(source, options, notify, progress or _ignore, ordered=False)
 
 
 def read_in_time_order(
-    source: Any,
-    options: ReadOptions,
-    *,
-    notify: Callable[[str], None],
-    progress: Callable[[float], None] | None = None,
+    source: Any, options: ReadOptions, *, notify: Notify, progress: Progress | None = None
 ) -> Iterator[pd.DataFrame]:
-    """The records of `read_chunks`, sorted by time."""
-    frame = _load(source, options)
-    yield frame.sort_values(options.time, kind="stable", ignore_index=True) if options.time else frame
+    """As `read_chunks`, but files that are out of order are loaded whole and sorted by `options.time`.
+
+    Ties keep their order. A pipe passes as it comes.
+    """
+    return _frames(source, options, notify, progress or _ignore, ordered=True)
 
 
-def _load(source: Any, options: ReadOptions) -> pd.DataFrame:
-    convert = pyarrow.csv.ConvertOptions(strings_can_be_null=True, null_values=["", "?"])
-    parts = source if isinstance(source, list | tuple) else [source]
-    tables = [
-        pyarrow.csv.read_csv(sys.stdin.buffer if p == "-" else p, convert_options=convert) for p in parts
-    ]
-    frame = pyarrow.concat_tables(tables).to_pandas(strings_to_categorical=True, date_as_object=False)
-    frame.attrs["notices"] = []
-    return frame.drop(columns=[name for name, kind in options.kinds.items() if kind == "ignored"])
+def _ignore(_: object) -> None:
+    pass
+
+
+def _surveyed(batches: Iterator[Batch], survey: Survey) -> Iterator[Part]:
+    for batch in batches:
+        part = survey.part(batch)
+        survey.add(part)
+        yield part
+
+
+def _settled(sources: list[Source], survey: Survey, notify: Notify, complete: bool) -> Conversion:
+    if not survey.columns:
+        raise InputError(f"{', '.join(source.name for source in sources[:3])} has no records.")
+    survey.check_names()
+    survey.settle(complete)
+    return Conversion(survey, notify, complete)
+
+
+def _frames(
+    source: Any, options: ReadOptions, notify: Notify, progress: Progress, ordered: bool
+) -> Iterator[pd.DataFrame]:
+    sources, survey = sources_of(source), Survey(options, notify)
+    parts = _surveyed(batches_of(sources, options, notify), survey)
+    rereadable = all(source.rereadable for source in sources)
+    held, complete = _start(parts, survey, rereadable)
+    if rereadable and not complete:
+        held.clear()
+        for _ in parts:
+            progress(0.0)
+        parts, complete = map(survey.part, batches_of(sources, options, _ignore)), True
+    conversion = _settled(sources, survey, notify, complete)
+    parts = itertools.chain((held.pop(0) for _ in range(len(held))), parts)
+    time = survey.time
+    if ordered and rereadable and time and time.evidence.ascending[time.dayfirst is False] is None:
+        notify(f'The records are not in order of "{time.name}", so they were loaded whole and sorted.')
+        frame = conversion.frame(list(parts)).sort_values(time.name, kind="stable", ignore_index=True)
+        for start in range(0, len(frame), _SORTED_ROWS):
+            yield frame.iloc[start : start + _SORTED_ROWS].reset_index(drop=True)
+            progress(min((start + _SORTED_ROWS) / len(frame), 1.0))
+    else:
+        for part in parts:
+            if not complete:
+                survey.settle(complete)
+            yield conversion.frame([part])
+            progress(part.batch.done)
+    conversion.finish()
+    progress(1.0)
+
+
+def _start(parts: Iterator[Part], survey: Survey, rereadable: bool) -> tuple[list[Part], bool]:
+    """The first parts, and whether they are all there is."""
+    held, size = [], 0
+    for part in parts:
+        held.append(part)
+        size += sum(cells.nbytes for cells in part.batch.columns.values())
+        if part.batch.paused or size > HELD_BYTES * _DOUBT_FACTOR:
+            return held, False
+        if size > HELD_BYTES and (rereadable or not _in_doubt(survey)):
+            return held, False
+    return held, True
+
+
+def _in_doubt(survey: Survey) -> bool:
+    trial = Survey(survey.options, _ignore)
+    trial.columns, trial.separator = copy.deepcopy(survey.columns), survey.separator
+    try:
+        trial.settle(complete=False)
+    except Ambiguous:
+        return True
+    return False

@@ -1,0 +1,148 @@
+"""Batches as typed frames, once their columns are settled, with a notice for each value that is lost."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamefs.data.files.batches import Loss, Notify, shown
+from streamefs.data.files.cells import Cells
+from streamefs.data.files.kinds import Column
+from streamefs.data.files.markers import likely_marker
+from streamefs.data.files.numbers import read_numbers
+from streamefs.data.files.stamps import NO_TIME
+from streamefs.data.files.survey import Part, Survey
+from streamefs.data.spelling import BLANKS, number
+
+#: How many stray values of one column are shown with their lines.
+_SHOWN = 3
+#: Markers are looked for until a column has had so many values.
+_MARKER_VALUES = 200_000
+_TRUTH_WORDS = frozenset({"true", "false", "yes", "no"})
+
+
+class Conversion:
+    """`complete` says that the survey has seen the whole input."""
+
+    def __init__(self, survey: Survey, notify: Notify, complete: bool) -> None:
+        self._survey, self._notify, self._complete = survey, notify, complete
+        self._strays: Counter[str] = Counter()
+        self._searched: Counter[str] = Counter()
+        self._pointed_out: set[str] = set()
+
+    def columns(self) -> list[Column]:
+        """The columns that frames have."""
+        every = self._survey.columns.values()
+        return [
+            column for column in every if column.kind != "ignored" and (column.kind or not column.unnamed)
+        ]
+
+    def frame(self, parts: list[Part]) -> pd.DataFrame:
+        """One frame of consecutive parts."""
+        rows = sum(len(part.batch) for part in parts)
+        convert = {"numeric": self._numeric, "category": self._category, "time": self._time}
+        data: dict[str, Any] = {}
+        for column in self.columns():
+            for part in parts:
+                if column.name not in part.cells:
+                    part.cells[column.name] = Cells(pa.nulls(len(part.batch), pa.string()))
+            if column.kind:
+                data[column.name] = convert[column.kind](column, parts)
+            else:
+                data[column.name] = pd.Series(np.full(rows, None), dtype=object)
+        self._point_out_markers(data)
+        return pd.DataFrame(data, index=pd.RangeIndex(rows), copy=False)
+
+    def finish(self) -> None:
+        for name, count in self._strays.items():
+            if count > _SHOWN:
+                self._notify(
+                    Loss(
+                        f"In all, {count:,} values of {shown(name)} could not be read and count as "
+                        f'missing. If they are categories, pass --kind "{name}=category".'
+                    )
+                )
+
+    def _report(self, column: Column, part: Part, stray: NDArray[np.bool_], what: str) -> None:
+        rows = np.flatnonzero(stray)
+        for row in rows[: max(_SHOWN - self._strays[column.name], 0)].tolist():
+            text, place = shown(part.cells[column.name].text(row)), part.batch.place(row)
+            self._notify(
+                Loss(f"In {shown(column.name)}, {text} on {place} is not {what}; it counts as missing.")
+            )
+        self._strays[column.name] += len(rows)
+
+    def _numeric(self, column: Column, parts: list[Part]) -> NDArray[Any]:
+        values = np.concatenate([self._numbers(column, part) for part in parts])
+        if markers := self._survey.markers(column.name):
+            values[np.isin(values, read_numbers(pa.array(markers)).values(column.decimal))] = np.nan
+        whole = self._complete and column.evidence.whole and not markers and not np.isnan(values).any()
+        return values.astype(np.int64) if whole else values
+
+    def _numbers(self, column: Column, part: Part) -> NDArray[np.float64]:
+        cells = part.cells[column.name]
+        if cells.plain is not None and not (column.decimal == "," and cells.is_text):
+            return cells.plain
+        values = np.where(cells.absent, np.nan, cells.numbers.values(column.decimal))
+        if (stray := np.isnan(values) & ~cells.absent).any():
+            self._report(column, part, stray[cells.distinct.positions], "a number")
+        return values[cells.distinct.positions]
+
+    def _time(self, column: Column, parts: list[Part]) -> pd.DatetimeIndex:
+        pieces = []
+        for part in parts:
+            stamps = part.stamps(column)
+            micros = stamps.month_first if column.dayfirst is False else stamps.day_first
+            micros = np.where(stamps.aware == bool(column.aware), micros, NO_TIME)
+            self._report(column, part, stamps.present & (micros == NO_TIME), "a time like the others")
+            pieces.append(micros)
+        times = pd.DatetimeIndex(np.concatenate(pieces).view("datetime64[us]"))
+        return times.tz_localize("UTC").tz_convert(column.evidence.zone) if column.aware else times
+
+    def _category(self, column: Column, parts: list[Part]) -> pd.Categorical:
+        every = [part.cells[column.name] for part in parts]
+        texts = pa.concat_arrays([self._texts(column, cells) for cells in every])
+        categories = texts.drop_null().unique()
+        categories = categories.take(pc.sort_indices(categories))
+        codes = pc.index_in(texts, categories).fill_null(-1).to_numpy()
+        starts = np.cumsum([0, *(len(cells.distinct.texts) for cells in every)])
+        rows = [codes[start:][cells.distinct.positions] for start, cells in zip(starts, every, strict=False)]
+        return pd.Categorical.from_codes(
+            np.concatenate(rows), pd.Index(categories.to_pandas()), validate=False
+        )
+
+    def _texts(self, column: Column, cells: Cells) -> pa.Array:
+        """The category of each distinct text."""
+        texts, missing = cells.distinct.texts, cells.among([""] if column.declared else BLANKS)
+        if numeric := [value for marker in cells.markers if (value := number(marker)) is not None]:
+            missing = missing | (np.isin(cells.numbers.values(None), numeric) & ~cells.numbers.code)
+        texts = pc.if_else(missing, None, texts)
+        if not column.declared and pc.any(pc.is_in(pc.ascii_lower(texts), pa.array(_TRUTH_WORDS))).as_py():
+            spellings = [
+                column.truths.setdefault(text.lower(), text)
+                if text and text.lower() in _TRUTH_WORDS
+                else text
+                for text in texts.to_pylist()
+            ]
+            return pa.array(spellings, pa.string())
+        return texts
+
+    def _point_out_markers(self, data: dict[str, Any]) -> None:
+        found: dict[str, list[str]] = {}
+        for name, values in data.items():
+            if self._survey.columns[name].kind == "numeric" and self._searched[name] < _MARKER_VALUES:
+                self._searched[name] += len(values)
+                if (marker := likely_marker(values)) and marker not in self._pointed_out:
+                    found.setdefault(marker, []).append(name)
+        for marker, names in found.items():
+            self._pointed_out.add(marker)
+            others = f" and {len(names) - 3} more" if len(names) > 3 else ""
+            option = marker if len(names) > 1 else f'"{names[0]}={marker}"'
+            self._notify(
+                f"{marker} stands apart from the other values of "
+                f"{', '.join(map(shown, names[:3]))}{others}. If it means missing, pass --missing {option}."
+            )

@@ -1,0 +1,135 @@
+"""What a column's values have shown so far, in a few numbers that a checkpoint can hold."""
+
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamefs.data.files.batches import Batch, shown
+from streamefs.data.files.cells import Cells
+from streamefs.data.files.stamps import NO_TIME, Stamps
+from streamefs.data.spelling import BLANKS
+
+#: So many distinct numbers could still be the levels of a category.
+FEW = 12
+
+T = TypeVar("T")
+
+
+@dataclass
+class Evidence:
+    """Counts of values by what they look like, and the first example of each look with its place."""
+
+    numbers: int = 0
+    codes: int = 0
+    words: int = 0
+    #: Numbers that make sense only with a decimal point, and only with a decimal comma.
+    points: int = 0
+    commas: int = 0
+    #: Every value so far is a whole number, and none is missing.
+    whole: bool = True
+    fractions: bool = False
+    some_numbers: list[float] = field(default_factory=list)
+    some_words: list[str] = field(default_factory=list)
+    #: Words such as None and NA, which are categories unless they stand among numbers.
+    soft_words: list[str] = field(default_factory=list)
+    signs: list[str] = field(default_factory=list)
+    times: int = 0
+    #: The earliest and the latest time, and for each order of day and month the last one while they ascend.
+    span: list[int] = field(default_factory=list)
+    ascending: list[int | None] = field(default_factory=lambda: [int(NO_TIME), int(NO_TIME)])
+    zone: str | None = None
+    examples: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def values(self) -> int:
+        return self.numbers + self.words + self.times
+
+    def _note(self, look: str, rows: NDArray[np.bool_], cells: Cells, batch: Batch) -> None:
+        if look not in self.examples and rows.any():
+            row = int(rows.argmax())
+            self.examples[look] = f"{shown(cells.text(row))} on {batch.place(row)}"
+
+    def add_times(self, stamps: Stamps, cells: Cells, batch: Batch) -> None:
+        readable = stamps.readable
+        self.times += int(readable.sum())
+        self.words += int((stamps.present & ~readable).sum())
+        self.zone = self.zone or (stamps.zone if stamps.aware.any() else None)
+        day, month = stamps.day_first != NO_TIME, stamps.month_first != NO_TIME
+        looks = {
+            "word": stamps.present & ~readable,
+            "offset": stamps.aware,
+            "no offset": readable & ~stamps.aware,
+            "day first": day & ~month,
+            "month first": month & ~day,
+            "either order": day & month & (stamps.day_first != stamps.month_first),
+        }
+        for look, rows in looks.items():
+            self._note(look, rows, cells, batch)
+        for side, times in enumerate((stamps.day_first[day], stamps.month_first[month])):
+            if len(times):
+                self.span = [min([int(times.min()), *self.span]), max([int(times.max()), *self.span])]
+                last = self.ascending[side]
+                in_order = last is not None and times[0] >= last and (times[1:] >= times[:-1]).all()
+                self.ascending[side] = int(times[-1]) if in_order else None
+
+    def add_values(self, cells: Cells, batch: Batch) -> None:
+        if cells.plain is not None:
+            self._add_plain(cells.plain, cells, batch)
+            return
+        distinct, numbers = cells.distinct, cells.numbers
+        point, comma = ~np.isnan(numbers.point) & ~cells.absent, ~np.isnan(numbers.comma) & ~cells.absent
+        numeric, words = point | comma, ~(point | comma | cells.absent)
+        self._add_numbers(numbers.values(None)[numeric], int(distinct.counts[numeric].sum()))
+        self.whole &= bool(numeric.all())
+        self.codes += int(distinct.counts[numbers.code].sum())
+        self.words += int(distinct.counts[words].sum())
+        self.points += int(distinct.counts[point & ~comma].sum())
+        self.commas += int(distinct.counts[comma & ~point].sum())
+        self.signs = _some(self.signs, numbers.signs)
+        self.some_words = _some(self.some_words, distinct.texts.filter(words)[: FEW + 1].to_pylist())
+        soft = distinct.texts.filter(cells.absent).to_pylist()
+        self.soft_words = _some(self.soft_words, [word for word in soft if word not in BLANKS])
+        both = point & comma & (numbers.point != numbers.comma)
+        self.whole &= not both.any()
+        looks = {
+            "word": words,
+            "code": numbers.code,
+            "point or thousands": both & (abs(numbers.point) < abs(numbers.comma)),
+            "comma or thousands": both & (abs(numbers.point) > abs(numbers.comma)),
+        }
+        for look, texts in looks.items():
+            if look not in self.examples and texts.any():
+                self._note(look, texts[distinct.positions], cells, batch)
+
+    def _add_plain(self, values: NDArray[np.float64], cells: Cells, batch: Batch) -> None:
+        present = values[~np.isnan(values)]
+        self.whole &= len(present) == len(values)
+        self._add_numbers(present, len(present))
+        if not cells.is_text or (self.points and not self.commas):
+            return
+        # 1.400 is a plain number too, but is it one and a bit? Any other decimal settles it.
+        dotted = pc.match_substring(cells.array, ".").fill_null(False).to_numpy(zero_copy_only=False)
+        if dotted.any():
+            numbers = Cells(cells.array.filter(dotted)[:1000]).numbers
+            if np.isnan(numbers.comma).any() or np.isnan(cells.numbers.comma[~cells.absent]).any():
+                self.points += int(dotted.sum())
+            else:
+                self.whole = False
+                self._note("point or thousands", dotted, cells, batch)
+
+    def _add_numbers(self, values: NDArray[np.float64], count: int) -> None:
+        self.numbers += count
+        if not self.fractions:
+            self.fractions = bool((values != np.floor(values)).any())
+            self.whole &= not self.fractions and bool((abs(values) < 2**53).all())
+        if len(self.some_numbers) <= FEW:
+            self.some_numbers = _some(
+                self.some_numbers, np.unique(values[np.isfinite(values)])[: FEW + 1].tolist()
+            )
+
+
+def _some(known: list[T], more: list[T]) -> list[T]:
+    return list(dict.fromkeys(known + more))[: FEW + 1]

@@ -1,0 +1,158 @@
+"""Where a table starts among the rows of a text file or sheet, and what its columns are called."""
+
+import re
+from dataclasses import dataclass
+from statistics import median_high
+
+from streamefs.data import dates
+from streamefs.data.files import limits
+from streamefs.data.files.batches import Loss, Notify, distinct_names, shown
+from streamefs.data.files.options import ReadOptions
+from streamefs.data.spelling import MISSING_WORDS
+from streamefs.errors import InputError
+
+#: The rows that are looked at, and how many of them may be titles.
+SAMPLE_ROWS = 200
+_TITLE_ROWS = 50
+
+_NUMERIC = re.compile(r"[-+−(]?[$€£¥]? ?[.,]?\d[\d.,' \u00a0\u202f]*(?:[eE][+-]?\d+)? ?[%$€£¥)]?")
+_NO_NAME = re.compile(r"[,;]*|Unnamed: \d+")
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    unnamed: list[str]
+    #: The header row as written; empty if there is none.
+    cells: list[str]
+    #: How many rows come before the first record.
+    skip: int
+
+
+def find_header(rows: list[Row], source: str, options: ReadOptions, notify: Notify) -> Header:
+    """Read the layout from a table's first rows."""
+    limits.check_columns(max(map(_span, rows), default=0), source)
+    rows = [[cell.strip() for cell in row] for row in rows]
+    used = [index for index, row in enumerate(rows) if _filled(row)]
+    if not used:
+        raise InputError(f"{source} is empty.")
+    top = _top(rows, used)
+    below = [rows[index] for index in used if index > top]
+    has_header = options.header
+    if has_header is None:
+        votes = _votes(rows[top], below)
+        has_header = votes > 0 or (votes == 0 and not options.names)
+    if not has_header:
+        # Records with many blanks are no titles.
+        top = next(i for i in used if i == top or (len(rows[i]) == len(rows[top]) and _has_value(rows[i])))
+    if titles := [index for index in used if index < top]:
+        title = shown(" ".join(filter(None, rows[titles[0]])))
+        rest = f" and {len(titles) - 1} more" if len(titles) > 1 else ""
+        notify(f"Skipped the title row {title}{rest} above the table in {source}.")
+    records = below if has_header else [rows[top], *below]
+    cells = rows[top] if has_header else []
+    names = _names(cells, records, source, options, notify)
+    unnamed = [index for index, name in enumerate(names) if not name]
+    names = [name or f"column_{index + 1}" for index, name in enumerate(names)]
+    names = distinct_names(names, source, notify)
+    return Header(names, [names[index] for index in unnamed], cells, top + has_header)
+
+
+def _names(cells: Row, records: list[Row], source: str, options: ReadOptions, notify: Notify) -> list[str]:
+    names = ["" if _NO_NAME.fullmatch(cell) else " ".join(cell.split("\n")) for cell in cells]
+    if names and names[0].startswith("# "):
+        names[0] = names[0][2:] if not re.match("# of ", names[0]) else names[0]
+    if _has_row_names(cells, records):
+        names.insert(0, "")
+    width = median_high(map(len, records)) if records else 0
+    if options.names:
+        span = max(map(_span, [cells, *records]))
+        if not (span if not cells else _span(names)) <= len(options.names) <= max(width, len(names)):
+            raise InputError(f"--names gives {len(options.names)} names, but {source} has {span} columns.")
+        if cells and options.header is None:
+            notify(Loss(f"The names replace the first row of {source}. If it is a record, pass --no-header."))
+        names = list(options.names)
+    elif not cells:
+        if options.header is None:
+            notify(
+                f"{source} has no header, so its columns are column_1, column_2 and so on. Name them with "
+                "--names, or pass --header if the first row does name them."
+            )
+        names = [f"column_{index + 1}" for index in range(max(map(_span, records)))]
+    spare = max((_span(row) for row in records if len(row) == width), default=0) - len(names)
+    return names + [""] * spare
+
+
+def _has_row_names(cells: Row, records: list[Row]) -> bool:
+    """R's write.table names every column but the first."""
+    longer = [row for row in records if len(row) == len(cells) + 1]
+    if not cells or len(longer) * 2 <= len(records):
+        return False
+    return any(row[-1] for row in longer) and len({row[0] for row in longer}) == len(longer)
+
+
+def _filled(row: Row) -> int:
+    return sum(1 for cell in row if cell.strip(",;"))
+
+
+def _span(row: Row) -> int:
+    """The number of cells up to the last one that holds something."""
+    return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell.strip(",; ")), 0)
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_NUMERIC.fullmatch(cell)) or any(dates.readings(cell))
+
+
+def _has_value(row: Row) -> bool:
+    return _filled(row) > 1 and any(map(_is_value, row))
+
+
+def _top(rows: list[Row], used: list[int]) -> int:
+    """The table's first row: titles and notes above it fill fewer cells than its records do."""
+    full = median_high(_filled(rows[index]) for index in used[len(used) // 2 :])
+    width = median_high(len(rows[index]) for index in used[len(used) // 2 :])
+    wide = [
+        index
+        for index in used[:_TITLE_ROWS]
+        if _filled(rows[index]) * 2 > full and (len(rows[index]) == width or rows[index][0][:1] != "#")
+    ] or used
+    first = wide[0]
+    for position, index in enumerate(wide[1:], start=1):
+        above = rows[wide[position - 1]]
+        if _filled(above) >= full and len(above) >= width and not above[0].startswith("#"):
+            break
+        row, below = rows[index], [rows[later] for later in used if later > index]
+        fuller = _filled(row) > _filled(above) or above[0].startswith("#")
+        if fuller and _filled(row) >= full and not any(map(_is_value, row)) and _votes(row, below) > 1:
+            return index
+    return first
+
+
+def _votes(row: Row, below: list[Row]) -> int:
+    """Positive if a row looks like names for the rows below it, negative if it looks like one of them."""
+    shift = _has_row_names(row, below)
+    numbers = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 5]
+    # Columns can be numbered, or named by years.
+    counting = (
+        len(numbers) > 1
+        and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+        and (1900 < numbers[0] < 2100 or (len(numbers) > 2 and numbers[0] < 2))
+    )
+    votes = 0
+    for index, cell in enumerate(row[:100]):
+        column = [other[index + shift] for other in below if len(other) > index + shift]
+        column = [value for value in column if value.casefold() not in MISSING_WORDS]
+        if cell.casefold() in MISSING_WORDS:
+            continue
+        if _is_value(cell):
+            votes += 1 if counting and cell.isdecimal() and cell not in column else -3
+        elif column and sum(map(_is_value, column[:20])) * 2 > len(column[:20]):
+            votes += 4
+        elif column.count(cell) > 1:
+            votes -= 1
+        elif len(set(column)) * 3 < len(column):
+            votes += 2
+    return votes

@@ -1,0 +1,167 @@
+"""JSON Lines, and JSON files that hold one list of records."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from streamefs.data.files import limits
+from streamefs.data.files.batches import CELLS, Batch, Reject, shown, value_array
+from streamefs.data.files.sources import Block
+from streamefs.errors import InputError
+
+_TOO_DEEP = f"is nested more than {limits.NESTING} levels deep, which is the limit"
+
+
+def flatten(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A JSON object as a record: nested names are joined by dots, and a list becomes its JSON text.
+
+    >>> flatten({"user": {"plan": "free"}, "tags": ["a"]})
+    {'user.plan': 'free', 'tags': '["a"]'}
+    """
+    flat: dict[str, Any] = {}
+    _flatten(record, "", 1, flat)
+    return flat
+
+
+def _flatten(record: Mapping[str, Any], prefix: str, depth: int, flat: dict[str, Any]) -> None:
+    _check_depth((), depth)
+    for key, value in record.items():
+        if isinstance(value, dict):
+            _flatten(value, f"{prefix}{key}.", depth + 1, flat)
+            continue
+        if isinstance(value, list):
+            _check_depth(value, depth + 1)
+            value = json.dumps(value, ensure_ascii=False)
+        if prefix + key in flat:
+            raise InputError(f"The record has two fields named {shown(prefix + key)}")
+        flat[prefix + key] = value
+
+
+def _check_depth(values: Iterable[Any], depth: int) -> None:
+    if depth > limits.NESTING:
+        raise InputError(f"The record {_TOO_DEEP}")
+    for value in values:
+        if isinstance(value, dict | list):
+            _check_depth(value.values() if isinstance(value, dict) else value, depth + 1)
+
+
+class JsonLines:
+    """The parser of one source. `line` counts the lines that it is done with."""
+
+    def __init__(self, name: str, reject: Reject) -> None:
+        self.line = 0
+        self._name, self._reject = name, reject
+
+    def feed(self, block: Block) -> Iterator[Batch]:
+        count = block.data.count(b"\n")
+        if columns := _regular(block.data, count):
+            yield Batch(self._name, columns, np.arange(self.line, self.line + count) + 1)
+        else:
+            yield from _batches(self._records(block.data.decode()), self._name, "line")
+        self.line += count
+
+    def _records(self, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, line in enumerate(text.split("\n"), start=self.line + 1):
+            if not line.strip():
+                continue
+            try:
+                record = _record(json.loads(line.rstrip().removesuffix(",")))
+            except (ValueError, RecursionError) as error:
+                reason = f"Line {number:,} of {self._name} can't be read. {_reason(error)}: {shown(line)}."
+                self._reject(line, reason)
+            else:
+                yield number, record
+
+
+class JsonDocument:
+    """The parser of a list of records, on its own or as the only list in an object."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._text = bytearray()
+
+    def feed(self, block: Block) -> Iterator[Batch]:
+        self._text += block.data
+        if len(self._text) > limits.WHOLE_BYTES:
+            raise InputError(f"{self._name} is one JSON value of over 1 GB. Write one record a line.")
+        if not block.last:
+            return
+        try:
+            records = [_record(item) for item in _items(self._text.decode())]
+        except (ValueError, RecursionError) as error:
+            place = f"Line {error.lineno:,} of " if isinstance(error, json.JSONDecodeError) else ""
+            raise InputError(f"{place}{self._name} can't be read. {_reason(error)}.") from None
+        yield from _batches(enumerate(records, start=1), self._name, "record")
+
+
+def _items(text: str) -> list[Any]:
+    values, end, decoder, gap = [], 0, json.JSONDecoder(), re.compile(r"\s*")
+    while (space := gap.match(text, end)) and space.end() < len(text):
+        value, end = decoder.raw_decode(text, space.end())
+        values.append(value)
+    if len(values) == 1 and isinstance(values[0], dict):
+        lists = [value for value in values[0].values() if isinstance(value, list)]
+        values = lists if len(lists) == 1 else values
+    return [item for value in values for item in (value if isinstance(value, list) else [value])]
+
+
+def _record(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError('A record must be an object, as in {"name": value}')
+    return flatten(value)
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"It is not valid JSON ({error.msg.removesuffix(' at')} at character {error.colno})"
+    return f"It {_TOO_DEEP}" if isinstance(error, RecursionError) else str(error).split(";")[0]
+
+
+def _batches(records: Iterable[tuple[int, dict[str, Any]]], source: str, unit: str) -> Iterator[Batch]:
+    names: dict[str, Any] = {}
+    held: list[tuple[int, dict[str, Any]]] = []
+
+    def batch() -> Batch:
+        columns = {name: value_array([record.get(name) for _, record in held]) for name in names}
+        return Batch(source, columns, np.array([number for number, _ in held], dtype=np.int64), unit)
+
+    for number, record in records:
+        if record:
+            names.update(record)
+            limits.check_columns(len(names), source)
+            held.append((number, record))
+        if len(held) * len(names) > CELLS:
+            yield batch()
+            held.clear()
+    if held:
+        yield batch()
+
+
+def _regular(data: bytes, count: int) -> dict[str, pa.Array] | None:
+    """The block's columns if each line is a flat record with the first one's fields and types."""
+    if not count or b"[" in data or data.count(b"{") != count:
+        return None
+    types = {str: pa.string(), bool: pa.bool_(), int: pa.float64(), float: pa.float64()}
+    try:
+        first = json.loads(data[: data.find(b"\n")])
+        if not isinstance(first, dict) or not 0 < len(first) * count <= len(data):
+            return None
+        schema = pa.schema([(name, types.get(type(value), pa.float64())) for name, value in first.items()])
+        table = pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+        )
+    except ValueError:
+        return None
+    columns = {name: table[name].combine_chunks() for name in first}
+    floats = [cells for cells in columns.values() if pa.types.is_floating(cells.type)]
+    # A float would round a long identifier.
+    exact = all((pc.max(pc.abs(cells)).as_py() or 0) < 1e15 for cells in floats)
+    return columns if exact and len(table) == count else None

@@ -1,0 +1,156 @@
+"""A column's kind and spelling, decided from the evidence. What has been decided is never changed."""
+
+from dataclasses import dataclass, field
+
+from streamefs.data.files.batches import Notify, shown
+from streamefs.data.files.evidence import FEW, Evidence
+from streamefs.data.files.options import ReadOptions
+from streamefs.errors import InputError
+
+_MICROS = 1_000_000
+#: Spreadsheets count days from 1900; these are 1982 and 2064.
+_SERIAL_DAYS = (30_000 * _MICROS, 60_000 * _MICROS)
+
+
+class Ambiguous(InputError):
+    """Values that can be read in two ways. Later ones may settle it."""
+
+
+@dataclass
+class Column:
+    """`kind` is None until the column has had a value; `why` explains it to the user."""
+
+    name: str
+    kind: str | None = None
+    why: str = "it has no values"
+    #: The file states the kind, so that its categories are taken literally.
+    declared: bool = False
+    unnamed: bool = False
+    row_names: bool = False
+    decimal: str | None = None
+    time_style: str | None = None
+    dayfirst: bool | None = None
+    aware: bool | None = None
+    #: The first spelling of each truth value, which the column's other letter cases get.
+    truths: dict[str, str] = field(default_factory=dict)
+    evidence: Evidence = field(default_factory=Evidence)
+
+
+def settle_kind(column: Column, complete: bool) -> None:
+    """Give a column its kind if it has values. `complete` says that the evidence covers the whole input."""
+    seen = column.evidence
+    if column.kind is not None:
+        return
+    if seen.times and (seen.times >= 4 * seen.words or seen.times > seen.words == 1):
+        spelling = {"epoch": "epoch numbers", "compact": "dates such as 20240331"}
+        column.kind, column.why = "time", f"its values are {spelling.get(column.time_style or '', 'dates')}"
+    elif column.row_names and seen.values:
+        column.kind, column.why = "ignored", "it holds row names"
+    elif seen.values:
+        column.kind, column.why = _by_values(seen)
+    elif complete and len(seen.soft_words) > 1:
+        column.kind, column.why = "category", "its values are words"
+
+
+def _by_values(seen: Evidence) -> tuple[str, str]:
+    if not seen.numbers:
+        share = f"{seen.words:,} of its values are no dates, such as {seen.examples['word']}"
+        return "category", share if seen.times else "its values are words"
+    if seen.codes and not seen.fractions and (seen.codes * 100 >= seen.numbers or seen.codes > 10):
+        return "category", f"its values are codes, such as {seen.examples['code']}"
+    if len(seen.signs) > 1:
+        return "category", f"it mixes {' and '.join(seen.signs)}"
+    if not seen.words:
+        return "numeric", "its values are numbers"
+    if len(seen.some_numbers) <= FEW:
+        # 1, 2, 3 and "4+" are levels, unless the word is a rarity.
+        stray = seen.words * 100 <= seen.values or (seen.words == 1 and seen.numbers > 1)
+    else:
+        stray = seen.words * 10 <= seen.values or (
+            len(seen.some_words) <= 3 and seen.words <= 4 * seen.numbers
+        )
+    if stray:
+        return "numeric", f"all but {seen.words:,} of its values are numbers"
+    return "category", f"{seen.words:,} of its values are words, such as {seen.examples['word']}"
+
+
+def own_decimal(column: Column) -> str | None:
+    """The decimal mark that a numeric column's own values show."""
+    seen = column.evidence
+    if column.kind != "numeric" or not (seen.points or seen.commas):
+        return None
+    return "," if seen.commas > seen.points else "."
+
+
+def settle_decimal(column: Column, options: ReadOptions, others: set[str], separator: str | None) -> None:
+    """Decide between 1.234 and 1,234 by the column, else by the `others`' marks, else by the separator."""
+    examples = column.evidence.examples
+    column.decimal = column.decimal or options.decimal or own_decimal(column)
+    doubt = examples.get("comma or thousands") or examples.get("point or thousands")
+    if column.decimal or not doubt:
+        return
+    if len(others) == 1:
+        column.decimal = next(iter(others))
+    elif separator == "," or ("comma or thousands" not in examples and separator != ";"):
+        column.decimal = "."
+    else:
+        raise Ambiguous(
+            f"In {shown(column.name)}, {doubt} could have decimals or thousands. Name the decimal mark: "
+            '--decimal "." or --decimal ",".'
+        )
+
+
+def settle_time(column: Column, options: ReadOptions, notify: Notify) -> None:
+    """Decide the order of day and month, and whether the times have offsets."""
+    seen, name = column.evidence, shown(column.name)
+    examples = seen.examples
+    if column.dayfirst is None:
+        column.dayfirst = _dayfirst(name, examples, options.dayfirst)
+    if column.aware is not None:
+        return
+    if seen.words > max(seen.times, 1):
+        raise InputError(
+            f"{name} does not hold times: it has {examples['word']}. Times look like 2024-03-31 14:05, "
+            '31/03/2024 or epoch seconds; name a date and a clock column together as "Date+Time".'
+        )
+    if "offset" in examples and "no offset" in examples:
+        raise InputError(
+            f"In {name}, {examples['offset']} has an offset and {examples['no offset']} has none, so they "
+            "can't be put in order. Give every time an offset, or none."
+        )
+    if seen.times:
+        if column.time_style == "epoch":
+            _check_epoch(name, seen, notify)
+        column.aware = "offset" in examples
+
+
+def _check_epoch(name: str, seen: Evidence, notify: Notify) -> None:
+    if _SERIAL_DAYS[0] <= seen.span[0] and seen.span[1] <= _SERIAL_DAYS[1]:
+        raise InputError(
+            f"In {name}, {seen.examples['no offset']} looks like a spreadsheet's count of days. Format the "
+            "column as dates and save the file again."
+        )
+    if seen.span[1] < 10**8 * _MICROS:
+        notify(f"{name} holds small numbers, which are read as seconds since the start of 1970.")
+
+
+def _dayfirst(name: str, examples: dict[str, str], given: bool | None) -> bool | None:
+    day, month = examples.get("day first"), examples.get("month first")
+    if day and month:
+        if given is not None:
+            return given
+        raise InputError(
+            f"In {name}, {day} has its day first, but {month} has its month first. Correct the dates, or "
+            "pass --day-first or --month-first to set the others aside."
+        )
+    if given is not None and (against := month if given else day):
+        option, first = ("--day-first", "month") if given else ("--month-first", "day")
+        raise InputError(f"{option} was given, but in {name}, {against} has its {first} first.")
+    if day or month or given is not None:
+        return bool(day or given)
+    if "either order" in examples:
+        raise Ambiguous(
+            f"In {name}, {examples['either order']} could have its day or its month first, and no other date "
+            "tells. Pass --day-first or --month-first (dayfirst=True or False in Python)."
+        )
+    return None

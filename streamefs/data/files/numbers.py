@@ -1,0 +1,91 @@
+"""Numbers as they are written in tables: decimal commas, grouped digits, currency and percent signs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamefs.data.spelling import MAX_DIGITS
+
+_GAP = r" '’\x{a0}\x{202f}\x{2009}"
+_SIGN = r"[$€£¥₹%]"
+_EXPONENT = r"(?:[eE][+-]?\d+)?"
+
+
+def _pattern(decimal: str, group: str) -> str:
+    # Thousands, or India's lakhs.
+    grouped = rf"[1-9]\d{{0,2}}(?:[{group}{_GAP}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
+    plain = rf"(?:\d+[{decimal}]?\d*|[{decimal}]\d+){_EXPONENT}"
+    return rf"^[+-]?(?:{plain}|(?:{grouped})(?:[{decimal}]\d*)?|(?i:inf|infinity))$"
+
+
+_POINT, _COMMA = _pattern(".", ","), _pattern(",", ".")
+_REWRITES = (
+    (r"^\((.*)\)$", r"-\1"),
+    (rf"^([+-]?){_SIGN}[{_GAP}]?|[{_GAP}]?{_SIGN}$", r"\1"),
+    (r"^(\d[\d.,]*)-$", r"-\1"),
+    ("^−", "-"),
+    ("∞$", "inf"),
+)
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """What texts mean with a decimal point and with a decimal comma; NaN where that reading fails."""
+
+    point: NDArray[np.float64]
+    comma: NDArray[np.float64]
+    #: Digits that a number would not keep: 02134, or a 16-digit identifier.
+    code: NDArray[np.bool_]
+    #: The currency and percent signs that they carry.
+    signs: list[str]
+
+    def values(self, decimal: str | None) -> NDArray[np.float64]:
+        """The values; `decimal` decides those that can be read both ways."""
+        usual, other = (self.comma, self.point) if decimal == "," else (self.point, self.comma)
+        return np.where(np.isnan(usual), other, usual)
+
+
+def read_numbers(texts: pa.Array) -> Numbers:
+    """Read texts that have no padding and no nulls."""
+    point, comma = np.full(len(texts), np.nan), np.full(len(texts), np.nan)
+    code = np.zeros(len(texts), dtype=bool)
+    rows = _matching(texts, rf"^(?:[\d.,eE()+−∞-]|[{_GAP}]|{_SIGN}|(?i:inf|infinity))+$")
+    if not len(rows):
+        return Numbers(point, comma, code, [])
+    texts = texts.take(rows)
+    signs = []
+    if len(_matching(texts, rf"{_SIGN}|[(−∞]|-$")):
+        signs = pc.unique(pc.extract_regex(texts, f"(?P<sign>{_SIGN})").field(0)).to_pylist()
+        for pattern, replacement in _REWRITES:
+            texts = pc.replace_substring_regex(texts, pattern, replacement, max_replacements=1)
+    for values, pattern, group in ((point, _POINT, ","), (comma, _COMMA, ".")):
+        found = _matching(texts, pattern)
+        bare = pc.replace_substring_regex(texts.take(found), f"[{group}{_GAP}]", "")
+        values[rows[found]] = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy()
+    code[rows[_matching(texts, rf"^(?:0\d+|\d{{{MAX_DIGITS + 1},}})$")]] = True
+    return Numbers(point, comma, code, [sign for sign in signs if sign])
+
+
+def plain_numbers(texts: pa.Array) -> NDArray[np.float64] | None:
+    """The values of a column of plain numbers, with NaN for nulls; None if it holds anything else."""
+    try:
+        # A cast is slow to fail, as it goes on to the end: try a few values first.
+        texts.slice(0, 100).cast(pa.float64())
+        values: NDArray[np.float64] = texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    if texts.null_count == len(texts):
+        return values
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
+    first = np.frombuffer(data, np.uint8).take(ends[:-1], mode="clip")
+    suspects = np.flatnonzero(((first == ord("0")) & (values >= 1)) | (values >= 10.0**MAX_DIGITS))
+    has_codes = len(suspects) and len(_matching(texts.take(suspects), r"^\d+$"))
+    return None if has_codes else values
+
+
+def _matching(texts: pa.Array, pattern: str) -> NDArray[np.intp]:
+    return np.flatnonzero(pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False))

@@ -1,0 +1,138 @@
+"""A growing CSV or JSON Lines source, read piece by piece and across restarts."""
+
+import copy
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from streamefs.data.files.batches import Notify
+from streamefs.data.files.clocks import Join
+from streamefs.data.files.conversion import Conversion
+from streamefs.data.files.delimited import Delimited, Dialect
+from streamefs.data.files.evidence import Evidence
+from streamefs.data.files.formats import text_format
+from streamefs.data.files.header import Header
+from streamefs.data.files.jsonl import JsonLines
+from streamefs.data.files.kinds import Column
+from streamefs.data.files.options import ReadOptions
+from streamefs.data.files.sources import Block
+from streamefs.data.files.survey import Survey
+from streamefs.data.files.text import Lines
+from streamefs.errors import InputError
+
+_FORMAT = 1
+
+
+class _Strict(Delimited):
+    """In a growing file a short row is a broken write, and is set aside."""
+
+    def short_row(self, row: list[str], width: int, text: str, problem: str) -> bool:
+        self._reject(text, f"{problem}.")
+        return False
+
+
+class PieceReader:
+    """Reads consecutive pieces of one source as `read_chunks` reads a pipe.
+
+    What the first records settle (encoding, separator, names, kinds, spellings) holds for all later ones, and
+    `to_dict` carries it to another process.
+    """
+
+    def __init__(self, name: str, options: ReadOptions) -> None:
+        self._name, self._options = name, options
+        self._notices: list[str] = []
+        self._rejected: list[tuple[str, str]] = []
+        notify: Notify = self._notices.append
+        self._lines = Lines(name, options.encoding, notify)
+        self._parser: _Strict | JsonLines | None = None
+        self._survey = Survey(options, notify)
+        self._conversion = Conversion(self._survey, notify, complete=False)
+
+    def feed(self, piece: bytes) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
+        """The records that a piece completes, and the text and the reason of each that can't be parsed.
+
+        Raises InputError for what an option has to settle, such as 01/02/2024.
+        """
+        data = self._decode(piece)
+        if self._parser is None and data.strip():
+            self._open(self._options.format or text_format(data))
+        batches = self._parser.feed(Block(data, paused=True)) if self._parser else ()
+        parts = [self._survey.part(batch) for batch in batches if len(batch)]
+        for part in parts:
+            self._survey.add(part)
+        self._survey.settle(complete=False)
+        frame = self._conversion.frame(parts) if parts else pd.DataFrame()
+        rejected, self._rejected[:] = list(self._rejected), []
+        return frame, rejected
+
+    def notices(self) -> list[str]:
+        """The notices since the last call."""
+        notices, self._notices[:] = [str(notice) for notice in self._notices], []
+        return notices
+
+    def _decode(self, piece: bytes) -> bytes:
+        try:
+            return self._lines.feed(piece, last=False)
+        except InputError:
+            if self._parser is None:
+                raise
+        # One garbled line must not stop the source. An empty one keeps the count.
+        lines = []
+        for line in piece.splitlines(keepends=True):
+            try:
+                lines.append(self._lines.feed(line, last=False))
+            except InputError as error:
+                self._rejected.append((line.decode(errors="replace").rstrip(), str(error)))
+                lines.append(self._lines.feed(b"\n", last=False))
+        return b"".join(lines)
+
+    def _open(self, kind: str) -> None:
+        if kind not in ("csv", "jsonl"):
+            raise InputError(f"{self._name} is {kind}, but only CSV and JSON Lines can be read as they grow.")
+        if kind == "csv":
+            self._parser = _Strict(self._name, self._options, self._notices.append, self._reject)
+        else:
+            self._parser = JsonLines(self._name, self._reject)
+
+    def _reject(self, text: str, reason: str) -> None:
+        self._rejected.append((text, reason))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The state after the last piece, as JSON values."""
+        parser, survey = self._parser, self._survey
+        state: dict[str, Any] = {
+            "format": _FORMAT,
+            "text": self._lines.state(),
+            "parser": parser and ("csv" if isinstance(parser, Delimited) else "jsonl"),
+            "line": parser.line if parser else 0,
+            "columns": [asdict(column) for column in survey.columns.values()],
+            "joins": None if survey.joins is None else [asdict(join) for join in survey.joins],
+            "separator": survey.separator,
+        }
+        if isinstance(parser, Delimited):
+            state["layout"] = parser.layout and [asdict(part) for part in parser.layout]
+            state["pending"] = parser.pending.decode()
+        return state
+
+    @classmethod
+    def from_dict(cls, state: dict[str, Any], name: str, options: ReadOptions) -> "PieceReader":
+        """Go on where `to_dict` left off."""
+        if state.get("format") != _FORMAT:
+            raise InputError(f"The saved position in {name} is from a later release. Upgrade StreamEFS.")
+        reader = cls(name, options)
+        reader._lines.restore(state["text"])
+        if state["parser"]:
+            reader._open(state["parser"])
+        parser, survey = reader._parser, reader._survey
+        if parser:
+            parser.line = state["line"]
+        if isinstance(parser, Delimited):
+            layout = state["layout"]
+            parser.layout = layout and (Dialect(**layout[0]), Header(**layout[1]))
+            parser.pending = state["pending"].encode()
+        for saved in copy.deepcopy(state["columns"]):
+            survey.columns[saved["name"]] = Column(**{**saved, "evidence": Evidence(**saved["evidence"])})
+        survey.joins = None if state["joins"] is None else [Join(**join) for join in state["joins"]]
+        survey.source, survey.separator = name, state["separator"]
+        return reader

@@ -1,0 +1,73 @@
+"""The rows of a text table or sheet that are no records: blank ones, repeated headers, totals and notes."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamefs.data.files.batches import Batch, Loss, Notify, shown
+from streamefs.data.files.header import Header
+from streamefs.data.spelling import fold
+
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt")
+_FOOTER_ROWS = 10
+
+
+def only_records(batch: Batch, header: Header, last: bool, notify: Notify) -> Batch:
+    """The batch without such rows. `last` says that the table ends with it."""
+    named = {name: cells for name, cells in batch.columns.items() if name not in header.unnamed}
+    # A spreadsheet can leave runs of the other separator in the cells beside a table.
+    spare = {name: _without_junk(batch.columns[name]) for name in header.unnamed}
+    batch.columns.update(spare)
+    batch = batch.without(_rows_like(batch, dict.fromkeys([*named, *spare], "")))
+    if len(header.cells) > 1:
+        written = dict(zip(header.names, header.cells, strict=False))
+        batch = batch.without(_rows_like(batch, {name: written[name] for name in named if name in written}))
+    return _without_footer(batch, notify) if last else batch
+
+
+def _without_junk(cells: pa.Array) -> pa.Array:
+    if not pa.types.is_string(cells.type):
+        return cells
+    return pc.if_else(pc.equal(pc.utf8_trim(cells, ",; "), ""), None, cells)
+
+
+def _rows_like(batch: Batch, texts: dict[str, str]) -> list[int]:
+    rows = None
+    for name, text in texts.items():
+        cells = batch.columns[name] if rows is None else batch.columns[name].take(rows)
+        same = pc.equal(pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null(""), text)
+        found = np.flatnonzero(same.to_numpy(zero_copy_only=False))
+        rows = found if rows is None else rows[found]
+        if not len(rows):
+            break
+    return [] if rows is None else rows.tolist()
+
+
+def _without_footer(batch: Batch, notify: Notify) -> Batch:
+    start = max(len(batch) - 2 * _FOOTER_ROWS, 0)
+    columns = [cells.slice(start).cast(pa.string()).to_pylist() for cells in batch.columns.values()]
+    rows = [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
+    end = len(rows)
+    while end > 2 and len(rows) - end < _FOOTER_ROWS and _is_footer(batch, rows[:end], start + end - 1):
+        end -= 1
+        text = shown(next(filter(None, rows[end])))
+        notify(Loss(f"Skipped {text} on {batch.place(start + end)}: it is a total or a note, not a record."))
+    return batch.without(range(start + end, len(batch)))
+
+
+def _is_footer(batch: Batch, rows: list[list[str]], position: int) -> bool:
+    filled = [index for index, cell in enumerate(rows[-1]) if cell]
+    text = rows[-1][filled[0]]
+    is_note = (
+        len(filled) == 1
+        and min(sum(map(bool, row)) for row in rows[: (len(rows) + 1) // 2]) > 1
+        and bool(re.search(r"[^\W\d_]{3}", text))
+        and " " in text
+    )
+    if not is_note and not _TOTAL.fullmatch(fold(text)):
+        return False
+    # A value that also stands in the records above is a category.
+    above = list(batch.columns.values())[filled[0]].slice(0, position).cast(pa.string())
+    return not pc.any(pc.equal(pc.utf8_trim_whitespace(above), text)).as_py()

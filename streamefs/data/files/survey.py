@@ -1,0 +1,151 @@
+"""The columns of an input: their evidence as batches arrive, and the options that apply to each."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from streamefs.data.files import limits
+from streamefs.data.files.batches import Batch, Notify, shown
+from streamefs.data.files.cells import Cells
+from streamefs.data.files.clocks import Join, find_joins
+from streamefs.data.files.kinds import Column, own_decimal, settle_decimal, settle_kind, settle_time
+from streamefs.data.files.options import ReadOptions
+from streamefs.data.files.stamps import Stamps, read_stamps, time_style
+from streamefs.data.spelling import find_name, fold, match_name
+from streamefs.errors import InputError
+
+
+@dataclass
+class Part:
+    """A batch under its columns' final names. It keeps what the survey worked out, for the conversion."""
+
+    batch: Batch
+    cells: dict[str, Cells]
+    _stamps: dict[str, Stamps] = field(default_factory=dict)
+
+    def stamps(self, column: Column) -> Stamps:
+        if column.name not in self._stamps:
+            self._stamps[column.name] = read_stamps(self.cells[column.name], column.time_style or "text")
+        return self._stamps[column.name]
+
+
+class Survey:
+    """`add` gathers evidence, and `settle` decides whatever it allows."""
+
+    def __init__(self, options: ReadOptions, notify: Notify) -> None:
+        self.columns: dict[str, Column] = {}
+        self.joins: list[Join] | None = None
+        self.source = ""
+        self.separator: str | None = None
+        self.options, self._notify = options, notify
+        self._markers: dict[str, list[str]] = {}
+        self._compared: set[str] = set()
+
+    @property
+    def time(self) -> Column | None:
+        """The column that the options name as the time."""
+        name = self.options.time and find_name(self.options.time, self.columns)
+        return self.columns[name] if name else None
+
+    def markers(self, name: str) -> list[str]:
+        """The values that the user says mean missing in a column."""
+        if name not in self._markers:
+            pairs = [str(marker).rpartition("=") for marker in self.options.missing]
+            self._markers[name] = [
+                value for column, _, value in pairs if not column or find_name(column, self.columns) == name
+            ]
+        return self._markers[name]
+
+    def part(self, batch: Batch) -> Part:
+        """Match a batch's columns with those seen before."""
+        if self.joins is None:
+            self.source, self.separator = batch.source, batch.separator
+            given = {find_name(name, batch.columns): kind for name, kind in self.options.kinds.items()}
+            fixed = {name for name, kind in given.items() if name and kind != "time"}
+            self.joins = find_joins(batch, self.options.time, fixed)
+        if batch.source != self.source:
+            batch = self._renamed(batch)
+        for join in self.joins:
+            batch = join.apply(batch)
+        if new := [name for name in batch.columns if name not in self.columns]:
+            self._register(new, batch)
+        kept = [name for name in batch.columns if self.columns[name].kind != "ignored"]
+        return Part(batch, {name: Cells(batch.columns[name], self.markers(name)) for name in kept})
+
+    def _renamed(self, batch: Batch) -> Batch:
+        """A later file's batch, with the first file's spelling of the names."""
+        known = [name for name, column in self.columns.items() if not column.unnamed]
+        for join in self.joins or ():
+            known = [name for name in known if name != join.name] + [join.date, join.clock]
+        spelt = {fold(name): name for name in known if name not in batch.columns}
+        columns = {spelt.pop(fold(name), name): cells for name, cells in batch.columns.items()}
+        if batch.source not in self._compared:
+            self._compared.add(batch.source)
+            self._compare(known, [name for name in columns if name not in batch.unnamed], batch.source)
+        return replace(batch, columns=columns)
+
+    def _compare(self, known: list[str], names: list[str], source: str) -> None:
+        if not set(known) & set(names):
+            raise InputError(f"{source} has none of the columns of {self.source}, so it can't continue it.")
+        for lacking, absent in ((source, set(known) - set(names)), (self.source, set(names) - set(known))):
+            if absent:
+                listed = ", ".join(map(shown, sorted(absent)[:10]))
+                self._notify(f"{lacking} has no {listed}, which counts as missing in its records.")
+
+    def _register(self, names: list[str], batch: Batch) -> None:
+        limits.check_columns(len(self.columns) + len(names), batch.source)
+        for name in names:
+            column = Column(name, batch.declared.get(name), declared=name in batch.declared)
+            column.why = "the file declares it" if column.declared else column.why
+            column.unnamed = name in batch.unnamed
+            if column.unnamed and (name == next(iter(batch.columns)) or name.startswith("__index")):
+                column.row_names = pc.count_distinct(batch.columns[name]).as_py() == len(batch)
+            # The records before this batch lack it.
+            column.evidence.whole = not self.columns or names[0] == next(iter(self.columns))
+            self.columns[name] = column
+        for join in self.joins or ():
+            if join.name in names:
+                self.columns[join.name].why = f"it joins {shown(join.date)} and {shown(join.clock)}"
+        for wanted, kind in self.options.kinds.items():
+            if (found := find_name(wanted, self.columns)) in names:
+                column = self.columns[found]
+                column.kind, column.why = kind, "it was given this kind"
+        if self.time and self.time.name in names and self.time.kind != "time":
+            self.time.kind, self.time.why = "time", "it was named as the time"
+
+    def add(self, part: Part) -> None:
+        for name, column in self.columns.items():
+            cells, seen = part.cells.get(name), column.evidence
+            if cells is None or cells.array.null_count == len(cells.array):
+                seen.whole = False
+            elif column.kind != "category":
+                if column.kind != "numeric" and not seen.values and _has_values(cells):
+                    column.time_style = time_style(cells, name, column.kind == "time")
+                if column.time_style:
+                    seen.add_times(part.stamps(column), cells, part.batch)
+                else:
+                    seen.add_values(cells, part.batch)
+
+    def check_names(self) -> None:
+        """Refuse options that name a column which is not there."""
+        joined = [name for join in self.joins or () for name in (join.date, join.clock)]
+        marked = [column for marker in self.options.missing if (column := str(marker).rpartition("=")[0])]
+        for name in [*self.options.kinds, *marked, *filter(None, [self.options.time])]:
+            match_name(name, [*self.columns, *joined], where=self.source)
+
+    def settle(self, complete: bool) -> None:
+        for column in self.columns.values():
+            settle_kind(column, complete)
+        marks = {mark for column in self.columns.values() if (mark := own_decimal(column))}
+        for column in self.columns.values():
+            if column.kind == "numeric":
+                settle_decimal(column, self.options, marks, self.separator)
+            elif column.kind == "time":
+                settle_time(column, self.options, self._notify)
+
+
+def _has_values(cells: Cells) -> bool:
+    if cells.plain is not None and not cells.markers:
+        return not np.isnan(cells.plain).all()
+    return not Cells(cells.array[:100], cells.markers).absent.all() or not cells.absent.all()
