@@ -1,1 +1,40 @@
-"""Readable fuzzy rules from streams of records."""
+"""Readable fuzzy rules from streams of records: which segments behave unusually, and what changed."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from streamefs.errors import InputError, RecordError
+
+if TYPE_CHECKING:
+    from streamefs.api.mining import compare, mine
+    from streamefs.api.ruleset import RuleSet
+    from streamefs.data.files.reader import read
+    from streamefs.rules import Condition, Rule
+
+__all__ = ["Condition", "InputError", "RecordError", "Rule", "RuleSet", "compare", "mine", "read"]
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {
+    "Condition": "rules",
+    "Event": "stream.events",
+    "Monitor": "api.monitor",
+    "Rule": "rules",
+    "RuleClassifier": "api.classifier",
+    "RuleMiner": "api.estimator",
+    "RuleSet": "api.ruleset",
+    "Snapshot": "api.snapshot",
+    "compare": "api.mining",
+    "evaluate": "api.evaluation",
+    "mine": "api.mining",
+    "read": "data.files",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

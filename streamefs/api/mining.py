@@ -1,0 +1,162 @@
+"""Rules from one table, and the patterns that tell two tables apart."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from streamefs import miners
+from streamefs.api.ruleset import RuleSet
+from streamefs.api.tables import frame_of, names_of, schema_of, table_of
+from streamefs.data.screening import without_identifiers
+from streamefs.data.spelling import find_name, match_name
+from streamefs.data.table import Categories, Table
+from streamefs.data.target import Target, pick_classes
+from streamefs.errors import InputError
+from streamefs.fuzzy import Vocabulary
+from streamefs.miners import Known, Task
+from streamefs.rules import Rule
+from streamefs.rules.parsing import bound, parse_rule
+from streamefs.rules.profiles import profiles
+from streamefs.rules.wording import giveaways
+
+
+def mine(
+    data: Any,
+    target: str,
+    classes: Iterable[object] | object = None,
+    algorithm: str = "efs",
+    *,
+    time: str | None = None,
+    ignore: Iterable[str] = (),
+    kinds: Mapping[str, str] | None = None,
+    known: Iterable[str] = (),
+    labels: int | Mapping[str, Mapping[str, float]] = 5,
+    partition: str = "quantile",
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    progress: Callable[[float], None] | None = None,
+) -> RuleSet:
+    """Find the segments of a table in which a class is unusually common.
+
+    Parameters
+    ----------
+    data
+        A pandas, polars or Arrow table, dicts, or a file's path.
+    target
+        A column, or a comparison such as `"delay > 15"`, whose classes are `true` and `false`.
+    classes
+        The classes to describe; all by default.
+    algorithm, settings
+        The miner, and its parameters by name.
+    time
+        The time column. Give it if there is one: tests then allow for records that come in runs.
+    ignore, kinds
+        Columns to leave out, and kinds (`numeric` or `category`) for those that would be guessed wrong.
+    known
+        Rules such as `"hour >= 15"`; `efs` looks for what they don't explain.
+    labels, partition
+        Labels a column, by `quantile` or `uniform`; or given centres, as `{"temp": {"Cold": 0, "Hot": 30}}`.
+    progress
+        Called with the share of the work that is done.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"x": range(200, 0, -1), "y": ["high"] * 50 + ["low"] * 150})
+    >>> mine(frame, "y", "high")[0].query
+    'x >= 150.5'
+    """
+    notices: list[str] = []
+    frame = frame_of(data, notices)
+    goal = Target.parse(str(target), frame.columns)
+    table = table_of(frame, goal, schema_of(frame, ignore, kinds), time, notices)
+    if len(table.classes) < 2:
+        found = f'only the class "{table.classes[0]}"' if table.classes else "no values"
+        raise InputError(f'The target "{goal}" has {found}. Rules need at least two classes to tell apart.')
+    wanted = pick_classes(names_of(classes), table.classes, str(goal))
+    table = without_identifiers(table, notices)
+    task = Task(table, wanted, Vocabulary.of(labels, partition).fit(table), notices=notices)
+    task = replace(task, known=_known(names_of(known), task), progress=progress or task.progress)
+    return _search(task, goal, algorithm, settings, seed, len(frame))
+
+
+def compare(
+    before: Any,
+    after: Any,
+    classes: Iterable[str] | None = None,
+    algorithm: str = "efs",
+    *,
+    ignore: Iterable[str] = (),
+    kinds: Mapping[str, str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> RuleSet:
+    """Find the patterns that are much more common in one of two tables: classes `before` and `after`.
+
+    Only the columns of both are compared, and time columns are left out. The rest is as in `mine`.
+    """
+    notices: list[str] = []
+    old, new = frame_of(before, notices), frame_of(after, notices)
+    new = new.rename(columns=lambda name: name if name in old else find_name(name, old.columns) or name)
+    shared = [name for name in old.columns if name in new.columns]
+    if not shared:
+        raise InputError("The two tables have no column in common.")
+    if lone := sorted(set(old.columns) ^ set(new.columns)):
+        notices.append(f"Left out the columns that only one table has: {', '.join(lone)}.")
+    frame = pd.concat([old[shared], new[shared]], ignore_index=True)
+    schema = schema_of(frame, [name for name in names_of(ignore) if not find_name(name, lone)], kinds)
+    for name in shared:
+        # Joining two sets of categories gives plain text, whose kind would be guessed anew.
+        if all(isinstance(part[name].dtype, pd.CategoricalDtype) for part in (old, new)):
+            schema.kinds.setdefault(name, "category")
+    sides = Categories(np.repeat(np.array([1, 0], np.int32), [len(old), len(new)]), ("after", "before"))
+    table = without_identifiers(table_of(frame, sides, schema, None, notices), notices)
+    wanted = pick_classes(names_of(classes), table.classes, "compare")
+    task = Task(table, wanted, Vocabulary().fit(table), notices=notices)
+    return _search(task, None, algorithm, settings, seed, len(frame))
+
+
+def _known(texts: tuple[str, ...], task: Task) -> tuple[Known, ...]:
+    known = []
+    for text in texts:
+        rule = parse_rule(text)
+        try:
+            rule = bound(rule, task.table)
+        except InputError as error:
+            raise InputError(f'The rule "{text}" doesn\'t fit the table: {error}') from None
+        outcomes = [match_name(rule.outcome, task.table.classes, "class")] if rule.outcome else task.classes
+        known += [Known(replace(rule, outcome=outcome)) for outcome in outcomes]
+    return tuple(known)
+
+
+def _search(
+    task: Task,
+    target: Target | None,
+    algorithm: str,
+    settings: Mapping[str, Any] | None,
+    seed: int,
+    records: int,
+) -> RuleSet:
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"The seed is {seed!r}, and must be a whole number of at least 0.")
+    miner, table = miners.create(algorithm, settings), task.table
+    if not table.columns:
+        raise InputError(" ".join(["No column is left to make rules from.", *task.notices]))
+    rules: list[Rule] = miners.run(miner, task, np.random.default_rng(seed))
+    task.progress(1.0)
+    return RuleSet(
+        tuple(rules),
+        target,
+        records,
+        _totals(table),
+        miners.algorithm_name(algorithm),
+        miners.settings_of(miner),
+        (*task.notices, *(giveaways(rules) if target else ())),
+        profiles(table, rules, task.partitions),
+    )
+
+
+def _totals(table: Table) -> dict[str, int]:
+    return dict(zip(table.classes, table.target.counts().tolist(), strict=True))

@@ -1,0 +1,159 @@
+"""Typed columns, and the table that every miner reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from streamefs.arrays import Array, Codes, Flags, Floats, Ints
+
+Rows = slice | Array
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A numeric column. NaN is missing."""
+
+    values: Floats
+
+    def __getitem__(self, rows: Rows) -> "Numbers":
+        return Numbers(self.values[rows])
+
+    def missing(self) -> Flags:
+        return np.isnan(self.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """A column of categories, as positions in `names`. -1 is missing."""
+
+    codes: Codes
+    names: tuple[str, ...]
+
+    def __getitem__(self, rows: Rows) -> "Categories":
+        return Categories(self.codes[rows], self.names)
+
+    def missing(self) -> Flags:
+        return self.codes < 0
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: code for code, name in enumerate(self.names)}
+
+    def counts(self) -> Ints:
+        """The records of each category."""
+        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+
+    def among(self, names: Sequence[str]) -> Flags:
+        codes = [self.positions[name] for name in names if name in self.positions]
+        if len(codes) == 1:
+            return np.equal(self.codes, codes[0])  # type: ignore[no-any-return]
+        wanted = np.zeros(len(self.names) + 1, np.bool_)
+        wanted[codes] = True
+        return wanted.take(self.codes)
+
+    def recoded(self, names: tuple[str, ...], positions: dict[str, int]) -> "Categories":
+        """The same values under another dictionary, where those that it lacks are missing."""
+        if names == self.names:
+            return self
+        mapping = np.array([*(positions.get(name, -1) for name in self.names), -1], np.int32)
+        return Categories(mapping.take(self.codes), names)
+
+    def compact(self) -> "Categories":
+        """With a sorted dictionary of only the categories that occur."""
+        used = np.flatnonzero(self.counts()) if len(self.names) < len(self.codes) else np.unique(self.codes)
+        used = used[used >= 0]
+        names = [self.names[code] for code in used]
+        ordered = tuple(sorted(names))
+        if ordered == self.names:
+            return self
+        positions = {name: code for code, name in enumerate(ordered)}
+        mapping = np.full(len(self.names) + 1, -1, np.int32)
+        mapping[used] = [positions[name] for name in names]
+        return Categories(mapping.take(self.codes), ordered)
+
+
+Column = Numbers | Categories
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Records as columns, with each record's class. Where `time` is given, they are in its order."""
+
+    columns: dict[str, Column]
+    target: Categories
+    time: Ints | None = field(default=None)
+
+    def __len__(self) -> int:
+        return len(self.target.codes)
+
+    def __getitem__(self, rows: Rows) -> "Table":
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return Table(columns, self.target[rows], None if self.time is None else self.time[rows])
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.target.names
+
+    @property
+    def y(self) -> Codes:
+        """Each record's class, as a position in `classes`."""
+        return self.target.codes
+
+    def of_class(self, name: str) -> Flags:
+        return self.target.among([name])
+
+    def labelled(self) -> "Table":
+        """Only the records that have a target."""
+        missing = self.target.missing()
+        return self[~missing] if missing.any() else self
+
+    def compact(self) -> "Table":
+        """The canonical form: columns and categories sorted by name, without those that never occur."""
+        columns: dict[str, Column] = {}
+        for name in sorted(self.columns):
+            column = self.columns[name]
+            if isinstance(column, Categories):
+                column = column.compact()
+                if column.names:
+                    columns[name] = column
+            elif not (column[:1].missing().all() and column.missing().all()):
+                columns[name] = column
+        return Table(columns, self.target.compact(), self.time)
+
+
+def concatenate(tables: Sequence[Table]) -> Table:
+    """One table after another. A column that a table lacks is missing there."""
+    if len(tables) == 1:
+        return tables[0]
+    if not tables:
+        return Table({}, Categories(np.empty(0, np.int32), ()), np.empty(0, np.int64))
+    sizes = [len(table) for table in tables]
+    columns: dict[str, Column] = {}
+    for name in sorted({name for table in tables for name in table.columns}):
+        parts = [table.columns.get(name) for table in tables]
+        if any(isinstance(part, Numbers) for part in parts):
+            # Words that came before a column's first number turn out to have meant missing.
+            values = [
+                part.values if isinstance(part, Numbers) else np.full(size, np.nan)
+                for part, size in zip(parts, sizes, strict=True)
+            ]
+            columns[name] = Numbers(np.concatenate(values))
+        else:
+            columns[name] = _joined(
+                [
+                    part if isinstance(part, Categories) else Categories(np.full(size, -1, np.int32), ())
+                    for part, size in zip(parts, sizes, strict=True)
+                ]
+            )
+    times = [table.time for table in tables if table.time is not None]
+    return Table(
+        columns, _joined([table.target for table in tables]), np.concatenate(times) if times else None
+    )
+
+
+def _joined(parts: list[Categories]) -> Categories:
+    names = tuple(sorted({name for part in parts for name in part.names}))
+    positions = {name: code for code, name in enumerate(names)}
+    return Categories(np.concatenate([part.recoded(names, positions).codes for part in parts]), names)

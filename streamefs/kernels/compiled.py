@@ -1,0 +1,74 @@
+"""How kernels are compiled, cached and spread over cores."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import intrinsic
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Word operations that repay waking another thread.
+_WORTH_SHARING = 1_000_000
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, without the interpreter lock, and keep the code where a folder is writable."""
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(F, compiled)
+
+
+def _popcount(context: Any, word: Any) -> Any:
+    return numba.int64(numba.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+popcount: Callable[[Any], int] = intrinsic(_popcount)
+
+
+def threads() -> int:
+    """How many threads count a population: every core, or `NUMBA_NUM_THREADS`."""
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    # One for each process, as threads don't survive a fork.
+    return ThreadPoolExecutor(thread_name_prefix="streamefs")
+
+
+def in_parallel(run: Callable[[int, int], None], count: int, work: int) -> None:
+    """Call `run(start, stop)` on shares of `range(count)`, one a thread if there is enough `work`."""
+    shares = min(threads(), count, 1 + work // _WORTH_SHARING)
+    if shares <= 1:
+        run(0, count)
+        return
+    first, *rest = pairwise(count * share // shares for share in range(shares + 1))
+    waiting = [_pool(os.getpid()).submit(run, *share) for share in rest]
+    run(*first)
+    for future in waiting:
+        future.result()
+
+
+def on_first_compile(tell: Callable[[], None]) -> None:
+    """Call `tell` once, if a kernel has to be compiled rather than loaded."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        told = False
+
+        def on_start(self, _: object) -> None:
+            if not self.told:
+                self.told = True
+                tell()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Listener())

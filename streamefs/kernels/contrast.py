@@ -1,0 +1,176 @@
+"""The sums behind a test of a cover against the other records, within strata and across time."""
+
+import math
+
+import numpy as np
+
+from streamefs.arrays import Codes, Flags, Floats, Ints
+from streamefs.kernels.compiled import kernel
+
+MAX_BLOCKS = 20
+# Up to this many possible totals, the tail is summed exactly.
+_EXACT_RANGE = 200
+
+
+@kernel
+def fourfold(cover: Flags, within: Flags, cells: Codes, strata: int) -> Ints:
+    """Counts by stratum, covered and hit, where a record's cell is twice its stratum plus its hit."""
+    # Two copies, so that neighbouring records don't wait for the same counter.
+    counts = np.zeros((2, strata * 4), np.int64)
+    for i in range(len(cells)):
+        cell = np.uint32(cells[i])
+        counts[i & 1, np.uint32((cell >> 1) * 4 + cover[i] * 2 + (cell & 1))] += within[i]
+    return (counts[0] + counts[1]).reshape(strata, 2, 2)  # type: ignore[no-any-return]
+
+
+@kernel
+def _log_choose(n: float, k: float) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+@kernel
+def exact_tail(tables: Ints) -> float:
+    """The log chance of so many covered hits, given each stratum's margins; NaN if too many totals."""
+    chances, other = np.zeros(_EXACT_RANGE + 1), np.zeros(_EXACT_RANGE + 1)
+    chances[0], width, observed = 1.0, 0, 0
+    for t in tables:
+        covered, hits = t[1, 0] + t[1, 1], t[0, 1] + t[1, 1]
+        total = covered + t[0, 0] + t[0, 1]
+        least, most = max(0, covered + hits - total), min(covered, hits)
+        if most == least:
+            continue
+        if width + most - least > _EXACT_RANGE:
+            return math.nan
+        other[:] = 0.0
+        for k in range(least, most + 1):
+            ways = _log_choose(hits, k) + _log_choose(total - hits, covered - k)
+            chance = math.exp(ways - _log_choose(total, covered))
+            for j in range(width + 1):
+                other[j + k - least] += chances[j] * chance
+        chances, other = other, chances
+        width, observed = width + most - least, observed + t[1, 1] - least
+    tail = 0.0
+    for j in range(observed, width + 1):
+        tail += chances[j]
+    return min(math.log(tail), 0.0) if tail > 1e-300 else math.nan
+
+
+@kernel
+def moments_of(tables: Ints) -> tuple[float, float, float, float, float]:
+    """The excess of covered hits, its variance and third cumulant, and the log odds ratio with its variance.
+
+    The odds ratio is Mantel and Haenszel's, with half a record added so that it stays finite.
+    """
+    excess = variance = third = above = below = 0.0
+    a = b = c = d = 0.5
+    for t in tables:
+        covered, hits = float(t[1, 0] + t[1, 1]), float(t[0, 1] + t[1, 1])
+        n = covered + t[0, 0] + t[0, 1]
+        if covered == 0 or covered == n or hits == 0 or hits == n:
+            continue
+        excess += t[1, 1] - covered * hits / n
+        spread = covered * (n - covered) * hits * (n - hits) / (n * n * (n - 1))
+        variance += spread
+        if n > 2:
+            third += spread * (n - 2 * covered) * (n - 2 * hits) / (n * (n - 2))
+        above, below = above + t[1, 1] * t[0, 0] / n, below + t[1, 0] * t[0, 1] / n
+        a, b, c, d = a + t[1, 1], b + t[1, 0], c + t[0, 1], d + t[0, 0]
+    n = a + b + c + d
+    odds = (above + 0.5 * (a + d - 0.5) / n) / (below + 0.5 * (b + c - 0.5) / n)
+    return excess, variance, third, math.log(odds), 1 / a + 1 / b + 1 / c + 1 / d
+
+
+@kernel
+def log_likelihood(tables: Ints, log_odds: float) -> float:
+    """The log likelihood of an odds ratio, with each stratum's own base rate fitted to it."""
+    ratio, total = math.exp(log_odds), 0.0
+    for t in tables:
+        covered, hits = float(t[1, 0] + t[1, 1]), float(t[0, 1] + t[1, 1])
+        n = covered + t[0, 0] + t[0, 1]
+        if covered == 0 or covered == n or hits == 0 or hits == n:
+            continue
+        # The expected covered hits are the root of a quadratic, here in the form that is safe at ratio 1.
+        middle = n + (ratio - 1) * (covered + hits)
+        root = math.sqrt(max(middle * middle - 4 * (ratio - 1) * ratio * covered * hits, 0.0))
+        both = 2 * ratio * covered * hits / (middle + root)
+        total += t[1, 1] * math.log(max(both, 1e-12)) + t[1, 0] * math.log(max(covered - both, 1e-12))
+        total += t[0, 1] * math.log(max(hits - both, 1e-12))
+        total += t[0, 0] * math.log(max(n - covered - hits + both, 1e-12))
+    return total
+
+
+@kernel
+def _autocovariance(series: Floats, lag: int) -> float:
+    total = 0.0
+    for m in range(len(series) - lag):
+        total += series[m] * series[m + lag]
+    return total / len(series)
+
+
+@kernel
+def dependence(
+    cover: Flags, within: Flags, cells: Codes, tables: Ints, edges: Ints
+) -> tuple[float, float, float]:
+    """How far records in time order fall short of independent ones. `edges` cut them into short moments.
+
+    Returns the variance between time blocks over the variance between records; the blocks that the
+    cover effectively spans; and the design effect that the clumping in time of both the cover and the
+    hits predicts (Bartlett's formula), which is 1 if either is spread evenly.
+    """
+    # For each of a stratum's four cells: the cover less its share, the hit less its rate.
+    strata = len(tables)
+    terms = np.zeros((strata * 4 + 1, 4))
+    cross = weight = noise = records = 0.0
+    for s in range(strata):
+        t = tables[s]
+        n = t[0, 0] + t[0, 1] + t[1, 0] + t[1, 1]
+        for k in range(4 if n else 0):
+            c, r = k // 2 - (t[1, 0] + t[1, 1]) / n, k % 2 - (t[0, 1] + t[1, 1]) / n
+            terms[s * 4 + k, 0], terms[s * 4 + k, 1], terms[s * 4 + k, 2] = c, r, c * c
+            size = t[k // 2, k % 2]
+            cross, weight, noise = cross + size * c * r, weight + size * c * c, noise + size * r * r
+        records += n
+    if weight == 0 or noise == 0:
+        return 1.0, float(MAX_BLOCKS), 1.0
+    independent = 0.0
+    for cell in range(strata * 4):
+        terms[cell, 3] = terms[cell, 0] * terms[cell, 1] - cross / weight * terms[cell, 2]
+        independent += tables[cell // 4, cell // 2 % 2, cell % 2] * terms[cell, 3] ** 2
+
+    sums, moments = np.zeros((4, len(edges))), 0
+    for m in range(len(edges) - 1):
+        c = r = w = e = 0.0
+        size = 0
+        for i in range(np.uint32(edges[m]), np.uint32(edges[m + 1])):
+            own = np.uint32(cells[i])
+            row = np.uint32((own >> 1) * 4 + cover[i] * 2 + (own & 1) if within[i] else strata * 4)
+            c, r, w, e = c + terms[row, 0], r + terms[row, 1], w + terms[row, 2], e + terms[row, 3]
+            size += within[i]
+        if size:
+            sums[0, moments] = c / math.sqrt(size * weight / records)
+            sums[1, moments] = r / math.sqrt(size * noise / records)
+            sums[2, moments], sums[3, moments] = w, e
+            moments += 1
+
+    covers, hits = sums[0, :moments], sums[1, :moments]
+    spread = _autocovariance(covers, 0)
+    shared, memory = max(spread - 1, 0.0) * max(_autocovariance(hits, 0) - 1, 0.0), 1.0
+    for lag in range(1, moments // 2):
+        carried = _autocovariance(covers, lag)
+        if carried <= 0:
+            break
+        shared, memory = shared + 2 * carried * _autocovariance(hits, lag), memory + 2 * carried / spread
+    design = max(1 + shared * moments / records, 1.0)
+
+    # A block must outlast the cover's own runs, or one long run would count as many witnesses.
+    blocks = max(min(MAX_BLOCKS, moments, int(moments / (2 * memory - 1))), 1)
+    between = squares = 0.0
+    for b in range(blocks):
+        w = e = 0.0
+        for m in range(moments * b // blocks, moments * (b + 1) // blocks):
+            w, e = w + sums[2, m], e + sums[3, m]
+        between, squares = between + e * e, squares + w * w
+    spanned = weight * weight / squares
+    if spanned < 1.5 or independent < 1e-9:
+        return 1.0, spanned, design
+    return between / independent * spanned / (spanned - 1), spanned, design

@@ -1,0 +1,54 @@
+"""`efs`: a few distinct fuzzy rules, each of which chance can't explain."""
+
+from dataclasses import dataclass
+
+from numpy.random import Generator
+
+from streamefs.miners.efs.search import Search
+from streamefs.miners.parameters import parameter
+from streamefs.miners.protocol import Known, Task
+from streamefs.rules import Rule
+from streamefs.rules.likeness import are_twins
+
+
+@dataclass(frozen=True)
+class Efs:
+    """A few distinct fuzzy rules that chance can't explain; the default.
+
+    An exact search of one and two conditions, with the last window's rules, seeds NSGA-II on unusualness
+    and simplicity. The best rule's labels are tuned by CHC, and it is kept if it passes the gate: it is
+    significant for the size of the search and for records that come in runs, each of its conditions adds
+    something, and its effect is large enough to matter. What it explains is then discounted, by
+    comparing only records that the rules so far treat alike, and the search repeats.
+    """
+
+    alpha: float = parameter(0.05, "The chance that a search of noise returns a rule.", least=1e-12, most=0.5)
+    odds_ratio: float = parameter(1.25, "The least odds ratio of a rule, and of each condition.", least=1)
+    rules: int = parameter(8, "The most rules for a class.", least=1, most=50)
+    conditions: int = parameter(5, "The most conditions in a rule; a band counts twice.", least=1, most=8)
+    population: int = parameter(48, "Rules in each generation.", least=4, most=2000)
+    generations: int = parameter(8, "Generations for each rule.", least=0, most=1000)
+    tuning: int = parameter(96, "CHC's evaluations for each rule.", least=0, most=1_000_000)
+    sample: int = parameter(
+        100_000, "The most records searched; rules are counted on all.", least=100, most=10**7
+    )
+
+    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+        search, rules = Search(self, task), []
+        for outcome in task.classes:
+            found = search.find(outcome, task.known, self.rules, rng)
+            rules += _refitted(search, found) if len(found) > 1 else found
+        counted = [rule.counted(task.table) for rule in rules]
+        return sorted(counted, key=lambda rule: -(rule.measures["wracc"] or 0.0))
+
+
+def _refitted(search: Search, rules: list[Rule]) -> list[Rule]:
+    """Challenge each rule given all the others, since the early ones were fitted without the later."""
+    for k, rule in enumerate(rules):
+        others = rules[:k] + rules[k + 1 :]
+        rival = search.challenge(Known(rule), [*search.task.known, *map(Known, others)])
+        if rival is not None:
+            cover = rival.cover(search.table)
+            if not any(are_twins(rival, cover, other, other.cover(search.table)) for other in others):
+                rules[k] = rival
+    return rules

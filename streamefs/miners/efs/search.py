@@ -1,0 +1,191 @@
+"""One table's search: find a rule, tune it, gate it, discount it, and look again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.random import Generator
+
+from streamefs.arrays import Array, Flags, Floats
+from streamefs.data.table import Table
+from streamefs.kernels.residuals import AT_LEAST, BELOW
+from streamefs.miners.efs.evolution import evolve
+from streamefs.miners.efs.gate import Gate, Verdict
+from streamefs.miners.efs.grid import Grid, Term
+from streamefs.miners.efs.landscape import Landscape, column_weights
+from streamefs.miners.efs.lateral import exact_limits, shift_labels
+from streamefs.miners.efs.synonyms import synonyms
+from streamefs.miners.protocol import Known, Task
+from streamefs.rules import Rule
+from streamefs.rules.likeness import are_twins
+from streamefs.rules.rule import jaccard
+from streamefs.rules.significance import Outcomes
+from streamefs.rules.wording import rates
+from streamefs.tuning.chc import Chc
+
+if TYPE_CHECKING:
+    from streamefs.miners.efs.miner import Efs
+
+# Rules that are real but refused, which a search discounts before it gives up.
+_REFUSALS = 3
+# The log likelihood by which a rival must beat a standing rule, so that wording doesn't flicker.
+_MARGIN = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A tuned rule before the gate."""
+
+    rule: Rule
+    cover: Flags
+    verdict: Verdict
+
+
+class Search:
+    """The bins and bitsets of one task, shared by its searches and challenges."""
+
+    def __init__(self, miner: "Efs", task: Task) -> None:
+        self.miner, self.task = miner, task
+        self.table = _sample(task.table, miner.sample)
+        self.grid = Grid(self.table, task.partitions)
+        self.gate = Gate(miner.alpha, miner.odds_ratio, len(task.classes))
+        #: By class, the rules that were real but refused.
+        self.refused: dict[str, list[Trial]] = {}
+        self._weights: dict[str, Floats] = {}
+        self._levels: dict[Known, Array] = {}
+
+    def _landscape(
+        self, outcome: str, known: Sequence[Known], more: Sequence[Flags] = (), start: int = 0
+    ) -> Landscape:
+        outcomes = Outcomes.of(self.table, outcome)
+        if outcome not in self._weights:
+            self._weights[outcome] = column_weights(self.grid, outcomes)
+        for each in known:
+            if each not in self._levels:
+                self._levels[each] = each.levels(self.table)
+        levels = [self._levels[each] for each in known if each.rule.outcome == outcome]
+        return Landscape(self.grid, outcomes.given([*levels, *more])[start:], self._weights[outcome], start)
+
+    def find(self, outcome: str, known: Sequence[Known], most: int, rng: Generator) -> list[Rule]:
+        """Up to `most` rules for what the known ones don't explain."""
+        found: list[Trial] = []
+        refused = self.refused[outcome] = []
+        standing = [each.rule for each in known if each.rule.outcome == outcome and each.in_force]
+        seeds = [self.grid.terms_of(rule.conditions) for rules in self.task.history[-1:] for rule in rules]
+        closest = None
+        while len(found) < most and len(refused) < _REFUSALS and self.grid.names:
+            landscape = self._landscape(outcome, known, [trial.cover for trial in found + refused])
+            score, terms = self._best(landscape, [terms for terms in seeds if terms], rng)
+            # A hopeless rule is only worth tuning to say what came closest.
+            if not terms or (score < 0 and (found or standing or closest)):
+                break
+            chc = Chc(population=16, evaluations=self.miner.tuning, bits=8)
+            terms = self.gate.prune(landscape, shift_labels(landscape, terms, chc, rng))
+            trial = self._trial(landscape, terms, outcome)
+            closest = closest or trial
+            if not trial.verdict.real:
+                break
+            rivals = [(rule, rule.cover(self.table)) for rule in standing] + [
+                (t.rule, t.cover) for t in found
+            ]
+            twin = any(are_twins(trial.rule, trial.cover, *rival) for rival in rivals)
+            (refused if twin or trial.verdict.fault else found).append(trial)
+            self.task.progress(
+                (self.task.classes.index(outcome) + len(found) / (most + 1)) / len(self.task.classes)
+            )
+        if not found and not standing:
+            self.task.notices.append(self._why_none(outcome, closest))
+        return [self._noted(trial) for trial in found]
+
+    def _best(
+        self, landscape: Landscape, seeds: list[list[Term]], rng: Generator
+    ) -> tuple[float, list[Term]]:
+        miner = self.miner
+        starts = evolve(landscape, seeds, miner.population, miner.generations, miner.conditions, rng)[:2]
+        starts += [[term] for _, term in landscape.extensions([], landscape.usable)]
+        polished = (landscape.polish(terms, miner.conditions) for terms in starts)
+        return max(polished, key=lambda pair: pair[0], default=(0.0, []))
+
+    def _tuned(
+        self, landscape: Landscape, terms: list[Term], outcome: str, like: Rule | None
+    ) -> tuple[Rule, Flags]:
+        """The rule with exact limits, and its cover. Conditions that `like` has keep their wording."""
+        old = like.conditions if like else ()
+        preferred = {
+            (self.grid.names.index(condition.column), kind): limit
+            for condition in old
+            for limits in condition.ranges
+            for kind, limit in zip((AT_LEAST, BELOW), limits, strict=True)
+            if limit is not None
+        }
+        conditions = self.grid.conditions_of(terms, exact_limits(landscape, terms, preferred))
+        same = {(c.column, c.ranges): c for c in old if c.ranges}
+        rule = Rule(tuple(same.get((c.column, c.ranges), c) for c in conditions), outcome)
+        return rule, rule.cover(self.table)[landscape.start :]
+
+    def _trial(
+        self, landscape: Landscape, terms: list[Term], outcome: str, like: Rule | None = None
+    ) -> Trial:
+        rule, cover = self._tuned(landscape, terms, outcome, like)
+        verdict = self.gate.judge(landscape, terms, cover)
+        return Trial(replace(rule, p_value=verdict.p_value), cover, verdict)
+
+    def challenge(self, standing: Known, others: Sequence[Known]) -> Rule | None:
+        """A clearly better form of a rule, on the records since it started and given the others; or None."""
+        rule, time = standing.rule, self.table.time
+        start = 0 if time is None else int(time.searchsorted(standing.start))
+        terms = self.grid.terms_of(rule.conditions)
+        if terms is None or start >= len(self.table):
+            return None
+        landscape = self._landscape(rule.outcome, others, start=start)
+        if not np.isfinite(landscape.cost(terms)):
+            return None
+        cover = rule.cover(self.table)[start:]
+        bar = landscape.gain(cover) - landscape.cost(terms)
+        bar += _MARGIN * max(landscape.weights[term.column] for term in terms)
+        rival = landscape.polish(terms, self.miner.conditions)[1]
+        if (
+            landscape.gain(self._tuned(landscape, rival, rule.outcome, rule)[1]) - landscape.cost(rival)
+            <= bar
+        ):
+            return None
+        rival = self.gate.prune(landscape, rival)
+        trial = self._trial(landscape, rival, rule.outcome, rule)
+        better = landscape.gain(trial.cover) - landscape.cost(rival) > bar and not trial.verdict.fault
+        akin = jaccard(cover, trial.cover) >= 0.1 and {t.slot for t in terms} & {t.slot for t in rival}
+        return self._noted(trial) if better and akin else None
+
+    def _noted(self, trial: Trial) -> Rule:
+        return replace(trial.rule, notes=synonyms(self.grid, trial.rule))
+
+    def _why_none(self, outcome: str, closest: Trial | None) -> str:
+        if closest is None:
+            return f'No rule for "{outcome}": no column sets any of its records apart.'
+        counts = closest.rule.counted(self.task.table).counts
+        return (
+            f'No rule for "{outcome}" in {counts.total:,} records. The closest was {closest.rule.brief} '
+            f"({rates(counts)}), but {closest.verdict.fault}."
+        )
+
+
+def _sample(table: Table, size: int) -> Table:
+    """At most `size` records, evenly spread and in order, with as many of each class as can be had.
+
+    Sampling by class leaves odds ratios as they are.
+    """
+    if len(table) <= size:
+        return table
+    totals, rows = table.target.counts(), []
+    for left, label in zip(range(len(totals), 0, -1), np.argsort(totals, kind="stable"), strict=True):
+        members = np.flatnonzero(table.y == label)
+        count = min(len(members), size // left)
+        # Golden-ratio offsets keep the sample out of step with any cycle in the records.
+        places = (np.arange(count) + np.arange(count) * 0.6180339887498949 % 1) * (
+            len(members) / max(count, 1)
+        )
+        rows.append(members if count == len(members) else members[places.astype(np.int64)])
+        size -= count
+    chosen = np.zeros(len(table), np.bool_)
+    chosen[np.concatenate(rows)] = True
+    return table[np.flatnonzero(chosen)]

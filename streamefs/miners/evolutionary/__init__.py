@@ -1,0 +1,5 @@
+"""The published evolutionary and fuzzy algorithms."""
+
+from streamefs.miners.protocol import Miner
+
+MINERS: dict[str, type[Miner]] = {}

@@ -1,0 +1,83 @@
+"""A miner's parameters: declared once, checked in one place, and read from text."""
+
+import dataclasses
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from streamefs.errors import InputError, suggestion
+
+T = TypeVar("T")
+
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def parameter(
+    default: T,
+    help: str,
+    *,
+    least: float | None = None,
+    most: float | None = None,
+    choices: Sequence[str] = (),
+    unit: str = "",
+) -> T:
+    """A dataclass field of the default's type: bool, int, float, str, or a tuple of str.
+
+    A str parameter with `choices` also takes a function, from Python.
+    """
+    metadata = {"help": help, "least": least, "most": most, "choices": tuple(choices), "unit": unit}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def configured(kind: Any, name: str, settings: Mapping[str, Any]) -> Any:
+    """An instance of a miner's dataclass, with settings that may be given as text."""
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    values = {}
+    for given, value in settings.items():
+        key = given.strip().casefold().replace("-", "_")
+        if key not in fields:
+            raise InputError(f'"{name}" has no parameter "{given}". {suggestion(key, fields)}')
+        try:
+            values[key] = _converted(value, fields[key].default, fields[key].metadata)
+        except (TypeError, ValueError, KeyError, OverflowError):
+            raise InputError(
+                f'{key} is {value!r}, and for "{name}" must be {allowed(fields[key])}.'
+            ) from None
+    return kind(**values)
+
+
+def allowed(field: "dataclasses.Field[Any]") -> str:
+    """The values that a parameter takes, in words."""
+    about = field.metadata
+    if about["choices"]:
+        return f"{'some' if isinstance(field.default, tuple) else 'one'} of {', '.join(about['choices'])}"
+    if isinstance(field.default, bool):
+        return "true or false"
+    if not isinstance(field.default, int | float):
+        return "text"
+    words = about["unit"] or ("a whole number" if isinstance(field.default, int) else "a number")
+    least, most = (None if about[end] is None else f"{about[end]:,.10g}" for end in ("least", "most"))
+    if least and most:
+        return f"{words} from {least} to {most}"
+    return f"{words} of at least {least}" if least else f"{words} of at most {most}" if most else words
+
+
+def _converted(value: Any, default: Any, about: Mapping[str, Any]) -> Any:
+    if isinstance(default, bool):
+        return _TRUTHS[str(value).strip().casefold()]
+    if isinstance(default, tuple):
+        parts = [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+        return tuple(_converted(part, "", about) for part in parts)
+    if isinstance(default, str):
+        if callable(value) and about["choices"]:
+            return value
+        choices = {choice.casefold(): choice for choice in about["choices"]}
+        return choices[str(value).strip().casefold()] if choices else str(value)
+    if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
+        raise TypeError(value)
+    amount = float(value)
+    low = amount if about["least"] is None else about["least"]
+    high = amount if about["most"] is None else about["most"]
+    if not low <= amount <= high or (isinstance(default, int) and amount != int(amount)):
+        raise ValueError(value)
+    return type(default)(amount)

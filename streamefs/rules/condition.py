@@ -1,0 +1,182 @@
+"""One condition on one column."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamefs.arrays import Degrees, Flags, Json
+from streamefs.data.table import Categories, Numbers, Table
+from streamefs.fuzzy import Partition, Trapezoid, TwoTuple, show
+from streamefs.kernels.degrees import ONE, raise_to_trapezoid
+
+# Any `low <= x < high`; None is open.
+Range = tuple[float | None, float | None]
+
+HEDGES = {"extremely": 3.0, "very": 2.0, "somewhat": 0.5, "slightly": 1 / 3}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Numbers in `ranges`, categories in (or, if `negated`, not in) `values`, or else a missing value.
+
+    `ranges` decides what is covered. `trapezoids` give the degree, raised to the `hedge`'s power.
+    `wording` says it in labels, as in "at least High". A missing value meets only `is_missing`.
+    """
+
+    column: str
+    ranges: tuple[Range, ...] = ()
+    trapezoids: tuple[Trapezoid, ...] = ()
+    values: tuple[str, ...] = ()
+    negated: bool = False
+    hedge: str = ""
+    wording: str = field(default="", compare=False)
+    labels: tuple[TwoTuple, ...] = field(default=(), compare=False)
+
+    @classmethod
+    def is_missing(cls, column: str) -> "Condition":
+        return cls(column)
+
+    @classmethod
+    def among(cls, column: str, values: Iterable[str], *, negated: bool = False) -> "Condition":
+        return cls(column, values=tuple(sorted(set(values))), negated=negated)
+
+    @classmethod
+    def interval(cls, column: str, *ranges: Range) -> "Condition":
+        """Crisp ranges, whose degree is 0 or 1."""
+        return cls(column, ranges, tuple((low, low, high, high) for low, high in ranges))
+
+    @classmethod
+    def between(cls, column: str, low: float | None, high: float | None, partition: Partition) -> "Condition":
+        """Soft limits that have degree 0.5 at `low` and `high`, named by the nearest labels as 2-tuples."""
+        room = math.inf if low is None or high is None else (high - low) / 2
+        corners: list[float | None] = []
+        labels = []
+        for limit, inward in ((low, 0.5), (high, -0.5)):
+            if limit is None:
+                corners += [None, None]
+                continue
+            soft = min(partition.softness(limit), room)
+            corners += [float(f"{limit - soft:.15g}"), float(f"{limit + soft:.15g}")]
+            if soft < abs(limit) * 1e-9:
+                corners[-2:] = [limit, limit]
+            labels.append(partition.two_tuple(partition.position(limit) + inward))
+        first, last = labels[0], labels[-1]
+        if len(labels) == 2:
+            wording = first.label if first.label == last.label else f"{first.label} to {last.label}"
+        elif first.label == partition.names[-1 if high is None else 0]:
+            wording = first.label
+        elif first.label == partition.names[0 if high is None else -1]:
+            wording = ""
+        else:
+            wording = f"at {'least' if high is None else 'most'} {first}"
+        a, b, c, d = corners
+        return cls(column, ((low, high),), ((a, b, c, d),), wording=wording, labels=tuple(labels))
+
+    @classmethod
+    def of_labels(
+        cls, column: str, partition: Partition, labels: Sequence[int], cut: float = 0.5
+    ) -> "Condition":
+        """Any of some labels, covering the values whose degree reaches `cut` (for 0, exceeds it)."""
+        ranges: list[Range] = []
+        trapezoids = tuple(partition.trapezoid(label) for label in sorted(labels))
+        for a, b, c, d in trapezoids:
+            low = None if a is None or b is None else float(f"{a * (1 - cut) + b * cut:.12g}")
+            high = None if c is None or d is None else float(f"{d * (1 - cut) + c * cut:.12g}")
+            if cut == 0 and a is not None:
+                low = math.nextafter(a, math.inf)
+            if ranges and low is not None and low <= (math.inf if ranges[-1][1] is None else ranges[-1][1]):
+                low = ranges.pop()[0]
+            ranges.append((low, high))
+        names = [partition.names[label] for label in sorted(labels)]
+        tuples = tuple(TwoTuple(name) for name in names)
+        return cls(column, tuple(ranges), trapezoids, wording=" or ".join(names), labels=tuples)
+
+    def cover(self, table: Table) -> Flags:
+        """The records that meet the condition. A column that the table lacks is missing throughout."""
+        column = table.columns.get(self.column)
+        if not self.ranges and not self.values:
+            return np.ones(len(table), np.bool_) if column is None else column.missing()
+        if self.values and isinstance(column, Categories):
+            met = column.among(self.values)
+            return ~(met | column.missing()) if self.negated else met
+        if not (self.ranges and isinstance(column, Numbers)):
+            return np.zeros(len(table), np.bool_)
+        x, covers = column.values, []
+        for low, high in self.ranges:
+            if high is None:
+                covers.append(x >= (-np.inf if low is None else low))
+            else:
+                covers.append(x < high if low is None else (x >= low) & (x < high))
+        return covers[0] if len(covers) == 1 else np.logical_or.reduce(covers)
+
+    def degrees(self, table: Table) -> Degrees:
+        """Each record's degree, from 0 to `ONE`."""
+        column = table.columns.get(self.column)
+        if not (self.trapezoids and isinstance(column, Numbers)):
+            return np.multiply(self.cover(table), ONE, dtype=np.uint16)  # type: ignore[no-any-return]
+        degrees = np.zeros(len(table), np.uint16)
+        for trapezoid in self.trapezoids:
+            ends = (-math.inf, -math.inf, math.inf, math.inf)
+            a, b, c, d = (end if x is None else float(x) for x, end in zip(trapezoid, ends, strict=True))
+            raise_to_trapezoid(column.values, a, b, c, d, degrees)
+        if self.hedge:
+            return np.rint((degrees / ONE) ** HEDGES[self.hedge] * ONE).astype(np.uint16)  # type: ignore[no-any-return]
+        return degrees
+
+    @property
+    def brief(self) -> str:
+        """Without the labels: `hour ≥ 14.5`."""
+        if self.ranges:
+            limits = self._limits()
+            return f"{self.column} {limits}" if limits[0] in "≥<" else f"{self.column} is {limits}"
+        if not self.values:
+            return f"{self.column} is missing"
+        *most, last = self.values
+        listed = f"{', '.join(most)} or {last}" if most else last
+        return f"{self.column} is {'not ' * self.negated}{listed}"
+
+    @property
+    def text(self) -> str:
+        """With the labels: `hour is at least High (≥ 14.5)`."""
+        if not self.wording:
+            return self.brief
+        return f"{self.column} is {self.hedge + ' ' if self.hedge else ''}{self.wording} ({self._limits()})"
+
+    def _limits(self) -> str:
+        parts = []
+        for low, high in self.ranges:
+            if low is None:
+                parts.append("any number" if high is None else f"< {show(high)}")
+            else:
+                parts.append(f"≥ {show(low)}" if high is None else f"{show(low)} to under {show(high)}")
+        return " or ".join(parts)
+
+    def to_dict(self) -> Json:
+        out: Json = {"column": self.column}
+        if self.ranges:
+            out["ranges"] = [list(limits) for limits in self.ranges]
+            out["trapezoids"] = [list(corners) for corners in self.trapezoids]
+            out["labels"] = [[label.label, label.shift] for label in self.labels]
+            out["wording"] = self.wording
+        elif self.values:
+            out["not_in" if self.negated else "in"] = list(self.values)
+        else:
+            out["missing"] = True
+        if self.hedge:
+            out["hedge"] = self.hedge
+        return out | {"text": self.text}
+
+    @classmethod
+    def from_dict(cls, data: Json) -> "Condition":
+        return cls(
+            data["column"],
+            tuple((low, high) for low, high in data.get("ranges", ())),
+            tuple((a, b, c, d) for a, b, c, d in data.get("trapezoids", ())),
+            tuple(data.get("in", data.get("not_in", ()))),
+            "not_in" in data,
+            data.get("hedge", ""),
+            data.get("wording", ""),
+            tuple(TwoTuple(*label) for label in data.get("labels", ())),
+        )

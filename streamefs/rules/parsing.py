@@ -1,0 +1,138 @@
+"""Rules as users write them: `hour >= 15 and carrier in (EV, MQ) -> late`."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from streamefs.data.spelling import find_name, number
+from streamefs.data.table import Categories, Numbers, Table
+from streamefs.errors import InputError, suggestion
+from streamefs.rules.condition import Condition
+from streamefs.rules.rule import Rule
+
+_TOKEN = re.compile(
+    r"""\s*(?:"([^"]*)"|'([^']*)'|`([^`]*)`|(->|→|>=|<=|==|!=|[<>=≥≤(),\[\]])|((?:(?!->)[^\s<>=!≥≤→(),\[\]])+))"""
+)
+_SIGNS = {"≥": ">=", "≤": "<=", "==": "=", "is": "=", "in": "=", "not": "!="}
+_EXAMPLE = 'Write it like "hour >= 15 and carrier in (EV, MQ)", with quotes round unusual names.'
+_LONGEST = 10_000
+
+# A word's text, and whether it was quoted, which keeps it from being a keyword or a sign.
+_Word = tuple[str, bool]
+
+
+def parse_rule(text: str) -> Rule:
+    """The rule, with crisp conditions. Its class is empty unless an arrow names one."""
+    words, at = [], 0
+    while at < len(text.rstrip()):
+        token = _TOKEN.match(text, at)
+        if token is None or len(text) > _LONGEST:
+            raise InputError(f'Can\'t read the rule "{text[:200]}". {_EXAMPLE}')
+        words.append((token.group(token.lastindex or 0), (token.lastindex or 0) <= 3))
+        at = token.end()
+    body, *outcome = _split(words, {"->", "→"})
+    try:
+        conditions = _merged(_condition(part) for part in _split(body, {"and"}))
+    except ValueError as error:
+        raise InputError(f'Can\'t read the rule "{text}": {error}. {_EXAMPLE}') from None
+    return Rule(conditions, _joined(outcome[-1]) if outcome else "")
+
+
+def _split(words: list[_Word], marks: set[str]) -> list[list[_Word]]:
+    parts: list[list[_Word]] = [[]]
+    for word in words:
+        if _keyword(word) in marks:
+            parts.append([])
+        else:
+            parts[-1].append(word)
+    return parts
+
+
+def _keyword(word: _Word) -> str:
+    return "" if word[1] else word[0].casefold()
+
+
+def _joined(words: list[_Word]) -> str:
+    return " ".join(text for text, _ in words)
+
+
+def _condition(words: list[_Word]) -> Condition:
+    signs = {*_SIGNS, ">=", "<=", "<", ">", "=", "!="}
+    at = next((k for k, word in enumerate(words) if k and _keyword(word) in signs), 0)
+    if not at:
+        raise ValueError(f'"{_joined(words)}" compares nothing')
+    column, sign, rest = _joined(words[:at]), _SIGNS.get(_keyword(words[at]), words[at][0]), words[at + 1 :]
+    if rest and _keyword(rest[0]) in ("not", "in") and sign in ("=", "!="):
+        sign, rest = "!=" if "not" in (_keyword(rest[0]), _keyword(words[at])) else "=", rest[1:]
+    if [_keyword(word) for word in rest] == ["missing"] and sign == "=":
+        return Condition.is_missing(column)
+    listed = _split([word for word in rest if _keyword(word) not in set("()[]")], {",", "or"})
+    if not all(listed) or any(_keyword(word) in signs - {"in", "is", "not"} for word in rest):
+        raise ValueError(f'"{_joined(words)}" needs one value or a list of them')
+    values = [_joined(part) for part in listed]
+    if sign in ("=", "!="):
+        return Condition.among(column, values, negated=sign == "!=")
+    limit = number(values[0])
+    if limit is None or not math.isfinite(limit) or len(values) > 1:
+        raise ValueError(f'"{_joined(rest)}" is not a number')
+    # Ranges are closed on the left, so > and <= start just past the number.
+    limit = _past(limit) if sign in (">", "<=") else limit
+    return Condition.interval(column, (limit, None) if sign[0] == ">" else (None, limit))
+
+
+def _past(value: float) -> float:
+    return max(
+        float(f"{value + max(abs(value), 1) * 1e-9:.10g}"), float(f"{value + abs(value) * 1e-15:.17g}")
+    )
+
+
+def _merged(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+    """A lower and an upper limit on one column make one band."""
+    merged: dict[str, Condition] = {}
+    for condition in conditions:
+        if (earlier := merged.get(condition.column)) is not None:
+            if not (earlier.ranges and condition.ranges):
+                raise ValueError(f'"{condition.column}" has two conditions')
+            lows, highs = (
+                [x for x in ends if x is not None]
+                for ends in zip(*earlier.ranges, *condition.ranges, strict=True)
+            )
+            if lows and highs and max(lows) >= min(highs):
+                raise ValueError(f'no value of "{condition.column}" meets both limits')
+            condition = Condition.interval(
+                condition.column, (max(lows, default=None), min(highs, default=None))
+            )
+        merged[condition.column] = condition
+    return tuple(merged.values())
+
+
+def bound(rule: Rule, table: Table) -> Rule:
+    """A parsed rule with its columns and categories spelt as the table spells them."""
+    conditions = []
+    for condition in rule.conditions:
+        name = find_name(condition.column, table.columns)
+        if name is None:
+            raise InputError(f'no column "{condition.column}". {suggestion(condition.column, table.columns)}')
+        column = table.columns[name]
+        if isinstance(column, Categories) and condition.ranges:
+            raise InputError(f'"{name}" holds categories, which have no order.')
+        if isinstance(column, Numbers) and condition.values:
+            conditions.append(_equal_to(name, condition))
+        elif isinstance(column, Categories) and condition.values:
+            values = (find_name(value, column.names) or value for value in condition.values)
+            conditions.append(Condition.among(name, values, negated=condition.negated))
+        else:
+            conditions.append(replace(condition, column=name))
+    return replace(rule, conditions=tuple(conditions))
+
+
+def _equal_to(name: str, condition: Condition) -> Condition:
+    values = sorted(
+        {x for value in condition.values if (x := number(value)) is not None and math.isfinite(x)}
+    )
+    if len(values) < len(condition.values):
+        raise InputError(f'"{name}" holds numbers, and {" or ".join(condition.values)} is none.')
+    edges: list[float | None] = [edge for value in values for edge in (value, _past(value))]
+    edges = [None, *edges, None] if condition.negated else edges
+    return Condition.interval(name, *zip(edges[::2], edges[1::2], strict=True))

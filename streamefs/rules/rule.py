@@ -1,0 +1,167 @@
+"""A rule: conditions, a class, and how it did on some records."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from streamefs.arrays import Degrees, Flags, Floats, Ints, Json
+from streamefs.data.encoding import as_categories, as_numbers
+from streamefs.data.frames import as_frame
+from streamefs.data.spelling import match_name
+from streamefs.data.table import Categories, Column, Table
+from streamefs.kernels.degrees import ONE, tally_rule
+from streamefs.rules.condition import Condition
+from streamefs.rules.measures import Counts, measures, significance
+from streamefs.rules.queries import to_query, to_sql
+
+
+@dataclass(frozen=True, repr=False)
+class Rule:
+    """Records that meet every condition tend to be of class `outcome`.
+
+    It is both a class association rule (support, confidence) and an emerging pattern (growth rate).
+    Two rules are equal if their conditions and classes are, whatever they were counted on.
+    """
+
+    conditions: tuple[Condition, ...]
+    outcome: str
+    counts: Counts = field(default=Counts(), compare=False)
+    fuzzy_covered: float = field(default=0.0, compare=False)
+    fuzzy_hits: float = field(default=0.0, compare=False)
+    significance: float = field(default=0.0, compare=False)
+    p_value: float | None = field(default=None, compare=False)
+    notes: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def text(self) -> str:
+        return " and ".join(condition.text for condition in self.conditions) or "every record"
+
+    @property
+    def brief(self) -> str:
+        """The text without the labels."""
+        return " and ".join(condition.brief for condition in self.conditions) or "every record"
+
+    @property
+    def columns(self) -> set[str]:
+        return {condition.column for condition in self.conditions}
+
+    @property
+    def query(self) -> str:
+        """Selects the covered records in `DataFrame.query`."""
+        return to_query(self.conditions)
+
+    @property
+    def sql(self) -> str:
+        """Selects the covered records in a `WHERE` clause."""
+        return to_sql(self.conditions)
+
+    @property
+    def measures(self) -> dict[str, float | None]:
+        k = self.counts
+        return measures(k.covered, k.hits, k.class_total, k.total) | {"significance": self.significance}
+
+    @property
+    def fuzzy_measures(self) -> dict[str, float | None]:
+        """The same measures on sums of degrees."""
+        return measures(self.fuzzy_covered, self.fuzzy_hits, self.counts.class_total, self.counts.total)
+
+    def __repr__(self) -> str:
+        return f"<Rule {self}>"
+
+    def __str__(self) -> str:
+        return f"{self.text} → {self.outcome}"
+
+    def mask(self, frame: Any) -> Flags:
+        """Which rows of a DataFrame the rule covers."""
+        return self.cover(self._table(frame))
+
+    def membership(self, frame: Any) -> Floats:
+        """Each row's degree, from 0 to 1."""
+        return self.degrees(self._table(frame)) / ONE
+
+    def _table(self, data: Any) -> Table:
+        frame = as_frame(data)
+        columns: dict[str, Column] = {}
+        for condition in self.conditions:
+            series = frame[match_name(condition.column, frame.columns)]
+            if condition.ranges:
+                columns[condition.column] = as_numbers(series)[0]
+            elif condition.values:
+                columns[condition.column] = as_categories(series)
+            else:
+                values, stray = as_numbers(series)
+                numeric = stray is None and not values.missing().all()
+                columns[condition.column] = values if numeric else as_categories(series)
+        return Table(columns, Categories(np.zeros(len(frame), np.int32), (self.outcome,)))
+
+    def cover(self, table: Table) -> Flags:
+        if not self.conditions:
+            return np.ones(len(table), np.bool_)
+        covered = self.conditions[0].cover(table)
+        for condition in self.conditions[1:]:
+            covered &= condition.cover(table)
+        return covered
+
+    def degrees(self, table: Table) -> Degrees:
+        if not self.conditions:
+            return np.full(len(table), ONE, np.uint16)
+        degrees = self.conditions[0].degrees(table)
+        for condition in self.conditions[1:]:
+            np.minimum(degrees, condition.degrees(table), out=degrees)
+        return degrees
+
+    def tally(self, table: Table) -> Ints:
+        """For each class, the covered records and their fixed-point degrees."""
+        sums = np.zeros((len(table.classes) + 1, 2), np.int64)
+        tally_rule(self.cover(table), self.degrees(table), table.y, sums)
+        return sums[1:]
+
+    def counted(self, table: Table) -> "Rule":
+        """The rule with its exact counts on a table."""
+        return self.with_tally(self.tally(table), table.target.counts(), table.classes)
+
+    def with_tally(self, tally: Ints, totals: Ints, classes: tuple[str, ...]) -> "Rule":
+        own = np.array([name == self.outcome for name in classes], np.bool_)
+        covered, degrees = tally.sum(axis=0).tolist()
+        hits, hit_degrees = tally[own].sum(axis=0).tolist()
+        return replace(
+            self,
+            counts=Counts(covered, hits, int(totals[own].sum()), int(totals.sum())),
+            fuzzy_covered=degrees / ONE,
+            fuzzy_hits=hit_degrees / ONE,
+            significance=float(significance(tally[:, 0], totals)),
+        )
+
+    def to_dict(self) -> Json:
+        return {
+            "class": self.outcome,
+            "text": self.text,
+            "conditions": [condition.to_dict() for condition in self.conditions],
+            "counts": asdict(self.counts),
+            "fuzzy_counts": {"covered": self.fuzzy_covered, "hits": self.fuzzy_hits},
+            "measures": self.measures,
+            "fuzzy_measures": self.fuzzy_measures,
+            "p_value": self.p_value,
+            "query": self.query,
+            "sql": self.sql,
+            "notes": list(self.notes),
+        }
+
+    @classmethod
+    def from_dict(cls, data: Json) -> "Rule":
+        return cls(
+            tuple(Condition.from_dict(condition) for condition in data["conditions"]),
+            data["class"],
+            Counts(**data["counts"]),
+            data["fuzzy_counts"]["covered"],
+            data["fuzzy_counts"]["hits"],
+            data["measures"]["significance"],
+            data["p_value"],
+            tuple(data["notes"]),
+        )
+
+
+def jaccard(a: Flags, b: Flags) -> float:
+    """How alike two covers are, from 0 to 1."""
+    return int(np.count_nonzero(a & b)) / max(int(np.count_nonzero(a | b)), 1)

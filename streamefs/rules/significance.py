@@ -1,0 +1,206 @@
+"""Whether a cover's rate differs from the rest's by more than chance, and what a search could have tried."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from streamefs.arrays import Array, Codes, Flags, Ints
+from streamefs.data.table import Categories, Table
+from streamefs.kernels.contrast import dependence, exact_tail, fourfold, log_likelihood, moments_of
+from streamefs.rules.measures import Counts
+from streamefs.rules.rule import Rule
+
+# Neighbouring limits test nearly the same records, so a column offers about this many different ones.
+LIMITS = 64
+# Above this design effect, a cover and the hits both come in runs.
+_CLUMPED = 1.25
+_LEAST_BLOCKS = 4.0
+_MOMENTS = 240
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A one-sided test that the class is more common inside a cover than outside it.
+
+    `log_p` allows for time order, and `plain_log_p` takes the records as independent. `inflation` is
+    the variance between time blocks over that between records. `thin` means that the cover comes in
+    too few runs to be judged.
+    """
+
+    tables: Ints
+    log_p: float
+    plain_log_p: float
+    log_odds: float
+    plain_variance: float
+    information: float
+    inflation: float = 1.0
+    clumped: bool = False
+    thin: bool = False
+
+    @property
+    def z(self) -> float:
+        return -float(special.ndtri_exp(min(self.log_p, -1e-9)))
+
+    @property
+    def variance(self) -> float:
+        """Of `log_odds`."""
+        return self.plain_variance * self.inflation
+
+    @cached_property
+    def counts(self) -> Counts:
+        (neither, others), (misses, hits) = self.tables.sum(axis=0).tolist()
+        return Counts(misses + hits, hits, others + hits, neither + others + misses + hits)
+
+    def favours(self, log_odds: float, over: float) -> float:
+        """The log likelihood ratio of one odds ratio over another."""
+        return (log_likelihood(self.tables, log_odds) - log_likelihood(self.tables, over)) / self.inflation
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """Which records are of one class, the strata within which they are compared, and their times."""
+
+    hits: Flags
+    time: Ints | None
+    strata: Codes
+    size: int = 1
+
+    @classmethod
+    def of(cls, table: Table, outcome: str) -> "Outcomes":
+        return cls(table.of_class(outcome), table.time, np.zeros(len(table), np.int32))
+
+    def __getitem__(self, rows: slice | Array) -> "Outcomes":
+        time = None if self.time is None else self.time[rows]
+        return Outcomes(self.hits[rows], time, self.strata[rows], self.size)
+
+    def given(self, levels: Iterable[Array]) -> "Outcomes":
+        """With the strata split by covers, or by small whole numbers, so that these explain nothing more."""
+        strata, size = self.strata, self.size
+        for level in levels:
+            width = int(level.max(initial=0)) + 1
+            strata, size = strata * np.int32(width) + level.astype(np.int32, copy=False), size * width
+            if size > 512:
+                used = np.bincount(strata, minlength=size) > 0
+                strata, size = (np.cumsum(used, dtype=np.int32) - 1).take(strata), max(int(used.sum()), 1)
+        return replace(self, strata=strata, size=size)
+
+    @cached_property
+    def cells(self) -> Codes:
+        return self.strata * np.int32(2) + self.hits
+
+    @cached_property
+    def everyone(self) -> Flags:
+        return np.ones(len(self.hits), np.bool_)
+
+    @cached_property
+    def rates(self) -> Array:
+        """The class's rate in each stratum."""
+        counts = fourfold(self.everyone, self.everyone, self.cells, self.size)[:, 1]
+        return counts[:, 1] / np.maximum(counts.sum(axis=1), 1)  # type: ignore[no-any-return]
+
+    @cached_property
+    def moments(self) -> Ints | None:
+        return None if self.time is None else split_in_time(self.time, min(_MOMENTS, len(self.time) // 10))
+
+    def test(self, cover: Flags, within: Flags | None = None) -> Evidence:
+        """Compare a cover with the other records of the same strata, or only with those `within`."""
+        within = self.everyone if within is None else within
+        tables = fourfold(cover, within, self.cells, self.size)
+        excess, variance, third, log_odds, error = moments_of(tables)
+        log_p = exact_tail(tables)
+        if math.isnan(log_p):
+            log_p = _skewed_tail(excess, variance, third)
+        if self.moments is None or variance == 0:
+            return Evidence(tables, log_p, log_p, log_odds, error, variance)
+        inflation, blocks, design = dependence(cover, within, self.cells, tables, self.moments)
+        clumped = design > _CLUMPED
+        inflation = max(inflation if blocks >= _LEAST_BLOCKS else design, min(design, 2.0))
+        thin = clumped and blocks < _LEAST_BLOCKS
+        z = -float(special.ndtri_exp(min(log_p, -1e-9))) / math.sqrt(inflation)
+        robust = float(special.log_ndtr(-z))
+        if thin:
+            robust = math.log(0.5)
+        elif design > 1.01:
+            # Only the part of the variance that comes from clumping rests on the few blocks (Satterthwaite).
+            freedom = max(blocks - 1, 1) / (1 - 1 / design) ** 2
+            robust = max(robust, math.log(max(special.stdtr(freedom, -z), 1e-300)))
+        return Evidence(
+            tables, robust, log_p, log_odds, error, variance / inflation, inflation, clumped, thin
+        )
+
+
+def split_in_time(time: Ints, parts: int) -> Ints:
+    """The edges of about equal runs of records, which never separate tied times."""
+    starts = time[np.arange(max(parts, 1)) * len(time) // max(parts, 1)] if len(time) else time
+    return np.append(np.unique(time.searchsorted(starts)), len(time)).astype(np.int64)
+
+
+def _skewed_tail(excess: float, variance: float, third: float) -> float:
+    """The log tail of a count, from the Poisson with the same skew; a normal one would be far too small."""
+    z = (excess - 0.5) / math.sqrt(variance)
+    if z > 0 and third > 1e-3 * variance:
+        mean = variance**3 / third**2
+        step = z / math.sqrt(mean)
+        z = math.sqrt(max(2 * mean * ((1 + step) * math.log1p(step) - step), 0.0))
+    return float(special.log_ndtr(-z))
+
+
+def log_choose(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1) if 0 <= k <= n else 0.0
+
+
+def log_sets(categories: int, chosen: int) -> float:
+    """The log of the ways to choose a set of categories, with more of the budget for small sets."""
+    k = max(min(chosen, categories - chosen), 1)
+    return log_choose(categories, k) + math.log(k * (k + 1) if categories > 3 else 1)
+
+
+def log_limits(distinct: int) -> float:
+    """The log of the ways to choose a limit and its direction."""
+    return math.log(2 * min(max(distinct - 1, 1), LIMITS))
+
+
+def log_shapes(columns: int, length: int) -> float:
+    """The log of the ways to choose a rule's columns. Each further condition halves the error budget."""
+    return log_choose(columns + length - 1, length) + length * math.log(2)
+
+
+class SearchSpace:
+    """All the rules that a search of a table could have returned, which a p-value has to allow for."""
+
+    def __init__(self, table: Table, classes: int) -> None:
+        self.table, self.classes = table, classes
+        self._distinct: dict[str, int] = {}
+        self._outcomes: dict[str, Outcomes] = {}
+
+    def log_size(self, rule: Rule) -> float:
+        """The log of the factor by which the rule's p-value is multiplied."""
+        ways = []
+        for condition in rule.conditions:
+            distinct = self._count(condition.column)
+            limits = sum(limit is not None for limits in condition.ranges for limit in limits)
+            if condition.values:
+                ways.append(log_sets(distinct, len(condition.values)))
+            else:
+                ways += [log_limits(distinct)] * limits or [math.log(2)]
+        return math.log(self.classes) + log_shapes(len(self.table.columns), len(ways)) + sum(ways)
+
+    def _count(self, name: str) -> int:
+        if name not in self._distinct:
+            column = self.table.columns.get(name)
+            if column is None or isinstance(column, Categories):
+                self._distinct[name] = 2 if column is None else len(column.names)
+            else:
+                self._distinct[name] = len(np.unique(column.values[:: len(self.table) // 4096 + 1]))
+        return self._distinct[name]
+
+    def p_value(self, rule: Rule) -> float:
+        """The rule's one-sided p-value against all other records, corrected for the search."""
+        if rule.outcome not in self._outcomes:
+            self._outcomes[rule.outcome] = Outcomes.of(self.table, rule.outcome)
+        evidence = self._outcomes[rule.outcome].test(rule.cover(self.table))
+        return math.exp(min(evidence.log_p + self.log_size(rule), 0.0))

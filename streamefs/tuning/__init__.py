@@ -1,0 +1,1 @@
+"""Lateral tuning, attribute selection and discretisation."""
