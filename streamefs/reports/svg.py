@@ -28,12 +28,12 @@ def timeline(snapshots: Sequence[Json]) -> Markup:
     """The base rate above the rules' lives, once for wide screens and once for phones."""
     rows = min(len(lives(snapshots)), TIMELINE_ROWS)
     parts = []
-    for css, width, top in (("wide", _WIDE, 0.3), ("narrow", _PHONE, 0.5)):
+    for css, width, top, row in (("wide", _WIDE, 0.3, 0.3), ("narrow", _PHONE, 0.45, 0.44)):
         margins = (0.5, top, 0.2, 0.3)
         plots = _draw(partial(plot_base_rate, snapshots), "Base rate over time", width, 1.1, margins)
         if rows:
             plots += _draw(
-                partial(plot_timeline, snapshots), "Lives of rules", width, 0.3 * rows + 0.1, margins
+                partial(plot_timeline, snapshots), "Lives of rules", width, row * (rows + 0.3), margins
             )
         parts.append(Markup('<div class="{}">{}</div>').format(css, plots))
     return Markup().join(parts)

@@ -102,13 +102,15 @@ def _bars(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
         counts = {"has a value": sum(profile["counts"])}
     mentioned = {name for each in conditions for name in each.get("in", each.get("not_in", ()))}
     missing = profile.get("missing", 0)
+    other = profile.get("other", 0)
     fits = max(3, int(ax.bbox.height / ax.figure.dpi / _BAR_INCHES)) - bool(missing)
     names = sorted(counts, key=lambda name: (name not in mentioned, -counts[name]))
-    rest = names[fits - 1 :] if len(names) > fits else []
+    rest = names[fits - 1 :] if len(names) + bool(other) > fits else []
     shown = sorted(names[: len(names) - len(rest)], key=lambda name: -counts[name])
     rows = [(name, counts[name], covered(name)) for name in shown]
-    if rest:
-        rows.append((f"({len(rest):,} more)", sum(counts[name] for name in rest), all(map(covered, rest))))
+    if rest or other:
+        inside = all(map(covered, rest)) and (not other or all("not_in" in each for each in conditions))
+        rows.append(("(others)", other + sum(counts[name] for name in rest), inside))
     if missing:
         rows.append(("(missing)", missing, all(each.get("missing") for each in conditions)))
     if not rows:

@@ -115,7 +115,7 @@ def plot_base_rate(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes
 def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes":
     """Each rule's life, from candidate to its end, with the shifts. It shows the latest 60 rules."""
     shown = lives(snapshots)[:TIMELINE_ROWS]
-    ax = style.prepare(ax, 8, 0.9 + 0.34 * max(len(shown), 1))
+    ax = style.prepare(ax, 8, 0.9 + 0.32 * max(len(shown), 1))
     if not shown:
         return style.nothing(ax, "No rule so far")
     steps = _Steps(snapshots)
@@ -123,11 +123,12 @@ def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes"
     bars: dict[str, list[tuple[int, Any, Any]]] = {"candidate": [], "confirmed": []}
     marks: dict[str, list[tuple[Any, int]]] = {kind: [] for kind in _MARKS}
     mixed = len({verdict(life.rule, life.result) for life in shown}) > 1
+    lines = 2 if ax.bbox.height / ax.figure.dpi / (len(shown) + 0.3) > 0.42 else 1
     for row, life in enumerate(shown):
         ending = f" → {style.fit(verdict(life.rule, life.result), 16)}" if mixed else ""
-        name = style.fit(f"{life.id}  {brief(life.rule)}", style.room(ax) - len(ending)) + ending
+        name = style.wrap(f"{life.id}: {brief(life.rule)}{ending}", style.room(ax), lines)
         look = {**style.literal(), "color": style.GREY if life.ended else style.INK}
-        ax.text(0, row - 0.2, name, transform=ax.get_yaxis_transform(), va="bottom", **look)
+        ax.text(0, row - 0.2 / lines, name, transform=ax.get_yaxis_transform(), va="bottom", **look)
         statuses = {places[snapshot["step"]]: rule["status"] for rule, snapshot in life.sightings}
         for status, run in groupby(range(len(snapshots)), statuses.get):
             if status is not None:
@@ -138,7 +139,7 @@ def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes"
             if change.event["kind"] in marks:
                 marks[change.event["kind"]].append((steps.ends[places[change.snapshot["step"]]], row))
     entries: list[tuple[str, dict[str, Any]]] = []
-    ax.hlines(range(len(shown)), steps.starts[0], steps.ends[-1], color="#eef1f4", linewidth=6)
+    ax.hlines(range(len(shown)), steps.starts[0], steps.ends[-1], color=style.GRID, linewidth=6)
     for status, colour in (("candidate", style.SKY), ("confirmed", style.BLUE)):
         if bars[status]:
             ax.hlines(*zip(*bars[status], strict=True), color=colour, linewidth=6)
@@ -150,6 +151,7 @@ def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes"
     _mark_drift(ax, steps, snapshots, alpha=0.45)
     ax.set(ylim=(len(shown) - 0.6, -0.9), yticks=[])
     steps.label(ax)
+    ax.grid(axis="x", color=style.GRID, linewidth=0.8)
     style.legend(ax, entries)
     return ax
 
@@ -190,7 +192,7 @@ def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None"
     shares = effects[min(effects)].shares
     style.heading(ax, f"{'Share' if shares else 'Rate'} in each {steps.unit}", pad=19)
     names = ("this step", "before") if shares else ("inside", "elsewhere")
-    interval = {"color": style.SKY, "linewidth": 4}
+    interval = {"color": style.SKY, "linewidth": 4, "solid_capstyle": "butt"}
     style.legend(ax, [(names[0], inside), ("95% interval", interval), (names[1], outside)])
     return ax
 

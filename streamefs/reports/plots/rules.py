@@ -10,8 +10,6 @@ from streamefs.reports.wording import brief, outcome, verdict
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LABEL_GAP = (0.11, 0.06)
-
 
 def plot_rules(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     """Each live rule's rate, with its 95% interval, beside the rate of the other records."""
@@ -25,7 +23,7 @@ def plot_rules(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     rows = range(len(live))
     for row, life in enumerate(live):
         ending = f" → {style.fit(verdict(life.rule, rule_set), 30)}"
-        name = style.fit(f"{life.id}  {brief(life.rule)}", style.room(ax) - len(ending)) + ending
+        name = style.fit(f"{life.id}: {brief(life.rule)}", style.room(ax) - len(ending)) + ending
         ax.text(0.005, row - 0.2, name, transform=ax.get_yaxis_transform(), va="bottom", **style.literal())
     rates = [float("nan") if effect.rate is None else effect.rate for effect in effects]
     others = [float("nan") if effect.other_rate is None else effect.other_rate for effect in effects]
@@ -40,7 +38,7 @@ def plot_rules(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     shares = effects[0].shares
     ax.set_xlabel("share of the records" if shares else "rate of the rule's class", **style.literal())
     names = ("newer records", "older records") if shares else ("inside the rule", "elsewhere")
-    interval = {"color": style.SKY, "linewidth": 6}
+    interval = {"color": style.SKY, "linewidth": 6, "solid_capstyle": "butt"}
     style.legend(ax, [(names[0], inside), ("95% interval", interval), (names[1], outside)])
     return ax
 
@@ -54,7 +52,7 @@ def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     points = [_rates(life.rule["counts"]) for life in live]
     reach = min(1.0, max(0.01, *(max(point) for point in points)) * 1.15)
     ax.plot([0, reach], [0, reach], color=style.GREY, linewidth=0.8, linestyle="--")
-    ax.text(reach * 0.99, reach * 0.8, "chance", ha="right", **{**style.literal(), "color": style.GREY})
+    ax.text(reach * 0.82, reach * 0.76, "chance", **{**style.literal(), "color": style.GREY})
 
     classes = list(dict.fromkeys(life.rule["class"] for life in live))
     last = len(style.SERIES) - 1
@@ -69,9 +67,12 @@ def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
         entries.append((name, look))
     style.legend(ax, entries)
 
+    # A name is left out where it would hide another name or a point.
+    across, down = 0.12 * reach, 0.05 * reach
     named: list[tuple[float, float]] = []
     for life, (x, y) in zip(live, points, strict=True):
-        if all(abs(x - u) > _LABEL_GAP[0] * reach or abs(y - v) > _LABEL_GAP[1] * reach for u, v in named):
+        crowded = any(abs(x - u) < across and abs(y - v) < down for u, v in named)
+        if not crowded and not any(0 < u - x < across and abs(y - v) < down / 2 for u, v in points):
             named.append((x, y))
             ax.annotate(life.id, (x, y), (5, -3), textcoords="offset points", **style.literal())
     ax.set(xlim=(0, reach), ylim=(0, reach))

@@ -14,6 +14,7 @@ SKY = "#a8d4f0"
 VERMILION = "#d55e00"
 GREY = "#6b7480"
 PALE = "#d5dae0"
+GRID = "#e9ecef"
 INK = "#1c2530"
 SERIES = [(BLUE, "o", "-"), ("#e69f00", "s", "--"), ("#009e73", "^", ":"), ("#cc79a7", "D", "-.")]
 SIZE = 8.5
@@ -75,6 +76,15 @@ def fit(text: str, letters: float) -> str:
     return text
 
 
+def wrap(text: str, letters: float, lines: int) -> str:
+    """Text that fits on this many lines, broken between words where it can be."""
+    text, first = " ".join(text.split()), fit(text, letters)
+    if lines == 1 or first == text:
+        return first
+    head = first[:-1].rpartition(" ")[0] or first[:-1]
+    return f"{head}\n{wrap(text[len(head) :], letters, lines - 1)}"
+
+
 def heading(ax: "Axes", text: str, pad: float = 6) -> None:
     ax.set_title(fit(text, room(ax) * 0.92), loc="left", pad=pad, fontweight="bold", **literal())
 
@@ -110,7 +120,7 @@ def as_percent(axis: "Axis") -> None:
 
     axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     axis.set_major_formatter(lambda value, _: f"{value * 100:.4g}%")
-    axis.grid(color="#e9ecef", linewidth=0.8)
+    axis.grid(color=GRID, linewidth=0.8)
 
 
 def nothing(ax: "Axes", message: str) -> "Axes":

@@ -1,0 +1,3 @@
+from tests.reports.browser import browser, page, problems
+
+__all__ = ["browser", "page", "problems"]

@@ -1,0 +1,83 @@
+import pytest
+from playwright.sync_api import expect
+
+from streamefs.reports import write_report, write_rules_report
+from tests.reports import made
+from tests.reports.browser import layout_faults
+
+pytestmark = pytest.mark.slow
+
+OPEN_ALL = "document.querySelectorAll('details').forEach((box) => (box.open = true))"
+
+
+@pytest.fixture(scope="module")
+def three(tmp_path_factory):
+    return write_report(
+        made.snapshots(), tmp_path_factory.mktemp("report") / "r.html", title="Delays"
+    ).as_uri()
+
+
+@pytest.mark.parametrize("rules", [0, 3, 60])
+def test_nothing_is_cut_off_on_a_desk_or_a_phone(page, tmp_path, rules):
+    path = write_report(
+        made.snapshots(rules, steps=52, ended=min(rules, 1)), tmp_path / "r.html", title="Delays"
+    )
+    page.goto(path.as_uri())
+    page.evaluate(OPEN_ALL)
+    expect(page.locator("#rules .rule")).to_have_count(rules)
+    for width in (1280, 700, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert layout_faults(page) == []
+    assert path.stat().st_size < 2_000_000
+
+
+def test_the_table_sorts_filters_and_searches(page, three):
+    page.goto(three)
+    ids = page.locator("#measures tbody tr:visible td:first-child")
+    page.get_by_role("button", name="Inside").click()
+    expect(ids).to_have_text(["r4", "r3", "r2", "r1"])
+    page.get_by_role("button", name="Inside").click()
+    expect(ids).to_have_text(["r1", "r2", "r3", "r4"])
+    page.get_by_label("Search the rules").fill("CARRIER ev")
+    expect(ids).to_have_text(["r1", "r3", "r4"])
+    page.get_by_label("Status").select_option(label="confirmed")
+    expect(ids).to_have_text(["r1", "r3"])
+    expect(page.locator("#measures output")).to_have_text("2 of 4")
+
+
+def test_a_change_links_to_its_rule_whose_sql_can_be_copied(page, three):
+    page.goto(three)
+    page.locator("#changes").get_by_role("link", name="r4").first.click()
+    button = page.locator("#k0-r4").get_by_label("Copy SQL")
+    button.click()
+    expect(button).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == '"hour" >= 12.5'
+
+
+def test_printing_unfolds_the_rules_and_folds_them_again(page, three):
+    page.goto(three)
+    page.evaluate(
+        "addEventListener('beforeprint', () => (seen = document.querySelectorAll('.rule[open]').length))"
+    )
+    assert page.pdf().startswith(b"%PDF")
+    assert page.evaluate("seen") == 3
+    expect(page.locator(".rule[open]")).to_have_count(0)
+
+
+@pytest.mark.parametrize("name", [*made.ODD_NAMES, "</svg>\"'&amp;{{1}}"])
+def test_odd_names_show_as_typed_in_text_and_plots(page, tmp_path, name):
+    odd = {"columns": (name, "b", "c"), "category": name, "name": name}
+    snapshots = made.snapshots(1, ended=0, key=name, **odd) + made.snapshots(0, ended=0, key="other")
+    for path in (
+        write_report(snapshots, tmp_path / "stream.html", title=name),
+        write_rules_report(made.rule_set(1, **odd), tmp_path / "batch.html", title=name),
+    ):
+        page.goto(path.as_uri())
+        page.evaluate(OPEN_ALL)
+        assert page.title() == page.inner_text("h1") == name
+        assert page.inner_text(".claim .text").startswith(f"{name} is at least High")
+        drawn = page.locator(".detail svg text").all_text_contents()
+        assert f"{name} ≥ 9.5" in drawn and f"b is {name}" in drawn
+        assert page.locator("script").count() == 1
+        page.set_viewport_size({"width": 360, "height": 800})
+        assert layout_faults(page) == []
