@@ -1,0 +1,87 @@
+"""`streamefs inspect`: how a file is read."""
+
+import json
+from dataclasses import replace
+from typing import Annotated, Any
+
+import typer
+
+from streamefs.cli.reading import with_read_options
+from streamefs.data.files import ReadOptions
+
+
+@with_read_options
+def inspect(
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files in order, or - for a pipe.")],
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help='Show the classes of this column, or of a test such as "delay > 15".'
+        ),
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help='The time column, or two as "Date+Time".')
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out. Repeatable.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Show each column's kind and why, its values and labels, and the class balance."""
+    from streamefs.api.inspection import inspect_file
+
+    kinds = {**reading.kinds, **dict.fromkeys(ignore or (), "ignored")}
+    found = inspect_file(files, replace(reading, time=time, kinds=kinds), target)
+    for notice in found["notices"]:
+        typer.echo(notice, err=True)
+    if as_json:
+        typer.echo(json.dumps(found, allow_nan=False))
+        return
+    typer.echo(f"{found['records']:,} records, {len(found['columns']):,} columns\n")
+    width = min(max(len(_printable(column["name"])) for column in found["columns"]), 28)
+    for column in found["columns"]:
+        head = f"{_printable(column['name']):<{width}}  {column['kind']:<8}  "
+        typer.echo(head + f"\n{' ' * (width + 12)}".join(_details(column, found["records"])))
+    if found["target"] is None:
+        typer.echo("\nPass --target COLUMN to see the class balance.")
+        return
+    guess = "" if target else ", the likely target"
+    typer.echo(f"\nClasses of {_printable(found['target'])}{guess}:")
+    total, width = sum(found["classes"].values()), max(map(len, map(_printable, found["classes"])), default=0)
+    for name, count in found["classes"].items():
+        typer.echo(f"  {_printable(name):<{width}}  {count:>{len(f'{total:,}')},}  {_share(count, total):>6}")
+
+
+def _details(column: dict[str, Any], records: int) -> list[str]:
+    missing = f"; {_share(column['missing'], records)} missing" if column["missing"] else ""
+    lines = [f"{column['why']}{missing}"]
+    if "top" in column:
+        top = ", ".join(
+            f"{_printable(name)} {_share(count, records)}" for name, count in column["top"].items()
+        )
+        more = ", …" if column["categories"] > len(column["top"]) else ""
+        lines.append(
+            f"{column['categories']:,} {'value' if column['categories'] == 1 else 'values'}: {top}{more}"
+        )
+    elif "in_order" in column:
+        lines.append(
+            " to ".join(column["range"]) + (", in order" if column["in_order"] else ", not in order")
+        )
+    elif column.get("range"):
+        infinite = f", and {column['infinite']:,} infinite" if column["infinite"] else ""
+        lines.append(" to ".join(f"{value:.7g}" for value in column["range"]) + infinite)
+        lines.append(" · ".join(f"{label['name']} {label['centre']:.5g}" for label in column["labels"]))
+    return lines
+
+
+def _share(count: int, total: int) -> str:
+    share = count / total
+    return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+
+
+def _printable(text: str) -> str:
+    """Text from a file must not steer the terminal."""
+    plain = "".join(letter if letter.isprintable() else " " for letter in text)
+    return plain if len(plain) <= 40 else plain[:39] + "…"
