@@ -1,0 +1,5 @@
+"""The dashboard that `streamefs serve` runs. It needs the extra `dashboard`."""
+
+from streamefs.service.dashboard.server import Dashboard
+
+__all__ = ["Dashboard"]

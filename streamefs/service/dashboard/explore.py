@@ -1,0 +1,161 @@
+"""Explore: load a file, look at its columns, mine it, and browse the result."""
+
+import dataclasses
+import inspect
+import json
+import secrets
+from typing import TypeVar
+
+import pydantic
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from streamefs.errors import InputError
+from streamefs.miners import MINERS
+from streamefs.miners.parameters import allowed
+from streamefs.reports.effect import Json
+from streamefs.reports.pages import Section, rules_page
+from streamefs.service.dashboard.runs import Choices, Run, as_csv
+from streamefs.service.dashboard.uploads import Upload
+from streamefs.service.dashboard.views import download, render, rule_detail
+
+T = TypeVar("T")
+
+_UPLOADS_KEPT = 6
+_RUNS_KEPT = 20
+_FORM_BYTES = 1_000_000
+
+
+class Explore:
+    """Each tab names its own uploads and runs. The least recently used are forgotten."""
+
+    def __init__(self, upload_megabytes: int) -> None:
+        self._megabytes = upload_megabytes
+        self._uploads: dict[str, Upload] = {}
+        self._runs: dict[str, Run] = {}
+        self.routes = [
+            Route("/explore", self.page),
+            Route("/explore/files", self.load, methods=["POST"]),
+            Route("/explore/columns", self.columns),
+            Route("/explore/column", self.column),
+            Route("/explore/runs", self.start, methods=["POST"]),
+            Route("/explore/progress", self.progress),
+            Route("/explore/cancel", self.cancel, methods=["POST"]),
+            Route("/explore/result", self.result),
+            Route("/explore/rule", self.rule),
+            Route("/explore/download", self.download),
+        ]
+
+    def close(self) -> None:
+        for run in self._runs.values():
+            run.cancel()
+
+    def page(self, request: Request) -> Response:
+        algorithms = {name: _form(miner) for name, miner in MINERS.items()}
+        return render("explore.html", algorithms=algorithms, megabytes=self._megabytes)
+
+    async def load(self, request: Request) -> Response:
+        upload = await Upload.receive(request, self._megabytes)
+        columns = [{"name": name, **summary} for name, summary in upload.columns.items()]
+        name = _keep(self._uploads, upload, _UPLOADS_KEPT)
+        return JSONResponse({"id": name, "records": len(upload.frame), "columns": columns})
+
+    def columns(self, request: Request) -> Response:
+        return render("columns.html", upload=self._upload(request.query_params.get("file", "")))
+
+    def column(self, request: Request) -> Response:
+        upload = self._upload(request.query_params.get("file", ""))
+        return render("column.html", column=upload.describe(request.query_params.get("name", "")))
+
+    async def start(self, request: Request) -> Response:
+        if int(request.headers.get("content-length", _FORM_BYTES)) >= _FORM_BYTES:
+            raise HTTPException(413, "The form must state its length, and be under 1 MB.")
+        try:
+            choices = Choices.model_validate_json(await request.body())
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(f"{'.'.join(map(str, first['loc'])) or 'The form'}: {first['msg']}.") from None
+        # A search already uses every core.
+        if any(run.state == "running" for run in self._runs.values()):
+            raise HTTPException(409, "Another search is still running. Wait for it, or cancel it in its tab.")
+        run = Run(choices, self._upload(choices.train), self._upload(choices.test) if choices.test else None)
+        return JSONResponse({"id": _keep(self._runs, run, _RUNS_KEPT)})
+
+    async def progress(self, request: Request) -> Response:
+        run = self._run(request)
+        return JSONResponse({"state": run.state, "progress": run.progress, "error": run.error})
+
+    async def cancel(self, request: Request) -> Response:
+        self._run(request).cancel()
+        return JSONResponse({})
+
+    def result(self, request: Request) -> Response:
+        run = self._finished(request)
+        return render(
+            "result.html", section=Section.of([run.result]), run=run, id=request.query_params["run"]
+        )
+
+    def rule(self, request: Request) -> Response:
+        return rule_detail(Section.of([self._finished(request).result]), request.query_params.get("rule", ""))
+
+    def download(self, request: Request) -> Response:
+        run = self._finished(request)
+        match request.query_params.get("format"):
+            case "json":
+                text = json.dumps(run.result, indent=1, ensure_ascii=False)
+                return download(text, "rules.json", "application/json")
+            case "csv":
+                return download(as_csv(run.result), "rules.csv", "text/csv")
+            case "html":
+                return download(rules_page(run.result, title=run.title), "rules.html", "text/html")
+        raise InputError("The format must be json, csv or html.")
+
+    def _upload(self, name: str) -> Upload:
+        upload = self._uploads.pop(name, None)
+        if upload is None:
+            raise InputError("That file is no longer loaded. Choose it again.")
+        self._uploads[name] = upload
+        return upload
+
+    def _run(self, request: Request) -> Run:
+        run = self._runs.get(request.query_params.get("run", ""))
+        if run is None:
+            raise InputError("That run is no longer kept. Run it again.")
+        return run
+
+    def _finished(self, request: Request) -> Run:
+        run = self._run(request)
+        if run.state != "done":
+            raise InputError(f"That run has no result: its state is {run.state}.")
+        return run
+
+
+def _keep(store: dict[str, T], value: T, most: int) -> str:
+    name = secrets.token_hex(8)
+    store[name] = value
+    for old in list(store)[:-most]:
+        store.pop(old, None)
+    return name
+
+
+def _form(miner: type) -> Json:
+    """An algorithm's first line of documentation, and a field for each of its parameters."""
+    fields = []
+    for field in dataclasses.fields(miner):
+        default, choices = field.default, field.metadata["choices"]
+        if isinstance(default, bool):
+            default, choices = str(default).lower(), ("true", "false")
+        elif isinstance(default, tuple):
+            default, choices = ", ".join(default), ()
+        fields.append(
+            {
+                "name": field.name,
+                "default": default,
+                "choices": choices,
+                "help": field.metadata["help"],
+                "allowed": allowed(field),
+            }
+        )
+    return {"about": (inspect.getdoc(miner) or "").partition("\n\n")[0], "fields": fields}

@@ -1,0 +1,158 @@
+import csv
+import io
+import json
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import streamefs
+from streamefs.miners import MINERS
+from streamefs.miners.parameters import parameter
+from streamefs.service.dashboard.runs import as_csv
+from tests.reports import made
+from tests.reports.browser import layout_faults
+
+SCRIPT, DOLLARS, CHINESE = made.ODD_NAMES
+
+
+def table(path, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {SCRIPT: rng.choice(made.ODD_NAMES, 3000), DOLLARS: rng.normal(50, 10, 3000).round(1), "noise": 1}
+    )
+    risk = 0.1 + 0.4 * (frame[SCRIPT] == CHINESE) + 0.4 * (frame[DOLLARS] > 60)
+    frame["noise"] = rng.random(3000)
+    frame["fate"] = np.where(rng.random(3000) < risk, "lost", "fine")
+    frame.to_csv(path, index=False)
+    return path
+
+
+@dataclass(frozen=True)
+class Endless:
+    """Searches until it is cancelled."""
+
+    reached: float = parameter(0.25, "The progress to report.", least=0, most=1)
+
+    def mine(self, task, rng):
+        while True:
+            task.progress(self.reached)
+            time.sleep(0.01)
+
+
+def test_csv_cells_never_start_a_formula():
+    rule_set = made.rule_set(1, columns=("=1+1", "b", "c"), name="@SUM(A1)")
+    rule_set["rules"][0]["measures"]["wracc"] = -0.5
+    (row,) = csv.DictReader(io.StringIO(as_csv(rule_set).removeprefix("\ufeff")))
+    assert (row["rule"][:5], row["class"], row["wracc"]) == ("'=1+1", "'@SUM(A1)", "-0.5")
+
+
+@pytest.mark.slow
+def test_from_a_file_to_rules_test_measures_and_downloads(page, client, tmp_path):
+    train, test = table(tmp_path / "train.csv"), table(tmp_path / "test.csv", seed=1)
+    page.goto(str(client.base_url))
+    page.set_input_files("#train", train)
+    expect(page.locator("#train-size")).to_have_text("3,000 records")
+    page.set_input_files("#test", test)
+    page.get_by_role("button", name=DOLLARS).click()
+    expect(page.get_by_role("img", name=f"Distribution of {DOLLARS}")).to_contain_text("Medium")
+    page.get_by_role("button", name=SCRIPT).click()
+    for name in made.ODD_NAMES:
+        expect(page.get_by_role("img", name=f"Distribution of {SCRIPT}")).to_contain_text(name)
+    expect(page.get_by_label("Target column")).to_have_value("fate")
+    page.get_by_label("fine").uncheck()
+    page.get_by_label("Use noise").uncheck()
+    page.get_by_text("Parameters").click()
+    page.locator("#seed").fill("7")
+    page.get_by_role("button", name="Find rules").click()
+
+    expected = streamefs.mine(streamefs.read(train), "fate", ["lost"], ignore=["noise"], seed=7)
+    expected = expected.tested(streamefs.read(test)).to_dict()["rules"]
+    assert len(expected) >= 2
+    expect(page.locator(".claim .text")).to_have_text([f"{rule['text']} → lost" for rule in expected])
+    page.locator(".rule > summary").first.click()
+    expect(page.locator(".rule code").first).to_have_text(expected[0]["sql"])
+    page.get_by_role("tab", name="Test").click()
+    hits = page.locator("[data-panel=test] tbody td:nth-child(5)")
+    expect(hits).to_have_text([f"{rule['test']['counts']['hits']:,}" for rule in expected])
+    page.get_by_role("tab", name="Settings").click()
+    expect(page.locator(".settings")).to_contain_text("test filetest.csv")
+    expect(page.locator(".settings")).to_contain_text("seed7")
+
+    def downloaded(name):
+        with page.expect_download() as download:
+            page.get_by_label(f"Download {name}").click()
+        return download.value.path()
+
+    assert json.loads(downloaded("JSON").read_text("utf-8"))["rules"] == expected
+    assert pd.read_csv(downloaded("CSV")).rule.tolist() == [rule["text"] for rule in expected]
+    assert "On the test file" in downloaded("Report").read_text("utf-8")
+    for width in (1280, 900, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        for tab in page.get_by_role("tab").all():
+            tab.click()
+            assert layout_faults(page) == []
+
+
+@pytest.mark.slow
+def test_a_new_algorithm_gets_a_form_shows_progress_and_can_be_cancelled(page, client, tmp_path, monkeypatch):
+    monkeypatch.setitem(MINERS, "endless", Endless)
+    page.goto(str(client.base_url))
+    page.set_input_files("#train", table(tmp_path / "train.csv"))
+    page.locator("#algorithm").select_option("endless")
+    expect(page.get_by_text("Searches until it is cancelled.")).to_be_visible()
+    page.get_by_text("Parameters").click()
+    page.get_by_label("reached").fill("2")
+    page.get_by_role("button", name="Find rules").click()
+    expect(page.get_by_role("alert")).to_contain_text("from 0 to 1")
+
+    page.get_by_label("reached").fill("0.75")
+    page.get_by_role("button", name="Find rules").click()
+    expect(page.locator("#progress")).to_have_js_property("value", 0.75)
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator("#state")).to_have_text("Cancelled.")
+
+    page.locator("#algorithm").select_option("efs")
+    page.get_by_label("Target column").select_option("noise")
+    page.get_by_label("Comparison").fill("> 0.5")
+    page.get_by_role("button", name="Find rules").click()
+    expect(page.locator("[data-panel=rules] .empty")).to_contain_text("No rule")
+
+
+@pytest.mark.slow
+def test_an_upload_over_the_limit_is_refused_whether_or_not_it_states_its_length(serve):
+    client = serve(upload_megabytes=1)
+    rows = b"a,b\n" + b"1,2\n" * 249_999
+    assert client.post("/explore/files", params={"name": "x.csv"}, content=rows).json()["records"] == 249_999
+    for content in (rows + b"1,2\n", iter([rows, b"1,2\n"])):
+        answer = client.post("/explore/files", params={"name": "x.csv"}, content=content)
+        assert (answer.status_code, "--max-upload" in answer.text) == (413, True)
+
+
+@pytest.mark.slow
+def test_an_uploads_name_is_never_a_path(client, folder):
+    answer = client.post("/explore/files", params={"name": str(folder / "x.csv")}, content="a,b\n1,2\n")
+    assert answer.json()["records"] == 1
+    assert list(folder.iterdir()) == []
+
+
+@pytest.mark.slow
+def test_reading_options_reach_the_reader(client):
+    options = {"name": "x.csv", "missing": "-200, -1", "kinds": "zip=category"}
+    answer = client.post("/explore/files", params=options, content="zip,t\n10,-200\n20,-1\n30,3\n").json()
+    assert [(each["kind"], each["missing"]) for each in answer["columns"]] == [
+        ("category", 0),
+        ("numeric", 2),
+    ]
+
+
+@pytest.mark.slow
+def test_bad_input_is_explained_in_the_users_terms(client):
+    empty = client.post("/explore/files", params={"name": "my data.csv"}, content="")
+    assert (empty.status_code, "my data.csv" in empty.text, "streamefs-" in empty.text) == (400, True, False)
+    assert client.post("/explore/runs", content="{").status_code == 400
+    assert "no longer loaded" in client.post("/explore/runs", json={"train": "x", "target": "y"}).text
+    assert "no longer kept" in client.get("/explore/result", params={"run": "x"}).text

@@ -1,0 +1,90 @@
+import json
+
+import pytest
+
+from streamefs.errors import InputError
+from streamefs.service.dashboard.sources import Sources
+from streamefs.service.history import History
+from tests.reports import made
+
+NAME = "snapshots.jsonl"
+
+
+def lines(snapshots):
+    return "".join(json.dumps(snapshot) + "\n" for snapshot in snapshots)
+
+
+def steps(sources, name=NAME):
+    return {key: [each["step"] for each in found] for key, found in sources.read(name).items()}
+
+
+def keep(folder, snapshots):
+    history = History(folder)
+    for snapshot in snapshots:
+        history.add_snapshot("delays", snapshot, 0)
+    history.close()
+
+
+def test_a_growing_file_is_followed_and_a_half_written_line_waits(folder):
+    text = lines(made.snapshots(steps=3))
+    sources = Sources(folder)
+    for end, expected in (
+        (50, {}),
+        (-50, {None: [1, 2]}),
+        (-1, {None: [1, 2, 3]}),
+        (None, {None: [1, 2, 3]}),
+    ):
+        (folder / NAME).write_text(text[:end])
+        assert steps(sources) == expected
+
+
+def test_a_replay_that_is_run_again_replaces_the_old_one(folder):
+    sources = Sources(folder)
+    for key, count in (("old", 3), ("longer", 5), ("shorter", 1)):
+        (folder / NAME).write_text(lines(made.snapshots(steps=count, key=key)))
+        assert steps(sources) == {key: list(range(1, count + 1))}
+
+
+def test_a_services_history_is_followed_even_when_it_starts_afresh(folder):
+    sources = Sources(folder)
+    for count in (2, 4):
+        keep(folder, made.snapshots(steps=count))
+        assert steps(sources, "delays") == {None: list(range(1, count + 1))}
+    for path in folder.iterdir():
+        path.unlink()
+    keep(folder, made.snapshots(steps=1, key="new"))
+    assert steps(sources, "delays") == {"new": [1]}
+
+
+def test_monitors_that_share_a_file_stay_apart(folder):
+    both = [{**each, "monitor": name} for each in made.snapshots(steps=2) for name in "ab"]
+    (folder / NAME).write_text(lines(both))
+    assert steps(Sources(folder)) == {"a": [1, 2], "b": [1, 2]}
+
+
+def test_subfolders_are_listed_but_nothing_outside_the_folder(folder):
+    outside = folder.parent / "outside"
+    for each in (outside, folder / "out"):
+        each.mkdir()
+        (each / NAME).write_text(lines(made.snapshots(steps=1)))
+        keep(each, made.snapshots(steps=1))
+    (folder / "link").symlink_to(outside)
+    (folder / NAME).symlink_to(outside / NAME)
+    sources = Sources(folder)
+    assert sources.names() == ["out: delays", f"out/{NAME}"]
+    for name in (NAME, f"link/{NAME}", f"../outside/{NAME}", str(outside / NAME)):
+        with pytest.raises(InputError, match="Nothing to watch"):
+            sources.read(name)
+
+
+@pytest.mark.parametrize("line", ["not json", "[1]", '{"step": 1}'])
+def test_a_damaged_line_is_named(folder, line):
+    (folder / NAME).write_text(lines(made.snapshots(steps=1)) + line + "\n")
+    with pytest.raises(InputError, match=r"Line 2 of snapshots\.jsonl is not a snapshot"):
+        Sources(folder).read(NAME)
+
+
+def test_a_later_format_asks_for_an_upgrade(folder):
+    (folder / NAME).write_text(lines([{**made.snapshots(steps=1)[0], "format": 2}]))
+    with pytest.raises(InputError, match="Upgrade"):
+        Sources(folder).read(NAME)
