@@ -1,0 +1,54 @@
+"""Classification by aggregating emerging patterns (CAEP; Dong, Zhang, Wong and Li, 1999), for any rules."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, reduce
+
+import numpy as np
+
+from streamefs.arrays import Degrees, Floats, Ints
+from streamefs.data.table import Table
+from streamefs.kernels.degrees import ONE
+from streamefs.rules.condition import Condition
+from streamefs.rules.measures import MEASURES
+from streamefs.rules.rule import Rule
+
+_CACHED_DEGREES = 2**25
+
+
+def class_scores(rules: Sequence[Rule], table: Table, classes: Sequence[str]) -> Floats:
+    """Each record's score for each class, from counted rules.
+
+    A rule votes with its strength, times the record's degree; one whose class is no more common inside
+    it has no vote. A class's votes are divided by what its own training records got on average, so that
+    having more rules is no advantage. (The paper takes the median, which needs the training records.)
+    """
+
+    @lru_cache(_CACHED_DEGREES // (len(table) + 1) + 1)
+    def degrees(condition: Condition) -> Degrees:
+        return condition.degrees(table)
+
+    scores, usual = np.zeros((len(classes), len(table))), np.zeros(len(classes))
+    positions = {name: k for k, name in enumerate(classes)}
+    for rule in filter(_votes, rules):
+        counts, k = rule.counts, positions[rule.outcome]
+        strength = MEASURES["strength"](counts.covered, counts.hits, counts.class_total, counts.total)
+        scores[k] += reduce(np.minimum, map(degrees, rule.conditions)) * (strength / ONE)
+        usual[k] += strength * counts.hits / counts.class_total
+    return scores.T / np.where(usual > 0, usual, 1)
+
+
+def classify(rules: Sequence[Rule], table: Table, totals: Mapping[str, int]) -> Ints:
+    """Each record's class, as a position in `totals`, which has each class's training records.
+
+    A record that no rule covers gets the class that has the most records outside its own widest rule.
+    """
+    covered, left = np.zeros(len(table), np.bool_), dict(totals)
+    for rule in filter(_votes, rules):
+        covered |= rule.cover(table)
+        left[rule.outcome] = min(left[rule.outcome], totals[rule.outcome] - rule.counts.hits)
+    _, _, default = max((left[name], totals[name], k) for k, name in enumerate(totals))
+    return np.where(covered, class_scores(rules, table, list(totals)).argmax(axis=1), default)
+
+
+def _votes(rule: Rule) -> bool:
+    return rule.counts.hits * rule.counts.total > rule.counts.covered * rule.counts.class_total
