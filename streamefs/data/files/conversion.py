@@ -80,7 +80,9 @@ class Conversion:
         values = np.concatenate([self._numbers(column, part) for part in parts])
         if markers := self._survey.markers(column.name):
             values[np.isin(values, read_numbers(pa.array(markers)).values(column.decimal))] = np.nan
-        whole = self._complete and column.evidence.whole and not markers and not np.isnan(values).any()
+        seen = column.evidence
+        decimals = ("comma or thousands" if column.decimal == "," else "point or thousands") in seen.examples
+        whole = self._complete and seen.whole and not decimals and not markers and not np.isnan(values).any()
         return values.astype(np.int64) if whole else values
 
     def _numbers(self, column: Column, part: Part) -> NDArray[np.float64]:

@@ -135,30 +135,32 @@ class Delimited:
             text = re.sub(pattern, lambda found: found[1] or blank, text)
         lines = text.split("\n")[:-1]
         width, records, places, done = len(header.names), [], [], 0
-        for row, start, end in _rows([*lines, _END], dialect):
-            if end > len(lines):
+        while done < len(lines):
+            offset, still_open = done, False
+            for row, start, end in _rows([*lines[offset:], _END], dialect):
+                start, end = start + offset, end + offset
+                still_open = end > len(lines)
+                if still_open or (end - start > 1 and not _is_well_quoted(lines[start:end], dialect)):
+                    break
+                done = end
+                if len(row) == width or self._fit(row, header, lines[start], start):
+                    records.append(row)
+                    places.append(self.line + start + 1)
+            if done == len(lines) or (still_open and not last and self.can_close(lines[done:])):
                 break
-            done = end
-            if end - start > 1 and not _is_well_quoted(lines[start:end], dialect):
-                self._unclosed("\n".join(lines[start:end]), start)
-            elif len(row) == width or self._fit(row, header, lines[start], start):
-                records.append(row)
-                places.append(self.line + start + 1)
-        rest = "\n".join(lines[done:])
-        if rest and (last or len(rest) > limits.LINE_BYTES):
-            self._unclosed(rest, done)
-            done = len(lines)
+            self._reject(
+                lines[done],
+                f"A quote opens on line {self.line + done + 1:,} of {self._name} and is not closed. Close "
+                'it, and write a quote inside a cell as "".',
+            )
+            done += 1
         self._drop(done)
-        return [
-            text_array(cells) for cells in (zip(*records, strict=True) if records else [()] * width)
-        ], places
+        columns = zip(*records, strict=True) if records else [()] * width
+        return [text_array(cells) for cells in columns], places
 
-    def _unclosed(self, text: str, index: int) -> None:
-        self._reject(
-            text,
-            f"A quote opens on line {self.line + index + 1:,} of {self._name} and is not closed. Close "
-            'it, and write a quote inside a cell as "".',
-        )
+    def can_close(self, lines: list[str]) -> bool:
+        """Whether to wait for the end of a quote that has taken these lines so far."""
+        return sum(map(len, lines)) <= limits.LINE_BYTES
 
     def _fit(self, row: list[str], header: Header, text: str, index: int) -> bool:
         """Make a row as wide as the table, and say if it is a record."""
@@ -195,25 +197,27 @@ class Delimited:
 
 
 def _dialect(lines: list[str], separator: str | None) -> Dialect:
-    # The lower half is the table itself, whatever titles stand above it.
     lines = [line for line in lines if line.strip()]
-    table = lines[len(lines) // 2 :] if len(lines) > 100 else lines
-    sample = "\n".join(line[:2000] for line in table[:50]) + "\n"
-    marks = [separator] if separator else [mark for mark in _SEPARATORS if mark in sample]
-    if not separator and marks == [","] and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:]):
-        # One column of decimal commas, unless its header has two names.
-        marks = [","] if "," in lines[0] else [";"]
-    if len(marks) > 1 or '\\"' in sample:
+    # The lower half is the table itself, whatever titles stand above it.
+    table = [line[:2000] for line in (lines[len(lines) // 2 :] if len(lines) > 100 else lines)[:50]]
+    counts = {mark: sum(mark in line for line in table) for mark in _SEPARATORS}
+    marks = [separator] if separator else [mark for mark in _SEPARATORS if counts[mark] * 3 > len(table)]
+    if not separator and marks == [","] and "," not in lines[0]:
+        # Under one name, 1,5 is one number.
+        marks = [";"] if all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:]) else marks
+    sample = "\n".join(table)[:20_000] + "\n"
+    if marks and (len(marks) > 1 or '\\"' in sample):
         from clevercsv import Detector
 
-        found = Detector().detect(sample[:20_000], delimiters=marks)
+        found = Detector().detect(sample, delimiters=marks)
         if found is not None and found.delimiter:
             return Dialect(found.delimiter, "\\" if found.escapechar == "\\" and '\\"' in sample else None)
     if marks:
-        return Dialect(max(marks, key=lambda mark: sum(mark in line for line in lines)))
+        return Dialect(max(marks, key=lambda mark: counts.get(mark, 0)))
     widths = [len(row) for row, _, _ in _rows(lines, Dialect(" "))]
-    spaced = len(widths) > 1 and len(set(widths[1:])) == 1 and 1 < widths[0] <= widths[1] <= widths[0] + 1
-    return Dialect(" " if spaced else ",")
+    if len(widths) > 1 and len(set(widths[1:])) == 1 and 1 < widths[0] <= widths[1] <= widths[0] + 1:
+        return Dialect(" ")
+    return Dialect(max(_SEPARATORS, key=lambda mark: mark in "".join(lines[:1])))
 
 
 def _rows(lines: list[str], dialect: Dialect, strict: bool = False) -> Iterator[tuple[list[str], int, int]]:
@@ -234,14 +238,10 @@ def _rows(lines: list[str], dialect: Dialect, strict: bool = False) -> Iterator[
 
 def _is_well_quoted(lines: list[str], dialect: Dialect) -> bool:
     """False if a stray quote has swallowed the lines up to some other cell's quote."""
+    if dialect.separator != " ":
+        lines = [re.sub(r'" +(?=\W|$)', '"', line) for line in lines]
     try:
-        list(
-            _rows(
-                [re.sub(r'" +(?=\W|$)', '"', line) if dialect.separator != " " else line for line in lines],
-                dialect,
-                strict=True,
-            )
-        )
+        list(_rows(lines, dialect, strict=True))
     except csv.Error:
         return False
     return True

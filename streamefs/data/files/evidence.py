@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from streamefs.data.files.batches import Batch, shown
 from streamefs.data.files.cells import Cells
+from streamefs.data.files.numbers import read_numbers
 from streamefs.data.files.stamps import NO_TIME, Stamps
 from streamefs.data.spelling import BLANKS
 
@@ -28,7 +29,7 @@ class Evidence:
     #: Numbers that make sense only with a decimal point, and only with a decimal comma.
     points: int = 0
     commas: int = 0
-    #: Every value so far is a whole number, and none is missing.
+    #: No value so far is missing or has decimals, leaving aside those such as 1,234.
     whole: bool = True
     fractions: bool = False
     some_numbers: list[float] = field(default_factory=list)
@@ -76,13 +77,13 @@ class Evidence:
                 self.ascending[side] = int(times[-1]) if in_order else None
 
     def add_values(self, cells: Cells, batch: Batch) -> None:
-        if cells.plain is not None:
-            self._add_plain(cells.plain, cells, batch)
+        if cells.plain is not None and self._add_plain(cells.plain, cells):
             return
         distinct, numbers = cells.distinct, cells.numbers
         point, comma = ~np.isnan(numbers.point) & ~cells.absent, ~np.isnan(numbers.comma) & ~cells.absent
         numeric, words = point | comma, ~(point | comma | cells.absent)
-        self._add_numbers(numbers.values(None)[numeric], int(distinct.counts[numeric].sum()))
+        both = point & comma & (numbers.point != numbers.comma)
+        self._add_numbers(numbers.values(None)[numeric & ~both], int(distinct.counts[numeric].sum()))
         self.whole &= bool(numeric.all())
         self.codes += int(distinct.counts[numbers.code].sum())
         self.words += int(distinct.counts[words].sum())
@@ -92,8 +93,7 @@ class Evidence:
         self.some_words = _some(self.some_words, distinct.texts.filter(words)[: FEW + 1].to_pylist())
         soft = distinct.texts.filter(cells.absent).to_pylist()
         self.soft_words = _some(self.soft_words, [word for word in soft if word not in BLANKS])
-        both = point & comma & (numbers.point != numbers.comma)
-        self.whole &= not both.any()
+        self.some_numbers = _some(self.some_numbers, numbers.point[both][: FEW + 1].tolist())
         looks = {
             "word": words,
             "code": numbers.code,
@@ -104,21 +104,19 @@ class Evidence:
             if look not in self.examples and texts.any():
                 self._note(look, texts[distinct.positions], cells, batch)
 
-    def _add_plain(self, values: NDArray[np.float64], cells: Cells, batch: Batch) -> None:
+    def _add_plain(self, values: NDArray[np.float64], cells: Cells) -> bool:
+        """The quick way, unless the column's decimals all look like 1.400, which could be thousands."""
         present = values[~np.isnan(values)]
+        if cells.is_text and self.points and not self.commas:
+            self.points += len(present)
+        elif cells.is_text:
+            dotted = cells.array.filter(pc.match_substring(cells.array, "."))
+            if len(dotted) and not np.isnan(read_numbers(dotted[:100]).comma).any():
+                return False
+            self.points += len(dotted)
         self.whole &= len(present) == len(values)
         self._add_numbers(present, len(present))
-        if not cells.is_text or (self.points and not self.commas):
-            return
-        # 1.400 is a plain number too, but is it one and a bit? Any other decimal settles it.
-        dotted = pc.match_substring(cells.array, ".").fill_null(False).to_numpy(zero_copy_only=False)
-        if dotted.any():
-            numbers = Cells(cells.array.filter(dotted)[:1000]).numbers
-            if np.isnan(numbers.comma).any() or np.isnan(cells.numbers.comma[~cells.absent]).any():
-                self.points += int(dotted.sum())
-            else:
-                self.whole = False
-                self._note("point or thousands", dotted, cells, batch)
+        return True
 
     def _add_numbers(self, values: NDArray[np.float64], count: int) -> None:
         self.numbers += count

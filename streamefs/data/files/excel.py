@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamefs.data.files import limits
 from streamefs.data.files.batches import Batch, Notify, shown, spelt, value_array
@@ -22,8 +22,11 @@ from streamefs.errors import InputError
 
 def excel_batches(stream: Stream, options: ReadOptions, notify: Notify) -> Iterator[Batch]:
     try:
-        _check_size(stream)
-        rows = _sheet(CalamineWorkbook.from_filelike(stream.whole()), stream.name, options.sheet, notify)
+        parts = _parts(stream)
+        book = CalamineWorkbook.from_filelike(stream.whole())
+        # An ods file, known by its "mimetype", doesn't tell which cells are merged.
+        sheet = _sheet(book, stream.name, options.sheet, notify, merges="mimetype" not in parts)
+        rows = sheet.to_python(skip_empty_area=False)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{stream.name} is not a readable workbook: {error}. Save it again as xlsx, without a password."
@@ -34,6 +37,11 @@ def excel_batches(stream: Stream, options: ReadOptions, notify: Notify) -> Itera
     start += header.skip
     if start == len(rows):
         return
+    for (top, left), (bottom, _) in [] if "mimetype" in parts else sheet.merged_cell_ranges:
+        # A cell that is merged down several records holds for each of them.
+        if start <= top < len(rows) and left < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
     arrays = [_column(cells) for cells in zip(*rows[start:], strict=True)]
     spare = [f"column_{index + 1}" for index in range(len(header.names), len(arrays))]
     header.names.extend(spare)
@@ -43,30 +51,33 @@ def excel_batches(stream: Stream, options: ReadOptions, notify: Notify) -> Itera
     yield only_records(batch, header, True, notify)
 
 
-def _check_size(stream: Stream) -> None:
+def _parts(stream: Stream) -> list[str]:
+    """The names in a zipped workbook, once its size has been checked."""
     if not stream.head.startswith(b"PK"):
-        return
+        return []
     archive = zipfile.ZipFile(stream.whole())
     if sum(part.file_size for part in archive.infolist()) > limits.WHOLE_BYTES:
         raise InputError(f"{stream.name} unpacks to over 1 GB, which is the limit. Save the sheet as CSV.")
     for part in archive.namelist():
         if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
-            # One cell typed in a far corner makes a grid that no memory holds.
-            corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', archive.open(part).read(4096))
-            width = (
-                sum((letter - 64) * 26**power for power, letter in enumerate(corner[1][::-1]))
-                if corner
-                else 0
+            _check_extent(archive.open(part).read(4096), stream.name)
+    return archive.namelist()
+
+
+def _check_extent(start: bytes, source: str) -> None:
+    """One cell typed in a far corner makes a grid that no memory holds."""
+    if corner := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"', start):
+        width = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(corner[1][::-1]))
+        if width * int(corner[2]) > limits.SHEET_CELLS:
+            raise InputError(
+                f"A sheet of {source} reaches to cell {(corner[1] + corner[2]).decode()}, past the limit of "
+                f"{limits.SHEET_CELLS:,} cells. Delete the unused rows and columns, or save it as CSV."
             )
-            if corner and width * int(corner[2]) > limits.SHEET_CELLS:
-                raise InputError(
-                    f"A sheet of {stream.name} reaches to cell {(corner[1] + corner[2]).decode()}, past "
-                    f"the limit of {limits.SHEET_CELLS:,} cells. Delete the unused rows and columns, or "
-                    "save it as CSV."
-                )
 
 
-def _sheet(book: CalamineWorkbook, source: str, wanted: str | int | None, notify: Notify) -> list[list[Any]]:
+def _sheet(
+    book: CalamineWorkbook, source: str, wanted: str | int | None, notify: Notify, merges: bool
+) -> CalamineSheet:
     if wanted is not None:
         names = book.sheet_names
         by_number = isinstance(wanted, int) or (wanted.isdecimal() and not find_name(wanted, names))
@@ -74,9 +85,9 @@ def _sheet(book: CalamineWorkbook, source: str, wanted: str | int | None, notify
             name = names[int(wanted) - 1]
         else:
             name = match_name(str(wanted), names, "sheet", source)
-        return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        return book.get_sheet_by_name(name, load_merged_cells=merges)
     sheets = [
-        book.get_sheet_by_name(sheet.name)
+        book.get_sheet_by_name(sheet.name, load_merged_cells=merges)
         for sheet in book.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
@@ -90,7 +101,7 @@ def _sheet(book: CalamineWorkbook, source: str, wanted: str | int | None, notify
             f"Read the largest sheet of {source}, {shown(chosen.name)}. Pass --sheet for another: "
             f"{', '.join(others[:10])}."
         )
-    return chosen.to_python(skip_empty_area=False)
+    return chosen
 
 
 def _column(cells: tuple[Any, ...]) -> pa.Array:

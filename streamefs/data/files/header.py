@@ -44,9 +44,6 @@ def find_header(rows: list[Row], source: str, options: ReadOptions, notify: Noti
     if has_header is None:
         votes = _votes(rows[top], below)
         has_header = votes > 0 or (votes == 0 and not options.names)
-    if not has_header:
-        # Records with many blanks are no titles.
-        top = next(i for i in used if i == top or (len(rows[i]) == len(rows[top]) and _has_value(rows[i])))
     if titles := [index for index in used if index < top]:
         title = shown(" ".join(filter(None, rows[titles[0]])))
         rest = f" and {len(titles) - 1} more" if len(titles) > 1 else ""
@@ -106,8 +103,13 @@ def _is_value(cell: str) -> bool:
     return bool(_NUMERIC.fullmatch(cell)) or any(dates.readings(cell))
 
 
-def _has_value(row: Row) -> bool:
-    return _filled(row) > 1 and any(map(_is_value, row))
+def _is_wide(row: Row, record: Row, full: int, width: int) -> bool:
+    """Whether a row could belong to a table whose rows have `width` cells and fill `full` of them."""
+    if len(row) != width:
+        return _filled(row) * 2 > full and not row[0].startswith("#")
+    # An index column has no name, and a record can be mostly blank.
+    index = not row[0] and bool(record[0])
+    return (_filled(row) + index) * 2 > full or (_filled(row) > 1 and any(map(_is_value, row)))
 
 
 def _top(rows: list[Row], used: list[int]) -> int:
@@ -115,9 +117,7 @@ def _top(rows: list[Row], used: list[int]) -> int:
     full = median_high(_filled(rows[index]) for index in used[len(used) // 2 :])
     width = median_high(len(rows[index]) for index in used[len(used) // 2 :])
     wide = [
-        index
-        for index in used[:_TITLE_ROWS]
-        if _filled(rows[index]) * 2 > full and (len(rows[index]) == width or rows[index][0][:1] != "#")
+        index for index in used[:_TITLE_ROWS] if _is_wide(rows[index], rows[used[-1]], full, width)
     ] or used
     first = wide[0]
     for position, index in enumerate(wide[1:], start=1):
@@ -139,7 +139,7 @@ def _votes(row: Row, below: list[Row]) -> int:
     counting = (
         len(numbers) > 1
         and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-        and (1900 < numbers[0] < 2100 or (len(numbers) > 2 and numbers[0] < 2))
+        and (1900 < numbers[0] < 2100 or (len(numbers) > 2 and numbers[0] == 0))
     )
     votes = 0
     for index, cell in enumerate(row[:100]):

@@ -22,10 +22,15 @@ from streamefs.data.files.text import Lines
 from streamefs.errors import InputError
 
 _FORMAT = 1
+#: The records behind an open quote wait for so many lines at most.
+_QUOTED_LINES = 100
 
 
 class _Strict(Delimited):
     """In a growing file a short row is a broken write, and is set aside."""
+
+    def can_close(self, lines: list[str]) -> bool:
+        return len(lines) <= _QUOTED_LINES and super().can_close(lines)
 
     def short_row(self, row: list[str], width: int, text: str, problem: str) -> bool:
         self._reject(text, f"{problem}.")

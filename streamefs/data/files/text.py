@@ -72,21 +72,19 @@ class Lines:
     def _detect(self, data: bytes) -> str:
         import charset_normalizer
 
-        if b"\0" in data and not self._count:
-            candidates, sample = ["utf_16", "utf_16_le", "utf_16_be"], data[: min(len(data) & -2, _SAMPLE)]
-        else:
-            # Whole lines only, as a block can end inside a character.
-            lines = [line for line in data.splitlines(keepends=True) if not line.isascii()]
-            sample = b"".join(
-                lines[:1000] if len(lines) != 1 and data[-1] < 128 else lines[:-1][:1000] or lines
-            )
-            candidates = ["utf_8", "cp1252"]
-        found = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=10).best()
-        if found is None or not sample:
+        wide = b"\0" in data and not self._count
+        candidates = ["utf_16", "utf_16_le", "utf_16_be"] if wide else ["utf_8", "cp1252"]
+        sample = data[: min(len(data) & -2, _SAMPLE)] if wide else _unusual_lines(data)
+        matches = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=10)
+        if not sample or not matches:
             raise self._not_text()
-        if found.encoding == "cp1252":
+        # The ranking is by language, which a table has little of; but UTF-8 is never valid by chance.
+        encoding = (
+            "utf_8" if any("utf_8" in m.could_be_from_charset for m in matches) else matches[0].encoding
+        )
+        if encoding == "cp1252":
             self._notify(f"Read {self._name} as Windows-1252. If its letters look wrong, pass --encoding.")
-        return found.encoding
+        return encoding
 
     def _not_text(self) -> InputError:
         return InputError(
@@ -94,6 +92,12 @@ class Lines:
             "text, name its encoding with --encoding; otherwise export it as CSV, JSON Lines, Parquet or "
             "Excel."
         )
+
+
+def _unusual_lines(data: bytes) -> bytes:
+    """Lines that are not ASCII: whole ones if there are any, as a block can end inside a character."""
+    lines = [line for line in data.splitlines(keepends=True) if not line.isascii()]
+    return b"".join([line for line in lines[:1000] if line[-1] < 128] or lines)
 
 
 def _decoder(encoding: str | None) -> io.IncrementalNewlineDecoder:

@@ -1,0 +1,234 @@
+"""Headers, kinds, and the spellings of values."""
+
+import math
+from datetime import UTC, datetime
+
+import pytest
+
+from streamefs.data.files import ReadOptions, ReadWarning, read
+from streamefs.errors import InputError
+
+
+def column(*cells, name="x", separator=","):
+    """A table with these cells in one column, beside a column of row numbers."""
+    quoted = (f'"{cell}"' if separator in str(cell) else cell for cell in cells)
+    return f"{name}{separator}n\n" + "".join(f"{cell}{separator}{k}\n" for k, cell in enumerate(quoted))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["None", "Gold", "NA", "", "?", "NULL"], ["None", "Gold", "NA", None, None, None]),
+        (["NA", "None"], ["NA", "None"]),
+        (["1", "NA", "None", "#DIV/0!", "2.5", "nan"], [1, None, None, None, 2.5, None]),
+        (["02134", "10001", "94110"], ["02134", "10001", "94110"]),
+        (["9007199254740993", "9007199254740992"], ["9007199254740993", "9007199254740992"]),
+        (["0", "0.5", "007.5", "1e3", "+2", "1."], [0, 0.5, 7.5, 1000, 2, 1]),
+        (["inf", "-Infinity", "1", "∞"], [math.inf, -math.inf, 1, math.inf]),
+        (["5%", "12.5 %", "−3%"], [5, 12.5, -3]),
+        (["$5", "€5"], ["$5", "€5"]),
+        (["12,34,567", "1.5"], [1234567, 1.5]),
+        (["2", "3", "5more", "4"] * 5, ["2", "3", "5more", "4"] * 5),
+        (["TRUE", "false", "True", "FALSE"], ["TRUE", "false", "TRUE", "false"]),
+        (["a", "A", " a "], ["a", "A", "a"]),
+        (["1.2.10", "1.3.11", "2.1.12"], ["1.2.10", "1.3.11", "2.1.12"]),
+        (["10-19", "20-29"], ["10-19", "20-29"]),
+        (['5" pipe', "a\tb"], ['5" pipe', "a\tb"]),
+        (["", ""], [None, None]),
+    ],
+    ids=lambda cells: " ".join(map(str, cells[:3])),
+)
+def test_values_are_what_their_writer_meant(cells, expected, load, values):
+    frame = load(column(*cells))
+    assert values(frame)["x"] == expected
+    assert frame.attrs["notices"] == []
+
+
+def test_r_tells_the_category_na_from_missing(load, values):
+    for gap in ("", "\n"):
+        frame = load(f'"","region","n"\n"1","NA",1\n{gap}"2",NA,2\n"3","EU,NA,APAC",NA\n')
+        assert values(frame) == {"region": ["NA", None, "EU,NA,APAC"], "n": [1, 2, None]}
+
+
+def test_a_stray_word_is_reported_with_its_line(write):
+    path = write('x,note\n1.5,"two\nlines"\n\n2,a\noops,b\n4,c\n')
+    with pytest.warns(ReadWarning, match='"oops" on line 6 of'):
+        frame = read(path)
+    assert frame.x.isna().tolist() == [False, False, True, False]
+
+
+def test_many_strays_give_a_few_notices_and_a_total(load):
+    notices = load(column(*(k if k % 20 else "error" for k in range(1000)))).attrs["notices"]
+    assert len(notices) == 4
+    assert "50 values" in notices[-1]
+
+
+def test_a_kind_can_be_given_in_any_letter_case(load, values):
+    frame = load(
+        "Zip,Floor,Skip\n02134,1,x\n10001,2,y\n",
+        kinds={"zip": "numeric", "FLOOR": "category", "skip": "ignored"},
+    )
+    assert values(frame) == {"Zip": [2134, 10001], "Floor": ["1", "2"]}
+
+
+@pytest.mark.parametrize("options", [{"kinds": {"flor": "time"}}, {"time": "flor"}, {"missing": "flor=0"}])
+def test_an_option_for_no_column_is_refused(options, load):
+    with pytest.raises(InputError, match='Did you mean "floor"'):
+        load("floor,b\n1,2\n", **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"kinds": {"a": "number!"}}, {"separator": ",,"}, {"decimal": ";"}, {"encoding": "klingon"},
+     {"encoding": "hex"}, {"format": "doc"}, {"names": "a,a"}],
+)  # fmt: skip
+def test_bad_options_are_refused_before_reading(options):
+    with pytest.raises(InputError):
+        ReadOptions(**options)
+
+
+def test_a_marker_is_missing_in_any_spelling_and_can_be_tied_to_a_column(load, values):
+    content = "a;b;c\n-200;-200;x\n-200,0;1;unknown\n1,5;2;y\n"
+    assert values(load(content, missing=[-200, "unknown"])) == {
+        "a": [None, None, 1.5], "b": [None, 1, 2], "c": ["x", None, "y"],
+    }  # fmt: skip
+    assert load(content, missing="A=-200").b[0] == -200
+
+
+@pytest.mark.parametrize(
+    ("cells", "likely"),
+    [
+        ([*range(50), -200, -200], True),
+        ([*range(50), 9999, 9999], True),
+        ([*range(50), *[-1] * 9], True),
+        ([*range(-1, 50)] * 3, False),
+        ([*range(-200, 200)] * 2, False),
+        ([*range(100)] * 2, False),
+        ([-1, 1] * 20, False),
+    ],
+)
+def test_a_likely_marker_is_pointed_out(cells, likely, load):
+    assert any("--missing" in notice for notice in load(column(*cells)).attrs["notices"]) == likely
+
+
+@pytest.mark.parametrize("cell", ["1,234", "1.234"])
+def test_decimals_or_thousands_is_never_guessed(cell, load):
+    content = column(cell, "17", separator=";")
+    with pytest.raises(InputError, match=r"line 2 .* --decimal"):
+        load(content)
+    assert load(content, decimal=cell[1]).x[0] == 1.234
+    assert load(content, decimal=".,".replace(cell[1], "")).x[0] == 1234
+
+
+def test_another_column_can_settle_the_decimal_mark(load):
+    assert load("a;b\n1.234;0,5\n").a[0] == 1234
+    assert load("a;b\n1.234;0.5\n").a[0] == 1.234
+
+
+def test_day_or_month_first_is_never_guessed(load):
+    content = column("01/02/2024", "03/04/2024")
+    with pytest.raises(InputError, match=r"line 2 .* --day-first or --month-first"):
+        load(content)
+    assert load(content, dayfirst=True).x[0] == datetime(2024, 2, 1)
+    assert load(content, dayfirst=False).x[0] == datetime(2024, 1, 2)
+    assert list(load(content, kinds={"x": "ignored"})) == ["n"]
+
+
+def test_one_late_date_settles_the_order(load, small_blocks):
+    assert load(column(*["01/02/2024"] * 999, "13/02/2024")).x[0] == datetime(2024, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "message"),
+    [
+        (["13/01/2024", "01/13/2024"], {}, "line 2 .* day first, but .* line 3"),
+        (["13/01/2024", "01/02/2024"], {"dayfirst": False}, "--month-first was given"),
+        (["2024-01-01T10:00Z", "2024-01-01T10:00"], {}, "has an offset"),
+        (["red", "green"], {"time": "x"}, 'does not hold times: it has "red"'),
+        (["45292.5", "45293"], {"time": "x"}, "spreadsheet's count of days"),
+    ],
+)
+def test_times_that_cannot_be_trusted_are_refused(cells, options, message, load):
+    with pytest.raises(InputError, match=message):
+        load(column(*cells), **options)
+
+
+def test_offsets_can_change_with_the_season(load):
+    for form in ("2024-03-31T{}", "31 Mar 2024 {}"):
+        times = load(column(form.format("01:30:00+01:00"), form.format("03:30:00+02:00"))).x
+        assert times.tolist() == [datetime(2024, 3, 31, hour, 30, tzinfo=UTC) for hour in (0, 1)]
+        assert times[0].isoformat() == "2024-03-31T01:30:00+01:00"
+
+
+def test_numbers_are_times_only_if_named_so(load):
+    content = column(1_700_000_000, 1_700_000_000.25, name="when")
+    assert load(content).when.dtype == "float64"
+    assert load(content, time="WHEN").when[1] == datetime(2023, 11, 14, 22, 13, 20, 250_000)
+    assert load(column(3, 250, name="time")).time.tolist() == [3, 250]
+
+
+def test_an_impossible_date_is_a_stray(load):
+    frame = load(column("2024-02-28", "2024-02-30", "9999-12-31"))
+    assert frame.x.isna().tolist() == [False, True, False]
+    assert "line 3" in frame.attrs["notices"][0]
+
+
+@pytest.mark.parametrize(
+    ("header", "clock", "time", "name"),
+    [
+        ("Date,Time", "18.05.00", None, "Date"),
+        ("Date,Time", "6:05 PM", "time", "Time"),
+        ("order_date,order_time", "18:05", None, "order_date"),
+        ("Datum,Uhrzeit", "18:05", "Datum", "Datum"),
+        ("d,t", "1805", "d+t", "d+t"),
+        ("d,t", "18:05", "t+d", "t+d"),
+    ],
+)
+def test_a_date_and_a_clock_make_one_time(header, clock, time, name, load, values):
+    frame = load(f"{header},n\n13/03/2004,{clock},1\n", time=time)
+    assert values(frame) == {name: [datetime(2004, 3, 13, 18, 5)], "n": [1]}
+
+
+def test_a_duration_is_not_joined_to_a_date(load):
+    assert list(load("date,lap_time\n2024-01-01,01:30\n")) == ["date", "lap_time"]
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "records"),
+    [
+        ("x,y\na,1\n", ["x", "y"], 1),
+        ("a,b\nx,y\nz,w\n", ["a", "b"], 2),
+        ("a,b,class\n" + "a,b,yes\nb,a,no\n" * 9, ["a", "b", "class"], 18),
+        ("land,2019,2020\nFR,1.5,2\nDE,3,4\n", ["land", "2019", "2020"], 2),
+        ("0,1,2\n0.5,0.25,7\n0.1,0.75,9\n", ["0", "1", "2"], 2),
+        ("0,1,2\n0,1,2\n1,0,1\n", ["column_1", "column_2", "column_3"], 3),
+        ("1,,,a\n1,2,3,b\n4,5,6,a\n", ["column_1", "column_2", "column_3", "column_4"], 3),
+        ("a,a,a.1\n1,2,3\n", ["a", "a.2", "a.1"], 1),
+        ("a,,c\n1,x,3\n2,x,4\n", ["a", "column_2", "c"], 2),
+        (",v\n2024-01-01,1\n2024-01-02,2\n", ["column_1", "v"], 2),
+        ("#,name\n1,x\n2,y\n", ["#", "name"], 2),
+        ("# x,y\n1,2\n3,4\n", ["x", "y"], 2),
+        ("Site,Berlin\nDay,Monday\na,b,c\n1,2,3\n4,5,6\n7,8,9\n", ["a", "b", "c"], 3),
+        ("price\n1,5\n2\n3,25\n", ["price"], 3),
+        ("city\nNew York\nParis\n", ["city"], 2),
+        ("kind,n\nTotal,1\nPart,2\nPart,2\nTotal,3\n", ["kind", "n"], 4),
+    ],
+)
+def test_the_header_is_found(content, names, records, load):
+    frame = load(content)
+    assert (list(frame), len(frame)) == (names, records)
+
+
+def test_names_serve_a_file_without_a_header(load, values):
+    assert values(load("1,a\n2,b\n", names=["n", "c"])) == {"n": [1, 2], "c": ["a", "b"]}
+    assert values(load("x,y\n2,b\n", names="n,c")) == {"n": [2], "c": ["b"]}
+    assert len(load("x,y\n2,b\n", header=False)) == 2
+    assert list(load("5,7\n2,3\n", header=True)) == ["5", "7"]
+    with pytest.raises(InputError, match=r"3 names, but .* 2 columns"):
+        load("1,a\n2,b\n", names="a,b,c")
+
+
+def test_a_short_row_is_kept_and_reported(load, values):
+    frame = load("a,b,c\n1,2,3\n4,5\n6,7,8\n")
+    assert values(frame)["c"] == [3, None, 8]
+    assert "Line 3" in frame.attrs["notices"][0]
