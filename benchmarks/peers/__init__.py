@@ -1,0 +1,72 @@
+"""pysubgroup, as a peer to measure against.
+
+It needs numpy 1, so it runs in its own environment: the interpreter named by PYSUBGROUP_PYTHON, or else
+one that is built in .venv-pysubgroup on first use.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+REQUIREMENTS = ["pysubgroup==0.9.0", "numba"]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One of pysubgroup's exact searches. `seconds` is CPU time, or None if it was stopped as slower."""
+
+    name: str
+    seconds: float | None
+    qualities: list[float]
+    rules: list[str]
+
+
+def exact_searches(frame, target, outcome, *, conditions=None, depth=3, top=10, bins=5, finish=()):
+    """Time each of pysubgroup's exact searches for the best WRAcc, warm. The fastest comes first.
+
+    `conditions` are in the form of `Condition.to_dict`. By default they are pysubgroup's own: each category,
+    and one-sided thresholds between `bins` bins. A search is stopped once it is slower than the best so
+    far, unless `finish` names it. Reading the table and choosing the conditions are not timed.
+    """
+    job = {"conditions": conditions, "depth": depth, "top": top, "bins": bins, "finish": list(finish)}
+    timings = [Timing(**one) for one in _run("race", frame, {"target": target, "outcome": outcome, **job})]
+    return sorted(timings, key=lambda timing: timing.seconds or float("inf"))
+
+
+def fastest_search(frame, target, outcome, **options):
+    """The fastest of `exact_searches`. Every column of the frame but the target is searched."""
+    return exact_searches(frame, target, outcome, **options)[0]
+
+
+def rules_by_fold(frame, target, fold, *, depth=3, top=10, bins=5):
+    """For each fold, in order: each class's best rules on the other folds, and the CPU seconds taken."""
+    return _run("folds", frame, {"target": target, "fold": fold, "depth": depth, "top": top, "bins": bins})
+
+
+def _interpreter():
+    if given := os.environ.get("PYSUBGROUP_PYTHON"):
+        return given
+    folder = HERE.parent.parent / ".venv-pysubgroup"
+    python, ready = folder / ("Scripts" if os.name == "nt" else "bin") / "python", folder / "ready"
+    if not ready.exists():
+        print(f"Installing pysubgroup in {folder}", file=sys.stderr)
+        venv.create(folder, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *REQUIREMENTS], check=True, stdout=sys.stderr)
+        ready.touch()
+    return python
+
+
+def _run(command, frame, job):
+    words = list(frame.select_dtypes(exclude="number"))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        frame.to_csv(folder / "table.csv", index=False)
+        (folder / "job.json").write_text(json.dumps({"command": command, "words": words, **job}))
+        subprocess.run([_interpreter(), HERE / "worker.py", folder], check=True, stdout=subprocess.DEVNULL)
+        return json.loads((folder / "result.json").read_text())
