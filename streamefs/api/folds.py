@@ -1,0 +1,85 @@
+"""How a table is split into records to learn from and records to test on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from streamefs.arrays import Ints
+from streamefs.data.encoding import as_categories
+from streamefs.data.spelling import match_name
+from streamefs.data.target import Target
+from streamefs.data.times import instants
+from streamefs.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """A table, and each record's fold as a position in `names`; -1 is never tested on."""
+
+    frame: pd.DataFrame
+    codes: Ints
+    names: tuple[str, ...]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def split(self, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The records outside a fold, and those in it."""
+        inside = self.codes == self.names.index(name)
+        return self.frame[~inside], self.frame[inside]
+
+    @classmethod
+    def by_column(cls, frame: pd.DataFrame, column: str) -> "Folds":
+        """The folds that a column names. It is then no feature."""
+        column = match_name(column, frame.columns)
+        folds = as_categories(frame[column])
+        if missing := int(folds.missing().sum()):
+            raise InputError(f'The fold column "{column}" is empty in {missing:,} records. Give each a fold.')
+        if not 2 <= len(folds.names) <= 100:
+            raise InputError(
+                f'The fold column "{column}" has {len(folds.names):,} different values, and needs 2 to 100.'
+            )
+        return cls(frame.drop(columns=column), folds.codes.astype(np.int64), folds.names)
+
+    @classmethod
+    def drawn(cls, frame: pd.DataFrame, target: Target, count: Any, time: str | None, seed: int) -> "Folds":
+        """Random folds with equal shares of each class or, given a `time`, consecutive stretches of it.
+
+        Neighbours in time are alike, so shuffling them would test on near copies of the training records.
+        """
+        classes = target.encode(frame).codes
+        usable = classes >= 0
+        if time is not None:
+            time = match_name(time, frame.columns)
+            usable &= frame[time].notna().to_numpy()
+        rows = np.flatnonzero(usable)
+        if not isinstance(count, int | np.integer) or not 2 <= count <= len(rows):
+            raise InputError(
+                f"folds is {count!r}, and must be a whole number of at least 2, "
+                f"and at most the {len(rows):,} records that have a target."
+            )
+        codes = np.full(len(frame), -1)
+        if time is None:
+            rows = np.random.default_rng(seed).permutation(rows)
+            codes[rows[np.argsort(classes[rows], kind="stable")]] = np.arange(len(rows)) % count
+        else:
+            order = np.argsort(instants(frame[time].iloc[rows])[0], kind="stable")
+            codes[rows[order]] = np.arange(len(rows)) * count // len(rows)
+        return cls(frame, codes, tuple(map(str, range(count))))
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    """A table to learn from and another to test on, as a single fold."""
+
+    frame: pd.DataFrame
+    test: pd.DataFrame
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(["test"])
+
+    def split(self, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+        return self.frame, self.test
