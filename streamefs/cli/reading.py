@@ -34,6 +34,10 @@ def _read_options(
     day_first: Annotated[
         bool | None, _option("--day-first/--month-first", help="How to read a date such as 01/02/2024.")
     ] = None,
+    time_unit: Annotated[
+        str | None,
+        _option(metavar="UNIT", help="What numeric times count: s, ms, us, ns, or a sheet's days."),
+    ] = None,
     separator: Annotated[
         str | None, _option(metavar="MARK", help='The mark between cells, "tab" or "space".')
     ] = None,
@@ -64,6 +68,7 @@ def _read_options(
         kinds=kinds,
         missing=missing or (),
         dayfirst=day_first,
+        time_unit=time_unit,
         sheet=sheet,
     )
 

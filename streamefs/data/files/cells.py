@@ -9,10 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamefs.data.files.numbers import Numbers, plain_numbers, read_numbers
-from streamefs.data.spelling import MAX_DIGITS, MISSING_WORDS
-
-_MISSING_WORDS = pa.array(sorted(MISSING_WORDS))
+from streamefs.data.files.numbers import Numbers, missing_words, plain_numbers, read_numbers
+from streamefs.data.spelling import MAX_DIGITS
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Cells:
 
     @cached_property
     def plain(self) -> NDArray[np.float64] | None:
-        """The values, if every cell is a plain number or empty."""
+        """The values, if every cell is a plain number or missing."""
         if self.is_text:
             return plain_numbers(self.array)
         if not (pa.types.is_integer(self.array.type) or pa.types.is_floating(self.array.type)):
@@ -72,7 +70,7 @@ class Cells:
     @cached_property
     def absent(self) -> NDArray[np.bool_]:
         """Which distinct texts mean missing among numbers or times."""
-        words = pc.is_in(pc.ascii_lower(self.distinct.texts), _MISSING_WORDS).to_numpy(zero_copy_only=False)
+        words = missing_words(self.distinct.texts).to_numpy(zero_copy_only=False)
         return np.asarray(words | self.among(()) if self.markers else words)
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,14 @@ from streamefs.data.files.markers import likely_marker
 from streamefs.data.files.numbers import read_numbers
 from streamefs.data.files.stamps import NO_TIME
 from streamefs.data.files.survey import Part, Survey
-from streamefs.data.spelling import BLANKS, number
+from streamefs.data.spelling import BLANKS, fold, number
 
 #: How many stray values of one column are shown with their lines.
 _SHOWN = 3
 #: Markers are looked for until a column has had so many values.
 _MARKER_VALUES = 200_000
+#: Spellings are compared for so many categories of a column, of at most this length.
+_SPELLINGS, _SPELLING_LENGTH = 500, 100
 _TRUTH_WORDS = frozenset({"true", "false", "yes", "no"})
 
 
@@ -32,6 +35,7 @@ class Conversion:
         self._survey, self._notify, self._complete = survey, notify, complete
         self._strays: Counter[str] = Counter()
         self._searched: Counter[str] = Counter()
+        self._twins: set[str] = set()
         self._pointed_out: set[str] = set()
 
     def columns(self) -> list[Column]:
@@ -123,15 +127,26 @@ class Conversion:
         if numeric := [value for marker in cells.markers if (value := number(marker)) is not None]:
             missing = missing | (np.isin(cells.numbers.values(None), numeric) & ~cells.numbers.code)
         texts = pc.if_else(missing, None, texts)
-        if not column.declared and pc.any(pc.is_in(pc.ascii_lower(texts), pa.array(_TRUTH_WORDS))).as_py():
-            spellings = [
-                column.truths.setdefault(text.lower(), text)
-                if text and text.lower() in _TRUTH_WORDS
-                else text
-                for text in texts.to_pylist()
-            ]
-            return pa.array(spellings, pa.string())
-        return texts
+        if column.declared or len(texts) > _SPELLINGS:
+            return texts
+        return pa.array([text and self._spelling(column, text) for text in texts.to_pylist()], pa.string())
+
+    def _spelling(self, column: Column, text: str) -> str:
+        """TRUE and true are one value, as are two encodings of é. Other near twins could be distinct "
+        "codes."""
+        key = fold(text).rstrip(".")
+        if len(column.spellings) < _SPELLINGS and len(key) <= _SPELLING_LENGTH:
+            column.spellings.setdefault(key, text)
+        first = column.spellings.get(key, text)
+        if first == text or key in _TRUTH_WORDS or normalize("NFC", first) == normalize("NFC", text):
+            return first
+        if len(key) > 1 and column.name not in self._twins:
+            self._twins.add(column.name)
+            self._notify(
+                f"{shown(column.name)} has both {shown(first)} and {shown(text)}, which count as different "
+                "categories. If they are one, spell them alike."
+            )
+        return text
 
     def _point_out_markers(self, data: dict[str, Any]) -> None:
         found: dict[str, list[str]] = {}

@@ -50,7 +50,7 @@ class Delimited:
         """The records that these lines complete."""
         self.pending += block.data
         if self.layout is None:
-            if not block.last and len(self.pending.strip().split(b"\n", 2)) < 2:
+            if not block.last and b"\n" not in self.pending.strip():
                 return
             self.layout = self._find_layout()
         dialect, header = self.layout

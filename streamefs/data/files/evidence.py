@@ -110,8 +110,9 @@ class Evidence:
         if cells.is_text and self.points and not self.commas:
             self.points += len(present)
         elif cells.is_text:
-            dotted = cells.array.filter(pc.match_substring(cells.array, "."))
-            if len(dotted) and not np.isnan(read_numbers(dotted[:100]).comma).any():
+            texts = cells.array if len(present) == len(values) else cells.array.filter(~np.isnan(values))
+            dotted = texts.filter(pc.match_substring(texts, "."))
+            if len(dotted) and not np.isnan(read_numbers(pc.ascii_trim_whitespace(dotted[:100])).comma).any():
                 return False
             self.points += len(dotted)
         self.whole &= len(present) == len(values)

@@ -31,7 +31,7 @@ def batches_of(sources: list[Source], options: ReadOptions, notify: Notify) -> I
 
 def text_format(data: bytes) -> str:
     """The format of the text that starts so."""
-    if re.match(rb'\s*+(?:\{\s*+["}]|\[\s*+[{\]\[])', data):
+    if re.match(rb'(?:\s*+(?:#|//|```).*+)*+\s*+(?:\{\s*+["}]|\[\s*+[{\]\[])', data):
         return "jsonl"
     start = _after_comments(data)
     return "arff" if re.match(rb"@(?:relation|attribute)\b", start, re.IGNORECASE) else "csv"

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from statistics import median_high
+from unicodedata import normalize
 
 from streamefs.data import dates
 from streamefs.data.files import limits
@@ -48,19 +49,27 @@ def find_header(rows: list[Row], source: str, options: ReadOptions, notify: Noti
         title = shown(" ".join(filter(None, rows[titles[0]])))
         rest = f" and {len(titles) - 1} more" if len(titles) > 1 else ""
         notify(f"Skipped the title row {title}{rest} above the table in {source}.")
+    skip = top + has_header
+    if has_header and below and _is_units(below[0], below[1:]):
+        skip = used[used.index(top) + 1] + 1
+        notify(Loss(f"Skipped the row of units {shown(' '.join(filter(None, below.pop(0))))} in {source}."))
     records = below if has_header else [rows[top], *below]
     cells = rows[top] if has_header else []
     names = _names(cells, records, source, options, notify)
     unnamed = [index for index, name in enumerate(names) if not name]
     names = [name or f"column_{index + 1}" for index, name in enumerate(names)]
     names = distinct_names(names, source, notify)
-    return Header(names, [names[index] for index in unnamed], cells, top + has_header)
+    return Header(names, [names[index] for index in unnamed], cells, skip)
 
 
 def _names(cells: Row, records: list[Row], source: str, options: ReadOptions, notify: Notify) -> list[str]:
-    names = ["" if _NO_NAME.fullmatch(cell) else " ".join(cell.split("\n")) for cell in cells]
-    if names and names[0].startswith("# "):
-        names[0] = names[0][2:] if not re.match("# of ", names[0]) else names[0]
+    # A query can't name a column with a line break, a tab or a detached accent.
+    names = [
+        "" if _NO_NAME.fullmatch(cell) else re.sub("[\n\t]+", " ", normalize("NFC", cell)) for cell in cells
+    ]
+    if names:
+        # numpy writes its header as a comment.
+        names[0] = re.sub("^# (?!of )", "", names[0])
     if _has_row_names(cells, records):
         names.insert(0, "")
     width = median_high(map(len, records)) if records else 0
@@ -88,6 +97,18 @@ def _has_row_names(cells: Row, records: list[Row]) -> bool:
     if not cells or len(longer) * 2 <= len(records):
         return False
     return any(row[-1] for row in longer) and len({row[0] for row in longer}) == len(longer)
+
+
+def _is_units(row: Row, below: list[Row]) -> bool:
+    """A second header row has no number or date, and words above columns that hold them."""
+    if len(below) < 3 or any(map(_is_value, row)):
+        return False
+    typed = [
+        cell
+        for index, cell in enumerate(row)
+        if sum(_is_value(other[index]) for other in below[:10] if len(other) > index) * 2 > len(below[:10])
+    ]
+    return len(typed) > 1 and any(cell.casefold() not in MISSING_WORDS for cell in typed)
 
 
 def _filled(row: Row) -> int:

@@ -68,7 +68,7 @@ class JsonLines:
 
     def _records(self, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
         for number, line in enumerate(text.split("\n"), start=self.line + 1):
-            if not line.strip():
+            if not line.strip() or line.lstrip().startswith(("#", "//", "```")):
                 continue
             try:
                 record = _record(json.loads(line.rstrip().removesuffix(",")))

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from streamefs.data.files.batches import Notify, shown
 from streamefs.data.files.evidence import FEW, Evidence
 from streamefs.data.files.options import ReadOptions
+from streamefs.data.files.stamps import TIME_NAME
 from streamefs.errors import InputError
 
 _MICROS = 1_000_000
 #: Spreadsheets count days from 1900; these are 1982 and 2064.
-_SERIAL_DAYS = (30_000 * _MICROS, 60_000 * _MICROS)
+_SERIAL_DAYS = (30_000, 60_000)
 
 
 class Ambiguous(InputError):
@@ -31,12 +32,12 @@ class Column:
     time_style: str | None = None
     dayfirst: bool | None = None
     aware: bool | None = None
-    #: The first spelling of each truth value, which the column's other letter cases get.
-    truths: dict[str, str] = field(default_factory=dict)
+    #: The first spelling of each category, by its folded form, up to a bound.
+    spellings: dict[str, str] = field(default_factory=dict)
     evidence: Evidence = field(default_factory=Evidence)
 
 
-def settle_kind(column: Column, complete: bool) -> None:
+def settle_kind(column: Column, complete: bool, notify: Notify) -> None:
     """Give a column its kind if it has values. `complete` says that the evidence covers the whole input."""
     seen = column.evidence
     if column.kind is not None:
@@ -48,6 +49,12 @@ def settle_kind(column: Column, complete: bool) -> None:
         column.kind, column.why = "ignored", "it holds row names"
     elif seen.values:
         column.kind, column.why = _by_values(seen)
+        days = seen.some_numbers and all(_SERIAL_DAYS[0] <= x <= _SERIAL_DAYS[1] for x in seen.some_numbers)
+        if column.kind == "numeric" and days and TIME_NAME.search(column.name):
+            notify(
+                f"{shown(column.name)} is read as numbers. If they are a spreadsheet's dates, pass "
+                "--time-unit days."
+            )
     elif complete and len(seen.soft_words) > 1:
         column.kind, column.why = "category", "its values are words"
 
@@ -125,13 +132,15 @@ def settle_time(column: Column, options: ReadOptions, notify: Notify) -> None:
 
 
 def _check_epoch(name: str, seen: Evidence, notify: Notify) -> None:
-    if _SERIAL_DAYS[0] <= seen.span[0] and seen.span[1] <= _SERIAL_DAYS[1]:
+    if _SERIAL_DAYS[0] * _MICROS <= seen.span[0] and seen.span[1] <= _SERIAL_DAYS[1] * _MICROS:
         raise InputError(
-            f"In {name}, {seen.examples['no offset']} looks like a spreadsheet's count of days. Format the "
-            "column as dates and save the file again."
+            f"In {name}, {seen.examples['no offset']} could be a spreadsheet's count of days, or seconds. "
+            "Pass --time-unit days or --time-unit s."
         )
     if seen.span[1] < 10**8 * _MICROS:
-        notify(f"{name} holds small numbers, which are read as seconds since the start of 1970.")
+        notify(
+            f"{name} is read as seconds since the start of 1970. Pass --time-unit if it counts another unit."
+        )
 
 
 def _dayfirst(name: str, examples: dict[str, str], given: bool | None) -> bool | None:

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamefs.data.spelling import MAX_DIGITS
+from streamefs.data.spelling import MAX_DIGITS, MISSING_WORDS
 
+_MISSING_WORDS = pa.array(sorted(MISSING_WORDS))
 _GAP = r" '’\x{a0}\x{202f}\x{2009}"
 _SIGN = r"[$€£¥₹%]"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
@@ -70,14 +71,17 @@ def read_numbers(texts: pa.Array) -> Numbers:
 
 
 def plain_numbers(texts: pa.Array) -> NDArray[np.float64] | None:
-    """The values of a column of plain numbers, with NaN for nulls; None if it holds anything else."""
-    try:
-        # A cast is slow to fail, as it goes on to the end: try a few values first.
-        texts.slice(0, 100).cast(pa.float64())
-        values: NDArray[np.float64] = texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    except pa.ArrowInvalid:
-        return None
-    if texts.null_count == len(texts):
+    """The values of a column of plain numbers, with NaN for missing; None if it holds anything else."""
+    # A cast is slow to fail, as it goes on to the end: try a few values first.
+    start = texts.slice(0, 100)
+    values = None if _cast(start) is None else _cast(texts)
+    if values is None:
+        if _cast(_bare(start)) is None:
+            return None
+        texts = _bare(texts)
+        # NA and None on their own may be categories.
+        values = None if texts.null_count == len(texts) else _cast(texts)
+    if values is None or texts.null_count == len(texts):
         return values
     _, offsets, data = texts.buffers()
     ends = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
@@ -85,6 +89,23 @@ def plain_numbers(texts: pa.Array) -> NDArray[np.float64] | None:
     suspects = np.flatnonzero(((first == ord("0")) & (values >= 1)) | (values >= 10.0**MAX_DIGITS))
     has_codes = len(suspects) and len(_matching(texts.take(suspects), r"^\d+$"))
     return None if has_codes else values
+
+
+def _cast(texts: pa.Array) -> NDArray[np.float64] | None:
+    try:
+        return np.asarray(texts.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _bare(texts: pa.Array) -> pa.Array:
+    texts = pc.ascii_trim_whitespace(texts)
+    return pc.if_else(missing_words(texts), None, texts)
+
+
+def missing_words(texts: pa.Array) -> pa.Array:
+    """Which texts mean missing among numbers or times."""
+    return pc.is_in(pc.ascii_lower(texts), _MISSING_WORDS)
 
 
 def _matching(texts: pa.Array, pattern: str) -> NDArray[np.intp]:

@@ -7,6 +7,7 @@ from streamefs.errors import InputError, suggestion
 
 KINDS = ("numeric", "category", "time", "ignored")
 FORMATS = ("csv", "jsonl", "parquet", "excel", "arff")
+TIME_UNITS = ("s", "ms", "us", "ns", "days")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _FORMAT_NAMES = {"tsv": "csv", "json": "jsonl", "ndjson": "jsonl", "xlsx": "excel", "keel": "arff"}
 
@@ -33,6 +34,8 @@ class ReadOptions:
         Values that mean missing, such as -200; "COLUMN=-200" applies to one column.
     dayfirst
         Whether 01/02/2024 is in February.
+    time_unit
+        What the numbers in a time column count: s, ms, us or ns since 1970, or a spreadsheet's days.
     sheet
         A workbook's sheet, by name or by number from 1.
     time
@@ -48,6 +51,7 @@ class ReadOptions:
     kinds: Mapping[str, str] = field(default_factory=dict)
     missing: Sequence[str | float] = ()
     dayfirst: bool | None = None
+    time_unit: str | None = None
     sheet: str | int | None = None
     time: str | None = None
 
@@ -71,6 +75,8 @@ class ReadOptions:
         for name, kind in self.kinds.items():
             if kind not in KINDS:
                 raise InputError(f'No kind "{kind}", given for "{name}". {suggestion(kind, KINDS)}')
+        if self.time_unit is not None and self.time_unit not in TIME_UNITS:
+            raise InputError(f'No time unit "{self.time_unit}". Use one of {", ".join(TIME_UNITS)}.')
         mark = self.separator
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
             raise InputError(f'The separator must be one ASCII character, "tab" or "space", not "{mark}".')

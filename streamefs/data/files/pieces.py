@@ -1,12 +1,14 @@
 """A growing CSV or JSON Lines source, read piece by piece and across restarts."""
 
 import copy
+import re
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
-from streamefs.data.files.batches import Notify
+from streamefs.data.files.batches import Batch, Notify
 from streamefs.data.files.clocks import Join
 from streamefs.data.files.conversion import Conversion
 from streamefs.data.files.delimited import Delimited, Dialect
@@ -19,6 +21,7 @@ from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.sources import Block
 from streamefs.data.files.survey import Survey
 from streamefs.data.files.text import Lines
+from streamefs.data.spelling import fold
 from streamefs.errors import InputError
 
 _FORMAT = 1
@@ -26,8 +29,22 @@ _FORMAT = 1
 _QUOTED_LINES = 100
 
 
-class _Strict(Delimited):
+class _Growing(Delimited):
     """In a growing file a short row is a broken write, and is set aside."""
+
+    #: The layout of the file that this one replaced, which holds unless a header comes again.
+    inherited: tuple[Dialect, Header] | None = None
+
+    def feed(self, block: Block) -> Iterator[Batch]:
+        if self.inherited and block.data.strip():
+            names = {fold(cell) for cell in self.inherited[1].cells} - {""}
+            cells = re.split(r'[,;\t|"\n]', block.data[: 2**16].decode(errors="ignore"))
+            start = {fold(part) for cell in cells for part in cell.split(self.inherited[0].separator)}
+            if len(names & start) * 2 <= len(names):
+                self.layout = self.inherited
+            self.inherited = None
+        # An empty file is no fault here.
+        return super().feed(block) if self.layout or (self.pending + block.data).strip() else iter(())
 
     def can_close(self, lines: list[str]) -> bool:
         return len(lines) <= _QUOTED_LINES and super().can_close(lines)
@@ -50,19 +67,19 @@ class PieceReader:
         self._rejected: list[tuple[str, str]] = []
         notify: Notify = self._notices.append
         self._lines = Lines(name, options.encoding, notify)
-        self._parser: _Strict | JsonLines | None = None
+        self._parser: _Growing | JsonLines | None = None
         self._survey = Survey(options, notify)
         self._conversion = Conversion(self._survey, notify, complete=False)
 
-    def feed(self, piece: bytes) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
+    def feed(self, piece: bytes, last: bool = False) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
         """The records that a piece completes, and the text and the reason of each that can't be parsed.
 
-        Raises InputError for what an option has to settle, such as 01/02/2024.
+        `last` says that the file ends here. Raises InputError for what an option has to settle, such as 01/02/2024.
         """
-        data = self._decode(piece)
+        data = self._decode(piece) + (self._lines.feed(b"", last=True) if last else b"")
         if self._parser is None and data.strip():
             self._open(self._options.format or text_format(data))
-        batches = self._parser.feed(Block(data, paused=True)) if self._parser else ()
+        batches = self._parser.feed(Block(data, last, paused=True)) if self._parser else ()
         parts = [self._survey.part(batch) for batch in batches if len(batch)]
         for part in parts:
             self._survey.add(part)
@@ -70,6 +87,17 @@ class PieceReader:
         frame = self._conversion.frame(parts) if parts else pd.DataFrame()
         rejected, self._rejected[:] = list(self._rejected), []
         return frame, rejected
+
+    def next_file(self) -> "PieceReader":
+        """A reader for the file that replaces this one. The columns keep their kinds and spellings."""
+        state = self.to_dict()
+        state |= {
+            "text": Lines(self._name, self._options.encoding, self._notices.append).state(),
+            "line": 0,
+            "pending": "",
+        }
+        state |= {"layout": None, "inherited": state.get("layout") or state.get("inherited")}
+        return PieceReader.from_dict(state, self._name, self._options)
 
     def notices(self) -> list[str]:
         """The notices since the last call."""
@@ -96,7 +124,7 @@ class PieceReader:
         if kind not in ("csv", "jsonl"):
             raise InputError(f"{self._name} is {kind}, but only CSV and JSON Lines can be read as they grow.")
         if kind == "csv":
-            self._parser = _Strict(self._name, self._options, self._notices.append, self._reject)
+            self._parser = _Growing(self._name, self._options, self._notices.append, self._reject)
         else:
             self._parser = JsonLines(self._name, self._reject)
 
@@ -115,8 +143,9 @@ class PieceReader:
             "joins": None if survey.joins is None else [asdict(join) for join in survey.joins],
             "separator": survey.separator,
         }
-        if isinstance(parser, Delimited):
-            state["layout"] = parser.layout and [asdict(part) for part in parser.layout]
+        if isinstance(parser, _Growing):
+            for key, layout in (("layout", parser.layout), ("inherited", parser.inherited)):
+                state[key] = layout and [asdict(part) for part in layout]
             state["pending"] = parser.pending.decode()
         return state
 
@@ -132,9 +161,11 @@ class PieceReader:
         parser, survey = reader._parser, reader._survey
         if parser:
             parser.line = state["line"]
-        if isinstance(parser, Delimited):
-            layout = state["layout"]
-            parser.layout = layout and (Dialect(**layout[0]), Header(**layout[1]))
+        if isinstance(parser, _Growing):
+            parser.layout, parser.inherited = (
+                layout and (Dialect(**layout[0]), Header(**layout[1]))
+                for layout in (state["layout"], state["inherited"])
+            )
             parser.pending = state["pending"].encode()
         for saved in copy.deepcopy(state["columns"]):
             survey.columns[saved["name"]] = Column(**{**saved, "evidence": Evidence(**saved["evidence"])})

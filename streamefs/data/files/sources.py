@@ -26,7 +26,7 @@ from streamefs.errors import InputError, suggestion
 BLOCK_BYTES = 2**21
 #: How long a block waits for a slow pipe to fill it, in seconds.
 _PATIENCE = 0.25
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+_DAMAGE = (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 
 @dataclass(frozen=True)
@@ -169,6 +169,8 @@ class Stream:
     def _guard(self) -> Iterator[None]:
         try:
             yield
+        except InputError:
+            raise
         except _DAMAGE as error:
             raise InputError(f"{self.name} is damaged or cut short: {error}.") from None
 

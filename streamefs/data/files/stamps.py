@@ -15,10 +15,13 @@ from streamefs.errors import RecordError
 
 NO_TIME = np.iinfo(np.int64).min
 
-_TIME_NAME = re.compile(
+TIME_NAME = re.compile(
     r"(?i:(?<![a-z])(?:date|time|datetime|timestamp|epoch|ts)(?![a-z])|_at$)|[a-z](?:Time|Date|At$)"
 )
 _SAMPLE = 20
+_NOTHING = (NO_TIME, NO_TIME, None)
+_UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "days": 86_400e6}
+_DAYS_TO_1970 = 25_569
 
 
 @dataclass(frozen=True)
@@ -38,21 +41,24 @@ class Stamps:
         return np.asarray((self.day_first != NO_TIME) | (self.month_first != NO_TIME))
 
 
-def time_style(cells: Cells, name: str, wanted: bool) -> str | None:
-    """How a column writes times, by its first values: text, compact (20130101), epoch, or None if it doesn't.
+def time_style(cells: Cells, name: str, wanted: bool, unit: str | None) -> str | None:
+    """How a column writes times, by its first values: text, compact (20130101), epoch, or the given unit.
 
     Numbers are times only if the column is `wanted` as one, or if both its name and its values say so.
     """
     if pa.types.is_timestamp(cells.array.type):
         return "text"
-    if cells.plain is not None and not wanted and not _TIME_NAME.search(name):
+    if cells.plain is not None and not wanted and not TIME_NAME.search(name):
         return None
     rows = np.flatnonzero(~cells.absent)[:_SAMPLE]
     texts = cells.distinct.texts.take(rows).to_pylist()
     if sum(any(dates.readings(text)) for text in texts) * 2 >= len(texts):
         return "text"
-    if not wanted and not _TIME_NAME.search(name):
+    if not wanted and not TIME_NAME.search(name):
         return None
+    serial = all(re.fullmatch(r"[3-5]\d{4}([.,]\d*)?", text) for text in texts)
+    if unit and (wanted or (serial and unit == "days")):
+        return unit
     if sum(dates.compact(text) is not None for text in texts) >= 0.9 * len(texts):
         return "compact"
     # From 1990 to 2096, in seconds or a finer unit.
@@ -67,6 +73,8 @@ def read_stamps(cells: Cells, style: str) -> Stamps:
     if pa.types.is_timestamp(array.type):
         micros = array.cast(pa.timestamp("us", array.type.tz), safe=False).to_numpy(zero_copy_only=False)
         return _uniform(micros.view(np.int64), array.type.tz)
+    if style in _UNITS:
+        return _counted(cells, style)
     if not cells.markers:
         if style == "epoch" and cells.plain is not None:
             return _uniform(
@@ -87,7 +95,12 @@ def read_stamps(cells: Cells, style: str) -> Stamps:
     return Stamps(day_first, month_first, aware[positions], zone, ~cells.absent[positions])
 
 
-_NOTHING = (NO_TIME, NO_TIME, None)
+def _counted(cells: Cells, unit: str) -> Stamps:
+    values = cells.numbers.values(None)
+    # A fraction of a day is too coarse for less than a second.
+    micros = np.rint((values - _DAYS_TO_1970) * 86_400) * 1e6 if unit == "days" else values * _UNITS[unit]
+    micros = np.where(abs(micros) <= LATEST, np.rint(micros), LATEST * 2).astype(np.int64)
+    return _uniform(np.where(cells.absent, NO_TIME, micros)[cells.distinct.positions], None)
 
 
 def _or_past(micros: NDArray[np.int64]) -> NDArray[np.int64]:

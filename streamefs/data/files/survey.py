@@ -121,7 +121,7 @@ class Survey:
                 seen.whole = False
             elif column.kind != "category":
                 if column.kind != "numeric" and not seen.values and _has_values(cells):
-                    column.time_style = time_style(cells, name, column.kind == "time")
+                    column.time_style = time_style(cells, name, column.kind == "time", self.options.time_unit)
                 if column.time_style:
                     seen.add_times(part.stamps(column), cells, part.batch)
                 else:
@@ -136,7 +136,7 @@ class Survey:
 
     def settle(self, complete: bool) -> None:
         for column in self.columns.values():
-            settle_kind(column, complete)
+            settle_kind(column, complete, self._notify)
         marks = {mark for column in self.columns.values() if (mark := own_decimal(column))}
         for column in self.columns.values():
             if column.kind == "numeric":

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from typing import Any
 
 from streamefs.data.files import limits
@@ -9,6 +10,7 @@ from streamefs.data.files.batches import Notify
 from streamefs.errors import InputError
 
 _SAMPLE = 2**16
+_CONTROL = re.compile("[\x01-\x08]")
 
 
 class Lines:
@@ -39,7 +41,7 @@ class Lines:
 
     def feed(self, data: bytes, last: bool) -> bytes:
         """The lines that `data` completes."""
-        if self.encoding is None and (not data.isascii() or b"\0" in data):
+        if self.encoding is None and (not data.isascii() or self._is_wide(data)):
             self._use(self._detect(data))
         before = self._decoder.getstate()
         try:
@@ -51,9 +53,9 @@ class Lines:
                 f"Line {line:,} of {self._name} is not valid {self.encoding}. Name the file's encoding with "
                 "--encoding, or save it as UTF-8."
             ) from None
-        # Files joined with cat have a byte-order mark at each seam.
-        data = self._unfinished + text.replace("\ufeff", "").encode()
-        if b"\0" in data:
+        # Files joined with cat have a byte-order mark at each seam, and fixed-width exports pad with NUL.
+        data = self._unfinished + text.replace("\ufeff", "").replace("\0", "").encode()
+        if not self._count and "\0" in text and _CONTROL.search(text, 0, 1000):
             raise self._not_text()
         if (data.find(b"\n") + 1 or len(data)) > limits.LINE_BYTES:
             raise InputError(
@@ -69,10 +71,13 @@ class Lines:
         self._count += data.count(b"\n")
         return data[:end]
 
+    def _is_wide(self, data: bytes) -> bool:
+        return not self._count and (data[:2] in (b"\xff\xfe", b"\xfe\xff") or data.count(0) * 4 > len(data))
+
     def _detect(self, data: bytes) -> str:
         import charset_normalizer
 
-        wide = b"\0" in data and not self._count
+        wide = self._is_wide(data)
         candidates = ["utf_16", "utf_16_le", "utf_16_be"] if wide else ["utf_8", "cp1252"]
         sample = data[: min(len(data) & -2, _SAMPLE)] if wide else _unusual_lines(data)
         matches = charset_normalizer.from_bytes(sample, cp_isolation=candidates, threshold=10)

@@ -138,3 +138,27 @@ def test_an_open_quote_does_not_hold_up_a_growing_source():
     frame, rejected = reader.feed(b'"y,2\n' + b"z,3\n" * 200)
     assert [text for text, _ in rejected] == ['"y,2']
     assert len(frame) == 200
+
+
+def test_the_end_of_a_growing_file_releases_what_waits():
+    reader = PieceReader("feed", ReadOptions())
+    assert len(reader.feed(b'a,b\nx,1\nx,1\nx,1\n"y,2\nz,3\n')[0]) == 3
+    frame, rejected = reader.feed(b"w,4", last=True)
+    assert (frame.a.tolist(), len(rejected)) == (["z", "w"], 1)
+
+
+@pytest.mark.parametrize("content", [b"n;day\n1.500;01/02/2024\n", b"01/02/2024;1.500\n"])
+def test_a_rotated_file_keeps_what_was_settled(content, values):
+    reader = PieceReader("feed", ReadOptions())
+    reader.feed(b"day;n\n31/01/2024;0,5\n")
+    reader = reader.next_file()
+    assert reader.feed(b"", last=True)[0].empty
+    reader = PieceReader.from_dict(reader.next_file().to_dict(), "feed", ReadOptions())
+    assert values(reader.feed(content)[0]) == {"day": [pd.Timestamp("2024-02-01")], "n": [1500]}
+
+
+def test_an_option_given_after_a_restart_settles_a_doubt():
+    reader = PieceReader("feed", ReadOptions())
+    reader.feed(b"day,n\n01/01/2024,1\n")
+    reader = PieceReader.from_dict(reader.to_dict(), "feed", ReadOptions(dayfirst=False))
+    assert reader.feed(b"01/02/2024,1\n")[0].day[0] == pd.Timestamp("2024-01-02")

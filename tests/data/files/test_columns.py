@@ -167,6 +167,20 @@ def test_numbers_are_times_only_if_named_so(load):
     assert load(column(3, 250, name="time")).time.tolist() == [3, 250]
 
 
+def test_a_unit_settles_what_numeric_times_count(load):
+    content = column("45292.2187500001", "45293", name="date")
+    assert "--time-unit days" in load(content).attrs["notices"][0]
+    assert load(content, time_unit="days").date[0] == datetime(2024, 1, 1, 5, 15)
+    assert load(content, time="date", time_unit="ms").date[1] == datetime(1970, 1, 1, 0, 0, 45, 293_000)
+
+
+def test_categories_that_look_alike_are_merged_only_if_they_are_the_same_text(load):
+    assert load(column("Café", "Cafe\u0301")).x.tolist() == ["Café", "Café"]
+    frame = load(column("mW", "MW"))
+    assert frame.x.tolist() == ["mW", "MW"]
+    assert 'both "mW" and "MW"' in frame.attrs["notices"][0]
+
+
 def test_an_impossible_date_is_a_stray(load):
     frame = load(column("2024-02-28", "2024-02-30", "9999-12-31"))
     assert frame.x.isna().tolist() == [False, True, False]
@@ -206,6 +220,7 @@ def test_a_duration_is_not_joined_to_a_date(load):
         ("a,a,a.1\n1,2,3\n", ["a", "a.2", "a.1"], 1),
         ("a,,c\n1,x,3\n2,x,4\n", ["a", "column_2", "c"], 2),
         (",v\n2024-01-01,1\n2024-01-02,2\n", ["column_1", "v"], 2),
+        ('"two\nlines",cafe\u0301\n1,2\n', ["two lines", "café"], 1),
         ("#,name\n1,x\n2,y\n", ["#", "name"], 2),
         ("# x,y\n1,2\n3,4\n", ["x", "y"], 2),
         ("Site,Berlin\nDay,Monday\na,b,c\n1,2,3\n4,5,6\n7,8,9\n", ["a", "b", "c"], 3),
