@@ -6,12 +6,33 @@ from typing import TYPE_CHECKING
 from streamefs.errors import InputError, RecordError
 
 if TYPE_CHECKING:
+    from streamefs.api.classifier import RuleClassifier
+    from streamefs.api.estimator import RuleMiner
+    from streamefs.api.evaluation import evaluate
     from streamefs.api.mining import compare, mine
+    from streamefs.api.monitor import Monitor
     from streamefs.api.ruleset import RuleSet
+    from streamefs.api.snapshot import Snapshot
     from streamefs.data.files.reader import read
     from streamefs.rules import Condition, Rule
+    from streamefs.stream.events import Event
 
-__all__ = ["Condition", "InputError", "RecordError", "Rule", "RuleSet", "compare", "mine", "read"]
+__all__ = [
+    "Condition",
+    "Event",
+    "InputError",
+    "Monitor",
+    "RecordError",
+    "Rule",
+    "RuleClassifier",
+    "RuleMiner",
+    "RuleSet",
+    "Snapshot",
+    "compare",
+    "evaluate",
+    "mine",
+    "read",
+]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {

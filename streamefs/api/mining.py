@@ -12,7 +12,7 @@ from streamefs.api.ruleset import RuleSet
 from streamefs.api.tables import frame_of, names_of, schema_of, table_of
 from streamefs.data.screening import without_identifiers
 from streamefs.data.spelling import find_name, match_name
-from streamefs.data.table import Categories, Table
+from streamefs.data.table import Categories
 from streamefs.data.target import Target, pick_classes
 from streamefs.errors import InputError
 from streamefs.fuzzy import Vocabulary
@@ -150,13 +150,9 @@ def _search(
         tuple(rules),
         target,
         records,
-        _totals(table),
+        table.target.totals(),
         miners.algorithm_name(algorithm),
         miners.settings_of(miner),
         (*task.notices, *(giveaways(rules) if target else ())),
         profiles(table, rules, task.partitions),
     )
-
-
-def _totals(table: Table) -> dict[str, int]:
-    return dict(zip(table.classes, table.target.counts().tolist(), strict=True))

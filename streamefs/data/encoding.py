@@ -21,6 +21,14 @@ def spell(value: object) -> str:
     return str(value)
 
 
+def as_category(value: object) -> str | None:
+    """One value as a category's name, or None if it is missing."""
+    if value is None or value is pd.NA or value is pd.NaT:
+        return None
+    name = spell(value)
+    return None if name.strip() in BLANKS else name
+
+
 def means_missing(text: str) -> bool:
     word = text.strip().casefold()
     return not word or word in MISSING_WORDS
@@ -50,7 +58,7 @@ def as_categories(series: pd.Series) -> Categories:
     )
 
 
-def _as_number(value: object) -> float | None:
+def as_number(value: object) -> float | None:
     """NaN for a word that means missing, and None for anything else that is no number."""
     if isinstance(value, str):
         return math.nan if means_missing(value) else number(value.strip())
@@ -71,7 +79,7 @@ def as_numbers(series: pd.Series) -> tuple[Numbers, Flags | None]:
             return Numbers(np.require(series.to_numpy(), requirements="C")), None
         return Numbers(series.to_numpy(np.float64, na_value=np.nan)), None
     codes, values = _distinct(series)
-    read = [*(_as_number(value) for value in values), math.nan]
+    read = [*(as_number(value) for value in values), math.nan]
     stray = np.array([value is None for value in read]).take(codes)
     return Numbers(np.array(read, np.float64).take(codes)), stray if stray.any() else None
 
@@ -88,7 +96,7 @@ def kind_of(series: pd.Series) -> str | None:
     sizes = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
     votes = {"numeric": 0, "category": 0, "time": 0}
     for value, size in zip(values[:10_000], sizes, strict=False):
-        read = None if isinstance(value, bool | np.bool_) else _as_number(value)
+        read = None if isinstance(value, bool | np.bool_) else as_number(value)
         if read is None:
             votes["time" if isinstance(value, datetime.date | np.datetime64) else "category"] += size
         elif not math.isnan(read):

@@ -23,6 +23,9 @@ class Numbers:
     def missing(self) -> Flags:
         return np.isnan(self.values)
 
+    def copy(self) -> "Numbers":
+        return Numbers(self.values.copy())
+
 
 @dataclass(frozen=True, eq=False)
 class Categories:
@@ -37,6 +40,10 @@ class Categories:
     def missing(self) -> Flags:
         return self.codes < 0
 
+    def copy(self) -> "Categories":
+        small = self.compact() if len(self.names) > max(len(self.codes), 256) else self
+        return Categories(small.codes.copy(), small.names)
+
     @cached_property
     def positions(self) -> dict[str, int]:
         return {name: code for code, name in enumerate(self.names)}
@@ -45,10 +52,14 @@ class Categories:
         """The records of each category."""
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
 
+    def totals(self) -> dict[str, int]:
+        """The same by name, for the categories that occur."""
+        return {name: count for name, count in zip(self.names, self.counts().tolist(), strict=True) if count}
+
     def among(self, names: Sequence[str]) -> Flags:
         codes = [self.positions[name] for name in names if name in self.positions]
         if len(codes) == 1:
-            return np.equal(self.codes, codes[0])  # type: ignore[no-any-return]
+            return np.equal(self.codes, codes[0])
         wanted = np.zeros(len(self.names) + 1, np.bool_)
         wanted[codes] = True
         return wanted.take(self.codes)
@@ -103,6 +114,11 @@ class Table:
 
     def of_class(self, name: str) -> Flags:
         return self.target.among([name])
+
+    def copy(self) -> "Table":
+        """With arrays of its own, and no dictionary much larger than itself."""
+        columns: dict[str, Column] = {name: column.copy() for name, column in self.columns.items()}
+        return Table(columns, self.target.copy(), None if self.time is None else self.time.copy())
 
     def labelled(self) -> "Table":
         """Only the records that have a target."""

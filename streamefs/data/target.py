@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from streamefs.data.encoding import as_categories, as_numbers
-from streamefs.data.spelling import match_name, number
+from streamefs.data.spelling import TRUTH, match_name, number
 from streamefs.data.table import Categories
 from streamefs.errors import InputError
 
@@ -41,6 +41,19 @@ class Target:
         if sign not in ("=", "==", "!=") and number(value) is None:
             raise InputError(f'The target "{text}" compares with "{value}", which is not a number.')
         return cls(match_name(column.strip("`\"'"), columns), sign, value.strip("\"'"))
+
+    @staticmethod
+    def column_in(text: str, columns: Iterable[str]) -> str:
+        """The name of the column that a target's text asks for."""
+        comparison = _COMPARISON.fullmatch(text)
+        return text if text in columns or not comparison else comparison[1].strip().strip("`\"'")
+
+    def spoken(self, classes: Iterable[str]) -> dict[str, str]:
+        """What to call the classes whose names say nothing alone, such as 1 or true."""
+        if self.sign:
+            return {"true": str(self), "false": f"not {self}"}
+        bare = [name for name in classes if name.casefold() in TRUTH or number(name) is not None]
+        return {name: f"{self.column} = {name}" for name in bare}
 
     def __str__(self) -> str:
         return f"{self.column} {self.sign} {self.value}" if self.sign else self.column

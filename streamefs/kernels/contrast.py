@@ -7,7 +7,7 @@ import numpy as np
 from streamefs.arrays import Codes, Flags, Floats, Ints
 from streamefs.kernels.compiled import kernel
 
-MAX_BLOCKS = 20
+MAX_BLOCKS = 32
 # Up to this many possible totals, the tail is summed exactly.
 _EXACT_RANGE = 200
 

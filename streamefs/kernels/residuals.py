@@ -63,9 +63,9 @@ def dither(strata: Codes, levels: Floats, out: Bytes) -> None:
     for s in range(len(levels)):
         steps[s] = int(levels[s] * 65_536)
     for i in range(len(strata)):
-        s = np.uint32(strata[i])
-        total = owed[s] + steps[s]
-        out[i], owed[s] = total >> 16, total & 65_535
+        own = np.uint32(strata[i])
+        total = owed[own] + steps[own]
+        out[i], owed[own] = total >> 16, total & 65_535
 
 
 @kernel
@@ -144,7 +144,7 @@ def bin_numbers(values: Floats, cuts: Floats, bins: Bytes) -> None:
 
 @kernel
 def histograms(bins: Bytes, columns: Ints, start: int, cover: Flags, cells: Codes, rates: Floats) -> Floats:
-    """By column and bin: the covered records, their hits and their expected hits. `cover` begins at `start`."""
+    """By column and bin: the covered records, hits and expected hits. `cover` begins at `start`."""
     rows, size = np.empty(len(cover) + 1, np.uint32), 0
     for i in range(len(cover)):
         rows[size] = i

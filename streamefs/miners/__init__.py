@@ -2,21 +2,33 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.random import Generator
 
 from streamefs.arrays import Json
 from streamefs.data.spelling import match_name
+from streamefs.errors import InputError
 from streamefs.miners import classical, evolutionary
 from streamefs.miners.efs import Efs
-from streamefs.miners.parameters import configured
+from streamefs.miners.parameters import configured, parameter_name
 from streamefs.miners.protocol import Known, Miner, Task
 from streamefs.rules import Rule
 from streamefs.rules.significance import SearchSpace
 
-__all__ = ["MINERS", "Known", "Miner", "Task", "algorithm_name", "create", "run", "settings_of"]
+__all__ = [
+    "MINERS",
+    "Known",
+    "Miner",
+    "Task",
+    "algorithm_name",
+    "changed_settings",
+    "create",
+    "run",
+    "settings_by_miner",
+    "settings_of",
+]
 
 MINERS: dict[str, type[Miner]] = {"efs": Efs, **evolutionary.MINERS, **classical.MINERS}
 
@@ -31,6 +43,27 @@ def create(name: str, settings: Mapping[str, Any] | None = None) -> Miner:
     return miner
 
 
+def settings_by_miner(algorithms: Sequence[str], settings: Mapping[str, Any]) -> dict[str, Json]:
+    """For each miner, the settings that it has a parameter for, and those in a table under its name."""
+    names = [algorithm_name(name) for name in algorithms]
+    if not names:
+        raise InputError("No algorithm is named.")
+    tables = {
+        algorithm_name(key): dict(value) for key, value in settings.items() if isinstance(value, Mapping)
+    }
+    if unused := sorted(tables.keys() - set(names)):
+        raise InputError(f'There are settings for "{unused[0]}", which is not among the algorithms.')
+    shared = {parameter_name(key): value for key, value in settings.items() if not isinstance(value, Mapping)}
+    takes = {name: settings_of(MINERS[name]()).keys() for name in names}
+    # A setting that no miner takes goes to all, so that `create` names the mistake.
+    unknown = shared.keys() - set().union(*takes.values())
+    return {
+        name: {key: value for key, value in shared.items() if key in takes[name] | unknown}
+        | tables.get(name, {})
+        for name in names
+    }
+
+
 def settings_of(miner: Any) -> Json:
     """A miner's parameters as JSON, from which `create` makes it again. A function shows as its name."""
 
@@ -42,6 +75,12 @@ def settings_of(miner: Any) -> Json:
         return list(value) if isinstance(value, tuple) else value
 
     return {field.name: plain(getattr(miner, field.name)) for field in dataclasses.fields(miner)}
+
+
+def changed_settings(miner: Miner) -> Json:
+    """Only the parameters that differ from their defaults."""
+    defaults = settings_of(type(miner)())
+    return {name: value for name, value in settings_of(miner).items() if value != defaults[name]}
 
 
 def run(miner: Miner, task: Task, rng: Generator) -> list[Rule]:

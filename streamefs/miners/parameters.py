@@ -29,12 +29,16 @@ def parameter(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def parameter_name(given: str) -> str:
+    return given.strip().casefold().replace("-", "_")
+
+
 def configured(kind: Any, name: str, settings: Mapping[str, Any]) -> Any:
     """An instance of a miner's dataclass, with settings that may be given as text."""
     fields = {field.name: field for field in dataclasses.fields(kind)}
     values = {}
     for given, value in settings.items():
-        key = given.strip().casefold().replace("-", "_")
+        key = parameter_name(given)
         if key not in fields:
             raise InputError(f'"{name}" has no parameter "{given}". {suggestion(key, fields)}')
         try:

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
-from streamefs.arrays import Bytes
+from streamefs.arrays import Bytes, Flags
 from streamefs.data.table import Table
 from streamefs.fuzzy import Partition
 from streamefs.rules import Rule
@@ -27,9 +27,9 @@ class Known:
     def in_force(self) -> bool:
         return self.stop == LATEST
 
-    def levels(self, table: Table) -> Bytes:
+    def levels(self, table: Table, cover: Flags | None = None) -> Bytes:
         """1 for the records that the rule explains, 2 for those it covered before it started, else 0."""
-        levels = self.rule.cover(table).view(np.uint8)
+        levels = (self.rule.cover(table) if cover is None else cover).astype(np.uint8)
         if table.time is not None:
             levels[: table.time.searchsorted(self.start)] *= 2
             levels[table.time.searchsorted(self.stop) :] = 0

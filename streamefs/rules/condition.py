@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from streamefs.arrays import Degrees, Flags, Json
+from streamefs.data.encoding import as_category, as_number
 from streamefs.data.table import Categories, Numbers, Table
 from streamefs.fuzzy import Partition, Trapezoid, TwoTuple, show
 from streamefs.kernels.degrees import ONE, raise_to_trapezoid
@@ -115,15 +116,31 @@ class Condition:
         """Each record's degree, from 0 to `ONE`."""
         column = table.columns.get(self.column)
         if not (self.trapezoids and isinstance(column, Numbers)):
-            return np.multiply(self.cover(table), ONE, dtype=np.uint16)  # type: ignore[no-any-return]
+            return np.multiply(self.cover(table), ONE, dtype=np.uint16)
         degrees = np.zeros(len(table), np.uint16)
         for trapezoid in self.trapezoids:
             ends = (-math.inf, -math.inf, math.inf, math.inf)
             a, b, c, d = (end if x is None else float(x) for x, end in zip(trapezoid, ends, strict=True))
             raise_to_trapezoid(column.values, a, b, c, d, degrees)
         if self.hedge:
-            return np.rint((degrees / ONE) ** HEDGES[self.hedge] * ONE).astype(np.uint16)  # type: ignore[no-any-return]
+            return np.rint((degrees / ONE) ** HEDGES[self.hedge] * ONE).astype(np.uint16)
         return degrees
+
+    def degree(self, value: object) -> float:
+        """One value's degree, from 0 to 1."""
+        if not self.ranges:
+            name = as_category(value)
+            if name is None:
+                return float(not self.values)
+            return float(bool(self.values) and (name in self.values) != self.negated)
+        x, best = as_number(value), 0.0
+        if x is None or math.isnan(x):
+            return 0.0
+        for a, b, c, d in self.trapezoids:
+            up = 1.0 if a is None or b is None or x >= b else (x - a) / (b - a) if x > a else 0.0
+            down = 1.0 if c is None or d is None or x < c else (d - x) / (d - c) if x < d else 0.0
+            best = max(best, min(up, down))
+        return float(best ** HEDGES[self.hedge]) if self.hedge else best
 
     @property
     def brief(self) -> str:
@@ -174,7 +191,7 @@ class Condition:
             data["column"],
             tuple((low, high) for low, high in data.get("ranges", ())),
             tuple((a, b, c, d) for a, b, c, d in data.get("trapezoids", ())),
-            tuple(data.get("in", data.get("not_in", ()))),
+            tuple(data.get("in") or data.get("not_in") or ()),
             "not_in" in data,
             data.get("hedge", ""),
             data.get("wording", ""),

@@ -11,6 +11,9 @@ from streamefs.errors import InputError, suggestion
 from streamefs.rules.condition import Condition
 from streamefs.rules.rule import Rule
 
+#: A tracked rule's id, by which it can be muted.
+RULE_ID = re.compile(r"[rp]\d+")
+
 _TOKEN = re.compile(
     r"""\s*(?:"([^"]*)"|'([^']*)'|`([^`]*)`|(->|→|>=|<=|==|!=|[<>=≥≤(),\[\]])|((?:(?!->)[^\s<>=!≥≤→(),\[\]])+))"""
 )

@@ -44,6 +44,7 @@ def _categories(column: Categories, named: set[str]) -> Json:
     return {
         "categories": [column.names[k] for k in shown],
         "counts": counts[shown].tolist(),
+        "other": int(counts.sum() - counts[shown].sum()),
         "missing": len(column.codes) - int(counts.sum()),
     }
 

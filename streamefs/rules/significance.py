@@ -50,6 +50,10 @@ class Evidence:
         """Of `log_odds`."""
         return self.plain_variance * self.inflation
 
+    @property
+    def plain_z(self) -> float:
+        return -float(special.ndtri_exp(min(self.plain_log_p, -1e-9)))
+
     @cached_property
     def counts(self) -> Counts:
         (neither, others), (misses, hits) = self.tables.sum(axis=0).tolist()
@@ -89,6 +93,11 @@ class Outcomes:
         return replace(self, strata=strata, size=size)
 
     @cached_property
+    def plain(self) -> "Outcomes":
+        """Without the strata."""
+        return self if self.size == 1 else Outcomes(self.hits, self.time, np.zeros_like(self.strata))
+
+    @cached_property
     def cells(self) -> Codes:
         return self.strata * np.int32(2) + self.hits
 
@@ -121,7 +130,7 @@ class Outcomes:
         inflation = max(inflation if blocks >= _LEAST_BLOCKS else design, min(design, 2.0))
         thin = clumped and blocks < _LEAST_BLOCKS
         z = -float(special.ndtri_exp(min(log_p, -1e-9))) / math.sqrt(inflation)
-        robust = float(special.log_ndtr(-z))
+        robust = log_tail(z)
         if thin:
             robust = math.log(0.5)
         elif design > 1.01:
@@ -131,6 +140,11 @@ class Outcomes:
         return Evidence(
             tables, robust, log_p, log_odds, error, variance / inflation, inflation, clumped, thin
         )
+
+
+def log_tail(z: float) -> float:
+    """The log chance that a standard normal exceeds `z`."""
+    return float(special.log_ndtr(-z))
 
 
 def split_in_time(time: Ints, parts: int) -> Ints:
@@ -146,7 +160,7 @@ def _skewed_tail(excess: float, variance: float, third: float) -> float:
         mean = variance**3 / third**2
         step = z / math.sqrt(mean)
         z = math.sqrt(max(2 * mean * ((1 + step) * math.log1p(step) - step), 0.0))
-    return float(special.log_ndtr(-z))
+    return log_tail(z)
 
 
 def log_choose(n: int, k: int) -> float:

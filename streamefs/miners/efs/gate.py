@@ -7,17 +7,26 @@ from dataclasses import dataclass
 from streamefs.arrays import Flags
 from streamefs.miners.efs.grid import Term
 from streamefs.miners.efs.landscape import Landscape
+from streamefs.rules import Counts
 from streamefs.rules.significance import Evidence, log_shapes
+
+# A rule that keeps this share of its log odds ratio where a condition fails doesn't depend on it.
+_ADDITIVE = 2 / 3
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`fault` says why a rule fails, and is empty if it passes. `real` is whether chance alone is ruled out."""
+    """Why a rule fails; `fault` is empty if it passes.
+
+    It is `real` if independent records wouldn't give it by chance, and `unproven` if only their
+    coming in runs stands against it.
+    """
 
     p_value: float
     evidence: Evidence
     fault: str
     real: bool
+    unproven: bool
 
 
 @dataclass(frozen=True)
@@ -29,45 +38,59 @@ class Gate:
     classes: int
 
     def prune(self, landscape: Landscape, terms: Sequence[Term]) -> list[Term]:
-        """Drop the weakest term and retune, until each adds something significant and material."""
+        """Drop the weakest term and retune, until each is needed."""
         terms = list(terms)
         while len(terms) > 1:
-            shortfalls = [self._shortfall(landscape, terms, k) for k in range(len(terms))]
-            if max(shortfalls) <= 0:
+            splits = [(term, terms[:k] + terms[k + 1 :]) for k, term in enumerate(terms)]
+            shorter = [others for term, others in splits if not self._needs(landscape, term, others)]
+            if not shorter:
                 break
-            del terms[shortfalls.index(max(shortfalls))]
-            terms = landscape.retune(terms)[1]
+            terms = landscape.retune(max(shorter, key=landscape.score))[1]
         return terms
 
-    def _shortfall(self, landscape: Landscape, terms: list[Term], k: int) -> float:
-        grid, term = landscape.grid, terms[k]
-        evidence = landscape.outcomes.test(
-            landscape.cover([term]), landscape.cover(terms[:k] + terms[k + 1 :])
-        )
+    def _needs(self, landscape: Landscape, term: Term, others: list[Term]) -> bool:
+        """Whether a term adds something significant and material, which isn't a rule of its own."""
+        grid, outcomes = landscape.grid, landscape.outcomes
+        cover, rest = landscape.cover([term]), landscape.cover(others)
+        evidence, reused = outcomes.test(cover, rest), False
+        if outcomes.size > 1:
+            # A term that repeats an earlier rule doesn't vary within the strata, so it is judged without.
+            plain = outcomes.plain.test(cover, rest)
+            reused = evidence.information * evidence.inflation < 0.2 * plain.information * plain.inflation
+            evidence = plain if reused else evidence
         ways = grid.ways[term.column, grid.way(term)] + math.log(len(grid.names))
-        return float(
-            max(evidence.log_p + ways - math.log(self.alpha), math.log(self.odds_ratio) - evidence.log_odds)
-        )
+        if evidence.log_p + ways > math.log(self.alpha) or evidence.log_odds < math.log(self.odds_ratio):
+            return False
+        if reused:
+            return True
+        # Two effects that merely add up are clearer as two rules than as one on their overlap.
+        without = outcomes.test(rest, ~cover)
+        return without.plain_z < 3 or without.log_odds < _ADDITIVE * outcomes.test(rest, cover).log_odds
 
     def judge(self, landscape: Landscape, terms: Sequence[Term], cover: Flags) -> Verdict:
         """Test a rule's exact cover against the other records that the rules before it treat alike."""
         grid, evidence = landscape.grid, landscape.outcomes.test(cover)
         ways = sum(grid.ways[term.column, grid.way(term)] for term in terms)
         size = math.log(self.classes) + log_shapes(len(grid.names), len(terms)) + ways
-        p_value, real = (
-            math.exp(min(evidence.log_p + size, 0.0)),
-            evidence.plain_log_p + size <= math.log(self.alpha),
-        )
+        p_value = math.exp(min(evidence.log_p + size, 0.0))
+        real = evidence.plain_log_p + size <= math.log(self.alpha)
+        material = evidence.log_odds >= math.log(self.odds_ratio) and self._stands_out(evidence.counts)
         if not real:
             fault = "a search this wide finds as much by chance"
+        elif not material:
+            fault = f"that is too small a difference to matter (odds_ratio is {self.odds_ratio:g})"
         elif evidence.thin:
             fault = "its records come in too few runs to tell it from a passing disturbance"
         elif p_value > self.alpha:
             fault = "it varies too much through time"
-        elif evidence.log_odds < math.log(self.odds_ratio):
-            fault = f"its odds ratio is under {self.odds_ratio:g}, too small to matter"
-        elif evidence.counts.inside <= evidence.counts.outside:
-            fault = "its rate is no higher than that of all other records"
         else:
             fault = ""
-        return Verdict(p_value, evidence, fault, real)
+        return Verdict(p_value, evidence, fault, real, real and material and bool(fault))
+
+    def _stands_out(self, k: Counts) -> bool:
+        """Against all records, by as much as half of them would at the least odds ratio.
+
+        A rule on nearly everything has a fine odds ratio when it is only the few others that are unusual.
+        """
+        least = math.sqrt(self.odds_ratio) * 0.98
+        return k.hits * (k.total - k.class_total) > max(least, 1) * (k.covered - k.hits) * k.class_total

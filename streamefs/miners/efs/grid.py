@@ -105,7 +105,7 @@ class Grid:
         if term.kind == BELOW:
             return bins < term.limit
         if len(term.members) <= 1:
-            return np.equal(bins, term.members[0] if term.members else MISSING)  # type: ignore[no-any-return]
+            return np.equal(bins, term.members[0] if term.members else MISSING)
         wanted = np.zeros(256, np.bool_)
         wanted[list(term.members)] = True
         return wanted.take(bins)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from streamefs.miners.efs.miner import Efs
 
 # Rules that are real but refused, which a search discounts before it gives up.
-_REFUSALS = 3
+_REFUSALS = 2
 # The log likelihood by which a rival must beat a standing rule, so that wording doesn't flicker.
 _MARGIN = 5.0
 
@@ -83,6 +83,11 @@ class Search:
             chc = Chc(population=16, evaluations=self.miner.tuning, bits=8)
             terms = self.gate.prune(landscape, shift_labels(landscape, terms, chc, rng))
             trial = self._trial(landscape, terms, outcome)
+            while trial.verdict.unproven and len(terms) > 1:
+                # A shorter rule has more of the error budget.
+                terms = max((terms[:k] + terms[k + 1 :] for k in range(len(terms))), key=landscape.score)
+                terms = self.gate.prune(landscape, landscape.retune(terms)[1])
+                trial = self._trial(landscape, terms, outcome)
             closest = closest or trial
             if not trial.verdict.real:
                 break
@@ -97,6 +102,20 @@ class Search:
         if not found and not standing:
             self.task.notices.append(self._why_none(outcome, closest))
         return [self._noted(trial) for trial in found]
+
+    def hunches(self, outcome: str, known: Sequence[Known]) -> list[Rule]:
+        """Short rules that look strong, but on records that come in too few runs to prove them yet.
+
+        The weather is the type: it takes months of later records to tell its effect from coincidence.
+        """
+        trials = list(self.refused.get(outcome, []))
+        landscape = self._landscape(outcome, known)
+        if (landscape.weights > 1).any():
+            landscape = Landscape(self.grid, landscape.outcomes, np.ones(len(self.grid.names)))
+            for _, term in landscape.extensions([], landscape.usable):
+                terms = self.gate.prune(landscape, landscape.polish([term], 2)[1])
+                trials.append(self._trial(landscape, terms, outcome))
+        return [trial.rule for trial in trials if trial.verdict.unproven]
 
     def _best(
         self, landscape: Landscape, seeds: list[list[Term]], rng: Generator

@@ -1,0 +1,273 @@
+"""The monitor: records in, snapshots out."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from streamefs import miners
+from streamefs.api.replaying import check_names, check_target, chunks_in_time_order
+from streamefs.api.snapshot import Snapshot
+from streamefs.api.tables import names_of
+from streamefs.arrays import Json
+from streamefs.data.files import ReadOptions
+from streamefs.data.frames import as_frame
+from streamefs.data.times import instant
+from streamefs.errors import InputError
+from streamefs.fuzzy import Vocabulary
+from streamefs.rules.parsing import RULE_ID, parse_rule
+from streamefs.stream import checkpoint
+from streamefs.stream.clock import Clock, zone_named
+from streamefs.stream.detectors import DetectorSpec
+from streamefs.stream.intake import Wanted
+from streamefs.stream.outcome import Outcome
+from streamefs.stream.plan import Plan, spans, whole_number
+from streamefs.stream.router import Router
+from streamefs.stream.supports import COLUMNS, support_rows
+
+
+class Monitor:
+    """Watches a stream, keeps a few rules on what is unusual in it, and says when that changes.
+
+    Parameters
+    ----------
+    target, classes
+        A column or a comparison such as `"delay > 15"`, and the classes to describe (all by default).
+        Without a target, the monitor reports the patterns that become more common.
+    window, every
+        Durations (`"28d"`) or numbers of records. A step closes `every` so often, by default a quarter
+        of the window.
+    time, lateness, origin, timezone
+        The time column; how long a step waits for stragglers; the time from which steps count; and the
+        zone whose calendar days they follow.
+    calendar
+        Add `hour`, `weekday` and `month` from the time column.
+    by, max_keys
+        Keep a monitor for each value of a column, up to a limit, which shares the false-alert budget.
+    ignore, kinds
+        Columns to leave out, and kinds (`numeric` or `category`) for those that would be guessed wrong.
+    pin, mute
+        Rules to track and take as known, such as `"hour >= 15 and carrier in (EV, MQ)"`; and rules, or
+        their ids, that raise no events.
+    algorithm, settings, search_every
+        One miner or several, their parameters, and the steps between searches.
+    labels, partition
+        As in `mine`.
+    detector
+        A river drift detector, or its name, in place of ADWIN.
+
+    Examples
+    --------
+    >>> monitor = Monitor(target="y", window=4, every=4)
+    >>> [len(monitor.update({"x": k, "y": k % 2})) for k in range(4)]
+    [0, 0, 0, 1]
+    """
+
+    def __init__(
+        self,
+        target: str | None = None,
+        classes: Iterable[object] | object = None,
+        *,
+        window: object,
+        every: object = None,
+        time: str | None = None,
+        lateness: object = None,
+        origin: object = None,
+        timezone: str | None = None,
+        calendar: bool = False,
+        by: str | None = None,
+        max_keys: int = 100,
+        ignore: Iterable[str] = (),
+        kinds: Mapping[str, str] | None = None,
+        pin: Iterable[str] = (),
+        mute: Iterable[str] = (),
+        algorithm: str | Iterable[str] = "efs",
+        settings: Mapping[str, Any] | None = None,
+        search_every: int = 1,
+        labels: int | Mapping[str, Mapping[str, float]] = 5,
+        partition: str = "quantile",
+        detector: Any = None,
+        seed: int = 0,
+    ) -> None:
+        whole, step, wait = spans(window, every, lateness, time)
+        if target is None and (step.size == whole.size or names_of(classes)):
+            raise InputError(
+                "Without a target, the latest step is compared with the rest of the window: there are no "
+                "classes to choose, and the window must be longer than every."
+            )
+        if (calendar or timezone or origin is not None) and not (time and (whole.unit or origin is None)):
+            raise InputError("calendar, timezone and origin need a time column, and origin a window of time.")
+        chosen = miners.settings_by_miner(names_of(algorithm), settings or {})
+        plan = Plan(
+            window=whole,
+            every=step,
+            lateness=wait.size,
+            classes=names_of(classes),
+            miners={name: miners.create(name, own) for name, own in chosen.items()},
+            vocabulary=Vocabulary.of(labels, partition),
+            detector=None if detector is None else DetectorSpec.of(detector),
+            pin=(),
+            mute=(),
+            search_every=whole_number(search_every, "search_every", 1),
+            keys=whole_number(max_keys, "max_keys", 1) if by else 1,
+            seed=whole_number(seed, "seed", 0),
+        )
+        if origin is not None:
+            at, offset = instant(origin)
+            origin = Clock(whole, step, offset=offset).moment(at).isoformat()
+        kinds = dict(ReadOptions(kinds=kinds or {}).kinds)
+        all_kinds = kinds | dict.fromkeys(names_of(ignore), "ignored")
+        zone = zone_named(timezone).key if timezone else None
+        self._router = Router(plan, Wanted(target, time, by, all_kinds, bool(calendar), zone), origin)
+        self._settings: Json = {
+            "target": target, "classes": list(plan.classes), "window": str(whole), "every": str(step),
+            "time": time, "lateness": str(wait) if wait.size else None, "origin": origin, "timezone": zone,
+            "calendar": bool(calendar), "by": by, "max_keys": max_keys, "ignore": list(names_of(ignore)),
+            "kinds": kinds, "algorithm": list(plan.miners), "search_every": plan.search_every,
+            "settings": {name: miners.changed_settings(miner) for name, miner in plan.miners.items()},
+            "labels": copy.deepcopy(labels), "partition": partition, "seed": plan.seed,
+            "detector": plan.detector and {"name": plan.detector.name, **plan.detector.parameters},
+        }  # fmt: skip
+        self.retune(pin=pin, mute=mute)
+
+    @property
+    def settings(self) -> Json:
+        """The parameters as JSON; `Monitor(**settings)` makes a fresh monitor like this one."""
+        return copy.deepcopy(self._settings)
+
+    def __repr__(self) -> str:
+        shown = ("target", "classes", "time", "window", "every", "by")
+        return f"Monitor({', '.join(f'{k}={self._settings[k]!r}' for k in shown if self._settings[k])})"
+
+    def retune(self, *, pin: Iterable[str] | None = None, mute: Iterable[str] | None = None) -> None:
+        """Replace the pinned or the muted rules, from the next step on."""
+        router = self._router
+        pins = router.plan.pin if pin is None else names_of(pin)
+        mutes = router.plan.mute if mute is None else names_of(mute)
+        if pins and router.wanted.target is None:
+            raise InputError("A pinned rule needs a target to be tracked against.")
+        for text in (*pins, *(text for text in mutes if not RULE_ID.fullmatch(text))):
+            parse_rule(text)
+        streams, router.plan = router.each(), replace(router.plan, pin=pins, mute=mutes)
+        self._settings |= {"pin": list(pins), "mute": list(mutes)}
+        for stream in streams:
+            stream.plan = router.plan
+
+    def update(self, record: Mapping[Any, Any]) -> list[Snapshot]:
+        """Take one record, and return the snapshots that fell due.
+
+        A record without a readable time, or past a limit, raises `RecordError` and changes nothing.
+        """
+        closed = self._router.take_one(record)
+        return list(self._shown(closed)) if closed else []
+
+    def update_many(self, records: Any) -> list[Snapshot]:
+        """Take a table or dicts, with the same result as one by one. If one is refused, none is taken."""
+        complete = not isinstance(records, list | tuple)
+        return list(self._shown(self._router.take(as_frame(records), complete=complete)))
+
+    def check(self, record: Mapping[Any, Any]) -> None:
+        """Raise `RecordError` if `update` would."""
+        self._router.inspect(record)
+
+    def time_of(self, record: Mapping[Any, Any]) -> int:
+        """A record's time in microseconds since 1970."""
+        return self._router.inspect(record)[2]
+
+    def advance(self, time: object) -> list[Snapshot]:
+        """Close the steps that end by a time less the lateness, on a stream that has gone quiet."""
+        router = self._router
+        closed: list[Outcome] = []
+        for stream in router.each() if router.plan.window.unit else ():
+            closed += stream.advance(router.on_axis(time, stream.clock) - router.plan.lateness)
+        return list(self._shown(closed))
+
+    def flush(self) -> list[Snapshot]:
+        """Close the open steps, at the end of the input."""
+        return list(self._shown(outcome for stream in self._router.each() for outcome in stream.flush()))
+
+    def replay(
+        self,
+        data: Any,
+        *,
+        reading: ReadOptions | None = None,
+        notify: Callable[[str], None] | None = None,
+        progress: Callable[[float], None] | None = None,
+    ) -> Iterator[Snapshot]:
+        """Yield the snapshots of a table or of files, taken in time order, and close the last step.
+
+        Records without a time are set aside. `notify` hears what the reader notices, and `progress` the
+        share that has been read.
+        """
+        yield from self._shown(self._take_all(data, reading, notify, progress))
+        yield from self.flush()
+        check_target(self._router)
+
+    def warm_up(self, history: Any, *, reading: ReadOptions | None = None) -> None:
+        """Learn the standing rules from earlier records. They are confirmed without being announced."""
+        self._router.drain()
+        self._router.warming = True
+        try:
+            for _ in self._take_all(history, reading, None, None):
+                pass
+        finally:
+            self._router.warming = False
+
+    def _take_all(
+        self,
+        data: Any,
+        reading: ReadOptions | None,
+        notify: Callable[[str], None] | None,
+        progress: Callable[[float], None] | None,
+    ) -> Iterator[Outcome]:
+        router, taken, timeless = self._router, 0, 0
+        for frame, without in chunks_in_time_order(data, router.wanted, reading, notify, progress):
+            if len(frame) and not taken:
+                check_names(router, frame, data)
+            taken, timeless = taken + len(frame), timeless + without
+            yield from router.take(frame, complete=True)
+        if not taken:
+            raise InputError("No record has a time." if timeless else "There are no records to replay.")
+        router.each()[0].set_aside("without a time", timeless)
+
+    def _shown(self, outcomes: Iterable[Outcome]) -> Iterator[Snapshot]:
+        return (Snapshot(**vars(outcome)) for outcome in outcomes if not outcome.history)
+
+    def supports(self) -> pd.DataFrame:
+        """The fuzzy support, by class, of every label, category and tracked rule, as of the last record.
+
+        `count` sums the degrees over the last window's length of records, and `support` divides it by
+        those of them that have a class. For a rule, `column` is its id and `label` its text.
+        """
+        frame = pd.DataFrame(
+            [row for stream in self._router.each() for row in support_rows(stream)], columns=COLUMNS
+        )
+        return frame if self._router.wanted.by else frame.drop(columns="key")
+
+    def to_bytes(self) -> bytes:
+        """The whole state, from which `from_bytes` goes on as if there had been no stop."""
+        router = self._router
+        streams = router.each()
+        return checkpoint.pack(checkpoint.Saved(self._settings, router.intake, router.clock), streams)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Monitor":
+        saved, tables = checkpoint.unpack(data)
+        monitor = cls(**saved.settings)
+        router = monitor._router
+        router.intake, router.clock = saved.intake, saved.clock
+        for stream, own in zip(saved.streams, tables, strict=True):
+            router.streams[stream.key] = checkpoint.revive(stream, own, router.plan)
+        return monitor
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the state to a file, which is replaced whole or not at all."""
+        checkpoint.write_atomically(Path(path), self.to_bytes())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Monitor":
+        return cls.from_bytes(Path(path).read_bytes())

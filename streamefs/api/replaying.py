@@ -1,0 +1,90 @@
+"""A whole table or file, as chunks in time order, and the checks that only a whole input allows."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from streamefs.data import files
+from streamefs.data.calendar import CALENDAR
+from streamefs.data.files import ReadOptions
+from streamefs.data.frames import as_frame
+from streamefs.data.spelling import match_name
+from streamefs.data.target import pick_classes
+from streamefs.data.times import instants
+from streamefs.errors import InputError
+from streamefs.rules.parsing import RULE_ID, parse_rule
+from streamefs.stream.intake import Wanted
+from streamefs.stream.router import Router
+
+_CHUNK = 262_144
+
+
+def chunks_in_time_order(
+    data: Any,
+    wanted: Wanted,
+    reading: ReadOptions | None,
+    notify: Callable[[str], None] | None,
+    progress: Callable[[float], None] | None,
+) -> Iterator[tuple[pd.DataFrame, int]]:
+    """Each chunk's records that have a time, and how many had none."""
+    if _are_files(data):
+        options = reading or ReadOptions()
+        options = replace(options, time=wanted.time, kinds={**_file_kinds(wanted), **options.kinds})
+        read = files.read_in_time_order if wanted.time else files.read_chunks
+        for frame in read(data, options, notify=notify or warnings.warn, progress=progress):
+            yield _timed(frame, wanted.time)
+        return
+    frame, timeless = _timed(as_frame(data), wanted.time)
+    if wanted.time and len(frame):
+        times = instants(frame[match_name(wanted.time, frame.columns)])[0]
+        if (times[1:] < times[:-1]).any():
+            frame = frame.iloc[times.argsort(kind="stable")]
+    for start in range(0, max(len(frame), 1), _CHUNK):
+        yield frame.iloc[start : start + _CHUNK], 0 if start else timeless
+        if progress:
+            progress(min((start + _CHUNK) / max(len(frame), 1), 1.0))
+
+
+def _are_files(data: Any) -> bool:
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(path, str | os.PathLike) for path in paths)
+
+
+def _file_kinds(wanted: Wanted) -> dict[str, str]:
+    made = CALENDAR if wanted.calendar else ()
+    return {name: kind for name, kind in wanted.kinds.items() if name.casefold() not in made}
+
+
+def _timed(frame: pd.DataFrame, time: str | None) -> tuple[pd.DataFrame, int]:
+    if time is None or not len(frame):
+        return frame, 0
+    missing = frame[match_name(time, frame.columns)].isna()
+    return (frame[~missing], int(missing.sum())) if missing.any() else (frame, 0)
+
+
+def check_names(router: Router, frame: pd.DataFrame, data: Any) -> None:
+    """Refuse a mistyped column at the start, rather than run on without what it was meant to do."""
+    plan, wanted = router.plan, router.wanted
+    columns = [*frame.columns, *(CALENDAR if wanted.calendar else ())]
+    # The file reader has checked these itself, and left the ignored ones out.
+    if not _are_files(data):
+        for name in wanted.kinds:
+            match_name(name, columns)
+    for text in (*plan.pin, *plan.mute):
+        for name in () if RULE_ID.fullmatch(text) else parse_rule(text).columns:
+            match_name(name, columns, where=f'the records, for the rule "{text}"')
+
+
+def check_target(router: Router) -> None:
+    """After the whole input: the target must have had two classes, and those that were asked for."""
+    target, seen = router.target, sorted(router.intake.classes)
+    if target is None:
+        return
+    if len(seen) < 2:
+        found = f'only the class "{seen[0]}"' if seen else "no values"
+        raise InputError(f'The target "{target}" has {found}. Rules need at least two classes to tell apart.')
+    pick_classes(router.plan.classes, seen, str(target))

@@ -1,0 +1,57 @@
+"""`streamefs mine`: rules from one table."""
+
+from pathlib import Path
+from typing import Annotated
+
+from streamefs.cli import options
+from streamefs.cli.options import option
+from streamefs.cli.reading import with_read_options
+from streamefs.data.files import ReadOptions
+from streamefs.errors import InputError
+
+
+@with_read_options
+def mine(
+    files: options.Files,
+    target: options.TargetName = None,
+    classes: options.Classes = None,
+    time: options.Time = None,
+    ignore: options.Ignore = None,
+    known: Annotated[
+        list[str] | None,
+        option(
+            metavar="RULE", help='Look for what a rule such as "hour >= 15" doesn\'t explain. Repeatable.'
+        ),
+    ] = None,
+    test: Annotated[str | None, option(metavar="FILE", help="Count the rules on this file too.")] = None,
+    out: options.Out = None,
+    as_json: options.Json = False,
+    algorithm: options.Algorithms = None,
+    settings: options.Settings = None,
+    params: options.Params = None,
+    seed: options.Seed = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Find the segments of a table in which a class is unusually common."""
+    from streamefs.api import mining
+    from streamefs.cli.terminal import Terminal
+
+    terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
+    if search.target is None:
+        raise InputError(
+            "Name the column to explain with --target. `streamefs inspect FILE` lists the columns."
+        )
+    name, parameters = search.single()
+    frame = terminal.read(files, options.ignoring(reading, ignore, time))
+    with terminal.progress("Searching") as progress:
+        found = mining.mine(
+            frame, search.target, search.classes, name,
+            time=time, known=known or (), settings=parameters, seed=search.seed, progress=progress,
+        )  # fmt: skip
+    if test is not None:
+        later = terminal.read(test, options.ignoring(reading, ignore, time))
+        for notice in later.attrs["notices"]:
+            terminal.notice(notice)
+        found = found.tested(later)
+    terminal.rule_set(found, f"{found.target} in {Path(files[0]).name}", as_json, out)

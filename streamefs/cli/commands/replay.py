@@ -1,0 +1,89 @@
+"""`streamefs replay`: a monitor over stored records."""
+
+from pathlib import Path
+from typing import Annotated
+
+from streamefs.cli import options
+from streamefs.cli.options import option
+from streamefs.cli.reading import with_read_options
+from streamefs.data.files import ReadOptions
+
+
+@with_read_options
+def replay(
+    files: options.Files,
+    window: Annotated[
+        str, option(metavar="W", help="A duration (90s, 15min, 6h, 28d) or a number of records.")
+    ],
+    every: Annotated[
+        str | None, option(metavar="E", help="The step; a quarter of the window by default.")
+    ] = None,
+    target: options.TargetName = None,
+    classes: options.Classes = None,
+    time: options.Time = None,
+    ignore: options.Ignore = None,
+    by: Annotated[
+        str | None, option(metavar="COLUMN", help="Keep a monitor for each value of a column.")
+    ] = None,
+    max_keys: Annotated[
+        int, option(metavar="N", help="The most values that --by may have; 100 by default.")
+    ] = 100,
+    out: options.Out = None,
+    jsonl: Annotated[bool, option("--jsonl", help="Print each snapshot as a line of JSON.")] = False,
+    calendar: Annotated[
+        bool, option("--calendar", panel="Time", help="Add hour, weekday and month.")
+    ] = False,
+    timezone: Annotated[
+        str | None, option(metavar="ZONE", panel="Time", help="Follow this zone's calendar days.")
+    ] = None,
+    lateness: Annotated[
+        str | None, option(metavar="L", panel="Time", help="How long a step waits for stragglers.")
+    ] = None,
+    origin: Annotated[
+        str | None, option(metavar="TIME", panel="Time", help="The time from which steps count.")
+    ] = None,
+    pin: Annotated[
+        list[str] | None,
+        option(
+            metavar="RULE",
+            panel="Alerts",
+            help='Track "hour >= 15 and carrier in (EV, MQ)" as known. Repeatable.',
+        ),
+    ] = None,
+    mute: Annotated[
+        list[str] | None,
+        option(metavar="RULE", panel="Alerts", help="A rule or id that raises no events. Repeatable."),
+    ] = None,
+    warm_up: Annotated[
+        list[str] | None,
+        option(metavar="FILE", panel="Alerts", help="History whose standing rules are no news."),
+    ] = None,
+    detector: Annotated[
+        str | None, option(metavar="NAME", panel="Alerts", help="A river drift detector.")
+    ] = None,
+    algorithm: options.Algorithms = None,
+    settings: options.Settings = None,
+    params: options.Params = None,
+    search_every: Annotated[
+        int, option(metavar="N", panel="Search", help="Search only every N steps, or on drift.")
+    ] = 1,
+    seed: options.Seed = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Run a monitor over stored records, and show each change as it comes."""
+    from streamefs.api.monitor import Monitor
+    from streamefs.cli.playback import play
+    from streamefs.cli.terminal import Terminal
+
+    terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
+    monitor = Monitor(
+        search.target, search.classes, window=window, every=every, time=time, lateness=lateness,
+        origin=origin, timezone=timezone, calendar=calendar, by=by, max_keys=max_keys, ignore=ignore or (),
+        pin=pin or (), mute=mute or (), algorithm=list(search.settings), settings=search.settings,
+        search_every=search_every, detector=detector, seed=search.seed,
+    )  # fmt: skip
+    if warm_up:
+        monitor.warm_up(warm_up, reading=reading)
+    name = "standard input" if files[0] == "-" else Path(files[0]).name
+    play(monitor, files, reading, terminal, f"{search.target or 'Changes'} in {name}", out, jsonl)

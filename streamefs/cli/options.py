@@ -1,0 +1,98 @@
+"""The options that several commands share."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamefs.data.files import ReadOptions
+from streamefs.errors import InputError
+
+
+def option(*flags: str, help: str, metavar: str | None = None, panel: str | None = None) -> Any:
+    return typer.Option(*flags, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files in order, or - for a pipe.")]
+TargetName = Annotated[
+    str | None, option("--target", metavar="COLUMN", help='A column, or a comparison such as "delay > 15".')
+]
+Classes = Annotated[
+    list[str] | None,
+    option("--class", metavar="CLASS", help="A class to describe; all by default. Repeatable."),
+]
+Time = Annotated[
+    str | None, option("--time", metavar="COLUMN", help='The time column, or two as "Date+Time".')
+]
+Ignore = Annotated[
+    list[str] | None, option("--ignore", metavar="COLUMN", help="A column to leave out. Repeatable.")
+]
+Json = Annotated[bool, option("--json", help="Print one JSON object.")]
+Out = Annotated[Path | None, option("--out", metavar="DIR", help="Write the JSON and an HTML report there.")]
+Algorithms = Annotated[
+    list[str] | None,
+    option(
+        "--algorithm", metavar="NAME", panel="Search", help="The miner: efs, or see `streamefs algorithms`."
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    option("--set", metavar="NAME=VALUE", panel="Search", help="A miner's parameter. Repeatable."),
+]
+Params = Annotated[
+    Path | None,
+    option("--params", metavar="FILE", panel="Search", help="Parameters from a TOML or SDEFSR file."),
+]
+Seed = Annotated[
+    int | None, option("--seed", metavar="N", panel="Search", help="The random seed; 0 by default.")
+]
+
+
+@dataclass(frozen=True)
+class Search:
+    """What to search for and how, from the command line over a parameter file."""
+
+    target: str | None
+    classes: list[str]
+    #: By algorithm.
+    settings: dict[str, dict[str, Any]]
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        target: str | None,
+        classes: list[str] | None,
+        algorithms: list[str] | None,
+        pairs: list[str] | None,
+        params: Path | None,
+        seed: int | None,
+    ) -> "Search":
+        from streamefs.miners import settings_by_miner
+        from streamefs.miners.parameter_files import ParameterFile
+
+        given = {}
+        for pair in pairs or ():
+            name, equals, given[name] = pair.partition("=")
+            if not equals:
+                raise InputError(f'--set takes NAME=VALUE, as in --set alpha=0.01, not "{pair}".')
+        file = ParameterFile.read(params) if params else ParameterFile()
+        chosen = settings_by_miner(algorithms or file.algorithms or ["efs"], given)
+        settings = {name: file.settings_for(name) | own for name, own in chosen.items()}
+        return cls(
+            target or file.target,
+            classes or list(file.classes),
+            settings,
+            (file.seed or 0) if seed is None else seed,
+        )
+
+    def single(self) -> tuple[str, dict[str, Any]]:
+        if len(self.settings) > 1:
+            raise InputError("Name one algorithm here. `streamefs evaluate` compares several.")
+        return next(iter(self.settings.items()))
+
+
+def ignoring(reading: ReadOptions, ignore: list[str] | None, time: str | None = None) -> ReadOptions:
+    """Reading options that leave some columns unread."""
+    return replace(reading, time=time, kinds={**reading.kinds, **dict.fromkeys(ignore or (), "ignored")})

@@ -1,0 +1,78 @@
+"""Runs a monitor over files and shows what it says."""
+
+import json
+from collections import Counter, deque
+from contextlib import ExitStack
+from pathlib import Path
+
+from streamefs.api.monitor import Monitor
+from streamefs.api.snapshot import Snapshot
+from streamefs.arrays import Json
+from streamefs.cli.terminal import Terminal, plain
+from streamefs.data.files import ReadOptions
+from streamefs.rules.wording import records
+
+# The report covers this many snapshots, the latest, so that memory doesn't grow with the input.
+_REPORTED = 2000
+# Notices that recur with other figures are told once.
+_FIGURES = str.maketrans("", "", "0123456789,.")
+
+
+def play(
+    monitor: Monitor,
+    files: list[str],
+    reading: ReadOptions,
+    terminal: Terminal,
+    title: str,
+    out: Path | None,
+    jsonl: bool,
+) -> None:
+    """Print the events, or every snapshot as JSON; then the last rules, and the report's path."""
+    kept: deque[Json] = deque(maxlen=_REPORTED)
+    last: dict[str | None, Snapshot] = {}
+    told: deque[str] = deque(maxlen=200)
+    set_aside: Counter[str] = Counter()
+    with ExitStack() as stack:
+        progress = stack.enter_context(
+            terminal.progress("Replaying", show=not (jsonl and terminal.out.is_terminal))
+        )
+        log = None
+        for snapshot in monitor.replay(files, reading=reading, notify=terminal.notice, progress=progress):
+            last[snapshot.key] = snapshot
+            set_aside.update(snapshot.set_aside)
+            for notice in snapshot.notices:
+                if not notice.startswith("No rule for") and notice.translate(_FIGURES) not in told:
+                    told.append(notice.translate(_FIGURES))
+                    terminal.notice(f"Step {snapshot.step}: {notice}")
+            if not jsonl:
+                terminal.events(snapshot)
+            if jsonl or out is not None:
+                data = snapshot.to_dict()
+                line = json.dumps(data, allow_nan=False)
+                if jsonl:
+                    print(line, flush=True)
+                if out is not None:
+                    out.mkdir(parents=True, exist_ok=True)
+                    log = log or stack.enter_context((out / "snapshots.jsonl").open("w", encoding="utf-8"))
+                    print(line, file=log, flush=True)
+                    kept.append(data)
+
+    for reason, count in set_aside.items():
+        terminal.notice(f"Set aside {records(count)}: {reason}.")
+    for key, snapshot in () if jsonl else last.items():
+        terminal.say(plain(""))
+        terminal.rules(
+            snapshot.rules,
+            f"The last window{'' if key is None else f' of {key}'}, {records(snapshot.records)}",
+        )
+        for notice in snapshot.notices:
+            if notice.startswith("No rule for"):
+                terminal.notice(notice)
+    if out is not None and kept:
+        from streamefs.reports import write_report
+
+        report = f"Report: {write_report(list(kept), out / 'report.html', title=title).resolve()}"
+        if jsonl:
+            terminal.notice(report)
+        else:
+            terminal.say(plain(report))

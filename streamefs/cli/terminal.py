@@ -1,0 +1,136 @@
+"""Rules, events and progress on a terminal."""
+
+import json
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from streamefs.api.ruleset import RuleSet
+from streamefs.api.snapshot import Snapshot
+from streamefs.data import files
+from streamefs.data.files import ReadOptions
+from streamefs.kernels.compiled import on_first_compile
+from streamefs.rules import Rule
+from streamefs.rules.wording import percent, records
+from streamefs.stream.outcome import TrackedRule
+
+_STYLES = {"emerged": "bold red", "spike": "bold magenta", "vanished": "bold blue", "drift": "bold yellow"}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_SHOWN = 60
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' text, which must neither be markup nor drive the terminal."""
+    return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), style)
+
+
+class Terminal:
+    """Results go to standard output; progress and notices to standard error."""
+
+    def __init__(self) -> None:
+        self.out = Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+        self.err = Console(stderr=True, highlight=False)
+        self._bar: Progress | None = None
+        on_first_compile(
+            lambda: self.notice("Compiling the search. This happens once, and takes under a minute.")
+        )
+
+    def notice(self, text: str) -> None:
+        self.err.print(plain(str(text)), soft_wrap=True)
+
+    def say(self, text: Text) -> None:
+        # While the bar is on the same screen, its console has to place the lines above it.
+        shared = self._bar is not None and self.out.is_terminal
+        (self.err if shared else self.out).print(text, soft_wrap=True)
+
+    def read(self, source: object, reading: ReadOptions) -> pd.DataFrame:
+        """A whole file. Its notices are in the frame, from where a search passes them on."""
+        with warnings.catch_warnings(action="ignore"):
+            return files.read(source, **vars(reading))
+
+    @contextmanager
+    def progress(self, doing: str, *, show: bool = True) -> Iterator[Callable[[float], None]]:
+        columns = TextColumn(doing), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        shown = show and self.err.is_terminal
+        with Progress(
+            *columns, console=self.err, transient=True, disable=not shown, redirect_stdout=False
+        ) as bar:
+            task, self._bar = bar.add_task(doing, total=1), bar if shown else None
+            try:
+                yield lambda done: bar.update(task, completed=done)
+            finally:
+                self._bar = None
+
+    def events(self, snapshot: Snapshot) -> None:
+        when = str(snapshot.end).replace("T00:00:00", "").replace("T", " ")
+        head = f"{when}  " if snapshot.key is None else f"{when}  {snapshot.key}  "
+        for event in snapshot.events:
+            word, _, rest = event.text.partition(":")
+            name = f" [{event.rule}]" if event.rule else ""
+            self.say(
+                plain(head, "dim")
+                + plain(f"{word}:", _STYLES.get(event.kind, "bold"))
+                + plain(rest)
+                + plain(name, "dim")
+            )
+
+    def rules(self, rules: Sequence[Rule], title: str, tests: dict[Rule, Rule] | None = None) -> None:
+        tracked = any(isinstance(rule, TrackedRule) for rule in rules)
+        table = Table(title=plain(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
+        for name in ["id"] * tracked + ["rule", "class"]:
+            table.add_column(name, overflow="fold")
+        for name in ["rate", "elsewhere", "records", "WRAcc", "p"] + ["test rate"] * bool(tests):
+            table.add_column(name, justify="right", no_wrap=True)
+        for rule in rules[:_SHOWN]:
+            counts, text = rule.counts, plain(rule.text)
+            head = [rule.id] if isinstance(rule, TrackedRule) else []
+            if isinstance(rule, TrackedRule) and (rule.status != "confirmed" or rule.muted):
+                text += plain(f" ({'muted' if rule.muted else rule.status})", "dim")
+            for note in rule.notes:
+                text += Text("\n") + plain(note, "dim")
+            p_value = (
+                "" if rule.p_value is None else f"{rule.p_value:.1g}" if rule.p_value > 1e-99 else "<1e-99"
+            )
+            cells = [
+                percent(counts.inside),
+                percent(counts.outside),
+                f"{counts.covered:,}",
+                f"{rule.measures['wracc']:.3f}",
+                p_value,
+            ]
+            test = (
+                [percent(tests[rule].counts.inside) if tests[rule].counts.covered else "none"]
+                if tests
+                else []
+            )
+            table.add_row(*head, text, plain(rule.outcome), *cells, *test)
+        if rules:
+            self.out.print(table)
+        else:
+            self.say(plain(f"{title}: no rule."))
+        if len(rules) > _SHOWN:
+            self.notice(f"{len(rules) - _SHOWN:,} more rules are in the JSON.")
+
+    def rule_set(self, found: RuleSet, title: str, as_json: bool, out: Path | None) -> None:
+        for notice in found.notices:
+            self.notice(notice)
+        if as_json:
+            print(json.dumps(found.to_dict(), allow_nan=False))
+        else:
+            self.rules(found.rules, f"{title}, {records(found.records)}", found.tests)
+        if out is not None:
+            from streamefs.reports import write_rules_report
+
+            report = write_rules_report(found.to_dict(), out / "report.html", title=title)
+            (out / "rules.json").write_text(json.dumps(found.to_dict(), allow_nan=False), encoding="utf-8")
+            self.notice(f"Report: {report.resolve()}")

@@ -1,0 +1,63 @@
+"""Features from the time column, and columns that merely follow the calendar."""
+
+import re
+
+import numpy as np
+
+from streamefs.arrays import Ints
+from streamefs.data.table import Categories, Column, Numbers
+
+HOUR = 3_600_000_000
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+CALENDAR = ("hour", "weekday", "month")
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
+_CALENDAR_NAME = re.compile(
+    r"(is)?(hour|hr|minute|day|weekday|weekend|dow|week|month|quarter|year|date)(of(the)?(day|week|month|year))?"
+)
+
+
+def weekday(wall: Ints) -> Ints:
+    """From 0 for Monday."""
+    return (wall // DAY + 3) % 7
+
+
+def calendar_columns(wall: Ints) -> dict[str, Column]:
+    """`hour`, `weekday` and `month`, from wall-clock microseconds."""
+    months = wall.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64) % 12
+    return {
+        "hour": Numbers((wall // HOUR % 24).astype(np.float64)),
+        "weekday": Categories(weekday(wall).astype(np.int32), WEEKDAYS),
+        "month": Categories(months.astype(np.int32), MONTHS),
+    }
+
+
+def follows_calendar(name: str, column: Column, wall: Ints | None) -> bool:
+    """Whether a column only tells the time: by its name, its values, counting up, or its cycle."""
+    if _CALENDAR_NAME.fullmatch(re.sub(r"[\W_]", "", name.casefold())):
+        return True
+    rows = slice(None, None, max(len(column.missing()) // 4000, 1))
+    if isinstance(column, Categories):
+        short = {value[:3].title() for value in column.names[:13]}
+        if len(short) == len(column.names) and (short <= set(WEEKDAYS) or short <= set(MONTHS)):
+            return True
+        values = column.codes[rows].astype(np.float64)
+    else:
+        values = column.values[rows]
+        rises, falls = np.count_nonzero(values[1:] > values[:-1]), np.count_nonzero(values[1:] < values[:-1])
+        if rises >= 3 + 20 * falls:
+            return True
+    if wall is None or len(values) < 2:
+        return False
+    wall = wall[rows]
+    changes = np.count_nonzero(values[1:] != values[:-1])
+    for unit, period in ((HOUR, 24), (DAY, 7)):
+        slots = wall // unit % period
+        each = np.zeros(period)
+        each[slots] = values
+        # One change could be news; a column that the slot decides through several is a cycle.
+        if changes >= 3 and (each[slots] == values).all():
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""The window with its incremental counts, the tracker, drift, and checkpoints."""

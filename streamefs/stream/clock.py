@@ -1,0 +1,155 @@
+"""Where steps end and windows start, on an axis of microseconds or of record positions."""
+
+import datetime as dt
+import re
+from dataclasses import dataclass
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import pandas as pd
+
+from streamefs.arrays import Ints
+from streamefs.data.calendar import DAY, HOUR, WEEK
+from streamefs.data.times import EARLIEST, LATEST
+from streamefs.errors import InputError
+
+_SECOND = 1_000_000
+_UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "min": 60 * _SECOND, "s": _SECOND, "ms": 1000}
+_SPELLINGS = {"week": "w", "day": "d", "hour": "h", "hr": "h", "minute": "min", "sec": "s", "second": "s"}
+_SPAN = re.compile(r"(\d[\d_,]*\.?\d*)\s*([a-z]*)")
+_EPOCH = dt.datetime(1970, 1, 1)
+_MICROSECOND = dt.timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A number of records, or of microseconds written in some `unit`."""
+
+    size: int
+    unit: str = ""
+
+    @classmethod
+    def parse(cls, value: object, name: str, *, zero: bool = False) -> "Span":
+        if isinstance(value, dt.timedelta):
+            span = cls.of_time(value // _MICROSECOND)
+        else:
+            found = _SPAN.fullmatch(str(value).strip().lower())
+            amount, unit = (float(found[1].replace(",", "")), found[2]) if found else (-1.0, "")
+            unit = _SPELLINGS.get(unit.removesuffix("s"), "min" if unit == "mins" else unit)
+            usable = amount < 1e15 and (unit in _UNITS or (not unit and amount == int(amount)))
+            span = cls(round(amount * _UNITS.get(unit, 1)), unit) if usable else cls(-1)
+        if not (0 if zero else 1) <= span.size <= 5000 * WEEK:
+            raise InputError(
+                f'{name} is "{value}", and must be a duration above zero, such as 90s, 15min, 6h or 28d, '
+                "or a number of records, such as 20000."
+            )
+        return span
+
+    @classmethod
+    def of_time(cls, size: int) -> "Span":
+        """In the largest unit up to days that divides it."""
+        return cls(size, next((u for u, length in _UNITS.items() if u != "w" and size % length == 0), "ms"))
+
+    def quarter(self) -> "Span":
+        size = max(self.size // 4, 1)
+        return Span.of_time(size) if self.unit else Span(size)
+
+    def __str__(self) -> str:
+        return f"{self.size / _UNITS[self.unit]:.15g}{self.unit}" if self.unit else str(self.size)
+
+
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f'No time zone "{name}". Use a name such as UTC or America/New_York.') from None
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Step `k` ends `k` times `every` after `origin`, and its window starts `window` before that.
+
+    Times with an offset are on the axis in UTC, and are shown in `zone`, or else at `offset` seconds.
+    In a zone, whole days are calendar days, however many hours they have.
+    """
+
+    window: Span
+    every: Span
+    origin: int = 0
+    offset: int | None = None
+    zone: str | None = None
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.window.unit)
+
+    @property
+    def tzinfo(self) -> dt.tzinfo | None:
+        if self.offset is None:
+            return None
+        return zone_named(self.zone) if self.zone else dt.timezone(dt.timedelta(seconds=self.offset))
+
+    def moment(self, at: int) -> dt.datetime:
+        plain = _EPOCH + dt.timedelta(microseconds=min(max(at, EARLIEST + DAY), LATEST - DAY))
+        return plain if self.offset is None else plain.replace(tzinfo=dt.UTC).astimezone(self.tzinfo)
+
+    def axis(self, wall: dt.datetime) -> int:
+        """The inverse of `moment`, for a reading of the wall clock."""
+        offset = wall.replace(tzinfo=self.tzinfo).utcoffset() or dt.timedelta()
+        return (wall.replace(tzinfo=None) - _EPOCH - offset) // _MICROSECOND
+
+    def wall(self, times: Ints) -> Ints:
+        """What the wall clock read at some times, in microseconds."""
+        if self.offset is None or self.zone is None:
+            return times + (self.offset or 0) * _SECOND
+        local = pd.DatetimeIndex(times.astype("datetime64[us]"), tz="UTC").tz_convert(self.zone)
+        return np.asarray(local.tz_localize(None)).astype("datetime64[us]").view(np.int64)
+
+    def floor(self, at: int) -> int:
+        """A time rounded down to the unit of `every`: midnight for days and weeks."""
+        wall = int(self.wall(np.array([at]))[0])
+        excess = wall % min(_UNITS[self.every.unit], DAY)
+        if self.every.unit in ("d", "w"):
+            return self.axis(_EPOCH + dt.timedelta(microseconds=wall - excess))
+        return at - excess
+
+    def _later(self, at: int, span: Span, times: int) -> int:
+        if self.zone is None or self.offset is None or span.unit not in ("d", "w"):
+            return at + times * span.size
+        wall = int(self.wall(np.array([at]))[0]) + times * span.size
+        return self.axis(_EPOCH + dt.timedelta(microseconds=min(max(wall, EARLIEST + DAY), LATEST - DAY)))
+
+    def end(self, step: int) -> int:
+        return self._later(self.origin, self.every, step)
+
+    def start(self, step: int) -> int:
+        start = self._later(self.end(step), self.window, -1)
+        return start if self.timed else max(start, 0)
+
+    def step_of(self, at: int) -> int:
+        """The first step that ends after a time."""
+        step = (at - self.origin) // self.every.size + 1
+        if self.zone and abs(at) < LATEST - 2 * DAY:
+            step += (at >= self.end(step)) - (at < self.end(step - 1))
+        return step
+
+    def pane_of(self, at: int) -> tuple[int, int]:
+        """The stretch around a time within which no step ends and no window starts."""
+        step = self.step_of(at)
+        leaves = self.step_of(self._later(at, self.window, 1))
+        low, high = self.end(step - 1), self.end(step)
+        for start in map(self.start, range(leaves - 2, leaves + 2)):
+            low, high = (max(low, start), high) if start <= at else (low, min(high, start))
+        return min(low, at), max(high, at + 1)
+
+    def show(self, at: int) -> str | int:
+        return self.moment(at).isoformat() if self.timed else at
+
+    def say(self, at: int) -> str:
+        """A time for a sentence."""
+        if not self.timed:
+            return f"record {at:,}"
+        moment = self.moment(at)
+        if self.every.size < HOUR:
+            return f"{moment:%Y-%m-%d %H:%M:%S}"
+        return f"{moment:%Y-%m-%d}" if moment.time() == dt.time() else f"{moment:%Y-%m-%d %H:%M}"

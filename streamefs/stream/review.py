@@ -1,0 +1,235 @@
+"""Each tracked rule before the records that arrived after it was found."""
+
+import math
+from dataclasses import replace
+
+from streamefs.miners.protocol import LATEST
+from streamefs.rules import Counts, Rule
+from streamefs.rules.significance import Evidence, log_tail
+from streamefs.rules.wording import percent
+from streamefs.stream.events import Event, claim
+from streamefs.stream.roster import DISTINCT, Roster
+from streamefs.stream.tracked import (
+    CANDIDATE,
+    CONFIRMED,
+    HUNCH,
+    PINNED,
+    VANISHED,
+    Doubt,
+    Strength,
+    Tracked,
+    Trial,
+)
+from streamefs.stream.witness import Witness
+
+_MATERIAL = math.log(1.25)
+# Changes of strength: the least ratio of odds ratios, the least ratio of lifts, and the z-score.
+_STRONGER, _LIFTED, _SURE = math.log(1.6), math.log(1.25), 4.5
+# A candidate is dropped on this much log likelihood against it, or after this many windows.
+_REFUTED, _CANDIDATE_WINDOWS, _HUNCH_WINDOWS = 3.0, 4, 8
+# A cover this like the announced one is no change worth telling.
+_SAME = 0.8
+
+
+class Review:
+    """One step's verdicts: confirm, drop, end, or report a change of strength or form."""
+
+    def __init__(self, roster: Roster, witness: Witness) -> None:
+        self.roster, self.witness, self.step = roster, witness, witness.step
+        self.events: list[Event] = []
+        #: Candidates that were overwhelming in one step and gone in the next.
+        self.flashes: list[Tracked] = []
+        self._leaving = self.step.clock.start(self.step.number + 1)
+        self._proven: list[Tracked] = []
+
+    def test(self, tracked: Tracked, start: int) -> Evidence:
+        return self.witness.test(tracked.rule, self.roster.known(start, tracked), start)
+
+    def tell(self, kind: str, tracked: Tracked, text: str, before: float | None, after: float) -> None:
+        if not tracked.echo:
+            self.events.append(Event(kind, text, tracked.id, before, after, tracked.rule.outcome))
+
+    def claim(self, tracked: Tracked, counts: Counts, before: float | None = None) -> str:
+        return claim(tracked.rule, counts, self.step.say(tracked.rule.outcome), before)
+
+    def hear(self) -> None:
+        """Weigh the new records for and against every rule, in the form that it had before they came."""
+        for tracked in list(self.roster.rules):
+            if self.witness.cover(tracked.rule)[self.step.row(self.step.fresh) :].any():
+                tracked.last_met = self.step.end
+            if tracked.status == CONFIRMED:
+                self._hear_confirmed(tracked)
+            else:
+                self._hear_unproven(tracked)
+
+    def _doubt(self, tracked: Tracked) -> Evidence:
+        """Update the CUSUM of "no effect" against half the usual one, so that mere weakening isn't an end."""
+        doubt = tracked.doubt
+        evidence = self.test(tracked, doubt.start)
+        if not evidence.thin:
+            doubt.level = doubt.banked + evidence.favours(0.0, max(tracked.strength.log_odds / 2, _MATERIAL))
+        if doubt.level <= 0 and evidence.information and not evidence.thin:
+            tracked.doubt = Doubt(self.step.end)
+        elif doubt.start < self._leaving:
+            tracked.doubt = Doubt(self.step.end, doubt.level, doubt.level)
+        return evidence
+
+    def _hear_unproven(self, tracked: Tracked) -> None:
+        step, evidence = self.step, self.test(tracked, tracked.trial.start)
+        z = tracked.trial.z(evidence)
+        # A rule that passed the gate has spent a twentieth of its chance of being noise; others pay here.
+        gated = tracked.algorithm == DISTINCT and tracked.status == CANDIDATE and not tracked.was_hunch
+        rivals = sum(
+            other.status != CONFIRMED and other.algorithm == tracked.algorithm for other in self.roster.rules
+        )
+        needed = step.log_budget - math.log(rivals) - (math.log(2) if gated else math.log(8))
+        material = evidence.log_odds >= _MATERIAL and evidence.counts.inside > evidence.counts.outside
+        if tracked.status == HUNCH and material and log_tail(z) <= needed + math.log(8):
+            tracked.status, tracked.was_hunch, tracked.found = CANDIDATE, True, step.end
+            tracked.rule = replace(tracked.rule, p_value=min(math.exp(log_tail(z)) * rivals * 8, 1.0))
+            self.roster.name(tracked, self.witness)
+        elif tracked.status == CANDIDATE and material and log_tail(z) <= needed:
+            tracked.status, tracked.doubt = CONFIRMED, Doubt(step.end)
+            self._proven.append(tracked)
+            return
+        elif tracked.algorithm == PINNED:
+            if z < 0 and evidence.information and not evidence.thin:
+                tracked.trial, tracked.since, tracked.expected = Trial(step.end), step.end, False
+        elif self._hopeless(tracked, z):
+            self.roster.rules.remove(tracked)
+            if tracked.status == CANDIDATE and tracked.since >= tracked.found - 2 * step.clock.every.size:
+                self.flashes.append(tracked)
+        if tracked.trial.start < self._leaving:
+            tracked.trial.bank(evidence, step.end)
+
+    def _hopeless(self, tracked: Tracked, z: float) -> bool:
+        windows = (self.step.end - tracked.found) / self.step.clock.window.size
+        if tracked.status == HUNCH:
+            # It must keep the pace that would prove it in time.
+            return windows > _HUNCH_WINDOWS or z < (windows**0.5 - 0.5 if windows >= 1 else -1)
+        self._doubt(tracked)
+        return tracked.doubt.level >= _REFUTED or windows > _CANDIDATE_WINDOWS or (windows >= 1 and z < 1)
+
+    def _hear_confirmed(self, tracked: Tracked) -> None:
+        step, strength = self.step, tracked.strength
+        evidence = self._doubt(tracked)
+        confirmed = sum(other.status == CONFIRMED and not other.echo for other in self.roster.rules)
+        idle = (step.end - tracked.last_met) / step.clock.window.size
+        if tracked.doubt.level >= math.log(max(confirmed, 1)) - step.log_budget:
+            self._end(tracked, evidence)
+        elif idle >= (3 if strength.clumped else 1) and strength.share * len(step.table) >= 20:
+            self.vanish(tracked)
+            was = percent(strength.inside)
+            text = f"Gone: no record meets {tracked.rule.brief} any more. Its rate was {was}."
+            self.tell("vanished", tracked, text, strength.inside, 0.0)
+        elif tracked.doubt.level <= 0:
+            self._weigh(tracked)
+
+    def _end(self, tracked: Tracked, evidence: Evidence) -> None:
+        counts, strength = evidence.counts, tracked.strength
+        heirs = [
+            other
+            for other in self.roster.live
+            if other is not tracked
+            and other.status == CONFIRMED
+            and other.rule.outcome == tracked.rule.outcome
+        ]
+        heir = max(heirs, key=lambda other: self.witness.contained(tracked.rule, other.rule), default=None)
+        still = counts.inside - counts.outside > (strength.inside - strength.outside) / 2
+        if still and heir and self.witness.contained(tracked.rule, heir.rule) >= 0.5:
+            self.merge(tracked, heir)
+            return
+        self.vanish(tracked)
+        text = f"Gone: {self.claim(tracked, counts, strength.inside)}."
+        self.tell("vanished", tracked, text, strength.inside, counts.inside)
+
+    def vanish(self, tracked: Tracked) -> None:
+        tracked.status, tracked.ended = VANISHED, LATEST if tracked.algorithm == PINNED else self.step.end
+
+    def merge(self, tracked: Tracked, heir: Tracked) -> None:
+        """End a rule because another now says the same. That is a change of wording, not of the stream."""
+        if tracked.status != CONFIRMED or tracked in self._proven:
+            self.roster.rules.remove(tracked)
+            return
+        tracked.status, tracked.ended = VANISHED, self.step.start
+        counts = self.test(heir, heir.since).counts
+        text = f"Changed: {self.claim(heir, counts)}. It now takes in {tracked.id}, {tracked.rule.brief}."
+        self.tell("changed", heir, text, tracked.strength.inside, counts.inside)
+
+    def _weigh(self, tracked: Tracked) -> None:
+        """Compare the latest records with the strength that users know."""
+        step, old = self.step, tracked.strength
+        start = min(step.clock.end(step.number - 2), step.end - step.clock.window.size // 4)
+        now = self.test(tracked, max(start, tracked.since))
+        if now.thin or not now.information:
+            return
+        change = now.log_odds - old.log_odds
+        z = change / math.sqrt(now.variance + old.variance)
+        if abs(z) < 2:
+            usual = Strength.of(self.test(tracked, max(tracked.since, tracked.steady)))
+            if usual.variance < 0.7 * old.variance:
+                tracked.strength = usual
+        elif abs(z) >= _SURE and abs(change) >= _STRONGER:
+            new, trend = Strength.of(now), 1 if change > 0 else -1
+            # Where every rate moves in proportion, the news is the base rate's.
+            lifted = trend * (_log_lift(new) - _log_lift(old)) >= _LIFTED
+            if (
+                lifted
+                and trend * (new.inside - old.inside) > 0
+                and (trend != tracked.trend or step.end >= tracked.settled)
+            ):
+                kind, word = ("strengthened", "Stronger") if trend > 0 else ("weakened", "Weaker")
+                self.tell(
+                    kind,
+                    tracked,
+                    f"{word}: {self.claim(tracked, now.counts, old.inside)}.",
+                    old.inside,
+                    new.inside,
+                )
+            tracked.strength, tracked.trend, tracked.steady = new, trend, step.fresh
+            tracked.settled = step.end + step.clock.window.size
+
+    def announce(self) -> None:
+        """Report the rules that were confirmed or have changed, in the form that they now have."""
+        for tracked in self._proven:
+            if tracked in self.roster.rules:
+                self._emerge(tracked)
+        for tracked in self.roster.live:
+            told = tracked.announced
+            if tracked.status == CONFIRMED and told and self._differs(tracked.rule, told):
+                counts = self.test(tracked, tracked.since).counts
+                was = self.witness.test(told, [], tracked.since).counts.inside
+                text = f"Changed: {self.claim(tracked, counts)}. It was {told.brief} ({percent(was)})."
+                self.tell("changed", tracked, text, was, counts.inside)
+                tracked.announced = tracked.rule
+
+    def _differs(self, rule: Rule, told: Rule) -> bool:
+        return rule != told and self.witness.likeness(rule, told) < _SAME
+
+    def _emerge(self, tracked: Tracked) -> None:
+        self.roster.name(tracked, self.witness)
+        word = "Back" if tracked.announced else "New"
+        others = [
+            other
+            for other in self.roster.live
+            if other.status == CONFIRMED and other.announced and not other.echo
+        ]
+        tracked.echo = tracked.algorithm != PINNED and any(
+            other is not tracked and other.ended == LATEST and self.witness.twins(tracked.rule, other.rule)
+            for other in others
+        )
+        evidence = self.test(tracked, tracked.since)
+        tracked.announced, tracked.strength = tracked.rule, Strength.of(evidence)
+        earlier = self.witness.test(tracked.rule, [], self.step.start, tracked.since).counts
+        before = earlier.inside if earlier.covered >= 10 else None
+        if not tracked.expected:
+            text = f"{word}: {self.claim(tracked, evidence.counts, before)}."
+            self.tell("emerged", tracked, text, before, evidence.counts.inside)
+        tracked.expected = False
+
+
+def _log_lift(strength: Strength) -> float:
+    """The log ratio of the rates; or of the rates of the other classes, where this one is the majority."""
+    if strength.outside > 0.5:
+        return math.log((1.001 - strength.outside) / (1.001 - strength.inside))
+    return math.log((strength.inside + 1e-4) / (strength.outside + 1e-4))

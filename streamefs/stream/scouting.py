@@ -1,0 +1,121 @@
+"""Searches a window for new rules, and challenges the tracked ones."""
+
+from dataclasses import replace
+
+from streamefs import miners
+from streamefs.data.table import Table
+from streamefs.miners import Known, Miner, Task
+from streamefs.miners.efs import Efs
+from streamefs.miners.efs.search import Search
+from streamefs.miners.protocol import EARLIEST, LATEST
+from streamefs.rules import Rule
+from streamefs.stream.review import Review
+from streamefs.stream.roster import DISTINCT
+from streamefs.stream.tracked import CANDIDATE, CONFIRMED, HUNCH, PINNED, Doubt, Strength, Tracked, Trial
+
+# The most rules tracked for a published miner, and the most hunches for a class.
+MOST_TRACKED = 50
+_HUNCHES = 4
+_HISTORY = 5
+
+
+class Scout:
+    """One step's searches."""
+
+    def __init__(self, review: Review) -> None:
+        self.review, self.roster, self.witness, self.step = review, review.roster, review.witness, review.step
+
+    def search(self, algorithm: str, miner: Miner) -> None:
+        history = self.roster.history.setdefault(algorithm, [])
+        known = tuple(self.roster.known(self.step.start))
+        task = Task(self.step.table, self.step.classes, self.step.partitions, known, tuple(history))
+        if isinstance(miner, Efs):
+            history[:] = [self._search_distinct(miner, task)]
+        else:
+            history[:] = [*history, self._search_published(algorithm, miner, task)][-_HISTORY:]
+
+    def _search_published(self, algorithm: str, miner: Miner, task: Task) -> tuple[Rule, ...]:
+        found = miners.run(miner, task, self.step.rng)
+        self.step.notices.extend(task.notices)
+        own = [tracked for tracked in self.roster.live if tracked.algorithm == algorithm]
+        for rule in found[:MOST_TRACKED]:
+            new = all(self.witness.likeness(rule, old.rule) < 0.8 for old in own)
+            if new and rule.counts.covered and len(own) < MOST_TRACKED:
+                own.append(self._admit(rule, algorithm, CANDIDATE))
+        if len(found) > MOST_TRACKED:
+            self.step.notices.append(
+                f"{algorithm} found {len(found):,} rules; the first {MOST_TRACKED} are tracked."
+            )
+        return tuple(found[:MOST_TRACKED])
+
+    def _search_distinct(self, miner: Efs, task: Task) -> tuple[Rule, ...]:
+        step, roster = self.step, self.roster
+        search = Search(miner, task)
+        for tracked in roster.live:
+            if tracked.algorithm == DISTINCT and tracked.doubt.level <= 1 and tracked in roster.rules:
+                self._challenge(search, tracked)
+        # The newest records first: a pattern that has just begun is diluted in the whole window.
+        recent = self._recent()
+        if recent is not None:
+            self._find(Search(miner, replace(task, table=recent, notices=[])), [])
+        hunches = [Known(tracked.rule, stop=LATEST - 1) for tracked in roster.hunches]
+        self._find(search, hunches)
+        for outcome in step.classes:
+            if sum(tracked.rule.outcome == outcome for tracked in roster.hunches) < _HUNCHES:
+                for rule in search.hunches(outcome, [*roster.known(step.start), *hunches]):
+                    own = [tracked for tracked in roster.rules if tracked.algorithm in (DISTINCT, PINNED)]
+                    if not any(self.witness.twins(rule, tracked.rule) for tracked in own):
+                        self._admit(rule, DISTINCT, HUNCH)
+        step.notices.extend(task.notices)
+        return tuple(tracked.rule for tracked in roster.rules if tracked.algorithm == DISTINCT)
+
+    def _recent(self) -> Table | None:
+        """The last step, or as many as make a tenth of the window; None if that is most of it."""
+        step = self.step
+        steps = max(step.clock.window.size // (10 * step.clock.every.size), 1)
+        first = step.row(step.clock.end(step.number - steps))
+        return step.table[first:] if 0.25 * len(step.table) < first < len(step.table) else None
+
+    def _find(self, search: Search, hunches: list[Known]) -> None:
+        for outcome in self.step.classes:
+            own = [t for t in self.roster.live if t.algorithm == DISTINCT and t.rule.outcome == outcome]
+            known = [*self.roster.known(self.step.start), *hunches]
+            for rule in search.find(outcome, known, search.miner.rules - len(own), self.step.rng):
+                for hunch in self.roster.hunches:
+                    if self.witness.twins(rule, hunch.rule):
+                        self.roster.rules.remove(hunch)
+                self._admit(rule, DISTINCT, CANDIDATE)
+
+    def _admit(self, rule: Rule, algorithm: str, status: str) -> Tracked:
+        step = self.step
+        tracked = Tracked("", rule, algorithm, status, step.end, Trial(step.end), Doubt(step.end))
+        tracked.last_met, tracked.expected = step.end, step.warming
+        if status == CANDIDATE:
+            onset = self.witness.onset(rule, self.roster.known(step.start, tracked))
+            tracked.since = onset if onset > step.start else EARLIEST
+            self.roster.name(tracked, self.witness)
+        tracked.strength = Strength.of(self.review.test(tracked, tracked.since))
+        self.roster.rules.append(tracked)
+        return tracked
+
+    def _challenge(self, search: Search, tracked: Tracked) -> None:
+        """Let a better form take a rule's place, and merge it with any rule that it then resembles."""
+        step, review = self.step, self.review
+        rival = search.challenge(tracked.known, self.roster.known(step.start, tracked))
+        if rival is not None:
+            if tracked.status == CANDIDATE:
+                # The rival has seen the new records, so only the old form's proof stands, if they are alike.
+                tracked.trial.bank(review.test(tracked, tracked.trial.start), step.end)
+                if not self.witness.twins(rival, tracked.rule):
+                    tracked.trial = Trial(step.end)
+            tracked.rule, tracked.doubt = rival, Doubt(step.end)
+            tracked.strength = Strength.of(review.test(tracked, max(tracked.since, tracked.steady)))
+        for other in self.roster.live:
+            if (
+                other is not tracked
+                and other.algorithm == DISTINCT
+                and self.witness.likeness(tracked.rule, other.rule) >= 0.6
+            ):
+                heir, twin = sorted((tracked, other), key=lambda t: (t.status != CONFIRMED, t.found))
+                review.merge(twin, heir)
+                return

@@ -1,0 +1,112 @@
+"""Incidents that may be over before they could be confirmed as rules."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamefs.arrays import Flags, Ints
+from streamefs.kernels.bursts import best_burst
+from streamefs.miners import Known, Task
+from streamefs.miners.efs import Efs
+from streamefs.miners.efs.grid import Grid, Term
+from streamefs.miners.efs.landscape import Landscape
+from streamefs.miners.efs.lateral import exact_limits
+from streamefs.miners.efs.search import Search
+from streamefs.rules import Counts, Rule
+from streamefs.rules.significance import Evidence, Outcomes, split_in_time
+from streamefs.stream.events import Event, claim
+from streamefs.stream.window import times
+from streamefs.stream.witness import Witness
+
+# "Far worse": the least odds ratio against the records of the same moment, and against the usual one.
+FAR_WORSE = math.log(3)
+_MOMENTS = 24
+_MOST = 3
+
+
+@dataclass(frozen=True)
+class Spike:
+    rule: Rule
+    start: int
+    stop: int
+    counts: Counts
+    usual: float | None
+
+    def event(self, witness: Witness) -> Event:
+        step = witness.step
+        text = claim(self.rule, self.counts, step.say(self.rule.outcome), self.usual)
+        text = f"Spike: {text}, from {step.clock.say(self.start)} to {step.clock.say(self.stop)}."
+        return Event(
+            "spike", text, None, self.usual, self.counts.inside, self.rule.outcome, self.rule.conditions
+        )
+
+
+def find_spikes(witness: Witness, grid: Grid, outcome: str, known: list[Known]) -> list[Spike]:
+    """Segments that, for part of the newest step, were far worse than the other records of that moment.
+
+    `grid` holds the newest step. Comparing within moments leaves out whatever hit everyone at once.
+    """
+    step, table = witness.step, grid.table
+    edges = split_in_time(times(table), min(_MOMENTS, len(table) // 20))
+    if len(edges) < 3 or not grid.items:
+        return []
+    moment = np.repeat(np.arange(len(edges) - 1, dtype=np.int32), np.diff(edges))
+    outcomes = Outcomes.of(table, outcome).given(k.levels(table) for k in known if k.rule.outcome == outcome)
+    ways = math.log(len(grid.items) * len(edges) ** 2 / 2 * len(step.classes)) - step.log_budget + math.log(4)
+    spikes: list[Spike] = []
+    while len(spikes) < _MOST:
+        won, item, first, last = _scan(grid, outcomes, edges)
+        if won < ways - 4:
+            break
+        rows, term = slice(edges[first], edges[last]), grid.items[item]
+        during = replace(outcomes, time=None).given([moment])[rows]
+        evidence = during.test(grid.cover(term)[rows])
+        if evidence.log_p + ways > 0 or evidence.log_odds < FAR_WORSE:
+            break
+        rule = _described(grid, outcomes, rows, term, outcome, witness)
+        cover, inside = rule.cover(table), (moment >= first) & (moment < last)
+        stop = int(times(table)[rows.stop]) if rows.stop < len(table) else step.end
+        evidence = during.test(cover[rows])
+        earlier = witness.test(rule, known, step.start, step.fresh)
+        rest = replace(outcomes, time=None).test(cover, ~inside)
+        # What lasts the whole step is for the search to find, and what happens every day is no incident.
+        if _exceeds(evidence, rest, 2.5) and (not earlier.information or _exceeds(evidence, earlier, 4)):
+            usual = earlier.counts if earlier.counts.covered else rest.counts
+            spikes.append(Spike(rule, int(times(table)[rows.start]), stop, evidence.counts, usual.inside))
+        else:
+            break
+        outcomes = outcomes.given([cover & inside])
+    return spikes
+
+
+def _exceeds(evidence: Evidence, usual: Evidence, z: float) -> bool:
+    excess = evidence.log_odds - max(usual.log_odds, 0.0)
+    error = math.sqrt(evidence.variance + (usual.variance if usual.information else math.inf))
+    return excess >= FAR_WORSE / 2 and (evidence.log_odds - usual.log_odds) / error >= z
+
+
+def _scan(grid: Grid, outcomes: Outcomes, edges: Ints) -> tuple[float, int, int, int]:
+    """The item and the run of moments with the largest excess over the rules and the moment's own rate."""
+    expected = outcomes.rates[outcomes.strata]
+    sizes = np.diff(edges)
+    level = np.add.reduceat(outcomes.hits.astype(np.float64), edges[:-1]) / np.maximum(
+        np.add.reduceat(expected, edges[:-1]), 1e-9
+    )
+    expected = np.minimum(expected * np.repeat(level, sizes), 1.0)
+    return best_burst(grid.bits, outcomes.hits, expected, edges)
+
+
+def _described(
+    grid: Grid, outcomes: Outcomes, rows: slice, term: Term, outcome: str, witness: Witness
+) -> Rule:
+    """The best rule for the records of an incident, which may be narrower than the item that gave it away."""
+    cover: Flags = grid.cover(term)[rows]
+    during = replace(grid.table[rows], time=None)
+    task = Task(during, (outcome,), grid.partitions)
+    for rule in Search(Efs(), task).find(outcome, [], 3, witness.step.rng):
+        found = rule.cover(during)
+        if np.count_nonzero(found & cover) >= 0.7 * np.count_nonzero(found):
+            return rule
+    limits = exact_limits(Landscape(grid, outcomes, np.ones(len(grid.names))), [term], {})
+    return Rule(grid.conditions_of([term], limits), outcome)

@@ -1,0 +1,68 @@
+"""One closed step, as the tracker and the detectors see it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from numpy.random import Generator
+
+from streamefs.arrays import Ints
+from streamefs.data.table import Table
+from streamefs.fuzzy import Partition
+from streamefs.stream.clock import Clock
+from streamefs.stream.window import before, times
+
+# The promise is under one false `emerged` or `vanished` in this many steps, for all keys together.
+STEPS_PER_FALSE_ALERT = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A window's records in time order. Those from `fresh` on are new since the last step."""
+
+    number: int
+    clock: Clock
+    table: Table
+    partitions: Mapping[str, Partition]
+    classes: tuple[str, ...]
+    #: What the target's classes are called in a sentence, where that isn't their name.
+    spoken: Mapping[str, str]
+    keys: int
+    rng: Generator
+    #: Whether the step holds warm-up history, whose standing rules are no news.
+    warming: bool
+    notices: list[str] = field(default_factory=list)
+
+    @cached_property
+    def start(self) -> int:
+        return self.clock.start(self.number)
+
+    @cached_property
+    def end(self) -> int:
+        return self.clock.end(self.number)
+
+    @cached_property
+    def fresh(self) -> int:
+        return self.clock.end(self.number - 1)
+
+    @cached_property
+    def newest(self) -> Table:
+        return self.table[self.row(self.fresh) :]
+
+    @property
+    def log_budget(self) -> float:
+        """The log of the false alerts that this key may raise in a step."""
+        return -math.log(STEPS_PER_FALSE_ALERT * self.keys)
+
+    @cached_property
+    def wall(self) -> Ints | None:
+        """Each record's wall-clock time, if the window goes by time."""
+        return self.clock.wall(times(self.table)) if self.clock.timed else None
+
+    def row(self, at: int) -> int:
+        """The first record at or after a time."""
+        return before(self.table, at)
+
+    def say(self, outcome: str) -> str:
+        return self.spoken.get(outcome, outcome)

@@ -1,0 +1,238 @@
+"""One key's records, from their arrival to the steps that they close."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from streamefs.data.table import Categories, Table
+from streamefs.data.target import Target
+from streamefs.kernels.ordering import first_at_least
+from streamefs.miners.protocol import EARLIEST
+from streamefs.rules import Rule
+from streamefs.rules.profiles import profiles
+from streamefs.rules.wording import giveaways, records
+from streamefs.stream.analyst import Analyst, is_muted
+from streamefs.stream.clock import Clock
+from streamefs.stream.detectors import Detectors
+from streamefs.stream.outcome import Outcome, TrackedRule
+from streamefs.stream.plan import Plan
+from streamefs.stream.tally import Tally
+from streamefs.stream.tracked import VANISHED
+from streamefs.stream.window import Window, before, times
+from streamefs.stream.witness import Witness
+
+#: Time jumps by more than a window only when this many records in a row agree that it has.
+AGREEING = 5
+#: Before a numeric column's name, this marks a column of the stray words that it held.
+STRAY = "\0"
+TOO_LATE, TOO_FAR_AHEAD = "too late for the window", "far ahead of the other records"
+# At the end of the input, a last few records this far ahead are taken to have a mistyped year.
+_MISTYPED = 300 * 86_400_000_000
+
+
+@dataclass
+class Progress:
+    """Where a stream stands. `step` is the last one that time has passed."""
+
+    step: int = 0
+    closed: int = EARLIEST
+    seen: int = 0
+    latest: int = EARLIEST
+    #: The last time in the warm-up history.
+    warm: int = EARLIEST
+    #: Whether the origin came from this stream's first record, and may move if that was mistyped.
+    movable: bool = False
+    set_aside: dict[str, int] = field(default_factory=dict)
+    #: By column, how many stray words came since the last snapshot, and the first in sorted order.
+    strays: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+
+class Stream:
+    """A window, an analyst, and the records that wait to see if time has really jumped."""
+
+    def __init__(self, plan: Plan, clock: Clock, key: str | None, first: int) -> None:
+        self.plan, self.key = plan, key
+        self.target: Target | None = None
+        self.warming = False
+        self.progress, self.analyst, self.detectors = Progress(), Analyst(), Detectors(plan.detector)
+        self.held: list[Table] = []
+        self.window = Window(clock)
+        self.move_to(max(clock.step_of(first - plan.lateness) - 1, 0))
+
+    @property
+    def clock(self) -> Clock:
+        return self.window.clock
+
+    def move_to(self, step: int) -> None:
+        self.progress.step = step
+        #: A record at `due` closes a step. One before `oldest` is too late for any window to come.
+        self.due, self.oldest = self.clock.end(step + 1) + self.plan.lateness, self.clock.start(step + 1)
+
+    def take(self, table: Table) -> Iterator[tuple[int, Outcome]]:
+        """Take records in order of arrival; yield each step that closes, with the record that closed it."""
+        at, progress = 0, self.progress
+        if not self.clock.timed:
+            table = replace(table, time=np.arange(progress.seen, progress.seen + len(table)))
+        while at < len(table):
+            if not self.clock.timed:
+                stop = min(at + self.due - progress.seen, len(table))
+                self._insert(table[at:stop])
+                yield from ((stop - 1, outcome) for outcome in self.advance(progress.seen))
+            elif self.held or progress.seen < 2 or times(table)[at] >= self.due:
+                stop = at + 1
+                yield from ((at, outcome) for outcome in self._take_one(table[at:stop]))
+            else:
+                stop = first_at_least(times(table), at, self.due)
+                self._insert(table[at:stop])
+            at = stop
+
+    def _take_one(self, record: Table) -> Iterator[Outcome]:
+        time, progress = int(times(record)[0]), self.progress
+        if progress.seen == 1 and progress.closed == EARLIEST and time < self.oldest - self.plan.window.size:
+            # The very first record may be the mistyped one: start again, and let the next ones decide.
+            self.held, progress.seen, progress.latest = [], 0, EARLIEST
+            first = self.window.waiting()
+            self.window = Window(
+                replace(self.clock, origin=self.clock.floor(time)) if progress.movable else self.clock
+            )
+            self.move_to(self.clock.step_of(time - self.plan.lateness) - 1)
+            self._insert(record)
+            self.held = [first] if len(first) else []
+        elif time < self.due + self.plan.window.size:
+            self.set_aside(TOO_FAR_AHEAD, len(self.held))
+            self.held = []
+            yield from self.advance(time - self.plan.lateness)
+            self._insert(record)
+        else:
+            self.held.append(record.copy())
+            if len(self.held) >= AGREEING:
+                yield from self._jump()
+
+    def _jump(self) -> Iterator[Outcome]:
+        held, self.held = self.held, []
+        yield from self.advance(min(int(times(record)[0]) for record in held) - self.plan.lateness)
+        for record in held:
+            yield from self._take_one(record)
+
+    def set_aside(self, reason: str, count: int) -> None:
+        if count:
+            self.progress.set_aside[reason] = self.progress.set_aside.get(reason, 0) + count
+
+    def _insert(self, table: Table) -> None:
+        progress = self.progress
+        progress.seen += len(table)
+        for name, words in table.columns.items():
+            if (
+                name.startswith(STRAY)
+                and isinstance(words, Categories)
+                and (count := int(words.counts().sum()))
+            ):
+                total, word = progress.strays.get(name[1:], (0, words.compact().names[0]))
+                progress.strays[name[1:]] = total + count, min(word, words.compact().names[0])
+        table = replace(table, columns={n: c for n, c in table.columns.items() if not n.startswith(STRAY)})
+        if times(table).min() < self.oldest:
+            kept = table[times(table) >= self.oldest]
+            self.set_aside(TOO_LATE, len(table) - len(kept))
+            table = kept
+        if len(table):
+            progress.latest = max(progress.latest, int(times(table).max()))
+            progress.warm = progress.latest if self.warming else progress.warm
+            self.window.insert(table)
+
+    def advance(self, time: int) -> Iterator[Outcome]:
+        """Close the steps that end by a time, skipping those without new records."""
+        last = self.clock.step_of(time) - 1
+        if last > self.progress.step:
+            for number in sorted({self.clock.step_of(pane) for pane in self.window.arrived}):
+                if self.progress.step < number <= last:
+                    self.move_to(number)
+                    yield self._close(number)
+            self.move_to(last)
+
+    def flush(self) -> Iterator[Outcome]:
+        """Close the steps that are still open, at the end of the input."""
+        while self.held:
+            gap = min(int(times(record)[0]) for record in self.held) - self.due
+            if gap > max(_MISTYPED, 10 * self.plan.window.size):
+                self.set_aside(TOO_FAR_AHEAD, len(self.held))
+                self.held = []
+            else:
+                yield from self._jump()
+        if self.window.arrived:
+            yield from self.advance(self.clock.end(self.clock.step_of(self.progress.latest)))
+
+    def counts(self) -> Tally:
+        """The counts of the last window's length of records, up to the latest."""
+        progress = self.progress
+        start = progress.latest + 1 - self.plan.window.size
+        if progress.closed != EARLIEST:
+            start = max(start, self.clock.start(progress.closed))
+        return self.window.counts_since(max(start, 0) if not self.clock.timed else start)
+
+    def track(self) -> None:
+        """Have the window count what the analyst follows."""
+        rules = [each.rule for each in self.analyst.followed]
+        self.window.track(self.analyst.partitions, rules)
+
+    def _close(self, number: int) -> Outcome:
+        plan, clock, progress, analyst, window = (
+            self.plan,
+            self.clock,
+            self.progress,
+            self.analyst,
+            self.window,
+        )
+        window.close(clock.start(number), clock.end(number))
+        progress.closed = number
+        warming = clock.end(number - 1) <= progress.warm
+        step = analyst.prepare(plan, clock, number, window.closed, self.target, self.key, warming)
+        witness = Witness(step)
+        events = analyst.study(plan, witness, window.closed, self.target, self.detectors)
+        self.track()
+
+        counts, rules = window.closed_counts(step.end), []
+        for each in analyst.followed:
+            # Without a target, a record's class changes as it ages, so there is nothing to keep count of.
+            rule = counts.counted(each.rule) if self.target else each.rule.counted(step.table)
+            muted = is_muted(each.rule, each.id, plan.mute, witness)
+            rules.append(
+                TrackedRule.of(
+                    rule, each.id, each.status, each.algorithm, muted, each.rule.counted(step.newest).counts
+                )
+            )
+        rules.sort(key=lambda rule: (rule.status == VANISHED, -(rule.measures["wracc"] or 0.0)))
+        muted_ids = {rule.id for rule in rules if rule.muted}
+        events = [
+            event
+            for event in events
+            if event.rule not in muted_ids
+            and not (
+                event.conditions
+                and is_muted(Rule(event.conditions, event.outcome or ""), None, plan.mute, witness)
+            )
+        ]
+        prefix = f"{number}" if self.key is None else f"{self.key}/{number}"
+        notices = [*step.notices, *(giveaways(rules) if self.target else ())]
+        notices += [
+            f'The numeric column "{name}" held a word such as "{word}" in {records(count)}, taken as missing.'
+            for name, (count, word) in sorted(progress.strays.items())
+        ]
+        set_aside, progress.set_aside, progress.strays = dict(sorted(progress.set_aside.items())), {}, {}
+        return Outcome(
+            step=number,
+            key=self.key,
+            target=None if self.target is None else str(self.target),
+            start=clock.show(step.start),
+            end=clock.show(step.end),
+            records=len(window.closed),
+            classes=dict(sorted(counts.classes.items())) if self.target else step.table.target.totals(),
+            latest_records=len(window.closed) - before(window.closed, step.fresh),
+            latest_classes=step.newest.target.totals(),
+            rules=tuple(rules),
+            events=tuple(replace(event, id=f"{prefix}/{k}") for k, event in enumerate(events, 1)),
+            set_aside=set_aside,
+            notices=tuple(dict.fromkeys(notices)),
+            profiles=profiles(step.table, rules, step.partitions),
+            history=progress.latest <= progress.warm,
+        )

@@ -1,0 +1,33 @@
+"""A stream's incremental counts, as a table for users."""
+
+from collections.abc import Iterator
+
+from streamefs.kernels.degrees import ONE
+from streamefs.stream.stream import Stream
+
+COLUMNS = ["key", "kind", "column", "label", "class", "count", "support", "trapezoid"]
+
+
+def support_rows(stream: Stream) -> Iterator[tuple[object, ...]]:
+    """A row for each class of each label, category and tracked rule."""
+    window = stream.window
+    # Columns that no closed step has shown yet get labels for now, from the records so far.
+    unfitted = stream.plan.vocabulary.fit(window.waiting().compact())
+    window.track(unfitted | stream.analyst.partitions, window.rules)
+    partitions, counts = window.partitions, stream.counts()
+    stream.track()
+
+    classes, total = sorted(counts.classes), max(counts.classes.total(), 1)
+    for name, partition in sorted(partitions.items()):
+        for k, label in enumerate(partition.names):
+            for outcome in classes:
+                count = float(counts.sums[outcome, name][k]) / ONE if (outcome, name) in counts.sums else 0.0
+                yield stream.key, "label", name, label, outcome, count, count / total, partition.trapezoid(k)
+    for name, category in sorted({key[:2] for key in counts.categories if key[0] not in partitions}):
+        for outcome in classes:
+            count = float(counts.categories[name, category, outcome])
+            yield stream.key, "label", name, category, outcome, count, count / total, None
+    for each in stream.analyst.followed:
+        for outcome in classes:
+            count = float(counts.sums.get((outcome, each.rule), (0, 0))[1]) / ONE
+            yield stream.key, "rule", each.id, each.rule.text, outcome, count, count / total, None

@@ -1,0 +1,90 @@
+"""Counts by class for labels, categories and rules, which add and subtract exactly."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from streamefs.arrays import Ints
+from streamefs.data.table import Categories, Table
+from streamefs.fuzzy import Partition
+from streamefs.kernels.degrees import tally_categories, tally_labels
+from streamefs.rules import Rule
+
+K = TypeVar("K")
+
+
+@dataclass
+class Tally:
+    """What some records add up to. Records without a class are only in `records`."""
+
+    records: int = 0
+    classes: Counter[str] = field(default_factory=Counter)
+    #: By column, category and class.
+    categories: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    #: By class and then a numeric column, for its labels' degrees; or a rule, for its records and degrees.
+    sums: dict[tuple[str, str | Rule], Ints] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: Table, partitions: Mapping[str, Partition], rules: Iterable[Rule]) -> "Tally":
+        tally = cls(len(table), Counter(table.target.totals()))
+        for name, column in table.columns.items():
+            if isinstance(column, Categories):
+                counts = np.zeros((len(table.classes) + 1, len(column.names) + 1), np.int64)
+                tally_categories(column.codes, table.y, counts)
+                labels, codes = np.nonzero(counts[1:, 1:])
+                sizes = counts[1:, 1:][labels, codes].tolist()
+                for label, code, size in zip(labels.tolist(), codes.tolist(), sizes, strict=True):
+                    tally.categories[name, column.names[code], table.classes[label]] = size
+        tally.sums = sums_of(table, partitions, rules)
+        return tally
+
+    def add(self, other: "Tally", sign: int = 1) -> None:
+        """Add or subtract. Entries that reach zero go, so that memory follows the window."""
+        self.records += sign * other.records
+        _add_counts(self.classes, other.classes, sign)
+        _add_counts(self.categories, other.categories, sign)
+        self.add_sums(other.sums, sign)
+
+    def add_sums(self, sums: Mapping[tuple[str, str | Rule], Ints], sign: int = 1) -> None:
+        for key, amounts in sums.items():
+            self.sums[key] = self.sums.get(key, 0) + sign * amounts
+            if sign < 0 and not self.sums[key].any():
+                del self.sums[key]
+
+    def forget(self, gone: set[str | Rule]) -> None:
+        self.sums = {key: amounts for key, amounts in self.sums.items() if key[1] not in gone}
+
+    def counted(self, rule: Rule) -> Rule:
+        """A tallied rule with its counts."""
+        classes = tuple(sorted(self.classes))
+        sums = np.array([self.sums.get((name, rule), (0, 0)) for name in classes], np.int64).reshape(-1, 2)
+        return rule.with_tally(sums, np.array([self.classes[name] for name in classes], np.int64), classes)
+
+
+def sums_of(
+    table: Table, partitions: Mapping[str, Partition], rules: Iterable[Rule]
+) -> dict[tuple[str, str | Rule], Ints]:
+    by_class: dict[str | Rule, Ints] = {rule: rule.tally(table) for rule in rules}
+    for name, partition in partitions.items():
+        column = table.columns.get(name)
+        if column is not None and not isinstance(column, Categories):
+            degrees = np.zeros((len(table.classes) + 1, len(partition) + 1), np.int64)
+            tally_labels(column.values, np.array(partition.centres), table.y, degrees)
+            by_class[name] = degrees[1:, :-1]
+    return {
+        (outcome, what): amounts
+        for what, rows in by_class.items()
+        for outcome, amounts in zip(table.classes, rows, strict=True)
+        if amounts.any()
+    }
+
+
+def _add_counts(own: Counter[K], other: Counter[K], sign: int) -> None:
+    for key, count in other.items():
+        if total := own.get(key, 0) + sign * count:
+            own[key] = total
+        else:
+            del own[key]

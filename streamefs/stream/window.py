@@ -1,0 +1,173 @@
+"""The records that a monitor holds, and their counts, pane by pane."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+
+from streamefs.arrays import Ints
+from streamefs.data.encoding import means_missing
+from streamefs.data.table import Categories, Numbers, Table, concatenate
+from streamefs.fuzzy import Partition
+from streamefs.kernels.ordering import mix
+from streamefs.rules import Rule
+from streamefs.stream.clock import Clock
+from streamefs.stream.tally import Tally, sums_of
+
+# Records that are counted at a time, so that a column is still in the cache for the next rule.
+_BLOCK = 32_768
+
+
+def times(table: Table) -> Ints:
+    assert table.time is not None
+    return table.time
+
+
+def before(table: Table, at: int) -> int:
+    """How many records of a table in time order come before a time."""
+    return int(times(table).searchsorted(at))
+
+
+def searchable(table: Table) -> Table:
+    """Without the columns that hold nothing yet but words which may turn out to mean missing."""
+    columns = {
+        name: column
+        for name, column in table.columns.items()
+        if isinstance(column, Numbers) or not all(map(means_missing, column.names))
+    }
+    return Table(columns, table.target, table.time)
+
+
+def canonical(table: Table) -> Table:
+    """In time order, with ties in an order that follows from their values and looks random."""
+    table = table.compact()
+    if (np.diff(times(table)) < 0).any():
+        table = table[times(table).argsort(kind="stable")]
+    later = np.diff(times(table), prepend=times(table)[:1]) > 0
+    if later[1:].all():
+        return table
+    hashes = np.zeros(len(table), np.uint64)
+    for column in (*searchable(table).columns.values(), table.target):
+        if isinstance(column, Categories):
+            mix(hashes, column.codes)
+        else:
+            # Every NaN and both zeros must hash alike.
+            mix(hashes, (np.fmax(column.values, -np.finfo(float).max) + 0.0).view(np.int64))
+    bits = np.uint64(len(table).bit_length())
+    return table[(np.cumsum(later, dtype=np.uint64) << (np.uint64(64) - bits) | hashes >> bits).argsort()]
+
+
+class Window:
+    """The last closed window in canonical order, and the records that have arrived since.
+
+    A pane is a stretch within which no step ends and no window starts. Each keeps its counts for every
+    label and tracked rule, so a record is counted once and eviction is a subtraction.
+    """
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.closed = concatenate([])
+        #: By the start of their pane.
+        self.arrived: dict[int, list[Table]] = {}
+        self.panes: dict[int, Tally] = {}
+        self.total = Tally()
+        self.partitions: dict[str, Partition] = {}
+        self.rules: tuple[Rule, ...] = ()
+
+    def insert(self, table: Table) -> None:
+        """Take a copy of some records, in any order."""
+        for pane, part in self._by_pane(table):
+            part = part.copy()
+            parts = self.arrived.setdefault(pane, [])
+            parts.append(part)
+            # Merging equal sizes keeps the parts few, at a logarithmic cost.
+            while len(parts) > 1 and len(parts[-2]) <= len(parts[-1]) < 512:
+                parts[-2:] = [concatenate(parts[-2:])]
+            self._count(pane, part)
+
+    def restore(self, closed: Table) -> None:
+        """Take back a closed window from a checkpoint."""
+        self.closed = closed
+        for pane, part in self._by_pane(closed, ordered=True):
+            self._count(pane, part)
+
+    def _count(self, pane: int, part: Table) -> None:
+        for start in range(0, len(part), _BLOCK):
+            tally = Tally.of(part[start : start + _BLOCK], self.partitions, self.rules)
+            self.panes.setdefault(pane, Tally()).add(tally)
+            self.total.add(tally)
+
+    def _by_pane(self, table: Table, *, ordered: bool = False) -> Iterator[tuple[int, Table]]:
+        if not len(table):
+            return
+        low, high = self.clock.pane_of(int(times(table)[0]))
+        if not ordered:
+            if low <= times(table).min() and times(table).max() < high:
+                yield low, table
+                return
+            if (np.diff(times(table)) < 0).any():
+                table = table[times(table).argsort(kind="stable")]
+        start = 0
+        while start < len(table):
+            low, high = self.clock.pane_of(int(times(table)[start]))
+            stop = before(table, high)
+            yield low, table[start:stop]
+            start = stop
+
+    def close(self, start: int, end: int) -> None:
+        """Make `closed` the records from `start` to `end`."""
+        for pane in [pane for pane in self.panes if pane < start]:
+            self.total.add(self.panes.pop(pane), -1)
+            self.arrived.pop(pane, None)
+        due = sorted(pane for pane in self.arrived if pane < end)
+        kept = self.closed[before(self.closed, start) :]
+        # Late records reopen the closed panes that they join.
+        reopened = before(kept, due[0]) if due else len(kept)
+        parts = [kept[reopened:], *(part for pane in due for part in self.arrived.pop(pane))]
+        newest = canonical(concatenate([part for part in parts if len(part)]))
+        del parts
+        self.closed = concatenate([kept[:reopened], newest]).compact()
+
+    def _less(self, tallies: Iterable[Tally]) -> Tally:
+        rest = Tally()
+        rest.add(self.total)
+        for tally in tallies:
+            rest.add(tally, -1)
+        return rest
+
+    def closed_counts(self, end: int) -> Tally:
+        return self._less(tally for pane, tally in self.panes.items() if pane >= end)
+
+    def track(self, partitions: Mapping[str, Partition], rules: Iterable[Rule]) -> None:
+        """Count these from now on. Only those whose definition is new are recounted."""
+        rules = tuple(dict.fromkeys(rules))
+        moved = {name: new for name, new in partitions.items() if self.partitions.get(name) != new}
+        added = [rule for rule in rules if rule not in self.rules]
+        gone: set[str | Rule] = {
+            *moved,
+            *(self.partitions.keys() - partitions.keys()),
+            *(set(self.rules) - set(rules)),
+        }
+        self.partitions, self.rules = dict(partitions), rules
+        for tally in (self.total, *self.panes.values()) if gone else ():
+            tally.forget(gone)
+        for pane, part in self._parts() if moved or added else ():
+            sums = sums_of(part, moved, added)
+            self.panes[pane].add_sums(sums)
+            self.total.add_sums(sums)
+
+    def _parts(self) -> Iterator[tuple[int, Table]]:
+        yield from self._by_pane(self.closed, ordered=True)
+        for pane, parts in self.arrived.items():
+            yield from ((pane, part) for part in parts)
+
+    def waiting(self) -> Table:
+        """The records that have arrived since the last step closed."""
+        return concatenate([part for pane in sorted(self.arrived) for part in self.arrived[pane]])
+
+    def counts_since(self, start: int) -> Tally:
+        """The counts of all records from a time, which needn't be a pane's edge."""
+        cut = self.clock.pane_of(start)[0]
+        parts = [self.closed[before(self.closed, cut) : before(self.closed, start)]]
+        parts += [part[times(part) < start] for part in self.arrived.get(cut, [])]
+        expired = [tally for pane, tally in self.panes.items() if pane < cut]
+        return self._less([*expired, *(Tally.of(part, self.partitions, self.rules) for part in parts)])
