@@ -1,0 +1,73 @@
+"""`evaep`: fuzzy emerging patterns, by one genetic search for each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from streamefs.arrays import Floats, Ints
+from streamefs.miners.evolutionary import operators as ops
+from streamefs.miners.evolutionary.objectives import VOID, Uncovered
+from streamefs.miners.evolutionary.outline import covering, for_each_class, unconfident
+from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
+from streamefs.miners.protocol import Task
+from streamefs.rules import Rule
+
+
+@dataclass(frozen=True)
+class Evaep:
+    """Fuzzy emerging patterns one at a time, each the best of a generational genetic search.
+
+    Fitness is half the share of the class's still uncovered records that a pattern covers, plus half
+    √(TPR × TNR). The search repeats while its pattern has a growth rate above 1, is confident, and covers
+    a new record of the class.
+
+    The survey gives the operators and their rates; the fitness and the limits are the authors' program's.
+    A class's first emerging pattern is kept below `min_confidence`, with a note, as a rare class would
+    otherwise get none.
+
+    As described in the survey of García-Vico, Carmona, Martín, García-Borroto and del Jesus (2018).
+    """
+
+    labels: int = labels_parameter()
+    partition: str = partition_parameter()
+    evaluations: int = ops.evaluations_parameter("pattern")
+    population: int = ops.population_parameter()
+    crossover: float = ops.chance(0.6, "The chance that two parents are crossed.")
+    mutation: float = ops.chance(0.01, "The chance that a gene mutates.")
+    min_confidence: float = ops.chance(0.6, "The confidence that a pattern needs for the search to go on.")
+
+    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+        space = RuleSpace(task, self.labels, self.partition)
+
+        def flaw(rule: Rule) -> str:
+            if rule.counts.inside <= rule.counts.outside:
+                return "It is no emerging pattern."
+            return unconfident(rule.counts.inside, self.min_confidence)
+
+        def find(outcome: str) -> list[Rule]:
+            return covering(space, outcome, lambda uncovered: self._evolve(uncovered, rng), flaw)
+
+        return for_each_class(task, len(space), find, "has a growth rate above 1")
+
+    def _evolve(self, uncovered: Uncovered, rng: Generator) -> Ints:
+        def fitness(genes: Ints) -> Floats:
+            tally = uncovered.tally(genes)
+            return np.where(
+                tally.void, VOID, (tally["support"] + np.sqrt(tally["tpr"] * (1 - tally["fpr"]))) / 2
+            )
+
+        genes = ops.biased_start(uncovered.space, self.population, rng)
+        for _ in range(self.evaluations // self.population - 1):
+            order = _best_first(genes, fitness(genes))
+            parents = genes[order[ops.tournament(self.population, self.population, rng)]]
+            children = ops.mutate(
+                ops.cross(parents, self.crossover, rng), self.mutation, uncovered.space, rng
+            )
+            children[0] = genes[order[0]]
+            genes = children
+        return genes[_best_first(genes, fitness(genes))[0]]  # type: ignore[no-any-return]
+
+
+def _best_first(genes: Ints, fitness: Floats) -> Ints:
+    return np.lexsort(((genes > 0).sum(axis=1), -fitness))

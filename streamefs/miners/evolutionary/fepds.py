@@ -1,0 +1,81 @@
+"""`fepds`: fuzzy emerging patterns in each block of a stream."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from streamefs.arrays import Ints
+from streamefs.miners.evolutionary import operators as ops
+from streamefs.miners.evolutionary.objectives import Tally, check_objectives, objectives_parameter
+from streamefs.miners.evolutionary.operators import Population
+from streamefs.miners.evolutionary.outline import for_each_class
+from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
+from streamefs.miners.parameters import parameter
+from streamefs.miners.protocol import Task
+from streamefs.rules import Rule
+
+
+@dataclass(frozen=True)
+class Fepds:
+    """Fuzzy emerging patterns for streams: NSGA-II over DNF rules, which remembers the last blocks.
+
+    The search starts from the last block's rules. A rule that was returned `age` blocks ago gains
+    `decay ** age` times its objectives, so a steady pattern keeps its place against a slightly better
+    newcomer. The front's emerging patterns then compete for the class's records, the most unusual first,
+    and those that seize none go. A `Monitor` with `window=2500, every=2500` gives the paper's blocks.
+
+    It follows an outline of the paper and its program's defaults, so the form of the gain is ours. Each
+    class has its own population. Labels span each block's own range, and a rule is carried over by their
+    names.
+
+    García-Vico et al. (2020).
+    """
+
+    labels: int = labels_parameter(7)
+    partition: str = partition_parameter()
+    objectives: tuple[str, ...] = objectives_parameter("wracc_norm", "support_difference")
+    generations: int = ops.generations_parameter(70)
+    population: int = ops.population_parameter(50)
+    crossover: float = ops.chance(0.8, "The chance that two parents are crossed.")
+    mutation: float = ops.chance(0.1, "The chance that a gene mutates.")
+    memory: int = parameter(5, "How many of the last blocks are remembered.", least=0, most=5)
+    decay: float = ops.chance(0.5, "What a block counts for, against the one after it.")
+
+    def __post_init__(self) -> None:
+        check_objectives(self.objectives)
+
+    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+        space = RuleSpace(task, self.labels, self.partition, dnf=True)
+
+        def find(outcome: str) -> list[Rule]:
+            blocks = [[rule for rule in block if rule.outcome == outcome] for block in task.history[::-1]]
+            return self._find(space, outcome, blocks[: self.memory], rng)
+
+        return for_each_class(task, len(space), find, "has a growth rate above 1")
+
+    def _find(self, space: RuleSpace, outcome: str, blocks: list[list[Rule]], rng: Generator) -> list[Rule]:
+        evaluator, own = space.evaluator, space.table.classes.index(outcome)
+        past = np.array([space.genes_of(rule) for block in blocks for rule in block], np.int64)
+        past = past.reshape(-1, len(space))
+        gains = np.array([self.decay**age for age, block in enumerate(blocks, 1) for _ in block])
+
+        def scored(genes: Ints) -> Population:
+            scores = Tally(evaluator, space.rows(genes), own).objectives(self.objectives)
+            gain = (genes[:, None] == past).all(axis=2) @ gains
+            return Population(genes, scores + gain[:, None] * scores.clip(0))
+
+        last = past[: len(blocks[0]) if blocks else 0]
+        start = np.concatenate([last, ops.biased_start(space, self.population, rng)])[: self.population]
+        parents = scored(start).unlike().survivors(self.population)
+        for _ in range(self.generations):
+            children = parents.genes[ops.tournament(len(parents), self.population, rng)]
+            children = ops.mutate(ops.cross(children, self.crossover, rng), self.mutation, space, rng)
+            parents = (parents + scored(children)).unlike().survivors(self.population)
+        front = parents.front().genes
+        unusualness = Tally(evaluator, space.rows(front), own)["wracc"]
+        front = front[(-unusualness).argsort(kind="stable")[: np.count_nonzero(unusualness > 0)]]
+        seized = ops.tokens(
+            evaluator.covers(space.rows(front)) & evaluator.pack(space.table.of_class(outcome))
+        )
+        return [space.rule(genes, outcome) for genes in front[seized > 0]]

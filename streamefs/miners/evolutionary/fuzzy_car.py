@@ -1,0 +1,154 @@
+"""`fuzzy-car`: fuzzy class association rules, on labels tuned for support."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, groupby, islice
+
+import numpy as np
+from numpy.random import Generator
+
+from streamefs.data.table import Categories, Table
+from streamefs.fuzzy import Partition, TwoTuple
+from streamefs.miners.evolutionary.operators import chance
+from streamefs.miners.evolutionary.outline import for_each_class
+from streamefs.miners.evolutionary.space import MOST_CATEGORIES, commonest, labels_parameter
+from streamefs.miners.parameters import parameter
+from streamefs.miners.protocol import Task
+from streamefs.rules import Condition, Evaluator, Rule
+from streamefs.tuning.chc import Chc
+from streamefs.tuning.selection import select_columns
+from streamefs.tuning.support import SupportFitness, tune_as_hong, tune_laterally
+
+Itemset = tuple[int, ...]
+
+# So that 7 records of 25 reach a support of 0.28.
+_SLACK = 1e-9
+
+
+@dataclass(frozen=True)
+class FuzzyCar:
+    """All frequent fuzzy class association rules, on chosen columns and on labels tuned by CHC.
+
+    CFS picks the columns. CHC shifts each label as a 2-tuple, for the most support in frequent labels
+    over the least overlap; the class plays no part in that. Apriori then finds each class's frequent
+    itemsets, with `min_support` scaled by the class's share, and the confident ones become rules. Support
+    and confidence are fuzzy. `tuning` also gives the paper's baselines: `crisp` intervals, `fixed`
+    labels, and `hong`'s search of each label's centre and width.
+
+    The paper's formulas are garbled in places, and are read as in Alcalá-Fdez et al. (2009), which it
+    follows. It drops incomplete records; here a missing value just meets no condition. The outer labels
+    are shoulders, so that they hold for new extremes. Hong's search uses the same fitness as CHC.
+
+    Rajeswari, "Class association rule mining on a temporal database using fuzzy logic with genetic
+    approach".
+    """
+
+    selection: str = parameter("cfs", "How the columns are chosen.", choices=("cfs", "none"))
+    labels: int = labels_parameter()
+    tuning: str = parameter(
+        "lateral", "How labels are placed.", choices=("lateral", "hong", "fixed", "crisp")
+    )
+    evaluations: int = parameter(10_000, "Sets of labels evaluated in tuning.", least=0, most=10**8)
+    population: int = parameter(50, "Sets of labels in each generation.", least=2, most=2000)
+    bits: int = parameter(30, "Bits for each gene, when CHC compares two parents.", least=1, most=30)
+    min_support: float = chance(0.01, "The fuzzy support that a rule needs, as a share of its class.")
+    min_confidence: float = chance(0.01, "The fuzzy confidence that a rule needs.")
+    conditions: int = parameter(5, "The most conditions in a rule.", least=1, most=30)
+    budget: int = parameter(5000, "The most itemsets counted for each class.", least=1, most=10**7)
+
+    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+        names = select_columns(task.table) if self.selection == "cfs" else list(task.table.columns)
+        if not names:
+            task.notices.append("No column alone says anything about the class. Try selection=none.")
+            return []
+        if len(names) < len(task.table.columns):
+            task.notices.append(
+                f"CFS chose {len(names)} of {len(task.table.columns)} columns: {', '.join(names)}."
+            )
+        table = Table({name: task.table.columns[name] for name in names}, task.table.target)
+        evaluator = Evaluator(table, self.items(table, rng, task.notices))
+
+        def find(outcome: str) -> Iterator[Rule]:
+            for itemset in self._frequent(evaluator, outcome, task.notices):
+                rule = Rule(tuple(evaluator.conditions[item] for item in itemset), outcome).counted(table)
+                least = max(
+                    self.min_support * rule.counts.class_total, self.min_confidence * rule.fuzzy_covered
+                )
+                if rule.fuzzy_hits >= least - _SLACK:
+                    yield rule
+
+        return for_each_class(task, len(evaluator.conditions), find, "reaches min_support and min_confidence")
+
+    def items(self, table: Table, rng: Generator, notices: list[str]) -> list[Condition]:
+        """A condition for each category, and for each label once tuned."""
+        items, partitions, positions = [], {}, []
+        for name, column in table.columns.items():
+            if isinstance(column, Categories):
+                values = commonest(name, column, MOST_CATEGORIES, notices)
+                items += [Condition.among(name, [value]) for value in values if len(values) > 1]
+            elif len(partition := Partition.uniform(column.values, self.labels)) == self.labels:
+                partitions[name] = partition
+                first, second = partition.centres[:2]
+                positions.append((column.values - first) / (second - first))
+        fitness = SupportFitness(positions, self.labels, self.min_support)
+        if self.tuning == "lateral":
+            centres, widths = tune_laterally(fitness, Chc(self.population, self.evaluations, self.bits), rng)
+        elif self.tuning == "hong":
+            centres, widths = tune_as_hong(fitness, self.population, self.evaluations, rng)
+        else:
+            centres, widths = fitness.untuned()
+        for k, (name, partition) in enumerate(partitions.items()):
+            for label in range(self.labels):
+                items.append(
+                    self._label(name, partition, label, float(centres[k, label]), float(widths[k, label]))
+                )
+        return sorted(items, key=lambda item: item.column)
+
+    def _label(self, name: str, partition: Partition, label: int, centre: float, width: float) -> Condition:
+        # Positions are kept to a thousandth of a label, and values to twelve digits.
+        centre, width = round(centre, 3), round(width, 3)
+        a, low, peak, high, d = (
+            float(f"{partition.value(centre + width * reach):.12g}") for reach in (-1, -0.5, 0, 0.5, 1)
+        )
+        first, last = label == 0, label == self.labels - 1
+        limits = (None if first else low, None if last else high)
+        if self.tuning == "crisp":
+            corners = (limits[0], limits[0], limits[1], limits[1])
+        else:
+            corners = (
+                None if first else a,
+                None if first else peak,
+                None if last else peak,
+                None if last else d,
+            )
+        shift = min(round(centre - label, 3), 0.499) if self.tuning == "lateral" else 0.0
+        named = TwoTuple(partition.names[label], shift)
+        return Condition(name, (limits,), (corners,), wording=str(named), labels=(named,))
+
+    def _frequent(self, evaluator: Evaluator, outcome: str, notices: list[str]) -> Iterator[Itemset]:
+        """Apriori, with room for the evaluator's rounding of degrees; the caller checks each exactly."""
+        own, left = evaluator.table.classes.index(outcome), self.budget
+        least = max((self.min_support - 1 / 510) * evaluator.totals[own], _SLACK)
+        candidates: Iterator[Itemset] = ((item,) for item in range(len(evaluator.conditions)))
+        for length in range(1, self.conditions + 1):
+            batch = list(islice(candidates, left))
+            sums = evaluator.fuzzy(np.array(batch, np.int32).reshape(-1, length))[:, own]
+            frequent = [itemset for itemset, total in zip(batch, sums, strict=True) if total >= least]
+            yield from frequent
+            if next(candidates, None) is not None:
+                notices.append(
+                    f'The rules for "{outcome}" are partial: the budget of {self.budget:,} itemsets '
+                    f"ran out at length {length}. Raise min_support or budget, or lower conditions."
+                )
+                return
+            left, candidates = left - len(batch), _extensions(frequent, evaluator)
+
+
+def _extensions(frequent: list[Itemset], evaluator: Evaluator) -> Iterator[Itemset]:
+    """The itemsets one longer, with one item a column, whose subsets are all frequent."""
+    known, items = set(frequent), evaluator.conditions
+    for _, siblings in groupby(frequent, key=lambda itemset: itemset[:-1]):
+        for a, b in combinations(siblings, 2):
+            longer = (*a, b[-1])
+            if items[a[-1]].column != items[b[-1]].column and known.issuperset(combinations(longer, len(a))):
+                yield longer

@@ -1,0 +1,63 @@
+"""The outer loops that the algorithms share: over the classes, and over a class's uncovered records."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from streamefs.arrays import Ints
+from streamefs.miners.evolutionary.objectives import Uncovered
+from streamefs.miners.evolutionary.space import RuleSpace
+from streamefs.miners.protocol import Task
+from streamefs.rules import Rule
+
+
+def for_each_class(task: Task, columns: int, find: Callable[[str], Iterable[Rule]], needs: str) -> list[Rule]:
+    """The rules that `find` gives for each class, the most unusual first; a notice says where none did."""
+    if not columns:
+        task.notices.append("No column has two different values, so there is no rule.")
+        return []
+    rules: list[Rule] = []
+    for done, outcome in enumerate(task.classes):
+        task.progress(done / len(task.classes))
+        has_records = bool(task.table.of_class(outcome).any())
+        found = (
+            [rule if rule.counts.total else rule.counted(task.table) for rule in find(outcome)]
+            if has_records
+            else []
+        )
+        if not found:
+            task.notices.append(f'No rule found for "{outcome}" {needs}.')
+        rules += found
+    return sorted(rules, key=lambda rule: (-_unusualness(rule), len(rule.conditions)))
+
+
+def _unusualness(rule: Rule) -> int:
+    return rule.counts.hits * rule.counts.total - rule.counts.covered * rule.counts.class_total
+
+
+def covering(
+    space: RuleSpace, outcome: str, best: Callable[[Uncovered], Ints], flaw: Callable[[Rule], str]
+) -> list[Rule]:
+    """Iterative rule learning: add the best rule while it has no `flaw` and covers a new record of the class.
+
+    A first rule with a flaw is kept, with the flaw as a note, if it favours the class at all.
+    """
+    rules: list[Rule] = []
+    left = space.table.of_class(outcome)
+    while left.any():
+        rule = space.rule(best(Uncovered(space, outcome, ~left)), outcome).counted(space.table)
+        cover = rule.cover(space.table)
+        if not np.any(left & cover) or cover.all():
+            break
+        if note := flaw(rule):
+            return rules or ([replace(rule, notes=(note,))] if _unusualness(rule) > 0 else [])
+        rules.append(rule)
+        left &= ~cover
+    return rules
+
+
+def unconfident(confidence: float | None, least: float) -> str:
+    if (confidence or 0.0) >= least:
+        return ""
+    return f"Its confidence is below min_confidence, {least:g}; it is kept as its class's best rule."

@@ -1,0 +1,133 @@
+"""Fuzzy rules as chromosomes: a gene for each column, which is 0 where the rule leaves the column out."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streamefs.arrays import Array, Codes, Floats, Ints
+from streamefs.data.table import Categories, Column
+from streamefs.fuzzy import Partition
+from streamefs.miners.parameters import parameter
+from streamefs.miners.protocol import Task
+from streamefs.rules import Condition, Evaluator, Rule
+
+MOST_CATEGORIES = 250
+# A DNF gene is drawn from one float.
+MOST_CATEGORIES_IN_SETS = 50
+
+
+def labels_parameter(default: int = 3) -> int:
+    return parameter(default, "Evenly spaced labels for each numeric column.", least=2, most=15)
+
+
+def partition_parameter() -> str:
+    about = "The paper's uniform labels, or those shared with efs: quantiles, or an expert's."
+    return parameter("uniform", about, choices=("uniform", "shared"))
+
+
+def form_parameter() -> str:
+    return parameter("canonical", "One label a condition, or any set of them.", choices=("canonical", "dnf"))
+
+
+def commonest(name: str, column: Categories, most: int, notices: list[str]) -> list[str]:
+    """The categories that rules may name, in their usual order."""
+    counts = column.counts()
+    present = int(np.count_nonzero(counts))
+    if present > most:
+        notices.append(f'"{name}" has {present:,} categories, and rules name only the {most} commonest.')
+    return [column.names[code] for code in np.sort((-counts).argsort(kind="stable")[: min(most, present)])]
+
+
+class RuleSpace:
+    """The rules that a task allows. A canonical gene counts labels from 1; a DNF gene has a bit for each.
+
+    A rule covers the records whose degree reaches `cut` in every condition, or exceeds a cut of 0.
+    """
+
+    def __init__(
+        self, task: Task, labels: int, partition: str, *, dnf: bool = False, cut: float = 0.5
+    ) -> None:
+        self.table, self.dnf, self.cut = task.table, dnf, cut
+        self.partitions: dict[str, Partition] = {}
+        self.names: dict[str, Sequence[str]] = {}
+        for name, column in task.table.columns.items():
+            if isinstance(column, Categories):
+                most = MOST_CATEGORIES_IN_SETS if dnf else MOST_CATEGORIES
+                names: Sequence[str] = commonest(name, column, most, task.notices)
+            else:
+                shared = partition == "shared"
+                self.partitions[name] = (
+                    task.partitions[name] if shared else Partition.uniform(column.values, labels)
+                )
+                names = self.partitions[name].names[:MOST_CATEGORIES_IN_SETS]
+            if len(names) > 1:
+                self.names[name] = names
+        self.columns = list(self.names)
+        self.sizes = np.array([len(names) for names in self.names.values()], np.int64)
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.items = [self.condition(name, [k]) for name in self.names for k in range(len(self.names[name]))]
+        # The set of all labels says nothing, so it is no value of a DNF gene.
+        self._choices = 2**self.sizes - 1 if dnf else self.sizes + 1
+        self._owners = np.repeat(np.arange(len(self)), self.sizes)
+        self._bits = 1 << np.arange(len(self.items)) - self.starts[self._owners] if dnf else None
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.table, self.items, dnf=self.dnf)
+
+    def condition(self, name: str, labels: Sequence[int]) -> Condition:
+        if name in self.partitions:
+            return Condition.of_labels(name, self.partitions[name], labels, self.cut)
+        return Condition.among(name, [self.names[name][label] for label in labels])
+
+    def rows(self, genes: Ints) -> Codes:
+        """A population as the evaluator takes it."""
+        if self._bits is None:
+            return np.where(genes, genes + (self.starts - 1), -1).astype(np.int32)
+        return np.where(genes[:, self._owners] & self._bits, np.arange(len(self.items), dtype=np.int32), -1)
+
+    def values(self, columns: Array, draws: Floats, *, absent: bool = False) -> Ints:
+        """A gene for each of some columns, from uniform draws; with `absent`, 0 is among them."""
+        first = int(not absent)
+        genes: Ints = (draws * (self._choices[columns] - first)).astype(np.int64) + first
+        return genes
+
+    def describing(self, records: Ints) -> Ints:
+        """For each record, the rule that names its label in every column where it has one."""
+        table, genes = self.table[records], np.zeros((len(records), len(self)), np.int64)
+        for k, name in enumerate(self.columns):
+            labels = self._labels_of(name, table.columns[name])
+            genes[:, k] = np.where(labels < 0, 0, 1 << labels.clip(0) if self.dnf else labels + 1)
+        return genes
+
+    def _labels_of(self, name: str, column: Column) -> Ints:
+        if isinstance(column, Categories):
+            names = tuple(self.names[name])
+            return column.recoded(names, {value: k for k, value in enumerate(names)}).codes.astype(np.int64)
+        labels = np.searchsorted(self.partitions[name].cuts, column.values, side="right")
+        return np.where(column.missing(), -1, labels.clip(max=len(self.names[name]) - 1))
+
+    def rule(self, genes: Any, outcome: str) -> Rule:
+        conditions = []
+        for k in np.flatnonzero(genes).tolist():
+            if self.dnf:
+                labels = [label for label in range(self.sizes[k]) if genes[k] >> label & 1]
+                conditions.append(self.condition(self.columns[k], labels))
+            else:
+                conditions.append(self.items[self.starts[k] + genes[k] - 1])
+        return Rule(tuple(conditions), outcome)
+
+    def genes_of(self, rule: Rule) -> Ints:
+        """The DNF chromosome with the same label names as a rule of another block of records."""
+        genes = np.zeros(len(self), np.int64)
+        for condition in rule.conditions:
+            if names := self.names.get(condition.column):
+                named = {*condition.values, *(label.label for label in condition.labels)}
+                bits = sum(1 << k for k, name in enumerate(names) if name in named)
+                genes[self.columns.index(condition.column)] = bits % (2 ** len(names) - 1)
+        return genes
