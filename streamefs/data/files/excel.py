@@ -15,7 +15,7 @@ from streamefs.data.files.batches import Batch, Notify, shown, spelt, value_arra
 from streamefs.data.files.header import SAMPLE_ROWS, find_header
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.rows import only_records
-from streamefs.data.files.sources import Stream
+from streamefs.data.files.sources import DAMAGE, Stream
 from streamefs.data.spelling import find_name, match_name
 from streamefs.errors import InputError
 
@@ -27,7 +27,9 @@ def excel_batches(stream: Stream, options: ReadOptions, notify: Notify) -> Itera
         # An ods file, known by its "mimetype", doesn't tell which cells are merged.
         sheet = _sheet(book, stream.name, options.sheet, notify, merges="mimetype" not in parts)
         rows = sheet.to_python(skip_empty_area=False)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except InputError:
+        raise
+    except (CalamineError, *DAMAGE) as error:
         raise InputError(
             f"{stream.name} is not a readable workbook: {error}. Save it again as xlsx, without a password."
         ) from None

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import median_high
 from unicodedata import normalize
 
@@ -15,6 +16,7 @@ from streamefs.errors import InputError
 #: The rows that are looked at, and how many of them may be titles.
 SAMPLE_ROWS = 200
 _TITLE_ROWS = 50
+_WIDE_TITLES = 5
 
 _NUMERIC = re.compile(r"[-+−(]?[$€£¥]? ?[.,]?\d[\d.,' \u00a0\u202f]*(?:[eE][+-]?\d+)? ?[%$€£¥)]?")
 _NO_NAME = re.compile(r"[,;]*|Unnamed: \d+")
@@ -72,10 +74,13 @@ def _names(cells: Row, records: list[Row], source: str, options: ReadOptions, no
         names[0] = re.sub("^# (?!of )", "", names[0])
     if _has_row_names(cells, records):
         names.insert(0, "")
+        notify(
+            f"The rows of {source} have one cell more than its header; the first is taken as the row's name."
+        )
     width = median_high(map(len, records)) if records else 0
+    span = _span(names) if cells else max(_span(row) for row in records if len(row) == width)
     if options.names:
-        span = max(map(_span, [cells, *records]))
-        if not (span if not cells else _span(names)) <= len(options.names) <= max(width, len(names)):
+        if not span <= len(options.names) <= max(width, len(names)):
             raise InputError(f"--names gives {len(options.names)} names, but {source} has {span} columns.")
         if cells and options.header is None:
             notify(Loss(f"The names replace the first row of {source}. If it is a record, pass --no-header."))
@@ -86,17 +91,20 @@ def _names(cells: Row, records: list[Row], source: str, options: ReadOptions, no
                 f"{source} has no header, so its columns are column_1, column_2 and so on. Name them with "
                 "--names, or pass --header if the first row does name them."
             )
-        names = [f"column_{index + 1}" for index in range(max(map(_span, records)))]
-    spare = max((_span(row) for row in records if len(row) == width), default=0) - len(names)
-    return names + [""] * spare
+        names = [f"column_{index + 1}" for index in range(span)]
+    return names
 
 
 def _has_row_names(cells: Row, records: list[Row]) -> bool:
     """R's write.table names every column but the first."""
     longer = [row for row in records if len(row) == len(cells) + 1]
-    if not cells or len(longer) * 2 <= len(records):
+    if not cells or len(longer) < max(sum(len(row) > 1 for row in records), 1):
         return False
-    return any(row[-1] for row in longer) and len({row[0] for row in longer}) == len(longer)
+    first = {row[0] for row in longer}
+    # A time there means that some cell holds an unquoted separator.
+    return (
+        any(row[-1] for row in longer) and len(first) == len(longer) and not any(dates.readings(longer[0][0]))
+    )
 
 
 def _is_units(row: Row, below: list[Row]) -> bool:
@@ -120,6 +128,10 @@ def _span(row: Row) -> int:
     return next((len(row) - back for back, cell in enumerate(reversed(row)) if cell.strip(",; ")), 0)
 
 
+def _is_fuller(row: Row, above: Row) -> bool:
+    return _filled(row) > _filled(above) or above[0].startswith("#")
+
+
 def _is_value(cell: str) -> bool:
     return bool(_NUMERIC.fullmatch(cell)) or any(dates.readings(cell))
 
@@ -140,16 +152,17 @@ def _top(rows: list[Row], used: list[int]) -> int:
     wide = [
         index for index in used[:_TITLE_ROWS] if _is_wide(rows[index], rows[used[-1]], full, width)
     ] or used
-    first = wide[0]
-    for position, index in enumerate(wide[1:], start=1):
-        above = rows[wide[position - 1]]
-        if _filled(above) >= full and len(above) >= width and not above[0].startswith("#"):
-            break
+    for position, (above, index) in enumerate(pairwise(wide)):
         row, below = rows[index], [rows[later] for later in used if later > index]
-        fuller = _filled(row) > _filled(above) or above[0].startswith("#")
-        if fuller and _filled(row) >= full and not any(map(_is_value, row)) and _votes(row, below) > 1:
+        title = _filled(rows[above]) < full or len(rows[above]) < width or rows[above][0].startswith("#")
+        # A title can be as wide as the table. Then a gap follows it, or it holds a date or a number.
+        apart = index > above + 1 and index + 1 in used
+        if not title and (position >= _WIDE_TITLES or not (apart or _votes(rows[above], below) <= 0)):
+            break
+        names = _filled(row) >= full and not any(map(_is_value, row))
+        if names and _votes(row, below) > (1 if title else 3) and (not title or _is_fuller(row, rows[above])):
             return index
-    return first
+    return wide[0]
 
 
 def _votes(row: Row, below: list[Row]) -> int:

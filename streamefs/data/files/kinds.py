@@ -107,12 +107,19 @@ def settle_decimal(column: Column, options: ReadOptions, others: set[str], separ
         )
 
 
-def settle_time(column: Column, options: ReadOptions, notify: Notify) -> None:
-    """Decide the order of day and month, and whether the times have offsets."""
+def own_order(column: Column) -> bool | None:
+    """Whether a time column's own dates have their day first."""
+    day, month = (look in column.evidence.examples for look in ("day first", "month first"))
+    return day if column.kind == "time" and day != month else None
+
+
+def settle_time(column: Column, options: ReadOptions, others: set[bool], notify: Notify) -> None:
+    """Decide the order of day and month, by the column or else the `others`, and whether there are "
+    "offsets."""
     seen, name = column.evidence, shown(column.name)
     examples = seen.examples
     if column.dayfirst is None:
-        column.dayfirst = _dayfirst(name, examples, options.dayfirst)
+        column.dayfirst = _dayfirst(name, examples, options.dayfirst, others)
     if column.aware is not None:
         return
     if seen.words > max(seen.times, 1):
@@ -143,7 +150,7 @@ def _check_epoch(name: str, seen: Evidence, notify: Notify) -> None:
         )
 
 
-def _dayfirst(name: str, examples: dict[str, str], given: bool | None) -> bool | None:
+def _dayfirst(name: str, examples: dict[str, str], given: bool | None, others: set[bool]) -> bool | None:
     day, month = examples.get("day first"), examples.get("month first")
     if day and month:
         if given is not None:
@@ -158,6 +165,8 @@ def _dayfirst(name: str, examples: dict[str, str], given: bool | None) -> bool |
     if day or month or given is not None:
         return bool(day or given)
     if "either order" in examples:
+        if len(others) == 1:
+            return next(iter(others))
         raise Ambiguous(
             f"In {name}, {examples['either order']} could have its day or its month first, and no other date "
             "tells. Pass --day-first or --month-first (dayfirst=True or False in Python)."

@@ -74,7 +74,7 @@ class PieceReader:
     def feed(self, piece: bytes, last: bool = False) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
         """The records that a piece completes, and the text and the reason of each that can't be parsed.
 
-        `last` says that the file ends here. Raises InputError for what an option has to settle, such as 01/02/2024.
+        `last` says that the file ends here. What an option has to settle, such as 01/02/2024, is an error.
         """
         data = self._decode(piece) + (self._lines.feed(b"", last=True) if last else b"")
         if self._parser is None and data.strip():

@@ -26,7 +26,7 @@ from streamefs.errors import InputError, suggestion
 BLOCK_BYTES = 2**21
 #: How long a block waits for a slow pipe to fill it, in seconds.
 _PATIENCE = 0.25
-_DAMAGE = (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+DAMAGE = (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ class Stream:
             yield
         except InputError:
             raise
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise InputError(f"{self.name} is damaged or cut short: {error}.") from None
 
     def whole(self) -> Any:
@@ -203,9 +203,8 @@ class Stream:
     def _ready(self, deadline: float) -> bool:
         if self._size or self._seekable:
             return True
-        wait = deadline - time.monotonic()
         try:
-            return wait > 0 and bool(select.select([self._raw], [], [], wait)[0])
+            return bool(select.select([self._raw], [], [], max(deadline - time.monotonic(), 0))[0])
         except (OSError, TypeError, ValueError):
             # Windows can't wait on a pipe. A short read is then the only sign of a pause.
             return False

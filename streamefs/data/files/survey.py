@@ -9,7 +9,14 @@ from streamefs.data.files import limits
 from streamefs.data.files.batches import Batch, Notify, shown
 from streamefs.data.files.cells import Cells
 from streamefs.data.files.clocks import Join, find_joins
-from streamefs.data.files.kinds import Column, own_decimal, settle_decimal, settle_kind, settle_time
+from streamefs.data.files.kinds import (
+    Column,
+    own_decimal,
+    own_order,
+    settle_decimal,
+    settle_kind,
+    settle_time,
+)
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.stamps import Stamps, read_stamps, time_style
 from streamefs.data.spelling import find_name, fold, match_name
@@ -138,11 +145,12 @@ class Survey:
         for column in self.columns.values():
             settle_kind(column, complete, self._notify)
         marks = {mark for column in self.columns.values() if (mark := own_decimal(column))}
+        orders = {order for column in self.columns.values() if (order := own_order(column)) is not None}
         for column in self.columns.values():
             if column.kind == "numeric":
                 settle_decimal(column, self.options, marks, self.separator)
             elif column.kind == "time":
-                settle_time(column, self.options, self._notify)
+                settle_time(column, self.options, orders, self._notify)
 
 
 def _has_values(cells: Cells) -> bool:

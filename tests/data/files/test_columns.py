@@ -134,6 +134,10 @@ def test_day_or_month_first_is_never_guessed(load):
     assert list(load(content, kinds={"x": "ignored"})) == ["n"]
 
 
+def test_another_column_can_settle_the_order(load):
+    assert load("placed,due\n01/02/2024,01/25/2024\n").placed[0] == datetime(2024, 1, 2)
+
+
 def test_one_late_date_settles_the_order(load, small_blocks):
     assert load(column(*["01/02/2024"] * 999, "13/02/2024")).x[0] == datetime(2024, 2, 1)
 
@@ -221,6 +225,9 @@ def test_a_duration_is_not_joined_to_a_date(load):
         ("a,,c\n1,x,3\n2,x,4\n", ["a", "column_2", "c"], 2),
         (",v\n2024-01-01,1\n2024-01-02,2\n", ["column_1", "v"], 2),
         ('"two\nlines",cafe\u0301\n1,2\n', ["two lines", "café"], 1),
+        ("Sales,2024\nregion,amount\nN,1\nS,2\nE,3\n", ["region", "amount"], 3),
+        ("Sales,by region\n\nregion,amount\nN,1\nS,2\nE,3\n", ["region", "amount"], 3),
+        ("region,amount\n\nN,1\nS,2\nE,3\n", ["region", "amount"], 3),
         ("#,name\n1,x\n2,y\n", ["#", "name"], 2),
         ("# x,y\n1,2\n3,4\n", ["x", "y"], 2),
         ("Site,Berlin\nDay,Monday\na,b,c\n1,2,3\n4,5,6\n7,8,9\n", ["a", "b", "c"], 3),

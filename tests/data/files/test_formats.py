@@ -248,6 +248,8 @@ def test_a_sheet_can_be_chosen_by_name_or_number(sample, load):
         ('{"a": 1}\n[1]\n', "Line 2 .* must be an object"),
         ('{"a": {"b": 1}, "a.b": 2}\n', 'two fields named "a.b"'),
         ("a,b\n1,2\n3,4,5\n6,7\n8,9\n", "Line 3 .* 3 cells"),
+        ("id,price\n1,$1,200\n2,$1,300\n3,$400\n", "Line 2 .* 3 cells"),
+        ("day,price\n2024-01-01,1,5\n2024-01-02,2,5\n", "Line 2 .* 3 cells"),
         ('a,b\n1,x\n2,"y\n3,z\n', "quote opens on line 3"),
         ('a,b\n1,x\n2,"y\n3,z\n4,"w"\n', "quote opens on line 3"),
     ],
