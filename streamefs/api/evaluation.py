@@ -1,6 +1,5 @@
 """How well algorithms' rules hold on records that they haven't seen."""
 
-import dataclasses
 import os
 import time as clock
 from collections import Counter
@@ -19,7 +18,7 @@ from streamefs.api.ruleset import RuleSet
 from streamefs.api.tables import frame_of, names_of
 from streamefs.data.spelling import find_name
 from streamefs.data.target import Target, pick_classes
-from streamefs.errors import InputError, suggestion
+from streamefs.errors import InputError
 
 Settings = Mapping[str, Any]
 Score = Callable[[RuleSet, pd.DataFrame], Mapping[str, float]]
@@ -60,7 +59,7 @@ def evaluate(
         So many stratified folds (with `time`, stretches of time); or the folds that a column names; or
         a second table to test on.
     settings
-        Each goes to every algorithm that has it, or to one if written as `"mesdif.elite"`.
+        Each goes to every algorithm that has it, or to one if written as `{"mesdif": {"elite": 5}}`.
     jobs
         The number of processes. By default one for each core, if the work is long enough to repay them.
     score
@@ -182,27 +181,12 @@ def _entrants(algorithm: Any, settings: Settings) -> dict[str, tuple[str, Settin
     """Each label's algorithm and checked settings."""
     if not isinstance(algorithm, Mapping):
         algorithm = {name: (name, {}) for name in map(miners.algorithm_name, names_of(algorithm))}
-    if not algorithm:
-        raise InputError("Name at least one algorithm.")
+    shared = miners.settings_by_miner([name for name, _ in algorithm.values()], settings)
     entrants: dict[str, tuple[str, Settings]] = {}
-    unused, known = set(settings), set()
     for label, (given, own) in algorithm.items():
-        name, chosen = miners.algorithm_name(given), {}
-        kind: Any = miners.MINERS[name]
-        fields = {field.name for field in dataclasses.fields(kind)}
-        known |= fields
-        # One algorithm's own setting comes last, and so overrides a general one.
-        for key in sorted(settings, key=lambda key: "." in key):
-            owner, _, parameter = key.strip().casefold().rpartition(".")
-            parameter = parameter.replace("-", "_")
-            if owner.replace("_", "-") in (name, label.casefold()) or (not owner and parameter in fields):
-                chosen[parameter] = settings[key]
-                unused.discard(key)
-        entrants[str(label)] = (name, chosen | dict(own))
+        name = miners.algorithm_name(given)
+        entrants[str(label)] = (name, {**shared[name], **own})
         miners.create(*entrants[str(label)])
-    if unused:
-        key = min(unused)
-        raise InputError(f'No chosen algorithm has a parameter "{key}". {suggestion(key, sorted(known))}')
     return entrants
 
 

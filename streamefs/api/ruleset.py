@@ -1,25 +1,35 @@
 """The result of a batch search."""
 
-from collections.abc import Iterator, Sequence
+import json
+import math
+import numbers
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
 import pandas as pd
 
-from streamefs.api.tables import frame_of, table_of
-from streamefs.arrays import Json
+from streamefs.api.tables import frame_of, names_of, table_of
+from streamefs.arrays import Array, Floats, Json
 from streamefs.data.encoding import Schema
+from streamefs.data.frames import as_frame
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target
 from streamefs.errors import InputError
-from streamefs.rules import Rule
+from streamefs.kernels.degrees import ONE
+from streamefs.rules import Rule, aggregation, filters
 from streamefs.rules.wording import rates
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FORMAT = 1
+
+_LESS_IS_BETTER = ("conditions", "p_value", "fpr")
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,8 +70,109 @@ class RuleSet(Sequence[Rule]):
         return rules_html(self.to_dict())
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each rule, with its counts and measures."""
-        return _frame(self.rules)
+        """A row for each rule, with its counts and measures; after `tested`, also those on the test table."""
+        if not self.tests:
+            return _frame(self.rules)
+        tests = _frame([self.tests[rule] for rule in self]).loc[:, "covered":"significance"]
+        return _frame(self.rules).join(tests.add_prefix("test_"))
+
+    def sort(self, by: str = "wracc", *, ascending: bool | None = None) -> "RuleSet":
+        """The rules in order of a measure, the best first unless `ascending` says otherwise.
+
+        A measure is a numeric column of `to_frame`, or one on sums of degrees, such as `fuzzy_confidence`.
+        """
+        by, values = self._measure(by)
+        if ascending is None:
+            ascending = by.endswith(_LESS_IS_BETTER)
+        return self._only(self.rules[k] for k in (values if ascending else -values).argsort(kind="stable"))
+
+    def filter(
+        self, keep: Callable[[Rule], object] | None = None, *, classes: object = None, **limits: float
+    ) -> "RuleSet":
+        """The rules that are of some `classes`, within `limits` on any measures, and liked by `keep`.
+
+        Limits are inclusive: `rules.filter(min_confidence=0.6, max_conditions=2, max_p_value=0.05)`.
+        """
+        wanted = {match_name(name, self.classes, "class") for name in names_of(classes)} or self.classes
+        kept = np.array([rule.outcome in wanted for rule in self], np.bool_)
+        for key, limit in limits.items():
+            if not key.startswith(("min_", "max_")) or not isinstance(limit, numbers.Real):
+                raise InputError(f"{key}={limit!r} is no limit. Write min_wracc=0.05 or max_conditions=2.")
+            values = self._measure(key[4:])[1]
+            kept &= values >= limit if key.startswith("min_") else values <= limit
+        if keep is not None and not callable(keep):
+            raise InputError(f"{keep!r} is no function of a rule. For a limit, write min_wracc=0.05.")
+        return self._only(
+            rule for rule, ok in zip(self, kept, strict=True) if ok and (not keep or keep(rule))
+        )
+
+    def minimal(self) -> "RuleSet":
+        """The rules than which no other of their class is more general."""
+        return self._only(filters.minimal(self.rules))
+
+    def maximal(self) -> "RuleSet":
+        """The rules than which no other of their class is more specific."""
+        return self._only(filters.maximal(self.rules))
+
+    def _only(self, rules: Iterable[Rule]) -> "RuleSet":
+        return replace(self, rules=tuple(rules))
+
+    def _measure(self, name: str) -> tuple[str, Floats]:
+        def figures(rule: Rule) -> Json:
+            out = _figures(rule) | {f"fuzzy_{key}": value for key, value in rule.fuzzy_measures.items()}
+            if self.tests:
+                out |= {f"test_{key}": value for key, value in _figures(self.tests.get(rule, rule)).items()}
+            return out
+
+        name = match_name(name, figures(Rule((), "")), "measure")
+        values = [figures(rule)[name] for rule in self]
+        return name, np.array([math.inf if value is None else value for value in values], np.float64)
+
+    def memberships(self, data: Any) -> Floats:
+        """A row for each record and a column for each rule: its degree, from 0 to 1."""
+        table = self._features(as_frame(data))
+        return np.array([rule.degrees(table) for rule in self]).reshape(len(self), len(table)).T / ONE
+
+    def predict(self, data: Any) -> Array:
+        """Each record's class, by the votes of the rules that cover it. The table needs no target."""
+        shares = self.predict_proba(data)
+        return np.array(shares.idxmax(axis=1), object)
+
+    def predict_proba(self, data: Any) -> pd.DataFrame:
+        """Each class's share of a record's votes. These rank records well, but are not calibrated.
+
+        Where no rule applies, the shares are those of the records outside each class's widest rule.
+        """
+        frame = as_frame(data)
+        table, left = self._features(frame), dict(self.classes)
+        for rule in self:
+            if rule.counts.inside > rule.counts.outside:
+                left[rule.outcome] = min(left[rule.outcome], self.classes[rule.outcome] - rule.counts.hits)
+        scores = aggregation.class_scores(self.rules, table, list(self.classes))
+        winners = aggregation.classify(self.rules, table, self.classes)
+        scores[(scores.argmax(axis=1) != winners) | ~scores.any(axis=1)] = np.array([*left.values()]) + 0.5
+        # The winner of a tie must also have the largest share.
+        scores[np.arange(len(table)), winners] *= 1 + 1e-12
+        return pd.DataFrame(scores / scores.sum(axis=1, keepdims=True), frame.index, list(self.classes))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the JSON of `to_dict`, which `RuleSet.load` reads in this and every later release."""
+        from streamefs.stream.checkpoint import write_atomically
+
+        write_atomically(Path(path), json.dumps(self.to_dict(), allow_nan=False, indent=1).encode())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "RuleSet":
+        """Read what `save` or `streamefs mine --json` wrote."""
+        from streamefs.api.rule_files import read_fields
+
+        return cls(**read_fields(Path(path), FORMAT))
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_frame` for a spreadsheet. Text that it would run or convert starts with an apostrophe."""
+        from streamefs.api.rule_files import spreadsheet_csv
+
+        Path(path).write_bytes(spreadsheet_csv(self.to_frame()))
 
     def evaluate(self, test: Any) -> pd.DataFrame:
         """The same rows, counted on another table."""
@@ -72,7 +183,7 @@ class RuleSet(Sequence[Rule]):
         return replace(self, tests=dict(zip(self.rules, self._recounted(test), strict=True)))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Each rule's true against its false positive rate."""
+        """Each rule's rate, with its interval, against the rate elsewhere."""
         from streamefs.reports import plot_rules
 
         return plot_rules(self.to_dict(), ax)
@@ -85,29 +196,43 @@ class RuleSet(Sequence[Rule]):
         """Another table's labelled records, with the names and kinds that the rules expect."""
         if self.target is None:
             raise InputError("These rules compare two tables, so there is no target to test them on.")
-        frame, kinds = frame_of(test, []), {self.target.column: "ignored"}
-        for rule in self:
-            for condition in rule.conditions:
-                numeric = condition.ranges or "edges" in self.profiles.get(condition.column, {})
-                kinds[condition.column] = "numeric" if numeric else "category"
-        frame = pd.DataFrame(
-            {name: frame[match_name(name, frame.columns, where="the test table")] for name in kinds}
-        )
+        kinds = {self.target.column: "ignored", **self._kinds()}
+        frame = _renamed(frame_of(test, []), kinds, "the test table")
         table = table_of(frame, self.target, Schema(kinds), None, [])
         spelt = tuple(find_name(name, self.classes) or name for name in table.classes)
         return replace(
             table, target=Categories(table.y, spelt if len(set(spelt)) == len(spelt) else table.classes)
         )
 
+    def _features(self, frame: pd.DataFrame) -> Table:
+        kinds = self._kinds()
+        columns = Schema(kinds).encode(_renamed(frame, kinds, "the table"), set())[0]
+        return Table(columns, Categories(np.full(len(frame), -1, np.int32), ()))
+
+    def _kinds(self) -> dict[str, str]:
+        return {
+            each.column: "numeric"
+            if each.ranges or "edges" in self.profiles.get(each.column, {})
+            else "category"
+            for rule in self
+            for each in rule.conditions
+        }
+
     def to_dict(self) -> Json:
         rules = [{"id": f"r{k}", **rule.to_dict()} for k, rule in enumerate(self, 1)]
         for out, rule in zip(rules, self, strict=True):
             if (test := self.tests.get(rule)) is not None:
-                out["test"] = {"counts": asdict(test.counts), "measures": test.measures}
+                fuzzy = {"covered": test.fuzzy_covered, "hits": test.fuzzy_hits}
+                out["test"] = {
+                    "counts": asdict(test.counts),
+                    "fuzzy_counts": fuzzy,
+                    "measures": test.measures,
+                }
         return {
             "format": FORMAT,
             "records": self.records,
             "target": None if self.target is None else str(self.target),
+            "target_column": None if self.target is None else self.target.column,
             "classes": self.classes,
             "algorithm": self.algorithm,
             "settings": self.settings,
@@ -117,10 +242,17 @@ class RuleSet(Sequence[Rule]):
         }
 
 
+def _renamed(frame: pd.DataFrame, names: Iterable[str], where: str) -> pd.DataFrame:
+    return pd.DataFrame({name: frame[match_name(name, frame.columns, where=where)] for name in names})
+
+
+def _figures(rule: Rule) -> Json:
+    measures = {name: math.inf if value is None else value for name, value in rule.measures.items()}
+    return {"conditions": len(rule.conditions), **vars(rule.counts), **measures, "p_value": rule.p_value}
+
+
 def _frame(rules: Sequence[Rule]) -> pd.DataFrame:
     def row(rule: Rule) -> Json:
-        measures = {name: float("inf") if value is None else value for name, value in rule.measures.items()}
-        head = {"class": rule.outcome, "text": rule.text, "conditions": len(rule.conditions)}
-        return head | asdict(rule.counts) | measures | {"p_value": rule.p_value, "query": rule.query}
+        return {"class": rule.outcome, "text": rule.text, **_figures(rule), "query": rule.query}
 
     return pd.DataFrame([row(rule) for rule in rules], columns=list(row(Rule((), ""))))

@@ -86,18 +86,6 @@ class ParameterFile:
         }
 
 
-def read_parameters(path: str | os.PathLike[str]) -> tuple[str | None, dict[str, Any]]:
-    """The algorithm that a file names, if any, and its settings."""
-    file = ParameterFile.read(path)
-    if len(file.algorithms) > 1:
-        raise InputError(f'{path} is for {" and ".join(file.algorithms)}. Pick one with algorithm = "NAME".')
-    return (
-        (file.algorithms[0], file.settings_for(*file.algorithms))
-        if file.algorithms
-        else (None, file.settings)
-    )
-
-
 def _checked(values: dict[str, Any]) -> ParameterFile:
     seed, target = values.pop("seed", None), values.pop("target", None)
     algorithms, classes = _listed(values.pop("algorithm", [])), _listed(values.pop("classes", []))

@@ -52,9 +52,9 @@ class Arac:
                 f"Limits were tried at {self.steps} quantiles of {', '.join(tests.coarse)}. "
                 "Raise steps for more."
             )
-        needs = "beats the class's own rate, and reaches min_confidence and min_coverage"
+        why_none = "none beats the class's own rate, and reaches min_confidence and min_coverage"
         return for_each_class(
-            task, len(tests.columns), lambda outcome: self._find(tests, outcome, task), needs
+            task, len(tests.columns), lambda outcome: self._find(tests, outcome, task), why_none
         )
 
     def _find(self, tests: "_Tests", outcome: str, task: Task) -> list[Rule]:

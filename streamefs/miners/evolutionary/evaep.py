@@ -19,8 +19,8 @@ class Evaep:
     """Fuzzy emerging patterns one at a time, each the best of a generational genetic search.
 
     Fitness is half the share of the class's still uncovered records that a pattern covers, plus half
-    √(TPR × TNR). The search repeats while its pattern has a growth rate above 1, is confident, and covers
-    a new record of the class.
+    √(TPR × TNR), and any rule with a growth rate above 1 beats every other. The search repeats while
+    its pattern is emerging and confident, and covers a new record of the class.
 
     The survey gives the operators and their rates; the fitness and the limits are the authors' program's.
     A class's first emerging pattern is kept below `min_confidence`, with a note, as a rare class would
@@ -48,14 +48,13 @@ class Evaep:
         def find(outcome: str) -> list[Rule]:
             return covering(space, outcome, lambda uncovered: self._evolve(uncovered, rng), flaw)
 
-        return for_each_class(task, len(space), find, "has a growth rate above 1")
+        return for_each_class(task, len(space), find, "the search met none with a growth rate above 1")
 
     def _evolve(self, uncovered: Uncovered, rng: Generator) -> Ints:
         def fitness(genes: Ints) -> Floats:
             tally = uncovered.tally(genes)
-            return np.where(
-                tally.void, VOID, (tally["support"] + np.sqrt(tally["tpr"] * (1 - tally["fpr"]))) / 2
-            )
+            tpr, fpr = tally["tpr"], tally["fpr"]
+            return np.where(tally.void, VOID, (tally["support"] + np.sqrt(tpr * (1 - fpr))) / 2 + (tpr > fpr))
 
         genes = ops.biased_start(uncovered.space, self.population, rng)
         for _ in range(self.evaluations // self.population - 1):

@@ -52,7 +52,7 @@ class Fepds:
             blocks = [[rule for rule in block if rule.outcome == outcome] for block in task.history[::-1]]
             return self._find(space, outcome, blocks[: self.memory], rng)
 
-        return for_each_class(task, len(space), find, "has a growth rate above 1")
+        return for_each_class(task, len(space), find, "the search met none with a growth rate above 1")
 
     def _find(self, space: RuleSpace, outcome: str, blocks: list[list[Rule]], rng: Generator) -> list[Rule]:
         evaluator, own = space.evaluator, space.table.classes.index(outcome)

@@ -77,12 +77,12 @@ class Fugepsd:
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         space = RuleSpace(task, self.labels, self.partition, cut=0)
         rules = self._screened(self._evolve(task, space, rng)) if len(space) else []
-        needs = "passes the screening" if rules else "favours it"
+        why_none = "the best population holds none for it that passes the screening"
         return for_each_class(
             replace(task, progress=lambda done: None),
             len(space),
             lambda outcome: [rule for rule in rules if rule.outcome == outcome],
-            needs,
+            why_none,
         )
 
     def _evolve(self, task: Task, space: RuleSpace, rng: Generator) -> list[Rule]:

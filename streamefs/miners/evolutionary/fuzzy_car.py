@@ -77,7 +77,9 @@ class FuzzyCar:
                 if rule.fuzzy_hits >= least - _SLACK:
                     yield rule
 
-        return for_each_class(task, len(evaluator.conditions), find, "reaches min_support and min_confidence")
+        return for_each_class(
+            task, len(evaluator.conditions), find, "none reaches min_support and min_confidence"
+        )
 
     def items(self, table: Table, rng: Generator, notices: list[str]) -> list[Condition]:
         """A condition for each category, and for each label once tuned."""

@@ -52,7 +52,7 @@ class Mesdif:
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         space = RuleSpace(task, self.labels, self.partition, dnf=self.form == "dnf")
         return for_each_class(
-            task, len(space), lambda own: self._find(space, own, rng), "covers any of its records"
+            task, len(space), lambda own: self._find(space, own, rng), "the search met none that covers it"
         )
 
     def _find(self, space: RuleSpace, outcome: str, rng: Generator) -> list[Rule]:

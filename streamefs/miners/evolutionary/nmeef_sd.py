@@ -55,8 +55,8 @@ class NmeefSd:
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         space = RuleSpace(task, self.labels, self.partition, dnf=self.form == "dnf")
-        needs = f"has a fuzzy confidence of {self.min_confidence:g}; try a lower min_confidence"
-        return for_each_class(task, len(space), lambda outcome: self._find(space, outcome, rng), needs)
+        why_none = f"none reached a fuzzy confidence of {self.min_confidence:g}. Try a lower min_confidence"
+        return for_each_class(task, len(space), lambda outcome: self._find(space, outcome, rng), why_none)
 
     def _find(self, space: RuleSpace, outcome: str, rng: Generator) -> list[Rule]:
         evaluator, own = space.evaluator, space.table.classes.index(outcome)

@@ -65,8 +65,8 @@ class Nuggets:
                 and rule.counts.inside > rule.counts.outside
             ]
 
-        needs = "beats the class's own rate, and reaches min_confidence and min_coverage"
-        return for_each_class(task, coding.width, find, needs)
+        why_none = "none beats the class's own rate, and reaches min_confidence and min_coverage"
+        return for_each_class(task, coding.width, find, why_none)
 
     def _find(self, coding: "_Coding", outcome: str, seeds: list[Rule], rng: Generator) -> list[Rule]:
         own = coding.table.classes.index(outcome)

@@ -12,7 +12,9 @@ from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
 
-def for_each_class(task: Task, columns: int, find: Callable[[str], Iterable[Rule]], needs: str) -> list[Rule]:
+def for_each_class(
+    task: Task, columns: int, find: Callable[[str], Iterable[Rule]], why_none: str
+) -> list[Rule]:
     """The rules that `find` gives for each class, the most unusual first; a notice says where none did."""
     if not columns:
         task.notices.append("No column has two different values, so there is no rule.")
@@ -27,7 +29,7 @@ def for_each_class(task: Task, columns: int, find: Callable[[str], Iterable[Rule
             else []
         )
         if not found:
-            task.notices.append(f'No rule found for "{outcome}" {needs}.')
+            task.notices.append(f'No rule for "{outcome}": {why_none}.')
         rules += found
     return sorted(rules, key=lambda rule: (-_unusualness(rule), len(rule.conditions)))
 

@@ -73,7 +73,8 @@ class Sdiga:
             measures = rule.fuzzy_measures if "fuzzy_confidence" in self.objectives else rule.measures
             return unconfident(measures["confidence"], self.min_confidence)
 
-        return for_each_class(task, len(space), lambda own: covering(space, own, best, flaw), "favours it")
+        why_none = "the fittest doesn't favour it. Give confidence more weight, or try the objective wracc"
+        return for_each_class(task, len(space), lambda own: covering(space, own, best, flaw), why_none)
 
     def _evolve(self, uncovered: Uncovered, rng: Generator) -> Ints:
         space, weights = uncovered.space, np.array(self._weights)

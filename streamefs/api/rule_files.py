@@ -1,0 +1,119 @@
+"""Rule sets in files: JSON that reads back, and CSV for a spreadsheet."""
+
+import csv
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, ValidationError
+
+from streamefs.arrays import Json
+from streamefs.data.target import Target
+from streamefs.errors import InputError
+from streamefs.rules import Counts, Rule
+from streamefs.rules.condition import HEDGES
+
+# A spreadsheet that splits on semicolons starts a new cell inside ours.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
+# What a spreadsheet would turn into another number or a date: 007, 1.10, 10-19, 1e5, Mar-1.
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_CONVERTED = re.compile(rf"(?!(0|[1-9]\d{{0,10}})$)(?=.*\d)([\W\de]|{_MONTH}|[ap]m)+", re.IGNORECASE)
+
+_Limit = FiniteFloat | None
+
+
+class _Condition(BaseModel):
+    column: str
+    ranges: list[tuple[_Limit, _Limit]] = []
+    trapezoids: list[tuple[_Limit, _Limit, _Limit, _Limit]] = []
+    labels: list[tuple[str, FiniteFloat]] = []
+    among: list[str] = Field([], alias="in")
+    not_in: list[str] = []
+    missing: bool = False
+    wording: str = ""
+    hedge: Literal["", *HEDGES] = ""  # type: ignore[valid-type]
+
+    def model_post_init(self, _: object) -> None:
+        if sum(map(bool, (self.ranges, self.among, self.not_in, self.missing))) != 1:
+            raise ValueError("a condition needs one of ranges, in, not_in and missing")
+
+
+class _Counted(BaseModel):
+    counts: dict[Literal["covered", "hits", "class_total", "total"], NonNegativeInt] = Field(min_length=4)
+    fuzzy_counts: dict[Literal["covered", "hits"], FiniteFloat] = Field(min_length=2)
+    measures: dict[str, _Limit]
+
+
+class _Rule(_Counted):
+    outcome: str = Field(alias="class")
+    conditions: list[_Condition]
+    p_value: _Limit
+    notes: list[str]
+    test: _Counted | None = None
+
+
+class _RuleSet(BaseModel):
+    """Format 1. Keys that it doesn't name are derived from these, and are not read."""
+
+    records: NonNegativeInt
+    target: str | None
+    target_column: str | None
+    classes: dict[str, NonNegativeInt]
+    algorithm: str
+    settings: Json
+    rules: list[_Rule]
+    notices: list[str]
+    profiles: dict[str, Json]
+
+
+def read_fields(path: Path, newest: int) -> Json:
+    """The fields of the `RuleSet` in a file, checked."""
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] > newest:
+            raise InputError(f"{path} has format {document['format']}, which needs a newer StreamEFS.")
+        saved = _RuleSet.model_validate(document)
+        dumped = [rule.model_dump(by_alias=True, exclude_defaults=True) for rule in saved.rules]
+        rules = [Rule.from_dict(rule) for rule in dumped]
+        tests = {rule: _tested(rule, d["test"]) for rule, d in zip(rules, dumped, strict=True) if "test" in d}
+    except InputError:
+        raise
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise _damaged(path, f"{error} is missing" if isinstance(error, KeyError) else str(error)) from None
+    if unknown := {rule.outcome for rule in rules} - saved.classes.keys():
+        raise _damaged(path, f'a rule has the class "{min(unknown)}", which is not among its classes')
+    target = None if saved.target is None else Target.parse(saved.target, [saved.target_column or ""])
+    fields = saved.model_dump(include={"records", "classes", "algorithm", "settings", "profiles"})
+    return fields | {"rules": tuple(rules), "target": target, "notices": tuple(saved.notices), "tests": tests}
+
+
+def _tested(rule: Rule, test: Json) -> Rule:
+    return replace(
+        rule,
+        counts=Counts(**test["counts"]),
+        fuzzy_covered=test["fuzzy_counts"]["covered"],
+        fuzzy_hits=test["fuzzy_counts"]["hits"],
+        significance=test["measures"]["significance"],
+    )
+
+
+def _damaged(path: Path, cause: str) -> InputError:
+    return InputError(f"{path} is damaged, or is no saved rule set: {cause[:200]}.")
+
+
+def spreadsheet_csv(frame: pd.DataFrame) -> bytes:
+    """CSV in which an apostrophe keeps text from being taken for a formula, a number or a date."""
+    cells = frame.map(lambda cell: _as_text(cell) if isinstance(cell, str) else cell)
+    # Without its byte-order mark, Excel reads UTF-8 as the local code page.
+    return str(cells.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)).encode("utf-8-sig")
+
+
+def _as_text(cell: str) -> str:
+    guarded = _FORMULA.sub(r"\1'", cell)
+    return f"'{cell}" if guarded == cell and len(cell) < 40 and _CONVERTED.fullmatch(cell) else guarded
