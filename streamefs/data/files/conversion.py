@@ -101,10 +101,9 @@ class Conversion:
     def _time(self, column: Column, parts: list[Part]) -> pd.DatetimeIndex:
         pieces = []
         for part in parts:
-            stamps = part.stamps(column)
-            micros = stamps.month_first if column.dayfirst is False else stamps.day_first
-            micros = np.where(stamps.aware == bool(column.aware), micros, NO_TIME)
-            self._report(column, part, stamps.present & (micros == NO_TIME), "a time like the others")
+            micros = part.times(column)
+            stray = part.stamps(column).present & (micros == NO_TIME)
+            self._report(column, part, stray, "a time like the others")
             pieces.append(micros)
         times = pd.DatetimeIndex(np.concatenate(pieces).view("datetime64[us]"))
         return times.tz_localize("UTC").tz_convert(column.evidence.zone) if column.aware else times

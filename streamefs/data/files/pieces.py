@@ -1,14 +1,16 @@
 """A growing CSV or JSON Lines source, read piece by piece and across restarts."""
 
 import copy
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from streamefs.data.files.batches import Batch, Notify
+from streamefs.data.files.batches import Batch, Notify, shown
 from streamefs.data.files.clocks import Join
 from streamefs.data.files.conversion import Conversion
 from streamefs.data.files.delimited import Delimited, Dialect
@@ -19,7 +21,8 @@ from streamefs.data.files.jsonl import JsonLines
 from streamefs.data.files.kinds import Column
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.sources import Block
-from streamefs.data.files.survey import Survey
+from streamefs.data.files.stamps import NO_TIME
+from streamefs.data.files.survey import Part, Survey
 from streamefs.data.files.text import Lines
 from streamefs.data.spelling import fold
 from streamefs.errors import InputError
@@ -84,6 +87,7 @@ class PieceReader:
         for part in parts:
             self._survey.add(part)
         self._survey.settle(complete=False)
+        parts = [timed for part in parts if len((timed := self._timed(part)).batch)]
         frame = self._conversion.frame(parts) if parts else pd.DataFrame()
         rejected, self._rejected[:] = list(self._rejected), []
         return frame, rejected
@@ -103,6 +107,18 @@ class PieceReader:
         """The notices since the last call."""
         notices, self._notices[:] = [str(notice) for notice in self._notices], []
         return notices
+
+    def _timed(self, part: Part) -> Part:
+        """Set aside the records whose time can't be read, while their text is still at hand."""
+        time = self._survey.time
+        if time is None or time.name not in part.cells:
+            return part
+        rows = np.flatnonzero(part.stamps(time).present & (part.times(time) == NO_TIME)).tolist()
+        for row in rows:
+            record = {name: cells.text(row) for name, cells in part.cells.items()}
+            reason = f"The time {shown(record[time.name])} on {part.batch.place(row)} can't be read."
+            self._reject(json.dumps(record, ensure_ascii=False), reason)
+        return part.without(rows) if rows else part
 
     def _decode(self, piece: bytes) -> bytes:
         try:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from streamefs.data.files import limits
 from streamefs.data.files.batches import Batch, Notify, shown
@@ -18,7 +19,7 @@ from streamefs.data.files.kinds import (
     settle_time,
 )
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.stamps import Stamps, read_stamps, time_style
+from streamefs.data.files.stamps import NO_TIME, Stamps, read_stamps, time_style
 from streamefs.data.spelling import find_name, fold, match_name
 from streamefs.errors import InputError
 
@@ -35,6 +36,18 @@ class Part:
         if column.name not in self._stamps:
             self._stamps[column.name] = read_stamps(self.cells[column.name], column.time_style or "text")
         return self._stamps[column.name]
+
+    def times(self, column: Column) -> NDArray[np.int64]:
+        """A settled column's microseconds; NO_TIME where a value is missing or unlike the others."""
+        stamps = self.stamps(column)
+        micros = stamps.month_first if column.dayfirst is False else stamps.day_first
+        return np.where(stamps.aware == bool(column.aware), micros, NO_TIME)
+
+    def without(self, rows: list[int]) -> "Part":
+        batch = self.batch.without(rows)
+        return Part(
+            batch, {name: Cells(batch.columns[name], old.markers) for name, old in self.cells.items()}
+        )
 
 
 class Survey:

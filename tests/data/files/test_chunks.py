@@ -162,3 +162,13 @@ def test_an_option_given_after_a_restart_settles_a_doubt():
     reader.feed(b"day,n\n01/01/2024,1\n")
     reader = PieceReader.from_dict(reader.to_dict(), "feed", ReadOptions(dayfirst=False))
     assert reader.feed(b"01/02/2024,1\n")[0].day[0] == pd.Timestamp("2024-01-02")
+
+
+def test_a_record_with_an_unreadable_time_is_set_aside_with_its_values():
+    reader = PieceReader("feed", ReadOptions(time="t"))
+    frame, rejected = reader.feed(b"t,n\n2024-01-01,1\nyesterday,2\n2024-01-02,3\n")
+    assert frame.n.tolist() == [1, 3]
+    assert rejected == [
+        ('{"t": "yesterday", "n": "2"}', 'The time "yesterday" on line 3 of feed can\'t be read.')
+    ]
+    assert reader.feed(b"today,4\n")[0].empty
