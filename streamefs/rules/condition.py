@@ -1,8 +1,9 @@
 """One condition on one column."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +16,23 @@ from streamefs.kernels.degrees import ONE, raise_to_trapezoid
 # Any `low <= x < high`; None is open.
 Range = tuple[float | None, float | None]
 
-HEDGES = {"extremely": 3.0, "very": 2.0, "somewhat": 0.5, "slightly": 1 / 3}
+# What each makes of a degree, or of an array of them. The last two push degrees from 0.5, and towards it.
+HEDGES: dict[str, Callable[[Any], Any]] = {
+    "extremely": lambda d: d**3,
+    "very": lambda d: d**2,
+    "little": lambda d: d**1.3,
+    "somewhat": lambda d: d**0.5,
+    "slightly": lambda d: d ** (1 / 3),
+    "positively": lambda d: np.where(d < 0.5, 2 * d**2, 1 - 2 * (1 - d) ** 2),
+    "generally": lambda d: np.where(d < 0.5, (d / 2) ** 0.5, 1 - ((1 - d) / 2) ** 0.5),
+}
 
 
 @dataclass(frozen=True)
 class Condition:
     """Numbers in `ranges`, categories in (or, if `negated`, not in) `values`, or else a missing value.
 
-    `ranges` decides what is covered. `trapezoids` give the degree, raised to the `hedge`'s power.
+    `ranges` decides what is covered. `trapezoids` give the degree, which a `hedge` then bends.
     `wording` says it in labels, as in "at least High". A missing value meets only `is_missing`.
     """
 
@@ -123,7 +133,7 @@ class Condition:
             a, b, c, d = (end if x is None else float(x) for x, end in zip(trapezoid, ends, strict=True))
             raise_to_trapezoid(column.values, a, b, c, d, degrees)
         if self.hedge:
-            return np.rint((degrees / ONE) ** HEDGES[self.hedge] * ONE).astype(np.uint16)
+            degrees[:] = np.rint(HEDGES[self.hedge](degrees / ONE) * ONE)
         return degrees
 
     def degree(self, value: object) -> float:
@@ -140,7 +150,7 @@ class Condition:
             up = 1.0 if a is None or b is None or x >= b else (x - a) / (b - a) if x > a else 0.0
             down = 1.0 if c is None or d is None or x < c else (d - x) / (d - c) if x < d else 0.0
             best = max(best, min(up, down))
-        return float(best ** HEDGES[self.hedge]) if self.hedge else best
+        return float(HEDGES[self.hedge](best)) if self.hedge else best
 
     @property
     def brief(self) -> str:

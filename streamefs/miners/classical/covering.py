@@ -87,12 +87,10 @@ class AprioriSd:
 
         def search(contrast: Contrast) -> Ranked:
             lattice = Lattice(contrast, least, self.conditions, self.max_work)
-            levels = every(
-                lattice, lambda hits, misses: hits >= (hits + misses) * self.min_confidence * SLACK
-            )
+            least_rate = self.min_confidence * SLACK
             # A condition that shuts out no miss only makes a copy of a rule, or a worse one.
-            tight = (level[level.tight] for level in levels)
-            pool = collect(contrast, tight, self.quality, self.max_patterns).patterns
+            levels = every(lattice, lambda hits, misses: hits >= (hits + misses) * least_rate, tight=True)
+            pool = collect(contrast, levels, self.quality, self.max_patterns).patterns
 
             def propose(covers: list[Flags]) -> Shortlist:
                 best = Shortlist(len(covers) + 1)

@@ -74,8 +74,8 @@ class Emerging(PatternMiner):
 
     The types are those of García-Vico et al. (2018). `growth` is every pattern that reaches `growth_rate`;
     `minimal` and `maximal` are those with no such subset, or superset. `jumping` patterns cover no other
-    class, and `strong-jumping` are the minimal ones. `noise-tolerant` ones cover at most `noise` of the
-    other classes. With `negation`, "is not" joins the conditions, which makes jumping patterns with negation.
+    class, and `strong-jumping` are the minimal ones. `noise-tolerant` ones grow, and cover at most `noise`
+    of the other classes. `negation` adds "is not" to the conditions, as in jumping patterns with negation.
     """
 
     conditions: int = options.conditions(4)

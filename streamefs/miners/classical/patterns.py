@@ -16,9 +16,11 @@ def jumps(hits: Ints, misses: Ints) -> Flags:
     return np.equal(misses, 0)
 
 
-def every(lattice: Lattice, test: Test) -> Iterator[Level]:
+def every(lattice: Lattice, test: Test, *, tight: bool = False) -> Iterator[Level]:
+    """Those that pass. With `tight`, not those with an item that shuts out no miss."""
     level = lattice.singles()
     while len(level):
+        level = level[level.tight] if tight else level
         yield level[test(level.hits, level.misses)]
         level = lattice.refine(level)
 

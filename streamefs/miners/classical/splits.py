@@ -18,6 +18,11 @@ from streamefs.tuning.discretisation import cuts_near
 THRESHOLDS = 31
 _BINS_A_LABEL = 8
 _CATEGORIES = 250
+# The usual names have hedges of their own, which would make "very Very high".
+_NAMES = {
+    4: ("Low", "Medium-low", "Medium-high", "High"),
+    5: ("Low", "Medium-low", "Medium", "Medium-high", "High"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +81,7 @@ def _by_threshold(name: str, column: Numbers, ordered: Floats) -> Splits:
 
 def _by_label(name: str, column: Numbers, ordered: Floats, labels: int, hedges: Sequence[str]) -> Splits:
     partition = Partition.uniform(ordered, labels)
+    partition = replace(partition, names=_NAMES.get(len(partition), partition.names))
     branches = [
         [_hedged(name, partition, label, hedge) for label in range(len(partition))]
         for hedge in dict.fromkeys(("", *hedges))
