@@ -1,1 +1,32 @@
-"""The unattended service: configuration, state, schedules and delivery."""
+"""The unattended service, and the interface that its sources and sinks implement."""
+
+from streamefs.service.connector import (
+    Batch,
+    ConnectorError,
+    Intake,
+    Record,
+    Refused,
+    RejectedError,
+    Sink,
+    Source,
+    Status,
+    log,
+)
+from streamefs.service.disk import append_once
+from streamefs.service.fields import Duration, LocalPath
+
+__all__ = [
+    "Batch",
+    "ConnectorError",
+    "Duration",
+    "Intake",
+    "LocalPath",
+    "Record",
+    "Refused",
+    "RejectedError",
+    "Sink",
+    "Source",
+    "Status",
+    "append_once",
+    "log",
+]

@@ -131,7 +131,10 @@ class History:
 
     def recent(self, monitor: str, key: str | None, through: int, count: int) -> list[dict[str, Any]]:
         """A key's last `count` snapshots up to a step, oldest first."""
-        query = "SELECT body FROM snapshots WHERE monitor = ? AND key IS ? AND step <= ? ORDER BY step DESC LIMIT ?"
+        query = (
+            "SELECT body FROM snapshots WHERE monitor = ? AND key IS ? AND step <= ? "
+            "ORDER BY step DESC LIMIT ?"
+        )
         return [json.loads(body) for (body,) in reversed(self._run(query, monitor, key, through, count))]
 
     def prune(self, monitor: str, before: float, through: int) -> None:

@@ -1,0 +1,52 @@
+"""A folder in which files arrive."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from streamefs.data.files import ReadOptions
+from streamefs.service import Batch, ConnectorError, Duration, Intake, LocalPath, Source
+from streamefs_connectors.sources.lines import options_for
+from streamefs_connectors.sources.whole import WholeFiles
+
+_UNFINISHED = re.compile(r"^[._~]|(?:~|\.(?:tmp|temp|part|partial|filepart|crdownload|crc))$", re.IGNORECASE)
+
+
+@dataclass(kw_only=True)
+class FolderSource(Source):
+    """Reads files in the order of their names, once they have stopped changing."""
+
+    identity = ("path",)
+
+    path: LocalPath
+    pattern: Annotated[str, Field(pattern=r"^[^/]")] = "*"
+    settle: Duration = timedelta(seconds=2)
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+    def open(self, position: Any, intake: Intake) -> None:
+        options = options_for(self.reading, intake)
+        self._files = WholeFiles(self._list, options, self.settle.total_seconds(), intake.once, position)
+
+    def poll(self, limit: int) -> Batch:
+        return self._files.poll(limit)
+
+    def position(self) -> Any:
+        return self._files.position()
+
+    def _list(self) -> dict[str, Path]:
+        if not self.path.is_dir():
+            raise ConnectorError(f"there is no folder {self.path}")
+        found = {
+            path.relative_to(self.path).as_posix(): path
+            for path in self.path.glob(self.pattern)
+            if path.is_file() and not any(map(_UNFINISHED.search, path.relative_to(self.path).parts))
+        }
+        return {name: found[name] for name in sorted(found, key=_numbers_by_value)}
+
+
+def _numbers_by_value(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

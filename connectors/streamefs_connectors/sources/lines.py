@@ -1,0 +1,65 @@
+"""CSV or JSON Lines that arrive in pieces, cut at line breaks and read as `replay` would read them."""
+
+from dataclasses import replace
+from typing import Any
+
+from streamefs.data.files import PieceReader, ReadOptions
+from streamefs.service import Batch, Intake, Refused, log
+
+LONGEST_LINE = 1 << 20
+
+
+def options_for(reading: ReadOptions, intake: Intake) -> ReadOptions:
+    return replace(reading, time=reading.time or intake.time, kinds=intake.kinds | dict(reading.kinds))
+
+
+class Lines:
+    """Reads one stream, from its header on."""
+
+    def __init__(self, name: str, options: ReadOptions, state: Any = None) -> None:
+        self._name = name
+        self._reader = (
+            PieceReader.from_dict(state["reader"], name, options) if state else PieceReader(name, options)
+        )
+        self._skipping: bool = state["skipping"] if state else False
+        self._record_size = 100
+        self.started = state is not None
+
+    def state(self) -> Any:
+        return {"reader": self._reader.to_dict(), "skipping": self._skipping} if self.started else None
+
+    def next_file(self) -> None:
+        """Expect a header again. What is known of the columns stays."""
+        self._reader, self._skipping = self._reader.next_file(), False
+
+    def appetite(self, limit: int) -> int:
+        """How many bytes hold about so many records."""
+        return limit * self._record_size
+
+    def read(self, data: bytes, *, last: bool) -> tuple[int, Batch]:
+        """How many bytes the whole lines at the start of `data` take, and their records."""
+        size = len(data) if last else data.rfind(b"\n") + 1
+        if self._skipping and data:
+            self._skipping = b"\n" not in data
+            return data.find(b"\n") + 1 or len(data), Batch()
+        if not size and len(data) >= LONGEST_LINE:
+            self._skipping = True
+            reason = f"A line of {self._name} is over {LONGEST_LINE >> 20} MB. Only its start is kept here."
+            return len(data), Batch(refused=[Refused(data[:1000].decode(errors="backslashreplace"), reason)])
+        piece = data[:size]
+        if not (piece or last) or (not self.started and not last and _only_a_header(piece)):
+            return 0, Batch()
+        if not self.started and not piece.strip():
+            return size, Batch()
+        frame, rejected = self._reader.feed(piece, last=last)
+        self.started = True
+        if len(frame):
+            self._record_size = min(size // len(frame) + 1, 10_000)
+        for notice in self._reader.notices():
+            log.warning("%s", notice)
+        return size, Batch(frame, [Refused(text, reason) for text, reason in rejected])
+
+
+def _only_a_header(piece: bytes) -> bool:
+    """One line of CSV tells neither the separator nor whether it is a header."""
+    return b"\n" not in piece.strip() and not piece.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")

@@ -1,0 +1,29 @@
+"""The body of a broker's message, as records."""
+
+import json
+
+from streamefs.data.files import flatten
+from streamefs.errors import InputError
+from streamefs.service import Record, Refused
+
+
+def decode(payload: bytes, place: str) -> list[Record] | Refused:
+    """One JSON object, or an array of them. Nested keys are joined by dots."""
+    try:
+        value = json.loads(payload)
+        objects = value if isinstance(value, list) else [value]
+        if all(isinstance(item, dict) for item in objects):
+            return [flatten(item) for item in objects]
+        reason = "it is JSON, but not an object or an array of objects"
+    except InputError as error:
+        reason = str(error).rstrip(".")
+    except (ValueError, RecursionError) as error:
+        reason = f"it can't be read as JSON ({error})"
+    return Refused(payload.decode(errors="backslashreplace"), f"The message {place} is no record: {reason}.")
+
+
+def add(decoded: list[Record] | Refused, records: list[Record], refused: list[Refused]) -> None:
+    if isinstance(decoded, Refused):
+        refused.append(decoded)
+    else:
+        records.extend(decoded)

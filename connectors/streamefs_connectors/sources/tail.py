@@ -1,0 +1,190 @@
+"""Follows a text file as it grows, and through its rotations."""
+
+import gzip
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import pandas as pd
+
+from streamefs.data.files import ReadOptions
+from streamefs.service import Batch, ConnectorError, Refused, log
+from streamefs_connectors.sources.lines import LONGEST_LINE, Lines
+from streamefs_connectors.sources.rotation import Place, rotated
+
+# The reader settles the separator, the decimal mark and the columns' kinds on its first piece.
+_FIRST_PIECE = 1 << 24
+# The reader's state holds this name, and the real one may come from the environment.
+_NAME = "the file"
+
+
+class UnorderedError(Exception):
+    """The file is no log: its records are newest first, or in no order of time."""
+
+
+class Tail:
+    def __init__(self, path: Path, options: ReadOptions, position: Any) -> None:
+        self._path, self._options = path, options
+        self._place = Place(**position["place"]) if position else Place()
+        self._lines = Lines(_NAME, options, position and position["lines"])
+        self._file: BinaryIO | None = None
+        self._packed = False
+        # The first piece is large, so it is handed on in parts. After a restart it is read again.
+        self._given: int | None = position["given"] if position else None
+        self._first: Any = None
+        self.unfinished = 0
+        """The bytes at the file's end that are not yet a whole record."""
+
+    def position(self) -> Any:
+        position = {"place": vars(self._place), "lines": self._lines.state(), "given": self._given}
+        return position if self._place.inode else None
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def poll(self, limit: int) -> Batch:
+        if self._file and not self._packed and not self._place.is_in(self._file):
+            self.close()
+        if not self._file and not self._find():
+            return Batch(caught_up=not self._path.stat().st_size)
+        return self._read_on(limit) if self._given is None else self._part_of_first(limit, [])
+
+    def _part_of_first(self, limit: int, refused: list[Refused]) -> Batch:
+        assert self._file and self._given is not None
+        if self._first is None:
+            self._file.seek(0)
+            piece = self._file.read(self._place.offset)
+            self._first = Lines(_NAME, self._options).read(piece, last=False)[1].records
+        part = self._first.iloc[self._given : self._given + limit].reset_index(drop=True)
+        self._given += len(part)
+        if self._given >= len(self._first):
+            self._given = self._first = None
+        return Batch(part, refused)
+
+    def _read_on(self, limit: int) -> Batch:
+        first = not self._lines.started
+        assert self._file
+        # Asked before the read, so that what was written just before the rotation is in it.
+        superseded = not first and self._superseded(self._file)
+        for wanted in (_FIRST_PIECE if first else self._lines.appetite(limit), LONGEST_LINE):
+            self._file.seek(self._place.offset)
+            data = self._file.read(wanted)
+            at_end = len(data) < wanted
+            size, batch = self._lines.read(data, last=at_end and superseded)
+            if size or at_end:
+                break
+        if first and _is_unordered(batch.records, self._options.time):
+            raise UnorderedError
+        if size:
+            self._place = Place.of(self._file, self._place.offset + size)
+        self.unfinished = len(data[size:].strip()) if at_end else 0
+        if first and not size:
+            self.close()  # Nothing is taken yet, so the next poll goes by the name.
+        if first and len(batch.records) > limit:
+            self._first, self._given = batch.records, 0
+            return self._part_of_first(limit, batch.refused)
+        if at_end and superseded and size == len(data):
+            self._move_on()
+        else:
+            batch.caught_up = at_end and not superseded and not (size and b"\n" in data[size:])
+        return batch
+
+    def _superseded(self, file: BinaryIO) -> bool:
+        """Whether the writer has gone on to a new file. While that is empty, it may not have."""
+        try:
+            current = self._path.stat()
+        except FileNotFoundError:
+            return False
+        if not current.st_size or os.path.samestat(current, os.fstat(file.fileno())):
+            return False
+        with self._path.open("rb") as newer:
+            if self._place.head_size > len(newer.readline(LONGEST_LINE)) and self._place.starts(newer):
+                # It was saved anew, with the same records at its start.
+                if not self._place.is_in(newer):
+                    raise self._edited()
+                self._open(self._path)
+                return False
+        return True
+
+    def _edited(self) -> ConnectorError:
+        return ConnectorError(
+            f"{self._path} starts as before, but the {self._place.offset:,} bytes that were read have "
+            "changed since, so it is unclear which records are new. Restore it, or use a new state folder."
+        )
+
+    def _find(self) -> bool:
+        """Open the file that holds the place. False while that can't be told yet."""
+        candidates = [self._path, *reversed(rotated(self._path))] if self._place.inode else [self._path]
+        for path in sorted(candidates, key=lambda path: _inode(path) != self._place.inode):
+            if not self._place.offset and path != self._path and _inode(path) != self._place.inode:
+                continue
+            with suppress(FileNotFoundError, EOFError, gzip.BadGzipFile):
+                if self._place.is_in(self._open(path)):
+                    return True
+            self.close()
+        if not self._path.exists():
+            raise ConnectorError(f"there is no file {self._path}")
+        with self._path.open("rb") as file:
+            if self._place.starts(file):
+                raise self._edited()
+            # It may be being written out again, and not be as far as the part that would show that.
+            size = file.seek(0, os.SEEK_END)
+            if not size or (size < self._place.head_size and _just_changed(self._path)):
+                return False
+        log.warning("%s is a new file, and the old one is gone. Reading it from its start.", self._path)
+        self._begin(self._path)
+        return True
+
+    def _move_on(self) -> None:
+        assert self._file
+        done = os.fstat(self._file.fileno())
+        older = rotated(self._path)
+        inodes = [_inode(path) for path in older]
+        if done.st_ino in inodes:
+            later = older[inodes.index(done.st_ino) + 1 :]
+        else:
+            later = [path for path in older if path.stat().st_mtime_ns > done.st_mtime_ns]
+            later = [path for path in later if not self._holds_place(path)]
+        self._begin(later[0] if later else self._path)
+
+    def _holds_place(self, path: Path) -> bool:
+        with _opened(path) as file:
+            return bool(self._place.offset) and self._place.is_in(file)
+
+    def _begin(self, path: Path) -> None:
+        self._place = Place.of(self._open(path), 0)
+        self._lines.next_file()
+        self._given = self._first = None
+
+    def _open(self, path: Path) -> BinaryIO:
+        file = _opened(path)
+        self.close()
+        self._file, self._packed = file, path.suffix == ".gz"
+        return file
+
+
+def _opened(path: Path) -> BinaryIO:
+    return cast(BinaryIO, gzip.open(path)) if path.suffix == ".gz" else path.open("rb")
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except FileNotFoundError:
+        return None
+
+
+def _just_changed(path: Path) -> bool:
+    return 0 <= time.time() - path.stat().st_mtime < 1
+
+
+def _is_unordered(records: Any, time: str | None) -> bool:
+    """Some lateness is normal in a log, so this asks whether time and line number go together at all."""
+    if not isinstance(records, pd.DataFrame) or time not in records or len(records) < 100:
+        return False
+    ranks = records[time].dropna().rank(method="first").reset_index(drop=True)
+    return len(ranks) > 1 and bool(ranks.corr(ranks.index.to_series()) < 0.8)

@@ -1,0 +1,271 @@
+"""The TOML file, checked in full before anything starts."""
+
+import hashlib
+import inspect
+import json
+import os
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from streamefs import Monitor
+from streamefs.errors import InputError, suggestion
+from streamefs.service.connector import Sink, Source
+from streamefs.service.fields import Duration, LocalPath
+from streamefs.service.schedule import Schedule
+from streamefs.service.secrets import Secrets
+from streamefs.service.validation import checked, connector_class, keys_of
+
+Table = dict[str, Any]
+Kind = Literal[
+    "emerged", "strengthened", "weakened", "changed", "vanished", "drift", "spike", "silent", "resumed"
+]
+Names = Annotated[list[str], Field(min_length=1)]
+S = TypeVar("S", bound=Schedule)
+
+
+class Report(Schedule):
+    path: LocalPath
+    format: Literal["html", "markdown"] = "html"
+    title: str | None = None
+    monitors: Names | None = None
+
+
+class Checkpoints(Schedule):
+    every: Duration | None = timedelta(seconds=30)
+
+
+class Closing(Schedule):
+    every: Duration | None = timedelta(seconds=10)
+    after: Duration = timedelta(minutes=1)
+    monitors: Names | None = None
+
+
+class Pruning(Schedule):
+    every: Duration | None = timedelta(days=1)
+    keep: Duration = timedelta(days=90)
+
+
+class _Document(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    state: LocalPath = Field(Path("state"), validate_default=True)
+    timezone: ZoneInfo | None = None
+    source: Table
+    monitors: Annotated[list[Table], Field(min_length=1)]
+    sinks: list[Table] = []
+    reports: list[Table] = []
+    checkpoint: Table = {}
+    close: Table | None = None
+    prune: Table = {}
+
+
+class _SourceKeys(BaseModel):
+    type: str
+    silence: Duration | Literal[False] | None = None
+
+
+class _SinkKeys(BaseModel):
+    type: str
+    name: str | None = None
+    events: Annotated[list[Kind], Field(min_length=1)] | None = None
+    monitors: Names | None = None
+
+
+class _MonitorKeys(BaseModel):
+    name: str
+
+    @field_validator("name")
+    @classmethod
+    def _fits_a_file_name(cls, name: str) -> str:
+        if not (name[:1].isalnum() and len(name) <= 60 and all(c.isalnum() or c in "_-. " for c in name)):
+            raise ValueError(
+                f'"{name}" must start with a letter or digit, and be up to 60 of those or "_-. "'
+            )
+        return name
+
+
+@dataclass(frozen=True)
+class Route:
+    """A sink, and what it is to get."""
+
+    name: str
+    sink: Sink
+    events: list[Kind] | None = None
+    monitors: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    state: Path
+    source: Source
+    stream: dict[str, Any]
+    """What tells this source's stream from any other. Holds no secret."""
+    silence: timedelta | Literal[False] | None
+    monitors: dict[str, Table]
+    routes: list[Route]
+    reports: dict[str, Report]
+    checkpoint: Checkpoints
+    close: Closing | None
+    prune: Pruning
+    secrets: Secrets
+
+
+def load(path: str | Path, environment: Mapping[str, str] = os.environ) -> Config:
+    """Read a configuration. InputError lists its mistakes, each with its key."""
+    path = Path(path)
+    secrets = Secrets(environment)
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _Reader(path.resolve().parent, secrets).read(document)
+    except FileNotFoundError:
+        raise InputError(f"There is no configuration file {path}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8, which TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
+    except InputError as error:
+        mistakes = secrets.hide(str(error)).replace("\n", "\n  ")
+        raise InputError(f"{path} can't be used.\n  {mistakes}") from None
+
+
+class _Reader:
+    def __init__(self, folder: Path, secrets: Secrets) -> None:
+        self._folder = folder
+        self._secrets = secrets
+        self._mistakes: list[str] = []
+        self._monitors: dict[str, Table] = {}
+        self._routes: list[Route] = []
+        self._paths: dict[Path, str] = {}
+        self._reports: dict[str, Report] = {}
+
+    def read(self, table: Table) -> Config:
+        if "state" in table:
+            table["state"] = self._secrets.fill(table["state"], "state")
+        self._document = document = checked(_Document, table, "", self._folder)
+        with self._noting():
+            keys, source = self._connector(_SourceKeys, "streamefs.sources", document.source, "source")
+        self._each("monitors", document.monitors, self._monitor)
+        self._each("sinks", document.sinks, self._sink)
+        self._each("reports", document.reports, self._report)
+        with self._noting():
+            checkpoint = self._schedule(Checkpoints, document.checkpoint, "checkpoint")
+        with self._noting():
+            close = None if document.close is None else self._closing(document.close)
+        with self._noting():
+            prune = self._schedule(Pruning, document.prune, "prune")
+        if self._mistakes:
+            raise InputError("\n".join(self._mistakes))
+        stream = {key: self._public(document.source.get(key)) for key in ("type", *source.identity)}
+        return Config(
+            *(document.state, source, stream, keys.silence, self._monitors, self._routes, self._reports),
+            *(checkpoint, close, prune, self._secrets),
+        )
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self._mistakes.append(str(error))
+
+    def _each(self, key: str, tables: list[Table], read: Callable[[Table, str], None]) -> None:
+        for number, table in enumerate(tables, 1):
+            with self._noting():
+                read(table, f"{key}[{number}]")
+
+    def _public(self, value: Any) -> Any:
+        """A value that may be stored: itself, or a digest if the environment went into it."""
+        filled = self._secrets.fill(value, "source")
+        return value if filled == value else f"(from the environment, {_digest(filled)})"
+
+    def _connector(self, common: Any, group: str, table: Table, key: str) -> tuple[Any, Any]:
+        table = self._secrets.fill(table, key)
+        keys = checked(common, table, key, self._folder)
+        own = {name: value for name, value in table.items() if name not in keys_of(common)}
+        connector = checked(connector_class(group, keys.type, key), own, key, self._folder, keys_of(common))
+        path = getattr(connector, "path", None)
+        if isinstance(path, Path) and (user := self._paths.setdefault(path.resolve(), key)) != key:
+            raise InputError(f"{key}.path: {user} has this path too. Each needs its own.")
+        return keys, connector
+
+    def _monitor(self, table: Table, key: str) -> None:
+        name = checked(_MonitorKeys, table, key, self._folder).name
+        if name.casefold() in map(str.casefold, self._monitors):
+            raise InputError(f'{key}.name: another monitor is named "{name}".')
+        self._monitors[name] = parameters = {k: value for k, value in table.items() if k != "name"}
+        known = inspect.signature(Monitor).parameters
+        if unknown := [k for k in parameters if k not in known]:
+            raise InputError("\n".join(f"{key}.{k}: unknown key. {suggestion(k, known)}" for k in unknown))
+        if "window" not in parameters:
+            raise InputError(f"{key}.window: this key is required.")
+        try:
+            Monitor(**parameters)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InputError(f"{key}{_culprit(parameters)}: {error}") from None
+
+    def _sink(self, table: Table, key: str) -> None:
+        keys, sink = self._connector(_SinkKeys, "streamefs.sinks", table, key)
+        self._check_names(keys.monitors, key)
+        # The name is the sink's address in the outbox, so it must not depend on the order of the sinks.
+        alone = (
+            sum(other.get("type") == table["type"] and "name" not in other for other in self._document.sinks)
+            == 1
+        )
+        name = table.get("name") or (keys.type if alone else f"{keys.type}-{_digest(table)}")
+        if any(route.name == name for route in self._routes):
+            raise InputError(f'{key}.name: another sink is the same, or is named "{name}" too.')
+        if sink.content == "snapshots" and {"silent", "resumed"} & set(keys.events or ()):
+            raise InputError(f'{key}.events: a silent source makes no snapshot. Add content = "events".')
+        self._routes.append(Route(name, sink, keys.events, keys.monitors))
+
+    def _report(self, table: Table, key: str) -> None:
+        report = self._schedule(Report, table, key)
+        self._check_names(report.monitors, key)
+        name = f"{report.format} report in {table['path']}"
+        twins = sum(
+            other.startswith(name) for other in self._reports if self._reports[other].path == report.path
+        )
+        self._reports[f"{name} ({twins + 1})" if twins else name] = report
+
+    def _closing(self, table: Table) -> Closing:
+        closing = self._schedule(Closing, table, "close")
+        self._check_names(closing.monitors, "close")
+        for name in closing.monitors or self._monitors:
+            if str(self._monitors[name].get("window")).isdigit():
+                raise InputError(f'close.monitors: "{name}" counts records, so no clock can close its steps.')
+        return closing
+
+    def _schedule(self, kind: type[S], table: Table, key: str) -> S:
+        if "path" in table:
+            table = table | {"path": self._secrets.fill(table["path"], f"{key}.path")}
+        return checked(kind, {"timezone": self._document.timezone} | table, key, self._folder)
+
+    def _check_names(self, names: list[str] | None, key: str) -> None:
+        for name in names or ():
+            if name not in self._monitors:
+                raise InputError(f'{key}.monitors: there is no "{name}". {suggestion(name, self._monitors)}')
+
+
+def _culprit(parameters: Table) -> str:
+    """The key without which a monitor's fault goes away, as ".key", if there is just one."""
+    keys = []
+    for key in parameters:
+        rest: Table = {"window": "1000d"} | {k: value for k, value in parameters.items() if k != key}
+        try:
+            Monitor(**rest)
+        except (ValueError, TypeError, AttributeError):
+            continue
+        keys.append(key)
+    return f".{keys[0]}" if len(keys) == 1 else ""
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:8]

@@ -1,0 +1,130 @@
+"""What a source and a sink must do.
+
+A connector is a dataclass whose fields are its keys in the configuration, registered under the entry point
+group `streamefs.sources` or `streamefs.sinks`. Building one must touch nothing; work starts with `open`.
+"""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import ConfigDict
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Record = dict[str, Any]
+
+# One logger for the service and its connectors: the filter that hides secrets wouldn't pass to a child.
+log = logging.getLogger("streamefs.service")
+
+
+class ConnectorError(Exception):
+    """A fault that may pass. The call is made again after a pause, of `retry_after` seconds at least."""
+
+    def __init__(self, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class RejectedError(ConnectorError):
+    """The receiver refuses this one message. It stays in the outbox, and later messages go ahead of it."""
+
+
+@dataclass(frozen=True)
+class Refused:
+    """Input that isn't a record, bound for the dead-letter file."""
+
+    text: str
+    reason: str
+
+
+@dataclass
+class Batch:
+    """What one poll found."""
+
+    records: "list[Record] | pd.DataFrame" = field(default_factory=list)
+    refused: list[Refused] = field(default_factory=list)
+    caught_up: bool = False
+    """Nothing more is known to be waiting."""
+    ended: bool = False
+    """Nothing more will ever come."""
+    wants_commit: bool = False
+    """The source can't go on, or not for long, until `commit` is called."""
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What a source may need to know about its reader."""
+
+    once: bool = False
+    """The run ends as soon as the source has caught up."""
+    time: str | None = None
+    """The monitors' time column."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """The kinds of column that the monitors agree on, "ignored" included."""
+    time_of: Callable[[Record], int] | None = None
+    """A record's time in microseconds, if the monitors read one. Raises RecordError."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """How the service is doing. Times are seconds since 1970."""
+
+    records: int
+    dead_letters: int
+    last_record: float | None
+    last_checkpoint: float | None
+    problems: dict[str, str]
+    """What is failing now, by part: the source, a sink or a job."""
+    waiting: dict[str, int]
+    """The messages in the outbox, by sink."""
+    latest: dict[tuple[str, str | None], dict[str, Any]]
+    """The newest snapshot, by monitor and key."""
+
+
+class Source(ABC):
+    """Where records come from. One thread makes all the calls."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+    identity: ClassVar[tuple[str, ...]] = ()
+    """The keys that say which stream this is. A stored position is void once one of them changes."""
+
+    @abstractmethod
+    def open(self, position: Any, intake: Intake) -> None:
+        """Get ready to go on from a stored position, or from the start if it is None."""
+
+    @abstractmethod
+    def poll(self, limit: int) -> Batch:
+        """About `limit` records at most, without waiting long. Raising ConnectorError must lose nothing."""
+
+    @abstractmethod
+    def position(self) -> Any:
+        """Where to go on from after every batch returned so far, as JSON values."""
+
+    def commit(self) -> None:  # noqa: B027
+        """The last position is on disk: acknowledge what led up to it."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of files and connections."""
+
+
+class Sink(ABC):
+    """Where snapshots or events go. Each sink is sent its messages in order, on a thread of its own."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+    content: Literal["snapshots", "events"] = "events"
+
+    def open(self, status: Callable[[], Status]) -> None:  # noqa: B027
+        """Get ready. Any thread may call `status`."""
+
+    @abstractmethod
+    def send(self, message: dict[str, Any]) -> None:
+        """Return once the message is safe, or raise ConnectorError. After a crash the last may come again."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of files and connections."""

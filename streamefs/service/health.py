@@ -1,0 +1,48 @@
+"""What is failing now, and how long to wait before trying it again."""
+
+import threading
+from collections import Counter
+
+from streamefs.errors import InputError
+from streamefs.service.connector import ConnectorError, log
+from streamefs.service.secrets import Secrets
+
+FIRST_PAUSE = 0.5
+LONGEST_PAUSE = 30.0
+
+
+class Health:
+    """Logs a fault when it starts, changes and ends, not at every try. Threads may share it."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._lock = threading.Lock()
+        self._problems: dict[str, str] = {}
+        self._failures: Counter[str] = Counter()
+
+    def fail(self, part: str, error: Exception) -> float:
+        """Note a failure, and return the seconds to wait, which double with each one in a row."""
+        expected = isinstance(error, ConnectorError | InputError | OSError)
+        text = self._secrets.hide(str(error) if expected else f"{type(error).__name__}: {error}")
+        with self._lock:
+            if self._problems.get(part) != text:
+                log.warning("%s: %s", part, text)
+            self._problems[part] = text
+            pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2.0 ** min(self._failures[part], 16))
+            self._failures[part] += 1
+        return max(pause, error.retry_after) if isinstance(error, ConnectorError) else pause
+
+    def recover(self, part: str) -> None:
+        with self._lock:
+            if self._problems.pop(part, None) is not None:
+                log.info("%s: working again", part)
+            del self._failures[part]
+
+    def failures(self, part: str) -> int:
+        """How often a part has failed in a row."""
+        with self._lock:
+            return self._failures[part]
+
+    def problems(self) -> dict[str, str]:
+        with self._lock:
+            return dict(self._problems)

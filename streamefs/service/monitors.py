@@ -1,0 +1,141 @@
+"""The configured monitors: restored from a checkpoint if they still fit it, and fed batch by batch."""
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from streamefs import Monitor, Snapshot
+from streamefs.errors import InputError, RecordError
+from streamefs.service.checkpoint import Checkpoint
+from streamefs.service.config import Config
+from streamefs.service.connector import Intake, Record, log
+
+Records: TypeAlias = list[Record] | pd.DataFrame
+
+_PROOF = 20
+
+
+class Monitors:
+    """Adds each snapshot, and each count of records taken, to the checkpoint that is being prepared."""
+
+    def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
+        self._parameters = config.monitors
+        self._checkpoint = checkpoint
+        self._monitors = {name: self._restored(name) for name in config.monitors}
+        for name in checkpoint.active:
+            if name not in self._monitors:
+                log.warning('The monitor "%s" is gone from the configuration. Its state is kept.', name)
+        for name in self._monitors:
+            if checkpoint.records and name not in checkpoint.active:
+                log.warning(
+                    'The monitor "%s" joins the stream here, after %d records.', name, checkpoint.records
+                )
+        checkpoint.active = list(self._monitors)
+
+    def _restored(self, name: str) -> Monitor:
+        wanted = Monitor(**self._parameters[name])
+        if not self._checkpoint.taken.get(name):
+            return wanted
+        stored = Monitor.from_bytes(self._checkpoint.monitors[name])
+        stored.retune(pin=wanted.settings["pin"], mute=wanted.settings["mute"])
+        changes = [
+            f"{key} was {json.dumps(stored.settings.get(key))} and is now {json.dumps(value)}"
+            for key, value in wanted.settings.items()
+            if json.dumps(stored.settings.get(key), sort_keys=True) != json.dumps(value, sort_keys=True)
+        ]
+        if changes:
+            raise InputError(
+                f'The monitor "{name}" no longer fits its stored state: {"; ".join(changes)}. Change it back '
+                "to go on; or rename the monitor, to start it afresh from the source's present position; "
+                "or use a new state folder, to read the source from its start."
+            )
+        return stored
+
+    def intake(self, once: bool) -> Intake:
+        """What a source should know to read for these monitors."""
+        first, *others = (_file_kinds(monitor.settings) for monitor in self._monitors.values())
+        kinds = {column: kind for column, kind in first.items() if all(o.get(column) == kind for o in others)}
+        for monitor in self._monitors.values():
+            if time := monitor.settings["time"]:
+                return Intake(once, time, kinds, monitor.time_of)
+        return Intake(once, kinds=kinds)
+
+    def take(self, records: Records) -> list[tuple[str, Record, str]]:
+        """Give every monitor the records. Returns the refusals: monitor, record and reason."""
+        refusals = []
+        for name in self._monitors:
+            refused = self._feed(name, records)
+            if not self._checkpoint.taken.get(name) and _show_a_mistyped_column(records, refused):
+                raise InputError(f'The monitor "{name}" can take no record. {refused[0][1]}')
+            refusals += [(name, record, reason) for record, reason in refused]
+        return refusals
+
+    def _feed(self, name: str, records: Records) -> list[tuple[Record, str]]:
+        """A monitor takes all of a batch or none, so a refused batch is sifted and offered again."""
+        monitor = self._monitors[name]
+        try:
+            self._keep(name, monitor.update_many(records))
+        except RecordError as error:
+            whole_reason = str(error)
+        else:
+            self._checkpoint.taken[name] = self._checkpoint.taken.get(name, 0) + len(records)
+            return []
+        rows = _rows(records)
+        if len(rows) == 1:
+            return [(rows[0], whole_reason)]
+        reasons = [_objection(monitor, row) for row in rows]
+        if any(reasons) and not all(reasons):
+            refused = [(row, reason) for row, reason in zip(rows, reasons, strict=True) if reason]
+            return refused + self._feed(
+                name, _chosen(records, [n for n, why in enumerate(reasons) if not why])
+            )
+        # The fault lies in the records together, such as more keys than there is room for.
+        halves = range(len(rows) // 2), range(len(rows) // 2, len(rows))
+        return [refusal for half in halves for refusal in self._feed(name, _chosen(records, half))]
+
+    def advance(self, names: list[str] | None, moment: datetime) -> None:
+        """Close the steps that end by a moment."""
+        # Times without an offset or a zone may be local or UTC. The slower clock closes nothing early.
+        behind = min(moment.astimezone(), moment.astimezone(UTC), key=lambda time: time.replace(tzinfo=None))
+        for name in names or self._monitors:
+            self._keep(name, self._monitors[name].advance(behind))
+
+    def store(self) -> None:
+        self._checkpoint.monitors |= {name: monitor.to_bytes() for name, monitor in self._monitors.items()}
+
+    def _keep(self, name: str, snapshots: list[Snapshot]) -> None:
+        self._checkpoint.snapshots.extend((name, snapshot.to_dict()) for snapshot in snapshots)
+
+
+def _file_kinds(settings: dict[str, Any]) -> dict[str, str]:
+    kinds = settings["kinds"] | dict.fromkeys(settings["ignore"], "ignored")
+    made = ("hour", "weekday", "month") if settings["calendar"] else ()
+    return {column: kind for column, kind in kinds.items() if column.casefold() not in made}
+
+
+def _show_a_mistyped_column(records: Records, refused: list[tuple[Record, str]]) -> bool:
+    """A file's header is proof. Messages each have their own fields, so it takes a run of them."""
+    enough = not isinstance(records, list) or len(records) >= _PROOF
+    return enough and all(reason.startswith("No column") for _, reason in refused)
+
+
+def _objection(monitor: Monitor, record: Record) -> str | None:
+    try:
+        monitor.check(record)
+    except RecordError as error:
+        return str(error)
+    return None
+
+
+def _rows(records: Records) -> list[Record]:
+    if isinstance(records, list):
+        return records
+    rows: list[Record] = records.astype(object).where(records.notna(), None).to_dict("records")
+    return rows
+
+
+def _chosen(records: Records, numbers: Sequence[int]) -> Records:
+    return [records[number] for number in numbers] if isinstance(records, list) else records.iloc[numbers]

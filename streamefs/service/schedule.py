@@ -1,0 +1,70 @@
+"""When a job is due: by a cron line or an interval, in a time zone."""
+
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import BaseModel, ConfigDict, field_validator, model_validator
+from tzlocal import get_localzone
+
+from streamefs.service.fields import Duration
+
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+class Schedule(BaseModel):
+    """A cron line is read by cronsim, which follows Debian's cron in its weekdays and on clock changes."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    cron: str | None = None
+    every: Duration | None = None
+    timezone: ZoneInfo | None = None
+
+    @field_validator("cron")
+    @classmethod
+    def _is_cron(cls, line: str) -> str:
+        line = _NICKNAMES.get(line.strip().lower(), line)
+        form = 'Write minute, hour, day, month and weekday, as in "0 7 * * mon"'
+        if len(line.split()) != 5:
+            raise ValueError(f'"{line}" has {len(line.split())} fields. {form}')
+        try:
+            next(CronSim(line, datetime.now(UTC)))
+        except (CronSimError, StopIteration) as error:
+            raise ValueError(
+                f'"{line}" is no cron line ({str(error).lower() or "never due"}). {form}'
+            ) from None
+        return line
+
+    @model_validator(mode="after")
+    def _has_one_rhythm(self) -> Self:
+        if self.cron and "every" in self.model_fields_set:
+            raise ValueError("give cron or every, not both")
+        if not self.cron and not self.every:
+            raise ValueError('give cron, as in "0 7 * * mon", or every, as in "6h"')
+        return self
+
+    @property
+    def zone(self) -> tzinfo:
+        return self.timezone or get_localzone()
+
+    def next_after(self, moment: datetime) -> datetime:
+        """The first time that is due after a moment, in UTC. Whole days keep the time on the clock."""
+        local = moment.astimezone(self.zone)
+        if self.cron:
+            # In the hour that repeats, a later time on the clock can be an earlier moment.
+            times = (time.astimezone(UTC) for time in CronSim(self.cron, local))
+            return next(time for time in times if time > moment)
+        assert self.every
+        if self.every % timedelta(days=1):
+            return moment.astimezone(UTC) + self.every
+        return (local + self.every).astimezone(UTC)

@@ -1,0 +1,39 @@
+"""The alert for a source that has fallen silent, and for its return."""
+
+from datetime import UTC, datetime, timedelta
+
+from streamefs import Monitor
+from streamefs.service.checkpoint import Checkpoint
+from streamefs.service.config import Config
+from streamefs.service.fields import duration
+
+
+def patience(config: Config) -> timedelta:
+    """How long a source may be silent: as configured, or else the shortest step, and at least an hour."""
+    if config.silence is not None:
+        return config.silence or timedelta.max
+    steps = []
+    for given in config.monitors.values():
+        try:
+            steps.append(duration(Monitor(**given).settings["every"]))
+        except ValueError:  # A window of so many records says nothing about time.
+            steps.append(timedelta())
+    return max(timedelta(hours=1), min(steps))
+
+
+def watch(checkpoint: Checkpoint, heard: bool, limit: timedelta, now: float) -> None:
+    """Note whether a poll gave anything, and add an alert to the checkpoint when that changes."""
+    last = now if checkpoint.heard is None else checkpoint.heard
+    checkpoint.heard = now if heard else last
+    if heard and checkpoint.silent:
+        kind, text = (
+            "resumed",
+            f"Records arrive again, after none for {timedelta(seconds=round(now - last))}.",
+        )
+    elif not heard and not checkpoint.silent and now - last > limit.total_seconds():
+        since = datetime.fromtimestamp(last, UTC)
+        kind, text = "silent", f"The source is silent: no record since {since:%Y-%m-%d %H:%M:%S} UTC."
+    else:
+        return
+    checkpoint.silent = not heard
+    checkpoint.alerts.append({"id": f"{kind}-{last:.3f}", "kind": kind, "monitor": None, "text": text})

@@ -1,0 +1,27 @@
+import pytest
+
+from tests.connectors.servers import Kafka, Mosquitto, Postgres
+
+
+@pytest.fixture
+def mosquitto():
+    server = Mosquitto()
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    server.start()
+    yield server
+    server.stop()
+    server.remove()
+
+
+@pytest.fixture
+def kafka():
+    cluster = Kafka()
+    yield cluster
+    cluster.stop()

@@ -1,0 +1,64 @@
+import random
+
+import pytest
+
+from streamefs_connectors.sources.merge import Lane, Merge
+
+
+def merge_of(count, idle=5):
+    merge = Merge(idle)
+    merge.lanes = {partition: Lane() for partition in range(count)}
+    return merge
+
+
+def fill(merge, partition, times, now=0, at_end=True):
+    for time in times:
+        merge.add(partition, time, time, now)
+    merge.lanes[partition].at_end = at_end
+
+
+def drained(merge, now):
+    return [time for _, time in merge.drain(now)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_order_of_fetching_gives_the_order_of_time(seed):
+    rng, merge, found = random.Random(seed), merge_of(4, idle=0), []
+    waiting = {p: sorted(rng.choices(range(100), k=rng.randint(1, 60))) for p in range(4)}
+    everything = sorted(time for times in waiting.values() for time in times)
+    while any(waiting.values()):
+        p, count = rng.randrange(4), rng.randint(1, 20)
+        fill(merge, p, waiting[p][:count], at_end=len(waiting[p]) <= count)
+        del waiting[p][:count]
+        found += drained(merge, 0)
+    assert found == everything
+
+
+def test_an_active_partition_is_waited_for_and_an_idle_one_is_not():
+    merge = merge_of(2)
+    fill(merge, 0, [1], now=100)
+    fill(merge, 1, [2, 3], now=100)
+    assert drained(merge, 104) == [1]
+    assert drained(merge, 105) == [2, 3]
+
+
+def test_a_partition_with_a_backlog_is_waited_for_however_long():
+    merge = merge_of(2)
+    fill(merge, 0, [5])
+    assert drained(merge, 1e6) == []
+
+
+def test_a_topic_that_wakes_up_waits_for_its_other_partitions():
+    merge = merge_of(2)
+    fill(merge, 0, [])
+    fill(merge, 1, [])
+    fill(merge, 0, [9], now=100)
+    assert drained(merge, 100) == []
+
+
+@pytest.mark.parametrize("mistyped", [10**9, -(10**9)])
+def test_a_mistyped_year_neither_holds_up_its_partition_nor_rushes_it(mistyped):
+    merge = merge_of(2, idle=0)
+    fill(merge, 0, [0, 2, 4, mistyped, *range(6, 40, 2)])
+    fill(merge, 1, range(1, 40, 2))
+    assert [time for time in drained(merge, 0) if time != mistyped] == list(range(40))

@@ -1,0 +1,102 @@
+import threading
+from contextlib import suppress
+
+import pytest
+
+from streamefs.service import ConnectorError
+from streamefs_connectors.sources.mqtt import MqttSource
+from tests.service.harness import drain, opened, wait_for
+
+pytestmark = pytest.mark.slow
+
+
+def source_of(folder, broker, position=None, **keys):
+    return opened(MqttSource, folder, position, host="127.0.0.1", port=broker.port, topic="orders", **keys)
+
+
+def numbered(start, stop):
+    return [{"n": n} for n in range(start, stop)]
+
+
+def take(source, count):
+    found = []
+    wait_for(lambda: found.extend(source.poll(count - len(found)).records) or len(found) >= count)
+    return found
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_the_stream_flows_although_acknowledgements_wait_for_checkpoints(tmp_path, mosquitto, protocol):
+    source = source_of(tmp_path, mosquitto, protocol=protocol)
+    assert drain(source) == []
+    mosquitto.publish(numbered(0, 900))
+    assert drain(source) == numbered(0, 900)
+    source.close()
+
+
+def test_mqtt_5_takes_a_burst_beyond_the_brokers_queue(tmp_path, mosquitto):
+    source = source_of(tmp_path, mosquitto)
+    drain(source)
+    publisher = threading.Thread(target=mosquitto.publish, args=[numbered(0, 3000)])
+    publisher.start()
+    publisher.join()
+    assert drain(source) == numbered(0, 3000)
+    source.close()
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_a_crash_loses_and_doubles_nothing(tmp_path, mosquitto, protocol):
+    source = source_of(tmp_path, mosquitto, protocol=protocol)
+    drain(source)
+    mosquitto.publish(numbered(0, 15))
+    assert take(source, 5) == numbered(0, 5)
+    source.commit()
+    assert take(source, 5) == numbered(5, 10)
+    stored_but_not_acknowledged = source.position()
+    assert take(source, 5) == numbered(10, 15)
+    source.close()
+    mosquitto.publish([*numbered(15, 20), {"n": 19}])
+    resumed = source_of(tmp_path, mosquitto, stored_but_not_acknowledged, protocol=protocol)
+    assert drain(resumed) == [*numbered(10, 20), {"n": 19}]
+    resumed.close()
+
+
+def test_mosquitto_keeps_a_thousand_messages_for_an_absent_client(tmp_path, mosquitto):
+    source = source_of(tmp_path, mosquitto)
+    drain(source)
+    source.close()
+    mosquitto.publish(numbered(0, 1200))
+    resumed = source_of(tmp_path, mosquitto, source.position())
+    assert drain(resumed) == numbered(0, 1000)
+    resumed.close()
+
+
+def test_a_retained_message_is_not_a_new_record(tmp_path, mosquitto):
+    mosquitto.publish([{"n": 0}], retain=True)
+    source = source_of(tmp_path, mosquitto)
+    assert drain(source) == []
+    mosquitto.publish([{"n": 1}], retain=True)
+    assert take(source, 1) == [{"n": 1}]
+    source.close()
+
+
+def test_a_lost_broker_is_an_error_that_passes(tmp_path, mosquitto, caplog):
+    source = source_of(tmp_path, mosquitto)
+    drain(source)
+    mosquitto.publish(numbered(0, 1))
+    take(source, 1)
+    mosquitto.stop()
+    try:
+        with pytest.raises(ConnectorError, match="no MQTT subscription"):
+            take(source, 1)
+    finally:
+        mosquitto.start()
+
+    def back():
+        with suppress(ConnectorError):
+            return source.poll(1).caught_up
+
+    wait_for(back)
+    mosquitto.publish(numbered(1, 3))
+    assert take(source, 2) == numbered(1, 3)
+    assert "forgotten this session" in caplog.text
+    source.close()

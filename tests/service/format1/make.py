@@ -1,0 +1,20 @@
+"""Writes the stored state of format 1: python -m tests.service.format1.make
+
+Once format 1 is released, these files must not be made again. They stand for users' state folders.
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from tests.service.harness import FILE_SOURCE, JSONL, MONITOR, append, configure, orders, run_once
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        append(folder / "orders.csv", orders(5)[:1400])
+        # A folder in place of the sink's file keeps its messages in the outbox.
+        (folder / "snapshots.jsonl").mkdir()
+        run_once(configure(folder, FILE_SOURCE, MONITOR, JSONL))
+        for file in ("state/checkpoint.zip", "state/history.sqlite", "orders.csv"):
+            shutil.copy(folder / file, Path(__file__).parent)

@@ -1,0 +1,57 @@
+import time
+
+from streamefs import reports
+from tests.service.harness import (
+    FILE_SOURCE,
+    MONITOR,
+    append,
+    configure,
+    orders,
+    run_once,
+    running,
+    stored,
+    wait_for,
+)
+
+REPORT = '[[reports]]\nevery = "20ms"\npath = "reports"\n'
+
+
+def test_a_single_run_reports_only_when_there_is_something_new(tmp_path):
+    frame = orders(15)
+    path = configure(tmp_path, FILE_SOURCE, MONITOR, REPORT, REPORT + 'format = "markdown"')
+    for part in (frame[:2000], frame[:0], frame[2000:]):
+        append(tmp_path / "orders.csv", part)
+        run_once(path)
+    assert sorted(file.suffix for file in (tmp_path / "reports").iterdir()) == [".html"] * 2 + [".md"] * 2
+    assert "wallet" in min((tmp_path / "reports").glob("*.html")).read_text()
+
+
+def test_a_report_slower_than_its_interval_overlaps_nothing_and_loses_no_window(tmp_path, monkeypatch):
+    covered, spans = [], []
+
+    def slow_report(snapshots, path, *, title, since):
+        started = time.monotonic()
+        time.sleep(0.1)
+        covered.extend(s["step"] for s in snapshots if s["step"] > (since or {}).get(None, 0))
+        path.touch()
+        spans.extend([started, time.monotonic()])
+
+    monkeypatch.setattr(reports, "write_report", slow_report)
+    frame = orders(8)
+    append(tmp_path / "orders.csv", frame[:300])
+    with running(configure(tmp_path, FILE_SOURCE, MONITOR, REPORT, '[prune]\nevery = "20ms"\nkeep = "1ms"')):
+        for start in range(300, len(frame), 300):
+            append(tmp_path / "orders.csv", frame[start : start + 300])
+            time.sleep(0.05)
+        wait_for(lambda: 7 in covered and len(spans) > 4)
+    assert covered == [1, 2, 3, 4, 5, 6, 7]
+    assert spans == sorted(spans)
+
+
+def test_pruning_drops_old_history_but_keeps_the_newest_step(tmp_path):
+    append(tmp_path / "orders.csv", orders(6))
+    run_once(configure(tmp_path))
+    assert len(stored(tmp_path, "snapshots")) == 5 and stored(tmp_path, "events")
+    run_once(configure(tmp_path, FILE_SOURCE, MONITOR, '[prune]\nkeep = "1ms"'))
+    assert [snapshot["step"] for snapshot in stored(tmp_path, "snapshots")] == [5]
+    assert stored(tmp_path, "events") == []

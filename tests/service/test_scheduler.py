@@ -1,0 +1,130 @@
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from streamefs.service.health import Health
+from streamefs.service.history import History
+from streamefs.service.schedule import Schedule
+from streamefs.service.scheduler import Job, Scheduler, _Trigger
+from streamefs.service.secrets import Secrets
+from tests.service.harness import wait_for
+
+PACIFIC = ZoneInfo("US/Pacific")
+
+
+def due_times(start, count, **keys):
+    trigger = _Trigger(Schedule(timezone=PACIFIC, **keys))
+    now, previous, times = datetime.fromisoformat(start).replace(tzinfo=PACIFIC), None, []
+    for _ in range(count):
+        now = previous = trigger.get_next_fire_time(previous, now)
+        times.append(now)
+    return times
+
+
+def on_the_clock(times, form="%a %d %H:%M"):
+    return [moment.astimezone(PACIFIC).strftime(form) for moment in times]
+
+
+def hours_between(times):
+    return [(later - earlier) / timedelta(hours=1) for earlier, later in pairwise(times)]
+
+
+@pytest.mark.parametrize(
+    ("cron", "days"),
+    [
+        ("0 7 * * 0", ["Sun 06", "Sun 13"]),
+        ("0 7 * * 7", ["Sun 06", "Sun 13"]),
+        ("0 7 * * 1", ["Mon 07", "Mon 14"]),
+        ("0 7 * * mon", ["Mon 07", "Mon 14"]),
+        ("0 7 * * 1-5", ["Tue 01", "Wed 02", "Thu 03", "Fri 04", "Mon 07"]),
+        ("0 7 * * */3", ["Wed 02", "Sat 05", "Sun 06"]),
+        ("0 7 9 * fri", ["Fri 04", "Wed 09", "Fri 11"]),
+        ("@weekly", ["Sun 06"]),
+    ],
+)
+def test_a_cron_line_means_what_it_means_to_cron(cron, days):
+    assert on_the_clock(due_times("2022-03-01", len(days), cron=cron), "%a %d") == days
+
+
+@pytest.mark.parametrize("keys", [{"cron": "0 0 * * *"}, {"every": "1d"}])
+def test_no_day_is_skipped_or_doubled_when_the_clocks_go_forward(keys):
+    times = due_times("2022-03-11", 4, **keys)
+    assert on_the_clock(times) == ["Sat 12 00:00", "Sun 13 00:00", "Mon 14 00:00", "Tue 15 00:00"]
+    assert hours_between(times) == [24, 23, 24]
+
+
+def test_a_time_that_the_clocks_skip_is_due_right_after():
+    times = due_times("2022-03-12", 3, cron="30 2 * * *")
+    assert on_the_clock(times) == ["Sat 12 02:30", "Sun 13 03:00", "Mon 14 02:30"]
+
+
+def test_a_time_that_the_clocks_repeat_is_due_once():
+    assert hours_between(due_times("2022-11-05", 3, cron="30 1 * * *")) == [24, 25]
+    assert hours_between(due_times("2022-11-06", 4, cron="30 * * * *")) == [1, 1, 1]
+    in_the_repeat = datetime(2022, 11, 6, 9, 10, tzinfo=UTC)
+    due = Schedule(cron="30 1 * * *", timezone=PACIFIC).next_after(in_the_repeat)
+    assert on_the_clock([due]) == ["Mon 07 01:30"]
+
+
+@pytest.fixture
+def start(tmp_path):
+    history, started = History(tmp_path), []
+
+    def start(jobs, now=None, health=None):
+        started.append(Scheduler(jobs, history, health or Health(Secrets({}))))
+        started[-1].start(now or datetime.now(UTC))
+        return started[-1]
+
+    yield start
+    for scheduler in started:
+        scheduler.stop()
+    history.close()
+
+
+def test_slow_jobs_overlap_neither_themselves_nor_each_other(start):
+    log = []
+
+    def slow(name):
+        def action():
+            log.append(name)
+            time.sleep(0.05)
+            log.append(name)
+
+        return Job(name, Schedule(every="10ms"), action, background=True)
+
+    scheduler = start([slow("a"), slow("b")])
+    wait_for(lambda: len(log) >= 8)
+    scheduler.stop()
+    assert log[::2] == log[1::2] and set(log) == {"a", "b"}
+
+
+def test_runs_missed_while_down_are_made_up_for_once(start):
+    runs = []
+    job = Job("report", Schedule(every="1h"), lambda: runs.append(1), background=True)
+    scheduler = start([job])
+    scheduler._history.set_mark("ran report", (datetime.now(UTC) - timedelta(days=3)).isoformat())
+    scheduler.stop()
+    for _ in range(2):
+        scheduler = start([job])
+        scheduler.catch_up()
+        wait_for(lambda: runs)
+        time.sleep(0.05)
+        scheduler.stop()
+    assert runs == [1]
+
+
+def test_a_failing_job_shows_in_the_health_and_is_tried_again(start):
+    health, mended = Health(Secrets({})), threading.Event()
+
+    def action():
+        if not mended.is_set():
+            raise OSError("No space left on device")
+
+    start([Job("report", Schedule(every="10ms"), action, background=True)], health=health)
+    assert wait_for(health.problems) == {"report": "No space left on device"}
+    mended.set()
+    wait_for(lambda: not health.problems())
