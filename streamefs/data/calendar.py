@@ -38,20 +38,18 @@ def follows_calendar(name: str, column: Column, wall: Ints | None) -> bool:
     """Whether a column only tells the time: by its name, its values, counting up, or its cycle."""
     if _CALENDAR_NAME.fullmatch(re.sub(r"[\W_]", "", name.casefold())):
         return True
-    rows = slice(None, None, max(len(column.missing()) // 4000, 1))
     if isinstance(column, Categories):
         short = {value[:3].title() for value in column.names[:13]}
         if len(short) == len(column.names) and (short <= set(WEEKDAYS) or short <= set(MONTHS)):
             return True
-        values = column.codes[rows].astype(np.float64)
+        values = column.codes.astype(np.float64)
     else:
-        values = column.values[rows]
+        values = column.values
         rises, falls = np.count_nonzero(values[1:] > values[:-1]), np.count_nonzero(values[1:] < values[:-1])
         if rises >= 3 + 20 * falls:
             return True
     if wall is None or len(values) < 2:
         return False
-    wall = wall[rows]
     changes = np.count_nonzero(values[1:] != values[:-1])
     for unit, period in ((HOUR, 24), (DAY, 7)):
         slots = wall // unit % period

@@ -1,21 +1,28 @@
 """When two rules tell one story."""
 
+import numpy as np
+
 from streamefs.arrays import Flags
 from streamefs.rules.rule import Rule, jaccard
 
-TWINS = 0.5
+_TWINS, _VARIANTS = 0.5, 0.15
 
 
-def shape(rule: Rule) -> set[tuple[str, object]]:
-    """A rule without its limits: the columns, with their directions or categories."""
+def _shape(rule: Rule) -> dict[str, object]:
+    """A rule without its limits and categories: the columns, with their directions."""
     return {
-        (c.column, tuple((low is None, high is None) for low, high in c.ranges) or (c.values, c.negated))
+        c.column: [(low is None, high is None) for low, high in c.ranges] or bool(c.values)
         for c in rule.conditions
     }
 
 
 def are_twins(rule: Rule, cover: Flags, other: Rule, other_cover: Flags) -> bool:
-    """Whether they cover much the same records, or differ only in limits that aren't far apart."""
+    """Whether they cover much the same records, or overlap and differ only in limits or categories."""
     if rule.outcome != other.outcome:
         return False
-    return jaccard(cover, other_cover) >= (0.2 if shape(rule) == shape(other) else TWINS)
+    likeness = jaccard(cover, other_cover)
+    if _shape(rule) == _shape(other):
+        return likeness >= _VARIANTS
+    # Two wide rules overlap by half without having anything to do with each other.
+    a, b = (int(np.count_nonzero(each)) / max(len(each), 1) for each in (cover, other_cover))
+    return likeness >= _TWINS and likeness >= (1 + 2 * a * b / (a + b - a * b)) / 3

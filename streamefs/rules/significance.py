@@ -93,7 +93,7 @@ class Outcomes:
         return replace(self, strata=strata, size=size)
 
     @cached_property
-    def plain(self) -> "Outcomes":
+    def pooled(self) -> "Outcomes":
         """Without the strata."""
         return self if self.size == 1 else Outcomes(self.hits, self.time, np.zeros_like(self.strata))
 
@@ -115,15 +115,18 @@ class Outcomes:
     def moments(self) -> Ints | None:
         return None if self.time is None else split_in_time(self.time, min(_MOMENTS, len(self.time) // 10))
 
-    def test(self, cover: Flags, within: Flags | None = None) -> Evidence:
-        """Compare a cover with the other records of the same strata, or only with those `within`."""
+    def test(self, cover: Flags, within: Flags | None = None, *, plain: bool = False) -> Evidence:
+        """Compare a cover with the other records of the same strata, or only with those `within`.
+
+        A `plain` test takes the records as independent, which is quicker.
+        """
         within = self.everyone if within is None else within
         tables = fourfold(cover, within, self.cells, self.size)
         excess, variance, third, log_odds, error = moments_of(tables)
         log_p = exact_tail(tables)
         if math.isnan(log_p):
             log_p = _skewed_tail(excess, variance, third)
-        if self.moments is None or variance == 0:
+        if plain or self.moments is None or variance == 0:
             return Evidence(tables, log_p, log_p, log_odds, error, variance)
         inflation, blocks, design = dependence(cover, within, self.cells, tables, self.moments)
         clumped = design > _CLUMPED

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamefs.data.calendar import DAY, WEEK, follows_calendar, weekday
+from streamefs.data.calendar import DAY, WEEK, weekday
 from streamefs.data.table import Table
 from streamefs.miners.protocol import LATEST
 from streamefs.rules.wording import percent
@@ -158,10 +158,9 @@ class Drift:
             )
         if name in self.scales:
             self.refits[name] = step.end + step.clock.window.size
-        column = step.table.columns.get(name)
         if repeated or name in explained or reading.kind in explained:
             return None
-        return None if column is not None and follows_calendar(name, column, step.wall) else (reading, shift)
+        return None if name in step.calendar else (reading, shift)
 
 
 def _event(news: list[tuple[Reading, Shift]]) -> Event | None:

@@ -9,7 +9,7 @@ from scipy import special
 
 from streamefs import miners
 from streamefs.arrays import Flags
-from streamefs.data.calendar import DAY, WEEK, follows_calendar
+from streamefs.data.calendar import DAY, WEEK
 from streamefs.data.table import Categories, Column, Table
 from streamefs.miners import Known, Miner, Task
 from streamefs.rules import Rule
@@ -151,7 +151,7 @@ class Novelty:
         columns = {
             name: column
             for name, column in step.table.columns.items()
-            if not (follows_calendar(name, column, step.wall) or _comes_in_runs(column[:first]))
+            if not (name in step.calendar or _comes_in_runs(column[:first]))
         }
         lately = [
             *self.patterns,

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from streamefs.miners.efs.search import SHOWING
 from streamefs.miners.protocol import LATEST
 from streamefs.rules import Counts, Rule
 from streamefs.rules.significance import Evidence, log_tail
@@ -39,6 +40,8 @@ class Review:
         self.events: list[Event] = []
         #: Candidates that were overwhelming in one step and gone in the next.
         self.flashes: list[Tracked] = []
+        #: Rules whose latest records don't look like their earlier ones.
+        self.restless: list[Tracked] = []
         self._leaving = self.step.clock.start(self.step.number + 1)
         self._proven: list[Tracked] = []
 
@@ -84,11 +87,21 @@ class Review:
         )
         needed = step.log_budget - math.log(rivals) - (math.log(2) if gated else math.log(8))
         material = evidence.log_odds >= _MATERIAL and evidence.counts.inside > evidence.counts.outside
-        if tracked.status == HUNCH and material and log_tail(z) <= needed + math.log(8):
+        if (
+            tracked.status == HUNCH
+            and material
+            and log_tail(z) <= needed + math.log(8)
+            and self._showing(tracked).z >= SHOWING
+        ):
             tracked.status, tracked.was_hunch, tracked.found = CANDIDATE, True, step.end
             tracked.rule = replace(tracked.rule, p_value=min(math.exp(log_tail(z)) * rivals * 8, 1.0))
             self.roster.name(tracked, self.witness)
-        elif tracked.status == CANDIDATE and material and log_tail(z) <= needed:
+        elif (
+            tracked.status == CANDIDATE
+            and material
+            and log_tail(z) <= needed
+            and self._steady(tracked, evidence)
+        ):
             tracked.status, tracked.doubt = CONFIRMED, Doubt(step.end)
             self._proven.append(tracked)
             return
@@ -101,6 +114,24 @@ class Review:
                 self.flashes.append(tracked)
         if tracked.trial.start < self._leaving:
             tracked.trial.bank(evidence, step.end)
+
+    def _showing(self, tracked: Tracked) -> Evidence:
+        """The rule as users would check it: against all other records, since it started."""
+        return self.witness.test(tracked.rule, [], tracked.since)
+
+    def _steady(self, tracked: Tracked, unseen: Evidence) -> bool:
+        """A rule whose effect comes and goes may have had one lucky step, so it must show overall too."""
+        showing = self._showing(tracked)
+        even = tracked.was_hunch or max(unseen.inflation, showing.inflation) < 2
+        return showing.log_odds >= _MATERIAL and (even or showing.z >= SHOWING + 1.5)
+
+    def _has_faded(self, tracked: Tracked) -> bool:
+        """Whether a whole window, ample enough to have shown the rule, shows nothing that matters."""
+        if self.step.start < tracked.found or tracked.strength.log_odds > 4 * _MATERIAL:
+            return False
+        evidence = self.witness.test(tracked.rule, [], self.step.start)
+        ample = tracked.strength.log_odds > 4 * math.sqrt(evidence.plain_variance)
+        return ample and not evidence.thin and evidence.z < 2 and evidence.log_odds < _MATERIAL
 
     def _hopeless(self, tracked: Tracked, z: float) -> bool:
         windows = (self.step.end - tracked.found) / self.step.clock.window.size
@@ -117,6 +148,8 @@ class Review:
         idle = (step.end - tracked.last_met) / step.clock.window.size
         if tracked.doubt.level >= math.log(max(confirmed, 1)) - step.log_budget:
             self._end(tracked, evidence)
+        elif self._has_faded(tracked):
+            self._end(tracked, self._showing(tracked))
         elif idle >= (3 if strength.clumped else 1) and strength.share * len(step.table) >= 20:
             self.vanish(tracked)
             was = percent(strength.inside)
@@ -140,7 +173,7 @@ class Review:
             self.merge(tracked, heir)
             return
         self.vanish(tracked)
-        text = f"Gone: {self.claim(tracked, counts, strength.inside)}."
+        text = f"Gone: {self.claim(tracked, counts)}. {strength}"
         self.tell("vanished", tracked, text, strength.inside, counts.inside)
 
     def vanish(self, tracked: Tracked) -> None:
@@ -159,14 +192,15 @@ class Review:
     def _weigh(self, tracked: Tracked) -> None:
         """Compare the latest records with the strength that users know."""
         step, old = self.step, tracked.strength
-        start = min(step.clock.end(step.number - 2), step.end - step.clock.window.size // 4)
-        now = self.test(tracked, max(start, tracked.since))
+        now = self.test(tracked, max(step.lately, tracked.since))
         if now.thin or not now.information:
             return
         change = now.log_odds - old.log_odds
         z = change / math.sqrt(now.variance + old.variance)
+        if abs(z) >= 2:
+            self.restless.append(tracked)
         if abs(z) < 2:
-            usual = Strength.of(self.test(tracked, max(tracked.since, tracked.steady)))
+            usual = Strength.of(self.test(tracked, tracked.settled_in))
             if usual.variance < 0.7 * old.variance:
                 tracked.strength = usual
         elif abs(z) >= _SURE and abs(change) >= _STRONGER:
@@ -175,14 +209,14 @@ class Review:
             lifted = trend * (_log_lift(new) - _log_lift(old)) >= _LIFTED
             if (
                 lifted
-                and trend * (new.inside - old.inside) > 0
+                and trend * (_logit(new.inside) - _logit(old.inside)) >= _LIFTED
                 and (trend != tracked.trend or step.end >= tracked.settled)
             ):
                 kind, word = ("strengthened", "Stronger") if trend > 0 else ("weakened", "Weaker")
                 self.tell(
                     kind,
                     tracked,
-                    f"{word}: {self.claim(tracked, now.counts, old.inside)}.",
+                    f"{word}: {self.claim(tracked, now.counts)}. {old}",
                     old.inside,
                     new.inside,
                 )
@@ -197,8 +231,8 @@ class Review:
         for tracked in self.roster.live:
             told = tracked.announced
             if tracked.status == CONFIRMED and told and self._differs(tracked.rule, told):
-                counts = self.test(tracked, tracked.since).counts
-                was = self.witness.test(told, [], tracked.since).counts.inside
+                counts = self.test(tracked, tracked.settled_in).counts
+                was = self.witness.test(told, [], tracked.settled_in).counts.inside
                 text = f"Changed: {self.claim(tracked, counts)}. It was {told.brief} ({percent(was)})."
                 self.tell("changed", tracked, text, was, counts.inside)
                 tracked.announced = tracked.rule
@@ -221,11 +255,15 @@ class Review:
         evidence = self.test(tracked, tracked.since)
         tracked.announced, tracked.strength = tracked.rule, Strength.of(evidence)
         earlier = self.witness.test(tracked.rule, [], self.step.start, tracked.since).counts
-        before = earlier.inside if earlier.covered >= 10 else None
+        before = earlier.inside if earlier.covered >= 10 and earlier.inside < evidence.counts.inside else None
         if not tracked.expected:
             text = f"{word}: {self.claim(tracked, evidence.counts, before)}."
             self.tell("emerged", tracked, text, before, evidence.counts.inside)
         tracked.expected = False
+
+
+def _logit(rate: float) -> float:
+    return math.log((rate + 1e-4) / (1.0001 - rate))
 
 
 def _log_lift(strength: Strength) -> float:

@@ -52,14 +52,20 @@ class Scout:
         step, roster = self.step, self.roster
         search = Search(miner, task)
         for tracked in roster.live:
-            if tracked.algorithm == DISTINCT and tracked.doubt.level <= 1 and tracked in roster.rules:
-                self._challenge(search, tracked)
+            self._challenge(search, tracked, tracked.settled_in)
         # The newest records first: a pattern that has just begun is diluted in the whole window.
         recent = self._recent()
         if recent is not None:
-            self._find(Search(miner, replace(task, table=recent, notices=[])), [])
+            newest = Search(miner, replace(task, table=recent, notices=[]))
+            self._find(newest, [])
+            search.contested |= newest.contested
         hunches = [Known(tracked.rule, stop=LATEST - 1) for tracked in roster.hunches]
         self._find(search, hunches)
+        for tracked in roster.live:
+            # A limit that has just moved is outvoted in the whole window, so ask the latest records alone.
+            unsettled = tracked in self.review.restless or tracked.rule in search.contested
+            if unsettled and tracked.settled_in < step.lately:
+                self._challenge(search, tracked, step.lately)
         for outcome in step.classes:
             if sum(tracked.rule.outcome == outcome for tracked in roster.hunches) < _HUNCHES:
                 for rule in search.hunches(outcome, [*roster.known(step.start), *hunches]):
@@ -86,6 +92,11 @@ class Scout:
                         self.roster.rules.remove(hunch)
                 self._admit(rule, DISTINCT, CANDIDATE)
 
+    def _repeats(self, rule: Rule, other: Rule) -> bool:
+        """Stricter than for a new rule, so that two rules near the line don't merge and part by turns."""
+        alike = rule.columns == other.columns or self.witness.likeness(rule, other) >= 0.7
+        return alike and self.witness.twins(rule, other)
+
     def _admit(self, rule: Rule, algorithm: str, status: str) -> Tracked:
         step = self.step
         tracked = Tracked("", rule, algorithm, status, step.end, Trial(step.end), Doubt(step.end))
@@ -98,23 +109,29 @@ class Scout:
         self.roster.rules.append(tracked)
         return tracked
 
-    def _challenge(self, search: Search, tracked: Tracked) -> None:
+    def _challenge(self, search: Search, tracked: Tracked, start: int) -> None:
         """Let a better form take a rule's place, and merge it with any rule that it then resembles."""
         step, review = self.step, self.review
-        rival = search.challenge(tracked.known, self.roster.known(step.start, tracked))
+        if tracked.algorithm != DISTINCT or tracked.doubt.level > 1 or tracked not in self.roster.live:
+            return
+        rival = search.challenge(
+            Known(tracked.rule, start),
+            self.roster.known(step.start, tracked),
+            reword=start == tracked.settled_in,
+        )
         if rival is not None:
             if tracked.status == CANDIDATE:
                 # The rival has seen the new records, so only the old form's proof stands, if they are alike.
                 tracked.trial.bank(review.test(tracked, tracked.trial.start), step.end)
                 if not self.witness.twins(rival, tracked.rule):
                     tracked.trial = Trial(step.end)
-            tracked.rule, tracked.doubt = rival, Doubt(step.end)
-            tracked.strength = Strength.of(review.test(tracked, max(tracked.since, tracked.steady)))
+            tracked.rule, tracked.doubt, tracked.steady = rival, Doubt(step.end), start
+            tracked.strength = Strength.of(review.test(tracked, start))
         for other in self.roster.live:
             if (
                 other is not tracked
                 and other.algorithm == DISTINCT
-                and self.witness.likeness(tracked.rule, other.rule) >= 0.6
+                and self._repeats(tracked.rule, other.rule)
             ):
                 heir, twin = sorted((tracked, other), key=lambda t: (t.status != CONFIRMED, t.found))
                 review.merge(twin, heir)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamefs.arrays import Flags, Ints
+from streamefs.data.table import Table
 from streamefs.kernels.bursts import best_burst
 from streamefs.miners import Known, Task
 from streamefs.miners.efs import Efs
@@ -42,12 +43,12 @@ class Spike:
         )
 
 
-def find_spikes(witness: Witness, grid: Grid, outcome: str, known: list[Known]) -> list[Spike]:
+def find_spikes(witness: Witness, table: Table, grid: Grid, outcome: str, known: list[Known]) -> list[Spike]:
     """Segments that, for part of the newest step, were far worse than the other records of that moment.
 
-    `grid` holds the newest step. Comparing within moments leaves out whatever hit everyone at once.
+    `table` and `grid` hold the newest step. Comparing within moments leaves out what hit everyone at once.
     """
-    step, table = witness.step, grid.table
+    step = witness.step
     edges = split_in_time(times(table), min(_MOMENTS, len(table) // 20))
     if len(edges) < 3 or not grid.items:
         return []
@@ -70,12 +71,17 @@ def find_spikes(witness: Witness, grid: Grid, outcome: str, known: list[Known]) 
         evidence = during.test(cover[rows])
         earlier = witness.test(rule, known, step.start, step.fresh)
         rest = replace(outcomes, time=None).test(cover, ~inside)
+        usual, counts = (earlier if earlier.counts.covered else rest).counts.inside, evidence.counts
         # What lasts the whole step is for the search to find, and what happens every day is no incident.
-        if _exceeds(evidence, rest, 2.5) and (not earlier.information or _exceeds(evidence, earlier, 4)):
-            usual = earlier.counts if earlier.counts.covered else rest.counts
-            spikes.append(Spike(rule, int(times(table)[rows.start]), stop, evidence.counts, usual.inside))
-        else:
+        unusual = _exceeds(evidence, rest, 2.5) and (
+            not earlier.information or _exceeds(evidence, earlier, 4)
+        )
+        ordinary = max(usual, counts.outside)
+        if not unusual or counts.inside * (1 - ordinary) < math.exp(FAR_WORSE) * ordinary * (
+            1 - counts.inside
+        ):
             break
+        spikes.append(Spike(rule, int(times(table)[rows.start]), stop, counts, usual))
         outcomes = outcomes.given([cover & inside])
     return spikes
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from numpy.random import Generator
 
-from streamefs.arrays import Ints
+from streamefs.data.calendar import follows_calendar
 from streamefs.data.table import Table
 from streamefs.fuzzy import Partition
 from streamefs.stream.clock import Clock
@@ -47,6 +47,11 @@ class Step:
         return self.clock.end(self.number - 1)
 
     @cached_property
+    def lately(self) -> int:
+        """The start of the last quarter of the window, or of the last two steps if that is longer."""
+        return min(self.clock.end(self.number - 2), self.end - self.clock.window.size // 4)
+
+    @cached_property
     def newest(self) -> Table:
         return self.table[self.row(self.fresh) :]
 
@@ -56,9 +61,11 @@ class Step:
         return -math.log(STEPS_PER_FALSE_ALERT * self.keys)
 
     @cached_property
-    def wall(self) -> Ints | None:
-        """Each record's wall-clock time, if the window goes by time."""
-        return self.clock.wall(times(self.table)) if self.clock.timed else None
+    def calendar(self) -> set[str]:
+        """The columns that only tell the time."""
+        sample = self.table[:: len(self.table) // 2000 + 1]
+        wall = self.clock.wall(times(sample)) if self.clock.timed else None
+        return {name for name, column in sample.columns.items() if follows_calendar(name, column, wall)}
 
     def row(self, at: int) -> int:
         """The first record at or after a time."""

@@ -7,6 +7,7 @@ from streamefs.miners import Known
 from streamefs.miners.protocol import EARLIEST, LATEST
 from streamefs.rules import Rule
 from streamefs.rules.significance import Evidence
+from streamefs.rules.wording import percent
 
 # A hunch is watched in private: it looked strong, on records too few in runs to prove it.
 HUNCH, CANDIDATE, CONFIRMED, VANISHED = "hunch", "candidate", "confirmed", "vanished"
@@ -57,6 +58,9 @@ class Strength:
     share: float = 0.0
     clumped: bool = False
 
+    def __str__(self) -> str:
+        return f"It was {percent(self.inside)} against {percent(self.outside)}."
+
     @classmethod
     def of(cls, evidence: Evidence) -> "Strength":
         k = evidence.counts
@@ -85,13 +89,18 @@ class Tracked:
     #: No second `strengthened` or `weakened` in the same direction until then.
     settled: int = EARLIEST
     trend: int = 0
-    #: Its strength has been the same since then.
+    #: Its form and strength have been the same since then.
     steady: int = EARLIEST
     was_hunch: bool = False
     #: Its confirmation is no news: it was pinned, or learnt from history.
     expected: bool = False
     #: It tells the same story as another rule, which raises the events for both.
     echo: bool = False
+
+    @property
+    def settled_in(self) -> int:
+        """Since when it has been in force with its present form and strength."""
+        return max(self.since, self.steady)
 
     @property
     def known(self) -> Known:

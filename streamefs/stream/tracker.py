@@ -107,14 +107,15 @@ class Tracker:
         found = [self._flash(tracked, witness) for tracked in review.flashes if tracked.algorithm == DISTINCT]
         spikes = [spike for spike in found if spike]
         if step.classes and len(step.newest) >= 40:
-            grid = Grid(
-                step.newest[np.arange(0, len(step.newest), len(step.newest) // _SCANNED + 1)], step.partitions
-            )
+            newest = step.newest[np.arange(0, len(step.newest), len(step.newest) // _SCANNED + 1)]
+            # A spike says when it happened, so columns that tell the time add nothing.
+            columns = {name: column for name, column in newest.columns.items() if name not in step.calendar}
+            grid = Grid(replace(newest, columns=columns), step.partitions)
             known = self.roster.known(step.fresh)
             # With two classes, a segment that is suddenly good at the other one is the same incident.
             rarest = [min(step.classes, key=lambda name: np.count_nonzero(step.table.of_class(name)))]
             for outcome in rarest if len(step.table.classes) == 2 else step.classes:
-                spikes += find_spikes(witness, grid, outcome, known)
+                spikes += find_spikes(witness, newest, grid, outcome, known)
         # An incident that runs on into the next step is still one incident.
         running = [old for old in self.spikes if old.stop >= step.fresh - step.clock.every.size]
         self.spikes = [*running, *spikes]

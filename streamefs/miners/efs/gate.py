@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from streamefs.arrays import Flags
-from streamefs.miners.efs.grid import Term
+from streamefs.miners.efs.grid import MOST_NAMED, Term
 from streamefs.miners.efs.landscape import Landscape
 from streamefs.rules import Counts
 from streamefs.rules.significance import Evidence, log_shapes
@@ -29,6 +29,10 @@ class Verdict:
     unproven: bool
 
 
+def _splits(terms: list[Term]) -> list[tuple[Term, list[Term]]]:
+    return [(term, terms[:k] + terms[k + 1 :]) for k, term in enumerate(terms)]
+
+
 @dataclass(frozen=True)
 class Gate:
     """An error budget `alpha` for a search of some classes, and the least odds ratio that matters."""
@@ -41,12 +45,41 @@ class Gate:
         """Drop the weakest term and retune, until each is needed."""
         terms = list(terms)
         while len(terms) > 1:
-            splits = [(term, terms[:k] + terms[k + 1 :]) for k, term in enumerate(terms)]
-            shorter = [others for term, others in splits if not self._needs(landscape, term, others)]
+            shorter = [others for term, others in _splits(terms) if not self._needs(landscape, term, others)]
             if not shorter:
                 break
             terms = landscape.retune(max(shorter, key=landscape.score))[1]
-        return terms
+        return [self._trimmed(landscape, term, others) for term, others in _splits(terms)]
+
+    def _trimmed(self, landscape: Landscape, term: Term, others: list[Term]) -> Term:
+        """A set without the categories that it names on too little evidence of their own."""
+        if len(term.members) < 2:
+            return term
+        everything, test = set(range(landscape.grid.sizes[term.column])), landscape.outcomes.test
+        cover, rest = landscape.cover([term]), landscape.cover(others)
+        least = math.sqrt(2 * math.log(2 * len(everything)))
+
+        def own(b: int) -> Flags:
+            return landscape.cover([replace(term, members=(b,))])
+
+        # Bins are numbered from the commonest category.
+        common = term.members[: 2 * MOST_NAMED]
+        views = {landscape.outcomes, landscape.outcomes.pooled}
+        peers = (view.test(own(b), rest & cover, plain=True) for b in common for view in views)
+        left_out = everything - set(term.members)
+        if any(each.z >= 4 and each.log_odds >= math.log(self.odds_ratio) for each in peers):
+            # Where the rates form a ladder, any split is significant: keep those above the rest.
+            scores, negated = {b: test(own(b), rest).z for b in common}, False
+        elif negated := 0 < len(left_out) < len(term.members) - 1:
+            scores = {b: test(cover, rest & (cover | own(b))).z for b in left_out}
+        else:
+            scores = {b: test(own(b), rest & (~cover | own(b))).z for b in term.members}
+        if not negated and landscape.outcomes.size > 1:
+            # Given other rules on the column, an average category can look high.
+            plainly = {b: landscape.outcomes.pooled.test(own(b), rest, plain=True).z for b in scores}
+            scores = {b: z if plainly[b] >= 2 else min(z, plainly[b]) for b, z in scores.items()}
+        kept = {b for b, z in scores.items() if z >= min(least, max(scores.values()))}
+        return replace(term, members=tuple(sorted(everything - kept if negated else kept)))
 
     def _needs(self, landscape: Landscape, term: Term, others: list[Term]) -> bool:
         """Whether a term adds something significant and material, which isn't a rule of its own."""
@@ -55,17 +88,22 @@ class Gate:
         evidence, reused = outcomes.test(cover, rest), False
         if outcomes.size > 1:
             # A term that repeats an earlier rule doesn't vary within the strata, so it is judged without.
-            plain = outcomes.plain.test(cover, rest)
-            reused = evidence.information * evidence.inflation < 0.2 * plain.information * plain.inflation
-            evidence = plain if reused else evidence
+            pooled = outcomes.pooled.test(cover, rest)
+            reused = evidence.information * evidence.inflation < 0.2 * pooled.information * pooled.inflation
+            evidence = pooled if reused else evidence
         ways = grid.ways[term.column, grid.way(term)] + math.log(len(grid.names))
         if evidence.log_p + ways > math.log(self.alpha) or evidence.log_odds < math.log(self.odds_ratio):
+            return False
+        if not self._stands_out(evidence.counts):
             return False
         if reused:
             return True
         # Two effects that merely add up are clearer as two rules than as one on their overlap.
-        without = outcomes.test(rest, ~cover)
-        return without.plain_z < 3 or without.log_odds < _ADDITIVE * outcomes.test(rest, cover).log_odds
+        without = outcomes.test(rest, ~cover, plain=True)
+        return (
+            without.plain_z < 3
+            or without.log_odds < _ADDITIVE * outcomes.test(rest, cover, plain=True).log_odds
+        )
 
     def judge(self, landscape: Landscape, terms: Sequence[Term], cover: Flags) -> Verdict:
         """Test a rule's exact cover against the other records that the rules before it treat alike."""
@@ -85,12 +123,14 @@ class Gate:
             fault = "it varies too much through time"
         else:
             fault = ""
-        return Verdict(p_value, evidence, fault, real, real and material and bool(fault))
+        return Verdict(p_value, evidence, fault, real, real and material and evidence.clumped and bool(fault))
 
     def _stands_out(self, k: Counts) -> bool:
-        """Against all records, by as much as half of them would at the least odds ratio.
+        """As users read it: against the other records, and against all as half of them would.
 
         A rule on nearly everything has a fine odds ratio when it is only the few others that are unusual.
         """
+        if k.inside * (1 - k.outside) < self.odds_ratio * k.outside * (1 - k.inside):
+            return False
         least = math.sqrt(self.odds_ratio) * 0.98
         return k.hits * (k.total - k.class_total) > max(least, 1) * (k.covered - k.hits) * k.class_total

@@ -1,5 +1,6 @@
 """One table's search: find a rule, tune it, gate it, discount it, and look again."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -31,6 +32,10 @@ if TYPE_CHECKING:
 _REFUSALS = 2
 # The log likelihood by which a rival must beat a standing rule, so that wording doesn't flicker.
 _MARGIN = 5.0
+# Narrowing a standing rule names where an effect bites hardest, which is worth some of its evidence.
+_NARROWER = 1.5
+#: A hunch must show by this z-score in a window, as users would check it: against all other records.
+SHOWING = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +57,8 @@ class Search:
         self.gate = Gate(miner.alpha, miner.odds_ratio, len(task.classes))
         #: By class, the rules that were real but refused.
         self.refused: dict[str, list[Trial]] = {}
+        #: The standing rules of which a search found a variant that fits better.
+        self.contested: set[Rule] = set()
         self._weights: dict[str, Floats] = {}
         self._levels: dict[Known, Array] = {}
 
@@ -61,60 +68,97 @@ class Search:
         outcomes = Outcomes.of(self.table, outcome)
         if outcome not in self._weights:
             self._weights[outcome] = column_weights(self.grid, outcomes)
-        for each in known:
-            if each not in self._levels:
-                self._levels[each] = each.levels(self.table)
-        levels = [self._levels[each] for each in known if each.rule.outcome == outcome]
+        levels = [self._level(each) for each in known if each.rule.outcome == outcome]
         return Landscape(self.grid, outcomes.given([*levels, *more])[start:], self._weights[outcome], start)
+
+    def _level(self, known: Known) -> Array:
+        if known not in self._levels:
+            self._levels[known] = known.levels(self.table)
+        return self._levels[known]
 
     def find(self, outcome: str, known: Sequence[Known], most: int, rng: Generator) -> list[Rule]:
         """Up to `most` rules for what the known ones don't explain."""
         found: list[Trial] = []
         refused = self.refused[outcome] = []
-        standing = [each.rule for each in known if each.rule.outcome == outcome and each.in_force]
+        standing = {
+            k.rule: k.rule.cover(self.table) for k in known if k.rule.outcome == outcome and k.in_force
+        }
         seeds = [self.grid.terms_of(rule.conditions) for rules in self.task.history[-1:] for rule in rules]
         closest = None
         while len(found) < most and len(refused) < _REFUSALS and self.grid.names:
             landscape = self._landscape(outcome, known, [trial.cover for trial in found + refused])
             score, terms = self._best(landscape, [terms for terms in seeds if terms], rng)
             # A hopeless rule is only worth tuning to say what came closest.
-            if not terms or (score < 0 and (found or standing or closest)):
+            if not terms or (score < 0 and (standing or closest)):
                 break
             chc = Chc(population=16, evaluations=self.miner.tuning, bits=8)
-            terms = self.gate.prune(landscape, shift_labels(landscape, terms, chc, rng))
-            trial = self._trial(landscape, terms, outcome)
-            while trial.verdict.unproven and len(terms) > 1:
-                # A shorter rule has more of the error budget.
-                terms = max((terms[:k] + terms[k + 1 :] for k in range(len(terms))), key=landscape.score)
-                terms = self.gate.prune(landscape, landscape.retune(terms)[1])
-                trial = self._trial(landscape, terms, outcome)
+            trial = self._gated(landscape, shift_labels(landscape, terms, chc, rng), outcome, standing)
             closest = closest or trial
             if not trial.verdict.real:
                 break
-            rivals = [(rule, rule.cover(self.table)) for rule in standing] + [
-                (t.rule, t.cover) for t in found
+            twins = [
+                rule for rule, cover in standing.items() if are_twins(trial.rule, trial.cover, rule, cover)
             ]
-            twin = any(are_twins(trial.rule, trial.cover, *rival) for rival in rivals)
-            (refused if twin or trial.verdict.fault else found).append(trial)
-            self.task.progress(
-                (self.task.classes.index(outcome) + len(found) / (most + 1)) / len(self.task.classes)
-            )
-        if not found and not standing:
+            self.contested.update(twins)
+            if twins or trial.verdict.fault:
+                refused.append(trial)
+            else:
+                found.append(trial)
+                standing[trial.rule] = trial.cover
+            done = self.task.classes.index(outcome) + len(found) / (most + 1)
+            self.task.progress(done / len(self.task.classes))
+        if not standing:
             self.task.notices.append(self._why_none(outcome, closest))
         return [self._noted(trial) for trial in found]
+
+    def _gated(
+        self, landscape: Landscape, terms: list[Term], outcome: str, standing: dict[Rule, Flags]
+    ) -> Trial:
+        """The rule in the form that stands the best chance at the gate."""
+        terms = self.gate.prune(landscape, terms)
+        trial = self._trial(landscape, terms, outcome)
+        while trial.verdict.unproven and len(terms) > 1:
+            # A shorter rule has more of the error budget.
+            terms = max((terms[:k] + terms[k + 1 :] for k in range(len(terms))), key=landscape.score)
+            terms = self.gate.prune(landscape, landscape.retune(terms)[1])
+            trial = self._trial(landscape, terms, outcome)
+        for rule, cover in standing.items() if trial.verdict.real else ():
+            # An effect that only shows within an earlier rule is a narrowing of it, and must say so.
+            inside, outside = (landscape.outcomes.test(trial.cover, part) for part in (cover, ~cover))
+            apart = inside.log_odds - outside.log_odds > 3 * math.sqrt(inside.variance + outside.variance)
+            if apart and outside.plain_z < 3 and (wider := self.grid.terms_of(rule.conditions)):
+                joined = list({term.slot: term for term in (*wider, *terms)}.values())
+                if len(joined) <= self.miner.conditions and landscape.cover(joined).any():
+                    return self._trial(landscape, joined, outcome, rule)
+        return trial
 
     def hunches(self, outcome: str, known: Sequence[Known]) -> list[Rule]:
         """Short rules that look strong, but on records that come in too few runs to prove them yet.
 
         The weather is the type: it takes months of later records to tell its effect from coincidence.
         """
-        trials = list(self.refused.get(outcome, []))
-        landscape = self._landscape(outcome, known)
-        if (landscape.weights > 1).any():
-            landscape = Landscape(self.grid, landscape.outcomes, np.ones(len(self.grid.names)))
-            for _, term in landscape.extensions([], landscape.usable):
-                terms = self.gate.prune(landscape, landscape.polish([term], 2)[1])
-                trials.append(self._trial(landscape, terms, outcome))
+        trials = [trial for trial in self.refused.get(outcome, []) if trial.verdict.unproven]
+        weighted = self._landscape(outcome, known)
+        if (weighted.weights > 1).any():
+            landscape = Landscape(self.grid, weighted.outcomes, np.ones(len(self.grid.names)))
+            standing = [k.rule for k in known if k.rule.outcome == outcome and k.in_force]
+            starts = [
+                terms
+                for rule in standing
+                if (terms := self.grid.terms_of(rule.conditions)) and len(terms) == 1
+            ]
+            in_runs = np.flatnonzero(weighted.weights > 1)
+            options = [
+                (score * (_NARROWER if start else 1), [*start, term])
+                for start in ([], *starts)
+                for score, term in landscape.extensions(
+                    start, in_runs[~np.isin(in_runs, [t.column for t in start])]
+                )
+            ]
+            for score, terms in sorted(options, key=lambda pair: -pair[0])[:3]:
+                if score > 0 and landscape.outcomes.pooled.test(landscape.cover(terms)).z >= SHOWING:
+                    trials.append(self._trial(landscape, terms, outcome))
+                    break
         return [trial.rule for trial in trials if trial.verdict.unproven]
 
     def _best(
@@ -150,30 +194,46 @@ class Search:
         verdict = self.gate.judge(landscape, terms, cover)
         return Trial(replace(rule, p_value=verdict.p_value), cover, verdict)
 
-    def challenge(self, standing: Known, others: Sequence[Known]) -> Rule | None:
-        """A clearly better form of a rule, on the records since it started and given the others; or None."""
+    def challenge(self, standing: Known, others: Sequence[Known], *, reword: bool = True) -> Rule | None:
+        """A clearly better form of a rule, on the records since it started and given the others; or None.
+
+        Without `reword`, only its limits may move.
+        """
         rule, time = standing.rule, self.table.time
         start = 0 if time is None else int(time.searchsorted(standing.start))
         terms = self.grid.terms_of(rule.conditions)
         if terms is None or start >= len(self.table):
             return None
+        # Its own narrowings would push it out of the records that they explain better.
+        whole = rule.cover(self.table)
+        others = [
+            k
+            for k in others
+            if np.count_nonzero(self._level(k) * ~whole) > 0.1 * np.count_nonzero(self._level(k))
+        ]
         landscape = self._landscape(rule.outcome, others, start=start)
         if not np.isfinite(landscape.cost(terms)):
             return None
-        cover = rule.cover(self.table)[start:]
-        bar = landscape.gain(cover) - landscape.cost(terms)
-        bar += _MARGIN * max(landscape.weights[term.column] for term in terms)
-        rival = landscape.polish(terms, self.miner.conditions)[1]
-        if (
-            landscape.gain(self._tuned(landscape, rival, rule.outcome, rule)[1]) - landscape.cost(rival)
-            <= bar
-        ):
+        cover = whole[start:]
+        standing_score = landscape.gain(cover) - landscape.cost(terms)
+        margin = _MARGIN * max(landscape.weights[term.column] for term in terms)
+        rival = (landscape.polish(terms, self.miner.conditions) if reword else landscape.retune(terms))[1]
+        tuned = self._tuned(landscape, rival, rule.outcome, rule)[1]
+        if landscape.gain(tuned) - landscape.cost(rival) <= standing_score + margin:
             return None
         rival = self.gate.prune(landscape, rival)
         trial = self._trial(landscape, rival, rule.outcome, rule)
-        better = landscape.gain(trial.cover) - landscape.cost(rival) > bar and not trial.verdict.fault
-        akin = jaccard(cover, trial.cover) >= 0.1 and {t.slot for t in terms} & {t.slot for t in rival}
-        return self._noted(trial) if better and akin else None
+        better = landscape.gain(trial.cover) - landscape.cost(rival) > standing_score + margin
+        retuned = {t if t.kind > BELOW else t.slot for t in terms} == {
+            t if t.kind > BELOW else t.slot for t in rival
+        }
+        better = better and (
+            retuned or (reword and _refutes(landscape.outcomes, trial.cover, cover, len(rival) < len(terms)))
+        )
+        # A rule first seen on few records is often far too broad, but seldom far too narrow.
+        least = 0.1 if np.count_nonzero(trial.cover & cover) >= 0.7 * np.count_nonzero(trial.cover) else 0.3
+        akin = jaccard(cover, trial.cover) >= least and {t.slot for t in terms} & {t.slot for t in rival}
+        return self._noted(trial) if better and akin and not trial.verdict.fault else None
 
     def _noted(self, trial: Trial) -> Rule:
         return replace(trial.rule, notes=synonyms(self.grid, trial.rule))
@@ -186,6 +246,15 @@ class Search:
             f'No rule for "{outcome}" in {counts.total:,} records. The closest was {closest.rule.brief} '
             f"({rates(counts)}), but {closest.verdict.fault}."
         )
+
+
+def _refutes(outcomes: Outcomes, new: Flags, old: Flags, shorter: bool) -> bool:
+    """Whether the records that a new wording adds or drops speak against the old, steadily through time."""
+    neither = ~(new | old)
+    if outcomes.test(old & ~new, neither | (old & ~new)).z >= 3:
+        return False
+    added, dropped = outcomes.test(new, ~old), outcomes.test(new, old)
+    return max(added.z, dropped.z) >= 4 or (shorter and jaccard(new, old) >= 0.8)
 
 
 def _sample(table: Table, size: int) -> Table:
