@@ -7,8 +7,8 @@ from typing import Any
 
 Json = Mapping[str, Any]
 
-_NEWER = ("recent", "after")
-_OLDER = ("reference", "before")
+NEWER = ("recent", "after")
+OLDER = ("reference", "before")
 _Z95 = 1.959963984540054
 
 
@@ -44,9 +44,9 @@ class Effect:
         counts = counts or rule["counts"]
         hits, misses = counts["hits"], counts["covered"] - counts["hits"]
         in_class, others = counts["class_total"], counts["total"] - counts["class_total"]
-        if result.get("target") is None and rule["class"] in _NEWER:
+        if result.get("target") is None and rule["class"] in NEWER:
             return cls(hits, in_class, misses, others, shares=True)
-        if result.get("target") is None and rule["class"] in _OLDER:
+        if result.get("target") is None and rule["class"] in OLDER:
             return cls(misses, others, hits, in_class, shares=True)
         return cls(hits, hits + misses, in_class - hits, others - misses + in_class - hits, shares=False)
 

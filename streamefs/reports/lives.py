@@ -9,7 +9,7 @@ from functools import cached_property
 from streamefs.reports.effect import Effect, Json
 from streamefs.reports.wording import counted, moment
 
-_NOUNS = {"emerged": "new rule", "spike": "spike", "vanished": "vanished rule", "drift": "shift"}
+_NOUNS = {"emerged": "new rule", "spike": "spike", "vanished": "vanished rule", "drift": "drift event"}
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,11 @@ class Life:
 
     @property
     def rule(self) -> Json:
-        return self._last[0]
+        return self._shown[0]
 
     @property
     def result(self) -> Json:
-        return self._last[1]
+        return self._shown[1]
 
     @property
     def key(self) -> str | None:
@@ -57,11 +57,18 @@ class Life:
     def status(self) -> str:
         return "ended" if self.ended else str(self.rule.get("status") or "")
 
+    @property
+    def doubtful(self) -> bool:
+        """Whether chance could explain a batch rule. Not every miner tests its rules."""
+        return not self.status and (self.rule.get("p_value") or 0) > 0.05
+
     @cached_property
-    def _last(self) -> tuple[Json, Json]:
-        # An ended rule is shown as it was while it held.
-        held = (seen for seen in reversed(self.sightings) if seen[0].get("status") == "confirmed")
-        return next(held, self.sightings[-1]) if self.ended else self.sightings[-1]
+    def _shown(self) -> tuple[Json, Json]:
+        # By its last window an ended rule has faded, so it is shown at its strongest.
+        if not self.ended:
+            return self.sightings[-1]
+        held = [seen for seen in self.sightings if seen[0].get("status") == "confirmed"] or self.sightings
+        return max(reversed(held), key=lambda seen: seen[0]["measures"]["wracc"])
 
 
 def by_key(snapshots: Iterable[Json]) -> dict[str | None, list[Json]]:
@@ -128,7 +135,7 @@ class News:
         kinds = Counter(change.event["kind"] for change in self.changes)
         parts = [counted(kinds.pop(kind), noun) for kind, noun in _NOUNS.items() if kind in kinds]
         if kinds:
-            parts.append(counted(kinds.total(), "update") + " to known rules")
+            parts.append(counted(kinds.total(), "rule update"))
         if not parts:
             return f"Nothing changed {self.period}."
         listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

@@ -20,10 +20,12 @@ from streamefs.reports.lives import Life, News, by_key, lives, notices
 # A page's size and the time to write it are bounded by these. The dashboard draws the rest on demand.
 _PLOTTED_RULES = 60
 _PLOTTED_KEYS = 12
+_LIVE_RULES = 300
 _ENDED_RULES = 100
 _NOTICES = 8
 _FILTERS = (
     "counted",
+    "interval",
     "measure",
     "moment",
     "outcome",
@@ -45,7 +47,8 @@ class Section:
     snapshots: Sequence[Json]
     live: list[Life]
     ended: list[Life]
-    omitted: int
+    unlisted_live: int
+    unlisted_ended: int
 
     @classmethod
     def of(cls, results: Sequence[Json], number: int = 0) -> "Section":
@@ -53,7 +56,8 @@ class Section:
         every = lives(results)
         live, ended = [life for life in every if not life.ended], [life for life in every if life.ended]
         snapshots = results if "step" in results[-1] else ()
-        return cls(number, results[-1], snapshots, live, ended[:_ENDED_RULES], len(ended[_ENDED_RULES:]))
+        unlisted = len(live[_LIVE_RULES:]), len(ended[_ENDED_RULES:])
+        return cls(number, results[-1], snapshots, live[:_LIVE_RULES], ended[:_ENDED_RULES], *unlisted)
 
     @property
     def rules(self) -> list[Life]:

@@ -15,6 +15,7 @@ from streamefs.reports.lives import Life, lives
 from streamefs.reports.plots.columns import plot_labels
 from streamefs.reports.plots.history import TIMELINE_ROWS, plot_base_rate, plot_rule_history, plot_timeline
 from streamefs.reports.plots.rules import plot_tpr_fpr
+from streamefs.reports.plots.style import SERIES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,7 +61,9 @@ def column(result: Json, name: str, rule: Json | None = None, *, wide: bool = Fa
 
 
 def tpr_fpr(result: Json) -> Markup:
-    return _draw(partial(plot_tpr_fpr, result), "TPR against FPR", _PHONE, 2.5, (0.7, 0.45, 0.25, 0.5))
+    legend = 0.17 * min(len({rule["class"] for rule in result["rules"]}), len(SERIES))
+    margins = (0.7, 0.15 + legend, 0.25, 0.5)
+    return _draw(partial(plot_tpr_fpr, result), "TPR against FPR", _PHONE, 2.5, margins)
 
 
 def _draw(

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from streamefs.reports.effect import Effect, Json
+from streamefs.reports.effect import NEWER, Effect, Json
 
 _NONE = "–"
 
@@ -22,6 +22,15 @@ def percent(share: float | None) -> str:
     return f"{share:.1%}" if share < 0.0995 or share > 0.99 else f"{share:.0%}"
 
 
+def interval(effect: Effect) -> str:
+    """The rate's 95% interval, with enough digits to tell its ends apart."""
+    low, high = effect.interval
+    if percent(low) != percent(high):
+        return f"{percent(low)} to {percent(high)}"
+    digits = next((count for count in range(1, 6) if f"{low:.{count}%}" != f"{high:.{count}%}"), 6)
+    return f"{low:.{digits}%} to {high:.{digits}%}"
+
+
 def whole(value: float | None) -> str:
     return _NONE if value is None else f"{round(value):,}"
 
@@ -31,7 +40,7 @@ def signed(value: float | None) -> str:
 
 
 def measure(value: float | None) -> str:
-    return _NONE if value is None else f"{value:.3g}"
+    return _NONE if value is None else f"{value:,.{2 if abs(value) >= 1 else 3 if abs(value) >= 0.1 else 4}f}"
 
 
 def p_value(value: float | None) -> str:
@@ -72,10 +81,9 @@ def outcome(name: str, result: Json) -> str:
 
 def verdict(rule: Json, result: Json) -> str:
     """What follows from a rule, in a word or two."""
-    effect = Effect.of(rule, result)
-    if not effect.shares:
+    if not Effect.of(rule, result).shares:
         return outcome(rule["class"], result)
-    return "more common" if (effect.excess or 0) >= 0 else "less common"
+    return "more common" if rule["class"] in NEWER else "less common"
 
 
 def finding(rule: Json, result: Json) -> str:
@@ -100,12 +108,16 @@ def limits(condition: Json) -> str:
     if condition.get("missing"):
         return f"{column} is missing"
     if "in" in condition:
-        return f"{column} is {' or '.join(condition['in'])}"
+        return f"{column} is {_either(condition['in'])}"
     if "not_in" in condition:
-        excluded = " or ".join(condition["not_in"])
+        excluded = _either(condition["not_in"])
         return f"{column} is not {excluded}" if condition["not_in"] else f"{column} is present"
     ranges = [_range(column, low, high) for low, high in condition["ranges"]]
     return ranges[0] if len(ranges) == 1 else f"({' or '.join(ranges)})"
+
+
+def _either(names: list[str]) -> str:
+    return f"{', '.join(names[:-1])} or {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def _range(column: str, low: float | None, high: float | None) -> str:

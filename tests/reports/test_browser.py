@@ -1,6 +1,9 @@
+import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+import streamefs
 from streamefs.reports import write_report, write_rules_report
 from tests.reports import made
 from tests.reports.browser import layout_faults
@@ -29,6 +32,23 @@ def test_nothing_is_cut_off_on_a_desk_or_a_phone(page, tmp_path, rules):
         page.set_viewport_size({"width": width, "height": 800})
         assert layout_faults(page) == []
     assert path.stat().st_size < 2_000_000
+
+
+@pytest.mark.parametrize(("least", "spread"), [(1.7e12, 1e6), (0, 1e-9), (-1e25, 1e25)])
+def test_long_names_many_classes_and_extreme_numbers_fit(page, tmp_path, least, spread):
+    rng = np.random.default_rng(0)
+    share, words = rng.random(3000), rng.choice(["M" * 70, "中" * 50, "a\nb"], 3000)
+    fate = np.select(
+        [share > 0.8, words == "M" * 70], ["W" * 50, "long " * 20], rng.choice(list("abcd"), 3000)
+    )
+    frame = pd.DataFrame({"x": least + share * spread, "W" * 80: words, "fate": fate})
+    page.goto(
+        write_rules_report(streamefs.mine(frame, "fate").to_dict(), tmp_path / "r.html", title="T").as_uri()
+    )
+    page.evaluate(OPEN_ALL)
+    page.set_viewport_size({"width": 360, "height": 800})
+    assert page.get_by_label("Distribution of x").count() and page.get_by_label("Distribution of WWW").count()
+    assert layout_faults(page) == []
 
 
 def test_the_table_sorts_filters_and_searches(page, three):

@@ -10,7 +10,9 @@ def test_it_tells_the_news_then_each_rule_with_both_rates():
     snapshots[-1]["rules"][0]["counts"] = {"covered": 1000, "hits": 500, "class_total": 3000, "total": 26000}
     snapshots[-1]["set_aside"] = {"too late": 3}
     text = markdown(snapshots, title="Delays", since={None: 8})
-    assert text.startswith("**Delays**\n\n1 shift since the last report.\n\n- 5 Mar 2013: Shift: temp rose")
+    assert text.startswith(
+        "**Delays**\n\n1 drift event since the last report.\n\n- 5 Mar 2013: Shift: temp rose"
+    )
     assert "→ late 50% of the time, against 10% elsewhere (1,000 records)" in text
     assert "Set aside: 3 records (too late)." in text
 

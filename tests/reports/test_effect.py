@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest
 
 from streamefs.reports.effect import Effect, wilson
-from streamefs.reports.wording import brief, moment, outcome, percent, signed, span
+from streamefs.reports.wording import brief, interval, moment, outcome, percent, signed, span
 
 
 def counts(inside, in_class):
@@ -59,6 +59,10 @@ def test_only_none_and_all_read_as_0_and_100_percent():
     shares = [0, 1e-7, 0.00042, 0.034, 0.475, 0.996, 0.99999, 1, None]
     expected = ["0%", "<0.001%", "0.042%", "3.4%", "48%", "99.6%", ">99.9%", "100%", "–"]
     assert [percent(share) for share in shares] == expected
+
+
+def test_a_narrow_interval_still_has_two_ends():
+    assert interval(Effect(18618, 20000, 1, 2, shares=False)) == "92.7% to 93.4%"
 
 
 def test_excess_has_a_sign_unless_it_rounds_to_nothing():

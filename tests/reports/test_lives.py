@@ -2,14 +2,16 @@ from streamefs.reports.lives import News, lives
 from tests.reports import made
 
 
-def test_live_rules_come_first_and_an_ended_one_keeps_its_last_good_figures():
-    found = lives(made.snapshots(rules=2))
+def test_live_rules_come_first_and_an_ended_one_is_shown_at_its_strongest():
+    snapshots = made.snapshots(rules=2)
+    snapshots[4]["rules"][-1]["measures"]["wracc"] = 0.2
+    found = lives(snapshots)
     assert [(life.id, life.status) for life in found] == [
         ("r1", "confirmed"),
         ("r2", "confirmed"),
         ("r3", "ended"),
     ]
-    assert found[2].result["step"] == 6
+    assert found[2].result["step"] == 5
     assert [change.event["kind"] for change in found[2].changes] == ["emerged", "vanished"]
 
 
@@ -25,7 +27,7 @@ def test_news_starts_after_each_keys_last_reported_step():
     news = News.of(snapshots, {"a": 9, "b": 8})
     told = [(change.snapshot["key"], change.event["kind"]) for change in news.changes]
     assert told == [("b", "drift"), ("new", "vanished"), ("new", "emerged")]
-    assert news.summary == "1 new rule, 1 vanished rule and 1 shift since the last report."
+    assert news.summary == "1 new rule, 1 vanished rule and 1 drift event since the last report."
 
 
 def test_no_news_is_said_plainly():

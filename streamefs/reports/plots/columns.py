@@ -29,11 +29,21 @@ def plot_labels(result: Json, column: str, rule: Json | None = None, ax: "Axes |
     title = " and ".join(limits(condition) for condition in conditions) or column
     if "edges" in profile and profile["counts"] and all("ranges" in each for each in conditions):
         _histogram(ax, profile, conditions)
-        style.heading(ax, title, pad=19)
+        style.heading(ax, title + _beyond(profile["edges"], conditions), pad=19)
     else:
         _bars(ax, profile, conditions)
         style.heading(ax, title)
     return ax
+
+
+def _beyond(edges: list[float], conditions: list[Json]) -> str:
+    """The outer bars also hold the tails, so a cover out there would look empty."""
+    ranges = [bounds for condition in conditions for bounds in condition["ranges"]]
+    if any(low is not None and low >= edges[-1] for low, _ in ranges):
+        return " (part of the last bar)"
+    return (
+        " (part of the first bar)" if any(high is not None and high <= edges[0] for _, high in ranges) else ""
+    )
 
 
 def _histogram(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
@@ -51,33 +61,57 @@ def _histogram(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
         low, high = left if low is None else low, right if high is None else high
         ax.axvspan(low, high, color=style.BLUE, alpha=0.13, linewidth=0)
 
-    named_until = left - margin * 9
-    letter = (right - left) / style.room(ax)
     for label in profile.get("labels", ()):
-        xs, degrees = _outline(label["trapezoid"], left, right)
-        ax.plot(xs, degrees, color=style.GREY, linewidth=0.7 if conditions else 1.1)
-        reach = (len(label["name"]) / 2 + 0.4) * letter * 0.88
-        peak = (max(xs[1], left) + min(xs[2], right)) / 2
-        x = min(max(peak, left + reach), right - reach)
-        if left <= peak <= right and x - reach >= named_until:
-            look = {**style.literal(), "color": style.GREY, "fontsize": style.SIZE * 0.88}
-            ax.text(x, 1.04, label["name"], ha="center", **look)
-            named_until = x + reach
+        outline = _outline(label["trapezoid"], left, right)
+        ax.plot(*outline, color=style.GREY, linewidth=0.7 if conditions else 1.1)
+    used = {name for condition in conditions for name, _ in condition.get("labels", ())}
+    _name_labels(ax, profile.get("labels", ()), used, left, right)
     for condition in conditions:
         for corners in condition.get("trapezoids") or ():
             ax.plot(*_outline(corners, left, right), color=style.BLUE, linewidth=2)
 
-    ax.set(xlim=(left, right), ylim=(0, 1.17), yticks=[0, 0.5, 1])
+    ax.set(xlim=(left, right), ylim=(0, 1.22), yticks=[0, 0.5, 1])
     ax.yaxis.set_major_formatter("{x:g}")
-    digits = len(f"{right:,.0f}")
-    ax.locator_params(axis="x", nbins=max(2, min(8, int(style.room(ax) / (min(digits, 14) + 6)))))
-    ax.xaxis.set_major_formatter(lambda value, _: f"{round(value, 12) + 0:,.11g}")
+    _number_axis(ax, left, right)
     entries = [("records", {"color": style.PALE, "linewidth": 7, "solid_capstyle": "butt"})]
     if profile.get("labels"):
         entries.append(("labels", {"color": style.GREY, "linewidth": 1}))
     if any(condition.get("trapezoids") for condition in conditions):
         entries.append(("this rule's label", {"color": style.BLUE, "linewidth": 2}))
     style.legend(ax, entries)
+
+
+def _number_axis(ax: "Axes", left: float, right: float) -> None:
+    """Round values written out in full, as many as fit. An offset or a power in a corner is easily missed."""
+    from matplotlib.ticker import MaxNLocator
+
+    letter = (right - left) / style.room(ax)
+    for bins in range(8, 0, -1):
+        values = MaxNLocator(bins, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(left, right)
+        texts = {float(value): f"{value + 0:,.13g}" for value in values if left <= value <= right}
+        widest = max(map(style.width, texts.values()), default=0)
+        if (widest + 3) * letter <= values[1] - values[0]:
+            break
+    overhang = (widest / 2 - 3) * letter
+    kept = [value for value in texts if left + overhang <= value <= right - overhang]
+    ax.set_xticks(kept, [texts[value] for value in kept])
+
+
+def _name_labels(ax: "Axes", labels: list[Json], used: set[str], left: float, right: float) -> None:
+    """Name the labels that there is room for, those of the rule first, each nearest to its own peak."""
+    letter = (right - left) / style.room(ax) * 0.88
+    tops = {label["name"]: _outline(label["trapezoid"], left, right)[0][1:3] for label in labels}
+    peaks = {name: (max(start, left) + min(stop, right)) / 2 for name, (start, stop) in tops.items()}
+    taken: list[tuple[float, float]] = []
+    for name in sorted(peaks, key=lambda name: name not in used):
+        reach = (len(name) / 2 + 0.7) * letter
+        x = min(max(peaks[name], left + reach - 3 * letter), right - reach + 2 * letter)
+        is_nearest = abs(x - peaks[name]) <= min(abs(x - peak) for peak in peaks.values())
+        if is_nearest and all(abs(x - other) >= reach + others_reach for other, others_reach in taken):
+            colour = style.INK if name in used else style.GREY
+            look = {**style.literal(), "fontsize": style.SIZE * 0.88, "color": colour}
+            ax.text(x, 1.08, name, ha="center", **look)
+            taken.append((x, reach))
 
 
 def _outline(corners: list[float | None], left: float, right: float) -> tuple[list[float], list[float]]:
@@ -118,8 +152,8 @@ def _bars(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
         return
 
     # The names stand inside the axes, so the plot needs no margin whatever their length.
-    labels = [style.fit(name, style.room(ax) * 0.42) for name, _, _ in rows]
-    gutter = min(0.45, (max(len(label.encode()) for label in labels) * 1.15 + 2) / style.room(ax))
+    labels = [style.fit(name, style.room(ax) * 0.38) for name, _, _ in rows]
+    gutter = min(0.45, (max(map(style.width, labels)) * 1.15 + 1) / style.room(ax))
     notes = [f"{whole(count)} · {percent(count / (sum(r[1] for r in rows) or 1))}" for _, count, _ in rows]
     free = max(0.1, 1 - gutter - (max(map(len, notes)) + 2) / style.room(ax))
     longest = max(count for _, count, _ in rows) or 1

@@ -75,7 +75,7 @@ class _Steps:
 
 
 def plot_base_rate(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes":
-    """The rate of the rules' classes in each step, with the shifts (drift) and the spikes.
+    """The rate of the rules' classes in each step, with the drift events and the spikes.
 
     Without a target it shows the number of records in a step.
     """
@@ -102,7 +102,7 @@ def plot_base_rate(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes
         entries.append((name, look))
     ax.set_ylim(0, ax.get_ylim()[1] * 1.15)
     if _mark_drift(ax, steps, snapshots):
-        entries.append(("shift", _DRIFT))
+        entries.append(("drift", _DRIFT))
     if spikes := steps.middles_where(_raised(snapshots, "spike")):
         ax.plot(spikes, [0.94] * len(spikes), transform=ax.get_xaxis_transform(), **_SPIKE)
         entries.append(("spike", _SPIKE))
@@ -113,7 +113,7 @@ def plot_base_rate(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes
 
 
 def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes":
-    """Each rule's life, from candidate to its end, with the shifts. It shows the latest 60 rules."""
+    """Each rule's life, from candidate to its end, with the drift events. It shows 60 at most."""
     shown = lives(snapshots)[:TIMELINE_ROWS]
     ax = style.prepare(ax, 8, 0.9 + 0.32 * max(len(shown), 1))
     if not shown:
@@ -157,7 +157,10 @@ def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes"
 
 
 def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None" = None) -> "Axes":
-    """A rule's rate in each step's own records, with its 95% interval, against the other records."""
+    """A rule's rate in each step's own records, with its 95% interval, against the other records.
+
+    A diamond marks each step in which the rule's limits or conditions changed.
+    """
     effects = {
         at: _step_effect(rule, snapshot)
         for at, snapshot in enumerate(snapshots)
@@ -169,7 +172,8 @@ def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None"
         raise InputError(f'No rule "{rule_id}" in these snapshots. {suggestion(rule_id, known)}')
     ax = style.prepare(ax, 6, 2.6)
     first = max(0, min(effects) - 1)
-    steps = _Steps(snapshots[first : max(effects) + 2])
+    lived = snapshots[first : max(effects) + 2]
+    steps = _Steps(lived)
     rates, others, lows, highs = [], [], [], []
     for pool in steps.pools:
         seen = [effects[first + at] for at in pool if first + at in effects]
@@ -186,11 +190,15 @@ def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None"
     ax.vlines(steps.middles, lows, highs, color=style.SKY, linewidth=min(4, style.room(ax) * 3 / len(rates)))
     ax.plot(steps.middles, others, **outside)
     ax.plot(steps.middles, rates, **inside)
+    if changes := steps.middles_where(_raised(lived, "changed", rule_id)):
+        on_axis = {"transform": ax.get_xaxis_transform(), "clip_on": False, "zorder": 3, **_MARKS["changed"]}
+        ax.plot(changes, [0] * len(changes), linestyle="", **on_axis)
     ax.set_ylim(0, min(1.02, ax.get_ylim()[1] * 1.05))
     style.as_percent(ax.yaxis)
     steps.label(ax)
     shares = effects[min(effects)].shares
-    style.heading(ax, f"{'Share' if shares else 'Rate'} in each {steps.unit}", pad=19)
+    title = f"{'Share' if shares else 'Rate'} in each {steps.unit}{' (◇ changed)' if changes else ''}"
+    style.heading(ax, title, pad=19)
     names = ("this step", "before") if shares else ("inside", "elsewhere")
     interval = {"color": style.SKY, "linewidth": 4, "solid_capstyle": "butt"}
     style.legend(ax, [(names[0], inside), ("95% interval", interval), (names[1], outside)])
@@ -210,8 +218,11 @@ def _watched(snapshots: Sequence[Json]) -> list[str]:
     return names[:1] if len(sizes) <= 2 else names
 
 
-def _raised(snapshots: Sequence[Json], kind: str) -> list[bool]:
-    return [any(event["kind"] == kind for event in snapshot["events"]) for snapshot in snapshots]
+def _raised(snapshots: Sequence[Json], kind: str, rule_id: str | None = None) -> list[bool]:
+    return [
+        any(event["kind"] == kind and rule_id in (None, event.get("rule")) for event in snapshot["events"])
+        for snapshot in snapshots
+    ]
 
 
 def _mark_drift(ax: "Axes", steps: _Steps, snapshots: Sequence[Json], alpha: float = 1) -> bool:

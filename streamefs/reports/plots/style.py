@@ -70,10 +70,21 @@ def fit(text: str, letters: float) -> str:
     text = " ".join(text.split())
     used = 0.0
     for at, letter in enumerate(text):
-        used += 1.8 if unicodedata.east_asian_width(letter) in "WF" else 1.2 if letter.isupper() else 1
+        used += _width(letter)
         if used > letters - 1 and at < len(text) - 1:
             return text[:at].rstrip() + "…"
     return text
+
+
+def width(text: str) -> float:
+    """A text's width, in average letters."""
+    return sum(map(_width, text))
+
+
+def _width(letter: str) -> float:
+    if letter in "MWmw@%" or unicodedata.east_asian_width(letter) in "WF":
+        return 1.8
+    return 0.6 if letter in " .,:ijlft" else 1.3 if letter.isupper() or letter in "<>≤≥=+" else 1.1
 
 
 def wrap(text: str, letters: float, lines: int) -> str:
@@ -93,7 +104,7 @@ def legend(ax: "Axes", entries: list[tuple[str, dict[str, Any]]]) -> None:
     """A key above the axes, from names and the properties of their lines."""
     from matplotlib.lines import Line2D
 
-    widths = [len(name) + 5 for name, _ in entries]
+    widths = [width(name) + 4.5 for name, _ in entries]
     columns = len(entries) if sum(widths) <= room(ax) * 1.08 else max(1, int(room(ax) * 1.08 / max(widths)))
     box = ax.legend(
         [Line2D([], [], **line) for _, line in entries],

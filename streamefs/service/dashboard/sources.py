@@ -79,6 +79,8 @@ class Sources:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
+        #: How often a source was written anew, after which the same step may hold other rules.
+        self.rewrites = 0
         self._lock = threading.Lock()
         self._open: dict[str, tuple[_Lines | _Rows, dict[str | None, deque[Json]]]] = {}
 
@@ -92,6 +94,7 @@ class Sources:
             raise InputError(f'Nothing to watch is named "{name}". {suggestion(name, found)}')
         with self._lock:
             if name not in self._open or self._open[name][0].was_replaced():
+                self.rewrites += name in self._open
                 self._open[name] = found[name], {}
             reader, keys = self._open[name]
             for snapshot in reader.new():

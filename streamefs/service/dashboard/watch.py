@@ -37,9 +37,8 @@ class Watch:
         keys = {key or "": steps for key, steps in self.sources.read(source).items()} if names else {}
         key = _among(request.query_params.get("key"), list(keys))
         steps = [[snapshot["step"], moment(snapshot["window"]["end"])] for snapshot in keys.get(key, ())]
-        return JSONResponse(
-            {"sources": names, "source": source, "keys": list(keys), "key": key, "steps": steps}
-        )
+        choices = {"sources": names, "source": source, "keys": list(keys), "key": key}
+        return JSONResponse({**choices, "steps": steps, "rewrites": self.sources.rewrites})
 
     def view(self, request: Request) -> Response:
         snapshots = self._chosen(request)

@@ -62,10 +62,10 @@ def test_from_a_file_to_rules_test_measures_and_downloads(page, client, tmp_path
     page.get_by_role("button", name=SCRIPT).click()
     for name in made.ODD_NAMES:
         expect(page.get_by_role("img", name=f"Distribution of {SCRIPT}")).to_contain_text(name)
-    expect(page.get_by_label("Target column")).to_have_value("fate")
-    page.get_by_label("fine").uncheck()
+    expect(page.locator("#target")).to_have_value("fate")
+    page.get_by_role("checkbox", name="fine").uncheck()
     page.get_by_label("Use noise").uncheck()
-    page.get_by_text("Parameters").click()
+    page.locator("#parameters > summary").click()
     page.locator("#seed").fill("7")
     page.get_by_role("button", name="Find rules").click()
 
@@ -79,8 +79,8 @@ def test_from_a_file_to_rules_test_measures_and_downloads(page, client, tmp_path
     hits = page.locator("[data-panel=test] tbody td:nth-child(5)")
     expect(hits).to_have_text([f"{rule['test']['counts']['hits']:,}" for rule in expected])
     page.get_by_role("tab", name="Settings").click()
-    expect(page.locator(".settings")).to_contain_text("test filetest.csv")
-    expect(page.locator(".settings")).to_contain_text("seed7")
+    expect(page.locator(".settings").first).to_contain_text("test filetest.csv")
+    expect(page.locator(".settings").first).to_contain_text("seed7")
 
     def downloaded(name):
         with page.expect_download() as download:
@@ -104,20 +104,20 @@ def test_a_new_algorithm_gets_a_form_shows_progress_and_can_be_cancelled(page, c
     page.set_input_files("#train", table(tmp_path / "train.csv"))
     page.locator("#algorithm").select_option("endless")
     expect(page.get_by_text("Searches until it is cancelled.")).to_be_visible()
-    page.get_by_text("Parameters").click()
-    page.get_by_label("reached").fill("2")
+    page.locator("#parameters > summary").click()
+    page.get_by_role("textbox", name="reached").fill("2")
     page.get_by_role("button", name="Find rules").click()
     expect(page.get_by_role("alert")).to_contain_text("from 0 to 1")
 
-    page.get_by_label("reached").fill("0.75")
+    page.get_by_role("textbox", name="reached").fill("0.75")
     page.get_by_role("button", name="Find rules").click()
     expect(page.locator("#progress")).to_have_js_property("value", 0.75)
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#state")).to_have_text("Cancelled.")
 
     page.locator("#algorithm").select_option("efs")
-    page.get_by_label("Target column").select_option("noise")
-    page.get_by_label("Comparison").fill("> 0.5")
+    page.locator("#target").select_option("noise")
+    page.locator("#comparison").fill("> 0.5")
     page.get_by_role("button", name="Find rules").click()
     expect(page.locator("[data-panel=rules] .empty")).to_contain_text("No rule")
 

@@ -68,6 +68,18 @@ def test_it_fits_a_desk_and_a_phone_and_shows_names_as_typed(page, client, folde
     for width in (1280, 360):
         page.set_viewport_size({"width": width, "height": 800})
         assert layout_faults(page) == []
+        assert page.locator("#travel").bounding_box()["height"] < 120
+
+
+def test_a_replay_that_is_run_again_shows_its_new_rules(page, client, folder):
+    replayed(folder, made.snapshots(1))
+    page.goto(str(client.base_url))
+    expect(page.locator("#k0-r1 .text")).to_contain_text("carrier is EV")
+    (folder / "next").write_text(
+        "".join(json.dumps(each) + "\n" for each in made.snapshots(1, category="ZZ"))
+    )
+    (folder / "next").replace(folder / "snapshots.jsonl")
+    expect(page.locator("#k0-r1 .text")).to_contain_text("carrier is ZZ")
 
 
 def test_a_page_of_another_origin_is_kept_out_by_a_real_browser(browser, serve, folder):

@@ -4,6 +4,7 @@ const POLL_MILLISECONDS = 2000;
 const start = new URLSearchParams(location.search);
 const choice = { source: start.get("source") ?? "", key: start.get("key") ?? "", step: +start.get("step") };
 let steps = [];
+let rewrites = 0;
 let shown = "";
 
 $("follow").checked = !choice.step;
@@ -14,8 +15,8 @@ async function refresh() {
   const now = await ask("/watch/steps", asked);
   if (asked.source !== choice.source || asked.key !== choice.key) return;
   Object.assign(choice, { source: now.source, key: now.key });
-  const grew = now.steps.length !== steps.length;
-  steps = now.steps;
+  const grew = now.steps.at(-1)?.[0] !== steps.at(-1)?.[0];
+  ({ steps, rewrites } = now);
   setOptions($("source"), now.sources, now.source);
   setOptions($("key"), now.keys, now.key);
   $("key").parentElement.hidden = !now.keys.some(Boolean);
@@ -29,7 +30,7 @@ async function refresh() {
   if (grew || identify(at) !== shown) await show(at);
 }
 
-const identify = (at) => JSON.stringify([choice.source, choice.key, steps[at]]);
+const identify = (at) => JSON.stringify([choice.source, choice.key, steps[at], rewrites]);
 
 function label(at) {
   $("position").value = `Step ${steps[at][0]} of ${steps.at(-1)[0]} · ${steps[at][1]}`;

@@ -1,0 +1,137 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamefs
+from streamefs.reports import markdown, pages, rules_html, snapshot_html, write_report, write_rules_report
+from tests.reports import made
+
+
+def words(html):
+    """A page's visible text."""
+    return " ".join(re.sub(r"<(style|script)>.*?</\1>|<[^>]+>", " ", html, flags=re.DOTALL).split())
+
+
+def report(snapshots, tmp_path, **options):
+    return write_report(snapshots, tmp_path / "new" / "r.html", title="T", **options).read_text("utf-8")
+
+
+def orders(seed, records=4000, worse=0.4):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "order": [f"order-{seed}-{number}" for number in range(records)],
+            "shop": rng.choice(list("abcd"), records),
+            "weight": rng.gamma(2, 5, records),
+        }
+    )
+    return frame.assign(
+        fate=np.where(rng.random(records) < 0.1 + worse * (frame.shop == "a"), "lost", "fine")
+    )
+
+
+def test_importing_reports_loads_no_matplotlib():
+    code = "import sys, streamefs.reports; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_news_comes_first_and_holds_only_what_is_new(tmp_path):
+    text = words(report(made.snapshots(rules=1), tmp_path, since={None: 8}))
+    news = text[text.index("What changed") : text.index("Live rules")]
+    assert "1 drift event since the last report" in news and "temp rose" in news
+    assert "New:" not in news and "Gone:" not in news
+
+
+def test_a_rule_shows_the_counts_behind_its_claim(tmp_path):
+    rule_set = made.rule_set(1)
+    rule_set["rules"][0]["counts"] = {"covered": 1000, "hits": 500, "class_total": 3000, "total": 26000}
+    text = words(write_rules_report(rule_set, tmp_path / "r.html", title="T").read_text("utf-8"))
+    assert "50% inside 10% elsewhere 1,000 records +400 excess cases" in text
+    assert "95% interval 47% to 53%), against 2,500 of the 25,000 others" in text
+
+
+def test_a_rule_that_chance_could_explain_is_marked():
+    rule_set = made.rule_set(2)
+    rule_set["rules"][1]["p_value"] = 0.4
+    assert "r2 could be chance" in words(pages.rules_page(rule_set, title="T"))
+    assert rules_html(rule_set).count("could be chance") == 1
+
+
+def test_earlier_notices_are_kept_with_their_date(tmp_path):
+    snapshots = made.snapshots(rules=0, ended=0)
+    snapshots[1]["notices"] = ["temp held a stray word."]
+    snapshots[-1]["set_aside"] = {"too late": 2}
+    text = words(report(snapshots, tmp_path))
+    assert "Set aside: 2 records (too late). temp held a stray word. (15 Jan 2013)" in text
+
+
+def test_a_report_before_the_first_step_says_so(tmp_path):
+    assert "No step has closed yet" in report([], tmp_path)
+
+
+def test_the_same_snapshots_in_any_order_give_the_same_file(tmp_path):
+    snapshots = made.snapshots(1, ended=0, key="a") + made.snapshots(0, ended=0, key="b")
+    assert report(snapshots, tmp_path) == report(snapshots[::-1], tmp_path)
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["r.html"]
+
+
+def test_rules_past_the_limit_keep_their_figures_and_say_why_they_have_no_plot(tmp_path, monkeypatch):
+    monkeypatch.setattr(pages, "_PLOTTED_RULES", 1)
+    html = pages.rules_page(made.rule_set(3), title="T")
+    assert html.count('class="plots"') == 1
+    assert html.count("plots only the first rules") == 2
+    assert html.count("Copy SQL") == 3
+
+
+def test_a_very_long_list_is_cut_and_says_so(monkeypatch):
+    monkeypatch.setattr(pages, "_PLOTTED_RULES", 0)
+    assert "best 300 rules. The other 10 are" in pages.rules_page(made.rule_set(310), title="T")
+    assert "And 250 more rules" in rules_html(made.rule_set(310))
+
+
+def test_notebook_views_escape_names_and_bring_no_script_or_style_sheet():
+    names = {"columns": made.ODD_NAMES}
+    for html in (rules_html(made.rule_set(**names)), snapshot_html(made.snapshots(steps=3, **names)[-1])):
+        assert "&lt;script&gt;alert(1)&lt;/script&gt; is at least High" in html
+        assert "<script" not in html and "<style" not in html
+        assert "mathjax_ignore" in html
+    assert "No rule" in rules_html(made.rule_set(0))
+
+
+def test_a_mined_report_agrees_with_the_data_and_holds_no_record():
+    frame = orders(0)
+    html = pages.rules_page(streamefs.mine(frame, "fate", ["lost"]).to_dict(), title="T")
+    inside = frame[frame.shop == "a"]
+    assert f"Of the {len(inside):,} records that it covers, {(inside.fate == 'lost').sum():,} are" in words(
+        html
+    )
+    assert "order-0-" not in html
+
+
+def test_a_comparison_shows_shares_of_each_file():
+    before, after = orders(0).drop(columns="order"), orders(1).drop(columns="order")
+    after.loc[:1500, "shop"] = "b"
+    text = words(pages.rules_page(streamefs.compare(before, after).to_dict(), title="T"))
+    assert f"{(after.shop == 'b').mean():.0%} now {(before.shop == 'b').mean():.0%} before" in text
+
+
+def test_a_count_window_without_a_target_is_reported(tmp_path):
+    frame = pd.concat([orders(seed) for seed in range(3)], ignore_index=True)[["shop", "weight"]]
+    frame.loc[9000::2, "shop"] = "b"
+    snapshots = [each.to_dict() for each in streamefs.Monitor(window=4000, every=1000).replay(frame)]
+    text = words(report(snapshots, tmp_path))
+    assert "records 8,000 to 12,000" in text
+    assert re.search(r"shop is b → more common", text)
+    assert "shop is b" in markdown(snapshots, title="T")
+
+
+@pytest.mark.slow
+def test_the_year_of_flights_fits_in_two_megabytes(flights, tmp_path):
+    monitor = streamefs.Monitor(target="status", classes=["late"], time="time", window="28d", every="7d")
+    html = report([snapshot.to_dict() for snapshot in monitor.replay(flights)], tmp_path)
+    assert html.count('class="plots"') >= 3
+    assert len(html.encode()) < 2_000_000
