@@ -120,17 +120,18 @@ class Review:
         return self.witness.test(tracked.rule, [], tracked.since)
 
     def _steady(self, tracked: Tracked, unseen: Evidence) -> bool:
-        """A rule whose effect comes and goes may have had one lucky step, so it must show overall too."""
+        """It must surely matter; and if its effect comes and goes, show overall and not in one lucky step."""
         showing = self._showing(tracked)
         even = tracked.was_hunch or max(unseen.inflation, showing.inflation) < 2
-        return showing.log_odds >= _MATERIAL and (even or showing.z >= SHOWING + 1.5)
+        surely = showing.log_odds - 2 * math.sqrt(showing.variance)
+        return surely >= _MATERIAL and (even or showing.z >= SHOWING + 1.5)
 
     def _has_faded(self, tracked: Tracked) -> bool:
         """Whether a whole window, ample enough to have shown the rule, shows nothing that matters."""
         if self.step.start < tracked.found or tracked.strength.log_odds > 4 * _MATERIAL:
             return False
         evidence = self.witness.test(tracked.rule, [], self.step.start)
-        ample = tracked.strength.log_odds > 4 * math.sqrt(evidence.plain_variance)
+        ample = tracked.strength.log_odds > 3 * math.sqrt(evidence.plain_variance)
         return ample and not evidence.thin and evidence.z < 2 and evidence.log_odds < _MATERIAL
 
     def _hopeless(self, tracked: Tracked, z: float) -> bool:
@@ -169,7 +170,7 @@ class Review:
         ]
         heir = max(heirs, key=lambda other: self.witness.contained(tracked.rule, other.rule), default=None)
         still = counts.inside - counts.outside > (strength.inside - strength.outside) / 2
-        if still and heir and self.witness.contained(tracked.rule, heir.rule) >= 0.5:
+        if still and heir and self.witness.contained(tracked.rule, heir.rule) >= 0.85:
             self.merge(tracked, heir)
             return
         self.vanish(tracked)
@@ -185,8 +186,9 @@ class Review:
             self.roster.rules.remove(tracked)
             return
         tracked.status, tracked.ended = VANISHED, self.step.start
-        counts = self.test(heir, heir.since).counts
-        text = f"Changed: {self.claim(heir, counts)}. It now takes in {tracked.id}, {tracked.rule.brief}."
+        counts, told = self.test(heir, heir.since).counts, tracked.announced or tracked.rule
+        text = f"Changed: {self.claim(heir, counts)}. It now takes in {tracked.id}, {told.brief}."
+        heir.announced = heir.rule
         self.tell("changed", heir, text, tracked.strength.inside, counts.inside)
 
     def _weigh(self, tracked: Tracked) -> None:

@@ -251,7 +251,7 @@ class Search:
 def _refutes(outcomes: Outcomes, new: Flags, old: Flags, shorter: bool) -> bool:
     """Whether the records that a new wording adds or drops speak against the old, steadily through time."""
     neither = ~(new | old)
-    if outcomes.test(old & ~new, neither | (old & ~new)).z >= 3:
+    if any(view.test(old & ~new, neither | (old & ~new)).z >= 3 for view in {outcomes, outcomes.pooled}):
         return False
     added, dropped = outcomes.test(new, ~old), outcomes.test(new, old)
     return max(added.z, dropped.z) >= 4 or (shorter and jaccard(new, old) >= 0.8)
