@@ -1,6 +1,7 @@
 """The service's loop: poll, mine, checkpoint, acknowledge."""
 
 import json
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -214,9 +215,9 @@ class _Service:
     def _remember(self, news: News) -> None:
         latest = dict(self._latest)  # A copy, as other threads read it.
         for name, snapshot in news.snapshots:
-            known = latest.get((name, snapshot["key"]), {}).get("notices", ())
+            known = set(map(_gist, latest.get((name, snapshot["key"]), {}).get("notices", ())))
             for notice in snapshot["notices"]:
-                if notice not in known:
+                if _gist(notice) not in known:
                     log.info("%s: %s", name, notice)
             latest[name, snapshot["key"]] = snapshot
         self._latest = latest
@@ -256,3 +257,8 @@ class _Service:
             waiting={route.name: waiting.get(route.name, 0) for route in self._config.routes},
             latest=self._latest,
         )
+
+
+def _gist(notice: str) -> str:
+    """A notice up to its first figure. The same remark with other figures at each step is no news."""
+    return re.split(r"(?<=\D)\s\d", notice.lstrip("0123456789,"), maxsplit=1)[0]

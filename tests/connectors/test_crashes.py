@@ -75,7 +75,7 @@ def from_postgres(folder, request):
 def test_twenty_kills_change_no_snapshot_and_no_event(tmp_path, request, unbroken, fill, bad):
     # Forking from a process that has done the imports saves seconds at each start.
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["streamefs.service.runner", "sqlalchemy", "psycopg", "pytest"])
+    processes.set_forkserver_preload([__name__, "river.drift", "scipy.stats", "sqlalchemy", "psycopg"])
     rng, output = random.Random(fill.__name__), tmp_path / "snapshots.jsonl"
     with Receiver() as receiver:
         often = '[checkpoint]\nevery = "10ms"'

@@ -69,7 +69,7 @@ def test_a_bad_line_or_file_is_refused_once_and_the_rest_is_read(tmp_path):
 def test_ambiguous_dates_stop_the_source_before_anything_is_skipped(tmp_path):
     (tmp_path / "a.csv").write_text("time,n\n01/02/2024 10:00,1\n01/02/2024 11:00,2\n")
     os.utime(tmp_path / "a.csv", (1000, 1000))
-    with pytest.raises(InputError, match="01/02/2024"):
+    with pytest.raises(InputError, match=r"01/02/2024.*reading\.dayfirst = true"):
         drain(opened(FolderSource, tmp_path, None, Intake(True, "time"), path="."))
     assert read(tmp_path, reading={"dayfirst": True})[0] == [1, 2]
 

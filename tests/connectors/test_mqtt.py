@@ -1,11 +1,23 @@
-import threading
 from contextlib import suppress
 
 import pytest
 
 from streamefs.service import ConnectorError
 from streamefs_connectors.sources.mqtt import MqttSource
-from tests.service.harness import drain, opened, wait_for
+from tests.service.harness import (
+    JSONL,
+    MONITOR,
+    as_records,
+    configure,
+    drain,
+    expected,
+    lines,
+    opened,
+    orders,
+    run_once,
+    running,
+    wait_for,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -36,9 +48,7 @@ def test_the_stream_flows_although_acknowledgements_wait_for_checkpoints(tmp_pat
 def test_mqtt_5_takes_a_burst_beyond_the_brokers_queue(tmp_path, mosquitto):
     source = source_of(tmp_path, mosquitto)
     drain(source)
-    publisher = threading.Thread(target=mosquitto.publish, args=[numbered(0, 3000)])
-    publisher.start()
-    publisher.join()
+    mosquitto.publish(numbered(0, 3000))
     assert drain(source) == numbered(0, 3000)
     source.close()
 
@@ -100,3 +110,16 @@ def test_a_lost_broker_is_an_error_that_passes(tmp_path, mosquitto, caplog):
     assert take(source, 2) == numbered(1, 3)
     assert "forgotten this session" in caplog.text
     source.close()
+
+
+def test_the_service_goes_on_across_restarts_as_if_it_had_never_stopped(tmp_path, mosquitto):
+    frame = orders(6)
+    source = f'[source]\ntype = "mqtt"\nhost = "127.0.0.1"\nport = {mosquitto.port}\ntopic = "#"'
+    run_once(path := configure(tmp_path, source, MONITOR, JSONL))
+    mosquitto.publish(as_records(frame[:800]))
+    run_once(path)
+    mosquitto.publish(as_records(frame[800:1000]))
+    with running(path):
+        mosquitto.publish(as_records(frame[1000:]))
+        wait_for(lambda: len(lines(tmp_path / "snapshots.jsonl")) == 5)
+    assert lines(tmp_path / "snapshots.jsonl") == expected(frame)

@@ -55,3 +55,9 @@ def test_pruning_drops_old_history_but_keeps_the_newest_step(tmp_path):
     run_once(configure(tmp_path, FILE_SOURCE, MONITOR, '[prune]\nkeep = "1ms"'))
     assert [snapshot["step"] for snapshot in stored(tmp_path, "snapshots")] == [5]
     assert stored(tmp_path, "events") == []
+
+
+def test_a_report_before_the_first_step_is_written(tmp_path):
+    append(tmp_path / "orders.csv", orders(1))
+    run_once(configure(tmp_path, FILE_SOURCE, MONITOR, REPORT, REPORT + 'format = "markdown"'))
+    assert ["orders" in file.read_text() for file in (tmp_path / "reports").iterdir()] == [True, True]

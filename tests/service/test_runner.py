@@ -62,7 +62,7 @@ def test_a_bad_record_goes_to_the_dead_letters_and_the_stream_goes_on(tmp_path):
     run_once(path)
     short, untimed = lines(tmp_path / "state/dead-letters.jsonl")
     assert short["text"] == "2024-03-20 01:40:00,card" and "cells" in short["reason"]
-    assert untimed["record"]["amount"] == 1.5 and "time" in untimed["reason"]
+    assert "yesterday" in untimed["text"] and "time" in untimed["reason"]
     assert lines(tmp_path / "snapshots.jsonl") == expected(frame)
 
 

@@ -12,6 +12,7 @@ import pytest
 
 from streamefs.errors import InputError
 from streamefs.service import checkpoint, history
+from streamefs_connectors.sources.file import FileSource
 from tests.service.harness import (
     FILE_SOURCE,
     JSONL,
@@ -172,3 +173,14 @@ def test_stored_state_of_format_1_goes_on(tmp_path):
         1200,
         (window["method"] == "wallet").sum(),
     )
+
+
+def test_the_source_acknowledges_only_what_a_checkpoint_holds(path, monkeypatch):
+    agreed = []
+
+    def commit(source):
+        agreed.append(checkpoint.load(path.with_name("state")).position == source.position())
+
+    monkeypatch.setattr(FileSource, "commit", commit)
+    run_once(path)
+    assert agreed and all(agreed)

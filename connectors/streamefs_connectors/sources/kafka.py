@@ -36,6 +36,7 @@ class KafkaSource(KafkaClient, Source):
         self._offsets = {int(partition): offset for partition, offset in (position or {}).items()}
         self._consumer: Consumer | None = None
         self._broken = False
+        self._cause = ""
 
     def position(self) -> Any:
         return {str(partition): offset for partition, offset in self._offsets.items()} or None
@@ -50,7 +51,8 @@ class KafkaSource(KafkaClient, Source):
         except KafkaException as error:
             # What was fetched and not handed on is fetched again by the next consumer.
             self.close()
-            raise ConnectorError(f"can't read from Kafka: {reason(error)}") from None
+            cause, self._cause = self._cause, ""
+            raise ConnectorError(f"can't read from Kafka: {reason(error)}{cause}") from None
         records: list[Record] = []
         refused: list[Refused] = []
         for partition, (offset, decoded) in islice(self._merge.drain(time.monotonic()), limit):
@@ -67,6 +69,7 @@ class KafkaSource(KafkaClient, Source):
 
     def close(self) -> None:
         if self._consumer:
+            self._consumer.poll(0)  # Lets `_suspect` hear why a connection failed.
             self._consumer.close()
             self._consumer = None
 
@@ -91,9 +94,11 @@ class KafkaSource(KafkaClient, Source):
         self._survey_at = 0.0
         return self._consumer
 
-    def _suspect(self, _error: KafkaError) -> None:
+    def _suspect(self, error: KafkaError) -> None:
         """One broker's fault is routine, so ask the cluster before calling the source lost."""
         self._broken = True
+        if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL, KafkaError._RESOLVE):
+            self._cause = f" ({error.str()})"
 
     def _survey(self, consumer: Consumer) -> None:
         """Check that the cluster answers, and take on the partitions that are new."""

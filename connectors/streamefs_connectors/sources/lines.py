@@ -1,9 +1,11 @@
 """CSV or JSON Lines that arrive in pieces, cut at line breaks and read as `replay` would read them."""
 
-from dataclasses import replace
+import re
+from dataclasses import fields, replace
 from typing import Any
 
 from streamefs.data.files import PieceReader, ReadOptions
+from streamefs.errors import InputError
 from streamefs.service import Batch, Intake, Refused, log
 
 LONGEST_LINE = 1 << 20
@@ -11,6 +13,16 @@ LONGEST_LINE = 1 << 20
 
 def options_for(reading: ReadOptions, intake: Intake) -> ReadOptions:
     return replace(reading, time=reading.time or intake.time, kinds=intake.kinds | dict(reading.kinds))
+
+
+def with_keys(error: Exception) -> str:
+    """The reader's advice, with the configuration's keys in place of the command line's options."""
+    text = re.sub(
+        r"--(day|month)-first", lambda m: f"reading.dayfirst = {str(m[1] == 'day').lower()}", str(error)
+    )
+    for key in (field.name for field in fields(ReadOptions)):
+        text = re.sub(rf"--{key.replace('_', '-')}\b", f"reading.{key}", text)
+    return text
 
 
 class Lines:
@@ -51,7 +63,10 @@ class Lines:
             return 0, Batch()
         if not self.started and not piece.strip():
             return size, Batch()
-        frame, rejected = self._reader.feed(piece, last=last)
+        try:
+            frame, rejected = self._reader.feed(piece, last=last)
+        except InputError as error:
+            raise InputError(with_keys(error)) from None
         self.started = True
         if len(frame):
             self._record_size = min(size // len(frame) + 1, 10_000)

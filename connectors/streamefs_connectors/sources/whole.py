@@ -13,7 +13,7 @@ import pandas as pd
 from streamefs.data.files import ReadOptions, read_in_time_order
 from streamefs.errors import InputError
 from streamefs.service import Batch, Refused, log
-from streamefs_connectors.sources.lines import Lines
+from streamefs_connectors.sources.lines import Lines, with_keys
 
 _SCAN_SECONDS = 1.0
 _RECOGNISED_BY = 20
@@ -123,7 +123,7 @@ class WholeFiles:
         try:
             return _frames(path, self._options, log.warning), []
         except InputError as error:
-            fault = error
+            fault = InputError(with_keys(error))
         if self._options.dayfirst is None and _can_read(path, replace(self._options, dayfirst=True)):
             raise fault  # Only the configuration can settle this, and the next files would fail alike.
         if path.stat().st_size <= _LARGEST_SALVAGED and b"\0" not in (data := path.read_bytes()):
