@@ -21,8 +21,7 @@ _FEW_CLASSES = 10
 
 
 def inspect_file(source: Any, options: ReadOptions, target: str | None = None) -> Json:
-    """Each column's kind and why, what is missing, its range and labels or top categories, and the "
-    "classes."""
+    """Each column's kind and why, what is missing, its range and labels or top values, and the classes."""
     notices: list[str] = []
     described = describe(source, options, lambda notice: notices.append(str(notice)))
     frame, columns = described.frame, []

@@ -25,9 +25,15 @@ _DATES = (
     r"(?P<month>[a-z]{3,9})\.?[-/ ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ](?P<year>\d{4})",
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_PATTERNS = [re.compile(f"{_WEEKDAY}{date}(?:(?:,? |[t:_]| at ){CLOCK})?", re.ASCII) for date in _DATES]
+_PATTERNS = [re.compile(f"{_WEEKDAY}{date}(?:(?:,? |[t:_]| at | @ ){CLOCK})?", re.ASCII) for date in _DATES]
+# As ctime and `date` write it, with the year last.
+_PATTERNS.append(
+    re.compile(rf"{_WEEKDAY}(?P<month>[a-z]{{3}}) (?P<day>\d\d?) {CLOCK} (?P<year>\d{{4}})", re.ASCII)
+)
+#: Go and Java follow an offset with the zone's name.
+_ZONE_NAME = re.compile(r"(?:(?<=[+-]\d{4}) [a-z]{3,5}|(?:(?<=[+-]\d\d:\d\d)|(?<=z))\[[\w/+-]+\])$")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[T ]?(\d\d):?(\d\d):?(\d\d)?(Z)?)?", re.ASCII)
-_LONGEST = 64
+_LONGEST = 80
 
 
 def readings(text: str) -> tuple[datetime | None, datetime | None]:
@@ -44,7 +50,7 @@ def readings(text: str) -> tuple[datetime | None, datetime | None]:
             pass
         else:
             return moment, moment
-    plain = " ".join(text.casefold().split())
+    plain = _ZONE_NAME.sub("", " ".join(text.casefold().split()))
     for pattern in _PATTERNS:
         if match := pattern.fullmatch(plain):
             parts = match.groupdict()

@@ -110,6 +110,13 @@ def _unreadable(value: object) -> RecordError:
 
 def epoch_micros(values: NDArray[np.int64] | NDArray[np.float64]) -> NDArray[np.int64]:
     """Epoch numbers of any unit as microseconds. What is no time gives a count outside EARLIEST to LATEST."""
+    if values.dtype.kind == "i" and len(values) and values.min() >= 0:
+        # As a rule, all have one unit.
+        low, high = np.searchsorted(
+            [_SECONDS, _MILLISECONDS, _MICROSECONDS], [values.min(), values.max()], "right"
+        )
+        if low == high:
+            return np.asarray(values * 1000 ** (2 - low) if low < 3 else values // 1000, np.int64)
     size = np.abs(values.astype(np.float64))
     usable = size < 2.0**63
     values = np.where(usable, values, 0)

@@ -111,6 +111,27 @@ def test_an_export_gives_the_clean_files_rules_and_snapshots(flights, tmp_path):
         assert [(step["window"], step["rules"]) for step in other] == steps
 
 
+@pytest.mark.slow
+def test_epoch_times_follow_the_zone_as_utc_times_do(flights, tmp_path):
+    part = flights[:5000]
+    utc = part.time.dt.tz_localize("America/New_York").dt.tz_convert("UTC")
+    seconds = utc.dt.tz_localize(None).astype("datetime64[s]").astype("int64")
+    part.assign(time=utc).to_csv(tmp_path / "utc.csv", index=False)
+    part.assign(time=seconds)[::-1].to_csv(tmp_path / "s.csv", index=False)
+    part.assign(time=seconds * 10**9).to_parquet(tmp_path / "ns.parquet")
+    piped = part.assign(time=seconds * 1000).to_json(orient="records", lines=True)
+    replay = ("--target", "status", "--time", "time", "--window", "2d", "--every", "2d", "--jsonl")
+    replay += ("--timezone", "America/New_York")
+    steps = run("replay", tmp_path / "utc.csv", *replay)
+    assert steps[0]["window"] == {
+        "start": "2013-01-01T00:00:00-05:00",
+        "end": "2013-01-03T00:00:00-05:00",
+        "records": (part.time < "2013-01-03").sum(),
+    }
+    for source in (tmp_path / "s.csv", tmp_path / "ns.parquet", "-"):
+        assert run("replay", source, *replay, piped=piped) == steps
+
+
 def test_a_file_with_only_a_time_and_a_target_says_so(folder):
     with pytest.raises(InputError, match="No column is left"):
         run("mine", folder / "arff/airline.arff", "--target", "passenger_numbers > 300")

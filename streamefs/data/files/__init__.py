@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from streamefs.data.files.batches import ReadWarning
     from streamefs.data.files.jsonl import flatten
     from streamefs.data.files.pieces import PieceReader
-    from streamefs.data.files.reader import describe, read, read_chunks, read_in_time_order
+    from streamefs.data.files.reader import describe, read, read_alike, read_chunks, read_in_time_order
 
 __all__ = [
     "PieceReader",
@@ -18,6 +18,7 @@ __all__ = [
     "describe",
     "flatten",
     "read",
+    "read_alike",
     "read_chunks",
     "read_in_time_order",
 ]

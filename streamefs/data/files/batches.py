@@ -13,6 +13,8 @@ from streamefs.errors import InputError
 Notify = Callable[[str], None]
 #: Takes a record that can't be parsed: its text, and the reason.
 Reject = Callable[[str, str], None]
+#: Says whether more numbers in a column would teach the survey nothing.
+Known = Callable[[str], bool]
 
 #: A batch built from sparse records has at most this many cells.
 CELLS = 2_000_000
@@ -32,7 +34,7 @@ def refuse(text: str, reason: str) -> NoReturn:
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive records of one source. A column is text, or typed if its format has types."""
+    """Consecutive records of one source. A column is text, plain or as a dictionary, numbers or times."""
 
     source: str
     columns: dict[str, pa.Array]
@@ -42,6 +44,8 @@ class Batch:
     declared: Mapping[str, str] = field(default_factory=dict)
     #: The columns that the file leaves without a name.
     unnamed: Sequence[str] = ()
+    #: Columns of typed numbers that were `Known`, and so were not read.
+    unread: Sequence[str] = ()
     separator: str | None = None
     paused: bool = False
     done: float = 0.0

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from streamefs.data.files.numbers import Numbers, missing_words, plain_numbers, read_numbers
 from streamefs.data.spelling import MAX_DIGITS
 
+_SAMPLE = 1000
+
 
 @dataclass(frozen=True)
 class Distinct:
@@ -19,7 +21,7 @@ class Distinct:
 
     texts: pa.Array
     #: Each row's text, by position.
-    positions: NDArray[np.int32]
+    positions: NDArray[np.intp]
     counts: NDArray[np.intp]
 
     def first_row(self, which: NDArray[np.bool_]) -> int:
@@ -31,16 +33,23 @@ class Cells:
     """`markers` are the texts that the user says mean missing."""
 
     def __init__(self, array: pa.Array, markers: Collection[str] = ()) -> None:
-        self.array = array
+        self._stored, self._coded = array, bool(pa.types.is_dictionary(array.type))
         self.markers = markers
-        self.is_text = bool(pa.types.is_string(array.type))
+        self.is_text = self._coded or bool(pa.types.is_string(array.type))
+        self.empty = bool(array.null_count == len(array))
+
+    @cached_property
+    def array(self) -> pa.Array:
+        return self._stored.dictionary_decode() if self._coded else self._stored
 
     def text(self, row: int) -> str:
-        return str(self.array[row].cast(pa.string()).as_py() or "").strip()
+        return str(self._stored.slice(row, 1).cast(pa.string())[0].as_py() or "").strip()
 
     @cached_property
     def plain(self) -> NDArray[np.float64] | None:
         """The values, if every cell is a plain number or missing."""
+        if self._coded and not self.empty and plain_numbers(self._stored.dictionary) is None:
+            return None
         if self.is_text:
             return plain_numbers(self.array)
         if not (pa.types.is_integer(self.array.type) or pa.types.is_floating(self.array.type)):
@@ -51,21 +60,39 @@ class Cells:
 
     @cached_property
     def distinct(self) -> Distinct:
-        encoded = pc.dictionary_encode(self.array, null_encoding="encode")
-        texts = encoded.dictionary
+        encoded = self._stored if self._coded else pc.dictionary_encode(self._stored)
+        texts, codes = encoded.dictionary, encoded.indices
+        if codes.null_count:
+            texts, codes = pa.concat_arrays([texts, pa.nulls(1, texts.type)]), codes.fill_null(len(texts))
+        positions = codes.to_numpy().astype(np.intp)
+        counts = np.bincount(positions, minlength=len(texts))
+        if not counts.all():
+            # A file's dictionary also serves other batches.
+            used = counts > 0
+            texts, positions, counts = texts.filter(used), (used.cumsum() - 1).take(positions), counts[used]
         if pa.types.is_floating(texts.type):
             # Arrow would write 10000000000.0 as 1e+10.
             texts = pa.array([_spelt(value) for value in texts.to_pylist()], pa.string())
         trimmed = pc.dictionary_encode(pc.utf8_trim_whitespace(texts.cast(pa.string()).fill_null("")))
-        positions = encoded.indices.to_numpy()
         if len(trimmed.dictionary) < len(texts):
-            positions = trimmed.indices.to_numpy()[positions]
-        return Distinct(trimmed.dictionary, positions, np.bincount(positions))
+            positions = trimmed.indices.to_numpy().astype(np.intp).take(positions)
+            counts = np.bincount(positions)
+        return Distinct(trimmed.dictionary, positions, counts)
 
     def among(self, texts: Collection[str]) -> NDArray[np.bool_]:
         """Which distinct texts are one of these, or one of the markers."""
         wanted = pa.array([*texts, *self.markers], pa.string())
         return np.asarray(pc.is_in(self.distinct.texts, wanted).to_numpy(zero_copy_only=False))
+
+    def decimal_mark(self) -> str | None:
+        """The one decimal mark that the first values can only be read with, if there is one."""
+        if not self.is_text:
+            return None
+        texts = self._stored.slice(0, _SAMPLE).cast(pa.string()).drop_null().unique()
+        numbers = read_numbers(pc.utf8_trim_whitespace(texts))
+        point, comma = ~np.isnan(numbers.point), ~np.isnan(numbers.comma)
+        points, commas = (point & ~comma).any(), (comma & ~point).any()
+        return None if points == commas else "." if points else ","
 
     @cached_property
     def absent(self) -> NDArray[np.bool_]:

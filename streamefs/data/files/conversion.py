@@ -15,7 +15,7 @@ from streamefs.data.files.cells import Cells
 from streamefs.data.files.kinds import Column
 from streamefs.data.files.markers import likely_marker
 from streamefs.data.files.numbers import read_numbers
-from streamefs.data.files.stamps import NO_TIME
+from streamefs.data.files.stamps import EPOCH_STYLES, NO_TIME
 from streamefs.data.files.survey import Part, Survey
 from streamefs.data.spelling import BLANKS, fold, number
 
@@ -37,6 +37,8 @@ class Conversion:
         self._searched: Counter[str] = Counter()
         self._twins: set[str] = set()
         self._pointed_out: set[str] = set()
+        #: Each column's last categories, as pandas is slow to check them again.
+        self._dtypes: dict[str, tuple[pa.Array, pd.CategoricalDtype]] = {}
 
     def columns(self) -> list[Column]:
         """The columns that frames have."""
@@ -59,7 +61,12 @@ class Conversion:
             else:
                 data[column.name] = pd.Series(np.full(rows, None), dtype=object)
         self._point_out_markers(data)
-        return pd.DataFrame(data, index=pd.RangeIndex(rows), copy=False)
+        frame = pd.DataFrame(data, index=pd.RangeIndex(rows), copy=False)
+        time = self._survey.time
+        times = [time] if time else [column for column in self.columns() if column.kind == "time"]
+        if times and all(column.time_style in EPOCH_STYLES for column in times):
+            frame.attrs["epoch"] = True
+        return frame
 
     def finish(self) -> None:
         for name, count in self._strays.items():
@@ -86,14 +93,16 @@ class Conversion:
             values[np.isin(values, read_numbers(pa.array(markers)).values(column.decimal))] = np.nan
         seen = column.evidence
         decimals = ("comma or thousands" if column.decimal == "," else "point or thousands") in seen.examples
-        whole = self._complete and seen.whole and not decimals and not markers and not np.isnan(values).any()
+        sure = self._complete and not decimals and not markers and not self._survey.own_marks
+        whole = sure and seen.whole and not np.isnan(values).any()
         return values.astype(np.int64) if whole else values
 
     def _numbers(self, column: Column, part: Part) -> NDArray[np.float64]:
         cells = part.cells[column.name]
-        if cells.plain is not None and not (column.decimal == "," and cells.is_text):
+        decimal = self._survey.own_marks.get(part.batch.source, column.decimal)
+        if cells.plain is not None and not (decimal == "," and cells.is_text):
             return cells.plain
-        values = np.where(cells.absent, np.nan, cells.numbers.values(column.decimal))
+        values = np.where(cells.absent, np.nan, cells.numbers.values(decimal))
         if (stray := np.isnan(values) & ~cells.absent).any():
             self._report(column, part, stray[cells.distinct.positions], "a number")
         return values[cells.distinct.positions]
@@ -113,12 +122,15 @@ class Conversion:
         texts = pa.concat_arrays([self._texts(column, cells) for cells in every])
         categories = texts.drop_null().unique()
         categories = categories.take(pc.sort_indices(categories))
-        codes = pc.index_in(texts, categories).fill_null(-1).to_numpy()
+        # The narrowest codes, as pandas keeps them.
+        narrow = np.min_scalar_type(-len(categories) - 2)
+        codes = pc.index_in(texts, categories).fill_null(-1).to_numpy().astype(narrow)
         starts = np.cumsum([0, *(len(cells.distinct.texts) for cells in every)])
-        rows = [codes[start:][cells.distinct.positions] for start, cells in zip(starts, every, strict=False)]
-        return pd.Categorical.from_codes(
-            np.concatenate(rows), pd.Index(categories.to_pandas()), validate=False
-        )
+        rows = [codes[at:].take(cells.distinct.positions) for at, cells in zip(starts, every, strict=False)]
+        if column.name not in self._dtypes or not self._dtypes[column.name][0].equals(categories):
+            self._dtypes[column.name] = categories, pd.CategoricalDtype(pd.Index(categories.to_pandas()))
+        dtype = self._dtypes[column.name][1]
+        return pd.Categorical.from_codes(np.concatenate(rows), dtype=dtype, validate=False)
 
     def _texts(self, column: Column, cells: Cells) -> pa.Array:
         """The category of each distinct text."""
@@ -128,11 +140,12 @@ class Conversion:
         texts = pc.if_else(missing, None, texts)
         if column.declared or len(texts) > _SPELLINGS:
             return texts
-        return pa.array([text and self._spelling(column, text) for text in texts.to_pylist()], pa.string())
+        usual = {None, "", *column.spellings.values()}
+        spelt = [text if text in usual else self._spelling(column, text) for text in texts.to_pylist()]
+        return pa.array(spelt, pa.string())
 
     def _spelling(self, column: Column, text: str) -> str:
-        """TRUE and true are one value, as are two encodings of é. Other near twins could be distinct "
-        "codes."""
+        """TRUE and true are one value, as are two encodings of é. Other near twins may be distinct."""
         key = fold(text).rstrip(".")
         if len(column.spellings) < _SPELLINGS and len(key) <= _SPELLING_LENGTH:
             column.spellings.setdefault(key, text)

@@ -79,6 +79,8 @@ class Evidence:
     def add_values(self, cells: Cells, batch: Batch) -> None:
         if cells.plain is not None and self._add_plain(cells.plain, cells):
             return
+        if self._add_words(cells):
+            return
         distinct, numbers = cells.distinct, cells.numbers
         point, comma = ~np.isnan(numbers.point) & ~cells.absent, ~np.isnan(numbers.comma) & ~cells.absent
         numeric, words = point | comma, ~(point | comma | cells.absent)
@@ -104,6 +106,14 @@ class Evidence:
             if look not in self.examples and texts.any():
                 self._note(look, texts[distinct.positions], cells, batch)
 
+    def _add_words(self, cells: Cells) -> bool:
+        """The quick way for more of the same: texts that have all been seen, and are all words."""
+        texts = cells.distinct.texts
+        if len(texts) > FEW or not set(self.some_words).issuperset(texts.to_pylist()):
+            return False
+        self.words += len(cells.distinct.positions)
+        return True
+
     def _add_plain(self, values: NDArray[np.float64], cells: Cells) -> bool:
         """The quick way, unless the column's decimals all look like 1.400, which could be thousands."""
         present = values[~np.isnan(values)]
@@ -128,6 +138,21 @@ class Evidence:
             self.some_numbers = _some(
                 self.some_numbers, np.unique(values[np.isfinite(values)])[: FEW + 1].tolist()
             )
+
+
+def pooled(every: list[Evidence]) -> Evidence:
+    """What tells numbers from categories, for the values of several columns together."""
+    total = Evidence()
+    for seen in every:
+        total.numbers += seen.numbers
+        total.codes += seen.codes
+        total.words += seen.words
+        total.fractions |= seen.fractions
+        total.some_numbers = _some(total.some_numbers, seen.some_numbers)
+        total.some_words = _some(total.some_words, seen.some_words)
+        total.signs = _some(total.signs, seen.signs)
+        total.examples = seen.examples | total.examples
+    return total
 
 
 def _some(known: list[T], more: list[T]) -> list[T]:

@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON files that hold one list of records."""
+"""JSON Lines, and JSON files that hold one table."""
 
 import json
 import re
@@ -80,7 +80,7 @@ class JsonLines:
 
 
 class JsonDocument:
-    """The parser of a list of records, on its own or as the only list in an object."""
+    """The parser of one JSON value that holds a whole table."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -106,9 +106,29 @@ def _items(text: str) -> list[Any]:
         value, end = decoder.raw_decode(text, space.end())
         values.append(value)
     if len(values) == 1 and isinstance(values[0], dict):
-        lists = [value for value in values[0].values() if isinstance(value, list)]
-        values = lists if len(lists) == 1 else values
+        return _table(values[0])
     return [item for value in values for item in (value if isinstance(value, list) else [value])]
+
+
+def _table(whole: dict[str, Any]) -> list[Any]:
+    """The records in a lone object: an envelope around them, a layout of pandas, or else itself."""
+    parts = list(whole.values())
+    lists = [part for part in parts if isinstance(part, list) and any(isinstance(x, dict) for x in part[:1])]
+    if len(lists) == 1:
+        return lists[0]
+    names, rows = whole.get("columns"), whole.get("data")
+    if isinstance(names, list) and isinstance(rows, list):
+        if not all(isinstance(row, list) and len(row) == len(names) for row in rows):
+            raise InputError('Each row of "data" must be a list with a value for each of the "columns"')
+        return [dict(zip(map(str, names), row, strict=True)) for row in rows]
+    if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        if all(map(str.isdigit, whole)) and not all(map(str.isdigit, parts[0])):
+            return parts
+        if len(parts[0]) > 1:
+            return [{name: part[key] for name, part in whole.items()} for key in parts[0]]
+    if parts and all(isinstance(part, list) and len(part) == len(parts[0]) > 1 for part in parts):
+        return [dict(zip(whole, row, strict=True)) for row in zip(*parts, strict=True)]
+    return [whole]
 
 
 def _record(value: Any) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """A column's kind and spelling, decided from the evidence. What has been decided is never changed."""
 
+import re
 from dataclasses import dataclass, field
 
 from streamefs.data.files.batches import Notify, shown
-from streamefs.data.files.evidence import FEW, Evidence
+from streamefs.data.files.evidence import FEW, Evidence, pooled
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.stamps import TIME_NAME
 from streamefs.errors import InputError
@@ -11,6 +12,10 @@ from streamefs.errors import InputError
 _MICROS = 1_000_000
 #: Spreadsheets count days from 1900; these are 1982 and 2064.
 _SERIAL_DAYS = (30_000, 60_000)
+#: In such a column, 07 is a number as a clock or a calendar writes it.
+_PADDED_NAME = re.compile(
+    r"(?:.*[ _.-])?(?:hour|minute|second|day|week|month)s?(?:[ _]of[ _]\w+)?", re.IGNORECASE
+)
 
 
 class Ambiguous(InputError):
@@ -48,7 +53,7 @@ def settle_kind(column: Column, complete: bool, notify: Notify) -> None:
     elif column.row_names and seen.values:
         column.kind, column.why = "ignored", "it holds row names"
     elif seen.values:
-        column.kind, column.why = _by_values(seen)
+        column.kind, column.why = _by_values(column.name, seen)
         days = seen.some_numbers and all(_SERIAL_DAYS[0] <= x <= _SERIAL_DAYS[1] for x in seen.some_numbers)
         if column.kind == "numeric" and days and TIME_NAME.search(column.name):
             notify(
@@ -59,11 +64,26 @@ def settle_kind(column: Column, complete: bool, notify: Notify) -> None:
         column.kind, column.why = "category", "its values are words"
 
 
-def _by_values(seen: Evidence) -> tuple[str, str]:
+def share_kind(columns: list[Column]) -> None:
+    """Decide one column of several inputs by all its values, where they made numbers here and words there."""
+    typed = [column for column in columns if column.kind in ("numeric", "category")]
+    if len({column.kind for column in typed}) > 1:
+        if any(column.declared or column.time_style for column in typed if column.kind == "category"):
+            kind, why = "category", "it is one in another file"
+        else:
+            kind, why = _by_values(typed[0].name, pooled([column.evidence for column in typed]))
+        for column in typed:
+            column.kind, column.why = kind, why
+    for column in typed:
+        column.spellings = typed[0].spellings
+
+
+def _by_values(name: str, seen: Evidence) -> tuple[str, str]:
     if not seen.numbers:
         share = f"{seen.words:,} of its values are no dates, such as {seen.examples['word']}"
         return "category", share if seen.times else "its values are words"
-    if seen.codes and not seen.fractions and (seen.codes * 100 >= seen.numbers or seen.codes > 10):
+    codes = seen.codes and (seen.codes * 100 >= seen.numbers or seen.codes > 10)
+    if codes and not seen.fractions and not _PADDED_NAME.fullmatch(name):
         return "category", f"its values are codes, such as {seen.examples['code']}"
     if len(seen.signs) > 1:
         return "category", f"it mixes {' and '.join(seen.signs)}"
@@ -114,8 +134,7 @@ def own_order(column: Column) -> bool | None:
 
 
 def settle_time(column: Column, options: ReadOptions, others: set[bool], notify: Notify) -> None:
-    """Decide the order of day and month, by the column or else the `others`, and whether there are "
-    "offsets."""
+    """Decide the order of day and month, by the column or else the `others`, and if there are offsets."""
     seen, name = column.evidence, shown(column.name)
     examples = seen.examples
     if column.dayfirst is None:

@@ -2,55 +2,141 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
+from pyarrow.parquet import FileMetaData, ParquetFile
 
 from streamefs.data.files import limits
-from streamefs.data.files.batches import CELLS, Batch, Notify, distinct_names, text_array
+from streamefs.data.files.batches import Batch, Known, Notify, distinct_names, text_array
 from streamefs.data.files.sources import Stream
+from streamefs.data.spelling import MAX_DIGITS
 from streamefs.errors import InputError
 
+#: Each column of each batch has a fixed cost, which only long batches hide.
+_CELLS, _FEWEST_ROWS, _MOST_ROWS = 4_000_000, 2000, 2**18
+#: Text that is written out takes this much a value for its length alone.
+_PLAIN_BYTES = 4
+_TRUTH = pa.array(["false", "true"])
 
-def parquet_batches(stream: Stream, notify: Notify) -> Iterator[Batch]:
+
+def parquet_batches(stream: Stream, notify: Notify, known: Known | None) -> Iterator[Batch]:
+    """The file's records. After the first batch, the columns of numbers that are `known` are left unread."""
     try:
-        file = pyarrow.parquet.ParquetFile(
-            stream.whole(), coerce_int96_timestamp_unit="us", buffer_size=2**16
-        )
-        limits.check_columns(file.metadata.num_columns, stream.name)
-        size, start, names = min(max(CELLS // max(file.metadata.num_columns, 1), 2000), 2**16), 0, None
-        # One row group at a time: Arrow would otherwise read ahead without a bound.
-        for group in range(file.num_row_groups):
-            for part in file.iter_batches(size, row_groups=[group], use_threads=False):
-                table = pa.Table.from_batches([part])
-                while any(pa.types.is_struct(kind) for kind in table.schema.types):
-                    table = table.flatten()
-                names = names or distinct_names(table.column_names, stream.name, notify)
-                columns = {name: cells.combine_chunks() for name, cells in zip(names, table, strict=True)}
-                yield Batch(
-                    stream.name,
-                    {name: _plain(cells) for name, cells in columns.items()},
-                    np.arange(start, start + len(table)) + 1,
-                    "row",
-                    declared={name: "category" for name, cells in columns.items() if _is_factor(cells.type)},
-                    unnamed=[name for name in names if name.startswith("__index_level_")],
-                    done=(start + len(table)) / file.metadata.num_rows,
-                )
-                start += len(table)
+        yield from _batches(stream, notify, known)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{stream.name} is not a readable Parquet file: {error}") from None
 
 
-def _is_factor(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_dictionary(kind))
+def _batches(stream: Stream, notify: Notify, known: Known | None) -> Iterator[Batch]:
+    plain = ParquetFile(stream.whole())
+    metadata = plain.metadata
+    limits.check_columns(metadata.num_columns, stream.name)
+    file = ParquetFile(
+        stream.whole(),
+        metadata=metadata,
+        read_dictionary=_repetitive_texts(metadata),
+        coerce_int96_timestamp_unit="us",
+        buffer_size=2**16,
+    )
+    schema = _flat(plain.schema_arrow.empty_table()).schema
+    names = distinct_names(schema.names, stream.name, notify)
+    factors = [name for name, kind in zip(names, schema.types, strict=True) if pa.types.is_dictionary(kind)]
+    unnamed = [name for name in names if name.startswith("__index_level_")]
+    tables, start = _tables(file, None), 0
+    unread: list[str] = []
+    while (table := next(tables, None)) is not None:
+        read = [name for name in names if name not in unread]
+        yield Batch(
+            stream.name,
+            {name: _plain(_whole(cells)) for name, cells in zip(read, _flat(table), strict=True)},
+            np.arange(start + 1, start + len(table) + 1),
+            "row",
+            declared=dict.fromkeys(factors, "category"),
+            unnamed=unnamed,
+            unread=unread,
+            done=(start + len(table)) / metadata.num_rows,
+        )
+        if known and not start and names == schema.names:
+            unread = [name for name in _numbers(plain) if known(name)]
+            tables = _tables(file, [name for name in plain.schema_arrow.names if name not in unread])
+            next(tables)
+        start += len(table)
+
+
+def _tables(file: ParquetFile, columns: list[str] | None) -> Iterator[pa.Table]:
+    """Tables of about one size, however the file groups its rows."""
+    size = min(max(_CELLS // max(file.metadata.num_columns, 1), _FEWEST_ROWS), _MOST_ROWS)
+    held, rows = [], 0
+    # One row group at a time: Arrow would otherwise read ahead without a bound.
+    for group in range(file.num_row_groups):
+        for part in file.iter_batches(size, [group], columns, use_threads=False):
+            held.append(part)
+            rows += len(part)
+            if rows * 2 > size:
+                yield pa.Table.from_batches(held)
+                held, rows = [], 0
+    if rows:
+        yield pa.Table.from_batches(held)
+
+
+def _chunks(metadata: FileMetaData, column: int) -> Iterator[Any]:
+    return (metadata.row_group(group).column(column) for group in range(metadata.num_row_groups))
+
+
+def _repetitive_texts(metadata: FileMetaData) -> list[str]:
+    """The text columns that are stored as codes into a dictionary, and are fastest left so."""
+    found = []
+    for index, column in enumerate(metadata.schema):
+        if column.logical_type.type == "STRING" and column.path == column.name:
+            spare = sum(
+                chunk.num_values * _PLAIN_BYTES * chunk.has_dictionary_page - chunk.total_uncompressed_size
+                for chunk in _chunks(metadata, index)
+            )
+            found += [column.name] * (spare > 0)
+    return found
+
+
+def _numbers(file: ParquetFile) -> list[str]:
+    """The columns that surely hold numbers only, and no integer as long as an identifier."""
+    types, found = {field.name: field.type for field in file.schema_arrow}, []
+    for index, column in enumerate(file.schema):
+        kind = types.get(column.path, pa.null())
+        ranges = (chunk.statistics for chunk in _chunks(file.metadata, index))
+        if pa.types.is_floating(kind) or (
+            pa.types.is_integer(kind)
+            and all(each is not None and each.has_min_max and each.max < 10**MAX_DIGITS for each in ranges)
+        ):
+            found.append(column.path)
+    return found
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    return table
+
+
+def _whole(cells: pa.ChunkedArray) -> pa.Array:
+    if cells.num_chunks == 1:
+        return cells.chunk(0)
+    if pa.types.is_dictionary(cells.type):
+        # The dictionaries together may have more entries than narrow codes can tell apart.
+        cells = cells.cast(pa.dictionary(pa.int32(), cells.type.value_type))
+    return cells.combine_chunks()
 
 
 def _plain(cells: pa.Array) -> pa.Array:
     """A column as numbers, times or text."""
     kind = cells.type
     if pa.types.is_dictionary(kind):
-        return _plain(cells.dictionary_decode())
+        texts = _plain(cells.dictionary)
+        if pa.types.is_string(texts.type) and len(texts) <= len(cells):
+            return pa.DictionaryArray.from_arrays(cells.indices.cast(pa.int32()), texts, safe=False)
+        return texts.take(cells.indices)
+    if pa.types.is_boolean(kind):
+        return pa.DictionaryArray.from_arrays(cells.cast(pa.int32()), _TRUTH, safe=False)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
         return cells
     if pa.types.is_decimal(kind):

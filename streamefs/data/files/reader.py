@@ -7,7 +7,7 @@ value stands. A pipe is decided by its start.
 import copy
 import itertools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from streamefs.data.files.formats import batches_of
 from streamefs.data.files.kinds import Ambiguous
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.sources import Source, sources_of
-from streamefs.data.files.survey import Part, Survey
+from streamefs.data.files.survey import Part, Survey, agree
 from streamefs.errors import InputError
 
 Progress = Callable[[float], None]
@@ -52,22 +52,51 @@ def read(source: Any, **options: Any) -> pd.DataFrame:
     Numeric columns are float64 or int64, categories are Categoricals of strings, and times are datetime64.
     `frame.attrs["notices"]` says what is worth knowing; a notice of lost values is also a `ReadWarning`.
     """
-    notices: list[str] = []
-    frame = describe(source, ReadOptions(**options), notices.append).frame
-    frame.attrs["notices"] = [str(notice) for notice in notices]
-    for notice in notices:
-        if isinstance(notice, Loss):
-            warnings.warn(str(notice), ReadWarning, stacklevel=2)
+    return _read([source], ReadOptions(**options))[0]
+
+
+def read_alike(sources: Sequence[Any], **options: Any) -> list[pd.DataFrame]:
+    """`read` for each of several inputs that will be set against each other.
+
+    A column has one kind in all of them, and one spelling of true and false, so that the way they were saved
+    is no difference between them.
+    """
+    return _read(sources, ReadOptions(**options))
+
+
+def _read(inputs: Sequence[Any], options: ReadOptions) -> list[pd.DataFrame]:
+    notices: list[list[str]] = [[] for _ in inputs]
+    loaded = [_load(source, options, own.append) for source, own in zip(inputs, notices, strict=True)]
+    agree([survey for survey, _ in loaded])
+    frames = []
+    for (survey, parts), own in zip(loaded, notices, strict=True):
+        frames.append(_converted(survey, parts, own.append))
+        frames[-1].attrs["notices"] = [str(notice) for notice in own]
+        for notice in own:
+            if isinstance(notice, Loss):
+                warnings.warn(str(notice), ReadWarning, stacklevel=3)
+    return frames
+
+
+def _load(source: Any, options: ReadOptions, notify: Notify) -> tuple[Survey, list[Part]]:
+    sources = sources_of(source)
+    survey = Survey(options, notify, len(sources))
+    parts = list(_surveyed(batches_of(sources, options, notify), survey))
+    _settle(sources, survey, complete=True)
+    return survey, parts
+
+
+def _converted(survey: Survey, parts: list[Part], notify: Notify) -> pd.DataFrame:
+    conversion = Conversion(survey, notify, complete=True)
+    frame = conversion.frame(parts)
+    conversion.finish()
     return frame
 
 
 def describe(source: Any, options: ReadOptions, notify: Notify) -> Described:
     """Read everything at once, and say how."""
-    sources, survey = sources_of(source), Survey(options, notify)
-    parts = list(_surveyed(batches_of(sources, options, notify), survey))
-    conversion = _settled(sources, survey, notify, complete=True)
-    frame = conversion.frame(parts)
-    conversion.finish()
+    survey, parts = _load(source, options, notify)
+    frame = _converted(survey, parts, notify)
     kinds = {}
     for name, column in survey.columns.items():
         if column.kind or not column.unnamed:
@@ -107,27 +136,30 @@ def _surveyed(batches: Iterator[Batch], survey: Survey) -> Iterator[Part]:
         yield part
 
 
-def _settled(sources: list[Source], survey: Survey, notify: Notify, complete: bool) -> Conversion:
+def _settle(sources: list[Source], survey: Survey, complete: bool) -> None:
     if not survey.columns:
         raise InputError(f"{', '.join(source.name for source in sources[:3])} has no records.")
     survey.check_names()
     survey.settle(complete)
-    return Conversion(survey, notify, complete)
 
 
 def _frames(
     source: Any, options: ReadOptions, notify: Notify, progress: Progress, ordered: bool
 ) -> Iterator[pd.DataFrame]:
-    sources, survey = sources_of(source), Survey(options, notify)
-    parts = _surveyed(batches_of(sources, options, notify), survey)
+    sources = sources_of(source)
+    survey = Survey(options, notify, len(sources))
     rereadable = all(source.rereadable for source in sources)
+    parts = _surveyed(
+        batches_of(sources, options, notify, survey.has_numbers if rereadable else None), survey
+    )
     held, complete = _start(parts, survey, rereadable)
     if rereadable and not complete:
         held.clear()
         for _ in parts:
             progress(0.0)
         parts, complete = map(survey.part, batches_of(sources, options, _ignore)), True
-    conversion = _settled(sources, survey, notify, complete)
+    _settle(sources, survey, complete)
+    conversion = Conversion(survey, notify, complete)
     parts = itertools.chain((held.pop(0) for _ in range(len(held))), parts)
     time = survey.time
     if ordered and rereadable and time and time.evidence.ascending[time.dayfirst is False] is None:
@@ -152,7 +184,7 @@ def _start(parts: Iterator[Part], survey: Survey, rereadable: bool) -> tuple[lis
     for part in parts:
         held.append(part)
         size += sum(cells.nbytes for cells in part.batch.columns.values())
-        if part.batch.paused or size > HELD_BYTES * _DOUBT_FACTOR:
+        if part.batch.paused or part.batch.unread or size > HELD_BYTES * _DOUBT_FACTOR:
             return held, False
         if size > HELD_BYTES and (rereadable or not _in_doubt(survey)):
             return held, False

@@ -22,6 +22,8 @@ _SAMPLE = 20
 _NOTHING = (NO_TIME, NO_TIME, None)
 _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "days": 86_400e6}
 _DAYS_TO_1970 = 25_569
+#: The styles that count from 1970 in UTC. A spreadsheet's days are on the wall clock.
+EPOCH_STYLES = ("epoch", "s", "ms", "us", "ns")
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ def read_stamps(cells: Cells, style: str) -> Stamps:
     if pa.types.is_timestamp(array.type):
         micros = array.cast(pa.timestamp("us", array.type.tz), safe=False).to_numpy(zero_copy_only=False)
         return _uniform(micros.view(np.int64), array.type.tz)
+    if not cells.markers and style in EPOCH_STYLES and (stamps := _whole_epochs(cells, style)):
+        return stamps
     if style in _UNITS:
         return _counted(cells, style)
     if not cells.markers:
@@ -93,6 +97,26 @@ def read_stamps(cells: Cells, style: str) -> Stamps:
     aware = np.array([offset is not None for _, _, offset in found])
     zone = _zone(found[positions[cells.distinct.first_row(aware)]][2])
     return Stamps(day_first, month_first, aware[positions], zone, ~cells.absent[positions])
+
+
+def _whole_epochs(cells: Cells, style: str) -> Stamps | None:
+    """The times of a column of integers, which a float could not hold to the microsecond."""
+    if not (cells.is_text or pa.types.is_integer(cells.array.type)):
+        return None
+    try:
+        # A cast is slow to fail, as it goes on to the end: try a few values first.
+        cells.array.slice(0, _SAMPLE).cast(pa.int64())
+        counts = cells.array.cast(pa.int64()).fill_null(0).to_numpy()
+    except pa.ArrowInvalid:
+        return None
+    if style == "epoch":
+        micros = _or_past(epoch_micros(counts))
+    elif style == "ns":
+        micros = counts // 1000
+    else:
+        scale = int(_UNITS[style])
+        micros = counts.clip(-2 * LATEST // scale, 2 * LATEST // scale) * scale
+    return _uniform(np.where(cells.array.is_null().to_numpy(zero_copy_only=False), NO_TIME, micros), None)
 
 
 def _counted(cells: Cells, unit: str) -> Stamps:

@@ -17,6 +17,7 @@ from streamefs.data.files.kinds import (
     settle_decimal,
     settle_kind,
     settle_time,
+    share_kind,
 )
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.stamps import NO_TIME, Stamps, read_stamps, time_style
@@ -53,14 +54,18 @@ class Part:
 class Survey:
     """`add` gathers evidence, and `settle` decides whatever it allows."""
 
-    def __init__(self, options: ReadOptions, notify: Notify) -> None:
+    def __init__(self, options: ReadOptions, notify: Notify, files: int = 1) -> None:
         self.columns: dict[str, Column] = {}
         self.joins: list[Join] | None = None
         self.source = ""
         self.separator: str | None = None
-        self.options, self._notify = options, notify
+        self.options, self._notify, self._files = options, notify, files
         self._markers: dict[str, list[str]] = {}
         self._compared: set[str] = set()
+        #: For each file, the decimal mark that each column's first values show.
+        self._marks: dict[str, dict[str, str]] = {}
+        #: Each file's own mark, if the files disagree.
+        self.own_marks: dict[str, str] = {}
 
     @property
     def time(self) -> Column | None:
@@ -76,6 +81,10 @@ class Survey:
                 value for column, _, value in pairs if not column or find_name(column, self.columns) == name
             ]
         return self._markers[name]
+
+    def has_numbers(self, name: str) -> bool:
+        """Whether a column has shown numbers that are no times."""
+        return name in self.columns and self.columns[name].evidence.numbers > 0
 
     def part(self, batch: Batch) -> Part:
         """Match a batch's columns with those seen before."""
@@ -120,7 +129,7 @@ class Survey:
             column.why = "the file declares it" if column.declared else column.why
             column.unnamed = name in batch.unnamed
             if column.unnamed and (name == next(iter(batch.columns)) or name.startswith("__index")):
-                column.row_names = pc.count_distinct(batch.columns[name]).as_py() == len(batch)
+                column.row_names = pc.count_distinct(Cells(batch.columns[name]).array).as_py() == len(batch)
             # The records before this batch lack it.
             column.evidence.whole = not self.columns or names[0] == next(iter(self.columns))
             self.columns[name] = column
@@ -135,10 +144,14 @@ class Survey:
             self.time.kind, self.time.why = "time", "it was named as the time"
 
     def add(self, part: Part) -> None:
+        if self._files > 1 and part.batch.source not in self._marks:
+            marks = {name: cells.decimal_mark() for name, cells in part.cells.items()}
+            self._marks[part.batch.source] = {name: mark for name, mark in marks.items() if mark}
         for name, column in self.columns.items():
             cells, seen = part.cells.get(name), column.evidence
-            if cells is None or cells.array.null_count == len(cells.array):
+            if cells is None or cells.empty:
                 seen.whole = False
+                seen.numbers += len(part.batch) * (name in part.batch.unread)
             elif column.kind != "category":
                 if column.kind != "numeric" and not seen.values and _has_values(cells):
                     column.time_style = time_style(cells, name, column.kind == "time", self.options.time_unit)
@@ -157,6 +170,7 @@ class Survey:
     def settle(self, complete: bool) -> None:
         for column in self.columns.values():
             settle_kind(column, complete, self._notify)
+        self._settle_own_marks()
         marks = {mark for column in self.columns.values() if (mark := own_decimal(column))}
         orders = {order for column in self.columns.values() if (order := own_order(column)) is not None}
         for column in self.columns.values():
@@ -164,6 +178,23 @@ class Survey:
                 settle_decimal(column, self.options, marks, self.separator)
             elif column.kind == "time":
                 settle_time(column, self.options, orders, self._notify)
+
+    def _settle_own_marks(self) -> None:
+        own = {}
+        for source, marks in self._marks.items():
+            found = {mark for name, mark in marks.items() if self.columns[name].kind == "numeric"}
+            if len(found) == 1:
+                own[source] = found.pop()
+        self.own_marks = own if len(set(own.values())) > 1 and not self.options.decimal else {}
+
+
+def agree(surveys: list[Survey]) -> None:
+    """Give the columns that settled inputs share one kind, and one spelling of each category."""
+    for name in surveys[0].columns:
+        found = [(each, find_name(name, each.columns)) for each in surveys]
+        share_kind([each.columns[own] for each, own in found if own])
+    for survey in surveys:
+        survey.settle(complete=True)
 
 
 def _has_values(cells: Cells) -> bool:

@@ -3,6 +3,7 @@
 import math
 from datetime import UTC, datetime
 
+import pandas as pd
 import pytest
 
 from streamefs.data.files import ReadOptions, ReadWarning, read
@@ -169,6 +170,38 @@ def test_numbers_are_times_only_if_named_so(load):
     assert load(content).when.dtype == "float64"
     assert load(content, time="WHEN").when[1] == datetime(2023, 11, 14, 22, 13, 20, 250_000)
     assert load(column(3, 250, name="time")).time.tolist() == [3, 250]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["Sun Mar 31 14:05:00 +0200 2024", "Sun Mar 31 12:05:00 UTC 2024", "2024-03-31 14:05:00 +0200 CEST",
+     "2024-03-31T14:05:00+02:00[Europe/Paris]", "2024-03-31T12:05Z[UTC]"],
+)  # fmt: skip
+def test_an_offset_may_stand_before_the_year_or_a_zones_name(cell, load):
+    assert load(column(cell)).x[0] == pd.Timestamp("2024-03-31 12:05Z")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "epoch"),
+    [
+        ("ts,n\n1711886700,1\n", {}, True),
+        ("t,n\n1711886700000,1\n", {"time": "t", "time_unit": "ms"}, True),
+        ("ts,day\n1711886700,2024-03-31\n", {"time": "ts"}, True),
+        ("ts,day\n1711886700,2024-03-31\n", {"time": "day"}, False),
+        ("t,n\n45382.5,1\n", {"time": "t", "time_unit": "days"}, False),
+        ("t,n\n20240331,1\n", {"time": "t"}, False),
+    ],
+)
+def test_a_frame_says_if_its_time_is_an_epoch(content, options, epoch, load):
+    assert load(content, **options).attrs.get("epoch", False) is epoch
+
+
+@pytest.mark.parametrize(("unit", "digits"), [("s", 0), ("ms", 3), ("us", 6), ("ns", 9)])
+@pytest.mark.parametrize("named", [True, False])
+def test_whole_epochs_are_exact_in_every_unit(unit, digits, named, load, values):
+    count = 1_711_886_700_123_456_789 // 10 ** (9 - digits)
+    frame = load(f"t,n\n{count},1\n,2\n", time="t", time_unit=unit if named else None)
+    assert values(frame)["t"] == [pd.Timestamp(count, unit=unit).floor("us"), None]
 
 
 def test_a_unit_settles_what_numeric_times_count(load):

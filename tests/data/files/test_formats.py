@@ -92,10 +92,13 @@ WAYS = {
     **{
         f"times as {form}": lambda f, form=form: text(f, date_format=form)
         for form in ("%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d.%m.%Y %H.%M.%S", "%d-%b-%Y %H:%M",
-                     "%B %d, %Y %H:%M", "%Y/%m/%d %H:%M:%S.%f", "%Y%m%d%H%M%S", "%a %d %b %Y %H:%M:%S")
+                     "%B %d, %Y %H:%M", "%Y/%m/%d %H:%M:%S.%f", "%Y%m%d%H%M%S", "%a %d %b %Y %H:%M:%S",
+                     "%a %b %d %H:%M:%S %Y", "%b %d, %Y @ %H:%M:%S.%f")
     },
     "epoch seconds": lambda f: text(f.assign(time=f.time.astype("datetime64[s]").astype("int64"))),
     "epoch milliseconds": lambda f: text(f.assign(time=f.time.astype("datetime64[ms]").astype("int64"))),
+    "epoch nanoseconds": lambda f: text(f.assign(time=f.time.astype("datetime64[ns]").astype("int64"))),
+    "padded hours": lambda f: text(f.assign(hour=f.hour.map("{:02}".format))),
     "gzip": lambda f: gzip.compress(text(f).encode()),
     "bzip2": lambda f: bz2.compress(text(f).encode()),
     "xz": lambda f: lzma.compress(text(f).encode()),
@@ -105,6 +108,12 @@ WAYS = {
     "json remarks": lambda f: "// exported\n" + f.to_json(orient="records", lines=True, date_format="iso"),
     "json list": lambda f: f.to_json(orient="records", date_format="iso", indent=2),
     "json envelope": lambda f: f.to_json(orient="table", index=False, indent=1),
+    "json envelope on one line": lambda f: f.to_json(orient="table", index=False),
+    **{
+        f"json by {orient}": lambda f, orient=orient: f.to_json(orient=orient, date_format="iso")
+        for orient in ("columns", "index", "split")
+    },
+    "json lists": lambda f: json.dumps(f.to_dict("list"), default=str),
     "parquet": lambda f: f.to_parquet(),
     "parquet in gzip": lambda f: gzip.compress(f.to_parquet(row_group_size=50)),
     "excel": workbook,
@@ -199,6 +208,14 @@ def test_nested_json_is_flattened_and_fields_may_come_and_go(load, values):
         "ok": [None, "true", None],
         "id": [None, None, str(2**63 + 1)],
     }
+
+
+def test_a_lone_record_is_no_table(write, load, values):
+    assert values(read(write('{"id": 1, "items": [{"n": 2}]}\n', "a.jsonl"))) == {
+        "id": [1],
+        "items": ['[{"n": 2}]'],
+    }
+    assert values(load('{"id": 1, "tags": ["a", "b"], "user": {"n": 2}}'))["user.n"] == [2]
 
 
 def test_a_typed_number_is_never_taken_for_thousands(load):
