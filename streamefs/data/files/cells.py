@@ -59,9 +59,12 @@ class Cells:
         return None if too_long else values
 
     @cached_property
+    def encoded(self) -> pa.DictionaryArray:
+        return self._stored if self._coded else pc.dictionary_encode(self._stored)
+
+    @cached_property
     def distinct(self) -> Distinct:
-        encoded = self._stored if self._coded else pc.dictionary_encode(self._stored)
-        texts, codes = encoded.dictionary, encoded.indices
+        texts, codes = self.encoded.dictionary, self.encoded.indices
         if codes.null_count:
             texts, codes = pa.concat_arrays([texts, pa.nulls(1, texts.type)]), codes.fill_null(len(texts))
         positions = codes.to_numpy().astype(np.intp)

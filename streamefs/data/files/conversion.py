@@ -88,7 +88,8 @@ class Conversion:
         self._strays[column.name] += len(rows)
 
     def _numeric(self, column: Column, parts: list[Part]) -> NDArray[Any]:
-        values = np.concatenate([self._numbers(column, part) for part in parts])
+        pieces = [self._numbers(column, part) for part in parts]
+        values = np.concatenate(pieces) if len(pieces) > 1 else np.require(pieces[0], requirements="W")
         if markers := self._survey.markers(column.name):
             values[np.isin(values, read_numbers(pa.array(markers)).values(column.decimal))] = np.nan
         seen = column.evidence

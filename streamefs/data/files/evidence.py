@@ -108,10 +108,10 @@ class Evidence:
 
     def _add_words(self, cells: Cells) -> bool:
         """The quick way for more of the same: texts that have all been seen, and are all words."""
-        texts = cells.distinct.texts
+        texts = cells.encoded.dictionary
         if len(texts) > FEW or not set(self.some_words).issuperset(texts.to_pylist()):
             return False
-        self.words += len(cells.distinct.positions)
+        self.words += len(cells.encoded) - cells.encoded.null_count
         return True
 
     def _add_plain(self, values: NDArray[np.float64], cells: Cells) -> bool:

@@ -1,6 +1,7 @@
 """Parquet, whose columns keep their types."""
 
 import json
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -71,7 +72,10 @@ def _tables(file: ParquetFile, columns: list[str] | None) -> Iterator[pa.Table]:
     held, rows = [], 0
     # One row group at a time: Arrow would otherwise read ahead without a bound.
     for group in range(file.num_row_groups):
-        for part in file.iter_batches(size, [group], columns, use_threads=False):
+        # Equal parts, so that no short rest has to be copied onto the next group.
+        length = max(file.metadata.row_group(group).num_rows, 1)
+        even = math.ceil(length / math.ceil(length / size))
+        for part in file.iter_batches(even, [group], columns, use_threads=False):
             held.append(part)
             rows += len(part)
             if rows * 2 > size:
