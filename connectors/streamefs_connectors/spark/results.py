@@ -1,0 +1,43 @@
+"""Snapshots and events as Spark rows."""
+
+import json
+from collections.abc import Iterable
+
+import pandas as pd
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+
+from streamefs import Snapshot
+
+#: What an executor returns.
+SCHEMA = "json string"
+
+_FIELDS = """
+    key string, step long, window struct<start: string, end: string, records: long>,
+    rules array<struct<
+        id: string, class: string, status: string, text: string, sql: string, p_value: double,
+        counts: struct<covered: long, hits: long, class_total: long, total: long>,
+        measures: map<string, double>>>,
+    events array<struct<
+        id: string, kind: string, text: string, rule: string, class: string, columns: array<string>>>,
+    set_aside map<string, long>, notices array<string>
+"""
+
+
+def as_json(snapshots: Iterable[Snapshot]) -> pd.DataFrame:
+    lines = [json.dumps(snapshot.to_dict(), allow_nan=False) for snapshot in snapshots]
+    return pd.DataFrame({"json": lines}, dtype=object)
+
+
+def with_columns(lines: DataFrame) -> DataFrame:
+    """The fields that queries need, beside the whole JSON."""
+    fields = sql.from_json("json", _FIELDS, {"mode": "FAILFAST"})
+    return lines.select(fields.alias("fields"), "json").select("fields.*", "json")
+
+
+def events(snapshots: DataFrame) -> DataFrame:
+    """A row for each event of what `monitor` or `replay` returned, or of a table that it was written to.
+
+    The columns are `key`, `step`, `end`, `id`, `kind`, `text`, `rule`, `class` and `columns`.
+    """
+    return snapshots.select("key", "step", "window.end", sql.inline("events"))

@@ -1,0 +1,184 @@
+"""With Spark's executors as threads of one process."""
+
+import json
+import re
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+pytest.importorskip("pyspark")
+
+from pyspark.errors import PythonException, StreamingQueryException
+
+import streamefs
+from streamefs_connectors import spark as on_spark
+from tests.spark.running import Query, check_recount, live, orders, parsed, pieces, plain, table
+
+pytestmark = pytest.mark.slow
+
+SHOPS = {"target": "status", "classes": "late", "time": "time", "window": "4d", "every": "2d"}
+SHOPS |= {"by": "shop", "origin": "2024-03-25"}
+
+
+def test_a_stream_gives_the_local_snapshots_and_events_across_a_restart(spark, tmp_path):
+    frame = orders(12_000, ["north", "south", "roster", None, "N/A"])
+    frame = frame[(frame.shop != "south") | (frame.time > "2024-03-30")]
+    frame["time"] = frame.time.dt.tz_localize("UTC")
+    settings = SHOPS | {"lateness": "6h", "calendar": True}
+    query, early = Query(spark, tmp_path), frame.time < "2024-03-29 03:00"
+    # These arrive a batch late, after the end of their step but within the lateness.
+    first = early & ~frame.time.between("2024-03-28 18:00", "2024-03-28 22:00")
+    query.add(frame[first])
+    # The clocks go forward in the fourth step.
+    spark.conf.set("spark.sql.session.timeZone", "Europe/Berlin")
+    try:
+        before = query.run(**settings)
+        query.add(frame[~first])
+        after = query.run(**settings)
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", "UTC")
+
+    assert after == live(frame, **settings, timezone="Europe/Berlin")
+    assert 0 < len(before) < len(after)
+    assert {snapshot["key"] for snapshot in after} == {None, "north", "roster", "south"}
+
+    events = [(s["key"], s["window"]["end"], e["kind"], e["text"]) for s in after for e in s["events"]]
+    rows = on_spark.events(query.written).select("key", "end", "kind", "text").collect()
+    assert sorted(map(tuple, rows), key=str) == sorted(events, key=str)
+    assert "emerged" in {row.kind for row in rows}
+    for row in query.written.collect():
+        snapshot = json.loads(row.json)
+        assert row.window.asDict() == snapshot["window"]
+        assert [(rule.id, rule.counts.asDict(), rule.measures) for rule in row.rules] == [
+            (rule["id"], rule["counts"], rule["measures"]) for rule in snapshot["rules"]
+        ]
+
+
+def test_a_stopped_query_loses_nothing_once_its_settings_are_mended(spark, tmp_path):
+    frame = orders(3000, ["north", "south", "west"])
+    frame = frame[(frame.shop != "west") | (frame.time > "2024-04-01")]
+    # No batch holds more than two keys, so only the roster can know.
+    frame = frame[(frame.shop != "south") | (frame.time < "2024-03-29")]
+    query = Query(spark, tmp_path)
+    query.add(*pieces(frame, 2))
+    with pytest.raises(StreamingQueryException, match='more than 2 different values, such as "west"'):
+        query.run(**SHOPS, max_keys=2)
+    with pytest.raises(StreamingQueryException, match="window was '4d' and is now '6d'"):
+        query.run(**SHOPS | {"window": "6d"}, max_keys=3)
+
+    local, (first, second) = streamefs.Monitor(**SHOPS, max_keys=2), pieces(frame, 2)
+    expected = local.update_many(first)
+    local.retune(max_keys=3, pin=["weight < 20"])
+    expected += local.update_many(second)
+    assert query.run(**SHOPS, max_keys=3, pin=["weight < 20"]) == plain(expected)
+
+
+def test_replay_gives_the_local_snapshots_whatever_the_names_and_types(spark, tmp_path):
+    frame = orders(4000, [2**60, 2**60 + 1, None])
+    frame = frame.assign(
+        shop=pd.array(frame.shop, "Int64"),
+        weight=[Decimal(str(weight)) for weight in frame.weight],
+        status=np.where(frame.status == "late", 30.0, 0.0),
+        tags=[[1]] * len(frame),
+    ).rename(columns={"weight": "net.weight `kg`", "status": "delay", "shop": "Shop"})
+    settings = SHOPS | {"target": "delay > 15", "classes": "true", "ignore": ["tags"]}
+    found = parsed(on_spark.replay(table(spark, frame, tmp_path).repartition(3), **settings))
+    assert found == plain(streamefs.Monitor(**settings).replay(frame))
+    assert {snapshot["key"] for snapshot in found} == {None, str(2**60), str(2**60 + 1)}
+    assert any("net.weight" in rule["text"] for snapshot in found for rule in snapshot["rules"])
+
+
+def test_replay_needs_neither_keys_nor_a_target_and_can_count_records(spark, tmp_path):
+    frame = orders(3000).drop_duplicates("time")
+    settings = {"time": "time", "window": 2000, "every": 1000}
+    found = parsed(on_spark.replay(table(spark, frame, tmp_path).repartition(3), **settings))
+    assert found == plain(streamefs.Monitor(**settings).replay(frame))
+    assert len(found) == 3
+
+
+def test_replay_refuses_too_many_keys(spark, tmp_path):
+    with pytest.raises(PythonException, match="more than 100 different values"):
+        on_spark.replay(table(spark, orders(500), tmp_path), **SHOPS | {"by": "weight"}).collect()
+
+
+def test_a_table_within_the_sample_gives_the_local_rules(spark, tmp_path):
+    frame = orders(5000)
+    frame.loc[:9, "status"], frame.loc[5:29, "time"] = None, pd.NaT
+    found = on_spark.mine(table(spark, frame, tmp_path), "Status", time="time")
+    assert found.to_dict() == streamefs.mine(frame, "status", time="time").to_dict()
+    assert len(found) >= 2 and len(found.notices) == 2
+
+
+def test_a_rare_class_is_found_in_a_sample_and_counted_on_the_whole_table(spark, tmp_path):
+    frame, rng = orders(200_000), np.random.default_rng(1)
+    frame.loc[rng.random(len(frame)) < 0.2, "weight"] = np.nan
+    risk = np.where(frame.weight.isna() & (frame.shop == "north"), 0.006, 0.00005)
+    frame.loc[rng.random(len(frame)) < risk, "status"] = "lost"
+    frame.loc[:999, "status"] = None
+    # Sorted by class, most partitions lack some class, and one has none at all.
+    data = table(spark, frame, tmp_path).repartitionByRange(5, "status", "time")
+    rules = on_spark.mine(data, "status", ["late", "lost"], sample=4000)
+    check_recount(rules, frame, frame.status)
+    assert rules.filter(classes="lost")[0].columns == {"weight", "shop"}
+    assert rules.filter(classes="late")[0].columns == {"weight", "route"}
+    drawn = re.match(r'Searched a sample of ([\d,]+) of 199,000 .* share of "lost"', rules.notices[0])
+    assert 3800 < int(drawn[1].replace(",", "")) < 4500
+
+
+def test_a_table_without_rules_is_still_counted(spark):
+    data = spark.range(6000, numPartitions=3).selectExpr("id % 2 AS y", "id DIV 2 % 5 AS x")
+    rules = on_spark.mine(data, "y > 0", sample=2000)
+    assert (len(rules), rules.records, rules.classes) == (0, 6000, {"false": 3000, "true": 3000})
+
+
+def test_a_target_with_no_classes_or_too_many_is_refused(spark):
+    data = spark.range(1000).selectExpr("id", "CAST(NULL AS string) AS blank")
+    with pytest.raises(streamefs.InputError, match='No record has a value for "blank"'):
+        on_spark.mine(data, "blank")
+    with pytest.raises(streamefs.InputError, match="over 100 different values"):
+        on_spark.mine(data, "id")
+
+
+@pytest.mark.parametrize(
+    ("function", "settings", "message"),
+    [
+        ("replay", {"by": "shp"}, 'No column "shp". Did you mean "shop"'),
+        ("replay", {"ignore": ["tags", "wieght"]}, 'Did you mean "weight"'),
+        ("replay", {"pin": ["wieght > 3"]}, 'Did you mean "weight"'),
+        ("replay", {"ignore": []}, '"tags" has the type array<int>'),
+        ("replay", {"time": "weight"}, "Make it a timestamp"),
+        ("replay", {"origin": None}, 'origin="2024-01-01"'),
+        ("monitor", {}, "For a table, use replay"),
+        ("mine", {"target": "staus"}, 'Did you mean "status"'),
+        ("mine", {"algorithm": "eff"}, 'Did you mean "efs"'),
+        ("mine", {"sample": 0.1}, "whole number of at least 1000"),
+    ],
+)
+def test_mistakes_are_refused_before_a_record_is_read(spark, function, settings, message):
+    data = spark.sql(
+        "SELECT now() AS time, 'a' AS shop, 1 AS weight, array(1) AS tags, "
+        "CAST(raise_error('read') AS string) AS status"
+    )
+    usual = {"target": "status"} if function == "mine" else SHOPS
+    with pytest.raises(streamefs.InputError, match=message):
+        getattr(on_spark, function)(data, **usual | {"ignore": ["tags"]} | settings)
+
+
+def test_only_a_spark_table_can_be_mined(spark):
+    with pytest.raises(streamefs.InputError, match="this is a stream"):
+        on_spark.mine(spark.readStream.format("rate").load(), "value > 3")
+    with pytest.raises(streamefs.InputError, match="takes a Spark DataFrame"):
+        on_spark.mine(orders(10), "status")
+
+
+def test_the_manual_runs(spark, flights, tmp_path, monkeypatch, capsys):
+    flights[flights.time < "2013-03-02"].to_csv(tmp_path / "flights.csv", index=False)
+    page = (Path(__file__).parents[2] / "docs/spark.md").read_text()
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    monkeypatch.chdir(tmp_path)
+    exec(code, {})
+    shown = capsys.readouterr().out
+    assert "→ late" in shown and "emerged" in shown
