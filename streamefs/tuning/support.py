@@ -89,10 +89,9 @@ def tune_as_hong(
         genes = np.take_along_axis(genes, order, axis=-1)
         return np.stack([genes[:, 0].clip(0, span), genes[:, 1].clip(_NARROWEST, span)], axis=1)
 
-    parents = repaired(rng.random((size, 2, *fitness.shape)) * span)
-    parents[0] = fitness.untuned()
-    if not evaluations or not parents.size:
+    if not fitness.shape[0]:
         return fitness.untuned()
+    parents = repaired(rng.random((size, 2, *fitness.shape)) * span)
     scores, spent = fitness(parents[:, 0], parents[:, 1]), size
     while spent < evaluations:
         a, b = parents[rng.permutation(size)[: 2 * max(round(_CROSSOVER * size / 2), 1)].reshape(2, -1)]

@@ -27,7 +27,8 @@ class Fepds:
 
     It follows an outline of the paper and its program's defaults, so the form of the gain is ours. Each
     class has its own population. Labels span each block's own range, and a rule is carried over by their
-    names.
+    names. Of rules with equal objectives only the shortest stays. The default objectives rank rules
+    alike, so a table without earlier blocks gets one rule for each class; `tpr,confidence` gives more.
 
     García-Vico et al. (2020).
     """
@@ -73,8 +74,9 @@ class Fepds:
             children = ops.mutate(ops.cross(children, self.crossover, rng), self.mutation, space, rng)
             parents = (parents + scored(children)).unlike().survivors(self.population)
         front = parents.front().genes
-        unusualness = Tally(evaluator, space.rows(front), own)["wracc"]
-        front = front[(-unusualness).argsort(kind="stable")[: np.count_nonzero(unusualness > 0)]]
+        tally = Tally(evaluator, space.rows(front), own)
+        order = (-tally["wracc"]).argsort(kind="stable")
+        front = front[order[tally.favouring[order]]]
         seized = ops.tokens(
             evaluator.covers(space.rows(front)) & evaluator.pack(space.table.of_class(outcome))
         )

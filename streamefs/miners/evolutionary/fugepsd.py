@@ -33,7 +33,8 @@ class Fugepsd:
     The grammar's trees are conjunctions of labels, so they are kept flat, and a subtree is a random subset
     of the conditions. A rule's degree is the minimum of its conditions', as everywhere in StreamEFS,
     where the authors' program defaults to the product. The best rule of a class that fails the screening
-    is its most unusual.
+    is its most unusual. At most twice `population` rules survive, as on a large table thousands of tiny
+    rules would each seize a record.
 
     Carmona, Ruiz-Rodado, del Jesus, Weber, Grootveld, González and Elizondo (2015), as described for the
     package SDEFSR.
@@ -125,12 +126,12 @@ class Fugepsd:
         rules = rules[ops.first_of_each(rules)]
         rows, own = space.rows(rules[:, :-1]), rules[:, -1]
         tally = Tally(space.evaluator, rows, own)
-        unusualness = tally["wracc"]
         order = np.lexsort(((rows >= 0).sum(axis=1), -tally.hits, -tally[self.fitness]))
-        order = order[unusualness[order] > 0]
+        order = order[tally.favouring[order]]
         seized = ops.tokens(space.evaluator.covers(rows[order]) & members[own[order]])
-        penalised = unusualness[order] * seized / tally.hits[order]
-        return rules[order[(-penalised).argsort(kind="stable")[: np.count_nonzero(seized)]]]
+        penalised = tally["wracc"][order] * seized / tally.hits[order]
+        survivors = min(int(np.count_nonzero(seized)), 2 * self.population)
+        return rules[order[(-penalised).argsort(kind="stable")[:survivors]]]
 
     def _merit(self, rules: Ints, space: RuleSpace, jury: "_Jury") -> float:
         """The global fitness of a population."""

@@ -1,7 +1,7 @@
 """`fuzzy-car`: fuzzy class association rules, on labels tuned for support."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations, groupby, islice
 
 import numpy as np
@@ -11,6 +11,7 @@ from streamefs.data.table import Categories, Table
 from streamefs.fuzzy import Partition, TwoTuple
 from streamefs.miners.evolutionary.operators import chance
 from streamefs.miners.evolutionary.outline import for_each_class
+from streamefs.miners.evolutionary.readable import with_round_limits
 from streamefs.miners.evolutionary.space import MOST_CATEGORIES, commonest, labels_parameter
 from streamefs.miners.parameters import parameter
 from streamefs.miners.protocol import Task
@@ -23,6 +24,8 @@ Itemset = tuple[int, ...]
 
 # So that 7 records of 25 reach a support of 0.28.
 _SLACK = 1e-9
+# A tuned label reaches past its column's ends, and must stay finite there.
+_LARGEST = 1e300
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,14 @@ class FuzzyCar:
     and confidence are fuzzy. `tuning` also gives the paper's baselines: `crisp` intervals, `fixed`
     labels, and `hong`'s search of each label's centre and width.
 
+    The even labels already have the best fitness unless one of them falls short of `min_support`, so
+    tuning matters only for a high minimum or a skewed column.
+
     The paper's formulas are garbled in places, and are read as in Alcalá-Fdez et al. (2009), which it
     follows. It drops incomplete records; here a missing value just meets no condition. The outer labels
-    are shoulders, so that they hold for new extremes. Hong's search uses the same fitness as CHC.
+    are shoulders, so that they hold for new extremes. The crisp intervals are the fixed labels' 0.5 cuts.
+    The paper calls the fixed labels Hong's approach; `hong` is the genetic search of Hong et al. (2006),
+    on the same fitness as CHC.
 
     Rajeswari, "Class association rule mining on a temporal database using fuzzy logic with genetic
     approach".
@@ -89,7 +97,12 @@ class FuzzyCar:
                 values = commonest(name, column, MOST_CATEGORIES, notices)
                 items += [Condition.among(name, [value]) for value in values if len(values) > 1]
             elif len(partition := Partition.uniform(column.values, self.labels)) == self.labels:
-                partitions[name] = partition
+                if max(map(abs, partition.centres)) > _LARGEST:
+                    notices.append(
+                        f'Left out "{name}": labels can\'t be laid over numbers past {_LARGEST:g}.'
+                    )
+                    continue
+                partitions[name] = partition, column.values
                 first, second = partition.centres[:2]
                 positions.append((column.values - first) / (second - first))
         fitness = SupportFitness(positions, self.labels, self.min_support)
@@ -99,11 +112,12 @@ class FuzzyCar:
             centres, widths = tune_as_hong(fitness, self.population, self.evaluations, rng)
         else:
             centres, widths = fitness.untuned()
-        for k, (name, partition) in enumerate(partitions.items()):
+        for k, (name, (partition, numbers)) in enumerate(partitions.items()):
             for label in range(self.labels):
-                items.append(
-                    self._label(name, partition, label, float(centres[k, label]), float(widths[k, label]))
-                )
+                item = self._label(name, partition, label, float(centres[k, label]), float(widths[k, label]))
+                item = with_round_limits(item, numbers, partition)
+                crisp = replace(item, trapezoids=Condition.interval(name, *item.ranges).trapezoids)
+                items.append(crisp if self.tuning == "crisp" else item)
         return sorted(items, key=lambda item: item.column)
 
     def _label(self, name: str, partition: Partition, label: int, centre: float, width: float) -> Condition:
@@ -114,15 +128,7 @@ class FuzzyCar:
         )
         first, last = label == 0, label == self.labels - 1
         limits = (None if first else low, None if last else high)
-        if self.tuning == "crisp":
-            corners = (limits[0], limits[0], limits[1], limits[1])
-        else:
-            corners = (
-                None if first else a,
-                None if first else peak,
-                None if last else peak,
-                None if last else d,
-            )
+        corners = (None if first else a, None if first else peak, None if last else peak, None if last else d)
         shift = min(round(centre - label, 3), 0.499) if self.tuning == "lateral" else 0.0
         named = TwoTuple(partition.names[label], shift)
         return Condition(name, (limits,), (corners,), wording=str(named), labels=(named,))

@@ -28,7 +28,7 @@ class Mesdif:
 
     An elite holds the non-dominated rules, thinned where they lie closest, or filled up with the best of
     the others. Only the elite breeds, and its children replace the population's worst. The last elite is
-    the result. It has no minimum confidence, so its widest rule may hardly favour the class.
+    the result. It has no minimum confidence, so its widest rule may not favour the class at all.
 
     The paper leaves ties open. Of rules with equal objectives, only the shortest competes here, so the
     elite holds no twins.

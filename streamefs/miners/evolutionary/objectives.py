@@ -56,6 +56,12 @@ class Tally:
         void: Flags = (self.hits == 0) | (self.covered == self.size)
         return void
 
+    @property
+    def favouring(self) -> Flags:
+        """Whether the class is more common inside than outside; in whole numbers, as WRAcc is rounded."""
+        flags: Flags = self.hits * self.size > self.covered * self.by_class(self.evaluator.totals)[self.own]
+        return flags
+
     def __getitem__(self, name: str) -> Floats:
         measure = name.removeprefix("fuzzy_")
         counts, totals = self.counts(measure != name), self.by_class(self.evaluator.totals)

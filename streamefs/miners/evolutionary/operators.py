@@ -21,7 +21,7 @@ def population_parameter(default: int = 100) -> int:
 
 
 def evaluations_parameter(what: str) -> int:
-    return parameter(10_000, f"Rules evaluated for each {what}.", least=0, most=10**8)
+    return parameter(10_000, f"Evaluations in the search for each {what}.", least=0, most=10**8)
 
 
 def generations_parameter(default: int) -> int:

@@ -22,16 +22,17 @@ def for_each_class(
     rules: list[Rule] = []
     for done, outcome in enumerate(task.classes):
         task.progress(done / len(task.classes))
-        has_records = bool(task.table.of_class(outcome).any())
-        found = (
-            [rule if rule.counts.total else rule.counted(task.table) for rule in find(outcome)]
-            if has_records
-            else []
-        )
+        found = list(find(outcome)) if task.table.of_class(outcome).any() else []
         if not found:
             task.notices.append(f'No rule for "{outcome}": {why_none}.')
-        rules += found
+        rules += [_noted(rule if rule.counts.total else rule.counted(task.table)) for rule in found]
     return sorted(rules, key=lambda rule: (-_unusualness(rule), len(rule.conditions)))
+
+
+def _noted(rule: Rule) -> Rule:
+    if _unusualness(rule) > 0:
+        return rule
+    return replace(rule, notes=(*rule.notes, "Its class is no more common here than elsewhere."))
 
 
 def _unusualness(rule: Rule) -> int:

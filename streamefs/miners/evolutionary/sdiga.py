@@ -29,9 +29,9 @@ class Sdiga:
     """Subgroups one at a time, each the best of a steady-state search on a weighted sum of measures.
 
     Each generation crosses the two best rules, mutates all, and keeps the best. The winner drops any
-    condition that adds neither support nor confidence. The search repeats, with support counted on the
-    class's uncovered records, while its rule is confident and covers one of them. Confidence is fuzzy
-    there if it is fuzzy among the objectives.
+    condition without which its support and confidence are no lower. The search repeats, with support
+    counted on the class's uncovered records, while its rule is confident and covers one of them.
+    Confidence is fuzzy there if it is fuzzy among the objectives.
 
     It differs from the paper in starting from mostly short rules, as MESDIF does, since on a wide table
     no random rule covers a record. A class's first rule is kept below `min_confidence`, as by the
@@ -64,6 +64,9 @@ class Sdiga:
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         space = RuleSpace(task, self.labels, self.partition, dnf=self.form == "dnf")
+        for k, (name, weight) in enumerate(zip(self.objectives, self._weights, strict=True), 1):
+            if not weight:
+                task.notices.append(f"The objective {name} plays no part, as weight_{k} is 0.")
 
         def best(uncovered: Uncovered) -> Ints:
             genes = self._evolve(uncovered, rng)

@@ -1,6 +1,7 @@
 """Fuzzy rules as chromosomes: a gene for each column, which is 0 where the rule leaves the column out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from streamefs.arrays import Array, Codes, Floats, Ints
 from streamefs.data.table import Categories, Column
 from streamefs.fuzzy import Partition
+from streamefs.miners.evolutionary.readable import with_round_limits, wording
 from streamefs.miners.parameters import parameter
 from streamefs.miners.protocol import Task
 from streamefs.rules import Condition, Evaluator, Rule
@@ -81,9 +83,13 @@ class RuleSpace:
         return Evaluator(self.table, self.items, dnf=self.dnf)
 
     def condition(self, name: str, labels: Sequence[int]) -> Condition:
-        if name in self.partitions:
-            return Condition.of_labels(name, self.partitions[name], labels, self.cut)
-        return Condition.among(name, [self.names[name][label] for label in labels])
+        column = self.table.columns[name]
+        if isinstance(column, Categories):
+            return Condition.among(name, [self.names[name][label] for label in labels])
+        partition = self.partitions[name]
+        condition = Condition.of_labels(name, partition, labels, self.cut)
+        condition = replace(condition, wording=wording(partition.names, labels))
+        return with_round_limits(condition, column.values, partition, self.cut)
 
     def rows(self, genes: Ints) -> Codes:
         """A population as the evaluator takes it."""
