@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from streamefs.api.ruleset import RuleSet
     from streamefs.api.snapshot import Snapshot
     from streamefs.data.files.reader import read
+    from streamefs.data.target import Target
     from streamefs.rules import Condition, Rule
     from streamefs.stream.events import Event
 
@@ -28,6 +29,7 @@ __all__ = [
     "RuleMiner",
     "RuleSet",
     "Snapshot",
+    "Target",
     "compare",
     "evaluate",
     "mine",
@@ -44,6 +46,7 @@ _HOMES = {
     "RuleMiner": "api.estimator",
     "RuleSet": "api.ruleset",
     "Snapshot": "api.snapshot",
+    "Target": "data.target",
     "compare": "api.mining",
     "evaluate": "api.evaluation",
     "mine": "api.mining",

@@ -113,7 +113,7 @@ class Monitor:
             pin=(),
             mute=(),
             search_every=whole_number(search_every, "search_every", 1),
-            keys=whole_number(max_keys, "max_keys", 1) if by else 1,
+            keys=1,
             seed=whole_number(seed, "seed", 0),
         )
         if origin is not None:
@@ -143,17 +143,26 @@ class Monitor:
         shown = ("target", "classes", "time", "window", "every", "by")
         return f"Monitor({', '.join(f'{k}={self._settings[k]!r}' for k in shown if self._settings[k])})"
 
-    def retune(self, *, pin: Iterable[str] | None = None, mute: Iterable[str] | None = None) -> None:
-        """Replace the pinned or the muted rules, from the next step on."""
+    def retune(
+        self,
+        *,
+        pin: Iterable[str] | None = None,
+        mute: Iterable[str] | None = None,
+        max_keys: int | None = None,
+    ) -> None:
+        """Replace the pinned rules, the muted ones or the limit on keys, from the next step on."""
         router = self._router
+        given = self._settings["max_keys"] if max_keys is None else max_keys
+        most = whole_number(given, "max_keys", max(len(router.streams), 1))
         pins = router.plan.pin if pin is None else names_of(pin)
         mutes = router.plan.mute if mute is None else names_of(mute)
         if pins and router.wanted.target is None:
             raise InputError("A pinned rule needs a target to be tracked against.")
         for text in (*pins, *(text for text in mutes if not RULE_ID.fullmatch(text))):
             parse_rule(text)
-        streams, router.plan = router.each(), replace(router.plan, pin=pins, mute=mutes)
-        self._settings |= {"pin": list(pins), "mute": list(mutes)}
+        streams = router.each()
+        router.plan = replace(router.plan, pin=pins, mute=mutes, keys=most if router.wanted.by else 1)
+        self._settings |= {"pin": list(pins), "mute": list(mutes), "max_keys": most}
         for stream in streams:
             stream.plan = router.plan
 

@@ -9,6 +9,8 @@ import numpy as np
 from streamefs.arrays import Array, Codes, Flags, Floats, Ints
 
 Rows = slice | Array
+# Up to this many categories, comparing with each beats a table.
+_FEW = 7
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +52,15 @@ class Categories:
 
     def counts(self) -> Ints:
         """The records of each category."""
-        return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+        return self._counts.copy()
+
+    @cached_property
+    def _counts(self) -> Ints:
+        if len(self.names) <= _FEW:
+            return np.array(
+                [np.count_nonzero(self.codes == code) for code in range(len(self.names))], np.int64
+            )
+        return np.bincount(np.add(self.codes, 1, dtype=np.intp), minlength=len(self.names) + 1)[1:]
 
     def totals(self) -> dict[str, int]:
         """The same by name, for the categories that occur."""
@@ -58,8 +68,11 @@ class Categories:
 
     def among(self, names: Sequence[str]) -> Flags:
         codes = [self.positions[name] for name in names if name in self.positions]
-        if len(codes) == 1:
-            return np.equal(self.codes, codes[0])
+        if 1 <= len(codes) <= _FEW:
+            met = np.equal(self.codes, codes[0])
+            for code in codes[1:]:
+                met |= self.codes == code
+            return met
         wanted = np.zeros(len(self.names) + 1, np.bool_)
         wanted[codes] = True
         return wanted.take(self.codes)

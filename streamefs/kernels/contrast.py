@@ -13,14 +13,27 @@ _EXACT_RANGE = 200
 
 
 @kernel
-def fourfold(cover: Flags, within: Flags, cells: Codes, strata: int) -> Ints:
-    """Counts by stratum, covered and hit, where a record's cell is twice its stratum plus its hit."""
-    # Two copies, so that neighbouring records don't wait for the same counter.
-    counts = np.zeros((2, strata * 4), np.int64)
-    for i in range(len(cells)):
-        cell = np.uint32(cells[i])
-        counts[i & 1, np.uint32((cell >> 1) * 4 + cover[i] * 2 + (cell & 1))] += within[i]
-    return (counts[0] + counts[1]).reshape(strata, 2, 2)  # type: ignore[no-any-return]
+def count_cells(cover: Flags, within: Flags, cells: Codes, strata: int, edges: Ints) -> Codes:
+    """Counts by moment and place, where a record's place is 4 × stratum + 2 × covered + hit.
+
+    A record's cell is its place if it isn't covered, and `edges` cut the records into moments.
+    """
+    counts = np.zeros((len(edges) - 1, strata * 4), np.int32)
+    for m in range(len(edges) - 1):
+        own = counts[m]
+        for i in range(np.uint32(edges[m]), np.uint32(edges[m + 1])):
+            own[np.uint32(cells[i] + 2 * cover[i])] += within[i]
+    return counts
+
+
+@kernel
+def fourfold(counts: Codes) -> Ints:
+    """The moments of `count_cells` together: counts by stratum, covered and hit."""
+    tables = np.zeros(counts.shape[1], np.int64)
+    for own in counts:
+        for place in range(len(own)):
+            tables[place] += own[place]
+    return tables.reshape(-1, 2, 2)
 
 
 @kernel
@@ -108,48 +121,47 @@ def _autocovariance(series: Floats, lag: int) -> float:
 
 
 @kernel
-def dependence(
-    cover: Flags, within: Flags, cells: Codes, tables: Ints, edges: Ints
-) -> tuple[float, float, float]:
-    """How far records in time order fall short of independent ones. `edges` cut them into short moments.
+def dependence(counts: Codes, tables: Ints) -> tuple[float, float, float]:
+    """How far records in time order fall short of independent ones, from their counts by short moment.
 
     Returns the variance between time blocks over the variance between records; the blocks that the
     cover effectively spans; and the design effect that the clumping in time of both the cover and the
     hits predicts (Bartlett's formula), which is 1 if either is spread evenly.
     """
-    # For each of a stratum's four cells: the cover less its share, the hit less its rate.
-    strata = len(tables)
-    terms = np.zeros((strata * 4 + 1, 4))
+    # For each place: the cover less its stratum's share, the hit less its rate, a square and a residual.
+    terms, places, used = np.empty((counts.shape[1], 4)), np.empty(counts.shape[1], np.uint32), 0
     cross = weight = noise = records = 0.0
-    for s in range(strata):
+    for s in range(len(tables)):
         t = tables[s]
         n = t[0, 0] + t[0, 1] + t[1, 0] + t[1, 1]
-        for k in range(4 if n else 0):
-            c, r = k // 2 - (t[1, 0] + t[1, 1]) / n, k % 2 - (t[0, 1] + t[1, 1]) / n
-            terms[s * 4 + k, 0], terms[s * 4 + k, 1], terms[s * 4 + k, 2] = c, r, c * c
+        for k in range(4):
             size = t[k // 2, k % 2]
-            cross, weight, noise = cross + size * c * r, weight + size * c * c, noise + size * r * r
+            if size:
+                c, r = k // 2 - (t[1, 0] + t[1, 1]) / n, k % 2 - (t[0, 1] + t[1, 1]) / n
+                terms[used, 0], terms[used, 1], terms[used, 2], places[used] = c, r, c * c, s * 4 + k
+                cross, weight, noise = cross + size * c * r, weight + size * c * c, noise + size * r * r
+                used += 1
         records += n
     if weight == 0 or noise == 0:
         return 1.0, float(MAX_BLOCKS), 1.0
-    independent = 0.0
-    for cell in range(strata * 4):
-        terms[cell, 3] = terms[cell, 0] * terms[cell, 1] - cross / weight * terms[cell, 2]
-        independent += tables[cell // 4, cell // 2 % 2, cell % 2] * terms[cell, 3] ** 2
 
-    sums, moments = np.zeros((4, len(edges))), 0
-    for m in range(len(edges) - 1):
-        c = r = w = e = 0.0
-        size = 0
-        for i in range(np.uint32(edges[m]), np.uint32(edges[m + 1])):
-            own = np.uint32(cells[i])
-            row = np.uint32((own >> 1) * 4 + cover[i] * 2 + (own & 1) if within[i] else strata * 4)
-            c, r, w, e = c + terms[row, 0], r + terms[row, 1], w + terms[row, 2], e + terms[row, 3]
-            size += within[i]
-        if size:
-            sums[0, moments] = c / math.sqrt(size * weight / records)
-            sums[1, moments] = r / math.sqrt(size * noise / records)
-            sums[2, moments], sums[3, moments] = w, e
+    # Moments lie along the rows here, so that the sums run on whole vectors.
+    independent, sums, sizes = 0.0, np.zeros((5, len(counts))), np.empty(len(counts))
+    for k in range(used):
+        terms[k, 3] = terms[k, 0] * terms[k, 1] - cross / weight * terms[k, 2]
+        independent += tables[places[k] // 4, places[k] // 2 % 2, places[k] % 2] * terms[k, 3] ** 2
+        for m in range(len(counts)):
+            sizes[m] = counts[m, places[k]]
+        for row in range(5):
+            own, term = sums[row], terms[k, row] if row < 4 else 1.0
+            for m in range(len(counts)):
+                own[m] += sizes[m] * term
+    moments = 0
+    for m in range(len(counts)):
+        if sums[4, m]:
+            sums[0, moments] = sums[0, m] / math.sqrt(sums[4, m] * weight / records)
+            sums[1, moments] = sums[1, m] / math.sqrt(sums[4, m] * noise / records)
+            sums[2, moments], sums[3, moments] = sums[2, m], sums[3, m]
             moments += 1
 
     covers, hits = sums[0, :moments], sums[1, :moments]

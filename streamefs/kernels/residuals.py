@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from streamefs.arrays import Bits, Bytes, Codes, Flags, Floats, Ints
+from streamefs.arrays import Bits, Codes, Flags, Floats, Ints
+from streamefs.kernels.binning import MISSING, OTHER
 from streamefs.kernels.compiled import kernel, popcount
 
-OTHER, MISSING = 254, 255
 AT_LEAST, BELOW, AMONG, ABSENT = range(4)
 
 
@@ -53,19 +53,6 @@ def gains(covered: Floats, hits: Floats, expected: Floats, records: float, all_h
     for k in range(len(out)):
         out[k] = gain(covered[k], hits[k], expected[k], records, all_hits)
     return out
-
-
-@kernel
-def dither(strata: Codes, levels: Floats, out: Bytes) -> None:
-    """Round each record's stratum's level to a whole number, carrying the error so that sums stay true."""
-    owed = np.full(len(levels), 1 << 15, np.int64)
-    steps = np.empty(len(levels), np.int64)
-    for s in range(len(levels)):
-        steps[s] = int(levels[s] * 65_536)
-    for i in range(len(strata)):
-        own = np.uint32(strata[i])
-        total = owed[own] + steps[own]
-        out[i], owed[own] = total >> 16, total & 65_535
 
 
 @kernel
@@ -125,47 +112,6 @@ def best_partners(
                 if net > best:
                     best, partner = net, b
         partners[k], out[k] = partner, best
-
-
-@kernel
-def bin_numbers(values: Floats, cuts: Floats, bins: Bytes) -> None:
-    """The number of cuts at or below each value."""
-    size = 512
-    for start in range(0, len(values), size):
-        part, out = values[start : start + size], bins[start : start + size]
-        # Comparing with every cut beats a binary search, as it runs on whole vectors.
-        counts = np.zeros(len(part), np.int64)
-        for cut in cuts:
-            for i in range(len(part)):
-                counts[i] += part[i] >= cut
-        for i in range(len(part)):
-            out[i] = counts[i] if part[i] == part[i] else MISSING
-
-
-@kernel
-def histograms(bins: Bytes, columns: Ints, start: int, cover: Flags, cells: Codes, rates: Floats) -> Floats:
-    """By column and bin: the covered records, hits and expected hits. `cover` begins at `start`."""
-    rows, size = np.empty(len(cover) + 1, np.uint32), 0
-    for i in range(len(cover)):
-        rows[size] = i
-        size += cover[i]
-    # Records and hits share one number, to save an addition: hits count 2²⁴ times.
-    weights = np.empty((size, 2))
-    for k in range(size):
-        cell = np.uint32(cells[rows[k]])
-        weights[k, 0], weights[k, 1] = 1 + (cell & 1) * 16_777_216.0, rates[cell >> 1]
-    out, sums = np.zeros((len(columns), 256, 3)), np.empty((256, 2))
-    for c in range(len(columns)):
-        row = bins[columns[c], start:]
-        sums[:] = 0.0
-        for k in range(size):
-            b = row[rows[k]]
-            sums[b, 0] += weights[k, 0]
-            sums[b, 1] += weights[k, 1]
-        for b in range(256):
-            packed = np.int64(sums[b, 0])
-            out[c, b, 0], out[c, b, 1], out[c, b, 2] = packed & 16_777_215, packed >> 24, sums[b, 1]
-    return out
 
 
 @kernel
@@ -229,23 +175,23 @@ def _best_set(
 
 @kernel
 def best_terms(
-    histogram: Floats, sizes: Ints, costs: Floats, records: float, all_hits: float
+    histogram: Floats, columns: Ints, sizes: Ints, costs: Floats, records: float, all_hits: float
 ) -> tuple[Floats, Ints, Flags]:
     """By column and kind, the best further term's gain less its cost; with its limit, or its categories.
 
     `costs[column]` holds the price of a limit, of "is missing", then of sets of 0, 1, … categories.
     """
-    nets = np.full((len(sizes), 4), -np.inf)
-    limits, chosen = np.zeros((len(sizes), 4), np.int64), np.zeros((len(sizes), 256), np.bool_)
-    for c in range(len(sizes)):
-        own = histogram[c]
-        for kind in range(2 if costs[c, 0] < np.inf else 0):
-            won, limits[c, kind] = _best_limit(own, sizes[c], kind, records, all_hits)
+    nets = np.full((len(columns), 4), -np.inf)
+    limits, chosen = np.zeros((len(columns), 4), np.int64), np.zeros((len(columns), 256), np.bool_)
+    for c in range(len(columns)):
+        own, size, cost = histogram[c], sizes[columns[c]], costs[columns[c]]
+        for kind in range(2 if cost[0] < np.inf else 0):
+            won, limits[c, kind] = _best_limit(own, size, kind, records, all_hits)
             if won > 0:
-                nets[c, kind] = won - costs[c, 0]
-        if costs[c, 3] < np.inf:
-            nets[c, AMONG] = _best_set(own, sizes[c], costs[c, 2:], records, all_hits, chosen[c])
+                nets[c, kind] = won - cost[0]
+        if cost[3] < np.inf:
+            nets[c, AMONG] = _best_set(own, size, cost[2:], records, all_hits, chosen[c])
         if own[MISSING, 1] > own[MISSING, 2]:
             won = gain(own[MISSING, 0], own[MISSING, 1], own[MISSING, 2], records, all_hits)
-            nets[c, ABSENT] = won - costs[c, 1]
+            nets[c, ABSENT] = won - cost[1]
     return nets, limits, chosen

@@ -1,6 +1,7 @@
 """A rule: conditions, a class, and how it did on some records."""
 
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,17 @@ class Rule:
     significance: float = field(default=0.0, compare=False)
     p_value: float | None = field(default=None, compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.conditions, self.outcome))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Strings hash differently in each process.
+        return {name: value for name, value in vars(self).items() if name != "_hash"}
 
     @property
     def text(self) -> str:

@@ -2,15 +2,24 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 
-from streamefs.arrays import Array, Codes, Flags, Ints
+from streamefs.arrays import Array, Codes, Flags, Floats, Ints
 from streamefs.data.table import Categories, Table
-from streamefs.kernels.contrast import dependence, exact_tail, fourfold, log_likelihood, moments_of
+from streamefs.kernels.contrast import (
+    count_cells,
+    dependence,
+    exact_tail,
+    fourfold,
+    log_likelihood,
+    moments_of,
+)
+from streamefs.kernels.ordering import split_in_time
+from streamefs.kernels.strata import drop_empty, split_strata, stratum_rates
 from streamefs.rules.measures import Counts
 from streamefs.rules.rule import Rule
 
@@ -20,6 +29,7 @@ LIMITS = 64
 _CLUMPED = 1.25
 _LEAST_BLOCKS = 4.0
 _MOMENTS = 240
+_ALL = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,50 +76,52 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """Which records are of one class, the strata within which they are compared, and their times."""
+    """Which records are of one class, their times, and the `size` strata within which they are compared.
+
+    A record's cell is 4 × its stratum + its hit.
+    """
 
     hits: Flags
     time: Ints | None
-    strata: Codes
+    cells: Codes
     size: int = 1
 
     @classmethod
-    def of(cls, table: Table, outcome: str) -> "Outcomes":
-        return cls(table.of_class(outcome), table.time, np.zeros(len(table), np.int32))
+    def of(cls, hits: Flags, time: Ints | None) -> "Outcomes":
+        return cls(hits, time, hits.astype(np.int32))
 
-    def __getitem__(self, rows: slice | Array) -> "Outcomes":
+    def __getitem__(self, rows: slice) -> "Outcomes":
         time = None if self.time is None else self.time[rows]
-        return Outcomes(self.hits[rows], time, self.strata[rows], self.size)
+        return Outcomes(self.hits[rows], time, self.cells[rows], self.size)
 
     def given(self, levels: Iterable[Array]) -> "Outcomes":
-        """With the strata split by covers, or by small whole numbers, so that these explain nothing more."""
-        strata, size = self.strata, self.size
+        """With the strata split by covers, or by bytes, so that these explain nothing more."""
+        cells, size, out = self.cells, self.size, np.empty_like(self.cells)
         for level in levels:
-            width = int(level.max(initial=0)) + 1
-            strata, size = strata * np.int32(width) + level.astype(np.int32, copy=False), size * width
-            if size > 512:
-                used = np.bincount(strata, minlength=size) > 0
-                strata, size = (np.cumsum(used, dtype=np.int32) - 1).take(strata), max(int(used.sum()), 1)
-        return replace(self, strata=strata, size=size)
+            cells, size = out, split_strata(cells, size, level.view(np.uint8), out)
+            if size > 4096:
+                size = drop_empty(cells, size)
+        if cells is self.cells:
+            return self
+        return Outcomes(self.hits, self.time, cells, drop_empty(cells, size) if size > 16 else size)
 
     @cached_property
     def pooled(self) -> "Outcomes":
         """Without the strata."""
-        return self if self.size == 1 else Outcomes(self.hits, self.time, np.zeros_like(self.strata))
-
-    @cached_property
-    def cells(self) -> Codes:
-        return self.strata * np.int32(2) + self.hits
+        return self if self.size == 1 else Outcomes.of(self.hits, self.time)
 
     @cached_property
     def everyone(self) -> Flags:
         return np.ones(len(self.hits), np.bool_)
 
     @cached_property
-    def rates(self) -> Array:
+    def rates(self) -> Floats:
         """The class's rate in each stratum."""
-        counts = fourfold(self.everyone, self.everyone, self.cells, self.size)[:, 1]
-        return counts[:, 1] / np.maximum(counts.sum(axis=1), 1)  # type: ignore[no-any-return]
+        return stratum_rates(self.cells, self.size)
+
+    def expected(self, rows: slice | Array = _ALL) -> Floats:
+        """The rate of each record's stratum."""
+        return self.rates.take(self.cells[rows] >> 2)
 
     @cached_property
     def moments(self) -> Ints | None:
@@ -121,14 +133,17 @@ class Outcomes:
         A `plain` test takes the records as independent, which is quicker.
         """
         within = self.everyone if within is None else within
-        tables = fourfold(cover, within, self.cells, self.size)
+        moments = None if plain else self.moments
+        edges = np.array([0, len(cover)]) if moments is None else moments
+        counts = count_cells(cover, within, self.cells, self.size, edges)
+        tables = fourfold(counts)
         excess, variance, third, log_odds, error = moments_of(tables)
         log_p = exact_tail(tables)
         if math.isnan(log_p):
             log_p = _skewed_tail(excess, variance, third)
-        if plain or self.moments is None or variance == 0:
+        if moments is None or variance == 0:
             return Evidence(tables, log_p, log_p, log_odds, error, variance)
-        inflation, blocks, design = dependence(cover, within, self.cells, tables, self.moments)
+        inflation, blocks, design = dependence(counts, tables)
         clumped = design > _CLUMPED
         inflation = max(inflation if blocks >= _LEAST_BLOCKS else design, min(design, 2.0))
         thin = clumped and blocks < _LEAST_BLOCKS
@@ -148,12 +163,6 @@ class Outcomes:
 def log_tail(z: float) -> float:
     """The log chance that a standard normal exceeds `z`."""
     return float(special.log_ndtr(-z))
-
-
-def split_in_time(time: Ints, parts: int) -> Ints:
-    """The edges of about equal runs of records, which never separate tied times."""
-    starts = time[np.arange(max(parts, 1)) * len(time) // max(parts, 1)] if len(time) else time
-    return np.append(np.unique(time.searchsorted(starts)), len(time)).astype(np.int64)
 
 
 def _skewed_tail(excess: float, variance: float, third: float) -> float:
@@ -218,6 +227,6 @@ class SearchSpace:
     def p_value(self, rule: Rule) -> float:
         """The rule's one-sided p-value against all other records, corrected for the search."""
         if rule.outcome not in self._outcomes:
-            self._outcomes[rule.outcome] = Outcomes.of(self.table, rule.outcome)
+            self._outcomes[rule.outcome] = Outcomes.of(self.table.of_class(rule.outcome), self.table.time)
         evidence = self._outcomes[rule.outcome].test(rule.cover(self.table))
         return math.exp(min(evidence.log_p + self.log_size(rule), 0.0))

@@ -150,7 +150,7 @@ class Analyst:
         outside = ~np.logical_or.reduce([np.zeros(len(step.table), np.bool_), *map(witness.cover, rules)])
         newest = np.arange(len(step.table)) >= step.row(step.fresh)
         for outcome in step.classes:
-            plain = replace(Outcomes.of(step.table, outcome), time=None)
+            plain = Outcomes.of(step.table.of_class(outcome), None)
             tests = [plain.test(side, outside) for side in (newest, ~newest)]
             if any(test.z > 3 and test.log_odds > math.log(1.25) for test in tests):
                 return {ERRORS}

@@ -91,10 +91,11 @@ class Drift:
         shifts: dict[str, list[tuple[Reading, Shift]]] = {}
         for reading in readings:
             series = self.series.setdefault(reading.name, Series())
-            shift = self._judge(series, reading, step, detectors, log_alpha)
-            if shift and wall is not None:
-                cycle = clock.every.size < WEEK and series.is_cycle(reading.mean - series.level.mean, wall)
-                shift = None if cycle or unfamiliar else shift
+            shift = series.jump(reading, log_alpha)
+            if shift and wall is not None and clock.every.size < WEEK:
+                shift = None if series.is_cycle(reading.mean - series.level.mean, wall) else shift
+            shift = shift or self._creep(series, reading, step, detectors, log_alpha)
+            shift = None if unfamiliar else shift
             if wall is not None and clock.every.size < WEEK:
                 series.remember(reading, wall)
             if shift:
@@ -121,25 +122,21 @@ class Drift:
         detectors.keep(set(self.series))
         return _event([pair for pair in news if pair])
 
-    def _judge(
+    def _creep(
         self, series: Series, reading: Reading, step: Step, detectors: Detectors, log_alpha: float
     ) -> Shift | None:
-        """Test the step directly, as river's detectors are slow on jumps; they catch what creeps."""
-        if not series.level.size:
-            return None
-        if shift := series.jump(reading, log_alpha):
-            return shift
-        if series.level.variance or reading.variance:
-            series.suspect |= detectors.feed(reading.name, series.inputs, series.standardised(reading))
+        """River's detectors are slow on jumps, which are tested directly; they catch what creeps."""
+        if series.level.size and (series.level.variance or reading.variance) and not series.suspect:
+            series.suspect = detectors.feed(reading.name, series.inputs, series.standardised(reading))
         if not series.suspect:
             return None
-        if detectors.chosen:
-            # The user's own detector decides what is significant.
-            series.suspect = False
-            return series.creep(reading, 1, math.log(len(series.days) + 1)) if len(series.days) > 2 else None
         # Both sides must hold a whole week, or a weekend would be a shift.
         least = 7 if step.clock.timed and step.clock.every.size < WEEK else 3
-        return series.creep(reading, least, log_alpha)
+        if not detectors.chosen:
+            return series.creep(reading, least, log_alpha)
+        # The user's own detector decides what is significant, as soon as there are days enough.
+        series.suspect = len(series.days) < 2 * least
+        return series.creep(reading, least, math.log(len(series.days) + 1))
 
     def _news(
         self, step: Step, name: str, found: list[tuple[Reading, Shift]], explained: Collection[str]

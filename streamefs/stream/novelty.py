@@ -11,9 +11,9 @@ from streamefs import miners
 from streamefs.arrays import Flags
 from streamefs.data.calendar import DAY, WEEK
 from streamefs.data.table import Categories, Column, Table
+from streamefs.kernels.ordering import split_in_time
 from streamefs.miners import Known, Miner, Task
 from streamefs.rules import Rule
-from streamefs.rules.significance import split_in_time
 from streamefs.rules.wording import percent, records
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step

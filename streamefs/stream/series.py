@@ -59,6 +59,8 @@ class Series:
     days: list[Pool] = field(default_factory=list)
     #: The largest departures up and down in each hour of the last week, where they were notable.
     hours: dict[int, tuple[float, float]] = field(default_factory=dict)
+    #: The direction of the notable departures since an hour, without a break; 0 if the last wasn't one.
+    run: tuple[int, int] = (0, 0)
     #: What the river detector was fed, with the level and spread that standardise it.
     inputs: list[float] = field(default_factory=list)
     standard: tuple[float, float] = (0.0, 0.0)
@@ -102,13 +104,19 @@ class Series:
         return shift_between(reading, _joined(self.days[:split]), _joined(self.days[split:]))
 
     def is_cycle(self, departure: float, wall: int) -> bool:
-        """Whether the signal departed as far, in the same direction, a day or a week ago."""
+        """Whether the signal departed as far, in the same direction, a day or a week ago, and came back."""
         slots = [(wall - period) // HOUR + slack for period in (DAY, WEEK) for slack in (-1, 0, 1)]
-        past = [self.hours[slot][departure < 0] for slot in slots if slot in self.hours]
+        began = self.run[1] if self.run[0] * departure > 0 else wall // HOUR
+        past = [self.hours[slot][departure < 0] for slot in slots if slot in self.hours and slot < began]
         return any(abs(earlier) >= abs(departure) / 2 for earlier in past)
 
     def remember(self, reading: Reading, wall: int) -> None:
         departure = reading.mean - self.level.mean if self.level.size else 0.0
+        sign = 1 if departure > 0 else -1
+        if not departure or departure**2 <= 4 * self._noise(reading):
+            self.run = 0, 0
+        elif self.run[0] != sign:
+            self.run = sign, wall // HOUR
         if departure and departure**2 > 9 * self._noise(reading):
             up, down = self.hours.get(wall // HOUR, (0.0, 0.0))
             self.hours = {slot: past for slot, past in self.hours.items() if slot > (wall - WEEK) // HOUR - 3}

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
-from streamefs.arrays import Array, Floats, Ints
+from streamefs.arrays import Bytes, Floats
 from streamefs.data.table import Categories, Column, Numbers
-from streamefs.kernels.residuals import bin_numbers
+from streamefs.kernels.binning import bin_numbers, count_blocks, look_up
 
 _CATEGORIES = 12
 #: Block means a step, which feed the river detector.
@@ -35,13 +34,11 @@ class Reading:
 
 
 def readings_of(
-    column: str, bins: Array, signals: list[tuple[str, str, Floats, float | None]]
+    column: str, bins: Bytes, signals: list[tuple[str, str, Floats, float | None]]
 ) -> Iterator[Reading]:
     """For each of `what`, `kind`, the signal's value in each bin (NaN for none) and `shown`, its reading."""
     width = len(signals[0][2])
-    blocks = min(BLOCKS, len(bins))
-    edges = np.arange(blocks + 1) * len(bins) // blocks
-    counts: Ints = np.array([np.bincount(bins[a:b], minlength=width) for a, b in pairwise(edges)])
+    counts = count_blocks(bins, min(BLOCKS, len(bins)), width)
     values = np.array([signal[2] for signal in signals]).T
     present = values == values
     values = np.where(present, values, 0.0)
@@ -68,7 +65,7 @@ def class_readings(
         (f"rate of {say(each)}", RATE, (codes == target.positions.get(each, -1)) * 1.0, None)
         for each in watched
     ]
-    return readings_of(name, target.codes, list(signals))
+    return readings_of(name, target.codes.astype(np.uint8), list(signals))
 
 
 @dataclass(frozen=True)
@@ -106,7 +103,6 @@ class Scale:
         signals: list[tuple[str, str, Floats, float | None]] = []
         if isinstance(column, Numbers) and self.ranks:
             bin_numbers(column.values, np.array(self.cuts), bins)
-            np.minimum(bins, width, out=bins)
             sample = column.values[:: size // 4000 + 1]
             ordered, ranks = np.sort(sample[np.isfinite(sample)]), np.array([*self.ranks, np.nan])
             if len(ordered) and width < 12:
@@ -116,11 +112,11 @@ class Scale:
                 signals = [("median", LEVEL, ranks, middle), ("spread", LEVEL, abs(ranks - 0.5), high - low)]
         elif isinstance(column, Categories) and not self.ranks:
             mapping = np.full(len(column.names) + 1, width - 1, np.uint8)
-            mapping[-1] = width
+            mapping[0] = width
             for k, category in enumerate(self.categories):
                 if category in column.positions:
-                    mapping[column.positions[category]] = k
-            bins = mapping.take(column.codes)
+                    mapping[column.positions[category] + 1] = k
+            look_up(mapping, column.codes, bins)
             whats = [f"share of {category}" for category in self.categories]
             whats += [] if self.diverse else ["share of new or rare categories"]
             one_hot = np.column_stack([np.eye(width), np.full(width, np.nan)])

@@ -1,21 +1,21 @@
 """Incidents that may be over before they could be confirmed as rules."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from streamefs.arrays import Flags, Ints
+from streamefs.arrays import Ints
 from streamefs.data.table import Table
 from streamefs.kernels.bursts import best_burst
-from streamefs.miners import Known, Task
-from streamefs.miners.efs import Efs
+from streamefs.kernels.ordering import split_in_time
+from streamefs.miners import Known
+from streamefs.miners.efs.gate import Gate
 from streamefs.miners.efs.grid import Grid, Term
 from streamefs.miners.efs.landscape import Landscape
 from streamefs.miners.efs.lateral import exact_limits
-from streamefs.miners.efs.search import Search
 from streamefs.rules import Counts, Rule
-from streamefs.rules.significance import Evidence, Outcomes, split_in_time
+from streamefs.rules.significance import Evidence, Outcomes
 from streamefs.stream.events import Event, claim
 from streamefs.stream.window import times
 from streamefs.stream.witness import Witness
@@ -23,7 +23,8 @@ from streamefs.stream.witness import Witness
 # "Far worse": the least odds ratio against the records of the same moment, and against the usual one.
 FAR_WORSE = math.log(3)
 _MOMENTS = 24
-_MOST = 3
+_MOST = _CONDITIONS = 3
+_GATE = Gate(0.01, math.exp(FAR_WORSE / 2), 1)
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,10 @@ def find_spikes(witness: Witness, table: Table, grid: Grid, outcome: str, known:
     edges = split_in_time(times(table), min(_MOMENTS, len(table) // 20))
     if len(edges) < 3 or not grid.items:
         return []
-    moment = np.repeat(np.arange(len(edges) - 1, dtype=np.int32), np.diff(edges))
-    outcomes = Outcomes.of(table, outcome).given(k.levels(table) for k in known if k.rule.outcome == outcome)
+    moment = np.repeat(np.arange(len(edges) - 1, dtype=np.uint8), np.diff(edges))
+    outcomes = Outcomes.of(table.of_class(outcome), None).given(
+        k.levels(table) for k in known if k.rule.outcome == outcome
+    )
     ways = math.log(len(grid.items) * len(edges) ** 2 / 2 * len(step.classes)) - step.log_budget + math.log(4)
     spikes: list[Spike] = []
     while len(spikes) < _MOST:
@@ -61,16 +64,17 @@ def find_spikes(witness: Witness, table: Table, grid: Grid, outcome: str, known:
         if won < ways - 4:
             break
         rows, term = slice(edges[first], edges[last]), grid.items[item]
-        during = replace(outcomes, time=None).given([moment])[rows]
+        during = outcomes[rows].given([moment[rows]])
         evidence = during.test(grid.cover(term)[rows])
         if evidence.log_p + ways > 0 or evidence.log_odds < FAR_WORSE:
             break
-        rule = _described(grid, outcomes, rows, term, outcome, witness)
-        cover, inside = rule.cover(table), (moment >= first) & (moment < last)
+        inside = (moment >= first) & (moment < last)
+        rule = _described(grid, during, rows, term, outcome)
+        cover = rule.cover(table)
         stop = int(times(table)[rows.stop]) if rows.stop < len(table) else step.end
         evidence = during.test(cover[rows])
         earlier = witness.test(rule, known, step.start, step.fresh)
-        rest = replace(outcomes, time=None).test(cover, ~inside)
+        rest = outcomes.test(cover, ~inside)
         usual, counts = (earlier if earlier.counts.covered else rest).counts.inside, evidence.counts
         # What lasts the whole step is for the search to find, and what happens every day is no incident.
         unusual = _exceeds(evidence, rest, 2.5) and (
@@ -94,7 +98,7 @@ def _exceeds(evidence: Evidence, usual: Evidence, z: float) -> bool:
 
 def _scan(grid: Grid, outcomes: Outcomes, edges: Ints) -> tuple[float, int, int, int]:
     """The item and the run of moments with the largest excess over the rules and the moment's own rate."""
-    expected = outcomes.rates[outcomes.strata]
+    expected = outcomes.expected()
     sizes = np.diff(edges)
     level = np.add.reduceat(outcomes.hits.astype(np.float64), edges[:-1]) / np.maximum(
         np.add.reduceat(expected, edges[:-1]), 1e-9
@@ -103,16 +107,13 @@ def _scan(grid: Grid, outcomes: Outcomes, edges: Ints) -> tuple[float, int, int,
     return best_burst(grid.bits, outcomes.hits, expected, edges)
 
 
-def _described(
-    grid: Grid, outcomes: Outcomes, rows: slice, term: Term, outcome: str, witness: Witness
-) -> Rule:
-    """The best rule for the records of an incident, which may be narrower than the item that gave it away."""
-    cover: Flags = grid.cover(term)[rows]
-    during = replace(grid.table[rows], time=None)
-    task = Task(during, (outcome,), grid.partitions)
-    for rule in Search(Efs(), task).find(outcome, [], 3, witness.step.rng):
-        found = rule.cover(during)
-        if np.count_nonzero(found & cover) >= 0.7 * np.count_nonzero(found):
-            return rule
-    limits = exact_limits(Landscape(grid, outcomes, np.ones(len(grid.names))), [term], {})
-    return Rule(grid.conditions_of([term], limits), outcome)
+def _described(grid: Grid, during: Outcomes, rows: slice, term: Term, outcome: str) -> Rule:
+    """The best rule for the records of an incident, which may be narrower than the item that gave it away.
+
+    Within a moment, a column that only sets the moments apart says nothing, so it stays out.
+    """
+    landscape = Landscape(grid, during, np.ones(len(grid.names)), rows.start)
+    terms = _GATE.prune(landscape, landscape.polish([term], _CONDITIONS)[1])
+    if all(each.slot != term.slot for each in terms):
+        terms = [term]
+    return Rule(grid.conditions_of(terms, exact_limits(landscape, terms, {})), outcome)

@@ -35,14 +35,8 @@ class Tracker:
     #: The classes whose base rates are watched.
     classes: list[str] = field(default_factory=list)
     spikes: list[Spike] = field(default_factory=list)
-
-    @property
-    def unsettled(self) -> bool:
-        """Whether a rule seems to be starting or ending, which would move the base rate too."""
-        return any(
-            (tracked.status == CANDIDATE and tracked.algorithm != PINNED) or tracked.doubt.level > 2
-            for tracked in self.roster.live
-        )
+    #: Whether a rule seems to be starting, changing or ending, which would move the base rate too.
+    unsettled: bool = False
 
     def update(self, witness: Witness, miners: Mapping[str, Miner], pins: Sequence[str]) -> list[Event]:
         """Take one step, searching it with `miners`, which may be none."""
@@ -60,7 +54,12 @@ class Tracker:
                 p_value = math.exp(witness.test(tracked.rule, [], step.start).log_p)
                 tracked.rule = replace(tracked.rule, p_value=p_value)
         spikes = self._spikes(review)
-        return [*self._search(review, miners), *(spike.event(witness) for spike in spikes)]
+        events = self._search(review, miners)
+        self.unsettled = bool(review.restless) or any(
+            (tracked.status == CANDIDATE and tracked.algorithm != PINNED) or tracked.doubt.level > 2
+            for tracked in roster.live
+        )
+        return [*events, *(spike.event(witness) for spike in spikes)]
 
     def search(self, witness: Witness, miners: Mapping[str, Miner]) -> list[Event]:
         """Search a step that `update` has already taken."""

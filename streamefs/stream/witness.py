@@ -30,7 +30,7 @@ class Witness:
 
     def outcomes(self, outcome: str, given: Sequence[Known], rows: slice) -> Outcomes:
         if outcome not in self._plain:
-            self._plain[outcome] = Outcomes.of(self.step.table, outcome)
+            self._plain[outcome] = Outcomes.of(self.step.table.of_class(outcome), self.step.table.time)
         given = [known for known in given if known.rule.outcome == outcome]
         for known in given:
             if known not in self._levels:

@@ -10,7 +10,7 @@ from streamefs.kernels.breeding import DRAWS, breed, is_new
 from streamefs.kernels.compiled import in_parallel
 from streamefs.kernels.pareto import best_first
 from streamefs.kernels.residuals import best_partners
-from streamefs.miners.efs.grid import Term
+from streamefs.miners.efs.grid import Grid, Term
 from streamefs.miners.efs.landscape import Landscape
 
 # Every pair is tried among this many items. A wider table pairs its most promising, and a halving of
@@ -31,15 +31,15 @@ def evolve(
     grid = landscape.grid
     if not grid.items:
         return []
-    costs = np.array([landscape.costs[item.column, grid.way(item)] for item in grid.items] + [0.0])
-    slots = np.array([4 * item.column + item.kind for item in grid.items])
+    columns, kinds, ways = grid.item_table
+    costs, slots = np.append(landscape.costs[columns, ways], 0.0), 4 * columns + kinds
     singles = landscape.gains(grid.bits, np.arange(len(slots), dtype=np.int32)[:, None]) - costs[:-1]
     ranked = np.argsort(-singles, kind="stable")[: np.count_nonzero(np.isfinite(singles))]
     if not len(ranked):
         return []
     starts = [[item] for item in ranked[: size // 2].tolist()]
     starts += _best_pairs(landscape, costs, ranked)[:size] if longest > 1 else []
-    starts += [sorted({_nearest(grid.items, term) for term in terms} - {-1})[:longest] for terms in seeds]
+    starts += [sorted({_nearest(grid, term) for term in terms} - {-1})[:longest] for terms in seeds]
     seen = np.zeros(2 * (len(starts) + size * generations) + 1, np.int64)
     rows = np.array([items + [-1] * (longest - len(items)) for items in starts if items], np.int32)
     children = rows[[is_new(row, seen) for row in rows]]
@@ -79,12 +79,10 @@ def _best_pairs(landscape: Landscape, costs: Floats, ranked: Ints) -> list[list[
         len(items) ** 2 * bits.shape[1],
     )
     order = np.argsort(-nets, kind="stable")
-    return [[int(items[firsts[k]]), int(partners[k])] for k in order if partners[k] >= 0]
+    return np.column_stack([items[firsts], partners])[order[partners[order] >= 0]].tolist()  # type: ignore[no-any-return]
 
 
-def _nearest(items: Sequence[Term], term: Term) -> int:
+def _nearest(grid: Grid, term: Term) -> int:
     """The item most like a term, or -1."""
-    alike = [
-        k for k, item in enumerate(items) if item.slot == term.slot and set(item.members) <= set(term.members)
-    ]
-    return min(alike, key=lambda k: abs(items[k].limit - term.limit), default=-1)
+    alike = [k for k in grid.slots.get(term.slot, ()) if set(grid.items[k].members) <= set(term.members)]
+    return min(alike, key=lambda k: abs(grid.items[k].limit - term.limit), default=-1)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from streamefs.arrays import Flags
 from streamefs.miners.efs.grid import MOST_NAMED, Term
@@ -60,7 +60,7 @@ class Gate:
         least = math.sqrt(2 * math.log(2 * len(everything)))
 
         def own(b: int) -> Flags:
-            return landscape.cover([replace(term, members=(b,))])
+            return landscape.cover([term._replace(members=(b,))])
 
         # Bins are numbered from the commonest category.
         common = term.members[: 2 * MOST_NAMED]
@@ -79,7 +79,7 @@ class Gate:
             plainly = {b: landscape.outcomes.pooled.test(own(b), rest, plain=True).z for b in scores}
             scores = {b: z if plainly[b] >= 2 else min(z, plainly[b]) for b, z in scores.items()}
         kept = {b for b, z in scores.items() if z >= min(least, max(scores.values()))}
-        return replace(term, members=tuple(sorted(everything - kept if negated else kept)))
+        return term._replace(members=tuple(sorted(everything - kept if negated else kept)))
 
     def _needs(self, landscape: Landscape, term: Term, others: list[Term]) -> bool:
         """Whether a term adds something significant and material, which isn't a rule of its own."""

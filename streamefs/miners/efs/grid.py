@@ -2,27 +2,28 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from streamefs.arrays import Array, Bits, Flags, Floats, Ints
 from streamefs.data.table import Categories, Numbers, Table
 from streamefs.fuzzy import Partition
-from streamefs.kernels.residuals import ABSENT, AMONG, AT_LEAST, BELOW, MISSING, OTHER, bin_numbers
+from streamefs.kernels.binning import MISSING, OTHER, bin_numbers, look_up, span_bits
+from streamefs.kernels.residuals import ABSENT, AMONG, AT_LEAST, BELOW
 from streamefs.rules import Condition
 from streamefs.rules.significance import log_limits, log_sets
 
 MOST_NAMED = 8
 _TAILS = np.array([0.001, 0.0025, 0.005, 0.0075, 0.01, 0.0125, 0.015, 0.03])
 _SHARES = np.concatenate([_TAILS, np.arange(1, 48) / 48, 1 - _TAILS])
+_ALL = slice(None)
 _KEPT_CATEGORIES = 240
 _ITEM_CATEGORIES = 24
 
 
-@dataclass(frozen=True)
-class Term:
+class Term(NamedTuple):
     """One limit at the start of bin `limit`, a set of bins, or "is missing". A band is two terms."""
 
     column: int
@@ -34,6 +35,13 @@ class Term:
     def slot(self) -> tuple[int, int]:
         """A rule has at most one term in each slot."""
         return self.column, self.kind
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The first bin that it covers and how many, if it names at most one category."""
+        if self.kind <= BELOW:
+            return (self.limit, OTHER - self.limit) if self.kind == AT_LEAST else (0, self.limit)
+        return self.members[0] if self.members else MISSING, 1
 
 
 def pack(flags: Flags) -> Bits:
@@ -83,8 +91,8 @@ class Grid:
             striking = np.argsort(-self._surprise(column, counts)[rare], kind="stable")
             kept = np.concatenate([common, rare[striking[: _KEPT_CATEGORIES // 2]]])
         mapping = np.full(len(counts) + 1, OTHER, np.uint8)
-        mapping[kept], mapping[-1] = np.arange(len(kept)), MISSING
-        mapping.take(column.codes, out=self.bins[c])
+        mapping[kept + 1], mapping[0] = np.arange(len(kept)), MISSING
+        look_up(mapping, column.codes, self.bins[c])
         self.categories[c], self.sizes[c] = [column.names[code] for code in kept], len(kept)
         self.ways[c, 3:] = [log_sets(max(total, k + 1), k) for k in range(1, MOST_NAMED + 1)]
 
@@ -97,18 +105,22 @@ class Grid:
             surprise = np.maximum(surprise, excess / np.sqrt(expected + 1))
         return surprise
 
-    def cover(self, term: Term, start: int = 0) -> Flags:
-        bins = self.bins[term.column, start:]
+    def cover(self, term: Term, rows: slice = _ALL) -> Flags:
+        bins = self.bins[term.column, rows]
         if term.kind == AT_LEAST:
             # Bytes wrap round, which leaves out the missing bin in the same comparison.
             return bins - np.uint8(term.limit) < OTHER - term.limit
         if term.kind == BELOW:
             return bins < term.limit
-        if len(term.members) <= 1:
-            return np.equal(bins, term.members[0] if term.members else MISSING)
-        wanted = np.zeros(256, np.bool_)
-        wanted[list(term.members)] = True
-        return wanted.take(bins)
+        cover = np.equal(bins, term.members[0] if term.members else MISSING)
+        if len(term.members) > MOST_NAMED:
+            wanted = np.zeros(257, np.uint8)
+            wanted[1:][list(term.members)] = 1
+            look_up(wanted, bins, cover.view(np.uint8))
+        else:
+            for member in term.members[1:]:
+                cover |= bins == member
+        return cover
 
     def way(self, term: Term) -> int:
         """The column of `ways` that prices a term."""
@@ -138,10 +150,25 @@ class Grid:
     @cached_property
     def bits(self) -> Bits:
         """Each item's cover."""
-        bits = np.zeros((len(self.items), -(-len(self.table) // 64) * 8), np.uint8)
-        for row, item in zip(bits[:, : -(-len(self.table) // 8)], self.items, strict=True):
-            row[:] = np.packbits(self.cover(item), bitorder="little")
-        return bits.view(np.uint64)
+        return self.covers(self.items)
+
+    def covers(self, terms: Sequence[Term]) -> Bits:
+        """As bitsets, the covers of terms that name at most one category."""
+        spans = np.array([(term.column, *term.span) for term in terms], np.int64).reshape(-1, 3)
+        return span_bits(self.bins, spans)
+
+    @cached_property
+    def item_table(self) -> Ints:
+        """The items' columns, kinds and `way`s, in three rows."""
+        return np.array([(item.column, item.kind, self.way(item)) for item in self.items]).T.copy()
+
+    @cached_property
+    def slots(self) -> dict[tuple[int, int], list[int]]:
+        """The items in each slot."""
+        slots: dict[tuple[int, int], list[int]] = {}
+        for k, item in enumerate(self.items):
+            slots.setdefault(item.slot, []).append(k)
+        return slots
 
     @cached_property
     def shares(self) -> Floats:
@@ -151,8 +178,8 @@ class Grid:
     @cached_property
     def central(self) -> dict[tuple[int, int], int]:
         """For each slot, the item that comes closest to covering half the records."""
-        order = np.argsort(-np.abs(self.shares - 0.5), kind="stable")
-        return {self.items[k].slot: k for k in order.tolist()}
+        off = np.abs(self.shares - 0.5).tolist()
+        return {slot: min(items, key=off.__getitem__) for slot, items in self.slots.items()}
 
     def terms_of(self, conditions: Sequence[Condition]) -> list[Term] | None:
         """The nearest terms, or None if the grid can't say the conditions."""

@@ -7,18 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from streamefs.arrays import Bits, Codes, Flags, Floats, Ints
+from streamefs.kernels.binning import histograms
 from streamefs.kernels.compiled import in_parallel
-from streamefs.kernels.contrast import fourfold
-from streamefs.kernels.residuals import (
-    ABSENT,
-    AMONG,
-    BELOW,
-    best_terms,
-    dither,
-    gain,
-    histograms,
-    score_rules,
-)
+from streamefs.kernels.residuals import ABSENT, AMONG, BELOW, best_terms, gain, score_rules
+from streamefs.kernels.strata import cover_sums, dither
 from streamefs.miners.efs.grid import Grid, Term, pack
 from streamefs.rules.significance import Outcomes
 
@@ -43,15 +35,19 @@ class Landscape:
     """
 
     def __init__(self, grid: Grid, outcomes: Outcomes, weights: Floats, start: int = 0) -> None:
-        self.grid, self.outcomes, self.weights, self.start = grid, outcomes, weights, start
+        self.grid, self.outcomes, self.weights = grid, outcomes, weights
+        self.rows = slice(int(start), int(start) + len(outcomes.hits))
         self.records, self.hits = float(len(outcomes.hits)), float(np.count_nonzero(outcomes.hits))
         self.costs = (grid.ways + math.log(2 * len(grid.names))) * weights[:, None]
         self.usable = np.flatnonzero(np.isfinite(weights))
+        # Climbs from different starts soon meet, so each place is worked out once.
+        self._scores: dict[frozenset[Term], float] = {}
+        self._scans: dict[tuple[frozenset[Term], bytes], tuple[Floats, Ints, Flags]] = {}
 
     def cover(self, terms: Sequence[Term]) -> Flags:
-        cover = self.outcomes.everyone
-        for term in terms:
-            cover = cover & self.grid.cover(term, self.start)
+        cover = self.grid.cover(terms[0], self.rows) if terms else self.outcomes.everyone
+        for term in terms[1:]:
+            cover &= self.grid.cover(term, self.rows)
         return cover
 
     def cost(self, terms: Sequence[Term]) -> float:
@@ -59,20 +55,21 @@ class Landscape:
 
     def sums(self, cover: Flags) -> tuple[float, float, float]:
         """A cover's records, hits and expected hits."""
-        inside = fourfold(cover, cover, self.outcomes.cells, self.outcomes.size)[:, 1]
-        sizes = inside.sum(axis=1)
-        return float(sizes.sum()), float(inside[:, 1].sum()), float((sizes * self.outcomes.rates).sum())
+        return cover_sums(cover, self.outcomes.cells, self.outcomes.rates)
 
     def gain(self, cover: Flags) -> float:
         return gain(*self.sums(cover), self.records, self.hits)
 
     def score(self, terms: Sequence[Term]) -> float:
-        return self.gain(self.cover(terms)) - self.cost(terms)
+        key = frozenset(terms)
+        if key not in self._scores:
+            self._scores[key] = self.gain(self.cover(terms)) - self.cost(terms) if terms else 0.0
+        return self._scores[key]
 
     def extensions(self, terms: Sequence[Term], columns: Ints, most: int = 1) -> list[tuple[float, Term]]:
         """The best further terms on some columns, one a slot, each with the score of the longer rule."""
         nets, limits, chosen = self._scan(terms, columns)
-        position = {c: k for k, c in enumerate(columns.tolist())}
+        nets, position = nets.copy(), {c: k for k, c in enumerate(columns.tolist())}
         for term in terms:
             if term.column in position:
                 nets[position[term.column], slice(None) if term.kind >= AMONG else term.kind] = -np.inf
@@ -84,9 +81,14 @@ class Landscape:
         return found
 
     def _scan(self, terms: Sequence[Term], columns: Ints) -> tuple[Floats, Ints, Flags]:
-        grid, outcomes = self.grid, self.outcomes
-        counts = histograms(grid.bins, columns, self.start, self.cover(terms), outcomes.cells, outcomes.rates)
-        return best_terms(counts, grid.sizes[columns], self.costs[columns], self.records, self.hits)
+        key = frozenset(terms), columns.tobytes()
+        if key not in self._scans:
+            grid, cells, rates = self.grid, self.outcomes.cells, self.outcomes.rates
+            counts = histograms(
+                grid.bins, columns, grid.sizes, self.rows.start, self.cover(terms), cells, rates
+            )
+            self._scans[key] = best_terms(counts, columns, grid.sizes, self.costs, self.records, self.hits)
+        return self._scans[key]
 
     def retune(self, terms: Sequence[Term]) -> tuple[float, list[Term]]:
         """Move each term to its best place given the others, or drop it, until none moves."""
@@ -124,7 +126,7 @@ class Landscape:
         low, step = float(rates.min()), float(rates.max() - rates.min()) / 7
         levels = np.zeros(len(self.outcomes.hits), np.uint8)
         if step:
-            dither(self.outcomes.strata, np.minimum((rates - low) / step, 7.0), levels)
+            dither(self.outcomes.cells, np.minimum((rates - low) / step, 7.0), levels)
         planes = pack(np.array([self.outcomes.hits, *(levels & bit > 0 for bit in (1, 2, 4))]))
         return planes, np.array([low, step, self.records, self.hits])
 

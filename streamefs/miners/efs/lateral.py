@@ -1,7 +1,6 @@
 """Tunes a rule's limits: together with CHC, then each to a round number between observed values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
@@ -35,8 +34,9 @@ def shift_labels(landscape: Landscape, terms: Sequence[Term], chc: Chc, rng: Gen
         near = np.union1d(np.flatnonzero(np.abs(shifts) <= 0.5), [term.limit - 1])
         steps.append((shifts[near][1:] + shifts[near][:-1]) / 2)
         firsts.append(len(choices))
-        choices += [replace(term, limit=k + 1) for k in near.tolist()]
-    bits = pack(np.array([landscape.cover(fixed), *(grid.cover(t, landscape.start) for t in choices[1:])]))
+        choices += [term._replace(limit=k + 1) for k in near.tolist()]
+    bits = grid.covers(choices)
+    bits[0] = pack(landscape.cover(fixed)[None])[0]
 
     def decode(genes: Floats) -> Codes:
         population = np.zeros((len(genes), len(limits) + 1), np.int32)
@@ -52,13 +52,13 @@ def exact_limits(
     landscape: Landscape, terms: Sequence[Term], preferred: Mapping[tuple[int, int], float]
 ) -> dict[tuple[int, int], float]:
     """For each limit's slot, the `preferred` value if it fits as well as any, else the roundest that does."""
-    covers = [landscape.grid.cover(term, landscape.start) for term in terms]
+    covers = [landscape.grid.cover(term, landscape.rows) for term in terms]
     limits = {}
     for k, term in enumerate(terms):
         if term.kind <= BELOW:
             column = landscape.grid.table.columns[landscape.grid.names[term.column]]
             assert isinstance(column, Numbers)
-            values = column.values[landscape.start :]
+            values = column.values[landscape.rows]
             others = np.logical_and.reduce([landscape.outcomes.everyone, *covers[:k], *covers[k + 1 :]])
             limit = limits[term.slot] = _exact(landscape, term, values, others, preferred.get(term.slot))
             covers[k] = values >= limit if term.kind == AT_LEAST else values < limit
@@ -67,7 +67,7 @@ def exact_limits(
 
 def _exact(landscape: Landscape, term: Term, values: Floats, others: Flags, preferred: float | None) -> float:
     """Search the records of the two bins to each side of a limit."""
-    outcomes, bins = landscape.outcomes, landscape.grid.bins[term.column, landscape.start :]
+    outcomes, bins = landscape.outcomes, landscape.grid.bins[term.column, landscape.rows]
     first, last = max(term.limit - 2, 0), min(term.limit + 1, int(landscape.grid.sizes[term.column]) - 1)
     near = np.flatnonzero((bins >= first) & (bins <= last))
     near = near[values[near].argsort()]
@@ -80,7 +80,7 @@ def _exact(landscape: Landscape, term: Term, values: Floats, others: Flags, pref
     inside = others[near]
     sums = []
     for each, rest in zip(
-        (inside, inside & outcomes.hits[near], inside * outcomes.rates[outcomes.strata[near]]),
+        (inside, inside & outcomes.hits[near], inside * outcomes.expected(near)),
         landscape.sums(beyond),
         strict=True,
     ):

@@ -59,30 +59,35 @@ class Search:
         self.refused: dict[str, list[Trial]] = {}
         #: The standing rules of which a search found a variant that fits better.
         self.contested: set[Rule] = set()
-        self._weights: dict[str, Floats] = {}
+        self._plain: dict[str, tuple[Outcomes, Floats]] = {}
+        self._covers: dict[Rule, Flags] = {}
         self._levels: dict[Known, Array] = {}
 
     def _landscape(
         self, outcome: str, known: Sequence[Known], more: Sequence[Flags] = (), start: int = 0
     ) -> Landscape:
-        outcomes = Outcomes.of(self.table, outcome)
-        if outcome not in self._weights:
-            self._weights[outcome] = column_weights(self.grid, outcomes)
-        levels = [self._level(each) for each in known if each.rule.outcome == outcome]
-        return Landscape(self.grid, outcomes.given([*levels, *more])[start:], self._weights[outcome], start)
+        if outcome not in self._plain:
+            plain = Outcomes.of(self.table.of_class(outcome), self.table.time)
+            self._plain[outcome] = plain, column_weights(self.grid, plain)
+        plain, weights = self._plain[outcome]
+        levels = [*(self._level(each) for each in known if each.rule.outcome == outcome), *more]
+        return Landscape(self.grid, plain[start:].given(level[start:] for level in levels), weights, start)
+
+    def _cover(self, rule: Rule) -> Flags:
+        if rule not in self._covers:
+            self._covers[rule] = rule.cover(self.table)
+        return self._covers[rule]
 
     def _level(self, known: Known) -> Array:
         if known not in self._levels:
-            self._levels[known] = known.levels(self.table)
+            self._levels[known] = known.levels(self.table, self._cover(known.rule))
         return self._levels[known]
 
     def find(self, outcome: str, known: Sequence[Known], most: int, rng: Generator) -> list[Rule]:
         """Up to `most` rules for what the known ones don't explain."""
         found: list[Trial] = []
         refused = self.refused[outcome] = []
-        standing = {
-            k.rule: k.rule.cover(self.table) for k in known if k.rule.outcome == outcome and k.in_force
-        }
+        standing = {k.rule: self._cover(k.rule) for k in known if k.rule.outcome == outcome and k.in_force}
         seeds = [self.grid.terms_of(rule.conditions) for rules in self.task.history[-1:] for rule in rules]
         closest = None
         while len(found) < most and len(refused) < _REFUSALS and self.grid.names:
@@ -185,7 +190,7 @@ class Search:
         conditions = self.grid.conditions_of(terms, exact_limits(landscape, terms, preferred))
         same = {(c.column, c.ranges): c for c in old if c.ranges}
         rule = Rule(tuple(same.get((c.column, c.ranges), c) for c in conditions), outcome)
-        return rule, rule.cover(self.table)[landscape.start :]
+        return rule, self._cover(rule)[landscape.rows]
 
     def _trial(
         self, landscape: Landscape, terms: list[Term], outcome: str, like: Rule | None = None
@@ -205,7 +210,7 @@ class Search:
         if terms is None or start >= len(self.table):
             return None
         # Its own narrowings would push it out of the records that they explain better.
-        whole = rule.cover(self.table)
+        whole = self._cover(rule)
         others = [
             k
             for k in others
@@ -218,6 +223,9 @@ class Search:
         standing_score = landscape.gain(cover) - landscape.cost(terms)
         margin = _MARGIN * max(landscape.weights[term.column] for term in terms)
         rival = (landscape.polish(terms, self.miner.conditions) if reword else landscape.retune(terms))[1]
+        # Exact limits gain little on the bins', so a rival that is no better here is none.
+        if landscape.score(rival) <= standing_score + margin / 2:
+            return None
         tuned = self._tuned(landscape, rival, rule.outcome, rule)[1]
         if landscape.gain(tuned) - landscape.cost(rival) <= standing_score + margin:
             return None

@@ -19,7 +19,7 @@ def synonyms(grid: Grid, rule: Rule) -> tuple[str, ...]:
     columns = np.array([c for c, name in enumerate(grid.names) if name not in rule.columns], np.int64)
     for condition in rule.conditions if len(columns) else ():
         cover = condition.cover(grid.table)
-        outcomes = Outcomes(cover, None, np.zeros(len(cover), np.int32))
+        outcomes = Outcomes.of(cover, None)
         landscape, alike = Landscape(grid, outcomes, np.ones(len(grid.names))), []
         for _, term in landscape.extensions([], columns, most=3):
             if jaccard(cover, grid.cover(term)) >= (_SAME if term.kind >= AMONG else 0.7):

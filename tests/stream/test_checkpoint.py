@@ -1,0 +1,94 @@
+import io
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamefs import InputError, Monitor
+from tests.streams import as_json, labelled, monitor, orders, replayed
+
+
+@pytest.fixture(scope="module")
+def saved():
+    watcher = monitor()
+    watcher.update_many(labelled(orders(4), ("load >= 60", 0.5)))
+    return watcher.to_bytes()
+
+
+def rewritten(data, name, change):
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(out, "w") as new:
+        for member in old.namelist():
+            new.writestr(member, change(old.read(member)) if member == name else old.read(member))
+    return out.getvalue()
+
+
+def array_file(array):
+    out = io.BytesIO()
+    np.save(out, array)
+    return out.getvalue()
+
+
+def test_a_stop_at_every_step_of_the_flights_changes_nothing(flights, tmp_path):
+    frame, settings = (
+        flights[:90_000],
+        {"target": "status", "classes": "late", "window": "28d", "every": "7d"},
+    )
+    watcher, snapshots = monitor(**settings), []
+    for start in range(0, len(frame), 6000):
+        snapshots += watcher.update_many(frame[start : start + 6000])
+        watcher.save(tmp_path / "state")
+        watcher = Monitor.load(tmp_path / "state")
+    assert as_json(snapshots + watcher.flush()) == as_json(replayed(frame, **settings))
+
+
+def test_the_checkpoint_follows_the_window_and_not_the_stream():
+    watcher, rng, sizes = Monitor("y", window=1000, every=1000, search_every=50), np.random.default_rng(0), []
+    for start in range(0, 200_000, 20_000):
+        ids = [f"order-{k:07}" for k in range(start, start + 20_000)]
+        snapshots = watcher.update_many(
+            pd.DataFrame({"id": ids, "x": rng.random(20_000), "y": rng.random(20_000) < 0.2})
+        )
+        sizes.append(len(watcher.to_bytes()))
+    assert max(sizes) < 1.1 * sizes[4] < 100_000
+    assert any("like an identifier" in notice for notice in snapshots[-1].notices)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[: len(data) // 2],
+        lambda data: b"",
+        lambda data: rewritten(
+            data, "state.json", lambda text: text.replace(b'"streams":[', b'"streams":[1,')
+        ),
+        lambda data: rewritten(data, "1.npy", lambda old: array_file(np.load(io.BytesIO(old)) + 99)),
+        lambda data: rewritten(data, "2.npy", lambda _: array_file(np.array([print], object))),
+    ],
+    ids=["truncated", "empty", "wrong shape", "codes out of range", "pickle"],
+)
+def test_a_damaged_checkpoint_is_refused(saved, damage):
+    with pytest.raises(InputError, match="damaged"):
+        Monitor.from_bytes(damage(saved))
+
+
+def test_a_newer_format_is_named(saved):
+    newer = rewritten(saved, "state.json", lambda text: json.dumps(json.loads(text) | {"format": 99}))
+    with pytest.raises(InputError, match="format 99"):
+        Monitor.from_bytes(newer)
+
+
+def test_a_failed_save_leaves_the_last_one(saved, tmp_path, monkeypatch):
+    watcher = Monitor.from_bytes(saved)
+    watcher.save(tmp_path / "state")
+
+    def full(_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    watcher.flush()
+    with pytest.raises(OSError, match="No space"):
+        watcher.save(tmp_path / "state")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [saved]

@@ -1,0 +1,92 @@
+"""One drift event for each shift, and none for cycles or noise."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from river import drift
+
+from streamefs import InputError, Monitor
+from tests.streams import as_json, events, labelled, monitor, orders, replayed, story
+
+
+def drifts(frame, **settings):
+    return [(step, event.to_dict()) for step, event in events(replayed(frame, **settings), "drift")]
+
+
+def test_a_base_rate_that_rises_and_falls_is_two_events():
+    snapshots = replayed(labelled(orders(), ("10 <= day < 20", 0.9)))
+    told = [(step, e.kind, e.columns, e.to_dict()["direction"]) for step, e in events(snapshots)]
+    assert told == [(11, "drift", ["outcome"], "up"), (21, "drift", ["outcome"], "down")]
+
+
+def test_a_rate_that_moves_by_one_point_is_no_alert():
+    frame = labelled(orders(24, 25_000)[["day", "load"]], ("day >= 12", 0.51), base=0.5)
+    assert story(replayed(frame, time=None, window=100_000, every=None)) == []
+
+
+@pytest.mark.parametrize(
+    ("column", "change", "text"),
+    [
+        ("size", lambda old: old * 2, "the median of size rose from"),
+        ("age", lambda old: 40 + (old - 40) * 2, "the spread of age rose from"),
+        ("age", lambda old: old.where(old.index % 4 > 0), "the share missing in age rose from 0% to 25%"),
+        ("region", lambda old: old.where(old.index % 3 > 0, "west"), "the share of west in region rose"),
+        ("plan", lambda old: old.where(old.index % 5 > 0, "trial"), "new or rare categories in plan rose"),
+    ],
+)
+def test_a_shift_in_a_column_is_one_event_that_names_it(column, change, text):
+    frame = orders()
+    frame[column] = frame[column].where(frame.day < 15, change(frame[column]))
+    ((step, event),) = drifts(labelled(frame))
+    assert (step, event["columns"], event["direction"]) == (16, [column], "up")
+    assert text in event["text"]
+    assert event["size"] > 0.2
+
+
+def test_drift_refits_the_labels_and_triggers_a_search():
+    frame = orders()
+    frame.loc[frame.day >= 15, "load"] += 1000
+    frame = labelled(frame, ("day >= 15 and plan == 'pro'", 0.6))
+    watcher = monitor(search_every=1000)
+    assert [step for step, _ in events(watcher.replay(frame), "emerged")] == [17]
+    labels = watcher.supports().query("column == 'load' and label == 'Medium'")
+    assert labels.trapezoid.iloc[0][1] == pytest.approx(1050, abs=5)
+
+
+def test_a_slow_creep_is_told():
+    frame = orders(60)
+    frame["age"] += frame.day / 6
+    found = drifts(labelled(frame))
+    assert 1 <= len(found) <= 4
+    assert {(*event["columns"], event["direction"]) for _, event in found} == {("age", "up")}
+
+
+@pytest.mark.parametrize(("window", "every"), [("2d", "3h"), ("7d", "1d")])
+def test_daily_and_weekly_cycles_are_no_drift(window, every):
+    frame = orders(24)
+    frame["age"] += 8 * np.sin(2 * np.pi * frame.day)
+    frame["size"] *= np.where(frame.day % 7 >= 5, 1.6, 1)
+    frame = frame.assign(hour=frame.time.dt.hour, weekday=frame.time.dt.day_name())
+    assert drifts(labelled(frame), window=window, every=every, search_every=1000) == []
+
+
+def test_a_hundred_unchanging_columns_raise_no_trickle():
+    values = np.random.default_rng(0).normal(size=(20_000, 101))
+    frame = pd.DataFrame(values[:, 1:]).assign(outcome=np.where(values[:, 0] > 1, "bad", "good"))
+    assert len(drifts(frame, time=None, window=800, every=200, search_every=1000)) <= 1
+
+
+@pytest.mark.parametrize("detector", [drift.PageHinkley(threshold=20), drift.binary.DDM(), "KSWIN"])
+def test_any_river_detector_works_and_survives_a_stop(detector):
+    frame = orders(30, 300)[["time", "day", "age"]]
+    frame["age"] += np.maximum(frame.day - 12, 0) / 2
+    frame, settings = labelled(frame), {"detector": detector, "search_every": 1000}
+    whole, first = replayed(frame, **settings), monitor(**settings)
+    assert any(event.columns == ["age"] for _, event in events(whole))
+    snapshots = first.update_many(frame[:4000])
+    assert as_json([*snapshots, *Monitor.from_bytes(first.to_bytes()).replay(frame[4000:])]) == as_json(whole)
+
+
+def test_an_unknown_detector_is_refused():
+    with pytest.raises(InputError, match='Did you mean "ADWIN"'):
+        monitor(detector="adwinn")

@@ -1,0 +1,54 @@
+"""Without a target: `compare`, and the monitor of what becomes more common."""
+
+import pytest
+
+from streamefs import compare
+from tests.streams import events, orders, replayed, story
+
+
+def shifted(when, days=30):
+    frame = orders(days, 1500)
+    frame.loc[frame.eval(f"{when} and region == 'east'"), "age"] += 12
+    return frame.drop(columns="day")
+
+
+def watched(frame, **settings):
+    return replayed(frame, **{"target": None, "classes": None} | settings)
+
+
+def test_compare_names_the_column_and_the_category():
+    frame = shifted("day >= 5", 10)
+    rules = compare(frame[:7500], frame[7500:])
+    assert {rule.outcome for rule in rules} == {"before", "after"}
+    for rule in rules:
+        assert rule.columns == {"age", "region"}
+        assert rule.conditions[1].values == ("east",)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_halves_of_one_table_have_no_pattern(flights, seed):
+    mixed = flights[:40_000].sample(frac=1, random_state=seed)
+    assert len(compare(mixed[:20_000], mixed[20_000:])) == 0
+
+
+def test_a_lasting_change_is_announced_once_and_retires_quietly():
+    snapshots = watched(shifted("day >= 12"))
+    ((step, event),) = events(snapshots)
+    assert (event.kind, step) == ("emerged", 14)
+    (rule,) = (rule for rule in snapshots[step - 1].rules if rule.id == event.rule)
+    assert rule.columns == {"age", "region"}
+    assert "region is east" in event.text
+    assert event.rule not in [rule.id for rule in snapshots[-1].rules]
+
+
+def test_a_change_that_goes_back_vanishes():
+    assert story(watched(shifted("12 <= day < 15"))) == [("emerged", "r1"), ("vanished", "r1")]
+
+
+@pytest.mark.parametrize(("window", "every"), [("6d", "1d"), ("1d", "6h"), (4000, 1000)])
+def test_columns_that_follow_the_calendar_are_no_news(window, every):
+    frame = orders(16, 1000).drop(columns="day")
+    frame = frame.assign(hour=frame.time.dt.hour, weekday=frame.time.dt.day_name())
+    frame["shift"] = (frame.hour // 8).map({0: "night", 1: "early", 2: "late"})
+    snapshots = watched(frame if every != 1000 else frame.drop(columns="shift"), window=window, every=every)
+    assert story(snapshots) == []

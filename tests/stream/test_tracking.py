@@ -1,0 +1,137 @@
+"""One alert for each real change, and none from noise."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamefs import InputError, Monitor
+from tests.streams import events, labelled, likeness, monitor, orders, replayed, story
+
+BUSY, OLD = "load >= 60 and plan == 'free'", "age >= 45 and region == 'east'"
+
+
+def confirmed(snapshot):
+    return [rule for rule in snapshot.rules if rule.status == "confirmed"]
+
+
+def test_a_steady_rule_is_a_candidate_then_announced_once():
+    frame = labelled(orders(), (BUSY, 0.5))
+    snapshots = replayed(frame)
+    assert story(snapshots) == [("emerged", "r1")]
+    assert [(rule.id, rule.status) for rule in snapshots[0].rules] == [("r1", "candidate")]
+    (rule,) = confirmed(snapshots[-1])
+    assert likeness(rule, frame, BUSY) > 0.95
+    (_, event), *_ = events(snapshots)
+    assert f"→ bad {event.after:.0%} of the time, against" in event.text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_raises_nothing(seed):
+    assert story(replayed(labelled(orders(seed=seed), seed=seed))) == []
+
+
+def test_one_change_of_rule_is_one_vanished_and_one_emerged():
+    snapshots = replayed(labelled(orders(), (f"day < 15 and {BUSY}", 0.5), (f"day >= 15 and {OLD}", 0.6)))
+    later = events(snapshots[15:])
+    assert sorted((event.kind, event.rule) for _, event in later) == [("emerged", "r2"), ("vanished", "r1")]
+    assert all(step <= 18 for step, _ in later)
+    assert sum(rule.status == "vanished" for s in snapshots for rule in s.rules) == 1
+
+
+def test_a_rule_that_returns_has_its_old_id():
+    snapshots = replayed(labelled(orders(36), (f"(day < 10 or day >= 24) and {BUSY}", 0.5)))
+    assert story(snapshots) == [("emerged", "r1"), ("vanished", "r1"), ("emerged", "r1")]
+    assert events(snapshots)[-1][1].text.startswith("Back:")
+
+
+@pytest.mark.parametrize(("rate", "kind"), [(0.8, "strengthened"), (0.27, "weakened")])
+def test_a_change_of_strength_is_told_once_with_both_rates(rate, kind):
+    snapshots = replayed(labelled(orders(per_day=1200), (BUSY, 0.5), (f"day >= 15 and {BUSY}", rate)))
+    assert story(snapshots) == [("emerged", "r1"), (kind, "r1")]
+    event = events(snapshots, kind)[0][1]
+    assert event.before == pytest.approx(0.5, abs=0.05)
+    assert abs(event.after - rate) < abs(event.after - 0.5) + 0.05
+
+
+def test_a_moved_limit_is_a_change_under_the_same_id():
+    frame = labelled(orders(per_day=1200), ("day < 15 and load >= 55", 0.45), ("load >= 75", 0.45))
+    snapshots = replayed(frame)
+    assert story(snapshots, "emerged", "vanished", "changed") == [("emerged", "r1"), ("changed", "r1")]
+    assert likeness(confirmed(snapshots[-1])[0], frame, "load >= 75") > 0.95
+
+
+def test_an_outage_within_a_step_is_one_spike_in_that_step():
+    frame = labelled(orders(20, 1500), ("12.25 <= day < 12.5 and region == 'west'", 0.8))
+    ((step, event),) = events(replayed(frame))
+    assert (step, event.kind, event.outcome) == (13, "spike", "bad")
+    assert event.to_dict()["conditions"] == [{"column": "region", "in": ["west"], "text": "region is west"}]
+
+
+def test_an_outage_for_everyone_names_no_segment():
+    frame = labelled(orders(20, 1500), ("12.25 <= day < 12.5", 0.8))
+    assert story(replayed(frame), "spike", "emerged") == []
+
+
+def test_slowly_wandering_columns_confirm_no_rule():
+    frame, rng = orders(40, 1000), np.random.default_rng(0)
+
+    def wander():
+        walk = pd.Series(rng.normal(size=len(frame))).ewm(alpha=0.005).mean()
+        return (walk / walk.std()).to_numpy()
+
+    frame = frame.assign(load=wander(), size=wander(), age=wander())
+    assert story(replayed(labelled(frame, base=1 / (1 + np.exp(2 - 0.6 * wander())))), "emerged") == []
+
+
+def test_a_pinned_rule_is_tracked_and_the_search_looks_past_it():
+    frame = labelled(orders(16, 1000), ("load >= 60", 0.4), (OLD, 0.6))
+    snapshots = replayed(frame, pin=["LOAD >= 60"])
+    pinned, mined = sorted(confirmed(snapshots[-1]), key=lambda rule: rule.id)
+    assert (pinned.id, pinned.query, pinned.outcome) == ("p1", "load >= 60", "bad")
+    assert likeness(mined, frame, OLD) > 0.9
+    assert story(snapshots) == [("emerged", "r1")]
+
+
+def test_a_pinned_rule_raises_events_when_it_starts_and_stops():
+    snapshots = replayed(labelled(orders(), (f"10 <= day < 20 and {BUSY}", 0.5)), pin=[BUSY])
+    assert story(snapshots) == [("emerged", "p1"), ("vanished", "p1")]
+    assert [rule.id for rule in snapshots[-1].rules] == ["p1"]
+
+
+@pytest.mark.parametrize("mute", ["r1", "load >= 60", BUSY])
+def test_a_muted_rule_is_shown_but_raises_nothing(mute):
+    snapshots = replayed(labelled(orders(8), (BUSY, 0.5)), mute=[mute])
+    assert story(snapshots) == []
+    assert [rule.muted for rule in confirmed(snapshots[-1])] == [True]
+
+
+def test_a_warm_up_learns_the_standing_rules_in_silence():
+    frame = labelled(orders(), (BUSY, 0.5), (f"day >= 20 and {OLD}", 0.6))
+    watcher = monitor()
+    watcher.warm_up(frame[:6000])
+    snapshots = list(watcher.replay(frame[6000:]))
+    assert snapshots[0].step == 11
+    assert [rule.id for rule in confirmed(snapshots[0])] == ["r1"]
+    assert story(snapshots) == [("emerged", "r2")]
+
+
+def test_several_miners_tell_one_change_once():
+    frame = labelled(orders(8), (BUSY, 0.5))
+    snapshots = replayed(frame, algorithm=["efs", "exhaustive"], settings={"exhaustive": {"rules": 1}})
+    assert {rule.algorithm for rule in confirmed(snapshots[-1])} == {"efs", "exhaustive"}
+    assert len(story(snapshots, "emerged")) == 1
+
+
+def test_a_small_window_finds_a_strong_rule_or_says_why_not():
+    frame = labelled(orders(5).drop(columns="time"), ("load >= 70", 0.6))
+    last = replayed(frame, time=None, window=500, every=None)[-1]
+    assert [likeness(rule, frame, "load >= 70") > 0.9 for rule in confirmed(last)] == [True]
+    noise = replayed(labelled(orders(1)), window=500, every=None)[-1]
+    assert noise.notices[0].startswith('No rule for "bad" in 475 records. The closest was')
+
+
+def test_an_unreadable_or_misplaced_pin_is_refused():
+    with pytest.raises(InputError, match="Can't read the rule"):
+        Monitor("outcome", window=100, pin=["load >>= 3"])
+    with pytest.raises(InputError, match='Did you mean "load"'):
+        replayed(labelled(orders(2)), pin=["lod >= 3"])
