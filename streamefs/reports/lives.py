@@ -1,5 +1,6 @@
 """Snapshots regrouped as a reader follows them: by key, by rule and by event."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,6 +36,8 @@ class Life:
     id: str
     sightings: list[tuple[Json, Json]] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
+    #: Its last snapshot, each time that it ended with no alert: merged, muted, or the new normal.
+    retirements: list[Json] = field(default_factory=list)
     ended: bool = False
 
     @property
@@ -62,6 +65,17 @@ class Life:
         """Whether chance could explain a batch rule. Not every miner tests its rules."""
         return not self.status and (self.rule.get("p_value") or 0) > 0.05
 
+    @property
+    def faint(self) -> bool:
+        """Whether a confirmed rule's interval now reaches the rate that it is compared with."""
+        low, high = self.effect.interval
+        other = self.effect.other_rate
+        return self.status == "confirmed" and other is not None and low <= other <= high
+
+    @property
+    def retired(self) -> bool:
+        return self.ended and any(last is self.sightings[-1][1] for last in self.retirements)
+
     @cached_property
     def _shown(self) -> tuple[Json, Json]:
         # By its last window an ended rule has faded, so it is shown at its strongest.
@@ -87,7 +101,7 @@ def lives(results: Sequence[Json]) -> list[Life]:
     found: dict[str, Life] = {}
     live: list[str] = []
     for result in results:
-        live = []
+        before, live = live, []
         for place, rule in enumerate(result["rules"], 1):
             name = rule.get("id") or f"r{place}"
             found[name] = life = found.pop(name, None) or Life(name)
@@ -97,6 +111,11 @@ def lives(results: Sequence[Json]) -> list[Life]:
         for event in result.get("events", ()):
             if event.get("rule") in found:
                 found[event["rule"]].changes.append(Change(event, result))
+        alerts = {event.get("rule") for event in result.get("events", ()) if event["kind"] == "vanished"}
+        for name in set(before) - set(live) - alerts:
+            rule, last = found[name].sightings[-1]
+            if rule["status"] != "candidate":
+                found[name].retirements.append(last)
     ended = [
         life
         for life in reversed(found.values())
@@ -142,13 +161,27 @@ class News:
         return f"{listed} {self.period}."
 
     def split(self, count: int) -> tuple[list[Change], list[Change]]:
-        """The changes to read first, and the rest. An update never hides a new rule or a spike."""
+        """The changes to read first, and the rest.
+
+        The kinds take turns, so that a run of spikes hides no new rule. Updates come after them all.
+        """
+        seen: Counter[str] = Counter()
+        turns = []
+        for change in self.changes:
+            kind = change.event["kind"]
+            seen[kind] += 1
+            turns.append(seen[kind] if kind in _NOUNS else math.inf)
         places = range(len(self.changes))
-        first = set(sorted(places, key=lambda at: self.changes[at].event["kind"] not in _NOUNS)[:count])
+        first = set(sorted(places, key=turns.__getitem__)[:count])
         return (
             [self.changes[at] for at in places if at in first],
             [self.changes[at] for at in places if at not in first],
         )
+
+
+def explains_no_rule(notice: str) -> bool:
+    """Whether a notice is a search's account of finding nothing, which holds for its own window only."""
+    return notice.startswith("No rule for")
 
 
 def notices(result: Json) -> list[str]:

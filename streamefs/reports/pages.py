@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from itertools import filterfalse
 from pathlib import Path
 from uuid import uuid4
 
@@ -15,7 +16,7 @@ from markupsafe import Markup
 
 from streamefs.reports import svg, wording
 from streamefs.reports.effect import Effect, Json
-from streamefs.reports.lives import Life, News, by_key, lives, notices
+from streamefs.reports.lives import Life, News, by_key, explains_no_rule, lives, notices
 
 # A page's size and the time to write it are bounded by these. The dashboard draws the rest on demand.
 _PLOTTED_RULES = 60
@@ -25,6 +26,7 @@ _ENDED_RULES = 100
 _NOTICES = 8
 _FILTERS = (
     "counted",
+    "headline",
     "interval",
     "measure",
     "moment",
@@ -33,6 +35,7 @@ _FILTERS = (
     "percent",
     "signed",
     "span",
+    "unbroken",
     "verdict",
     "whole",
 )
@@ -70,11 +73,16 @@ class Section:
         return max(reaches, default=1) or 1
 
     @property
+    def reasons(self) -> list[str]:
+        """Why the latest search found no rule for a class."""
+        return list(filter(explains_no_rule, notices(self.result)))
+
+    @property
     def notices(self) -> list[tuple[str, Json]]:
         """The latest result's notices, then recent earlier ones, each with the last result to give it."""
         last: dict[str, Json] = {}
         for result in reversed(self.snapshots or [self.result]):
-            for notice in notices(result):
+            for notice in filterfalse(explains_no_rule, notices(result)):
                 if result is self.result or len(last) < _NOTICES:
                     last.setdefault(notice, result)
         return list(last.items())

@@ -1,10 +1,14 @@
 """Numbers, times and rules as a reader sees them."""
 
+import re
 from datetime import datetime
+
+from markupsafe import Markup
 
 from streamefs.reports.effect import NEWER, Effect, Json
 
 _NONE = "–"
+_LIMIT = re.compile(r"((?<!\S)\(?[≥<] -?\d[\d.,e+-]{0,22}\)?|\d{4}-\d\d-\d\d)")
 
 
 def percent(share: float | None) -> str:
@@ -96,6 +100,22 @@ def finding(rule: Json, result: Json) -> str:
         f"{outcome(rule['class'], result)} {rate} of the time, against {other} elsewhere "
         f"({counted(effect.records, 'record')})"
     )
+
+
+def unbroken(text: str) -> Markup:
+    """Text as HTML in which no line ends inside a limit or a date."""
+    whole_part = Markup('<span class="whole">{}</span>')
+    return Markup().join(
+        whole_part.format(part) if at % 2 else part for at, part in enumerate(_LIMIT.split(text))
+    )
+
+
+def headline(text: str) -> Markup:
+    """An event's text as HTML, with its kind and its segment in bold for those who skim."""
+    head, sign, rest = text.partition(" → ")
+    if not sign:
+        head, sign, rest = text.partition(": ")
+    return Markup("<b>{}</b>{}").format(unbroken(head), unbroken(sign + rest)) if sign else unbroken(text)
 
 
 def brief(rule: Json) -> str:

@@ -41,3 +41,25 @@ def test_later_updates_never_push_a_new_rule_out_of_sight():
     first, rest = News.of(snapshots, None).split(5)
     assert [change.event["kind"] for change in first] == ["weakened"] * 4 + ["emerged"]
     assert len(rest) == 5
+
+
+def test_a_run_of_spikes_hides_no_other_kind_of_change():
+    snapshots = made.snapshots(rules=1)
+    snapshots[-1]["events"] = [{"kind": "spike", "text": "Spike"}] * 9
+    first, _ = News.of(snapshots, None).split(5)
+    assert [change.event["kind"] for change in first] == ["spike", "spike", "drift", "vanished", "emerged"]
+
+
+def test_only_a_rule_that_ends_without_an_alert_is_retired():
+    alerted, merged, dropped = (made.snapshots(rules=0) for _ in range(3))
+    merged[6]["events"] = []
+    dropped[6] |= {"rules": [], "events": []}
+    found = [lives(snapshots)[0] for snapshots in (alerted, merged, dropped)]
+    assert [life.retired for life in found] == [False, True, True]
+    assert [[last["step"] for last in life.retirements] for life in found] == [[], [7], [6]]
+
+
+def test_a_confirmed_rule_is_faint_when_its_interval_reaches_the_rate_elsewhere():
+    last = made.snapshots(rules=2, ended=0)[-1]
+    last["rules"][1]["counts"] = {"covered": 152, "hits": 52, "class_total": 6122, "total": 19746}
+    assert [life.faint for life in lives([last])] == [False, True]

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from html import unescape
 
 import numpy as np
 import pandas as pd
@@ -8,12 +9,13 @@ import pytest
 
 import streamefs
 from streamefs.reports import markdown, pages, rules_html, snapshot_html, write_report, write_rules_report
+from streamefs.reports.wording import headline, percent
 from tests.reports import made
 
 
 def words(html):
     """A page's visible text."""
-    return " ".join(re.sub(r"<(style|script)>.*?</\1>|<[^>]+>", " ", html, flags=re.DOTALL).split())
+    return " ".join(unescape(re.sub(r"<(style|script)>.*?</\1>|<[^>]+>", " ", html, flags=re.DOTALL)).split())
 
 
 def report(snapshots, tmp_path, **options):
@@ -67,6 +69,32 @@ def test_earlier_notices_are_kept_with_their_date(tmp_path):
     snapshots[-1]["set_aside"] = {"too late": 2}
     text = words(report(snapshots, tmp_path))
     assert "Set aside: 2 records (too late). temp held a stray word. (15 Jan 2013)" in text
+
+
+def test_why_there_is_no_rule_is_said_once_and_crowds_out_no_notice(tmp_path):
+    snapshots = made.snapshots(rules=0, ended=0)
+    for snapshot in snapshots:
+        snapshot["notices"] = [f'No rule for "late" in step {snapshot["step"]}.']
+    snapshots[0]["notices"].append("temp held a stray word.")
+    text = words(report(snapshots, tmp_path))
+    assert re.findall(r"No rule for .*?\.", text) == ['No rule for "late" in step 12.']
+    assert "temp held a stray word." in text
+    assert "in step 12" in snapshot_html(snapshots[-1])
+
+
+def test_a_tested_rule_shows_its_rates_on_the_test_file():
+    rules = streamefs.mine(orders(0), "fate", ["lost"])
+    later = orders(1, worse=0.2)
+    lost = (later.fate == "lost").groupby(later.shop == "a").mean()
+    text = words(pages.rules_page(rules.tested(later).to_dict(), title="T"))
+    assert f"test file: {percent(lost[True])} against {percent(lost[False])}" in text
+
+
+@pytest.mark.parametrize("text", ["New: <b> < 3 → a & b", "<i>: (≥ 1e+20) on 2013-01-02", "<script>", ""])
+def test_an_events_text_keeps_every_letter_and_brings_no_markup(text):
+    html = headline(text)
+    assert html.striptags() == text
+    assert set(re.findall(r"</?(\w+)", html)) <= {"b", "span"} and html.count("<b>") <= 1
 
 
 def test_a_report_before_the_first_step_says_so(tmp_path):

@@ -118,3 +118,10 @@ def test_a_wrong_name_or_mixed_keys_are_explained(ax):
         reports.plot_rule_history(made.snapshots(), "x", ax)
     with pytest.raises(InputError, match="one key at a time"):
         reports.plot_timeline(made.snapshots(key="a") + made.snapshots(key="b"), ax)
+
+
+def test_rules_on_one_point_share_its_name(ax):
+    rule_set = made.rule_set(3)
+    rule_set["rules"][2]["counts"] = rule_set["rules"][0]["counts"]
+    reports.plot_tpr_fpr(rule_set, ax)
+    assert {text.get_text() for text in ax.texts} == {"chance", "r1, r3", "r2"}

@@ -51,7 +51,8 @@ def _histogram(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
     ranges = [bounds for condition in conditions for bounds in condition["ranges"]]
     cuts = [cut for bounds in ranges for cut in bounds if cut is not None]
     left, right = min([edges[0], *cuts]), max([edges[-1], *cuts])
-    margin = (right - left) * 0.03 or 0.5
+    # A limit beyond the bars needs room on its far side, or its label and cover would be a sliver.
+    margin = (right - left) * (0.03 if (left, right) == (edges[0], edges[-1]) else 0.12) or 0.5
     left, right = left - margin, right + margin
 
     # Heights are densities, so that bins of unequal width are fair.

@@ -24,6 +24,7 @@ _SPIKE: dict[str, Any] = {"color": style.VERMILION, "marker": "^", "linestyle": 
 _MARKS: dict[str, dict[str, Any]] = {
     "changed": {"color": style.INK, "marker": "D", "markerfacecolor": "white", "markersize": 4},
     "vanished": {"color": style.INK, "marker": "X", "markeredgecolor": "white", "markersize": 8},
+    "retired": {"color": style.INK, "marker": "s", "markersize": 4},
 }
 
 
@@ -89,6 +90,7 @@ def plot_base_rate(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes
         series["records in a step"] = [sum(newest[at]["records"] for at in p) / len(p) for p in steps.pools]
         ax.yaxis.set_major_formatter(lambda value, _: f"{value / 1000:g}k" if value > 999 else f"{value:g}")
         ax.locator_params(axis="y", nbins=4)
+        ax.grid(axis="y", color=style.GRID, linewidth=0.8)
     else:
         pooled = [sum((Counter(newest[at].get("classes")) for at in p), Counter[str]()) for p in steps.pools]
         for name in _watched(snapshots):
@@ -115,7 +117,7 @@ def plot_base_rate(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes
 def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes":
     """Each rule's life, from candidate to its end, with the drift events. It shows 60 at most."""
     shown = lives(snapshots)[:TIMELINE_ROWS]
-    ax = style.prepare(ax, 8, 0.9 + 0.32 * max(len(shown), 1))
+    ax = style.prepare(ax, 8, 0.9 + 0.36 * max(len(shown), 1))
     if not shown:
         return style.nothing(ax, "No rule so far")
     steps = _Steps(snapshots)
@@ -128,16 +130,26 @@ def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes"
         ending = f" → {style.fit(verdict(life.rule, life.result), 16)}" if mixed else ""
         name = style.wrap(f"{life.id}: {brief(life.rule)}{ending}", style.room(ax), lines)
         look = {**style.literal(), "color": style.GREY if life.ended else style.INK}
-        ax.text(0, row - 0.2 / lines, name, transform=ax.get_yaxis_transform(), va="bottom", **look)
-        statuses = {places[snapshot["step"]]: rule["status"] for rule, snapshot in life.sightings}
-        for status, run in groupby(range(len(snapshots)), statuses.get):
-            if status is not None:
+        ax.text(
+            0,
+            row - (0.15 if lines == 1 else 0.1),
+            name,
+            transform=ax.get_yaxis_transform(),
+            va="bottom",
+            **look,
+        )
+        kinds = {
+            places[snapshot["step"]]: "candidate" if rule["status"] == "candidate" else "confirmed"
+            for rule, snapshot in life.sightings
+        }
+        for kind, run in groupby(range(len(snapshots)), kinds.get):
+            if kind is not None:
                 held = list(run)
-                kind = "candidate" if status == "candidate" else "confirmed"
                 bars[kind].append((row, steps.starts[held[0]], steps.ends[held[-1]]))
         for change in life.changes[-_POINTS:]:
             if change.event["kind"] in marks:
                 marks[change.event["kind"]].append((steps.ends[places[change.snapshot["step"]]], row))
+        marks["retired"] += [(steps.ends[places[last["step"]]], row) for last in life.retirements[-_POINTS:]]
     entries: list[tuple[str, dict[str, Any]]] = []
     ax.hlines(range(len(shown)), steps.starts[0], steps.ends[-1], color=style.GRID, linewidth=6)
     for status, colour in (("candidate", style.SKY), ("confirmed", style.BLUE)):
@@ -197,7 +209,9 @@ def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None"
     style.as_percent(ax.yaxis)
     steps.label(ax)
     shares = effects[min(effects)].shares
-    title = f"{'Share' if shares else 'Rate'} in each {steps.unit}{' (◇ changed)' if changes else ''}"
+    title = (
+        f"{rule_id}: {'share' if shares else 'rate'} in each {steps.unit}{' (◇ changed)' if changes else ''}"
+    )
     style.heading(ax, title, pad=19)
     names = ("this step", "before") if shares else ("inside", "elsewhere")
     interval = {"color": style.SKY, "linewidth": 4, "solid_capstyle": "butt"}

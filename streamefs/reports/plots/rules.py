@@ -1,5 +1,6 @@
 """Plots of the rules of one rule set or snapshot."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from streamefs.reports.effect import Json
@@ -9,6 +10,8 @@ from streamefs.reports.wording import brief, outcome, verdict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_CHANCE = (0.82, 0.76)
 
 
 def plot_rules(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
@@ -52,7 +55,13 @@ def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     points = [_rates(life.rule["counts"]) for life in live]
     reach = min(1.0, max(0.01, *(max(point) for point in points)) * 1.15)
     ax.plot([0, reach], [0, reach], color=style.GREY, linewidth=0.8, linestyle="--")
-    ax.text(reach * 0.82, reach * 0.76, "chance", **{**style.literal(), "color": style.GREY})
+    ax.text(
+        reach * _CHANCE[0],
+        reach * _CHANCE[1],
+        "chance",
+        va="center",
+        **{**style.literal(), "color": style.GREY},
+    )
 
     classes = list(dict.fromkeys(life.rule["class"] for life in live))
     last = len(style.SERIES) - 1
@@ -67,20 +76,39 @@ def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
         entries.append((name, look))
     style.legend(ax, entries)
 
-    # A name is left out where it would hide another name or a point.
-    across, down = 0.12 * reach, 0.05 * reach
-    named: list[tuple[float, float]] = []
-    for life, (x, y) in zip(live, points, strict=True):
-        crowded = any(abs(x - u) < across and abs(y - v) < down for u, v in named)
-        if not crowded and not any(0 < u - x < across and abs(y - v) < down / 2 for u, v in points):
-            named.append((x, y))
-            ax.annotate(life.id, (x, y), (5, -3), textcoords="offset points", **style.literal())
+    _name_points(ax, [life.id for life in live], points, reach)
     ax.set(xlim=(0, reach), ylim=(0, reach))
     style.as_percent(ax.xaxis)
     style.as_percent(ax.yaxis)
     ax.set_xlabel("FPR: share of the other records covered", **style.literal())
     ax.set_ylabel("TPR: share of the class covered", **style.literal())
     return ax
+
+
+def _name_points(ax: "Axes", names: list[str], points: list[tuple[float, float]], reach: float) -> None:
+    """Name each point on its right or left, unless the name would hide another name or point.
+
+    Points that lie on each other share one name, or all but the top one would be taken for it.
+    """
+    letter, line = reach / style.room(ax), 0.05 * reach
+    piles: dict[tuple[float, float], list[str]] = {}
+    for name, point in zip(names, points, strict=True):
+        piles.setdefault(next((at for at in piles if math.dist(at, point) < line / 3), point), []).append(
+            name
+        )
+    taken = [(x - letter / 2, x + letter / 2, y) for x, y in piles]
+    taken.append((_CHANCE[0] * reach, _CHANCE[0] * reach + 7 * letter, _CHANCE[1] * reach))
+    for (x, y), pile in piles.items():
+        name = ", ".join(pile) if len(pile) < 3 else f"{pile[0]} and {len(pile) - 1} more"
+        length, height = style.width(name) * letter, min(max(y, line / 2), reach - line / 2)
+        for start in (x + letter, x - letter - length):
+            hides = any(
+                a < start + length and start < b and abs(height - v) < 0.8 * line for a, b, v in taken
+            )
+            if not hides and 0 <= start <= reach + 2 * letter - length:
+                taken.append((start, start + length, height))
+                ax.text(start, height, name, va="center", **style.literal())
+                break
 
 
 def _rates(counts: Json) -> tuple[float, float]:
