@@ -36,7 +36,7 @@ class Checkpoint:
     records: int = 0
     dead_letter_count: int = 0
     heard: float | None = None
-    """When the source last gave anything, or was first opened."""
+    """When the source last gave a usable record, or was first opened."""
     silent: bool = False
     snapshots: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     alerts: list[dict[str, Any]] = field(default_factory=list)

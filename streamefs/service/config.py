@@ -116,6 +116,8 @@ class Config:
     close: Closing | None
     prune: Pruning
     secrets: Secrets
+    own: frozenset[Path]
+    """This file, and the files and folders that the service writes."""
 
 
 def load(path: str | Path, environment: Mapping[str, str] = os.environ) -> Config:
@@ -124,7 +126,7 @@ def load(path: str | Path, environment: Mapping[str, str] = os.environ) -> Confi
     secrets = Secrets(environment)
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return _Reader(path.resolve().parent, secrets).read(document)
+        return _Reader(path.resolve(), secrets).read(document)
     except FileNotFoundError:
         raise InputError(f"There is no configuration file {path}.") from None
     except UnicodeDecodeError:
@@ -137,8 +139,8 @@ def load(path: str | Path, environment: Mapping[str, str] = os.environ) -> Confi
 
 
 class _Reader:
-    def __init__(self, folder: Path, secrets: Secrets) -> None:
-        self._folder = folder
+    def __init__(self, file: Path, secrets: Secrets) -> None:
+        self._file, self._folder = file, file.parent
         self._secrets = secrets
         self._mistakes: list[str] = []
         self._monitors: dict[str, Table] = {}
@@ -164,9 +166,11 @@ class _Reader:
         if self._mistakes:
             raise InputError("\n".join(self._mistakes))
         stream = {key: self._public(document.source.get(key)) for key in ("type", *source.identity)}
+        own = {self._file, document.state, *(report.path for report in self._reports.values())}
+        own |= {path for path, user in self._paths.items() if user != "source"}
         return Config(
             *(document.state, source, stream, keys.silence, self._monitors, self._routes, self._reports),
-            *(checkpoint, close, prune, self._secrets),
+            *(checkpoint, close, prune, self._secrets, frozenset(path.resolve() for path in own)),
         )
 
     @contextmanager

@@ -8,6 +8,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import ConfigDict
@@ -67,6 +68,8 @@ class Intake:
     """The kinds of column that the monitors agree on, "ignored" included."""
     time_of: Callable[[Record], int] | None = None
     """A record's time in microseconds, if the monitors read one. Raises RecordError."""
+    own: frozenset[Path] = frozenset()
+    """The service's own files and folders, resolved. They hold no records."""
 
 
 @dataclass(frozen=True)

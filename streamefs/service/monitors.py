@@ -16,6 +16,7 @@ from streamefs.service.connector import Intake, Record, log
 Records: TypeAlias = list[Record] | pd.DataFrame
 
 _PROOF = 20
+_NO_COLUMN = "No column"
 
 
 class Monitors:
@@ -40,7 +41,10 @@ class Monitors:
         if not self._checkpoint.taken.get(name):
             return wanted
         stored = Monitor.from_bytes(self._checkpoint.monitors[name])
-        stored.retune(pin=wanted.settings["pin"], mute=wanted.settings["mute"])
+        try:
+            stored.retune(**{key: wanted.settings[key] for key in ("pin", "mute", "max_keys")})
+        except InputError as error:
+            raise InputError(f'The monitor "{name}" no longer fits its stored state. {error}') from None
         changes = [
             f"{key} was {json.dumps(stored.settings.get(key))} and is now {json.dumps(value)}"
             for key, value in wanted.settings.items()
@@ -58,7 +62,8 @@ class Monitors:
         """What a source should know to read for these monitors."""
         first, *others = (_file_kinds(monitor.settings) for monitor in self._monitors.values())
         kinds = {column: kind for column, kind in first.items() if all(o.get(column) == kind for o in others)}
-        for monitor in self._monitors.values():
+        # A monitor with keys tells no time for a key past its limit, though the others take that record.
+        for monitor in sorted(self._monitors.values(), key=lambda monitor: bool(monitor.settings["by"])):
             if time := monitor.settings["time"]:
                 return Intake(once, time, kinds, monitor.time_of)
         return Intake(once, kinds=kinds)
@@ -84,14 +89,13 @@ class Monitors:
             self._checkpoint.taken[name] = self._checkpoint.taken.get(name, 0) + len(records)
             return []
         rows = _rows(records)
-        if len(rows) == 1:
-            return [(rows[0], whole_reason)]
+        if len(rows) == 1 or (not isinstance(records, list) and whole_reason.startswith(_NO_COLUMN)):
+            return [(row, whole_reason) for row in rows]
         reasons = [_objection(monitor, row) for row in rows]
-        if any(reasons) and not all(reasons):
+        if any(reasons):
             refused = [(row, reason) for row, reason in zip(rows, reasons, strict=True) if reason]
-            return refused + self._feed(
-                name, _chosen(records, [n for n, why in enumerate(reasons) if not why])
-            )
+            rest = [number for number, reason in enumerate(reasons) if not reason]
+            return refused + (self._feed(name, _chosen(records, rest)) if rest else [])
         # The fault lies in the records together, such as more keys than there is room for.
         halves = range(len(rows) // 2), range(len(rows) // 2, len(rows))
         return [refusal for half in halves for refusal in self._feed(name, _chosen(records, half))]
@@ -119,7 +123,7 @@ def _file_kinds(settings: dict[str, Any]) -> dict[str, str]:
 def _show_a_mistyped_column(records: Records, refused: list[tuple[Record, str]]) -> bool:
     """A file's header is proof. Messages each have their own fields, so it takes a run of them."""
     enough = not isinstance(records, list) or len(records) >= _PROOF
-    return enough and all(reason.startswith("No column") for _, reason in refused)
+    return enough and all(reason.startswith(_NO_COLUMN) for _, reason in refused)
 
 
 def _objection(monitor: Monitor, record: Record) -> str | None:

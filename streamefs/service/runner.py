@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -74,7 +75,7 @@ class _Service:
         self._limit = _SMALLEST_BATCH
         self._stored_at: float | None = None
         self._retry_at = 0.0
-        config.source.open(self._checkpoint.position, self._monitors.intake(once))
+        config.source.open(self._checkpoint.position, replace(self._monitors.intake(once), own=config.own))
         resources.callback(config.source.close)
         self._couriers = []
         for route in config.routes:
@@ -136,14 +137,15 @@ class _Service:
         started, polled_at = time.monotonic(), datetime.now(UTC)
         batch = self._poll()
         heard = bool(len(batch.records) or batch.refused)
-        self._take(batch)
+        usable = self._take(batch)
         # A source that is behind, or out of reach, may still hold records of the steps to be closed.
         if (close := self._config.close) and batch.caught_up and (self._closing_due or self._once):
             self._closing_due = False
             self._monitors.advance(close.monitors, polled_at - close.after)
         failures = self._health.failures("source")
         if heard or batch.caught_up or failures:
-            silence.watch(self._checkpoint, heard, self._patience, time.time())
+            # A source whose every record is refused leaves the monitors as blind as one that sends nothing.
+            silence.watch(self._checkpoint, usable, self._patience, time.time())
         self._unstored |= heard or batch.wants_commit
         self._scheduler.run_due()
         waiting = self._checkpoint.snapshots or self._checkpoint.alerts
@@ -177,13 +179,16 @@ class _Service:
             self._health.recover("source")
         return batch
 
-    def _take(self, batch: Batch) -> None:
+    def _take(self, batch: Batch) -> bool:
+        """True if any monitor accepted a record."""
+        before = sum(self._checkpoint.taken.values())
         for refused in batch.refused:
             self._set_aside({"reason": self._config.secrets.hide(refused.reason), "text": refused.text})
         if len(batch.records):
             self._checkpoint.records += len(batch.records)
             for monitor, record, reason in self._monitors.take(batch.records):
                 self._set_aside({"reason": reason, "monitor": monitor, "record": record})
+        return sum(self._checkpoint.taken.values()) > before
 
     def _set_aside(self, letter: Message) -> None:
         self._checkpoint.dead_letter_count += 1

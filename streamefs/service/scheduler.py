@@ -2,16 +2,21 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from apscheduler.executors.debug import DebugExecutor
+from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 
 from streamefs.service.health import Health
 from streamefs.service.history import History
 from streamefs.service.schedule import Schedule
+
+# A failed job is tried again after a minute to an hour, so that a weekly one doesn't wait a week.
+_RETRY_SCALE = 120
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,11 +84,11 @@ class Scheduler:
     def stop(self) -> None:
         """Wait for the running job. One that is only due will count as missed."""
         if self._timer.running:
-            self._timer.shutdown()
             with self._changed:
                 self._stopping = True
                 self._changed.notify()
             self._worker.join()
+            self._timer.shutdown()
 
     def _mark(self, job: Job) -> None:
         with self._changed:
@@ -111,6 +116,13 @@ class Scheduler:
                 job.action()
                 self._history.set_mark(f"ran {job.name}", started.isoformat())
             except Exception as error:  # A report that fails must not stop the alerts.
-                self._health.fail(job.name, error)
+                again = datetime.now(UTC) + _RETRY_SCALE * timedelta(
+                    seconds=self._health.fail(job.name, error)
+                )
+                self._timer.add_job(
+                    self._mark, run_date=again, args=[job], id=job.name, replace_existing=True
+                )
             else:
                 self._health.recover(job.name)
+                with suppress(JobLookupError):
+                    self._timer.remove_job(job.name)

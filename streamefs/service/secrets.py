@@ -30,12 +30,18 @@ class Secrets(logging.Filter):
             return [self.fill(item, key) for item in value]
         if not isinstance(value, str):
             return value
-        filled = _REFERENCE.sub(
-            lambda match: match[0][1:] if match[1] else self._look_up(match[2], key), value
-        )
+        filled = _REFERENCE.sub(lambda reference: self._replacement(reference, key), value)
         if password := _URL_PASSWORD.search(filled):
             self._remember(password[1], "***")
         return filled
+
+    def _replacement(self, reference: re.Match[str], key: str) -> str:
+        if reference[1]:
+            return reference[0][1:]
+        value = self._look_up(reference[2], key)
+        password = _URL_PASSWORD.search(reference.string)
+        # In an address, a password's "@" or "%" would be read as part of the address's own syntax.
+        return quote(value, safe="") if password and password.span(1) == reference.span() else value
 
     def _look_up(self, name: str, key: str) -> str:
         value = self._environment.get(name, "").strip()

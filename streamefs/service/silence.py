@@ -22,7 +22,7 @@ def patience(config: Config) -> timedelta:
 
 
 def watch(checkpoint: Checkpoint, heard: bool, limit: timedelta, now: float) -> None:
-    """Note whether a poll gave anything, and add an alert to the checkpoint when that changes."""
+    """Note whether a poll gave a usable record, and add an alert to the checkpoint when that changes."""
     last = now if checkpoint.heard is None else checkpoint.heard
     checkpoint.heard = now if heard else last
     if heard and checkpoint.silent:
@@ -32,7 +32,7 @@ def watch(checkpoint: Checkpoint, heard: bool, limit: timedelta, now: float) -> 
         )
     elif not heard and not checkpoint.silent and now - last > limit.total_seconds():
         since = datetime.fromtimestamp(last, UTC)
-        kind, text = "silent", f"The source is silent: no record since {since:%Y-%m-%d %H:%M:%S} UTC."
+        kind, text = "silent", f"The source is silent: no usable record since {since:%Y-%m-%d %H:%M:%S} UTC."
     else:
         return
     checkpoint.silent = not heard

@@ -173,3 +173,10 @@ def test_a_file_gives_the_same_records_however_it_is_saved(tmp_path, saving):
         position = source.position()
         source.close()
     assert found == frame.to_dict("records")
+
+
+def test_the_readers_advice_names_the_configurations_keys(log, caplog):
+    with log.path.open("ab") as file:
+        file.write(b"300,caf\xe9\n")
+    assert log.read("word") == ["café"]
+    assert "reading.encoding" in caplog.text and "--encoding" not in caplog.text

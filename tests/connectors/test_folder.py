@@ -3,9 +3,9 @@ import os
 import pytest
 
 from streamefs.errors import InputError
-from streamefs.service import Intake
+from streamefs.service import Intake, checkpoint
 from streamefs_connectors.sources.folder import FolderSource
-from tests.service.harness import drain, opened, records_of
+from tests.service.harness import JSONL, configure, drain, opened, records_of, run_once
 
 
 def arrive(folder, name, numbers, extra=""):
@@ -81,3 +81,13 @@ def test_the_position_forgets_deleted_files(tmp_path):
     arrive(tmp_path, "b.csv", [3, 4])
     found, position = read(tmp_path, position)
     assert (found, list(position)) == ([3, 4], ["b.csv"])
+
+
+def test_the_services_own_files_are_no_input(tmp_path):
+    arrive(tmp_path, "a.csv", range(40))
+    source = '[source]\ntype = "folder"\npath = "."\npattern = "**/*"\nsettle = "1ms"'
+    path = configure(tmp_path, source, '[[monitors]]\nname = "n"\nwindow = 40\nevery = 20', JSONL)
+    run_once(path)
+    run_once(path)
+    stored = checkpoint.load(tmp_path / "state")
+    assert (list(stored.position), stored.records, stored.dead_letter_count) == (["a.csv"], 40, 0)

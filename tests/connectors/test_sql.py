@@ -1,11 +1,13 @@
 import random
 import sqlite3
 from contextlib import closing
+from datetime import date
 
 import pytest
 
 from streamefs.errors import InputError
 from streamefs.service import ConnectorError
+from streamefs_connectors.sources import drivers
 from streamefs_connectors.sources.sql import SqlSource
 from tests.service.harness import drain, opened
 
@@ -110,3 +112,37 @@ def test_a_lost_database_is_an_error_that_passes(tmp_path, postgres):
     for each in (source, resumed):
         assert [record["n"] for record in drain(each)] == [2]
         each.close()
+
+
+def test_text_that_is_not_utf8_does_not_stop_the_source(tmp_path, db):
+    db.execute("CREATE TABLE t (at INTEGER, word TEXT)")
+    db.execute("INSERT INTO t VALUES (1, CAST(x'636166e9' AS TEXT)), (2, 'café')")
+    assert [record["word"] for record in drain(source_of(tmp_path))] == ["caf\ufffd", "café"]
+
+
+@pytest.mark.slow
+def test_times_that_python_lacks_do_not_stop_the_source(tmp_path, postgres):
+    with postgres.connect() as db:
+        db.execute("CREATE TABLE odd (at int, until timestamptz, day date, clock time)")
+        db.execute(
+            "INSERT INTO odd VALUES (1, 'infinity', '20240-01-01', '24:00'), (2, NULL, '2024-03-20', NULL)"
+        )
+    source = source_of(tmp_path, url=postgres.url, table="odd")
+    assert drain(source) == [
+        {"at": 1, "until": "infinity", "day": "20240-01-01", "clock": "24:00:00"},
+        {"at": 2, "until": None, "day": date(2024, 3, 20), "clock": None},
+    ]
+    source.close()
+
+
+@pytest.mark.slow
+def test_a_locked_table_is_an_error_that_passes(tmp_path, postgres, monkeypatch):
+    monkeypatch.setattr(drivers, "_LOCK_TIMEOUT", "50ms")
+    with postgres.connect() as db:
+        db.execute("CREATE TABLE locked AS SELECT 1 AS at")
+    source = source_of(tmp_path, url=postgres.url, table="locked")
+    with postgres.connect() as migration, pytest.raises(ConnectorError, match="lock timeout"):
+        migration.execute("LOCK locked")
+        source.poll(10)
+    assert drain(source) == [{"at": 1}]
+    source.close()

@@ -1,5 +1,6 @@
 """`streamefs run` as its own process."""
 
+import os
 import resource
 import signal
 import subprocess
@@ -34,6 +35,17 @@ def test_a_single_run_signals_a_change_and_a_second_prints_nothing(tmp_path):
     first, second = run(path, "--once", "--exit-code"), run(path, "--once", "--exit-code")
     assert first.returncode == 1 and "method is wallet" in first.stdout and "Traceback" not in first.stderr
     assert (second.returncode, second.stdout, second.stderr) == (0, "", "")
+
+
+def test_an_unforeseen_fault_shows_no_secret_and_is_not_taken_for_a_change(tmp_path):
+    faulty = (
+        "from streamefs_connectors.sources.file import FileSource; from streamefs.cli import main;"
+        "FileSource.poll = lambda self, limit: {}[self.path.name]; main()"
+    )
+    path = configure(tmp_path, FILE_SOURCE.replace("orders.csv", "${FILE}"), MONITOR)
+    command = [sys.executable, "-c", faulty, "run", path, "--once", "--exit-code"]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"FILE": "hunter2"})
+    assert done.returncode == 3 and "KeyError: '${FILE}'" in done.stderr and "hunter2" not in done.stderr
 
 
 def test_standard_input_is_read_to_its_end(tmp_path):

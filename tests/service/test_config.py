@@ -2,12 +2,14 @@ import sys
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import make_url
 
 from streamefs.errors import InputError
 from streamefs.service import config, silence
 from tests.service.harness import FILE_SOURCE, JSONL, MONITOR, configure, lines, run_once
 
 BASE = FILE_SOURCE + MONITOR
+SQL = '[source]\ntype = "sql"\nurl = "{}"\ntable = "t"\ncursor = "id"' + MONITOR
 HOOK = '[[sinks]]\ntype = "webhook"\nurl = "http://127.0.0.1:1/{}"\n'
 
 
@@ -55,6 +57,7 @@ HOOK = '[[sinks]]\ntype = "webhook"\nurl = "http://127.0.0.1:1/{}"\n'
             'close.monitors: "a" counts records',
         ),
         ('[source]\ntype = "sql"\nurl = "sqlite:///a"\ncursor = "id"' + MONITOR, "source: give either table"),
+        (SQL.format("postgresql://me:pass@word@127.0.0.1/shop"), 'source.url: write an "@" in the password'),
         ('[source]\ntype = "kafka"\nbrokers = "a"\ntopic = "t"\noptions.x = 1' + MONITOR, "source.options: "),
         ("state = \n", "not valid TOML: Invalid value (at line 1"),
     ],
@@ -83,6 +86,14 @@ def test_a_mistake_does_not_show_a_secret(tmp_path):
     with pytest.raises(InputError, match=r"source\.port: .*\$\{PASSWORD\}") as caught:
         config.load(configure(tmp_path, text), {"PASSWORD": "hunter\\2"})
     assert "hunter" not in str(caught.value)
+
+
+@pytest.mark.parametrize("password", ["p@ss/word", "50%ab:c?d#e", "plain"])
+def test_a_password_from_the_environment_reaches_the_database_as_it_is(tmp_path, password):
+    path = configure(tmp_path, SQL.format("postgresql://${NAME}:${PASSWORD}@${HOST}/shop"))
+    loaded = config.load(path, {"NAME": "me", "PASSWORD": password, "HOST": "127.0.0.1:1"})
+    url = make_url(loaded.source.url)
+    assert (url.username, url.password, url.host, url.database) == ("me", password, "127.0.0.1", "shop")
 
 
 def test_reordering_sinks_does_not_swap_their_outboxes(tmp_path):

@@ -10,7 +10,9 @@ import pytest
 
 from streamefs import Monitor
 from streamefs.errors import InputError
-from streamefs.service import health, history
+from streamefs.service import config, health, history
+from streamefs.service.checkpoint import Checkpoint
+from streamefs.service.monitors import Monitors
 from tests.service.harness import (
     FILE_SOURCE,
     JSONL,
@@ -83,6 +85,23 @@ def test_keys_past_the_limit_are_dead_letters_for_that_monitor_only(tmp_path):
         ("regions", "north"): counts["north"],
         ("regions", "south"): counts["south"],
     }
+
+
+def test_refusing_most_of_a_batch_takes_few_tries(tmp_path, monkeypatch):
+    tries, update_many = [], Monitor.update_many
+    monkeypatch.setattr(Monitor, "update_many", lambda *given: tries.append(1) or update_many(*given))
+    append(tmp_path / "orders.csv", orders(5).assign(region=range(1500)))
+    run_once(configure(tmp_path, FILE_SOURCE, MONITOR + 'by = "region"\nmax_keys = 3'))
+    letters = lines(tmp_path / "state/dead-letters.jsonl")
+    assert sorted(letter["record"]["region"] for letter in letters) == list(range(3, 1500))
+    assert len(tries) < 40
+
+
+def test_a_key_past_one_monitors_limit_keeps_its_place_in_time_for_the_others(tmp_path):
+    keyed = MONITOR.replace('"orders"', '"regions"') + 'by = "region"\nmax_keys = 1'
+    monitors = Monitors(config.load(configure(tmp_path, FILE_SOURCE, keyed, MONITOR)), Checkpoint())
+    monitors.take([{"time": "1970-01-01 00:00:01", "region": "north", "status": "paid"}])
+    assert monitors.intake(True).time_of({"time": "1970-01-01 00:00:02", "region": "west"}) == 2_000_000
 
 
 @pytest.mark.parametrize("key", ["time", "target"])
@@ -195,6 +214,15 @@ def test_silence_is_noticed_across_single_runs(tmp_path):
     time.sleep(1)
     assert [event["kind"] for event in run_once(path)] == ["silent"]
     assert run_once(path) == []
+
+
+def test_a_source_that_gives_only_bad_records_counts_as_silent(tmp_path):
+    append(tmp_path / "orders.csv", orders(1))
+    path = configure(tmp_path, FILE_SOURCE + 'silence = "1s"', MONITOR)
+    run_once(path)
+    time.sleep(1)
+    append(tmp_path / "orders.csv", orders(1).assign(time=None))
+    assert [event["kind"] for event in run_once(path)] == ["silent"]
 
 
 def test_the_clock_closes_a_step_only_where_configured(tmp_path):

@@ -117,14 +117,16 @@ def test_runs_missed_while_down_are_made_up_for_once(start):
     assert runs == [1]
 
 
-def test_a_failing_job_shows_in_the_health_and_is_tried_again(start):
+def test_a_failing_job_shows_in_the_health_and_is_tried_again_before_it_is_due(start, monkeypatch):
+    monkeypatch.setattr("streamefs.service.health.FIRST_PAUSE", 0.0001)
     health, mended = Health(Secrets({})), threading.Event()
 
     def action():
         if not mended.is_set():
             raise OSError("No space left on device")
 
-    start([Job("report", Schedule(every="10ms"), action, background=True)], health=health)
+    job = Job("report", Schedule(every="7d"), action, background=True)
+    start([job], datetime.now(UTC) - timedelta(days=7), health)
     assert wait_for(health.problems) == {"report": "No space left on device"}
     mended.set()
     wait_for(lambda: not health.problems())

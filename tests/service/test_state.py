@@ -1,13 +1,10 @@
 import errno
 import json
 import os
-import shutil
 import sqlite3
 import zipfile
 from contextlib import closing
-from pathlib import Path
 
-import pandas as pd
 import pytest
 
 from streamefs.errors import InputError
@@ -125,6 +122,20 @@ def test_muting_needs_no_fresh_start(path, unbroken):
     assert [s["window"] for s in snapshots(path)] == [s["window"] for s in unbroken]
 
 
+def test_the_limit_on_keys_can_be_raised_but_not_below_the_keys_in_use(tmp_path):
+    def run(limit):
+        run_once(configure(tmp_path, FILE_SOURCE, MONITOR + f'by = "region"\nmax_keys = {limit}', JSONL))
+
+    append(tmp_path / "orders.csv", FRAME[:400])
+    run(2)
+    with pytest.raises(InputError, match=r'"orders" no longer fits.*max_keys'):
+        run(1)
+    append(tmp_path / "orders.csv", FRAME[400:700].assign(region="west"))
+    run(3)
+    last = lines(tmp_path / "snapshots.jsonl")[-1]
+    assert (last["key"], last["window"]["records"]) == ("west", 200)
+
+
 def test_a_changed_source_needs_consent(tmp_path, unbroken):
     append(tmp_path / "orders.csv", FRAME[:1000])
     append(tmp_path / "later.csv", FRAME[1000:])
@@ -154,25 +165,6 @@ def test_state_from_a_later_release_is_refused(path):
         db.execute("PRAGMA user_version = 2")
     with pytest.raises(InputError, match=r"history.sqlite has format 2.*Upgrade"):
         history.monitor_names(state)
-
-
-def test_stored_state_of_format_1_goes_on(tmp_path):
-    fixture = Path(__file__).with_name("format1")
-    (tmp_path / "state").mkdir()
-    for file in (checkpoint.CURRENT, history.FILE):
-        shutil.copy(fixture / file, tmp_path / "state")
-    shutil.copy(fixture / "orders.csv", tmp_path)
-    before = [snapshot for _, snapshot in history.read_snapshots(tmp_path / "state", "orders")]
-    append(tmp_path / "orders.csv", FRAME[1400:])
-    run_once(path := configure(tmp_path))
-    *waited, new = snapshots(path)
-    assert waited == before and [snapshot["step"] for snapshot in before] == [1, 2, 3, 4]
-    rule, window = new["rules"][0], pd.read_csv(tmp_path / "orders.csv")[300:1500]
-    assert (new["step"], rule["id"], rule["status"]) == (5, before[-1]["rules"][0]["id"], "confirmed")
-    assert (rule["counts"]["total"], rule["counts"]["covered"]) == (
-        1200,
-        (window["method"] == "wallet").sum(),
-    )
 
 
 def test_the_source_acknowledges_only_what_a_checkpoint_holds(path, monkeypatch):

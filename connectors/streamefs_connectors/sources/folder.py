@@ -28,6 +28,8 @@ class FolderSource(Source):
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def open(self, position: Any, intake: Intake) -> None:
+        root = self.path.resolve()
+        self._own = {path.relative_to(root) for path in intake.own if root in path.parents}
         options = options_for(self.reading, intake)
         self._files = WholeFiles(self._list, options, self.settle.total_seconds(), intake.once, position)
 
@@ -41,11 +43,14 @@ class FolderSource(Source):
         if not self.path.is_dir():
             raise ConnectorError(f"there is no folder {self.path}")
         found = {
-            path.relative_to(self.path).as_posix(): path
+            name.as_posix(): path
             for path in self.path.glob(self.pattern)
-            if path.is_file() and not any(map(_UNFINISHED.search, path.relative_to(self.path).parts))
+            if self._is_input(name := path.relative_to(self.path)) and path.is_file()
         }
         return {name: found[name] for name in sorted(found, key=_numbers_by_value)}
+
+    def _is_input(self, name: Path) -> bool:
+        return not any(map(_UNFINISHED.search, name.parts)) and not any(map(name.is_relative_to, self._own))
 
 
 def _numbers_by_value(name: str) -> str:

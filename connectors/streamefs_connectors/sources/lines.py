@@ -15,10 +15,10 @@ def options_for(reading: ReadOptions, intake: Intake) -> ReadOptions:
     return replace(reading, time=reading.time or intake.time, kinds=intake.kinds | dict(reading.kinds))
 
 
-def with_keys(error: Exception) -> str:
+def with_keys(advice: object) -> str:
     """The reader's advice, with the configuration's keys in place of the command line's options."""
     text = re.sub(
-        r"--(day|month)-first", lambda m: f"reading.dayfirst = {str(m[1] == 'day').lower()}", str(error)
+        r"--(day|month)-first", lambda m: f"reading.dayfirst = {str(m[1] == 'day').lower()}", str(advice)
     )
     for key in (field.name for field in fields(ReadOptions)):
         text = re.sub(rf"--{key.replace('_', '-')}\b", f"reading.{key}", text)
@@ -71,7 +71,7 @@ class Lines:
         if len(frame):
             self._record_size = min(size // len(frame) + 1, 10_000)
         for notice in self._reader.notices():
-            log.warning("%s", notice)
+            log.warning("%s", with_keys(notice))
         return size, Batch(frame, [Refused(text, reason) for text, reason in rejected])
 
 

@@ -1,16 +1,23 @@
 """The body of a broker's message, as records."""
 
 import json
+import re
 
 from streamefs.data.files import flatten
 from streamefs.errors import InputError
 from streamefs.service import Record, Refused
+
+# As an escape or as bytes; or else UTF-16, where anything may hide.
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]|\0")
 
 
 def decode(payload: bytes, place: str) -> list[Record] | Refused:
     """One JSON object, or an array of them. Nested keys are joined by dots."""
     try:
         value = json.loads(payload)
+        if _SURROGATE.search(payload):
+            # A writer that cuts text short may leave half of a pair. It becomes "?", as in a file.
+            value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
         objects = value if isinstance(value, list) else [value]
         if all(isinstance(item, dict) for item in objects):
             return [flatten(item) for item in objects]

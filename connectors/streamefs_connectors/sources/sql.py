@@ -17,6 +17,7 @@ from sqlalchemy.exc import ArgumentError, NoSuchTableError, SQLAlchemyError
 from streamefs.data.files import flatten
 from streamefs.errors import InputError, suggestion
 from streamefs.service import Batch, ConnectorError, Duration, Intake, Record, Refused, Source, log
+from streamefs_connectors.sources.drivers import engine_for
 
 _DIGITS = 12
 _CURSOR_TYPES: dict[str, Callable[[str], Any]] = {
@@ -65,6 +66,11 @@ class SqlSource(Source):
             ) from None
         except ImportError as error:
             raise ValueError(f"this database needs the package {error.name}. Install it") from None
+        if url.password is not None and "@" in f"{url.host}{url.database}":
+            # The rest of the password would be taken for a host, and be shown as one in the log.
+            raise ValueError(
+                'write an "@" in the password as %40, or give the password a variable of its own'
+            )
         if url.get_backend_name() == "sqlite" and url.database and info.context and not url.query:
             # Read-only, so that a mistyped name is an error and not a new, empty database.
             path = (info.context["folder"] / url.database).as_uri()
@@ -75,15 +81,7 @@ class SqlSource(Source):
         floor = position and position["floor"]
         self._floor = _CURSOR_TYPES[floor["type"]](floor["value"]) if floor else None
         self._seen: Counter[str] = Counter(position["seen"] if position else {})
-        # Without these, a host that vanishes would hang a query for hours.
-        patience = {
-            "connect_timeout": 10,
-            "keepalives_idle": 30,
-            "keepalives_interval": 10,
-            "keepalives_count": 3,
-        }
-        arguments = patience if self.url.startswith("postgresql+psycopg") else {}
-        self._engine = sa.create_engine(self.url, connect_args=arguments, hide_parameters=True)
+        self._engine = engine_for(self.url)
         self._select: sa.Select[Any] | None = None
         self._next_poll = 0.0
 

@@ -16,6 +16,7 @@ from streamefs.service import Batch, Refused, log
 from streamefs_connectors.sources.lines import Lines, with_keys
 
 _SCAN_SECONDS = 1.0
+_REST_PER_SCAN = 10
 _RECOGNISED_BY = 20
 _LARGEST_SALVAGED = 1 << 28
 
@@ -64,12 +65,15 @@ class WholeFiles:
         return batch or Batch()
 
     def _scan(self) -> Iterator[Batch]:
+        started = time.monotonic()
         paths, now = self._find(), time.monotonic()
         stamps = {name: [(stat := path.stat()).st_size, stat.st_mtime_ns] for name, path in paths.items()}
         self._follow_renames(stamps)
         new = [name for name, stamp in stamps.items() if stamp[0] and not self._is_done(name, stamp)]
         watched = {name: seen for name, seen in self._watched.items() if seen[0] == stamps.get(name)}
         self._watched = {name: watched.get(name, (stamps[name], now)) for name in new}
+        # A year of files takes long to list, and that must not keep a core busy.
+        pause = max(_SCAN_SECONDS, _REST_PER_SCAN * (time.monotonic() - started))
         for name in new:
             still = max(now - self._watched[name][1], time.time() - stamps[name][1] / 1e9)
             if still < self._settle:
@@ -78,7 +82,7 @@ class WholeFiles:
                 yield Batch(caught_up=now > self._give_up_at)
                 return
             yield from self._read(name, paths[name], stamps[name])
-        self._scan_at = time.monotonic() + _SCAN_SECONDS
+        self._scan_at = time.monotonic() + pause
         yield Batch(caught_up=True)
 
     def _is_done(self, name: str, stamp: list[int]) -> bool:
@@ -121,7 +125,7 @@ class WholeFiles:
 
     def _open(self, path: Path) -> tuple[Iterator[pd.DataFrame], list[Refused]]:
         try:
-            return _frames(path, self._options, log.warning), []
+            return _frames(path, self._options, lambda notice: log.warning("%s", with_keys(notice))), []
         except InputError as error:
             fault = InputError(with_keys(error))
         if self._options.dayfirst is None and _can_read(path, replace(self._options, dayfirst=True)):

@@ -3,10 +3,13 @@
 import logging
 import signal
 import threading
+import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from streamefs.errors import InputError
 
 if TYPE_CHECKING:
     from streamefs.service.state import News
@@ -47,7 +50,14 @@ def run(
         for line in news.lines():
             print(line, flush=True)
 
-    runner.run(settings, once=once, restart_source=restart_source, stop=stop, announce=announce)
+    try:
+        runner.run(settings, once=once, restart_source=restart_source, stop=stop, announce=announce)
+    except InputError:
+        raise
+    except Exception:
+        # Python's own traceback would show secrets, and its exit code 1 would pass for a change.
+        log.critical("%s", settings.secrets.hide(traceback.format_exc()))
+        raise typer.Exit(3) from None
     if exit_code and changed:
         raise typer.Exit(1)
 

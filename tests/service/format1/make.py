@@ -7,14 +7,21 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from tests.service.harness import FILE_SOURCE, JSONL, MONITOR, append, configure, orders, run_once
+from tests.service.harness import append, configure, orders, run_once
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        append(folder / "orders.csv", orders(5)[:1400])
+        folder, frame = Path(name), orders(7)
+        append(folder / "orders.csv", frame[:1400])
+        append(folder / "later.csv", frame[1400:])
         # A folder in place of the sink's file keeps its messages in the outbox.
         (folder / "snapshots.jsonl").mkdir()
-        run_once(configure(folder, FILE_SOURCE, MONITOR, JSONL))
-        for file in ("state/checkpoint.zip", "state/history.sqlite", "orders.csv"):
+        run_once(configure(folder))
+        for file in (
+            "state/checkpoint.zip",
+            "state/history.sqlite",
+            "streamefs.toml",
+            "orders.csv",
+            "later.csv",
+        ):
             shutil.copy(folder / file, Path(__file__).parent)
