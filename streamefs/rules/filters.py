@@ -28,11 +28,6 @@ def maximal(rules: Sequence[Rule]) -> list[Rule]:
     return [rule for rule, narrower in zip(rules, _narrower(rules), strict=True) if not narrower]
 
 
-def confident(rules: Sequence[Rule], least: float = 0.6) -> list[Rule]:
-    """The counted rules whose confidence is at least `least`."""
-    return [rule for rule in rules if rule.counts.inside >= least]
-
-
 def _narrower(rules: Sequence[Rule]) -> Iterator[int]:
     """For each rule, those that are strictly more specific, as a set of bits."""
     users: dict[Condition, list[int]] = defaultdict(list)

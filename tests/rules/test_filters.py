@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streamefs.data.table import Categories, Numbers, Table
-from streamefs.rules import Condition, Counts, Rule
-from streamefs.rules.filters import confident, maximal, minimal
+from streamefs.rules import Condition, Rule
+from streamefs.rules.filters import maximal, minimal
 
 A, B = Condition.among("a", ["x"]), Condition.among("b", ["y"])
 
@@ -21,11 +21,6 @@ def test_two_spellings_of_one_rule_are_both_kept():
     band = Rule((Condition.interval("n", (1, 3)),), "p")
     limits = Rule((Condition.interval("n", (1, None)), Condition.interval("n", (None, 3))), "p")
     assert minimal([band, limits]) == maximal([band, limits]) == [band, limits]
-
-
-def test_confidence_at_the_limit_is_kept():
-    rules = [Rule((A,), "p", Counts(5, 3, 9, 20)), Rule((B,), "p", Counts(5, 2, 9, 20)), Rule((A, B), "p")]
-    assert confident(rules, 0.6) == rules[:1]
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -106,11 +106,8 @@ class Deeps:
         for query in queries:
             among = np.array([positions[condition] for condition in query], np.int64)
             lattice = Lattice(contrast, least, self.conditions, self.max_work // len(queries), among)
-            found.append(
-                collect(
-                    contrast, patterns.minimal(lattice, patterns.jumps), "strength", self.max_patterns
-                ).patterns
-            )
+            levels = patterns.minimal(lattice, patterns.jumps)
+            found.append(collect(lattice, levels, "strength", self.max_patterns).patterns)
         best = strongest(contrast, stacked(found), self.max_patterns)
         return contrast.ranked(best.patterns, best.qualities)
 

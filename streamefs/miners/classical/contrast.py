@@ -113,8 +113,8 @@ class Shortlist:
         self.hits: Array = np.empty(0, np.int64)
 
     @property
-    def full(self) -> bool:
-        return len(self.hits) == self.size
+    def overflowed(self) -> bool:
+        return self.offered > self.size
 
     def offer(self, patterns: Array, qualities: Floats, hits: Array) -> None:
         usable = qualities > -np.inf
@@ -150,7 +150,7 @@ def strongest(contrast: Contrast, patterns: Codes, most: int) -> Shortlist:
     patterns, best = patterns[distinct(patterns)], Shortlist(most)
     hits, misses = contrast.count(patterns)
     best.offer(patterns, contrast.rate("strength", hits, misses), hits)
-    if best.offered > most:
+    if best.overflowed:
         contrast.remarks.append(crowded(most))
     return best
 
@@ -158,5 +158,5 @@ def strongest(contrast: Contrast, patterns: Codes, most: int) -> Shortlist:
 def crowded(most: int) -> str:
     return (
         f"the result is partial, as there are more patterns than max_patterns ({most:,}), "
-        f"and the best of those found by then were kept. {NARROW}, or raise max_patterns."
+        f"and only the best were kept. {NARROW}, or raise max_patterns."
     )

@@ -90,7 +90,7 @@ class AprioriSd:
             least_rate = self.min_confidence * SLACK
             # A condition that shuts out no miss only makes a copy of a rule, or a worse one.
             levels = every(lattice, lambda hits, misses: hits >= (hits + misses) * least_rate, tight=True)
-            pool = collect(contrast, levels, self.quality, self.max_patterns).patterns
+            pool = collect(lattice, levels, self.quality, self.max_patterns).patterns
 
             def propose(covers: list[Flags]) -> Shortlist:
                 best = Shortlist(len(covers) + 1)

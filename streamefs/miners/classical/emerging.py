@@ -10,7 +10,7 @@ from numpy.random import Generator
 from streamefs.miners.classical import options, patterns
 from streamefs.miners.classical.contrast import SLACK, Contrast, Ranked, Shortlist, describe, least_hits
 from streamefs.miners.classical.items import Items, items_of
-from streamefs.miners.classical.lattice import Lattice, Level, collect
+from streamefs.miners.classical.lattice import Lattice, Level, best_of, collect
 from streamefs.miners.parameters import parameter
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
@@ -48,7 +48,7 @@ class PatternMiner:
         lattice = Lattice(
             contrast, least_hits(self.min_support, contrast.own), self.conditions, self.max_work
         )
-        return collect(contrast, self.levels(lattice), "strength", self.max_patterns)
+        return collect(lattice, self.levels(lattice), "strength", self.max_patterns)
 
     def levels(self, lattice: Lattice) -> Iterator[Level]:
         """The patterns; by default, the minimal jumping ones."""
@@ -210,9 +210,6 @@ class TopkJep:
         lattice = Lattice(
             contrast, least_hits(self.min_support, contrast.own), self.conditions, self.max_work
         )
-        best = Shortlist(self.rules)
-        for level in patterns.minimal(lattice, patterns.jumps):
-            best.offer(level.patterns, level.hits / contrast.own, level.hits)
-            if best.full:
-                lattice.least = int(best.hits[-1]) + 1
+        # A jumping pattern's strength is its support.
+        best = best_of(lattice, patterns.minimal(lattice, patterns.jumps), "strength", self.rules)
         return contrast.ranked(best.patterns, best.qualities)

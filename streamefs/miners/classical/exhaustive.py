@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from numpy.random import Generator
 
 from streamefs.miners.classical import options
 from streamefs.miners.classical.contrast import Contrast, Ranked, Shortlist, describe, least_hits
 from streamefs.miners.classical.items import items_of
-from streamefs.miners.classical.lattice import Lattice
+from streamefs.miners.classical.lattice import Lattice, best_of
+from streamefs.miners.classical.patterns import every
 from streamefs.miners.classical.quality import Measure
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
@@ -44,15 +44,4 @@ class Exhaustive:
 
 
 def top_patterns(lattice: Lattice, measure: str | Measure, count: int) -> Shortlist:
-    contrast, best = lattice.contrast, Shortlist(count)
-    hits = np.arange(contrast.own + 1)
-    bounds = contrast.rate(measure, hits, np.zeros_like(hits)) if isinstance(measure, str) else None
-    level = lattice.singles()
-    while len(level):
-        best.offer(level.patterns, contrast.rate(measure, level.hits, level.misses), level.hits)
-        if best.full and bounds is not None:
-            last = best.qualities[-1]
-            hopeful = (bounds > last) | (bounds == last) & (hits > best.hits[-1])
-            lattice.least = max(lattice.least, int(np.append(hopeful, True).argmax()))
-        level = lattice.refine(level[level.hits >= lattice.least])
-    return best
+    return best_of(lattice, every(lattice, lambda hits, misses: hits > 0), measure, count)

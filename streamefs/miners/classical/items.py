@@ -17,6 +17,7 @@ from streamefs.tuning.discretisation import cuts_near, entropy_cuts
 
 # Each item costs a bit a record, and the rarer categories of a huge column can't make a large subgroup.
 MOST_CATEGORIES = 1000
+_NAMED = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +74,9 @@ def items_of(task: Task, numbers: str, *, negation: bool = False) -> Items:
             conditions += opposite
             negations += opposite
     if uncut and numbers == "entropy":
+        more = f" and {len(uncut) - _NAMED} more" * (len(uncut) > _NAMED)
         task.notices.append(
-            f"Entropy discretisation found no cut in {', '.join(uncut)}. "
+            f"Entropy discretisation found no cut in {', '.join(uncut[:_NAMED])}{more}. "
             "To search these columns too, set numbers=thresholds."
         )
     return Items(tuple(conditions), frozenset(negations))
@@ -92,7 +94,9 @@ def common_categories(name: str, column: Categories, most: int, notices: list[st
 
 def _cuts(task: Task, name: str, column: Numbers, numbers: str) -> list[float]:
     if numbers == "entropy":
-        return entropy_cuts(column.values, task.table.y)
+        # A flag needs no discretising, and may matter only together with another column.
+        ordered = np.unique(column.values[~column.missing()])
+        return cuts_near(ordered, ordered) if len(ordered) == 2 else entropy_cuts(column.values, task.table.y)
     positions = task.partitions[name].cuts if name in task.partitions else []
     return cuts_near(np.sort(column.values[~column.missing()]), positions)
 

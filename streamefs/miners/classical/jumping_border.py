@@ -14,10 +14,10 @@ Pattern = frozenset[tuple[str, Hashable]]
 class JumpingBorder:
     """JEPProducer's border, with its incremental operators (Li, Ramamohanarao and Dong, 2000).
 
-    A record is a mapping, and each column with its value is an item, so discretise numbers first. A pattern
-    is jumping if some `positive` record has it and no other record does; these are exactly the patterns
-    that include one of `left` and are included in one of `right`. A change that would exceed a budget
-    raises InputError and leaves the border as it was.
+    A record is a mapping or a row of a DataFrame. Each column with its value is an item, so discretise
+    numbers first. A pattern is jumping if some `positive` record has it and no other record does; these are
+    exactly the patterns that include one of `left` and are included in one of `right`. A change that would
+    exceed a budget raises InputError and leaves the border as it was.
 
     >>> border = JumpingBorder([{"line": "A", "shift": "day"}], [{"line": "B", "shift": "day"}])
     >>> border.left
@@ -36,7 +36,7 @@ class JumpingBorder:
         max_work: int = 50_000_000,
     ) -> None:
         self.max_patterns, self.max_work, self._work = max_patterns, max_work, 0
-        self._positives, self._negatives = Counter(map(_items, positives)), Counter(map(_items, negatives))
+        self._positives, self._negatives = _counted(positives), _counted(negatives)
         self._left: set[Pattern] = set()
         for record in self._positives:
             self._left = self._checked(self._left | self._difference(record, self._negatives))
@@ -113,6 +113,10 @@ class JumpingBorder:
                 f"The border has more than max_patterns ({self.max_patterns:,}). Use fewer columns."
             )
         return left
+
+
+def _counted(records: Iterable[Mapping[str, Any]]) -> Counter[Pattern]:
+    return Counter(map(_items, records.to_dict("records") if isinstance(records, pd.DataFrame) else records))
 
 
 def _items(record: Mapping[str, Any]) -> Pattern:

@@ -68,8 +68,8 @@ class Lattice:
         return level
 
     def refine(self, level: Level) -> Level:
-        """The patterns with one more item, all of whose subsets are in `level`."""
-        length = level.patterns.shape[1]
+        """The patterns with one more item, all of whose subsets are in `level` and have `least` hits."""
+        level, length = level[level.hits >= self.least], level.patterns.shape[1]
         joins, counts = [np.empty((0, length + 1), np.int32)], [np.empty((0, 2), np.int64)]
         row = len(level) if length == self.longest or self._spent else 0
         families = level.subsets[:, -1].searchsorted(np.arange(len(level.below) + 1))
@@ -96,12 +96,27 @@ class Lattice:
         return Level(patterns, subsets, np.concatenate(counts), level.counts)
 
 
-def collect(contrast: Contrast, levels: Iterable[Level], measure: str | Measure, most: int) -> Shortlist:
-    """The patterns, best first. The search ends with the level in which there come to be more than `most`."""
-    found = Shortlist(most)
+def best_of(lattice: Lattice, levels: Iterable[Level], measure: str | Measure, most: int) -> Shortlist:
+    """The `most` best patterns of a walk of the lattice.
+
+    Once there are more, a pattern is refined only if its hits, without any of its misses, would enter the
+    list. A user's own function has no such bound.
+    """
+    contrast, best = lattice.contrast, Shortlist(most)
+    hits = np.arange(contrast.own + 1)
+    bounds = contrast.rate(measure, hits, np.zeros_like(hits)) if isinstance(measure, str) else None
     for level in levels:
-        found.offer(level.patterns, contrast.rate(measure, level.hits, level.misses), level.hits)
-        if found.offered > most:
-            contrast.remarks.append(crowded(most))
-            break
+        best.offer(level.patterns, contrast.rate(measure, level.hits, level.misses), level.hits)
+        if best.overflowed and bounds is not None:
+            last = best.qualities[-1]
+            hopeful = (bounds > last) | (bounds == last) & (hits > best.hits[-1])
+            lattice.least = max(lattice.least, int(np.append(hopeful, True).argmax()))
+    return best
+
+
+def collect(lattice: Lattice, levels: Iterable[Level], measure: str | Measure, most: int) -> Shortlist:
+    """All the patterns of a walk, best first; or the `most` best, with a remark that there are more."""
+    found = best_of(lattice, levels, measure, most)
+    if found.overflowed:
+        lattice.contrast.remarks.append(crowded(most))
     return found

@@ -31,7 +31,7 @@ def minimal(lattice: Lattice, test: Test) -> Iterator[Level]:
     while len(level):
         passed = test(level.hits, level.misses)
         yield level[passed]
-        level = lattice.refine(level[~passed & level.tight & (level.hits >= lattice.least)])
+        level = lattice.refine(level[~passed & level.tight])
 
 
 def maximal(lattice: Lattice, test: Test) -> Iterator[Level]:
@@ -59,7 +59,7 @@ def chi(lattice: Lattice, test: Test, least_chi: float) -> Iterator[Level]:
         yield found if found.patterns.shape[1] == 1 else found[_differs(found) >= least_chi]
         strongest = np.maximum(rival, strength)
         # No superset can be stronger than this pattern's hits without any misses.
-        alive = level.tight & (level.hits / contrast.own > strongest)
+        alive = level.tight & (level.hits / contrast.own > strongest) & (level.hits >= lattice.least)
         level, strongest = lattice.refine(level[alive]), strongest[alive]
 
 

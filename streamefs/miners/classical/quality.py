@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamefs.arrays import Array, Floats
+from streamefs.errors import InputError
 from streamefs.rules import MEASURES
 
 Measure = Callable[[Any, Any, Any, Any], Any]
@@ -33,7 +34,7 @@ def qualities(measure: str | Measure, hits: Array, misses: Array, own: float, ot
     """Each subgroup's quality, or minus infinity if it is not to be returned.
 
     A named measure refuses a subgroup in which the class is no more common than elsewhere. A user's
-    function is called on plain numbers, once for each pair of counts, and refuses by returning NaN.
+    function is called on plain numbers, once for each pair of counts, and refuses by returning None or NaN.
     """
     if isinstance(measure, str):
         hits, misses = hits.astype(np.float64), misses.astype(np.float64)
@@ -41,5 +42,16 @@ def qualities(measure: str | Measure, hits: Array, misses: Array, own: float, ot
         return np.where(hits * others > misses * own * (1 + 1e-12), values, -np.inf)
     pairs, positions = np.unique(hits + 1j * misses, return_inverse=True)
     counts = zip(pairs.real.astype(hits.dtype).tolist(), pairs.imag.astype(hits.dtype).tolist(), strict=True)
-    values = np.array([measure(h + m, h, own, own + others) if h else None for h, m in counts], np.float64)
+    values = np.array([_asked(measure, h + m, h, own, own + others) if h else np.nan for h, m in counts])
     return np.where(np.isnan(values), -np.inf, values)[positions]
+
+
+def _asked(measure: Measure, *counts: float) -> float:
+    try:
+        value = measure(*counts)
+        return np.nan if value is None else float(value)
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise InputError(
+            f"The quality function must turn (covered, hits, class_total, total) into a number, "
+            f"but on {counts} it failed: {error}."
+        ) from error

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import chi2_contingency
 
 from streamefs.miners.classical import lattice
+from streamefs.miners.classical.emerging import KINDS
 from tests.miners.classical import naive
 from tests.miners.classical.naive import mined, minimal, pattern_of
 
@@ -155,3 +156,21 @@ def test_results_do_not_depend_on_the_size_of_a_chunk(monkeypatch):
     whole = found(0, "emerging", kind="growth")
     monkeypatch.setattr(lattice, "_CHUNK", 1)
     assert found(0, "emerging", kind="growth") == whole
+
+
+@seeds
+@pytest.mark.parametrize("kind", KINDS)
+def test_past_max_patterns_the_strongest_are_kept_whatever_their_length(seed, kind):
+    frame, shared, _ = case(seed)
+    settings = {"kind": kind, "growth_rate": 2, "noise": 0.05, "chi": 0.5}
+    whole = sorted((strength(seed, p) for p in found(seed, "emerging", **settings)), reverse=True)
+    rules = mined(frame, "emerging", max_patterns=3, **shared | settings)
+    assert [strength(seed, pattern_of(rule)) for rule in rules] == whole[:3]
+    assert any("partial" in notice for notice in rules.notices) == (len(whole) > 3)
+
+
+@pytest.mark.parametrize("values", [(0, 1), ("off", "on")])
+def test_two_flags_that_matter_only_together_are_found_however_they_are_spelt(values):
+    a, b = np.tile([0, 0, 1, 1], 10), np.tile([0, 1], 20)
+    frame = pd.DataFrame({"a": np.take(values, a), "b": np.take(values, b), "y": np.where(a == b, "k", "l")})
+    assert [(rule.counts.covered, rule.counts.hits) for rule in mined(frame, "sjep-c")] == [(10, 10)] * 2

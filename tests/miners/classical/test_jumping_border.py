@@ -8,7 +8,7 @@ from tests.miners.classical import naive
 
 def sides(frame):
     records = frame.drop(columns="y")
-    return records[frame["y"] == "k"].to_dict("records"), records[frame["y"] != "k"].to_dict("records")
+    return records[frame["y"] == "k"], records[frame["y"] != "k"]
 
 
 @pytest.mark.parametrize("seed", range(6))

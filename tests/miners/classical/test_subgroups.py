@@ -182,3 +182,12 @@ def test_sampling_a_small_table_is_exact():
 def test_sampling_refuses_a_function_that_it_cannot_bound():
     with pytest.raises(InputError, match="exhaustive"):
         mined(naive.small_table(0), "sampling", quality=PLAIN["lift"])
+
+
+@pytest.mark.parametrize(
+    "quality",
+    [lambda c, h: h, lambda c, h, p, n: "high", lambda c, h, p, n: (h, c), lambda c, h, p, n: h / 0],
+)
+def test_a_faulty_function_is_named_with_the_counts_that_it_failed_on(quality):
+    with pytest.raises(InputError, match=r"hits, class_total, total\) into a number, but on \(\d+, "):
+        mined(naive.small_table(0), "exhaustive", quality=quality)
