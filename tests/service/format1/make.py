@@ -3,6 +3,7 @@
 Once format 1 is released, these files must not be made again. They stand for users' state folders.
 """
 
+import logging
 import shutil
 import tempfile
 from pathlib import Path
@@ -16,6 +17,7 @@ if __name__ == "__main__":
         append(folder / "later.csv", frame[1400:])
         # A folder in place of the sink's file keeps its messages in the outbox.
         (folder / "snapshots.jsonl").mkdir()
+        logging.disable(logging.WARNING)
         run_once(configure(folder))
         for file in (
             "state/checkpoint.zip",
