@@ -13,10 +13,11 @@ from streamefs.arrays import Array, Codes, Floats, Ints
 from streamefs.fuzzy import round_between
 
 
-def entropy_cuts(values: Floats, classes: Codes) -> list[float]:
+def entropy_cuts(values: Floats, classes: Codes, *, tight: bool = False) -> list[float]:
     """Split where the classes' entropy falls most, again and again, while it shortens their description.
 
-    Missing values are left out. A column that alone says nothing about the class gets no cut.
+    Missing values are left out. A column that alone says nothing about the class gets no cut. With `tight`,
+    a split pays for the places where the values differ, and not for every record: Weka's "better encoding".
     """
     present = ~np.isnan(values)
     distinct, positions = np.unique(values[present], return_inverse=True)
@@ -28,7 +29,7 @@ def entropy_cuts(values: Floats, classes: Codes) -> list[float]:
     cuts, spans = [], [(0, len(distinct))]
     while spans:
         start, stop = spans.pop()
-        split = _split(below[start + 1 : stop] - below[start], below[stop] - below[start])
+        split = _split(below[start + 1 : stop] - below[start], below[stop] - below[start], tight)
         if split is not None:
             middle = start + 1 + split
             cuts.append(round_between(float(distinct[middle - 1]), float(distinct[middle])))
@@ -36,7 +37,7 @@ def entropy_cuts(values: Floats, classes: Codes) -> list[float]:
     return sorted(cuts)
 
 
-def _split(lefts: Ints, whole: Ints) -> int | None:
+def _split(lefts: Ints, whole: Ints, tight: bool) -> int | None:
     """The best of the splits whose left sides have these class counts, if it passes the MDL test."""
     if not len(lefts):
         return None
@@ -44,7 +45,8 @@ def _split(lefts: Ints, whole: Ints) -> int | None:
     left, right, size = lefts[best], whole - lefts[best], int(whole.sum())
     gain = _information(whole) - _information(left) - _information(right)
     own, first, second = (np.count_nonzero(n) * _information(n) / n.sum() for n in (whole, left, right))
-    price = math.log2(size - 1) + math.log2(3 ** int(np.count_nonzero(whole)) - 2) - (own - first - second)
+    places = len(lefts) if tight else size - 1
+    price = math.log2(places) + math.log2(3 ** int(np.count_nonzero(whole)) - 2) - (own - first - second)
     return best if gain > price else None
 
 

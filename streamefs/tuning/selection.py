@@ -16,11 +16,11 @@ from streamefs.tuning.discretisation import entropy_cuts
 _PATIENCE = 5
 
 
-def select_columns(table: Table, *, local: bool = True) -> list[str]:
+def select_columns(table: Table) -> list[str]:
     """The columns that together say most about the class and least about each other.
 
-    Numbers are cut by class entropy, and a missing value is one more category. With `local`, a further
-    column joins if it is closer to the class than to any that is chosen.
+    As in Weka, numbers are cut by class entropy, and after the search a further column joins if it is
+    closer to the class than to any that is chosen. Here a missing value is one more category.
     """
     names = list(table.columns)
     codes = [_discrete(table.columns[name], table) for name in names]
@@ -46,7 +46,7 @@ def select_columns(table: Table, *, local: bool = True) -> list[str]:
                 if entry[0] < best[0] - 1e-5:
                     best, stale = entry, 0
     chosen = set(best[1])
-    for k in sorted(set(useful) - chosen, key=lambda k: -relevance[k]) if local else ():
+    for k in sorted(set(useful) - chosen, key=lambda k: -relevance[k]):
         if all(likeness(min(k, other), max(k, other)) < relevance[k] for other in chosen):
             chosen.add(k)
     return [names[k] for k in sorted(chosen)]
@@ -55,7 +55,7 @@ def select_columns(table: Table, *, local: bool = True) -> list[str]:
 def _discrete(column: Column, table: Table) -> Ints:
     if isinstance(column, Categories):
         return column.codes.astype(np.int64) + 1
-    steps = np.searchsorted(entropy_cuts(column.values, table.y), column.values, side="right")
+    steps = np.searchsorted(entropy_cuts(column.values, table.y, tight=True), column.values, side="right")
     return np.where(column.missing(), 0, steps + 1)
 
 

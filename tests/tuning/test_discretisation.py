@@ -11,7 +11,7 @@ def entropy(pairs):
     return -sum(n / len(pairs) * math.log2(n / len(pairs)) for n in Counter(y for _, y in pairs).values())
 
 
-def plain_splits(pairs):
+def plain_splits(pairs, tight):
     """The number of records below each accepted cut."""
     size = len(pairs)
     options = [k for k in range(1, size) if pairs[k - 1][0] < pairs[k][0]]
@@ -22,17 +22,19 @@ def plain_splits(pairs):
     gain = entropy(pairs) - (k * entropy(left) + (size - k) * entropy(right)) / size
     whole, first, second = (len({y for _, y in part}) for part in (pairs, left, right))
     delta = math.log2(3**whole - 2) - whole * entropy(pairs) + first * entropy(left) + second * entropy(right)
-    if gain <= (math.log2(size - 1) + delta) / size:
+    if gain <= (math.log2(len(options) if tight else size - 1) + delta) / size:
         return []
-    return [*plain_splits(left), k, *(k + later for later in plain_splits(right))]
+    return [*plain_splits(left, tight), k, *(k + later for later in plain_splits(right, tight))]
 
 
+@pytest.mark.parametrize("tight", [False, True])
 @pytest.mark.parametrize("seed", range(15))
-def test_cuts_equal_the_paper_definition(seed):
+def test_cuts_equal_the_paper_definition(seed, tight):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=150).round(1)
     y = np.digitize(x + rng.normal(0, 0.1 + seed / 12, 150), [-0.5, 0.6]).astype(np.int32)
-    assert [(x < cut).sum() for cut in entropy_cuts(x, y)] == plain_splits(sorted(zip(x, y, strict=True)))
+    expected = plain_splits(sorted(zip(x, y, strict=True)), tight)
+    assert [(x < cut).sum() for cut in entropy_cuts(x, y, tight=tight)] == expected
 
 
 def test_a_cut_is_round_and_missing_values_are_left_out():
