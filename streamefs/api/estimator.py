@@ -13,6 +13,7 @@ from streamefs.data.encoding import spell
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import match_name
 from streamefs.errors import InputError
+from streamefs.fuzzy import Labels
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
@@ -43,12 +44,16 @@ class RuleMiner(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: igno
         classes: Any = None,
         settings: Mapping[str, Any] | None = None,
         kinds: Mapping[str, str] | None = None,
+        labels: Labels = None,
+        partition: str | None = None,
         seed: int = 0,
     ) -> None:
         self.algorithm = algorithm
         self.classes = classes
         self.settings = settings
         self.kinds = kinds
+        self.labels = labels
+        self.partition = partition
         self.seed = seed
 
     def fit(self, X: Any, y: Any) -> "RuleMiner":
@@ -67,8 +72,10 @@ class RuleMiner(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: igno
         wanted = [match_name(name, names, "class") for name in names_of(self.classes)]
         labelled = frame.assign(**{target: pd.Categorical.from_codes(codes, names)})
         self.rules_ = mine(
-            labelled, target, wanted, self.algorithm, kinds=self.kinds, settings=self.settings, seed=self.seed
-        )
+            labelled, target, wanted, self.algorithm,
+            kinds=self.kinds, labels=self.labels, partition=self.partition,
+            settings=self.settings, seed=self.seed,
+        )  # fmt: skip
         return self
 
     def transform(self, X: Any) -> Floats:

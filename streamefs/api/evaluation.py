@@ -1,5 +1,6 @@
 """How well algorithms' rules hold on records that they haven't seen."""
 
+import numbers
 import os
 import time as clock
 from collections import Counter
@@ -19,6 +20,7 @@ from streamefs.api.tables import frame_of, names_of
 from streamefs.data.spelling import find_name
 from streamefs.data.target import Target, pick_classes
 from streamefs.errors import InputError
+from streamefs.fuzzy import Labels
 
 Settings = Mapping[str, Any]
 Score = Callable[[RuleSet, pd.DataFrame], Mapping[str, float]]
@@ -41,6 +43,8 @@ def evaluate(
     time: str | None = None,
     ignore: Iterable[str] = (),
     kinds: Mapping[str, str] | None = None,
+    labels: Labels = None,
+    partition: str | None = None,
     settings: Settings | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -74,15 +78,23 @@ def evaluate(
     0.25
     """
     entrants = _entrants(algorithm, settings or {})
-    if not isinstance(seed, int) or seed < 0:
+    if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"The seed is {seed!r}, and must be a whole number of at least 0.")
-    if jobs is not None and jobs < 1:
-        raise InputError(f"jobs is {jobs!r}, and must be at least 1.")
+    if jobs is not None and (not isinstance(jobs, numbers.Integral) or jobs < 1):
+        raise InputError(f"jobs is {jobs!r}, and must be a whole number of at least 1.")
     tables = _tables(data)
     if test is not None and (fold_column is not None or len(tables) > 1):
         raise InputError("A test table goes with one table to learn from, and without a fold column.")
     notices: list[str] = []
     trials = []
+    options = {
+        "time": time,
+        "ignore": [column for column in names_of(ignore) if not find_name(column, [fold_column or ""])],
+        "kinds": kinds,
+        "labels": labels,
+        "partition": partition,
+        "seed": seed,
+    }
     for name, source in tables.items():
         try:
             frame = frame_of(source, notices)
@@ -98,8 +110,6 @@ def evaluate(
                 split = Folds.drawn(frame, goal, folds, time, seed)
         except InputError as error:
             raise InputError(f"{name}: {error}" if len(tables) > 1 else str(error)) from None
-        left_out = [column for column in names_of(ignore) if not find_name(column, [fold_column or ""])]
-        options = {"time": time, "ignore": left_out, "kinds": kinds, "seed": seed}
         trials += [
             _Trial(name, split, fold, label, *entrant, goal, wanted, options, score)
             for label, entrant in entrants.items()

@@ -68,7 +68,8 @@ class Evaluation:
     def scores(self, figure: str = "wracc") -> pd.DataFrame:
         """One figure's means, with a row for each table and a column for each algorithm."""
         means = self.means()
-        return means[match_name(figure, means.columns, "figure")].unstack(sort=False)
+        scores = means[match_name(figure, means.columns, "figure")].unstack()
+        return scores.loc[means.index.unique("table"), means.index.unique("algorithm")]
 
     def ranking(self, figure: str = "wracc", alpha: float = 0.05) -> Ranking:
         """Friedman ranks over the tables, with Shaffer's test. Less is better only for `LOWER_IS_BETTER`."""

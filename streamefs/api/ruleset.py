@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 _LESS_IS_BETTER = ("conditions", "p_value", "fpr")
+_MOST_ROWS = 30
 
 
 @dataclass(frozen=True, repr=False)
@@ -182,11 +183,20 @@ class RuleSet(Sequence[Rule]):
         """The same rules, whose JSON and report also show how they do on another table."""
         return replace(self, tests=dict(zip(self.rules, self._recounted(test), strict=True)))
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Each rule's rate, with its interval, against the rate elsewhere."""
-        from streamefs.reports import plot_rules
+    def plot(self, ax: "Axes | None" = None, *, kind: str = "rates") -> "Axes":
+        """Draw the rules, as counted on the table that they were mined from.
 
-        return plot_rules(self.to_dict(), ax)
+        `rates` has a row for each of the first 30: the class's rate inside the rule, its 95% interval,
+        and the rate elsewhere. `tpr-fpr` has a point for every rule, by its false and true positive rates.
+        """
+        from streamefs.reports import plot_rules, plot_tpr_fpr
+
+        if match_name(kind.replace("_", "-"), ("rates", "tpr-fpr"), "plot") == "tpr-fpr":
+            return plot_tpr_fpr(self.to_dict(), ax)
+        ax = plot_rules(self[:_MOST_ROWS].to_dict(), ax)
+        if len(self) > _MOST_ROWS:
+            ax.xaxis.label.set_text(f"{ax.get_xlabel()} (the first {_MOST_ROWS} of {len(self):,} rules)")
+        return ax
 
     def _recounted(self, test: Any) -> list[Rule]:
         table = self.table_for(test)

@@ -10,7 +10,7 @@ from typing import Any
 import charset_normalizer
 
 from streamefs.errors import InputError, suggestion
-from streamefs.miners import algorithm_name
+from streamefs.miners import algorithm_name, settings_by_miner
 
 _LARGEST = 100_000
 
@@ -78,9 +78,10 @@ class ParameterFile:
             raise InputError(f"{path}: {error}") from None
 
     def settings_for(self, algorithm: str) -> dict[str, Any]:
-        """The general settings, overridden by an algorithm's own."""
-        own = f"{algorithm_name(algorithm)}."
-        settings = {key: value for key, value in self.settings.items() if "." not in key}
+        """The general settings, but for those that only the file's other algorithms have; then its own."""
+        name = algorithm_name(algorithm)
+        general = {key: value for key, value in self.settings.items() if "." not in key}
+        own, settings = f"{name}.", settings_by_miner([name, *self.algorithms], general)[name]
         return settings | {
             key[len(own) :]: self.settings[key] for key in self.settings if key.startswith(own)
         }
@@ -112,9 +113,10 @@ def _toml(text: str) -> dict[str, Any]:
         raise InputError(
             f'This is neither TOML nor an SDEFSR file: {error}. Write lines such as algorithm = "mesdif".'
         ) from None
+    if isinstance(document.get("settings"), dict):
+        document |= document.pop("settings")
     values = {key: value for key, value in document.items() if not isinstance(value, dict)}
     tables = {key: value for key, value in document.items() if isinstance(value, dict)}
-    values |= tables.pop("settings", {})
     for name, table in tables.items():
         values |= {f"{algorithm_name(name)}.{key}": value for key, value in table.items()}
     return {"algorithm": list(tables)} | values

@@ -98,6 +98,11 @@ def test_counts_equal_a_recount(name):
     assert_counts_are_right(on_planted(name)["rules"], planted())
 
 
+def test_its_rules_load_as_they_were_saved(name, tmp_path):
+    (tmp_path / "rules.json").write_text(json.dumps(on_planted(name)))
+    assert streamefs.RuleSet.load(tmp_path / "rules.json").to_dict() == on_planted(name)
+
+
 def test_a_planted_effect_is_found(name):
     rules = on_planted(name)["rules"]
     assert any(rule["measures"]["lift"] > 1 and rule["p_value"] < 0.05 for rule in rules)

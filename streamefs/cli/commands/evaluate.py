@@ -68,12 +68,14 @@ def evaluate(
     reading = options.ignoring(reading, unread, time)
     stems = [Path(file).stem if file != "-" else "stdin" for file in files]
     labels = stems if len(set(stems)) == len(stems) else files
-    tables = {label: terminal.read(file, reading) for label, file in zip(labels, files, strict=True)}
+    tables = {}
+    for label, file in zip(labels, files, strict=True):
+        tables[label], *unseen = terminal.read([file] if test is None else [file, test], reading)
     with terminal.progress("Evaluating") as progress:
         result = evaluation.evaluate(
             tables, search.target, search.classes, list(search.settings),
             folds=5 if folds is None else folds, fold_column=fold_column,
-            test=None if test is None else terminal.read(test, reading),
+            test=unseen[0] if unseen else None,
             time=time, settings=search.settings, seed=search.seed, jobs=jobs, progress=progress,
         )  # fmt: skip
     for notice in result.notices:
