@@ -91,7 +91,7 @@ def folds(table, job):
         rules = [
             {"class": str(outcome), "conditions": [condition_of(selector) for selector in rule.selectors]}
             for outcome in sorted(train[job["target"]].unique())
-            for quality, rule in search("Apriori", train, outcome, selectors, job)
+            for quality, rule in search("DFS", train, outcome, selectors, job)
             if quality > 0
         ]
         results.append({"rules": rules, "seconds": time.process_time() - start})
