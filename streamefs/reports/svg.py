@@ -29,7 +29,7 @@ def timeline(snapshots: Sequence[Json]) -> Markup:
     """The base rate above the rules' lives, once for wide screens and once for phones."""
     rows = min(len(lives(snapshots)), TIMELINE_ROWS)
     parts = []
-    for css, width, top, row in (("wide", _WIDE, 0.3, 0.36), ("narrow", _PHONE, 0.45, 0.44)):
+    for css, width, top, row in (("wide", _WIDE, 0.3, 0.36), ("narrow", _PHONE, 0.45, 0.48)):
         margins = (0.5, top, 0.2, 0.3)
         plots = _draw(partial(plot_base_rate, snapshots), "Base rate over time", width, 1.1, margins)
         if rows:
