@@ -14,6 +14,7 @@ from tests.spark.running import Query, check_recount, in_order, pieces, table
 
 pytestmark = pytest.mark.slow
 
+# Its master and workers have status pages that no setting turns off. They too listen on loopback only.
 MASTER = "local-cluster[2,1,1024]"
 
 

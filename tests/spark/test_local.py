@@ -104,6 +104,12 @@ def test_replay_refuses_too_many_keys(spark, tmp_path):
         on_spark.replay(table(spark, orders(500), tmp_path), **SHOPS | {"by": "weight"}).collect()
 
 
+def test_replay_refuses_a_table_without_times(spark):
+    data = spark.sql("SELECT try_to_timestamp('25.3.2024') AS time, 'a' AS shop, 'late' AS status")
+    with pytest.raises(streamefs.InputError, match="No record has a time"):
+        on_spark.replay(data, **SHOPS)
+
+
 def test_a_table_within_the_sample_gives_the_local_rules(spark, tmp_path):
     frame = orders(5000)
     frame.loc[:9, "status"], frame.loc[5:29, "time"] = None, pd.NaT
@@ -179,6 +185,8 @@ def test_the_manual_runs(spark, flights, tmp_path, monkeypatch, capsys):
     page = (Path(__file__).parents[2] / "docs/spark.md").read_text()
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     monkeypatch.chdir(tmp_path)
-    exec(code, {})
+    names = {}
+    exec(code, names)
+    assert names["covered"].count() == names["rules"][0].counts.covered
     shown = capsys.readouterr().out
     assert "→ late" in shown and "emerged" in shown

@@ -37,6 +37,8 @@ def replay(
     """The snapshots of a table that ends, with each key's last step closed. The rest is as in `monitor`."""
     columns.check_frame(table, "replay", streaming=False)
     job, groups = _grouped(table, Monitor(target, classes, time=time, **settings).settings)
+    if columns.only(table, [job.time]).toDF("time").where("time IS NOT NULL").isEmpty():
+        raise InputError(f'No record has a time in "{job.time}".')
     return results.with_columns(groups.applyInPandas(lambda rows: job.take_all(rows), results.SCHEMA))
 
 
@@ -84,7 +86,7 @@ def _grouped(data: DataFrame, settings: dict[str, Any]) -> tuple[_Job, GroupedDa
     if not isinstance(kind, columns.TIMES):
         raise InputError(
             f'The time column "{time}" has the type {kind.simpleString()}. Make it a timestamp first, with '
-            "try_to_timestamp, or timestamp_seconds for epoch numbers."
+            "to_timestamp, or timestamp_seconds for epoch numbers."
         )
     if settings["by"] and settings["origin"] is None and not settings["window"].isdigit():
         raise InputError(
