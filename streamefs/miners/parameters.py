@@ -20,13 +20,14 @@ def parameter(
     most: float | None = None,
     choices: Sequence[str] = (),
     unit: str = "",
+    functions: bool = False,
 ) -> T:
     """A dataclass field of the default's type: bool, int, float, str, or a tuple of str.
 
-    A str parameter with `choices` also takes a function, from Python.
+    With `functions`, it also takes a function, from Python.
     """
     metadata = {"help": help, "least": least, "most": most, "choices": tuple(choices), "unit": unit}
-    return dataclasses.field(default=default, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata | {"functions": functions})
 
 
 def parameter_name(given: str) -> str:
@@ -73,7 +74,7 @@ def _converted(value: Any, default: Any, about: Mapping[str, Any]) -> Any:
         parts = [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
         return tuple(_converted(part, "", about) for part in parts)
     if isinstance(default, str):
-        if callable(value) and about["choices"]:
+        if callable(value) and about["functions"]:
             return value
         choices = {choice.casefold(): choice for choice in about["choices"]}
         return choices[str(value).strip().casefold()] if choices else str(value)

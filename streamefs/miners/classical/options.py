@@ -17,6 +17,7 @@ def quality() -> str:
         "wracc",
         "What makes a rule good. From Python, also a function of (covered, hits, class_total, total).",
         choices=tuple(QUALITIES),
+        functions=True,
     )
 
 
