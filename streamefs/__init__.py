@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from streamefs.api.evaluation import evaluate
     from streamefs.api.mining import compare, mine
     from streamefs.api.monitor import Monitor
+    from streamefs.api.ranking import Ranking
+    from streamefs.api.results import Evaluation
     from streamefs.api.ruleset import RuleSet
     from streamefs.api.snapshot import Snapshot
     from streamefs.data.files.reader import read
@@ -20,9 +22,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Condition",
+    "Evaluation",
     "Event",
     "InputError",
     "Monitor",
+    "Ranking",
     "RecordError",
     "Rule",
     "RuleClassifier",
@@ -39,8 +43,10 @@ __all__ = [
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "Condition": "rules",
+    "Evaluation": "api.results",
     "Event": "stream.events",
     "Monitor": "api.monitor",
+    "Ranking": "api.ranking",
     "Rule": "rules",
     "RuleClassifier": "api.classifier",
     "RuleMiner": "api.estimator",

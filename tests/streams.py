@@ -63,7 +63,7 @@ def likeness(rule, frame, query):
 def degree(values, trapezoid):
     a, b, c, d = trapezoid
     x = np.asarray(values, float)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         rise = 1.0 if a is None else (x >= b) * 1.0 if a == b else (x - a) / (b - a)
         fall = 1.0 if d is None else (x < c) * 1.0 if c == d else (d - x) / (d - c)
     return np.where(np.isnan(x), 0.0, np.clip(np.minimum(rise, fall), 0, 1))

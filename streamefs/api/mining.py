@@ -9,13 +9,14 @@ import pandas as pd
 
 from streamefs import miners
 from streamefs.api.ruleset import RuleSet
-from streamefs.api.tables import frame_of, names_of, schema_of, table_of
+from streamefs.api.tables import are_files, frame_of, names_of, schema_of, table_of
+from streamefs.data.files import read_alike
 from streamefs.data.screening import without_identifiers
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories
 from streamefs.data.target import Target, pick_classes
 from streamefs.errors import InputError
-from streamefs.fuzzy import Vocabulary
+from streamefs.fuzzy import Labels, Vocabulary
 from streamefs.miners import Known, Task
 from streamefs.rules import Rule
 from streamefs.rules.parsing import bound, parse_rule
@@ -33,8 +34,8 @@ def mine(
     ignore: Iterable[str] = (),
     kinds: Mapping[str, str] | None = None,
     known: Iterable[str] = (),
-    labels: int | Mapping[str, Mapping[str, float]] = 5,
-    partition: str = "quantile",
+    labels: Labels = None,
+    partition: str | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     progress: Callable[[float], None] | None = None,
@@ -59,6 +60,7 @@ def mine(
         Rules such as `"hour >= 15"`; `efs` looks for what they don't explain.
     labels, partition
         Labels a column, by `quantile` or `uniform`; or given centres, as `{"temp": {"Cold": 0, "Hot": 30}}`.
+        By default five at the quantiles, or what a published miner's paper has.
     progress
         Called with the share of the work that is done.
 
@@ -79,7 +81,7 @@ def mine(
     table = without_identifiers(table, notices)
     task = Task(table, wanted, Vocabulary.of(labels, partition).fit(table), notices=notices)
     task = replace(task, known=_known(names_of(known), task), progress=progress or task.progress)
-    return _search(task, goal, algorithm, settings, seed, len(frame))
+    return _search(task, goal, algorithm, settings, seed, len(frame), labelled=bool(labels or partition))
 
 
 def compare(
@@ -98,6 +100,8 @@ def compare(
     Only the columns of both are compared, and time columns are left out. The rest is as in `mine`.
     """
     notices: list[str] = []
+    if are_files(before) and are_files(after):
+        before, after = read_alike([before, after])
     old, new = frame_of(before, notices), frame_of(after, notices)
     new = new.rename(columns=lambda name: name if name in old else find_name(name, old.columns) or name)
     shared = [name for name in old.columns if name in new.columns]
@@ -138,10 +142,11 @@ def _search(
     settings: Mapping[str, Any] | None,
     seed: int,
     records: int,
+    labelled: bool = False,
 ) -> RuleSet:
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"The seed is {seed!r}, and must be a whole number of at least 0.")
-    miner, table = miners.create(algorithm, settings), task.table
+    miner, table = miners.create(algorithm, settings, labelled=labelled), task.table
     if not table.columns:
         raise InputError(" ".join(["No column is left to make rules from.", *task.notices]))
     rules: list[Rule] = miners.run(miner, task, np.random.default_rng(seed))

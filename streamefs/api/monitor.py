@@ -18,7 +18,7 @@ from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
 from streamefs.data.times import instant
 from streamefs.errors import InputError
-from streamefs.fuzzy import Vocabulary
+from streamefs.fuzzy import Labels, Vocabulary
 from streamefs.rules.parsing import RULE_ID, parse_rule
 from streamefs.stream import checkpoint
 from streamefs.stream.clock import Clock, zone_named
@@ -88,8 +88,8 @@ class Monitor:
         algorithm: str | Iterable[str] = "efs",
         settings: Mapping[str, Any] | None = None,
         search_every: int = 1,
-        labels: int | Mapping[str, Mapping[str, float]] = 5,
-        partition: str = "quantile",
+        labels: Labels = None,
+        partition: str | None = None,
         detector: Any = None,
         seed: int = 0,
     ) -> None:
@@ -107,7 +107,10 @@ class Monitor:
             every=step,
             lateness=wait.size,
             classes=names_of(classes),
-            miners={name: miners.create(name, own) for name, own in chosen.items()},
+            miners={
+                name: miners.create(name, own, labelled=bool(labels or partition))
+                for name, own in chosen.items()
+            },
             vocabulary=Vocabulary.of(labels, partition),
             detector=None if detector is None else DetectorSpec.of(detector),
             pin=(),
@@ -185,7 +188,7 @@ class Monitor:
 
     def time_of(self, record: Mapping[Any, Any]) -> int:
         """A record's time in microseconds since 1970."""
-        return self._router.inspect(record)[2]
+        return self._router.inspect(record)[3]
 
     def advance(self, time: object) -> list[Snapshot]:
         """Close the steps that end by a time less the lateness, on a stream that has gone quiet."""
@@ -260,6 +263,10 @@ class Monitor:
     def to_bytes(self) -> bytes:
         """The whole state, from which `from_bytes` goes on as if there had been no stop."""
         router = self._router
+        if any(callable(value) for miner in router.plan.miners.values() for value in vars(miner).values()):
+            raise InputError(
+                "A checkpoint holds no code, so a monitor with your own function can't be saved."
+            )
         streams = router.each()
         return checkpoint.pack(checkpoint.Saved(self._settings, router.intake, router.clock), streams)
 

@@ -1,6 +1,5 @@
 """A whole table or file, as chunks in time order, and the checks that only a whole input allows."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -8,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from streamefs.api.tables import are_files
 from streamefs.data import files
 from streamefs.data.calendar import CALENDAR
 from streamefs.data.files import ReadOptions
@@ -31,7 +31,7 @@ def chunks_in_time_order(
     progress: Callable[[float], None] | None,
 ) -> Iterator[tuple[pd.DataFrame, int]]:
     """Each chunk's records that have a time, and how many had none."""
-    if _are_files(data):
+    if are_files(data):
         options = reading or ReadOptions()
         options = replace(options, time=wanted.time, kinds={**_file_kinds(wanted), **options.kinds})
         read = files.read_in_time_order if wanted.time else files.read_chunks
@@ -47,11 +47,6 @@ def chunks_in_time_order(
         yield frame.iloc[start : start + _CHUNK], 0 if start else timeless
         if progress:
             progress(min((start + _CHUNK) / max(len(frame), 1), 1.0))
-
-
-def _are_files(data: Any) -> bool:
-    paths = data if isinstance(data, list | tuple) and data else [data]
-    return all(isinstance(path, str | os.PathLike) for path in paths)
 
 
 def _file_kinds(wanted: Wanted) -> dict[str, str]:
@@ -71,7 +66,7 @@ def check_names(router: Router, frame: pd.DataFrame, data: Any) -> None:
     plan, wanted = router.plan, router.wanted
     columns = [*frame.columns, *(CALENDAR if wanted.calendar else ())]
     # The file reader has checked these itself, and left the ignored ones out.
-    if not _are_files(data):
+    if not are_files(data):
         for name in wanted.kinds:
             match_name(name, columns)
     for text in (*plan.pin, *plan.mute):

@@ -1,5 +1,6 @@
 """A user's whole table, checked and typed for a batch search."""
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -22,6 +23,11 @@ def names_of(given: object) -> tuple[str, ...]:
     if given is None:
         return ()
     return tuple(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
+
+
+def are_files(data: Any) -> bool:
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(path, str | os.PathLike) for path in paths)
 
 
 def frame_of(data: Any, notices: list[str]) -> pd.DataFrame:

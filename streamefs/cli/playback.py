@@ -32,12 +32,18 @@ def play(
     last: dict[str | None, Snapshot] = {}
     told: deque[str] = deque(maxlen=200)
     set_aside: Counter[str] = Counter()
+    from_reader: list[str] = []
+
+    def notify(notice: str) -> None:
+        terminal.notice(notice)
+        from_reader.append(str(notice))
+
     with ExitStack() as stack:
         progress = stack.enter_context(
             terminal.progress("Replaying", show=not (jsonl and terminal.out.is_terminal))
         )
         log = None
-        for snapshot in monitor.replay(files, reading=reading, notify=terminal.notice, progress=progress):
+        for snapshot in monitor.replay(files, reading=reading, notify=notify, progress=progress):
             last[snapshot.key] = snapshot
             set_aside.update(snapshot.set_aside)
             for notice in snapshot.notices:
@@ -69,8 +75,11 @@ def play(
             if notice.startswith("No rule for"):
                 terminal.notice(notice)
     if out is not None and kept:
-        from streamefs.reports import write_report
+        from streamefs.reports import markdown, write_report
 
+        # They are about the file and not a window, so the snapshots themselves go without them.
+        kept[-1]["notices"] += from_reader
+        (out / "report.md").write_text(markdown(list(kept), title=title), encoding="utf-8")
         report = f"Report: {write_report(list(kept), out / 'report.html', title=title).resolve()}"
         if jsonl:
             terminal.notice(report)

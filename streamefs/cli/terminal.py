@@ -53,10 +53,10 @@ class Terminal:
         shared = self._bar is not None and self.out.is_terminal
         (self.err if shared else self.out).print(text, soft_wrap=True)
 
-    def read(self, source: object, reading: ReadOptions) -> pd.DataFrame:
-        """A whole file. Its notices are in the frame, from where a search passes them on."""
+    def read(self, sources: Sequence[object], reading: ReadOptions) -> list[pd.DataFrame]:
+        """Whole inputs, read alike. Their notices are in the frames, from where a search passes them on."""
         with warnings.catch_warnings(action="ignore"):
-            return files.read(source, **vars(reading))
+            return files.read_alike(sources, **vars(reading))
 
     @contextmanager
     def progress(self, doing: str, *, show: bool = True) -> Iterator[Callable[[float], None]]:

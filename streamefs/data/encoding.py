@@ -18,7 +18,9 @@ def spell(value: object) -> str:
     """A value as a category's name. A whole number has no decimals."""
     if isinstance(value, float | np.floating) and math.isfinite(value) and value == int(value):
         return str(int(value))
-    return str(value)
+    name = str(value)
+    # JSON can hold half a character, which nothing can print.
+    return name if name.isascii() else name.encode(errors="replace").decode()
 
 
 def as_category(value: object) -> str | None:
@@ -41,7 +43,7 @@ def _distinct(series: pd.Series) -> tuple[Array, list[object]]:
     try:
         codes, values = pd.factorize(series)
     except TypeError:  # Lists and dicts can't be hashed; they count by their text.
-        codes, values = pd.factorize(series.map(str, na_action="ignore"))
+        codes, values = pd.factorize(series.map(spell, na_action="ignore"))
     return codes, values.tolist()
 
 

@@ -1,6 +1,15 @@
 """Fuzzy partitions, 2-tuple labels and round limits."""
 
 from streamefs.fuzzy.limits import round_between, round_numbers, show
-from streamefs.fuzzy.partition import Partition, Trapezoid, TwoTuple, Vocabulary
+from streamefs.fuzzy.partition import Labels, Partition, Trapezoid, TwoTuple, Vocabulary
 
-__all__ = ["Partition", "Trapezoid", "TwoTuple", "Vocabulary", "round_between", "round_numbers", "show"]
+__all__ = [
+    "Labels",
+    "Partition",
+    "Trapezoid",
+    "TwoTuple",
+    "Vocabulary",
+    "round_between",
+    "round_numbers",
+    "show",
+]

@@ -14,6 +14,8 @@ from streamefs.errors import InputError
 
 # Rise from, rise to, fall from, fall to; None marks a shoulder.
 Trapezoid = tuple[float | None, float | None, float | None, float | None]
+# How many labels a column has, or each label's centre by column; None for the default.
+Labels = int | Mapping[str, Mapping[str, float]] | None
 
 _NAMES = {
     1: ("Constant",),
@@ -134,8 +136,9 @@ class Vocabulary:
     given: Mapping[str, Partition] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, labels: int | Mapping[str, Mapping[str, float]], spacing: str) -> "Vocabulary":
+    def of(cls, labels: Labels, spacing: str | None) -> "Vocabulary":
         """From a count, or from each label's centre by column: `{"temp": {"Cold": 30, "Hot": 90}}`."""
+        labels, spacing = cls.labels if labels is None else labels, spacing or cls.spacing
         if spacing not in ("quantile", "uniform"):
             raise InputError(f'The partition "{spacing}" is unknown. Use "quantile" or "uniform".')
         if not isinstance(labels, Mapping):

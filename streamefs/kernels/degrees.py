@@ -6,6 +6,10 @@ from streamefs.arrays import Codes, Degrees, Flags, Floats, Ints
 from streamefs.kernels.compiled import kernel
 
 ONE = 65_535
+# A block stays in the cache, and its sums fit in 32 bits, which doubles the lanes of a vector.
+_BLOCK = 2048
+# Up to this many classes, a vector pass for each beats one scalar pass for all.
+_FEW = 6
 
 
 @kernel
@@ -24,32 +28,60 @@ def raise_to_trapezoid(values: Floats, a: float, b: float, c: float, d: float, d
 
 @kernel
 def tally_rule(cover: Flags, degrees: Degrees, y: Codes, counts: Ints) -> None:
-    """Add to `counts[class + 1]` the covered records and the sum of degrees. Row 0 is for no class."""
-    for i in range(len(y)):
-        row = np.uint32(y[i] + 1)
-        counts[row, 0] += cover[i]
-        counts[row, 1] += degrees[i]
+    """Add to `counts[class]` the covered records and the sum of degrees."""
+    if len(counts) > _FEW:
+        for i in range(len(y)):
+            if y[i] >= 0:
+                counts[y[i], 0] += cover[i]
+                counts[y[i], 1] += degrees[i]
+        return
+    for start in range(0, len(y), _BLOCK):
+        met, degree, own = cover[start:][:_BLOCK], degrees[start:][:_BLOCK], y[start:][:_BLOCK]
+        for label in range(len(counts)):
+            covered = total = np.uint32(0)
+            for i in range(len(own)):
+                inside = np.uint32(own[i] == np.int32(label))
+                covered = np.uint32(covered + np.uint32(inside & met[i]))
+                total = np.uint32(total + np.uint32(inside * degree[i]))
+            counts[label, 0] += covered
+            counts[label, 1] += total
 
 
 @kernel
 def tally_labels(values: Floats, centres: Floats, y: Codes, sums: Ints) -> None:
-    """Add to `sums[class + 1, label]` the degrees in a strong triangular partition; the last is missing."""
-    labels = len(centres)
-    scale = np.zeros(labels)
-    for j in range(labels - 1):
-        scale[j] = ONE / (centres[j + 1] - centres[j])
-    for i in range(len(values)):
-        x, row = values[i], np.uint32(y[i] + 1)
-        if x != x:
-            sums[row, labels] += ONE
-            continue
-        x = min(max(x, centres[0]), centres[labels - 1])
-        j = 0
-        for k in range(1, labels):
-            j += x >= centres[k]
-        upper = np.int64((x - centres[j]) * scale[j] + 0.5)
-        sums[row, j] += ONE - upper
-        sums[row, j + 1] += upper
+    """Add to `sums[class, label]` the degrees in a strong triangular partition.
+
+    A label's degree is that of "at least this label" less that of "at least the next".
+    """
+    ramp, totals = np.empty(_BLOCK, np.int32), np.empty(len(sums), np.int64)
+    for start in range(0, len(y), _BLOCK):
+        part, own = values[start:][:_BLOCK], y[start:][:_BLOCK]
+        for label in range(len(centres)):
+            if label:
+                low, scale = centres[label - 1], ONE / (centres[label] - centres[label - 1])
+                for i in range(len(part)):
+                    rise = (part[i] - low) * scale + 0.5
+                    ramp[i] = np.int32(ONE if rise >= ONE else rise if rise > 0 else 0.0)
+            else:
+                for i in range(len(part)):
+                    ramp[i] = ONE if part[i] == part[i] else 0
+            _sum_by_class(ramp, own, totals)
+            for k in range(len(sums)):
+                sums[k, label] += totals[k]
+                if label:
+                    sums[k, label - 1] -= totals[k]
+
+
+@kernel
+def _sum_by_class(amounts: Codes, y: Codes, totals: Ints) -> None:
+    for label in range(len(totals)):
+        total = np.int32(0)
+        for i in range(len(y) if len(totals) <= _FEW else 0):
+            total = np.int32(total + np.int32(amounts[i] * np.int32(y[i] == np.int32(label))))
+        totals[label] = total
+    for i in range(len(y) if len(totals) > _FEW else 0):
+        if y[i] >= 0:
+            totals[y[i]] += amounts[i]
 
 
 @kernel

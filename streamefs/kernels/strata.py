@@ -7,15 +7,25 @@ from streamefs.kernels.compiled import kernel
 
 
 @kernel
-def split_strata(cells: Codes, size: int, levels: Bytes, out: Codes) -> int:
-    """Split each of `size` strata by the records' levels, and return how many there now are."""
+def stack_levels(stacked: Bytes, width: int, levels: Bytes) -> int:
+    """Add levels to `stacked`, whose own are below `width`; return the new width, or 0 if it is over 256."""
     top = np.uint8(0)
     for i in range(len(levels)):
         top = np.maximum(top, levels[i])
+    if width * (top + 1) > 256:
+        return 0
+    step = np.uint8(width)
+    for i in range(len(levels)):
+        stacked[i] = np.uint8(stacked[i] + np.uint8(step * levels[i]))
+    return width * (int(top) + 1)
+
+
+@kernel
+def split_strata(cells: Codes, size: int, levels: Bytes, out: Codes) -> None:
+    """Split each of `size` strata by the records' levels."""
     step = np.int32(4 * size)
     for i in range(len(levels)):
         out[i] = cells[i] + step * levels[i]
-    return size * (int(top) + 1)
 
 
 @kernel

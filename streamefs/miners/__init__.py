@@ -37,23 +37,37 @@ def algorithm_name(name: str) -> str:
     return match_name(name.replace("_", "-"), MINERS, what="algorithm")
 
 
-def create(name: str, settings: Mapping[str, Any] | None = None) -> Miner:
-    """The miner of a name, with its parameters checked."""
-    miner: Miner = configured(MINERS[algorithm_name(name)], name, settings or {})
+def create(name: str, settings: Mapping[str, Any] | None = None, *, labelled: bool = False) -> Miner:
+    """The miner of a name, with its parameters checked.
+
+    Where the user has `labelled` the columns, a miner with a partition of its own takes theirs instead.
+    """
+    kind = MINERS[algorithm_name(name)]
+    shared = {"partition": "shared"} if labelled and "partition" in settings_of(kind()) else {}
+    miner: Miner = configured(kind, name, shared | dict(settings or {}))
     return miner
 
 
 def settings_by_miner(algorithms: Sequence[str], settings: Mapping[str, Any]) -> dict[str, Json]:
-    """For each miner, the settings that it has a parameter for, and those in a table under its name."""
+    """For each miner, the settings that it has a parameter for, and its own.
+
+    Its own are in a table under its name, or are named like `mesdif.elite`.
+    """
     names = [algorithm_name(name) for name in algorithms]
     if not names:
         raise InputError("No algorithm is named.")
     tables = {
         algorithm_name(key): dict(value) for key, value in settings.items() if isinstance(value, Mapping)
     }
+    shared = {}
+    for key, value in settings.items():
+        owner, _, name = key.rpartition(".")
+        if owner:
+            tables.setdefault(algorithm_name(owner), {})[parameter_name(name)] = value
+        elif not isinstance(value, Mapping):
+            shared[parameter_name(key)] = value
     if unused := sorted(tables.keys() - set(names)):
         raise InputError(f'There are settings for "{unused[0]}", which is not among the algorithms.')
-    shared = {parameter_name(key): value for key, value in settings.items() if not isinstance(value, Mapping)}
     takes = {name: settings_of(MINERS[name]()).keys() for name in names}
     # A setting that no miner takes goes to all, so that `create` names the mistake.
     unknown = shared.keys() - set().union(*takes.values())
@@ -69,7 +83,7 @@ def settings_of(miner: Any) -> Json:
 
     def plain(value: Any) -> Any:
         if callable(value):
-            return getattr(value, "__name__", "function")
+            return f"the function {getattr(value, '__name__', '')}".strip()
         if isinstance(value, float) and not math.isfinite(value):
             return str(value)
         return list(value) if isinstance(value, tuple) else value

@@ -70,6 +70,9 @@ def _condition(words: list[_Word]) -> Condition:
         sign, rest = "!=" if "not" in (_keyword(rest[0]), _keyword(words[at])) else "=", rest[1:]
     if [_keyword(word) for word in rest] == ["missing"] and sign == "=":
         return Condition.is_missing(column)
+    if [_keyword(word) for word in rest[1:3]] == ["to", "under"] and len(rest) == 4:
+        ends = ([*words[:at], (mark, False), limit] for mark, limit in ((">=", rest[0]), ("<", rest[3])))
+        return _merged(map(_condition, ends))[0]
     listed = _split([word for word in rest if _keyword(word) not in set("()[]")], {",", "or"})
     if not all(listed) or any(_keyword(word) in signs - {"in", "is", "not"} for word in rest):
         raise ValueError(f'"{_joined(words)}" needs one value or a list of them')

@@ -7,6 +7,7 @@ import numpy as np
 from streamefs.arrays import Json
 from streamefs.data.table import Categories, Column, Numbers, Table
 from streamefs.fuzzy import Partition
+from streamefs.kernels.binning import bin_numbers, count_blocks
 from streamefs.rules.rule import Rule
 
 _BARS = 24
@@ -57,13 +58,14 @@ def _histogram(column: Numbers, partition: Partition) -> Json:
         sample = column.values[:1000]
         if not (np.floor(sample) < sample).any():
             edges = np.arange(low - 0.5, high + 1)
-    present = int(np.count_nonzero(column.values == column.values))
-    below = [0, *(int(np.count_nonzero(column.values < edge)) for edge in edges[1:-1]), present]
+    bins = np.empty(len(column.values), np.uint8)
+    bin_numbers(column.values, edges[1:-1].copy(), bins)
+    *counts, missing = count_blocks(bins, 1, len(edges))[0].tolist()
     return {
         "edges": edges.tolist(),
-        "counts": np.diff(below).tolist(),
+        "counts": counts,
         "labels": [
             {"name": n, "trapezoid": list(partition.trapezoid(k))} for k, n in enumerate(partition.names)
         ],
-        "missing": len(column.values) - present,
+        "missing": missing,
     }

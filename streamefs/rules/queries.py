@@ -30,7 +30,7 @@ def _query(condition: Condition) -> str:
     if not condition.values:
         return f"{name}.isna()"
     # pandas may hold the categories true and 7 as text or not, so both forms are listed.
-    literals = [repr(value).replace("`", "\\x60") for value in condition.values]
+    literals = [repr(value).replace("\\\\", "\\x5c").replace("`", "\\x60") for value in condition.values]
     for value in condition.values:
         read = _TRUTHS.get(value.casefold(), number(value))
         if read is not None and math.isfinite(read):
@@ -46,9 +46,9 @@ def _sql(condition: Condition) -> str:
     if not condition.values:
         return f"{name} IS NULL"
     values = list(condition.values)
-    if values in (["True"], ["False"]):
-        # Python's booleans, which SQLite and MySQL store as 1 and 0.
-        values.append(str(int(values == ["True"])))
+    if len(values) == 1 and values[0].casefold() in _TRUTHS:
+        # SQLite and MySQL store booleans as 1 and 0.
+        values.append(str(int(_TRUTHS[values[0].casefold()])))
     listed = ", ".join("'" + value.replace("'", "''") + "'" for value in values)
     return f"{name} {'NOT IN' if condition.negated else 'IN'} ({listed})"
 

@@ -125,9 +125,9 @@ class Rule:
 
     def tally(self, table: Table) -> Ints:
         """For each class, the covered records and their fixed-point degrees."""
-        sums = np.zeros((len(table.classes) + 1, 2), np.int64)
+        sums = np.zeros((len(table.classes), 2), np.int64)
         tally_rule(self.cover(table), self.degrees(table), table.y, sums)
-        return sums[1:]
+        return sums
 
     def counted(self, table: Table) -> "Rule":
         """The rule with its exact counts on a table."""

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from streamefs.arrays import Array, Codes, Flags, Floats, Ints
+from streamefs.arrays import Array, Bytes, Codes, Flags, Floats, Ints
 from streamefs.data.table import Categories, Table
 from streamefs.kernels.contrast import (
     count_cells,
@@ -19,7 +19,7 @@ from streamefs.kernels.contrast import (
     moments_of,
 )
 from streamefs.kernels.ordering import split_in_time
-from streamefs.kernels.strata import drop_empty, split_strata, stratum_rates
+from streamefs.kernels.strata import drop_empty, split_strata, stack_levels, stratum_rates
 from streamefs.rules.measures import Counts
 from streamefs.rules.rule import Rule
 
@@ -96,14 +96,22 @@ class Outcomes:
 
     def given(self, levels: Iterable[Array]) -> "Outcomes":
         """With the strata split by covers, or by bytes, so that these explain nothing more."""
-        cells, size, out = self.cells, self.size, np.empty_like(self.cells)
+        outcomes, stacked, width = self, np.zeros(len(self.hits), np.uint8), 1
         for level in levels:
-            cells, size = out, split_strata(cells, size, level.view(np.uint8), out)
-            if size > 4096:
-                size = drop_empty(cells, size)
-        if cells is self.cells:
-            return self
-        return Outcomes(self.hits, self.time, cells, drop_empty(cells, size) if size > 16 else size)
+            # Bytes are four times quicker to add up than cells, for as long as they suffice.
+            wider = stack_levels(stacked, width, level.view(np.uint8))
+            if not wider:
+                outcomes, stacked = outcomes._split(stacked, width), np.zeros_like(stacked)
+            width = wider or stack_levels(stacked, 1, level.view(np.uint8))
+        return outcomes._split(stacked, width) if width > 1 else outcomes
+
+    def _split(self, levels: Bytes, width: int) -> "Outcomes":
+        cells, size = np.empty_like(self.cells), self.size * width
+        split_strata(self.cells, self.size, levels, cells)
+        # Each test costs about a thousand additions a stratum.
+        return Outcomes(
+            self.hits, self.time, cells, drop_empty(cells, size) if size * 1000 > len(cells) else size
+        )
 
     @cached_property
     def pooled(self) -> "Outcomes":

@@ -1,6 +1,6 @@
 """River's drift detectors, kept as their parameters and a bounded history of inputs."""
 
-import importlib
+import inspect
 import json
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,11 +25,8 @@ class DetectorSpec:
         if isinstance(detector, str | dict):
             given = {"name": detector} if isinstance(detector, str) else dict(detector)
             spec = cls(str(given.pop("name", "")), given)
-        elif all(hasattr(detector, part) for part in ("update", "drift_detected", "_get_params")):
-            kind = type(detector)
-            if _detectors().get(kind.__name__) is not kind:
-                _OWN[kind.__name__] = kind
-            spec = cls(kind.__name__, detector._get_params())
+        elif type(detector) in _detectors().values():
+            spec = cls(type(detector).__name__, detector._get_params())
         else:
             raise InputError(f"detector is {detector!r}, and must be a river drift detector or its name.")
         try:
@@ -42,7 +39,7 @@ class DetectorSpec:
         return spec
 
     def build(self) -> Any:
-        kinds = _detectors() | _OWN
+        kinds = _detectors()
         if self.name not in kinds:
             raise InputError(f'No drift detector "{self.name}". {suggestion(self.name, kinds)}')
         # An unseeded detector would make results differ between runs.
@@ -50,14 +47,19 @@ class DetectorSpec:
         return kinds[self.name](**self.parameters | seed)
 
 
-# Users' own detector classes, by name. A checkpoint never names code to import.
-_OWN: dict[str, type] = {}
-
-
 def _detectors() -> dict[str, type]:
-    drift = importlib.import_module("river.drift")
-    classes = {name: getattr(module, name) for module in (drift, drift.binary) for name in module.__all__}
-    return {name: kind for name, kind in classes.items() if hasattr(kind, "drift_detected")}
+    """River's detectors, and those that the program has derived from its base classes, by name.
+
+    A checkpoint never names code to import.
+    """
+    from river import base, drift
+
+    kinds, waiting = {}, [base.DriftDetector, base.BinaryDriftDetector, drift.ADWIN]
+    for kind in waiting:
+        waiting += kind.__subclasses__()
+        if not inspect.isabstract(kind):
+            kinds[kind.__name__] = kind
+    return kinds
 
 
 class Detectors:

@@ -165,23 +165,36 @@ def _event(news: list[tuple[Reading, Shift]]) -> Event | None:
     if not news:
         return None
     news.sort(key=lambda pair: (pair[0].kind not in (RATE, ERRORS), -abs(pair[1].size)))
-    clauses = [_clause(*pair) for pair in news[:_TOLD]]
-    if len(news) > _TOLD:
-        clauses.append(f"and {len(news) - _TOLD} more column{'s' * (len(news) > _TOLD + 1)} shifted")
+    # Columns that go missing together make one clause.
+    alike: dict[tuple[str, str], list[str]] = {}
+    for reading, shift in news:
+        alike.setdefault(_clause(reading, shift), []).append(shift.column)
+    groups = list(alike.items())
+    clauses = [
+        f"{head}{_listed(names) * head.endswith(' ')} {tail}" for (head, tail), names in groups[:_TOLD]
+    ]
+    if untold := sum(len(names) for _, names in groups[_TOLD:]):
+        clauses.append(f"and {untold} more column{'s' * (untold > 1)} shifted")
     return Event("drift", f"Drift: {'; '.join(clauses)}.", shifts=tuple(shift for _, shift in news))
 
 
-def _clause(reading: Reading, shift: Shift) -> str:
+def _listed(names: list[str]) -> str:
+    *most, last = names if len(names) <= _TOLD else [*names[: _TOLD - 1], f"{len(names) - _TOLD + 1} more"]
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def _clause(reading: Reading, shift: Shift) -> tuple[str, str]:
+    """The words before and after the column's name; the first end in a space if they need it."""
     subject = f"the {shift.what}"
     if reading.kind == LEVEL:
-        subject += f" of {shift.column}"
+        subject += " of "
         digits = next((d for d in range(3, 9) if f"{shift.before:.{d}g}" != f"{shift.after:.{d}g}"), 3)
         before, after = (
             f"{x:,.0f}" if 10**digits <= abs(x) < 1e15 else f"{x:.{digits}g}"
             for x in (shift.before, shift.after)
         )
     else:
-        subject += "" if reading.kind in (RATE, ERRORS) else f" in {shift.column}"
+        subject += "" if reading.kind in (RATE, ERRORS) else " in "
         before, after = percent(shift.before), percent(shift.after)
     verb = "rose" if shift.size > 0 else "fell"
-    return f"{subject} {verb}" + (f" from {before} to {after}" if before != after else "")
+    return subject, verb + (f" from {before} to {after}" if before != after else "")

@@ -1,16 +1,21 @@
 """Checks a monitor's records and types them, changing nothing until they are accepted."""
 
 import numbers
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from difflib import get_close_matches
+from itertools import chain
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from streamefs.arrays import Ints
+from streamefs.data import dates
 from streamefs.data.calendar import calendar_columns
-from streamefs.data.encoding import Schema, as_categories
+from streamefs.data.encoding import Schema, as_categories, as_number
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import MAX_CLASSES, Target, too_many_classes
@@ -22,6 +27,7 @@ from streamefs.stream.stream import STRAY
 MAX_COLUMNS = 10_000
 #: The one class of a monitor without a target.
 EVERYONE = "all"
+_PLAIN_NUMBERS = {"floating", "integer", "mixed-integer-float"}
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class Intake:
 
     def check_offset(self, value: object, offset: int | None, wanted: Wanted) -> int | None:
         """The offset of a time, which must have one if the earlier ones did, and only then."""
-        if offset is None and wanted.timezone and isinstance(value, numbers.Real):
+        if offset is None and wanted.timezone and _is_epoch(value):
             offset = 0  # Epoch numbers are in UTC, whatever the zone.
         if self.aware is not None and self.aware != (offset is not None):
             has, had = ("no", "one") if self.aware else ("an", "none")
@@ -118,6 +124,18 @@ class Intake:
             raise RecordError(too_many_classes(str(self.target), len(self.classes.union(names))))
         self.classes.update(names)
 
+    def frame_of(self, names: Sequence[str], rows: list[tuple[object, ...]]) -> pd.DataFrame:
+        """Lone records as a table. It guesses no types, so nothing in it can fail."""
+        cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * len(names))
+        columns = {}
+        for k, name in enumerate(names):
+            values = np.ascontiguousarray(cells[k :: len(names)])
+            if self.schema.kinds.get(name) == "numeric" and infer_dtype(values) in _PLAIN_NUMBERS:
+                with suppress(OverflowError, TypeError):
+                    values = values.astype(np.float64)
+            columns[name] = pd.Series(values, dtype=values.dtype, copy=False)
+        return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)), copy=False)
+
     def keys_of(self, frame: pd.DataFrame) -> Categories:
         """Each record's key; missing where there is none."""
         if self.by not in frame:
@@ -138,6 +156,12 @@ class Intake:
                 ):
                     columns[name] = column
         return Table(columns, classes, times)
+
+
+def _is_epoch(value: object) -> bool:
+    if isinstance(value, str):
+        return as_number(value) is not None and not dates.compact(value.strip())
+    return isinstance(value, numbers.Real | Decimal)
 
 
 def _expected(name: str, names: list[str], complete: bool) -> bool:

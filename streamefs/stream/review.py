@@ -130,6 +130,9 @@ class Review:
         """Whether a whole window, ample enough to have shown the rule, shows nothing that matters."""
         if self.step.start < tracked.found or tracked.strength.log_odds > 4 * _MATERIAL:
             return False
+        counts = self.witness.counts(tracked.rule, self.step.start)
+        if _logit(counts.inside) - _logit(counts.outside) > 1.5 * _MATERIAL:
+            return False
         evidence = self.witness.test(tracked.rule, [], self.step.start)
         ample = tracked.strength.log_odds > 3 * math.sqrt(evidence.plain_variance)
         return ample and not evidence.thin and evidence.z < 2 and evidence.log_odds < _MATERIAL
@@ -201,17 +204,18 @@ class Review:
         z = change / math.sqrt(now.variance + old.variance)
         if abs(z) >= 2:
             self.restless.append(tracked)
-        if abs(z) < 2:
-            usual = Strength.of(self.test(tracked, tracked.settled_in))
-            if usual.variance < 0.7 * old.variance:
-                tracked.strength = usual
+        if abs(z) < 2 and len(step.table) - step.row(tracked.settled_in) >= 1.3 * old.records:
+            # The same strength, measured better.
+            tracked.strength = Strength.of(self.test(tracked, tracked.settled_in))
         elif abs(z) >= _SURE and abs(change) >= _STRONGER:
             new, trend = Strength.of(now), 1 if change > 0 else -1
             # Where every rate moves in proportion, the news is the base rate's.
             lifted = trend * (_log_lift(new) - _log_lift(old)) >= _LIFTED
+            # The odds ratio also moves when other rules come and go, so its own rate must have moved too.
+            error = 1 / math.sqrt(max(now.counts.covered * old.inside * (1 - old.inside), 1.0))
             if (
                 lifted
-                and trend * (_logit(new.inside) - _logit(old.inside)) >= _LIFTED
+                and trend * (_logit(new.inside) - _logit(old.inside)) >= max(_LIFTED, 4 * error)
                 and (trend != tracked.trend or step.end >= tracked.settled)
             ):
                 kind, word = ("strengthened", "Stronger") if trend > 0 else ("weakened", "Weaker")
@@ -234,7 +238,7 @@ class Review:
             told = tracked.announced
             if tracked.status == CONFIRMED and told and self._differs(tracked.rule, told):
                 counts = self.test(tracked, tracked.settled_in).counts
-                was = self.witness.test(told, [], tracked.settled_in).counts.inside
+                was = self.witness.counts(told, tracked.settled_in).inside
                 text = f"Changed: {self.claim(tracked, counts)}. It was {told.brief} ({percent(was)})."
                 self.tell("changed", tracked, text, was, counts.inside)
                 tracked.announced = tracked.rule

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from streamefs.arrays import Ints
 from streamefs.data.encoding import as_category
 from streamefs.data.target import Target
 from streamefs.data.times import instant
@@ -31,19 +32,26 @@ class Router:
         #: Whether the records are history, whose rules are no news.
         self.warming = False
         self.streams: dict[str | None, Stream] = {}
-        self._waiting: list[dict[Any, Any]] = []
+        #: The lone records that wait, as their values in the columns `_names`.
+        self._waiting: list[tuple[object, ...]] = []
+        self._names: tuple[str, ...] = ()
+        self._times: list[int] = []
         self._counts: dict[str | None, int] = {}
 
-    def inspect(self, record: Mapping[Any, Any]) -> tuple[Intake, str | None, int, int | None]:
-        """The intake after a record, and its key, time and offset."""
+    def inspect(
+        self, record: Mapping[Any, Any]
+    ) -> tuple[Mapping[str, Any], Intake, str | None, int, int | None]:
+        """A record with names of text, the intake after it, and its key, time and offset."""
         if type(record) is not dict and not isinstance(record, Mapping):
             raise RecordError(
                 f"A record must be a dict of column names and values, not {type(record).__name__}."
             )
         intake, wanted = self.intake, self.wanted
         if not intake.columns.issuperset(record) or not intake.columns:
-            intake = intake.meeting(wanted, record, complete=False)
-        time, offset = intake.time_of(record.get(intake.time), wanted) if wanted.time else (0, None)
+            record = {str(name): value for name, value in record.items()}
+            if not intake.columns.issuperset(record) or not intake.columns:
+                intake = intake.meeting(wanted, record, complete=False)
+        time, offset = intake.time_of(record.get(intake.time), wanted) if intake.time else (0, None)
         target = intake.target
         if target and not target.sign:
             value = record.get(target.column)
@@ -57,7 +65,7 @@ class Router:
         key = as_category(record.get(intake.by)) if intake.by else None
         if key not in self.streams:
             self._check_keys({key})
-        return intake, key, time, offset
+        return record, intake, key, time, offset
 
     def _check_keys(self, keys: set[str | None]) -> None:
         if len(keys | self.streams.keys()) > self.plan.keys:
@@ -68,13 +76,20 @@ class Router:
             )
 
     def take_one(self, record: Mapping[Any, Any]) -> list[Outcome]:
-        self.intake, key, time, offset = self.inspect(record)
+        record, intake, key, time, offset = self.inspect(record)
+        if intake is not self.intake or not self._waiting:
+            self.drain()
+            if intake is not self.intake:
+                # The records that waited may have settled some kinds meanwhile.
+                self.intake = self.inspect(record)[1]
+            self._names = tuple(sorted(self.intake.columns - {self.intake.time}))
         stream = self.streams.get(key)
         if stream is None:
             if self.intake.aware is None and self.wanted.time:
                 self.intake.aware, self.intake.offset = offset is not None, offset
             stream = self._open(key, time)
-        self._waiting.append(dict(record))
+        self._waiting.append(tuple(map(record.get, self._names)))
+        self._times.append(time)
         if self.plan.window.unit:
             urgent = not stream.oldest <= time < stream.due or bool(stream.held)
         else:
@@ -86,20 +101,22 @@ class Router:
         """Pass on the lone records that wait. Only the last of them can close a step."""
         if not self._waiting:
             return []
-        waiting, self._waiting, self._counts = self._waiting, [], {}
-        frame = pd.DataFrame(waiting)
-        if not all(isinstance(name, str) for name in frame.columns):
-            frame = pd.DataFrame([{str(name): value for name, value in record.items()} for record in waiting])
-        return list(self.take(frame, complete=False))
+        frame, times = self.intake.frame_of(self._names, self._waiting), np.array(self._times, np.int64)
+        self._waiting, self._times, self._counts = [], [], {}
+        return list(self._route(frame, self.intake, times if self.wanted.time else None))
 
     def take(self, frame: pd.DataFrame, *, complete: bool) -> Iterator[Outcome]:
         """The steps that a table closes, in the order of the records that close them."""
         self.drain()
         if not len(frame):
             return
+        intake = self.intake.meeting(self.wanted, frame.columns, complete=complete)
+        yield from self._route(
+            frame, intake, intake.times_of(frame, self.wanted) if self.wanted.time else None
+        )
+
+    def _route(self, frame: pd.DataFrame, intake: Intake, times: Ints | None) -> Iterator[Outcome]:
         wanted = self.wanted
-        intake = self.intake.meeting(wanted, frame.columns, complete=complete)
-        times = intake.times_of(frame, wanted) if wanted.time else None
         classes, keys = intake.classes_of(frame, wanted), intake.keys_of(frame).compact()
         names: list[str | None] = [None, *keys.names]
         sizes = np.bincount(keys.codes + 1, minlength=len(names)) if keys.names else np.array([len(frame)])

@@ -8,7 +8,7 @@ import numpy as np
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target
 from streamefs.kernels.ordering import first_at_least
-from streamefs.miners.protocol import EARLIEST
+from streamefs.miners.protocol import EARLIEST, LATEST
 from streamefs.rules import Rule
 from streamefs.rules.profiles import profiles
 from streamefs.rules.wording import giveaways, records
@@ -44,6 +44,8 @@ class Progress:
     #: Whether the origin came from this stream's first record, and may move if that was mistyped.
     movable: bool = False
     set_aside: dict[str, int] = field(default_factory=dict)
+    #: The records that came after their own step had closed, and the earliest of their times.
+    late: tuple[int, int] = (0, LATEST)
     #: By column, how many stray words came since the last snapshot, and the first in sorted order.
     strays: dict[str, tuple[int, str]] = field(default_factory=dict)
 
@@ -131,10 +133,18 @@ class Stream:
                 total, word = progress.strays.get(name[1:], (0, words.compact().names[0]))
                 progress.strays[name[1:]] = total + count, min(word, words.compact().names[0])
         table = replace(table, columns={n: c for n, c in table.columns.items() if not n.startswith(STRAY)})
-        if times(table).min() < self.oldest:
+        earliest = times(table).min()
+        if earliest < self.oldest:
             kept = table[times(table) >= self.oldest]
             self.set_aside(TOO_LATE, len(table) - len(kept))
             table = kept
+        if (
+            self.clock.timed
+            and progress.closed != EARLIEST
+            and earliest < (end := self.clock.end(progress.closed))
+        ):
+            late = times(table)[times(table) < end]
+            progress.late = progress.late[0] + len(late), int(late.min(initial=progress.late[1]))
         if len(table):
             progress.latest = max(progress.latest, int(times(table).max()))
             progress.warm = progress.latest if self.warming else progress.warm
@@ -175,6 +185,22 @@ class Stream:
         rules = [each.rule for each in self.analyst.followed]
         self.window.track(self.analyst.partitions, rules)
 
+    def _intake_notices(self) -> list[str]:
+        """What was odd about the records since the last snapshot."""
+        progress = self.progress
+        notices = [
+            f'The numeric column "{name}" held a word such as "{word}" in {records(count)}, taken as missing.'
+            for name, (count, word) in sorted(progress.strays.items())
+        ]
+        count, earliest = progress.late
+        if count:
+            notices.append(
+                f"Earlier snapshots lack {records(count)} that came late, from {self.clock.say(earliest)} "
+                "on. This one has them. Raise lateness to wait for such records."
+            )
+        progress.strays, progress.late = {}, (0, LATEST)
+        return notices
+
     def _close(self, number: int) -> Outcome:
         plan, clock, progress, analyst, window = (
             self.plan,
@@ -214,11 +240,8 @@ class Stream:
         ]
         prefix = f"{number}" if self.key is None else f"{self.key}/{number}"
         notices = [*step.notices, *(giveaways(rules) if self.target else ())]
-        notices += [
-            f'The numeric column "{name}" held a word such as "{word}" in {records(count)}, taken as missing.'
-            for name, (count, word) in sorted(progress.strays.items())
-        ]
-        set_aside, progress.set_aside, progress.strays = dict(sorted(progress.set_aside.items())), {}, {}
+        notices += self._intake_notices()
+        set_aside, progress.set_aside = dict(sorted(progress.set_aside.items())), {}
         return Outcome(
             step=number,
             key=self.key,

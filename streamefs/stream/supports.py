@@ -1,7 +1,9 @@
 """A stream's incremental counts, as a table for users."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from streamefs.data.table import Numbers, concatenate
 from streamefs.kernels.degrees import ONE
 from streamefs.stream.stream import Stream
 
@@ -12,7 +14,11 @@ def support_rows(stream: Stream) -> Iterator[tuple[object, ...]]:
     """A row for each class of each label, category and tracked rule."""
     window = stream.window
     # Columns that no closed step has shown yet get labels for now, from the records so far.
-    unfitted = stream.plan.vocabulary.fit(window.waiting().compact())
+    parts = [part for pane in sorted(window.arrived) for part in window.arrived[pane]]
+    new = {name for part in parts for name, column in part.columns.items() if isinstance(column, Numbers)}
+    new -= stream.analyst.partitions.keys()
+    narrow = [replace(part, columns={n: c for n, c in part.columns.items() if n in new}) for part in parts]
+    unfitted = stream.plan.vocabulary.fit(concatenate(narrow).compact()) if new else {}
     window.track(unfitted | stream.analyst.partitions, window.rules)
     partitions, counts = window.partitions, stream.counts()
     stream.track()

@@ -71,9 +71,9 @@ def sums_of(
     for name, partition in partitions.items():
         column = table.columns.get(name)
         if column is not None and not isinstance(column, Categories):
-            degrees = np.zeros((len(table.classes) + 1, len(partition) + 1), np.int64)
+            degrees = np.zeros((len(table.classes), len(partition)), np.int64)
             tally_labels(column.values, np.array(partition.centres), table.y, degrees)
-            by_class[name] = degrees[1:, :-1]
+            by_class[name] = degrees
     return {
         (outcome, what): amounts
         for what, rows in by_class.items()

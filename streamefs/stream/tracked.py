@@ -57,6 +57,8 @@ class Strength:
     outside: float = 0.0
     share: float = 0.0
     clumped: bool = False
+    #: How many records it was measured on.
+    records: int = 0
 
     def __str__(self) -> str:
         return f"It was {percent(self.inside)} against {percent(self.outside)}."
@@ -65,7 +67,9 @@ class Strength:
     def of(cls, evidence: Evidence) -> "Strength":
         k = evidence.counts
         share = k.covered / max(k.total, 1)
-        return cls(evidence.log_odds, evidence.variance, k.inside, k.outside, share, evidence.clumped)
+        return cls(
+            evidence.log_odds, evidence.variance, k.inside, k.outside, share, evidence.clumped, k.total
+        )
 
 
 @dataclass(eq=False)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamefs.arrays import Bytes, Flags
+from streamefs.arrays import Bits, Bytes, Flags
 from streamefs.miners import Known
-from streamefs.rules import Rule
+from streamefs.miners.efs.grid import pack
+from streamefs.rules import Counts, Rule
 from streamefs.rules.likeness import are_twins
-from streamefs.rules.rule import jaccard
 from streamefs.rules.significance import Evidence, Outcomes
 from streamefs.stream.step import Step
 
@@ -19,8 +19,10 @@ class Witness:
     def __init__(self, step: Step) -> None:
         self.step = step
         self._covers: dict[Rule, Flags] = {}
+        self._bits: dict[Rule, Bits] = {}
         self._levels: dict[Known, Bytes] = {}
         self._plain: dict[str, Outcomes] = {}
+        self._stretches: dict[tuple[str, int, int | None], Outcomes] = {}
         self._tests: dict[tuple[Rule, tuple[Known, ...], int, int], Evidence] = {}
 
     def cover(self, rule: Rule) -> Flags:
@@ -35,7 +37,10 @@ class Witness:
         for known in given:
             if known not in self._levels:
                 self._levels[known] = known.levels(self.step.table, self.cover(known.rule))
-        return self._plain[outcome][rows].given(self._levels[known][rows] for known in given)
+        key = outcome, rows.start, rows.stop
+        if key not in self._stretches:
+            self._stretches[key] = self._plain[outcome][rows]
+        return self._stretches[key].given(self._levels[known][rows] for known in given)
 
     def test(self, rule: Rule, given: Sequence[Known], start: int, stop: int | None = None) -> Evidence:
         """A rule against the other records from `start` to `stop` that the given rules treat alike."""
@@ -46,6 +51,12 @@ class Witness:
             self._tests[key] = self.outcomes(rule.outcome, given, rows).test(self.cover(rule)[rows])
         return self._tests[key]
 
+    def counts(self, rule: Rule, start: int) -> Counts:
+        """A rule's counts on the records from `start`."""
+        rows = slice(self.step.row(start), None)
+        cover, hits = self.cover(rule)[rows], self.outcomes(rule.outcome, [], rows).hits
+        return Counts(*(int(np.count_nonzero(each)) for each in (cover, cover & hits, hits)), len(cover))
+
     def onset(self, rule: Rule, given: Sequence[Known]) -> int:
         """The start of the step from which a rule fits best; the earliest of those that fit about as well."""
         step, starts, back = self.step, [], 1.0
@@ -55,13 +66,21 @@ class Witness:
         fits = {start: max(self.test(rule, given, start).plain_z, 0) ** 2 for start in [*starts, step.start]}
         return min(start for start, fit in fits.items() if fit >= 0.8 * max(fits.values()) - 4)
 
+    def _shared(self, rule: Rule, other: Rule) -> int:
+        """How many records both cover."""
+        for each in (rule, other):
+            if each not in self._bits:
+                self._bits[each] = pack(self.cover(each)[None])[0]
+        return int(np.bitwise_count(self._bits[rule] & self._bits[other]).sum())
+
     def likeness(self, rule: Rule, other: Rule) -> float:
-        return jaccard(self.cover(rule), self.cover(other)) if rule.outcome == other.outcome else 0.0
+        """The Jaccard index of two rules' covers; 0 if their classes differ."""
+        both = self._shared(rule, other) if rule.outcome == other.outcome else 0
+        return both and both / (self._shared(rule, rule) + self._shared(other, other) - both)
 
     def twins(self, rule: Rule, other: Rule) -> bool:
         return rule == other or are_twins(rule, self.cover(rule), other, self.cover(other))
 
     def contained(self, rule: Rule, other: Rule) -> float:
         """The share of a rule's records that another covers too."""
-        cover = self.cover(rule)
-        return int(np.count_nonzero(cover & self.cover(other))) / max(int(np.count_nonzero(cover)), 1)
+        return self._shared(rule, other) / max(self._shared(rule, rule), 1)

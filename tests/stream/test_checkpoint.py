@@ -80,6 +80,12 @@ def test_a_newer_format_is_named(saved):
         Monitor.from_bytes(newer)
 
 
+def test_a_users_function_is_refused_at_the_save_and_not_at_the_load():
+    watcher = monitor(algorithm="beam", settings={"quality": lambda c, h, p, n: h / (c + 100)})
+    with pytest.raises(InputError, match="holds no code"):
+        watcher.to_bytes()
+
+
 def test_a_failed_save_leaves_the_last_one(saved, tmp_path, monkeypatch):
     watcher = Monitor.from_bytes(saved)
     watcher.save(tmp_path / "state")

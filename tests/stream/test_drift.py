@@ -43,6 +43,13 @@ def test_a_shift_in_a_column_is_one_event_that_names_it(column, change, text):
     assert event["size"] > 0.2
 
 
+def test_columns_that_go_missing_together_share_a_clause():
+    frame = orders(12)
+    frame.loc[frame.day >= 8, ["age", "size"]] = np.nan
+    ((_, event),) = drifts(labelled(frame))
+    assert event["text"] == "Drift: the share missing in age and size rose from 0% to 100%."
+
+
 def test_drift_refits_the_labels_and_triggers_a_search():
     frame = orders()
     frame.loc[frame.day >= 15, "load"] += 1000

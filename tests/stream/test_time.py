@@ -45,6 +45,9 @@ def test_a_late_record_joins_its_window_or_is_counted_as_set_aside():
     snapshots = fed([*records[:80], late, too_late, *records[80:]])
     assert sizes(snapshots) == [(1, 24), (2, 48), (3, 48), (4, 49)]
     assert [s.set_aside for s in snapshots] == [{}, {}, {}, {"too late for the window": 1}]
+    assert (
+        "Earlier snapshots lack 1 record that came late, from 2024-01-03 02:00 on" in snapshots[3].notices[-1]
+    )
 
 
 def test_a_step_waits_for_the_lateness():
@@ -101,8 +104,18 @@ def test_daily_steps_follow_the_calendar_across_a_clock_change(first, hours):
 def test_times_keep_their_offset_and_epoch_numbers_are_utc():
     records = hourly("2024-01-01T00:00+02:00", "2024-01-02T00:00+02:00")
     assert [s.end for s in fed(records)] == ["2024-01-02T00:00:00+02:00"]
-    epochs = [record | {"time": record["time"].timestamp()} for record in records]
-    assert [s.end for s in fed(epochs, timezone="Europe/Athens")] == ["2024-01-02T00:00:00+02:00"]
+    for written in (float, str):
+        epochs = [record | {"time": written(record["time"].timestamp())} for record in records]
+        assert [s.end for s in fed(epochs, timezone="Europe/Athens")] == ["2024-01-02T00:00:00+02:00"]
+
+
+def test_odd_values_in_lone_records_lose_none():
+    odd = ["a\ud83d", 10**400, [1, 2], {"a": 1}, b"raw", float("inf"), pd.NA, True]
+    records = hourly("2024-01-01", "2024-01-04")
+    records[40:48] = [
+        record | {"x": value, 7: value} for record, value in zip(records[40:], odd, strict=False)
+    ]
+    assert sizes(fed(records)) == [(1, 24), (2, 48), (3, 48)]
 
 
 def test_the_calendar_gives_the_hour_as_a_feature():

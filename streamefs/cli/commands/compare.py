@@ -34,7 +34,7 @@ def compare(
 
     terminal, search = Terminal(), options.Search.of(None, classes, algorithm, settings, params, seed)
     name, parameters = search.single()
-    old, new = (terminal.read(path, reading) for path in (before, after))
+    old, new = terminal.read([before, after], reading)
     found = mining.compare(
         old, new, classes, name, ignore=ignore or (), settings=parameters, seed=search.seed
     )

@@ -43,14 +43,13 @@ def mine(
             "Name the column to explain with --target. `streamefs inspect FILE` lists the columns."
         )
     name, parameters = search.single()
-    frame = terminal.read(files, options.ignoring(reading, ignore, time))
+    frame, *tests = terminal.read([files, test] if test else [files], options.ignoring(reading, ignore, time))
     with terminal.progress("Searching") as progress:
         found = mining.mine(
             frame, search.target, search.classes, name,
             time=time, known=known or (), settings=parameters, seed=search.seed, progress=progress,
         )  # fmt: skip
-    if test is not None:
-        later = terminal.read(test, options.ignoring(reading, ignore, time))
+    for later in tests:
         for notice in later.attrs["notices"]:
             terminal.notice(notice)
         found = found.tested(later)

@@ -80,14 +80,16 @@ class Landscape:
                 found.append((nets[k, kind] - cost, _term(int(columns[k]), kind, limits[k], chosen[k])))
         return found
 
+    def histogram(self, terms: Sequence[Term], columns: Ints) -> Floats:
+        """By column and bin: the records, hits and expected hits that some terms cover."""
+        grid, cells, rates = self.grid, self.outcomes.cells, self.outcomes.rates
+        return histograms(grid.bins, columns, grid.sizes, self.rows.start, self.cover(terms), cells, rates)
+
     def _scan(self, terms: Sequence[Term], columns: Ints) -> tuple[Floats, Ints, Flags]:
         key = frozenset(terms), columns.tobytes()
         if key not in self._scans:
-            grid, cells, rates = self.grid, self.outcomes.cells, self.outcomes.rates
-            counts = histograms(
-                grid.bins, columns, grid.sizes, self.rows.start, self.cover(terms), cells, rates
-            )
-            self._scans[key] = best_terms(counts, columns, grid.sizes, self.costs, self.records, self.hits)
+            counts, sizes = self.histogram(terms, columns), self.grid.sizes
+            self._scans[key] = best_terms(counts, columns, sizes, self.costs, self.records, self.hits)
         return self._scans[key]
 
     def retune(self, terms: Sequence[Term]) -> tuple[float, list[Term]]:

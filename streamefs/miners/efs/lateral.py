@@ -49,9 +49,12 @@ def shift_labels(landscape: Landscape, terms: Sequence[Term], chc: Chc, rng: Gen
 
 
 def exact_limits(
-    landscape: Landscape, terms: Sequence[Term], preferred: Mapping[tuple[int, int], float]
+    landscape: Landscape, terms: Sequence[Term], preferred: Mapping[tuple[int, int], float], reach: int = 2
 ) -> dict[tuple[int, int], float]:
-    """For each limit's slot, the `preferred` value if it fits as well as any, else the roundest that does."""
+    """For each limit's slot, the `preferred` value if it fits as well as any, else the roundest that does.
+
+    It is sought among the records of `reach` bins to each side.
+    """
     covers = [landscape.grid.cover(term, landscape.rows) for term in terms]
     limits = {}
     for k, term in enumerate(terms):
@@ -60,15 +63,21 @@ def exact_limits(
             assert isinstance(column, Numbers)
             values = column.values[landscape.rows]
             others = np.logical_and.reduce([landscape.outcomes.everyone, *covers[:k], *covers[k + 1 :]])
-            limit = limits[term.slot] = _exact(landscape, term, values, others, preferred.get(term.slot))
+            limit = limits[term.slot] = _exact(
+                landscape, term, values, others, preferred.get(term.slot), reach
+            )
             covers[k] = values >= limit if term.kind == AT_LEAST else values < limit
     return limits
 
 
-def _exact(landscape: Landscape, term: Term, values: Floats, others: Flags, preferred: float | None) -> float:
-    """Search the records of the two bins to each side of a limit."""
+def _exact(
+    landscape: Landscape, term: Term, values: Floats, others: Flags, preferred: float | None, reach: int
+) -> float:
     outcomes, bins = landscape.outcomes, landscape.grid.bins[term.column, landscape.rows]
-    first, last = max(term.limit - 2, 0), min(term.limit + 1, int(landscape.grid.sizes[term.column]) - 1)
+    first, last = (
+        max(term.limit - reach, 0),
+        min(term.limit + reach, int(landscape.grid.sizes[term.column])) - 1,
+    )
     near = np.flatnonzero((bins >= first) & (bins <= last))
     near = near[values[near].argsort()]
     observed = values[near]

@@ -10,6 +10,8 @@ from streamefs.miners.protocol import Known, Task
 from streamefs.rules import Rule
 from streamefs.rules.likeness import are_twins
 
+_RUNNERS_UP = 6
+
 
 @dataclass(frozen=True)
 class Efs:
@@ -36,7 +38,7 @@ class Efs:
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         search, rules = Search(self, task), []
         for outcome in task.classes:
-            found = search.find(outcome, task.known, self.rules, rng)
+            found = search.find(outcome, task.known, self.rules, rng, _RUNNERS_UP)
             rules += _refitted(search, found) if len(found) > 1 else found
         counted = [rule.counted(task.table) for rule in rules]
         return sorted(counted, key=lambda rule: -(rule.measures["wracc"] or 0.0))
@@ -47,7 +49,8 @@ def _refitted(search: Search, rules: list[Rule]) -> list[Rule]:
     for k, rule in enumerate(rules):
         others = rules[:k] + rules[k + 1 :]
         rival = search.challenge(Known(rule), [*search.task.known, *map(Known, others)])
-        if rival is not None:
+        # The first rule's limits are wide on purpose.
+        if rival is not None and (k or rival.columns != rule.columns):
             cover = rival.cover(search.table)
             if not any(are_twins(rival, cover, other, other.cover(search.table)) for other in others):
                 rules[k] = rival

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +15,7 @@ from streamefs.kernels.residuals import AT_LEAST, BELOW
 from streamefs.miners.efs.evolution import evolve
 from streamefs.miners.efs.gate import Gate, Verdict
 from streamefs.miners.efs.grid import Grid, Term
+from streamefs.miners.efs.headline import excess, fits_nearly, widened
 from streamefs.miners.efs.landscape import Landscape, column_weights
 from streamefs.miners.efs.lateral import exact_limits, shift_labels
 from streamefs.miners.efs.synonyms import synonyms
@@ -43,6 +45,7 @@ class Trial:
     """A tuned rule before the gate."""
 
     rule: Rule
+    terms: list[Term]
     cover: Flags
     verdict: Verdict
 
@@ -83,8 +86,13 @@ class Search:
             self._levels[known] = known.levels(self.table, self._cover(known.rule))
         return self._levels[known]
 
-    def find(self, outcome: str, known: Sequence[Known], most: int, rng: Generator) -> list[Rule]:
-        """Up to `most` rules for what the known ones don't explain."""
+    def find(
+        self, outcome: str, known: Sequence[Known], most: int, rng: Generator, runners_up: int = 0
+    ) -> list[Rule]:
+        """Up to `most` rules for what the known ones don't explain.
+
+        Where the best fails the gate, some `runners_up` are tried. A monitor has the next step for that.
+        """
         found: list[Trial] = []
         refused = self.refused[outcome] = []
         standing = {k.rule: self._cover(k.rule) for k in known if k.rule.outcome == outcome and k.in_force}
@@ -92,29 +100,43 @@ class Search:
         closest = None
         while len(found) < most and len(refused) < _REFUSALS and self.grid.names:
             landscape = self._landscape(outcome, known, [trial.cover for trial in found + refused])
-            score, terms = self._best(landscape, [terms for terms in seeds if terms], rng)
+            ranked = self._ranked(landscape, [terms for terms in seeds if terms], rng, runners_up)
             # A hopeless rule is only worth tuning to say what came closest.
-            if not terms or (score < 0 and (standing or closest)):
+            if not ranked or (ranked[0][0] < 0 and (standing or closest) and not runners_up):
                 break
             chc = Chc(population=16, evaluations=self.miner.tuning, bits=8)
-            trial = self._gated(landscape, shift_labels(landscape, terms, chc, rng), outcome, standing)
-            closest = closest or trial
-            if not trial.verdict.real:
-                break
-            twins = [
-                rule for rule, cover in standing.items() if are_twins(trial.rule, trial.cover, rule, cover)
-            ]
-            self.contested.update(twins)
-            if twins or trial.verdict.fault:
-                refused.append(trial)
-            else:
+            best = self._gated(landscape, shift_labels(landscape, ranked[0][1], chc, rng), outcome, standing)
+            closest = closest or best
+            others = (
+                self._gated(landscape, terms, outcome, standing) for _, terms in ranked[1 : 1 + runners_up]
+            )
+            passing = (t for t in chain([best], others) if not t.verdict.fault and not _twins(t, standing))
+            trial = next(passing, None) if standing else self._headline(landscape, list(passing))
+            self.contested.update(_twins(best, standing) if best.verdict.real else ())
+            if trial is not None:
                 found.append(trial)
                 standing[trial.rule] = trial.cover
+            elif best.verdict.real:
+                refused.append(best)
+            else:
+                break
             done = self.task.classes.index(outcome) + len(found) / (most + 1)
             self.task.progress(done / len(self.task.classes))
         if not standing:
             self.task.notices.append(self._why_none(outcome, closest))
         return [self._noted(trial) for trial in found]
+
+    def _headline(self, landscape: Landscape, passing: list[Trial]) -> Trial | None:
+        """Of the rules that fit about best, and their wider forms, the one with the most excess cases."""
+        best, options = max((landscape.gain(trial.cover) for trial in passing), default=0.0), []
+        for trial in passing:
+            if fits_nearly(landscape.gain(trial.cover), best):
+                options.append(trial)
+                wider = widened(landscape, trial.terms)
+                if wider != trial.terms and self.gate.prune(landscape, wider) == wider:
+                    options.append(self._trial(landscape, wider, trial.rule.outcome, reach=1))
+        options = [trial for trial in options if not trial.verdict.fault]
+        return max(options, key=lambda trial: excess(landscape, trial.cover), default=None)
 
     def _gated(
         self, landscape: Landscape, terms: list[Term], outcome: str, standing: dict[Rule, Flags]
@@ -166,17 +188,21 @@ class Search:
                     break
         return [trial.rule for trial in trials if trial.verdict.unproven]
 
-    def _best(
-        self, landscape: Landscape, seeds: list[list[Term]], rng: Generator
-    ) -> tuple[float, list[Term]]:
+    def _ranked(
+        self, landscape: Landscape, seeds: list[list[Term]], rng: Generator, more: int
+    ) -> list[tuple[float, list[Term]]]:
+        """Distinct rules with their scores, best first: the peaks reached, and `more` short ones."""
         miner = self.miner
         starts = evolve(landscape, seeds, miner.population, miner.generations, miner.conditions, rng)[:2]
-        starts += [[term] for _, term in landscape.extensions([], landscape.usable)]
-        polished = (landscape.polish(terms, miner.conditions) for terms in starts)
-        return max(polished, key=lambda pair: pair[0], default=(0.0, []))
+        singles = [(score, [term]) for score, term in landscape.extensions([], landscape.usable, 1 + more)]
+        starts += [terms for _, terms in singles[: 1 + more // 2]]
+        scored = [*(landscape.polish(terms, miner.conditions) for terms in starts), *singles[:more]]
+        return sorted(
+            {frozenset(terms): (score, terms) for score, terms in scored}.values(), key=lambda pair: -pair[0]
+        )
 
     def _tuned(
-        self, landscape: Landscape, terms: list[Term], outcome: str, like: Rule | None
+        self, landscape: Landscape, terms: list[Term], outcome: str, like: Rule | None, reach: int = 2
     ) -> tuple[Rule, Flags]:
         """The rule with exact limits, and its cover. Conditions that `like` has keep their wording."""
         old = like.conditions if like else ()
@@ -187,17 +213,17 @@ class Search:
             for kind, limit in zip((AT_LEAST, BELOW), limits, strict=True)
             if limit is not None
         }
-        conditions = self.grid.conditions_of(terms, exact_limits(landscape, terms, preferred))
+        conditions = self.grid.conditions_of(terms, exact_limits(landscape, terms, preferred, reach))
         same = {(c.column, c.ranges): c for c in old if c.ranges}
         rule = Rule(tuple(same.get((c.column, c.ranges), c) for c in conditions), outcome)
         return rule, self._cover(rule)[landscape.rows]
 
     def _trial(
-        self, landscape: Landscape, terms: list[Term], outcome: str, like: Rule | None = None
+        self, landscape: Landscape, terms: list[Term], outcome: str, like: Rule | None = None, reach: int = 2
     ) -> Trial:
-        rule, cover = self._tuned(landscape, terms, outcome, like)
+        rule, cover = self._tuned(landscape, terms, outcome, like, reach)
         verdict = self.gate.judge(landscape, terms, cover)
-        return Trial(replace(rule, p_value=verdict.p_value), cover, verdict)
+        return Trial(replace(rule, p_value=verdict.p_value), terms, cover, verdict)
 
     def challenge(self, standing: Known, others: Sequence[Known], *, reword: bool = True) -> Rule | None:
         """A clearly better form of a rule, on the records since it started and given the others; or None.
@@ -224,12 +250,12 @@ class Search:
         margin = _MARGIN * max(landscape.weights[term.column] for term in terms)
         rival = (landscape.polish(terms, self.miner.conditions) if reword else landscape.retune(terms))[1]
         # Exact limits gain little on the bins', so a rival that is no better here is none.
-        if landscape.score(rival) <= standing_score + margin / 2:
-            return None
-        tuned = self._tuned(landscape, rival, rule.outcome, rule)[1]
-        if landscape.gain(tuned) - landscape.cost(rival) <= standing_score + margin:
+        least_score = standing_score + margin / 2
+        if landscape.score(rival) <= least_score:
             return None
         rival = self.gate.prune(landscape, rival)
+        if landscape.score(rival) <= least_score:
+            return None
         trial = self._trial(landscape, rival, rule.outcome, rule)
         better = landscape.gain(trial.cover) - landscape.cost(rival) > standing_score + margin
         retuned = {t if t.kind > BELOW else t.slot for t in terms} == {
@@ -254,6 +280,10 @@ class Search:
             f'No rule for "{outcome}" in {counts.total:,} records. The closest was {closest.rule.brief} '
             f"({rates(counts)}), but {closest.verdict.fault}."
         )
+
+
+def _twins(trial: Trial, standing: dict[Rule, Flags]) -> list[Rule]:
+    return [rule for rule, cover in standing.items() if are_twins(trial.rule, trial.cover, rule, cover)]
 
 
 def _refutes(outcomes: Outcomes, new: Flags, old: Flags, shorter: bool) -> bool:

@@ -1,0 +1,1 @@
+"""The parts of `speed.py`, each with a `main` that prints its figures."""
