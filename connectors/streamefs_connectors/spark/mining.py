@@ -28,8 +28,8 @@ def mine(
     ignore: Iterable[str] = (),
     kinds: Mapping[str, str] | None = None,
     known: Iterable[str] = (),
-    labels: int | Mapping[str, Mapping[str, float]] = 5,
-    partition: str = "quantile",
+    labels: int | Mapping[str, Mapping[str, float]] | None = None,
+    partition: str | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
 ) -> RuleSet:
