@@ -4,7 +4,7 @@
 
 The first file has the programs' figures, for one seed, from folds 1 to 4 to fold 0 of each table. The
 miners' defaults are the settings of those runs. Exits 1 if a miner's WRAcc, averaged over the tables, is
-lower by more than seeds explain, or if it misses its goal for speed.
+lower by more than seeds explain, or if it misses its goal for speed. `fepds` runs on the flights.
 """
 
 import argparse

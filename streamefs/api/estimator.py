@@ -42,6 +42,7 @@ class RuleMiner(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: igno
         algorithm: str = "efs",
         *,
         classes: Any = None,
+        time: str | None = None,
         settings: Mapping[str, Any] | None = None,
         kinds: Mapping[str, str] | None = None,
         labels: Labels = None,
@@ -50,6 +51,7 @@ class RuleMiner(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: igno
     ) -> None:
         self.algorithm = algorithm
         self.classes = classes
+        self.time = time
         self.settings = settings
         self.kinds = kinds
         self.labels = labels
@@ -73,7 +75,7 @@ class RuleMiner(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: igno
         labelled = frame.assign(**{target: pd.Categorical.from_codes(codes, names)})
         self.rules_ = mine(
             labelled, target, wanted, self.algorithm,
-            kinds=self.kinds, labels=self.labels, partition=self.partition,
+            time=self.time, kinds=self.kinds, labels=self.labels, partition=self.partition,
             settings=self.settings, seed=self.seed,
         )  # fmt: skip
         return self

@@ -45,8 +45,8 @@ class RuleSet(Sequence[Rule]):
     settings: Json
     notices: tuple[str, ...] = ()
     profiles: dict[str, Json] = field(default_factory=dict)
-    #: Each rule as counted on a test table, after `tested`.
-    tests: dict[Rule, Rule] = field(default_factory=dict)
+    #: Each rule as counted on a test table, after `tested`. A subset shares them with its whole set.
+    tests: dict[Rule, Rule] = field(default_factory=dict, compare=False)
 
     def __len__(self) -> int:
         return len(self.rules)

@@ -34,6 +34,16 @@ def test_transform_gives_each_records_degree_in_the_rules_of_mine():
     assert ((degrees > 0) & (degrees < 1)).any(axis=None)
 
 
+def test_a_time_column_makes_one_bad_spell_weaker_evidence():
+    times = pd.date_range("2024-01-01", periods=2000, freq="min")
+    spell = (np.arange(2000) // 100) == 7
+    features = pd.DataFrame({"at": times, "weather": np.where(spell, "storm", "calm")})
+    y = np.random.default_rng(0).random(2000) < np.where(spell, 0.5, 0.2)
+    plain, timed = (RuleMiner("arac", classes=[True], time=time).fit(features, y) for time in (None, "at"))
+    assert plain.rules_[0].p_value < 1e-6 < timed.rules_[0].p_value
+    assert timed.transform(features).ravel().tolist() == spell.tolist()
+
+
 def test_it_is_tuned_in_a_pipeline_on_words_and_missing_values():
     pipeline = make_pipeline(RuleMiner("evaep", partition="uniform", settings=QUICK), LogisticRegression())
     search = GridSearchCV(pipeline, {"ruleminer__labels": [2, 3]}, cv=2, error_score="raise").fit(X, Y)

@@ -61,6 +61,14 @@ def test_what_is_saved_today_has_all_that_format_1_has(rules, tmp_path):
     assert RuleSet.load(tmp_path / "rules.json").to_dict() == rules.to_dict()
 
 
+def test_a_sorted_part_of_a_tested_set_loads_as_it_was_saved(rules, tmp_path):
+    part = rules.filter(classes="true").sort("test_covered", ascending=True)
+    part.save(tmp_path / "rules.json")
+    loaded = RuleSet.load(tmp_path / "rules.json")
+    assert loaded == part != rules
+    pd.testing.assert_frame_equal(loaded.to_frame(), part.to_frame())
+
+
 def test_a_comparison_of_two_tables_loads_without_a_target(tmp_path):
     found = streamefs.compare(ORDERS[:6], ORDERS[6:], algorithm="arac")
     found.save(tmp_path / "rules.json")

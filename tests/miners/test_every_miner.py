@@ -48,6 +48,15 @@ def tangled(records, seed):
     return pd.DataFrame({**numbers, **words, "y": classes})
 
 
+def hidden():
+    """Three switches that matter only together, and a slanted edge, whose limits only fit as a set."""
+    rng = np.random.default_rng(0)
+    switches, x = rng.integers(0, 2, (6, 4000)), rng.random((3, 4000))
+    classes = np.where(x.sum(axis=0) > 1.9, "edge", np.where(switches[:3].sum(axis=0) % 2, "odd", "even"))
+    words = {f"s{k}": np.where(switch, "on", "off") for k, switch in enumerate(switches)}
+    return pd.DataFrame({**words, **{f"x{k}": values for k, values in enumerate(x)}, "y": classes})
+
+
 def covered_by(rule, frame):
     """A rule's records, from its JSON alone."""
     covered = np.ones(len(frame), bool)
@@ -181,7 +190,7 @@ def trial_values(field):
         return [not default]
     if isinstance(default, tuple):
         others = [choice for choice in about["choices"] if choice not in default]
-        return [(*default[:-1], other) for other in others[:3]] + [(*default, other) for other in others[:3]]
+        return [(*default[:-1], other) for other in others[:3]] or [default[:1]]
     if isinstance(default, str):
         return [choice for choice in about["choices"] if choice != default]
     least = 0 if about["least"] is None else about["least"]
@@ -196,9 +205,27 @@ def trial_values(field):
     return [value for value in dict.fromkeys(allowed) if value != default]
 
 
+# What some parameters need in order to matter, and smaller searches where the default would take long.
+CONTEXTS = {
+    "sdiga": {"objectives": ("support", "confidence", "lift"), "evaluations": 150},
+    "mesdif": {"evaluations": 1000},
+    "nmeef-sd": {"evaluations": 2000},
+    "fugepsd": {"generations": 30, "accuracy_weight": 0.2},
+    "evaep": {"evaluations": 500},
+    "nuggets": {"generations": 5},
+    "arac": {"conditions": 2},
+    "fuzzy-car": {"conditions": 2, "min_support": 0.25, "evaluations": 1000},
+    "sampling": {"error": 0.2},
+    ("sdiga", "local_search"): {"objectives": ("confidence",), "evaluations": 0},
+    ("fugepsd", "columns_weight"): {"generations": 30, "population": 4, "accuracy_weight": 0},
+    ("emerging", "noise"): {"kind": "noise-tolerant"},
+    ("emerging", "chi"): {"kind": "chi"},
+}
+
+
 @cache
 def tasks():
-    frames = [tangled(300, 0), planted(noise=0.1), tangled(1500, 1)]
+    frames = [planted(noise=0.1), tangled(300, 0), tangled(1500, 1), hidden()]
     tables = [table_of(frame, Target("y"), schema_of(frame, (), None), None, []) for frame in frames]
     return [miners.Task(table, table.classes, Vocabulary().fit(table)) for table in tables]
 
@@ -212,22 +239,16 @@ def outcome(name, settings, case):
         return None
     task = tasks()[case % len(tasks())]
     if case == len(tasks()):
-        history = tuple(outcome(name, (), earlier) for earlier in (0, 2, 2))
-        task = dataclasses.replace(task, history=history)
-    return tuple(miners.run(miner, dataclasses.replace(task, notices=[]), np.random.default_rng(0)))
+        task = dataclasses.replace(tasks()[1], history=tuple(outcome(name, (), k) for k in (1, 2, 2)))
+    return tuple(miner.mine(dataclasses.replace(task, notices=[]), np.random.default_rng(0)))
 
 
 def has_an_effect(name, field):
-    """Try the defaults first; then with one other parameter changed, as some matter only with another."""
-    others = [other for other in dataclasses.fields(miners.MINERS[name]) if other is not field]
-    others.sort(key=lambda other: not other.metadata["choices"])
-    contexts = [(), *(((other.name, value),) for other in others for value in trial_values(other))]
-    for context, case in product(contexts, range(len(tasks()) + 1)):
-        before = outcome(name, context, case)
-        for value in trial_values(field) if before is not None else ():
-            if outcome(name, (*context, (field.name, value)), case) not in (before, None):
-                return True
-    return False
+    context = tuple(CONTEXTS.get((name, field.name), CONTEXTS.get(name, {})).items())
+    return any(
+        outcome(name, (*context, (field.name, value)), case) not in (outcome(name, context, case), None)
+        for case, value in product(range(len(tasks()) + 1), trial_values(field))
+    )
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Conditions on labels, made easier to read while they cover the same records."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
@@ -21,6 +22,9 @@ def with_round_limits(
     def rounded(limit: float | None, may_fall: bool) -> float | None:
         if limit is None or (may_fall and limit == float(f"{limit:.4g}")):
             return limit
+        if not may_fall:
+            # A value that is above the foot only by a rounding error has no degree to speak of.
+            limit = max(limit, math.nextafter(float(f"{limit:.12g}"), math.inf))
         below = values[values < limit].max(initial=limit - leeway * may_fall)
         return round_between(float(below), float(values[values >= limit].min(initial=limit + leeway)))
 

@@ -91,6 +91,11 @@ def test_a_limit_is_rounded_without_passing_a_value():
     assert space.items[1].ranges == ((2.5, 7.50925),)
 
 
+def test_a_value_at_a_labels_foot_is_not_covered_by_a_rounding_error():
+    frame = pd.DataFrame({"x": [-3.1, -0.02, 0.5, 3.06], "y": list("kkll")})
+    assert RuleSpace(task_of(frame), 3, "uniform", cut=0).items[2].ranges == ((-0.01, None),)
+
+
 @pytest.mark.parametrize(
     ("labels", "words"),
     [
