@@ -1,7 +1,9 @@
 """A whole table or file, as chunks in time order, and the checks that only a whole input allows."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -35,7 +37,10 @@ def chunks_in_time_order(
         options = reading or ReadOptions()
         options = replace(options, time=wanted.time, kinds={**_file_kinds(wanted), **options.kinds})
         read = files.read_in_time_order if wanted.time else files.read_chunks
-        for frame in read(data, options, notify=notify or warnings.warn, progress=progress):
+        frames = read(data, options, notify=notify or warnings.warn, progress=progress)
+        # A pipe may stay silent, and would then hold up the exit.
+        on_disk = all(map(os.path.isfile, data if isinstance(data, list | tuple) else [data]))
+        for frame in _read_ahead(frames) if on_disk else frames:
             yield _timed(frame, wanted.time)
         return
     frame, timeless = _timed(as_frame(data), wanted.time)
@@ -47,6 +52,15 @@ def chunks_in_time_order(
         yield frame.iloc[start : start + _CHUNK], 0 if start else timeless
         if progress:
             progress(min((start + _CHUNK) / max(len(frame), 1), 1.0))
+
+
+def _read_ahead(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """The same frames, each read while the one before is searched."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, frames, None)
+        while (frame := coming.result()) is not None:
+            coming = reader.submit(next, frames, None)
+            yield frame
 
 
 def _file_kinds(wanted: Wanted) -> dict[str, str]:

@@ -69,6 +69,10 @@ class Evidence:
         (neither, others), (misses, hits) = self.tables.sum(axis=0).tolist()
         return Counts(misses + hits, hits, others + hits, neither + others + misses + hits)
 
+    def exceeds(self, other: "Evidence", z: float) -> bool:
+        """Whether its odds ratio is above another's by `z` standard errors."""
+        return self.log_odds - other.log_odds >= z * math.sqrt(self.variance + other.variance)
+
     def favours(self, log_odds: float, over: float) -> float:
         """The log likelihood ratio of one odds ratio over another."""
         return (log_likelihood(self.tables, log_odds) - log_likelihood(self.tables, over)) / self.inflation

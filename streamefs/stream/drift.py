@@ -13,7 +13,7 @@ from streamefs.rules.wording import percent
 from streamefs.stream.detectors import Detectors
 from streamefs.stream.events import Event, Shift
 from streamefs.stream.series import Pool, Series
-from streamefs.stream.signals import ERRORS, LEVEL, RATE, Reading, Scale
+from streamefs.stream.signals import ERRORS, LEVEL, MISSING, RATE, Reading, Scale
 from streamefs.stream.step import Step
 
 _READ = 50_000
@@ -149,6 +149,9 @@ class Drift:
         repeated = series.trend == trend and step.end < series.quiet
         for each, moved in found:
             own = self.series[each.name]
+            if each.kind == LEVEL and step.end < own.quiet:
+                # Shift after shift: the column is simply more restless than it seemed.
+                own.tolerate(each)
             own.trend, own.quiet = (
                 1 if moved.size > 0 else -1,
                 step.end + max(step.clock.window.size, 3 * step.clock.every.size),
@@ -166,14 +169,13 @@ def _event(news: list[tuple[Reading, Shift]]) -> Event | None:
         return None
     news.sort(key=lambda pair: (pair[0].kind not in (RATE, ERRORS), -abs(pair[1].size)))
     # Columns that go missing together make one clause.
-    alike: dict[tuple[str, str], list[str]] = {}
+    groups: dict[object, list[tuple[Reading, Shift]]] = {}
     for reading, shift in news:
-        alike.setdefault(_clause(reading, shift), []).append(shift.column)
-    groups = list(alike.items())
-    clauses = [
-        f"{head}{_listed(names) * head.endswith(' ')} {tail}" for (head, tail), names in groups[:_TOLD]
-    ]
-    if untold := sum(len(names) for _, names in groups[_TOLD:]):
+        groups.setdefault(shift.size > 0 if shift.what == MISSING else shift.column, []).append(
+            (reading, shift)
+        )
+    clauses = [_clause(group) for group in list(groups.values())[:_TOLD]]
+    if untold := sum(map(len, list(groups.values())[_TOLD:])):
         clauses.append(f"and {untold} more column{'s' * (untold > 1)} shifted")
     return Event("drift", f"Drift: {'; '.join(clauses)}.", shifts=tuple(shift for _, shift in news))
 
@@ -183,18 +185,20 @@ def _listed(names: list[str]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
-def _clause(reading: Reading, shift: Shift) -> tuple[str, str]:
-    """The words before and after the column's name; the first end in a space if they need it."""
+def _clause(group: list[tuple[Reading, Shift]]) -> str:
+    (reading, shift), names = group[0], _listed([shift.column for _, shift in group])
     subject = f"the {shift.what}"
     if reading.kind == LEVEL:
-        subject += " of "
+        subject += f" of {names}"
         digits = next((d for d in range(3, 9) if f"{shift.before:.{d}g}" != f"{shift.after:.{d}g}"), 3)
         before, after = (
             f"{x:,.0f}" if 10**digits <= abs(x) < 1e15 else f"{x:.{digits}g}"
             for x in (shift.before, shift.after)
         )
     else:
-        subject += "" if reading.kind in (RATE, ERRORS) else " in "
+        subject += "" if reading.kind in (RATE, ERRORS) else f" in {names}"
         before, after = percent(shift.before), percent(shift.after)
     verb = "rose" if shift.size > 0 else "fell"
-    return subject, verb + (f" from {before} to {after}" if before != after else "")
+    alike = len({(percent(each.before), percent(each.after)) for _, each in group}) == 1
+    figures = f" from {before} to {after}" if alike else f", {shift.column} from {before} to {after}"
+    return f"{subject} {verb}{figures * (before != after)}"

@@ -3,9 +3,10 @@
 import math
 from dataclasses import replace
 
-from streamefs.miners.efs.search import SHOWING
-from streamefs.miners.protocol import LATEST
+from streamefs.miners.efs.hunches import SHOWING
+from streamefs.miners.protocol import EARLIEST, LATEST, Known
 from streamefs.rules import Counts, Rule
+from streamefs.rules.likeness import united
 from streamefs.rules.significance import Evidence, log_tail
 from streamefs.rules.wording import percent
 from streamefs.stream.events import Event, claim
@@ -29,7 +30,7 @@ _STRONGER, _LIFTED, _SURE = math.log(1.6), math.log(1.25), 4.5
 # A candidate is dropped on this much log likelihood against it, or after this many windows.
 _REFUTED, _CANDIDATE_WINDOWS, _HUNCH_WINDOWS = 3.0, 4, 8
 # A cover this like the announced one is no change worth telling.
-_SAME = 0.8
+_SAME, _ROUGH = 0.8, 0.72
 
 
 class Review:
@@ -189,8 +190,10 @@ class Review:
             self.roster.rules.remove(tracked)
             return
         tracked.status, tracked.ended = VANISHED, self.step.start
+        if tracked.echo:
+            return
         counts, told = self.test(heir, heir.since).counts, tracked.announced or tracked.rule
-        text = f"Changed: {self.claim(heir, counts)}. It now takes in {tracked.id}, {told.brief}."
+        text = f"Changed: {self.claim(heir, counts)}. It now accounts for {tracked.id}, {told.brief}."
         heir.announced = heir.rule
         self.tell("changed", heir, text, tracked.strength.inside, counts.inside)
 
@@ -231,17 +234,43 @@ class Review:
 
     def announce(self) -> None:
         """Report the rules that were confirmed or have changed, in the form that they now have."""
+        for tracked in reversed(self._proven):
+            if tracked in self.roster.rules:
+                self._fold(tracked)
         for tracked in self._proven:
             if tracked in self.roster.rules:
                 self._emerge(tracked)
         for tracked in self.roster.live:
-            told = tracked.announced
+            told, young = tracked.announced, self.step.start < tracked.found
+            if told and young and self.witness.likeness(tracked.rule, told) >= _ROUGH:
+                # A rule is announced in rough form, and its sharpening is no news.
+                told = tracked.announced = tracked.rule if tracked.status == CONFIRMED else told
             if tracked.status == CONFIRMED and told and self._differs(tracked.rule, told):
+                # Limits that keep moving are told once a window.
+                if told.columns == tracked.rule.columns and self.step.start < tracked.reworded:
+                    continue
                 counts = self.test(tracked, tracked.settled_in).counts
                 was = self.witness.counts(told, tracked.settled_in).inside
                 text = f"Changed: {self.claim(tracked, counts)}. It was {told.brief} ({percent(was)})."
                 self.tell("changed", tracked, text, was, counts.inside)
-                tracked.announced = tracked.rule
+                tracked.announced, tracked.reworded = tracked.rule, self.step.end
+
+    def _fold(self, tracked: Tracked) -> None:
+        """Add a rule's categories to a sibling's, if it has been as bad all along: that is no news."""
+        if tracked.algorithm != DISTINCT or tracked.since != EARLIEST:
+            return
+        for other in self.roster.live:
+            joint = united(other.rule, tracked.rule)
+            if joint and other is not tracked and other.status == CONFIRMED and other.algorithm == DISTINCT:
+                start = max(other.since, self.step.start)
+                given = [k for k in self.roster.known(start, tracked) if k.rule != other.rule]
+                apart = (
+                    self.witness.test(each.rule, [*given, Known(joint)], start) for each in (other, tracked)
+                )
+                if all(evidence.z < 3 for evidence in apart):
+                    other.rule = joint
+                    self.roster.rules.remove(tracked)
+                    return
 
     def _differs(self, rule: Rule, told: Rule) -> bool:
         return rule != told and self.witness.likeness(rule, told) < _SAME

@@ -6,7 +6,10 @@ from streamefs import miners
 from streamefs.data.table import Table
 from streamefs.miners import Known, Miner, Task
 from streamefs.miners.efs import Efs
+from streamefs.miners.efs.challenge import challenge
+from streamefs.miners.efs.hunches import best_hunch, proven
 from streamefs.miners.efs.search import Search
+from streamefs.miners.efs.terrain import Terrain
 from streamefs.miners.protocol import EARLIEST, LATEST
 from streamefs.rules import Rule
 from streamefs.stream.review import Review
@@ -50,30 +53,40 @@ class Scout:
 
     def _search_distinct(self, miner: Efs, task: Task) -> tuple[Rule, ...]:
         step, roster = self.step, self.roster
-        search = Search(miner, task)
+        terrain = Terrain(miner, task)
+        search = Search(terrain)
         for tracked in roster.live:
-            self._challenge(search, tracked, tracked.settled_in)
+            self._challenge(terrain, tracked, tracked.settled_in)
         # The newest records first: a pattern that has just begun is diluted in the whole window.
         recent = self._recent()
         if recent is not None:
-            newest = Search(miner, replace(task, table=recent, notices=[]))
+            newest = Search(Terrain(miner, replace(task, table=recent, notices=[])))
             self._find(newest, [])
             search.contested |= newest.contested
+        for hunch in roster.hunches:
+            if rule := proven(terrain, hunch.rule, roster.known(step.start)):
+                roster.rules.remove(hunch)
+                self._admit(rule, DISTINCT, CANDIDATE)
         hunches = [Known(tracked.rule, stop=LATEST - 1) for tracked in roster.hunches]
         self._find(search, hunches)
         for tracked in roster.live:
             # A limit that has just moved is outvoted in the whole window, so ask the latest records alone.
             unsettled = tracked in self.review.restless or tracked.rule in search.contested
             if unsettled and tracked.settled_in < step.lately:
-                self._challenge(search, tracked, step.lately)
+                self._challenge(terrain, tracked, step.lately)
         for outcome in step.classes:
             if sum(tracked.rule.outcome == outcome for tracked in roster.hunches) < _HUNCHES:
-                for rule in search.hunches(outcome, [*roster.known(step.start), *hunches]):
-                    own = [tracked for tracked in roster.rules if tracked.algorithm in (DISTINCT, PINNED)]
-                    if not any(self.witness.twins(rule, tracked.rule) for tracked in own):
-                        self._admit(rule, DISTINCT, HUNCH)
+                self._watch(search, outcome, [*roster.known(step.start), *hunches])
         step.notices.extend(task.notices)
         return tuple(tracked.rule for tracked in roster.rules if tracked.algorithm == DISTINCT)
+
+    def _watch(self, search: Search, outcome: str, known: list[Known]) -> None:
+        """Take up as hunches the rules that only their coming in runs stands against."""
+        unproven = [trial.rule for trial in search.refused[outcome] if trial.verdict.unproven]
+        for rule in filter(None, [*unproven, best_hunch(search.terrain, outcome, known)]):
+            own = [tracked for tracked in self.roster.rules if tracked.algorithm in (DISTINCT, PINNED)]
+            if not any(self.witness.twins(rule, tracked.rule) for tracked in own):
+                self._admit(rule, DISTINCT, HUNCH)
 
     def _recent(self) -> Table | None:
         """The last step, or as many as make a tenth of the window; None if that is most of it."""
@@ -92,6 +105,11 @@ class Scout:
                         self.roster.rules.remove(hunch)
                 self._admit(rule, DISTINCT, CANDIDATE)
 
+    def _lead(self, outcome: str) -> Tracked:
+        """The live rule with the most excess cases."""
+        own = (tracked for tracked in self.roster.live if tracked.rule.outcome == outcome)
+        return max(own, key=lambda tracked: tracked.strength.wracc)
+
     def _repeats(self, rule: Rule, other: Rule) -> bool:
         """Stricter than for a new rule, so that two rules near the line don't merge and part by turns."""
         alike = rule.columns == other.columns or self.witness.likeness(rule, other) >= 0.7
@@ -109,17 +127,23 @@ class Scout:
         self.roster.rules.append(tracked)
         return tracked
 
-    def _challenge(self, search: Search, tracked: Tracked, start: int) -> None:
+    def _challenge(self, terrain: Terrain, tracked: Tracked, start: int) -> None:
         """Let a better form take a rule's place, and merge it with any rule that it then resembles."""
         step, review = self.step, self.review
         if tracked.algorithm != DISTINCT or tracked.doubt.level > 1 or tracked not in self.roster.live:
             return
-        rival = search.challenge(
+        rival = challenge(
+            terrain,
             Known(tracked.rule, start),
             self.roster.known(step.start, tracked),
             reword=start == tracked.settled_in,
+            lead=tracked is self._lead(tracked.rule.outcome),
         )
-        if rival is not None:
+        # A rule that would turn into a quite different one stands or falls as it is.
+        strangers = (
+            other.rule for other in self.roster.live if not other.rule.columns & tracked.rule.columns
+        )
+        if rival is not None and not any(self._repeats(rival, other) for other in strangers):
             if tracked.status == CANDIDATE:
                 # The rival has seen the new records, so only the old form's proof stands, if they are alike.
                 tracked.trial.bank(review.test(tracked, tracked.trial.start), step.end)

@@ -122,13 +122,17 @@ class Series:
             self.hours = {slot: past for slot, past in self.hours.items() if slot > (wall - WEEK) // HOUR - 3}
             self.hours[wall // HOUR] = max(up, departure), min(down, departure)
 
+    def tolerate(self, reading: Reading) -> None:
+        """Take a reading's departure from the level as one of the usual ones."""
+        noise, self.steps = self._noise(reading), self.steps + 1
+        weight = 1 / min(self.steps, _STEPS)
+        self.excess += weight * ((reading.mean - self.level.mean) ** 2 - noise - self.excess)
+        self.noise += weight * (noise - self.noise)
+
     def absorb(self, reading: Reading, day: int) -> None:
         """Take a reading as usual."""
         if self.level.size:
-            noise, self.steps = self._noise(reading), self.steps + 1
-            weight = 1 / min(self.steps, _STEPS)
-            self.excess += weight * ((reading.mean - self.level.mean) ** 2 - noise - self.excess)
-            self.noise += weight * (noise - self.noise)
+            self.tolerate(reading)
         self.level.add(reading, 1 - 1 / _STEPS)
         if not self.days or self.days[-1].label != day:
             self.days = [*self.days[1 - _STEPS :], Pool(label=day)]
@@ -136,6 +140,9 @@ class Series:
 
     def restart(self, reading: Reading) -> None:
         """Take a reading as the new level."""
+        if reading.kind == LEVEL and self.level.size and self.level.variance < 1e-9 < reading.variance:
+            # A column that was constant has yet to show how far it strays.
+            self.steps = 0
         self.level, self.days, self.inputs, self.suspect = Pool(), [], [], False
         self.level.add(reading)
 

@@ -13,6 +13,7 @@ _CATEGORIES = 12
 #: Block means a step, which feed the river detector.
 BLOCKS = 8
 RATE, ERRORS, SHARE, LEVEL = "rate", "errors", "share", "level"
+MISSING = "share missing"
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,4 +122,4 @@ class Scale:
             whats += [] if self.diverse else ["share of new or rare categories"]
             one_hot = np.column_stack([np.eye(width), np.full(width, np.nan)])
             signals = [(what, SHARE, row, None) for what, row in zip(whats, one_hot, strict=False)]
-        return readings_of(name, bins, [*signals, ("share missing", SHARE, np.eye(width + 1)[width], None)])
+        return readings_of(name, bins, [*signals, (MISSING, SHARE, np.eye(width + 1)[width], None)])

@@ -80,14 +80,22 @@ def find_spikes(witness: Witness, table: Table, grid: Grid, outcome: str, known:
         unusual = _exceeds(evidence, rest, 2.5) and (
             not earlier.information or _exceeds(evidence, earlier, 4)
         )
-        ordinary = max(usual, counts.outside)
-        if not unusual or counts.inside * (1 - ordinary) < math.exp(FAR_WORSE) * ordinary * (
-            1 - counts.inside
-        ):
+        if not unusual or not _far_worse(counts.inside, max(usual, counts.outside)):
+            break
+        # A standing rule whose limit wavers is no incident.
+        if any(witness.twins(rule, k.rule) and _moved(rule, k.rule, witness) for k in known if k.in_force):
             break
         spikes.append(Spike(rule, int(times(table)[rows.start]), stop, counts, usual))
         outcomes = outcomes.given([cover & inside])
     return spikes
+
+
+def _far_worse(rate: float, ordinary: float) -> bool:
+    return rate * (1 - ordinary) >= math.exp(FAR_WORSE) * ordinary * (1 - rate) and rate >= 1.4 * ordinary
+
+
+def _moved(rule: Rule, standing: Rule, witness: Witness) -> bool:
+    return all(condition.ranges for condition in rule.conditions) and witness.likeness(rule, standing) < 0.9
 
 
 def _exceeds(evidence: Evidence, usual: Evidence, z: float) -> bool:

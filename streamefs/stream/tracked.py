@@ -60,6 +60,10 @@ class Strength:
     #: How many records it was measured on.
     records: int = 0
 
+    @property
+    def wracc(self) -> float:
+        return self.share * (1 - self.share) * (self.inside - self.outside)
+
     def __str__(self) -> str:
         return f"It was {percent(self.inside)} against {percent(self.outside)}."
 
@@ -90,6 +94,7 @@ class Tracked:
     last_met: int = EARLIEST
     #: The form that users were last told, if it was ever confirmed.
     announced: Rule | None = None
+    reworded: int = EARLIEST
     #: No second `strengthened` or `weakened` in the same direction until then.
     settled: int = EARLIEST
     trend: int = 0

@@ -55,7 +55,8 @@ class Witness:
         """A rule's counts on the records from `start`."""
         rows = slice(self.step.row(start), None)
         cover, hits = self.cover(rule)[rows], self.outcomes(rule.outcome, [], rows).hits
-        return Counts(*(int(np.count_nonzero(each)) for each in (cover, cover & hits, hits)), len(cover))
+        covered, both, total = (int(np.count_nonzero(each)) for each in (cover, cover & hits, hits))
+        return Counts(covered, both, total, len(cover))
 
     def onset(self, rule: Rule, given: Sequence[Known]) -> int:
         """The start of the step from which a rule fits best; the earliest of those that fit about as well."""

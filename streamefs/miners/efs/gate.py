@@ -33,6 +33,16 @@ def _splits(terms: list[Term]) -> list[tuple[Term, list[Term]]]:
     return [(term, terms[:k] + terms[k + 1 :]) for k, term in enumerate(terms)]
 
 
+def _adds_up(landscape: Landscape, terms: Sequence[Term], other: Sequence[Term]) -> bool:
+    """Whether some terms have much the same effect where the others fail as where they hold.
+
+    Two such effects are clearer as two rules than as one on their overlap.
+    """
+    test, cover, where = landscape.outcomes.test, landscape.cover(terms), landscape.cover(other)
+    without = test(cover, ~where, plain=True)
+    return without.plain_z >= 3 and without.log_odds >= _ADDITIVE * test(cover, where, plain=True).log_odds
+
+
 @dataclass(frozen=True)
 class Gate:
     """An error budget `alpha` for a search of some classes, and the least odds ratio that matters."""
@@ -96,14 +106,7 @@ class Gate:
             return False
         if not self._stands_out(evidence.counts):
             return False
-        if reused:
-            return True
-        # Two effects that merely add up are clearer as two rules than as one on their overlap.
-        without = outcomes.test(rest, ~cover, plain=True)
-        return (
-            without.plain_z < 3
-            or without.log_odds < _ADDITIVE * outcomes.test(rest, cover, plain=True).log_odds
-        )
+        return reused or not _adds_up(landscape, others, [term])
 
     def judge(self, landscape: Landscape, terms: Sequence[Term], cover: Flags) -> Verdict:
         """Test a rule's exact cover against the other records that the rules before it treat alike."""
@@ -113,17 +116,27 @@ class Gate:
         p_value = math.exp(min(evidence.log_p + size, 0.0))
         real = evidence.plain_log_p + size <= math.log(self.alpha)
         material = evidence.log_odds >= math.log(self.odds_ratio) and self._stands_out(evidence.counts)
+        # Against like records it may be stark, and yet look like nothing to whoever counts it.
+        hidden = landscape.outcomes.size > 1 and landscape.outcomes.pooled.test(cover, plain=True).z < 2
         if not real:
             fault = "a search this wide finds as much by chance"
         elif not material:
             fault = f"that is too small a difference to matter (odds_ratio is {self.odds_ratio:g})"
+        elif hidden:
+            fault = "it shows only beside the other rules"
         elif evidence.thin:
             fault = "its records come in too few runs to tell it from a passing disturbance"
         elif p_value > self.alpha:
             fault = "it varies too much through time"
         else:
             fault = ""
-        return Verdict(p_value, evidence, fault, real, real and material and evidence.clumped and bool(fault))
+        return Verdict(
+            p_value,
+            evidence,
+            fault,
+            real,
+            real and material and not hidden and evidence.clumped and bool(fault),
+        )
 
     def _stands_out(self, k: Counts) -> bool:
         """As users read it: against the other records, and against all as half of them would.

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from numpy.random import Generator
 
+from streamefs.miners.efs.challenge import challenge
 from streamefs.miners.efs.search import Search
+from streamefs.miners.efs.terrain import Terrain
 from streamefs.miners.parameters import parameter
 from streamefs.miners.protocol import Known, Task
 from streamefs.rules import Rule
@@ -36,22 +38,21 @@ class Efs:
     )
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
-        search, rules = Search(self, task), []
+        search, rules = Search(Terrain(self, task)), []
         for outcome in task.classes:
             found = search.find(outcome, task.known, self.rules, rng, _RUNNERS_UP)
-            rules += _refitted(search, found) if len(found) > 1 else found
+            rules += _refitted(search.terrain, found) if len(found) > 1 else found
         counted = [rule.counted(task.table) for rule in rules]
         return sorted(counted, key=lambda rule: -(rule.measures["wracc"] or 0.0))
 
 
-def _refitted(search: Search, rules: list[Rule]) -> list[Rule]:
+def _refitted(terrain: Terrain, rules: list[Rule]) -> list[Rule]:
     """Challenge each rule given all the others, since the early ones were fitted without the later."""
     for k, rule in enumerate(rules):
         others = rules[:k] + rules[k + 1 :]
-        rival = search.challenge(Known(rule), [*search.task.known, *map(Known, others)])
-        # The first rule's limits are wide on purpose.
-        if rival is not None and (k or rival.columns != rule.columns):
-            cover = rival.cover(search.table)
-            if not any(are_twins(rival, cover, other, other.cover(search.table)) for other in others):
-                rules[k] = rival
+        rival = challenge(terrain, Known(rule), [*terrain.task.known, *map(Known, others)], lead=k == 0)
+        if rival and not any(
+            are_twins(rival, terrain.cover(rival), each, terrain.cover(each)) for each in others
+        ):
+            rules[k] = rival
     return rules

@@ -1,7 +1,7 @@
-"""A class's first rule, which should account for as much of it as the records allow.
+"""Limits that account for as much of a class as the records allow.
 
 The likelihood prefers small, pure covers. Where the rate falls off gradually, a wider rule fits nearly as
-well and has more excess cases (WRAcc), which is what the reader of one rule wants to know.
+well and has more excess cases (WRAcc), and it holds better on later records.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,6 @@ from streamefs.miners.efs.landscape import Landscape
 
 # A rule fits nearly as well if it keeps this share of the best log likelihood, or loses no more than this.
 _KEPT, _LOST = 0.75, 2.0
-_SLOPE = 2.5
 
 
 def excess(landscape: Landscape, cover: Flags) -> float:
@@ -27,6 +26,15 @@ def fits_nearly(gain: float, best: float) -> bool:
     return gain >= min(_KEPT * best, best - _LOST)
 
 
+def is_slope(landscape: Landscape, wide: Flags, narrow: Flags) -> bool:
+    """Whether the records between two covers are worse than those beyond.
+
+    At a sharp edge they are not, and any excess there is luck, of which every step offers a new chance.
+    """
+    evidence = landscape.outcomes.test(wide, ~narrow)
+    return evidence.plain_z >= 5 and evidence.z >= 2.5
+
+
 def widened(landscape: Landscape, terms: Sequence[Term]) -> list[Term]:
     """The terms with each limit moved out while that adds excess cases, and the records it takes in agree."""
     terms, narrow = list(terms), landscape.cover(terms)
@@ -34,11 +42,8 @@ def widened(landscape: Landscape, terms: Sequence[Term]) -> list[Term]:
     for k in range(len(terms)):
         for wider in _wider(landscape, terms[k], terms[:k] + terms[k + 1 :]):
             cover = landscape.cover([*terms[:k], wider, *terms[k + 1 :]])
-            # At a sharp edge, what lies beyond is like the rest, and any excess there is luck.
             gain = landscape.gain(cover)
-            if gain >= best - _LOST or (
-                fits_nearly(gain, best) and landscape.outcomes.test(cover, ~narrow).z >= _SLOPE
-            ):
+            if gain >= best - _LOST or (fits_nearly(gain, best) and is_slope(landscape, cover, narrow)):
                 terms[k], narrow = wider, cover
                 break
     return terms
