@@ -10,29 +10,44 @@ from streamefs.kernels.compiled import kernel
 MAX_BLOCKS = 32
 # Up to this many possible totals, the tail is summed exactly.
 _EXACT_RANGE = 200
+_BLOCK = 4096
 
 
 @kernel
 def count_cells(cover: Flags, within: Flags, cells: Codes, strata: int, edges: Ints) -> Codes:
-    """Counts by moment and place, where a record's place is 4 × stratum + 2 × covered + hit.
+    """Counts by place and moment, where a record's place is 4 × stratum + 2 × covered + hit.
 
     A record's cell is its place if it isn't covered, and `edges` cut the records into moments.
     """
-    counts = np.zeros((len(edges) - 1, strata * 4), np.int32)
-    for m in range(len(edges) - 1):
-        own = counts[m]
-        for i in range(np.uint32(edges[m]), np.uint32(edges[m + 1])):
-            own[np.uint32(cells[i] + 2 * cover[i])] += within[i]
-    return counts
+    moments, m = len(edges) - 1, 0
+    counts, slots = np.zeros(strata * 4 * moments, np.int32), np.empty(_BLOCK, np.uint32)
+    for start in range(0, len(cells), _BLOCK):
+        at, stop = start, min(start + _BLOCK, len(cells))
+        while at < stop:
+            end = min(edges[m + 1], stop)
+            out, own, met = slots[at - start : end - start], cells[at:end], cover[at:end]
+            for i in range(len(out)):
+                out[i] = np.int32(np.int32(own[i] + 2 * met[i]) * np.int32(moments) + np.int32(m))
+            at, m = end, m + (end == edges[m + 1])
+        # Four stretches in turn, since neighbouring records would wait for the same counter.
+        inside, quarter = within[start:stop], np.uint64((stop - start) // 4)
+        for i in range(quarter):
+            for k in (i, i + quarter, i + quarter + quarter, i + quarter + quarter + quarter):
+                counts[slots[k]] += inside[k]
+        for i in range(4 * int(quarter), stop - start):
+            counts[slots[i]] += inside[i]
+    return counts.reshape(-1, moments)
 
 
 @kernel
 def fourfold(counts: Codes) -> Ints:
     """The moments of `count_cells` together: counts by stratum, covered and hit."""
-    tables = np.zeros(counts.shape[1], np.int64)
-    for own in counts:
-        for place in range(len(own)):
-            tables[place] += own[place]
+    tables = np.zeros(len(counts), np.int64)
+    for place in range(len(counts)):
+        own, total = counts[place], 0
+        for m in range(len(own)):
+            total += own[m]
+        tables[place] = total
     return tables.reshape(-1, 2, 2)
 
 
@@ -44,7 +59,13 @@ def _log_choose(n: float, k: float) -> float:
 @kernel
 def exact_tail(tables: Ints) -> float:
     """The log chance of so many covered hits, given each stratum's margins; NaN if too many totals."""
-    chances, other = np.zeros(_EXACT_RANGE + 1), np.zeros(_EXACT_RANGE + 1)
+    # A stratum's covered hits can range as far as its smallest margin.
+    width = 0
+    for t in tables:
+        width += min(t[1, 0] + t[1, 1], t[0, 1] + t[1, 1], t[0, 0] + t[0, 1], t[0, 0] + t[1, 0])
+    if width > _EXACT_RANGE:
+        return math.nan
+    chances, other = np.zeros(width + 1), np.zeros(width + 1)
     chances[0], width, observed = 1.0, 0, 0
     for t in tables:
         covered, hits = t[1, 0] + t[1, 1], t[0, 1] + t[1, 1]
@@ -52,14 +73,14 @@ def exact_tail(tables: Ints) -> float:
         least, most = max(0, covered + hits - total), min(covered, hits)
         if most == least:
             continue
-        if width + most - least > _EXACT_RANGE:
-            return math.nan
         other[:] = 0.0
+        log_chance = _log_choose(hits, least) + _log_choose(total - hits, covered - least)
+        log_chance -= _log_choose(total, covered)
         for k in range(least, most + 1):
-            ways = _log_choose(hits, k) + _log_choose(total - hits, covered - k)
-            chance = math.exp(ways - _log_choose(total, covered))
+            chance, out = math.exp(log_chance), other[k - least :]
             for j in range(width + 1):
-                other[j + k - least] += chances[j] * chance
+                out[j] += chances[j] * chance
+            log_chance += math.log((hits - k) * (covered - k) / ((k + 1) * (total - hits - covered + k + 1)))
         chances, other = other, chances
         width, observed = width + most - least, observed + t[1, 1] - least
     tail = 0.0
@@ -114,10 +135,15 @@ def log_likelihood(tables: Ints, log_odds: float) -> float:
 
 @kernel
 def _autocovariance(series: Floats, lag: int) -> float:
-    total = 0.0
-    for m in range(len(series) - lag):
-        total += series[m] * series[m + lag]
-    return total / len(series)
+    # Four sums, as one would wait for each addition in turn.
+    a = b = c = d = 0.0
+    later, whole = series[lag:], (len(series) - lag) // 4 * 4
+    for m in range(0, whole, 4):
+        a, b = a + series[m] * later[m], b + series[m + 1] * later[m + 1]
+        c, d = c + series[m + 2] * later[m + 2], d + series[m + 3] * later[m + 3]
+    for m in range(whole, len(later)):
+        a += series[m] * later[m]
+    return (a + b + c + d) / len(series)
 
 
 @kernel
@@ -129,7 +155,7 @@ def dependence(counts: Codes, tables: Ints) -> tuple[float, float, float]:
     hits predicts (Bartlett's formula), which is 1 if either is spread evenly.
     """
     # For each place: the cover less its stratum's share, the hit less its rate, a square and a residual.
-    terms, places, used = np.empty((counts.shape[1], 4)), np.empty(counts.shape[1], np.uint32), 0
+    terms, places, used = np.empty((len(counts), 4)), np.empty(len(counts), np.uint32), 0
     cross = weight = noise = records = 0.0
     for s in range(len(tables)):
         t = tables[s]
@@ -145,19 +171,17 @@ def dependence(counts: Codes, tables: Ints) -> tuple[float, float, float]:
     if weight == 0 or noise == 0:
         return 1.0, float(MAX_BLOCKS), 1.0
 
-    # Moments lie along the rows here, so that the sums run on whole vectors.
-    independent, sums, sizes = 0.0, np.zeros((5, len(counts))), np.empty(len(counts))
+    independent, sums = 0.0, np.zeros((5, counts.shape[1]))
     for k in range(used):
         terms[k, 3] = terms[k, 0] * terms[k, 1] - cross / weight * terms[k, 2]
         independent += tables[places[k] // 4, places[k] // 2 % 2, places[k] % 2] * terms[k, 3] ** 2
-        for m in range(len(counts)):
-            sizes[m] = counts[m, places[k]]
+        sizes = counts[places[k]]
         for row in range(5):
             own, term = sums[row], terms[k, row] if row < 4 else 1.0
-            for m in range(len(counts)):
+            for m in range(len(sizes)):
                 own[m] += sizes[m] * term
     moments = 0
-    for m in range(len(counts)):
+    for m in range(counts.shape[1]):
         if sums[4, m]:
             sums[0, moments] = sums[0, m] / math.sqrt(sums[4, m] * weight / records)
             sums[1, moments] = sums[1, m] / math.sqrt(sums[4, m] * noise / records)
