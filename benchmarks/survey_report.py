@@ -238,7 +238,9 @@ def plot(study):
     ranking = study.surveyed("wracc_norm")
     _dots(last, ranking, "Mean WRAcc of all rules\nthe survey's miners")
     rows = [list(ranking.ranks).index(name) for name in PUBLISHED.index]
-    last.scatter(PUBLISHED["wracc_norm"], rows, marker="x", color="#222222", label="the survey's rank, of 12")
+    last.scatter(
+        PUBLISHED["wracc_norm"], rows, marker="x", color="#222222", zorder=4, label="the survey's rank, of 12"
+    )
     handles, labels = last.get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
     return figure
@@ -257,8 +259,8 @@ def _dots(ax, ranking, title):
         rows = ranks.index.get_indexer(names)
         ax.scatter(ranks.iloc[rows], rows, s=50, marker=marker, color=colour, label=label, zorder=3)
     ax.set_yticks(range(len(ranks)), ranks.index)
-    ax.set(xlabel=f"Mean rank of {len(ranks)} on test folds; 1 is best", xlim=(0.7, len(ranks) + 0.3))
-    ax.set_xticks(range(1, len(ranks) + 1))
+    ax.set(xlabel=f"Mean rank of {len(ranks)}; 1 is best", xlim=(0.7, len(ranks) + 0.3))
+    ax.set_xticks(range(1, len(ranks) + 1, 1 + len(ranks) // 12))
     ax.set_title(title, fontsize=11)
     ax.invert_yaxis()
     ax.grid(color="#eeeeee")

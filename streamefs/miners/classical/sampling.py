@@ -8,7 +8,6 @@ import numpy as np
 from numpy.random import Generator
 
 from streamefs.data.table import Table
-from streamefs.errors import InputError
 from streamefs.miners.classical import options
 from streamefs.miners.classical.contrast import Contrast, Ranked, describe
 from streamefs.miners.classical.exhaustive import top_patterns
@@ -36,12 +35,6 @@ class Sampling:
     quality: str = parameter("wracc", "What makes a rule good.", choices=("wracc", "support_difference"))
     numbers: str = options.numbers("thresholds")
     max_work: int = options.max_work()
-
-    def __post_init__(self) -> None:
-        if callable(self.quality):
-            raise InputError(
-                '"sampling" can\'t bound the error of your own function. Use "exhaustive" for it.'
-            )
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         items = items_of(task, self.numbers)

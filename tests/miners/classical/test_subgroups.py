@@ -180,7 +180,7 @@ def test_sampling_a_small_table_is_exact():
 
 
 def test_sampling_refuses_a_function_that_it_cannot_bound():
-    with pytest.raises(InputError, match="exhaustive"):
+    with pytest.raises(InputError, match="must be one of wracc, support_difference"):
         mined(naive.small_table(0), "sampling", quality=PLAIN["lift"])
 
 
