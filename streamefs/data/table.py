@@ -60,7 +60,10 @@ class Categories:
             return np.array(
                 [np.count_nonzero(self.codes == code) for code in range(len(self.names))], np.int64
             )
-        return np.bincount(np.add(self.codes, 1, dtype=np.intp), minlength=len(self.names) + 1)[1:]
+        counts, block = np.zeros(len(self.names) + 1, np.int64), max(32_768, len(self.names))
+        for start in range(0, len(self.codes), block):
+            counts += np.bincount(np.add(self.codes[start:][:block], 1, dtype=np.intp), minlength=len(counts))
+        return counts[1:]
 
     def totals(self) -> dict[str, int]:
         """The same by name, for the categories that occur."""

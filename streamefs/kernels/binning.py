@@ -68,6 +68,22 @@ def count_blocks(bins: Bytes, blocks: int, width: int) -> Ints:
 
 
 @kernel
+def bin_tables(bins: Bytes, size: int, within: Flags, cells: Codes, strata: int) -> Ints:
+    """The records `within`, by bin, stratum and hit. Bins from `size` on count as one."""
+    counts = np.zeros((size + 1) * strata * 4, np.int64)
+    for i in range(len(cells)):
+        # A second counter for each, so that neighbouring records don't wait for the same one.
+        counts[np.uint32(min(bins[i], size) * strata * 4 + cells[i] + 2 * (i & 1))] += within[i]
+    tables = np.empty((size + 1, strata, 2), np.int64)
+    for b in range(size + 1):
+        for s in range(strata):
+            for hit in range(2):
+                at = (b * strata + s) * 4 + hit
+                tables[b, s, hit] = counts[at] + counts[at + 2]
+    return tables
+
+
+@kernel
 def histograms(
     bins: Bytes, columns: Ints, sizes: Ints, start: int, cover: Flags, cells: Codes, rates: Floats
 ) -> Floats:

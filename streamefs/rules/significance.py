@@ -51,6 +51,15 @@ class Evidence:
     clumped: bool = False
     thin: bool = False
 
+    @classmethod
+    def of(cls, tables: Ints) -> "Evidence":
+        """From counts by stratum, covered and hit, taking the records as independent."""
+        excess, variance, third, log_odds, error = moments_of(tables)
+        log_p = exact_tail(tables)
+        if math.isnan(log_p):
+            log_p = _skewed_tail(excess, variance, third)
+        return cls(tables, log_p, log_p, log_odds, error, variance)
+
     @property
     def z(self) -> float:
         return -float(special.ndtri_exp(min(self.log_p, -1e-9)))
@@ -148,18 +157,14 @@ class Outcomes:
         moments = None if plain else self.moments
         edges = np.array([0, len(cover)]) if moments is None else moments
         counts = count_cells(cover, within, self.cells, self.size, edges)
-        tables = fourfold(counts)
-        excess, variance, third, log_odds, error = moments_of(tables)
-        log_p = exact_tail(tables)
-        if math.isnan(log_p):
-            log_p = _skewed_tail(excess, variance, third)
-        if moments is None or variance == 0:
-            return Evidence(tables, log_p, log_p, log_odds, error, variance)
-        inflation, blocks, design = dependence(counts, tables)
+        simple = Evidence.of(fourfold(counts))
+        if moments is None or simple.information == 0:
+            return simple
+        inflation, blocks, design = dependence(counts, simple.tables)
         clumped = design > _CLUMPED
         inflation = max(inflation if blocks >= _LEAST_BLOCKS else design, min(design, 2.0))
         thin = clumped and blocks < _LEAST_BLOCKS
-        z = -float(special.ndtri_exp(min(log_p, -1e-9))) / math.sqrt(inflation)
+        z = simple.z / math.sqrt(inflation)
         robust = log_tail(z)
         if thin:
             robust = math.log(0.5)
@@ -167,8 +172,9 @@ class Outcomes:
             # Only the part of the variance that comes from clumping rests on the few blocks (Satterthwaite).
             freedom = max(blocks - 1, 1) / (1 - 1 / design) ** 2
             robust = max(robust, math.log(max(special.stdtr(freedom, -z), 1e-300)))
+        error, information = simple.plain_variance, simple.information / inflation
         return Evidence(
-            tables, robust, log_p, log_odds, error, variance / inflation, inflation, clumped, thin
+            simple.tables, robust, simple.log_p, simple.log_odds, error, information, inflation, clumped, thin
         )
 
 

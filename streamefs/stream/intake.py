@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from difflib import get_close_matches
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -124,17 +123,17 @@ class Intake:
             raise RecordError(too_many_classes(str(self.target), len(self.classes.union(names))))
         self.classes.update(names)
 
-    def frame_of(self, names: Sequence[str], rows: list[tuple[object, ...]]) -> pd.DataFrame:
-        """Lone records as a table. It guesses no types, so nothing in it can fail."""
-        cells = np.fromiter(chain.from_iterable(rows), object, len(rows) * len(names))
+    def frame_of(self, names: Sequence[str], waiting: list[object], size: int) -> pd.DataFrame:
+        """The values of `size` lone records as a table. It guesses no types, so nothing in it can fail."""
+        cells = np.fromiter(waiting, object, len(waiting))
         columns = {}
         for k, name in enumerate(names):
-            values = np.ascontiguousarray(cells[k :: len(names)])
+            values = cells[k :: len(names)].copy()
             if self.schema.kinds.get(name) == "numeric" and infer_dtype(values) in _PLAIN_NUMBERS:
                 with suppress(OverflowError, TypeError):
                     values = values.astype(np.float64)
             columns[name] = pd.Series(values, dtype=values.dtype, copy=False)
-        return pd.DataFrame(columns, index=pd.RangeIndex(len(rows)), copy=False)
+        return pd.DataFrame(columns, index=pd.RangeIndex(size), copy=False)
 
     def keys_of(self, frame: pd.DataFrame) -> Categories:
         """Each record's key; missing where there is none."""

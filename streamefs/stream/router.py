@@ -18,8 +18,9 @@ from streamefs.stream.outcome import Outcome
 from streamefs.stream.plan import Plan
 from streamefs.stream.stream import Stream
 
-# Lone records are checked at once, but typed and counted together when this many wait or a step is due.
-_BATCH = 4096
+# Lone records are checked at once, but typed and counted together when a step is due, or when
+# this many values wait.
+_BATCH = 200_000
 
 
 class Router:
@@ -32,8 +33,8 @@ class Router:
         #: Whether the records are history, whose rules are no news.
         self.warming = False
         self.streams: dict[str | None, Stream] = {}
-        #: The lone records that wait, as their values in the columns `_names`.
-        self._waiting: list[tuple[object, ...]] = []
+        #: The lone records that wait, as their values in the columns `_names`, one record after another.
+        self._waiting: list[object] = []
         self._names: tuple[str, ...] = ()
         self._times: list[int] = []
         self._counts: dict[str | None, int] = {}
@@ -77,7 +78,7 @@ class Router:
 
     def take_one(self, record: Mapping[Any, Any]) -> list[Outcome]:
         record, intake, key, time, offset = self.inspect(record)
-        if intake is not self.intake or not self._waiting:
+        if intake is not self.intake or not self._times:
             self.drain()
             if intake is not self.intake:
                 # The records that waited may have settled some kinds meanwhile.
@@ -88,20 +89,21 @@ class Router:
             if self.intake.aware is None and self.wanted.time:
                 self.intake.aware, self.intake.offset = offset is not None, offset
             stream = self._open(key, time)
-        self._waiting.append(tuple(map(record.get, self._names)))
+        self._waiting += map(record.get, self._names)
         self._times.append(time)
         if self.plan.window.unit:
             urgent = not stream.oldest <= time < stream.due or bool(stream.held)
         else:
             waiting = self._counts[key] = self._counts.get(key, 0) + 1
             urgent = stream.progress.seen + waiting >= stream.due
-        return self.drain() if urgent or len(self._waiting) >= _BATCH else []
+        return self.drain() if urgent or len(self._waiting) + len(self._times) >= _BATCH else []
 
     def drain(self) -> list[Outcome]:
         """Pass on the lone records that wait. Only the last of them can close a step."""
-        if not self._waiting:
+        if not self._times:
             return []
-        frame, times = self.intake.frame_of(self._names, self._waiting), np.array(self._times, np.int64)
+        times = np.array(self._times, np.int64)
+        frame = self.intake.frame_of(self._names, self._waiting, len(times))
         self._waiting, self._times, self._counts = [], [], {}
         return list(self._route(frame, self.intake, times if self.wanted.time else None))
 

@@ -2,8 +2,8 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import accumulate
 
-import numpy as np
 from scipy import special
 
 from streamefs.data.calendar import DAY, HOUR, WEEK
@@ -93,14 +93,22 @@ class Series:
         count = len(self.days)
         if count < 2 * least:
             return None
-        means, left = np.array([day.mean for day in self.days]), np.arange(least, count - least + 1)
-        means -= means.mean()
-        between = np.cumsum(means)[left - 1] ** 2 * count / (left * (count - left))
-        sampling = float(np.mean([day.variance / day.size for day in self.days]))
-        within = max((float(means @ means) - between.max()) / (count - 2), sampling, 1e-12)
-        if special.stdtr(count - 2, -math.sqrt(between.max() / within)) * len(left) > math.exp(log_alpha):
+        means = [day.total / day.size for day in self.days]
+        centre = sum(means) / count
+        sums = list(accumulate(mean - centre for mean in means))
+        splits = range(least, count - least + 1)
+        between, split = max((sums[left - 1] ** 2 * count / (left * (count - left)), left) for left in splits)
+        within = (sum((mean - centre) ** 2 for mean in means) - between) / (count - 2)
+
+        def chance(variance: float) -> float:
+            return float(special.stdtr(count - 2, -math.sqrt(between / max(variance, 1e-12)))) * len(splits)
+
+        alpha = math.exp(log_alpha)
+        if (
+            chance(within) > alpha
+            or chance(sum(day.variance / day.size for day in self.days) / count) > alpha
+        ):
             return None
-        split = int(left[between.argmax()])
         return shift_between(reading, _joined(self.days[:split]), _joined(self.days[split:]))
 
     def is_cycle(self, departure: float, wall: int) -> bool:

@@ -5,6 +5,7 @@ from streamefs.kernels.binning import (
     MISSING,
     OTHER,
     bin_numbers,
+    bin_tables,
     count_blocks,
     histograms,
     look_up,
@@ -29,6 +30,13 @@ def test_look_ups_and_block_counts_match_numpy():
     assert (bins == table[codes + 1]).all()
     expected = [np.bincount(block, minlength=5) for block in np.minimum(bins, 4).reshape(3, -1)]
     assert (count_blocks(bins, 3, 5) == expected).all()
+
+
+def test_bin_tables_match_numpy():
+    bins, within = RNG.choice(np.array([0, 1, 2, OTHER, MISSING], np.uint8), 500), RNG.random(500) < 0.7
+    strata, hits, expected = RNG.integers(0, 3, 500), RNG.integers(0, 2, 500), np.zeros((4, 3, 2), np.int64)
+    np.add.at(expected, (np.minimum(bins, 3), strata, hits), within)
+    assert (bin_tables(bins, 3, within, (4 * strata + hits).astype(np.int32), 3) == expected).all()
 
 
 @pytest.mark.parametrize("size", [1, 64, 1001])

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamefs.arrays import Flags
-from streamefs.miners.efs.grid import MOST_NAMED, Term
+from streamefs.miners.efs.grid import Term
 from streamefs.miners.efs.landscape import Landscape
+from streamefs.miners.efs.sets import trimmed
 from streamefs.rules import Counts
 from streamefs.rules.significance import Evidence, log_shapes
 
@@ -59,37 +60,9 @@ class Gate:
             if not shorter:
                 break
             terms = landscape.retune(max(shorter, key=landscape.score))[1]
-        return [self._trimmed(landscape, term, others) for term, others in _splits(terms)]
-
-    def _trimmed(self, landscape: Landscape, term: Term, others: list[Term]) -> Term:
-        """A set without the categories that it names on too little evidence of their own."""
-        if len(term.members) < 2:
-            return term
-        everything, test = set(range(landscape.grid.sizes[term.column])), landscape.outcomes.test
-        cover, rest = landscape.cover([term]), landscape.cover(others)
-        least = math.sqrt(2 * math.log(2 * len(everything)))
-
-        def own(b: int) -> Flags:
-            return landscape.cover([term._replace(members=(b,))])
-
-        # Bins are numbered from the commonest category.
-        common = term.members[: 2 * MOST_NAMED]
-        views = {landscape.outcomes, landscape.outcomes.pooled}
-        peers = (view.test(own(b), rest & cover, plain=True) for b in common for view in views)
-        left_out = everything - set(term.members)
-        if any(each.z >= 4 and each.log_odds >= math.log(self.odds_ratio) for each in peers):
-            # Where the rates form a ladder, any split is significant: keep those above the rest.
-            scores, negated = {b: test(own(b), rest).z for b in common}, False
-        elif negated := 0 < len(left_out) < len(term.members) - 1:
-            scores = {b: test(cover, rest & (cover | own(b))).z for b in left_out}
-        else:
-            scores = {b: test(own(b), rest & (~cover | own(b))).z for b in term.members}
-        if not negated and landscape.outcomes.size > 1:
-            # Given other rules on the column, an average category can look high.
-            plainly = {b: landscape.outcomes.pooled.test(own(b), rest, plain=True).z for b in scores}
-            scores = {b: z if plainly[b] >= 2 else min(z, plainly[b]) for b, z in scores.items()}
-        kept = {b for b, z in scores.items() if z >= min(least, max(scores.values()))}
-        return term._replace(members=tuple(sorted(everything - kept if negated else kept)))
+        return [
+            trimmed(landscape, term, others, math.log(self.odds_ratio)) for term, others in _splits(terms)
+        ]
 
     def _needs(self, landscape: Landscape, term: Term, others: list[Term]) -> bool:
         """Whether a term adds something significant and material, which isn't a rule of its own."""
