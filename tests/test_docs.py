@@ -29,6 +29,10 @@ def script_of(page):
     return "\n".join(parts)
 
 
+# The Spark tests run that page, in a session of their own.
+RUNNABLE = [page for page in PAGES if script_of(page) and page.name != "spark.md"]
+
+
 @pytest.fixture
 def run(tmp_path, flights):
     """Runs a program in a folder that holds the first 60 days of flights."""
@@ -46,10 +50,8 @@ def run(tmp_path, flights):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_a_pages_examples_run(page, run, tmp_path):
-    if page.name == "spark.md":
-        pytest.importorskip("pyspark")
     (tmp_path / "page.py").write_text(script_of(page), encoding="utf-8")
     run("page.py")
 

@@ -76,8 +76,8 @@ def _converted(value: Any, default: Any, about: Mapping[str, Any]) -> Any:
     if isinstance(default, str):
         if callable(value) and about["functions"]:
             return value
-        choices = {choice.casefold(): choice for choice in about["choices"]}
-        return choices[str(value).strip().casefold()] if choices else str(value)
+        choices = {parameter_name(choice): choice for choice in about["choices"]}
+        return choices[parameter_name(str(value))] if choices else str(value)
     if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
         raise TypeError(value)
     amount = float(value)
