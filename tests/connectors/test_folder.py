@@ -29,6 +29,17 @@ def test_files_are_read_once_in_the_order_of_their_numbers(tmp_path):
     assert read(tmp_path, position)[0] == [5, 6]
 
 
+def test_renamed_files_of_one_size_and_time_are_told_apart(tmp_path):
+    for n in range(1, 6):
+        arrive(tmp_path, f"{n}.csv", [n])
+    position = read(tmp_path)[1]
+    for n in range(1, 6):
+        (tmp_path / f"{n}.csv").rename(tmp_path / f"done-{9 - n}.csv")
+    arrive(tmp_path, "a.csv", [7])
+    found, position = read(tmp_path, position)
+    assert (found, len(position)) == ([7], 6)
+
+
 def test_a_restart_within_a_file_goes_on_at_the_next_record(tmp_path):
     arrive(tmp_path, "a.csv", range(100))
     source = opened(FolderSource, tmp_path, path=".")

@@ -68,7 +68,7 @@ class WholeFiles:
         started = time.monotonic()
         paths, now = self._find(), time.monotonic()
         stamps = {name: [(stat := path.stat()).st_size, stat.st_mtime_ns] for name, path in paths.items()}
-        self._follow_renames(stamps)
+        gone = self._forget_gone(stamps)
         new = [name for name, stamp in stamps.items() if stamp[0] and not self._is_done(name, stamp)]
         watched = {name: seen for name, seen in self._watched.items() if seen[0] == stamps.get(name)}
         self._watched = {name: watched.get(name, (stamps[name], now)) for name in new}
@@ -81,25 +81,33 @@ class WholeFiles:
                 self._scan_at = now + min(self._settle - still, _SCAN_SECONDS)
                 yield Batch(caught_up=now > self._give_up_at)
                 return
-            yield from self._read(name, paths[name], stamps[name])
+            yield from self._read(name, paths[name], stamps[name], gone)
         self._scan_at = time.monotonic() + pause
         yield Batch(caught_up=True)
 
     def _is_done(self, name: str, stamp: list[int]) -> bool:
         return name in self._files and self._files[name].done and self._files[name].stamp == stamp
 
-    def _follow_renames(self, stamps: dict[str, list[int]]) -> None:
-        """Forget the files that are gone, unless all are: that may be a share that isn't mounted."""
-        if stamps:
-            gone = {
-                tuple(self._files[name].stamp): self._files.pop(name) for name in self._files.keys() - stamps
-            }
-            for name in stamps.keys() - self._files.keys():
-                if renamed := gone.pop(tuple(stamps[name]), None):
-                    # Equal stamps can be chance, so it is opened once more, to see if it starts alike.
-                    self._files[name] = replace(renamed, done=False)
+    def _forget_gone(self, stamps: dict[str, list[int]]) -> list[str]:
+        """Forget the files that are gone, but return those that may have been renamed.
 
-    def _read(self, name: str, path: Path, stamp: list[int]) -> Iterator[Batch]:
+        If all are gone, that may be a share that isn't mounted.
+        """
+        unknown = {tuple(stamp) for name, stamp in stamps.items() if name not in self._files}
+        for name in self._files.keys() - stamps if stamps else ():
+            if tuple(self._files[name].stamp) not in unknown:
+                del self._files[name]
+        return sorted(self._files.keys() - stamps)
+
+    def _renamed(self, gone: list[str], stamp: list[int], first: pd.DataFrame) -> _Progress | None:
+        """Equal stamps can be chance, so a renamed file must also start alike."""
+        for name in gone:
+            old = self._files.get(name)
+            if old and old.stamp == stamp and old.taken and old.start == _start(first, old.taken):
+                return self._files.pop(name)
+        return None
+
+    def _read(self, name: str, path: Path, stamp: list[int], gone: list[str]) -> Iterator[Batch]:
         try:
             frames, refused = self._open(path)
         except _UnreadableError as error:
@@ -109,7 +117,7 @@ class WholeFiles:
             yield Batch(refused=[Refused(name, str(error))])
             return
         first = next(frames)
-        known = self._files.get(name)
+        known = self._files.get(name) or self._renamed(gone, stamp, first)
         taken = known.taken if known and known.start == _start(first, known.taken) else 0
         self._files[name] = progress = _Progress(stamp, taken, _start(first, taken))
         if refused and not (known and known.stamp == stamp):
