@@ -82,6 +82,7 @@ class WholeFiles:
                 yield Batch(caught_up=now > self._give_up_at)
                 return
             yield from self._read(name, paths[name], stamps[name], gone)
+        self._forget_gone(stamps)
         self._scan_at = time.monotonic() + pause
         yield Batch(caught_up=True)
 
