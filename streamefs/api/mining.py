@@ -9,7 +9,7 @@ import pandas as pd
 
 from streamefs import miners
 from streamefs.api.ruleset import RuleSet
-from streamefs.api.tables import are_files, frame_of, names_of, schema_of, table_of
+from streamefs.api.tables import are_files, frame_of, names_of, schema_of, stored_like, table_of
 from streamefs.data.files import read_alike
 from streamefs.data.screening import without_identifiers
 from streamefs.data.spelling import find_name, match_name
@@ -109,7 +109,11 @@ def compare(
         raise InputError("The two tables have no column in common.")
     if lone := sorted(set(old.columns) ^ set(new.columns)):
         notices.append(f"Left out the columns that only one table has: {', '.join(lone)}.")
-    frame = pd.concat([old[shared], new[shared]], ignore_index=True)
+    parts = (
+        {name: stored_like(part[name], other[name]) for name in shared}
+        for part, other in ((old, new), (new, old))
+    )
+    frame = pd.concat([pd.DataFrame(part) for part in parts], ignore_index=True)
     schema = schema_of(frame, [name for name in names_of(ignore) if not find_name(name, lone)], kinds)
     for name in shared:
         # Joining two sets of categories gives plain text, whose kind would be guessed anew.

@@ -179,8 +179,9 @@ class Monitor:
 
     def update_many(self, records: Any) -> list[Snapshot]:
         """Take a table or dicts, with the same result as one by one. If one is refused, none is taken."""
-        complete = not isinstance(records, list | tuple)
-        return list(self._shown(self._router.take(as_frame(records), complete=complete)))
+        if isinstance(records, list | tuple) and all(isinstance(record, Mapping) for record in records):
+            return list(self._shown(self._router.take_each(records)))
+        return list(self._shown(self._router.take(as_frame(records))))
 
     def check(self, record: Mapping[Any, Any]) -> None:
         """Raise `RecordError` if `update` would."""
@@ -241,7 +242,7 @@ class Monitor:
             if len(frame) and not taken:
                 check_names(router, frame, data)
             taken, timeless = taken + len(frame), timeless + without
-            yield from router.take(frame, complete=True)
+            yield from router.take(frame)
         if not taken:
             raise InputError("No record has a time." if timeless else "There are no records to replay.")
         router.each()[0].set_aside("without a time", timeless)

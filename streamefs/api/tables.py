@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamefs.data.encoding import Schema
+from streamefs.data.encoding import Schema, as_categories
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
-from streamefs.data.spelling import match_name
+from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target
 from streamefs.data.times import instants
@@ -36,6 +36,23 @@ def frame_of(data: Any, notices: list[str]) -> pd.DataFrame:
         raise InputError("The table has no records.")
     notices += frame.attrs.get("notices", [])
     return frame
+
+
+def stored_like(column: pd.Series, other: pd.Series) -> pd.Series:
+    """A column without the differences from another that only come from its type."""
+    if column.dtype.kind == "b" and other.dtype.kind != "b":
+        names = as_categories(other).names
+        return column.map({truth: find_name(str(truth), names) or str(truth) for truth in (False, True)})
+    if column.dtype.kind == "f" and other.dtype.kind == "f" and _is_single(column) and not _is_single(other):
+        codes, values = pd.factorize(column.to_numpy(np.float32, na_value=np.nan), use_na_sentinel=False)
+        return pd.Series(values.astype(str).astype(np.float64)[codes], column.index)
+    return column
+
+
+def _is_single(column: pd.Series) -> bool:
+    values = column.to_numpy(np.float64, na_value=np.nan)
+    with np.errstate(over="ignore"):
+        return np.array_equal(values, values.astype(np.float32), equal_nan=True)
 
 
 def schema_of(frame: pd.DataFrame, ignore: object, kinds: Mapping[str, str] | None) -> Schema:

@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from streamefs.arrays import Array, Flags
 from streamefs.data.spelling import BLANKS, MISSING_WORDS, number
@@ -42,6 +43,13 @@ def _distinct(series: pd.Series) -> tuple[Array, list[object]]:
         return series.array.codes, series.array.categories.tolist()
     try:
         codes, values = pd.factorize(series)
+        # True equals 1, so in a mix of types whichever came first would stand for both.
+        if series.dtype == object and infer_dtype(series).startswith("mixed") and values.isin([0, 1]).any():
+            truths = np.array([isinstance(value, bool | np.bool_) for value in series.to_numpy()])
+            codes, pairs = pd.factorize(np.where(codes < 0, np.nan, 2 * codes + truths))
+            return codes, [
+                series.iloc[first] for first in np.unique(codes, return_index=True)[1][-len(pairs) :]
+            ]
     except TypeError:  # Lists and dicts can't be hashed; they count by their text.
         codes, values = pd.factorize(series.map(spell, na_action="ignore"))
     return codes, values.tolist()

@@ -122,9 +122,9 @@ class Partition:
     def softness(self, limit: float) -> float:
         """How far to each side of a limit its degree takes to reach 0 and 1, to two digits."""
         k = math.floor(self.position(limit))
-        gaps = [high - low for low, high in pairwise(self.centres)]
-        near = gaps[min(max(k - 1, 0), len(gaps) - 1) : max(k + 1, 0) + 1]
-        return float(f"{min(near) / 2:.2g}") if near else 0.0
+        halves = [high / 2 - low / 2 for low, high in pairwise(self.centres)]
+        near = halves[min(max(k - 1, 0), len(halves) - 1) : max(k + 1, 0) + 1]
+        return float(f"{min(near):.2g}") if near else 0.0
 
 
 @dataclass(frozen=True)

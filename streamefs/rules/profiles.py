@@ -53,7 +53,7 @@ def _categories(column: Categories, named: set[str]) -> Json:
 def _histogram(column: Numbers, partition: Partition) -> Json:
     """The outer bars take everything beyond the outer labels."""
     low, high = partition.centres[0], partition.centres[-1]
-    edges = np.linspace(low, high if high > low else low + 1, _BARS + 1)
+    edges = np.linspace(low / 2, (high if high > low else low + 1) / 2, _BARS + 1) * 2
     if low == int(low) and high == int(high) and high - low < 2 * _BARS:
         sample = column.values[:1000]
         if not (np.floor(sample) < sample).any():

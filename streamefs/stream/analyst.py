@@ -16,6 +16,7 @@ from streamefs.fuzzy import Partition
 from streamefs.miners.protocol import EARLIEST, LATEST
 from streamefs.rules import Rule
 from streamefs.rules.parsing import RULE_ID, bound, parse_rule
+from streamefs.rules.rule import jaccard
 from streamefs.rules.significance import Outcomes
 from streamefs.stream.clock import Clock
 from streamefs.stream.detectors import Detectors
@@ -136,7 +137,8 @@ class Analyst:
                 witness.cover(rule)[step.row(step.fresh) :] for rule in rules if rule.outcome == outcome
             ]
             missed = ~np.logical_or.reduce(covers)[newest.of_class(outcome)]
-            if len(missed):
+            # A rule whose segment is away for now, as on a weekday, can't be blamed.
+            if len(missed) and all(cover.any() for cover in covers):
                 signal = (f"share of {step.say(outcome)} that no rule covers", ERRORS, np.arange(2.0), None)
                 yield from readings_of(target.column, missed.view(np.uint8), [signal])
 
@@ -177,7 +179,7 @@ def _classes(plan: Plan, table: Table, target: Target, notices: list[str]) -> tu
 
 
 def is_muted(rule: Rule, name: str | None, mute: tuple[str, ...], witness: Witness) -> bool:
-    """Whether a rule is muted by its id, or by a text of which it is a twin or a narrower form."""
+    """Whether a rule is muted by its id, or is a twin, a narrower form or the mirror of a muted text."""
     for text in mute:
         if RULE_ID.fullmatch(text):
             if text == name:
@@ -188,7 +190,14 @@ def is_muted(rule: Rule, name: str | None, mute: tuple[str, ...], witness: Witne
         except InputError as error:
             witness.step.notices.append(f'The muted rule "{text}" doesn\'t fit the records: {error}')
             continue
-        if not muted.outcome or find_name(muted.outcome, [rule.outcome]):
+        own = bool(muted.outcome and find_name(muted.outcome, [rule.outcome]))
+        if (
+            not own
+            and rule.columns <= muted.columns
+            and jaccard(witness.cover(rule), ~witness.cover(muted)) >= 0.8
+        ):
+            return True
+        if own or not muted.outcome:
             muted = replace(muted, outcome=rule.outcome)
             if witness.twins(rule, muted) or (
                 muted.columns <= rule.columns and witness.contained(rule, muted) >= 0.8

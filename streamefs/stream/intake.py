@@ -1,15 +1,13 @@
 """Checks a monitor's records and types them, changing nothing until they are accepted."""
 
 import numbers
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 
 from streamefs.arrays import Ints
 from streamefs.data import dates
@@ -26,7 +24,6 @@ from streamefs.stream.stream import STRAY
 MAX_COLUMNS = 10_000
 #: The one class of a monitor without a target.
 EVERYONE = "all"
-_PLAIN_NUMBERS = {"floating", "integer", "mixed-integer-float"}
 
 
 @dataclass(frozen=True)
@@ -122,18 +119,6 @@ class Intake:
         if len(self.classes.union(names)) > MAX_CLASSES:
             raise RecordError(too_many_classes(str(self.target), len(self.classes.union(names))))
         self.classes.update(names)
-
-    def frame_of(self, names: Sequence[str], waiting: list[object], size: int) -> pd.DataFrame:
-        """The values of `size` lone records as a table. It guesses no types, so nothing in it can fail."""
-        cells = np.fromiter(waiting, object, len(waiting))
-        columns = {}
-        for k, name in enumerate(names):
-            values = cells[k :: len(names)].copy()
-            if self.schema.kinds.get(name) == "numeric" and infer_dtype(values) in _PLAIN_NUMBERS:
-                with suppress(OverflowError, TypeError):
-                    values = values.astype(np.float64)
-            columns[name] = pd.Series(values, dtype=values.dtype, copy=False)
-        return pd.DataFrame(columns, index=pd.RangeIndex(size), copy=False)
 
     def keys_of(self, frame: pd.DataFrame) -> Categories:
         """Each record's key; missing where there is none."""

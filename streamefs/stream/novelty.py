@@ -151,7 +151,7 @@ class Novelty:
         columns = {
             name: column
             for name, column in step.table.columns.items()
-            if not (name in step.calendar or _comes_in_runs(column[:first]))
+            if not (name in step.calendar or _comes_in_runs(column[:first]) or _turns_over(column[:first]))
         }
         lately = [
             *self.patterns,
@@ -224,6 +224,15 @@ def _retells(rule: Rule, old: Pattern, witness: Witness) -> bool:
     return (
         rule.columns <= old.rule.columns or old.rule.columns <= rule.columns or witness.twins(rule, old.rule)
     )
+
+
+def _turns_over(column: Column) -> bool:
+    """Whether new categories keep arriving, as the ids of sessions do, so that one more is no news."""
+    if not isinstance(column, Categories):
+        return False
+    half = len(column.codes) // 2
+    earlier, later = column[:half].counts(), column[half:].counts()
+    return bool(np.count_nonzero(later[earlier == 0]) >= 5 and later[earlier == 0].sum() > 0.3 * later.sum())
 
 
 def _comes_in_runs(column: Column) -> bool:

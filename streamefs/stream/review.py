@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from streamefs.data.calendar import DAY
 from streamefs.miners.efs.hunches import SHOWING
 from streamefs.miners.protocol import EARLIEST, LATEST, Known
 from streamefs.rules import Counts, Rule
@@ -10,6 +11,7 @@ from streamefs.rules.likeness import united
 from streamefs.rules.significance import Evidence, log_tail
 from streamefs.rules.wording import percent
 from streamefs.stream.events import Event, claim
+from streamefs.stream.mirrors import clarity, mirrors
 from streamefs.stream.roster import DISTINCT, Roster
 from streamefs.stream.tracked import (
     CANDIDATE,
@@ -72,6 +74,8 @@ class Review:
         evidence = self.test(tracked, doubt.start)
         if not evidence.thin:
             doubt.level = doubt.banked + evidence.favours(0.0, max(tracked.strength.log_odds / 2, _MATERIAL))
+        if evidence.plain_z < 2:
+            doubt.level = max(doubt.level, doubt.banked + _collapse(tracked.strength, evidence.counts))
         if doubt.level <= 0 and evidence.information and not evidence.thin:
             tracked.doubt = Doubt(self.step.end)
         elif doubt.start < self._leaving:
@@ -79,6 +83,8 @@ class Review:
         return evidence
 
     def _hear_unproven(self, tracked: Tracked) -> None:
+        if tracked.status == CANDIDATE:
+            self._restart_if_begun(tracked)
         step, evidence = self.step, self.test(tracked, tracked.trial.start)
         z = tracked.trial.z(evidence)
         # A rule that passed the gate has spent a twentieth of its chance of being noise; others pay here.
@@ -116,6 +122,18 @@ class Review:
         if tracked.trial.start < self._leaving:
             tracked.trial.bank(evidence, step.end)
 
+    def _restart_if_begun(self, tracked: Tracked) -> None:
+        """A candidate that came by chance mustn't hide, among its quiet steps, a change in its segment."""
+        step = self.step
+        if tracked.found >= step.fresh or self.test(tracked, step.fresh).plain_z < 2.5:
+            return
+        onset = self.witness.onset(tracked.rule, self.roster.known(step.start, tracked))
+        if onset > max(tracked.found, step.start) and self.test(
+            tracked, onset
+        ).log_p <= step.log_budget - math.log(200):
+            tracked.since, tracked.trial, tracked.doubt = onset, Trial(onset), Doubt(onset)
+            tracked.found, tracked.expected = onset, step.warming
+
     def _showing(self, tracked: Tracked) -> Evidence:
         """The rule as users would check it: against all other records, since it started."""
         return self.witness.test(tracked.rule, [], tracked.since)
@@ -151,9 +169,11 @@ class Review:
         evidence = self._doubt(tracked)
         confirmed = sum(other.status == CONFIRMED and not other.echo for other in self.roster.rules)
         idle = (step.end - tracked.last_met) / step.clock.window.size
+        if tracked.rhythm.patience and self._bides(tracked):
+            return
         if tracked.doubt.level >= math.log(max(confirmed, 1)) - step.log_budget:
             self._end(tracked, evidence)
-        elif self._has_faded(tracked):
+        elif not tracked.rhythm.patience and self._has_faded(tracked):
             self._end(tracked, self._showing(tracked))
         elif idle >= (3 if strength.clumped else 1) and strength.share * len(step.table) >= 20:
             self.vanish(tracked)
@@ -162,6 +182,13 @@ class Review:
             self.tell("vanished", tracked, text, strength.inside, 0.0)
         elif tracked.doubt.level <= 0:
             self._weigh(tracked)
+
+    def _bides(self, tracked: Tracked) -> bool:
+        """Whether a rule that comes and goes has shown within its usual period."""
+        newest = self.test(tracked, self.step.fresh)
+        if newest.z >= 3 and newest.log_odds >= tracked.strength.log_odds / 2:
+            tracked.shown, tracked.doubt = self.step.end, Doubt(self.step.end)
+        return self.step.end - tracked.shown <= tracked.rhythm.patience
 
     def _end(self, tracked: Tracked, evidence: Evidence) -> None:
         counts, strength = evidence.counts, tracked.strength
@@ -194,7 +221,7 @@ class Review:
             return
         counts, told = self.test(heir, heir.since).counts, tracked.announced or tracked.rule
         text = f"Changed: {self.claim(heir, counts)}. It now accounts for {tracked.id}, {told.brief}."
-        heir.announced = heir.rule
+        heir.announced, heir.echo = heir.rule, False
         self.tell("changed", heir, text, tracked.strength.inside, counts.inside)
 
     def _weigh(self, tracked: Tracked) -> None:
@@ -237,7 +264,7 @@ class Review:
         for tracked in reversed(self._proven):
             if tracked in self.roster.rules:
                 self._fold(tracked)
-        for tracked in self._proven:
+        for tracked in sorted(self._proven, key=lambda each: clarity(each, self.witness), reverse=True):
             if tracked in self.roster.rules:
                 self._emerge(tracked)
         for tracked in self.roster.live:
@@ -276,25 +303,46 @@ class Review:
         return rule != told and self.witness.likeness(rule, told) < _SAME
 
     def _emerge(self, tracked: Tracked) -> None:
+        live = [other for other in self.roster.live if other is not tracked and not other.echo]
+        told = [other for other in live if other.status == CONFIRMED and other.announced]
+        if tracked.algorithm != PINNED:
+            tracked.echo = mirrors(tracked, told, self.witness) or any(
+                other.ended == LATEST and self.witness.twins(tracked.rule, other.rule) for other in told
+            )
+            clearer = [
+                other for other in live if clarity(other, self.witness) > clarity(tracked, self.witness)
+            ]
+            if not tracked.echo and mirrors(tracked, clearer, self.witness):
+                # It waits for the rule that it mirrors to be confirmed or dropped.
+                tracked.status = CANDIDATE
+                return
         self.roster.name(tracked, self.witness)
         word = "Back" if tracked.announced else "New"
-        others = [
-            other
-            for other in self.roster.live
-            if other.status == CONFIRMED and other.announced and not other.echo
-        ]
-        tracked.echo = tracked.algorithm != PINNED and any(
-            other is not tracked and other.ended == LATEST and self.witness.twins(tracked.rule, other.rule)
-            for other in others
-        )
+        clock = self.step.clock
+        tracked.rhythm = tracked.rhythm.after(self.step.end, max(clock.window.size, 8 * DAY * clock.timed))
+        tracked.shown = self.step.end
         evidence = self.test(tracked, tracked.since)
         tracked.announced, tracked.strength = tracked.rule, Strength.of(evidence)
         earlier = self.witness.test(tracked.rule, [], self.step.start, tracked.since).counts
         before = earlier.inside if earlier.covered >= 10 and earlier.inside < evidence.counts.inside else None
         if not tracked.expected:
             text = f"{word}: {self.claim(tracked, evidence.counts, before)}."
+            if tracked.rhythm.patience:
+                text += " It keeps coming and going, so you will hear of it again only if it stays away."
             self.tell("emerged", tracked, text, before, evidence.counts.inside)
         tracked.expected = False
+
+
+def _collapse(strength: Strength, counts: Counts) -> float:
+    """The log likelihood that a rule's own rate has fallen to a tenth, and not merely to a third.
+
+    Where the class has all but stopped, there is no contrast left to test.
+    """
+    gone, weak = (max(strength.inside, 1e-6) / times for times in (10, 3))
+    ratio = counts.hits * math.log(gone / weak) + (counts.covered - counts.hits) * math.log(
+        (1 - gone) / (1 - weak)
+    )
+    return ratio / (strength.inflation * (10 if strength.clumped else 1)) if ratio > 0 else -math.inf
 
 
 def _logit(rate: float) -> float:

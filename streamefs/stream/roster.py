@@ -49,7 +49,7 @@ class Roster:
         old = [past for past in old if all(past.id != other.id for other in self.rules)]
         if old:
             past = max(old, key=lambda past: witness.likeness(tracked.rule, past.rule))
-            tracked.id, tracked.announced = past.id, past.announced
+            tracked.id, tracked.announced, tracked.rhythm = past.id, past.announced, past.rhythm
         elif not tracked.id:
             self.issued += 1
             tracked.id = f"r{self.issued}"

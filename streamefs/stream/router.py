@@ -1,6 +1,6 @@
 """Sends records to the stream of their key, a table at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from streamefs.stream.intake import Intake, Wanted
 from streamefs.stream.outcome import Outcome
 from streamefs.stream.plan import Plan
 from streamefs.stream.stream import Stream
+from streamefs.stream.waiting import Waiting
 
 # Lone records are checked at once, but typed and counted together when a step is due, or when
 # this many values wait.
@@ -33,11 +34,7 @@ class Router:
         #: Whether the records are history, whose rules are no news.
         self.warming = False
         self.streams: dict[str | None, Stream] = {}
-        #: The lone records that wait, as their values in the columns `_names`, one record after another.
-        self._waiting: list[object] = []
-        self._names: tuple[str, ...] = ()
-        self._times: list[int] = []
-        self._counts: dict[str | None, int] = {}
+        self._waiting = Waiting()
 
     def inspect(
         self, record: Mapping[Any, Any]
@@ -78,41 +75,54 @@ class Router:
 
     def take_one(self, record: Mapping[Any, Any]) -> list[Outcome]:
         record, intake, key, time, offset = self.inspect(record)
-        if intake is not self.intake or not self._times:
-            self.drain()
-            if intake is not self.intake:
-                # The records that waited may have settled some kinds meanwhile.
-                self.intake = self.inspect(record)[1]
-            self._names = tuple(sorted(self.intake.columns - {self.intake.time}))
+        waiting = self._waiting
+        if intake is not self.intake or not waiting.times:
+            self.intake = intake
+            waiting.widen(name for name in intake.columns if name != intake.time)
         stream = self.streams.get(key)
         if stream is None:
-            if self.intake.aware is None and self.wanted.time:
-                self.intake.aware, self.intake.offset = offset is not None, offset
+            if intake.aware is None and self.wanted.time:
+                intake.aware, intake.offset = offset is not None, offset
             stream = self._open(key, time)
-        self._waiting += map(record.get, self._names)
-        self._times.append(time)
+        waiting.values += map(record.get, waiting.names)
+        waiting.times.append(time)
         if self.plan.window.unit:
-            urgent = not stream.oldest <= time < stream.due or bool(stream.held)
+            # An early second record may show that the first was mistyped, which moves the steps.
+            urgent = (
+                time >= stream.due or bool(stream.held) or (time < stream.oldest and stream.progress.seen < 2)
+            )
         else:
-            waiting = self._counts[key] = self._counts.get(key, 0) + 1
-            urgent = stream.progress.seen + waiting >= stream.due
-        return self.drain() if urgent or len(self._waiting) + len(self._times) >= _BATCH else []
+            count = waiting.counts[key] = waiting.counts.get(key, 0) + 1
+            urgent = stream.progress.seen + count >= stream.due
+        return self.drain() if urgent or len(waiting.times) * (len(waiting.names) + 1) >= _BATCH else []
+
+    def take_each(self, records: Sequence[Mapping[Any, Any]]) -> list[Outcome]:
+        """As one by one, but only if all are accepted."""
+        accepted, self.intake, keys = self.intake, replace(self.intake), set()
+        try:
+            for record in records:
+                _, self.intake, key, _, offset = self.inspect(record)
+                self.intake.aware = offset is not None if self.wanted.time else None
+                keys.add(key)
+        finally:
+            self.intake = accepted
+        self._check_keys(keys)
+        return [outcome for record in records for outcome in self.take_one(record)]
 
     def drain(self) -> list[Outcome]:
         """Pass on the lone records that wait. Only the last of them can close a step."""
-        if not self._times:
+        if not self._waiting.times:
             return []
-        times = np.array(self._times, np.int64)
-        frame = self.intake.frame_of(self._names, self._waiting, len(times))
-        self._waiting, self._times, self._counts = [], [], {}
-        return list(self._route(frame, self.intake, times if self.wanted.time else None))
+        waiting, self._waiting = self._waiting, Waiting()
+        times = np.array(waiting.times, np.int64) if self.wanted.time else None
+        return list(self._route(waiting.frame(self.intake.schema.kinds), self.intake, times))
 
-    def take(self, frame: pd.DataFrame, *, complete: bool) -> Iterator[Outcome]:
+    def take(self, frame: pd.DataFrame) -> Iterator[Outcome]:
         """The steps that a table closes, in the order of the records that close them."""
         self.drain()
         if not len(frame):
             return
-        intake = self.intake.meeting(self.wanted, frame.columns, complete=complete)
+        intake = self.intake.meeting(self.wanted, frame.columns, complete=True)
         yield from self._route(
             frame, intake, intake.times_of(frame, self.wanted) if self.wanted.time else None
         )

@@ -1,5 +1,6 @@
 """Searches a window for new rules, and challenges the tracked ones."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from streamefs import miners
@@ -20,6 +21,7 @@ from streamefs.stream.tracked import CANDIDATE, CONFIRMED, HUNCH, PINNED, Doubt,
 MOST_TRACKED = 50
 _HUNCHES = 4
 _HISTORY = 5
+_LEAST = 50
 
 
 class Scout:
@@ -58,9 +60,10 @@ class Scout:
         for tracked in roster.live:
             self._challenge(terrain, tracked, tracked.settled_in)
         # The newest records first: a pattern that has just begun is diluted in the whole window.
-        recent = self._recent()
-        if recent is not None:
-            newest = Search(Terrain(miner, replace(task, table=recent, notices=[])))
+        recent = list(self._recent())
+        for table in recent:
+            sharing = replace(miner, alpha=miner.alpha / len(recent))
+            newest = Search(Terrain(sharing, replace(task, table=table, notices=[])))
             self._find(newest, [])
             search.contested |= newest.contested
         for hunch in roster.hunches:
@@ -88,12 +91,16 @@ class Scout:
             if not any(self.witness.twins(rule, tracked.rule) for tracked in own):
                 self._admit(rule, DISTINCT, HUNCH)
 
-    def _recent(self) -> Table | None:
-        """The last step, or as many as make a tenth of the window; None if that is most of it."""
-        step = self.step
-        steps = max(step.clock.window.size // (10 * step.clock.every.size), 1)
-        first = step.row(step.clock.end(step.number - steps))
-        return step.table[first:] if 0.25 * len(step.table) < first < len(step.table) else None
+    def _recent(self) -> Iterator[Table]:
+        """The last tenth of the window, a fifth of that and so on to one step, the shortest first."""
+        step, spans = self.step, [max(self.step.clock.window.size // (10 * self.step.clock.every.size), 1)]
+        while spans[0] >= 3:
+            spans.insert(0, max(spans[0] // 5, 1))
+        for steps in spans:
+            first = step.row(step.clock.end(step.number - steps))
+            # A stretch that is most of the window, or too small to show anything, is not worth a search.
+            if 0.25 * len(step.table) < first <= len(step.table) - (1 if steps == spans[-1] else _LEAST):
+                yield step.table[first:]
 
     def _find(self, search: Search, hunches: list[Known]) -> None:
         for outcome in self.step.classes:

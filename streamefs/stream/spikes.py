@@ -9,6 +9,7 @@ from streamefs.arrays import Ints
 from streamefs.data.table import Table
 from streamefs.kernels.bursts import best_burst
 from streamefs.kernels.ordering import split_in_time
+from streamefs.kernels.residuals import AMONG, AT_LEAST
 from streamefs.miners import Known
 from streamefs.miners.efs.gate import Gate
 from streamefs.miners.efs.grid import Grid, Term
@@ -22,7 +23,7 @@ from streamefs.stream.witness import Witness
 
 # "Far worse": the least odds ratio against the records of the same moment, and against the usual one.
 FAR_WORSE = math.log(3)
-_MOMENTS = 24
+_MOMENTS = _PROBED = 24
 _MOST = _CONDITIONS = 3
 _GATE = Gate(0.01, math.exp(FAR_WORSE / 2), 1)
 
@@ -68,6 +69,8 @@ def find_spikes(witness: Witness, table: Table, grid: Grid, outcome: str, known:
         evidence = during.test(grid.cover(term)[rows])
         if evidence.log_p + ways > 0 or evidence.log_odds < FAR_WORSE:
             break
+        if evidence.log_p / _repetition(witness, grid, outcome, known) + ways > 0:
+            break
         inside = (moment >= first) & (moment < last)
         rule = _described(grid, during, rows, term, outcome)
         cover = rule.cover(table)
@@ -90,6 +93,23 @@ def find_spikes(witness: Witness, table: Table, grid: Grid, outcome: str, known:
     return spikes
 
 
+def _repetition(witness: Witness, grid: Grid, outcome: str, known: list[Known]) -> float:
+    """How many records count as one, as when retries or the lines of an order share their fate.
+
+    That inflates the variance of every column's contrast, where weather or an incident inflates a few.
+    """
+    step = witness.step
+    stop = step.fresh if step.row(step.fresh) >= len(step.newest) // 2 else None
+    terms = [grid.items[item] for (_, kind), item in grid.central.items() if kind in (AT_LEAST, AMONG)]
+    inflations = []
+    for term in terms[:_PROBED]:
+        limits = {term.slot: float(grid.cuts[term.column][term.limit - 1])} if term.kind == AT_LEAST else {}
+        half = Rule(grid.conditions_of([term], limits), outcome)
+        inflations.append(witness.test(half, known, step.start, stop).inflation)
+    # The lower third understates it, by about this much.
+    return 1 + 1.6 * (float(np.quantile(inflations or [1], 1 / 3)) - 1)
+
+
 def _far_worse(rate: float, ordinary: float) -> bool:
     return rate * (1 - ordinary) >= math.exp(FAR_WORSE) * ordinary * (1 - rate) and rate >= 1.4 * ordinary
 
@@ -99,6 +119,10 @@ def _moved(rule: Rule, standing: Rule, witness: Witness) -> bool:
 
 
 def _exceeds(evidence: Evidence, usual: Evidence, z: float) -> bool:
+    k = usual.counts
+    if k.class_total < 20 and k.covered * evidence.counts.inside >= 10 * max(k.hits, 2):
+        # On a healthy stream the usual odds ratio is anyone's guess, but the usual rate is plain.
+        return True
     excess = evidence.log_odds - max(usual.log_odds, 0.0)
     error = math.sqrt(evidence.variance + (usual.variance if usual.information else math.inf))
     return excess >= FAR_WORSE / 2 and (evidence.log_odds - usual.log_odds) / error >= z

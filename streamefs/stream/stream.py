@@ -189,7 +189,8 @@ class Stream:
         """What was odd about the records since the last snapshot."""
         progress = self.progress
         notices = [
-            f'The numeric column "{name}" held a word such as "{word}" in {records(count)}, taken as missing.'
+            f'The numeric column "{name}" held a word such as "{word}" in {records(count)}, '
+            "taken as missing. If it holds categories, name its kind."
             for name, (count, word) in sorted(progress.strays.items())
         ]
         count, earliest = progress.late

@@ -59,6 +59,7 @@ class Strength:
     clumped: bool = False
     #: How many records it was measured on.
     records: int = 0
+    inflation: float = 1.0
 
     @property
     def wracc(self) -> float:
@@ -72,8 +73,29 @@ class Strength:
         k = evidence.counts
         share = k.covered / max(k.total, 1)
         return cls(
-            evidence.log_odds, evidence.variance, k.inside, k.outside, share, evidence.clumped, k.total
+            evidence.log_odds,
+            evidence.variance,
+            k.inside,
+            k.outside,
+            share,
+            evidence.clumped,
+            k.total,
+            evidence.inflation,
         )
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    """When a rule was last confirmed, and how long before that; 0 if that was long ago or never."""
+
+    confirmed: int = EARLIEST
+    period: int = 0
+    #: After two quick returns, it must stay away this long to count as gone.
+    patience: int = 0
+
+    def after(self, confirmed: int, longest: int) -> "Rhythm":
+        period = confirmed - self.confirmed if confirmed - self.confirmed <= longest else 0
+        return Rhythm(confirmed, period, max(period, self.period) * 5 // 4 if period and self.period else 0)
 
 
 @dataclass(eq=False)
@@ -95,6 +117,9 @@ class Tracked:
     #: The form that users were last told, if it was ever confirmed.
     announced: Rule | None = None
     reworded: int = EARLIEST
+    rhythm: Rhythm = field(default_factory=Rhythm)
+    #: For a rule that comes and goes, the last step that showed it.
+    shown: int = EARLIEST
     #: No second `strengthened` or `weakened` in the same direction until then.
     settled: int = EARLIEST
     trend: int = 0

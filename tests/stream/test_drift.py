@@ -77,6 +77,13 @@ def test_daily_and_weekly_cycles_are_no_drift(window, every):
     assert drifts(labelled(frame), window=window, every=every, search_every=1000) == []
 
 
+def test_a_segment_that_exists_only_at_weekends_is_no_drift():
+    frame = orders(50)
+    frame["channel"] = np.where((frame.day % 7 >= 5) & (frame.load < 40), "market", "online")
+    snapshots = replayed(labelled(frame.drop(columns="load"), ("channel == 'market'", 0.5)), window="28d")
+    assert story(snapshots) == [("emerged", "r1")]
+
+
 def test_a_hundred_unchanging_columns_raise_no_trickle():
     values = np.random.default_rng(0).normal(size=(20_000, 101))
     frame = pd.DataFrame(values[:, 1:]).assign(outcome=np.where(values[:, 0] > 1, "bad", "good"))

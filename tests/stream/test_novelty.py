@@ -31,6 +31,24 @@ def test_random_halves_of_one_table_have_no_pattern(flights, seed):
     assert len(compare(mixed[:20_000], mixed[20_000:])) == 0
 
 
+def test_the_type_of_a_column_is_no_difference():
+    frame = (
+        orders(5)
+        .drop(columns=["time", "day"])
+        .assign(share=lambda f: f.load // 10 / 10, big=lambda f: f.age > 40)
+    )
+    other = frame.astype({"share": "float32", "size": "float32"}).assign(
+        big=frame.big.map({True: "true", False: "false"})
+    )
+    assert len(compare(frame, other)) == len(compare(other, frame)) == 0
+
+
+def test_ids_that_keep_turning_over_are_no_news():
+    frame = orders(20, 1000).drop(columns="day")
+    frame["visit"] = [f"v{(k + k * 7919 % 200) // 25}" for k in range(len(frame))]
+    assert [rule for snapshot in watched(frame) for rule in snapshot.rules if "visit" in rule.columns] == []
+
+
 def test_a_lasting_change_is_announced_once_and_retires_quietly():
     snapshots = watched(shifted("day >= 12"))
     ((step, event),) = events(snapshots)

@@ -38,6 +38,42 @@ def test_one_change_of_rule_is_one_vanished_and_one_emerged():
     assert sum(rule.status == "vanished" for s in snapshots for rule in s.rules) == 1
 
 
+@pytest.mark.parametrize("base", [0, 0.0005])
+def test_a_rule_vanishes_when_its_class_stops_altogether(base):
+    snapshots = replayed(labelled(orders(20), (f"day < 10 and {BUSY}", 0.5), base=base))
+    assert [(step, event.kind) for step, event in events(snapshots)] == [(2, "emerged"), (11, "vanished")]
+
+
+@pytest.mark.parametrize(
+    ("query", "base", "rate", "outcome"),
+    [(BUSY, 0.2, 0.6, "bad"), (BUSY, 0.45, 0.05, "good"), ("load >= 60", 0.1, 0.4, "bad")],
+)
+def test_one_change_is_one_alert_when_both_classes_are_watched(query, base, rate, outcome):
+    snapshots = replayed(
+        labelled(orders(per_day=1000), (f"8 <= day < 20 and {query}", rate), base=base), classes=None
+    )
+    assert [(event.kind, event.outcome) for _, event in events(snapshots)] == [
+        ("emerged", outcome),
+        ("vanished", outcome),
+    ]
+    assert {rule.outcome for rule in confirmed(snapshots[18])} == {"bad", "good"}
+
+
+def test_unrelated_rules_of_two_classes_are_both_announced():
+    frame = labelled(orders(8, 1500), ("load >= 85", 0.8), ("age < 30", 0.02), base=0.3)
+    told = events(replayed(frame, classes=None), "emerged")
+    assert sorted(event.text.split()[1] for _, event in told) == ["age", "load"]
+
+
+@pytest.mark.parametrize("values", [np.nan, [f"order-{k}" for k in range(1800)]])
+def test_a_window_without_a_usable_column_says_so(values):
+    last = replayed(labelled(orders(3))[["time", "outcome"]].assign(only=values))[-1]
+    assert (last.rules, last.notices[-1]) == (
+        (),
+        'No rule for "bad": no column sets any of its records apart.',
+    )
+
+
 def test_a_rule_that_returns_has_its_old_id():
     snapshots = replayed(labelled(orders(36), (f"(day < 10 or day >= 24) and {BUSY}", 0.5)))
     assert story(snapshots) == [("emerged", "r1"), ("vanished", "r1"), ("emerged", "r1")]
@@ -65,6 +101,40 @@ def test_an_outage_within_a_step_is_one_spike_in_that_step():
     ((step, event),) = events(replayed(frame))
     assert (step, event.kind, event.outcome) == (13, "spike", "bad")
     assert event.to_dict()["conditions"] == [{"column": "region", "in": ["west"], "text": "region is west"}]
+
+
+@pytest.mark.parametrize("base", [0, 0.0005])
+def test_an_outage_on_a_healthy_stream_is_a_spike(base):
+    frame = labelled(orders(14, 1500), ("12.25 <= day < 12.5 and region == 'west'", 0.8), base=base)
+    assert [step for step, _ in events(replayed(frame), "spike")] == [13]
+
+
+@pytest.mark.parametrize("repeats", [2, 5])
+def test_records_that_are_logged_several_times_give_no_spikes(repeats):
+    frame, rng = labelled(orders(40)), np.random.default_rng(1)
+    frame = frame.loc[frame.index.repeat(rng.geometric(1 / repeats, len(frame)))].reset_index(drop=True)
+    frame["time"] += pd.to_timedelta(rng.integers(0, 60, len(frame)), unit="s")
+    assert story(replayed(frame), "spike", "emerged") == []
+
+
+def test_a_candidate_from_long_ago_hides_no_outage():
+    frame = labelled(orders(5, 1200), ("4 <= day < 4.3 and region == 'west'", 0.85), base=0.05)
+    # A pinned rule stays a candidate for as long as it doesn't hold.
+    snapshots = replayed(frame, window="3d", every="1h", pin=["region is west"], search_every=1000)
+    assert [(step, event.rule) for step, event in events(snapshots, "emerged")] == [(97, "p1")]
+
+
+def test_a_rule_that_comes_every_weekend_stops_paging_until_it_stays_away():
+    frame = labelled(orders(70), (f"day < 49 and day % 7 >= 4 and {BUSY}", 0.6))
+    told = events(replayed(frame, window="28d"), "emerged", "vanished")
+    assert [event.kind for _, event in told] == ["emerged", "vanished"] * 3
+    assert "keeps coming and going" in told[4][1].text
+    assert 56 < told[5][0] <= 60
+
+
+def test_a_long_window_does_not_slow_an_alert():
+    frame = labelled(orders(104, 400), ("day >= 100 and plan == 'pro'", 0.5))
+    assert [step for step, _ in events(replayed(frame, window="200d"), "emerged")] == [102]
 
 
 def test_an_outage_for_everyone_names_no_segment():
@@ -103,6 +173,11 @@ def test_a_muted_rule_is_shown_but_raises_nothing(mute):
     snapshots = replayed(labelled(orders(8), (BUSY, 0.5)), mute=[mute])
     assert story(snapshots) == []
     assert [rule.muted for rule in confirmed(snapshots[-1])] == [True]
+
+
+@pytest.mark.parametrize("mute", ["plan is free", "plan is free -> bad", "plan is not free -> good"])
+def test_a_muted_rule_does_not_page_from_the_other_side(mute):
+    assert story(replayed(labelled(orders(8), ("plan == 'free'", 0.5)), classes=None, mute=[mute])) == []
 
 
 def test_a_warm_up_learns_the_standing_rules_in_silence():

@@ -133,6 +133,27 @@ def test_snapshots_are_the_same_one_by_one_in_any_chunks_and_across_stops(settin
     assert as_json(snapshots + resumed.flush()) == expected
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        lambda k: "10" if k == 0 else "AB"[k % 2],
+        lambda k: "error" if k == 0 else k % 2 + k % 7 / 10,
+        lambda k: [False, True][k % 2] if k % 5 else k % 2,
+        lambda k: None if k < 130 else "AB"[k % 2],
+    ],
+    ids=["number first", "word first", "truths and numbers", "late column"],
+)
+def test_a_columns_first_value_decides_nothing(values):
+    records = [
+        {"y": k % 2 * (k % 3 > 0)} | ({} if values(k) is None else {"a": values(k)}) for k in range(900)
+    ]
+    single, listed, framed = (Monitor("y", 1, window=600, every=300) for _ in range(3))
+    expected = as_json(framed.update_many(pd.DataFrame(records)))
+    assert expected[-1]["rules"][0]["status"] == "confirmed"
+    assert as_json(s for record in records for s in single.update(record)) == expected
+    assert as_json(s for k in range(0, 900, 3) for s in listed.update_many(records[k : k + 3])) == expected
+
+
 def test_snapshots_are_the_same_on_one_thread_or_two(flights, monkeypatch):
     monkeypatch.setattr(compiled, "_WORTH_SHARING", 1)
     runs = []

@@ -38,7 +38,7 @@ class Landscape:
         self.grid, self.outcomes, self.weights = grid, outcomes, weights
         self.rows = slice(int(start), int(start) + len(outcomes.hits))
         self.records, self.hits = float(len(outcomes.hits)), float(np.count_nonzero(outcomes.hits))
-        self.costs = (grid.ways + math.log(2 * len(grid.names))) * weights[:, None]
+        self.costs = (grid.ways + math.log(2 * max(len(grid.names), 1))) * weights[:, None]
         self.usable = np.flatnonzero(np.isfinite(weights))
         # Climbs from different starts soon meet, so each place is worked out once.
         self._scores: dict[frozenset[Term], float] = {}

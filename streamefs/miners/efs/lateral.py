@@ -29,8 +29,8 @@ def shift_labels(landscape: Landscape, terms: Sequence[Term], chc: Chc, rng: Gen
     steps, firsts = [], []
     for term in limits:
         partition, cuts = grid.partitions[grid.names[term.column]], grid.cuts[term.column]
-        here = partition.position(cuts[term.limit - 1])
-        shifts = np.array([partition.position(cut) for cut in cuts.tolist()]) - here
+        positions = np.clip([partition.position(cut) for cut in cuts.tolist()], -1e9, 1e9)
+        shifts = positions - positions[term.limit - 1]
         near = np.union1d(np.flatnonzero(np.abs(shifts) <= 0.5), [term.limit - 1])
         steps.append((shifts[near][1:] + shifts[near][:-1]) / 2)
         firsts.append(len(choices))

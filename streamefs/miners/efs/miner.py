@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from numpy.random import Generator
 
 from streamefs.miners.efs.challenge import challenge
+from streamefs.miners.efs.options import Options
 from streamefs.miners.efs.search import Search
 from streamefs.miners.efs.terrain import Terrain
-from streamefs.miners.parameters import parameter
 from streamefs.miners.protocol import Known, Task
 from streamefs.rules import Rule
 from streamefs.rules.likeness import are_twins
@@ -16,7 +16,7 @@ _RUNNERS_UP = 6
 
 
 @dataclass(frozen=True)
-class Efs:
+class Efs(Options):
     """A few distinct fuzzy rules that chance can't explain; the default.
 
     An exact search of one and two conditions, with the last window's rules, seeds NSGA-II on unusualness
@@ -25,17 +25,6 @@ class Efs:
     something, and its effect is large enough to matter. What it explains is then discounted, by
     comparing only records that the rules so far treat alike, and the search repeats.
     """
-
-    alpha: float = parameter(0.05, "The chance that a search of noise returns a rule.", least=1e-12, most=0.5)
-    odds_ratio: float = parameter(1.25, "The least odds ratio of a rule, and of each condition.", least=1)
-    rules: int = parameter(8, "The most rules for a class.", least=1, most=50)
-    conditions: int = parameter(5, "The most conditions in a rule; a band counts twice.", least=1, most=8)
-    population: int = parameter(48, "Rules in each generation.", least=4, most=2000)
-    generations: int = parameter(8, "Generations for each rule.", least=0, most=1000)
-    tuning: int = parameter(96, "CHC's evaluations for each rule.", least=0, most=1_000_000)
-    sample: int = parameter(
-        100_000, "The most records searched; rules are counted on all.", least=100, most=10**7
-    )
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         search, rules = Search(Terrain(self, task)), []

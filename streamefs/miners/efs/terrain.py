@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,13 +12,11 @@ from streamefs.miners.efs.gate import Gate, Verdict
 from streamefs.miners.efs.grid import Grid, Term
 from streamefs.miners.efs.landscape import Landscape, column_weights
 from streamefs.miners.efs.lateral import exact_limits
+from streamefs.miners.efs.options import Options
 from streamefs.miners.efs.synonyms import synonyms
 from streamefs.miners.protocol import Known, Task
 from streamefs.rules import Rule
 from streamefs.rules.significance import Outcomes
-
-if TYPE_CHECKING:
-    from streamefs.miners.efs.miner import Efs
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +32,7 @@ class Trial:
 class Terrain:
     """The sample, bins and covers that a task's searches and challenges share."""
 
-    def __init__(self, miner: "Efs", task: Task) -> None:
+    def __init__(self, miner: Options, task: Task) -> None:
         self.miner, self.task = miner, task
         self.table = _sample(task.table, miner.sample)
         self.grid = Grid(self.table, task.partitions)

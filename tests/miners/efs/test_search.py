@@ -1,5 +1,7 @@
 """What `efs` finds, and what it refuses."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -138,6 +140,16 @@ def test_outliers_and_infinities_bend_no_label():
     (rule,) = mine(frame, "outcome", "bad")
     assert (rule.text, rule.conditions[0].trapezoids) == (clean.text, clean.conditions[0].trapezoids)
     assert_recounts(rule, frame)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("extreme", [np.inf, 1.7e308])
+def test_many_extreme_values_give_strict_json(extreme):
+    frame = labelled(orders(3), ("load >= 90", 0.9))
+    frame["load"] = np.select([frame.load >= 90, frame.load < 10], [extreme, -extreme], frame.load)
+    rules = mine(frame, "outcome", "bad")
+    assert json.loads(json.dumps(rules.to_dict(), allow_nan=False))["rules"]
+    assert_recounts(rules[0], frame)
 
 
 def test_the_surveys_mushroom_pattern_has_its_printed_rates(shared):
