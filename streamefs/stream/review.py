@@ -69,11 +69,13 @@ class Review:
                 self._hear_unproven(tracked)
 
     def _doubt(self, tracked: Tracked) -> Evidence:
-        """Update the CUSUM of "no effect" against half the usual one, so that mere weakening isn't an end."""
+        """Update the CUSUM of "no effect" against most of the usual one."""
         doubt = tracked.doubt
         evidence = self.test(tracked, doubt.start)
+        # An effect that varies through time must fall further before that counts against it.
+        least = tracked.strength.log_odds * (0.7 if tracked.strength.inflation < 1.5 else 0.5)
         if not evidence.thin:
-            doubt.level = doubt.banked + evidence.favours(0.0, max(tracked.strength.log_odds / 2, _MATERIAL))
+            doubt.level = doubt.banked + evidence.favours(0.0, max(least, _MATERIAL))
         if evidence.plain_z < 2:
             doubt.level = max(doubt.level, doubt.banked + _collapse(tracked.strength, evidence.counts))
         if doubt.level <= 0 and evidence.information and not evidence.thin:
@@ -171,7 +173,10 @@ class Review:
         idle = (step.end - tracked.last_met) / step.clock.window.size
         if tracked.rhythm.patience and self._bides(tracked):
             return
-        if tracked.doubt.level >= math.log(max(confirmed, 1)) - step.log_budget:
+        if tracked.doubt.level > 0 and self._lingers(tracked):
+            if tracked.doubt.start < step.lately:
+                self._weigh(tracked)
+        elif tracked.doubt.level >= math.log(max(confirmed, 1)) - step.log_budget:
             self._end(tracked, evidence)
         elif not tracked.rhythm.patience and self._has_faded(tracked):
             self._end(tracked, self._showing(tracked))
@@ -182,6 +187,12 @@ class Review:
             self.tell("vanished", tracked, text, strength.inside, 0.0)
         elif tracked.doubt.level <= 0:
             self._weigh(tracked)
+
+    def _lingers(self, tracked: Tracked) -> bool:
+        """Whether the latest doubtful records still clearly show the rule: weakening isn't an end."""
+        step = self.step
+        evidence = self.test(tracked, step.lately if tracked.doubt.start < step.lately else step.fresh)
+        return evidence.z >= 3 and evidence.log_odds >= _MATERIAL
 
     def _bides(self, tracked: Tracked) -> bool:
         """Whether a rule that comes and goes has shown within its usual period."""
@@ -237,7 +248,7 @@ class Review:
         if abs(z) < 2 and len(step.table) - step.row(tracked.settled_in) >= 1.3 * old.records:
             # The same strength, measured better.
             tracked.strength = Strength.of(self.test(tracked, tracked.settled_in))
-        elif abs(z) >= _SURE and abs(change) >= _STRONGER:
+        elif abs(z) >= _SURE and abs(change) >= _STRONGER and now.z >= 3:
             new, trend = Strength.of(now), 1 if change > 0 else -1
             # Where every rate moves in proportion, the news is the base rate's.
             lifted = trend * (_log_lift(new) - _log_lift(old)) >= _LIFTED
@@ -257,7 +268,7 @@ class Review:
                     new.inside,
                 )
             tracked.strength, tracked.trend, tracked.steady = new, trend, step.fresh
-            tracked.settled = step.end + step.clock.window.size
+            tracked.settled, tracked.doubt = step.end + step.clock.window.size, Doubt(step.end)
 
     def announce(self) -> None:
         """Report the rules that were confirmed or have changed, in the form that they now have."""

@@ -56,7 +56,7 @@ class Tracker:
         spikes = self._spikes(review)
         events = self._search(review, miners)
         self.unsettled = bool(review.restless) or any(
-            (tracked.status == CANDIDATE and tracked.algorithm != PINNED) or tracked.doubt.level > 2
+            (tracked.status == CANDIDATE and tracked.algorithm != PINNED) or tracked.doubt.level > 0
             for tracked in roster.live
         )
         return [*events, *(spike.event(witness) for spike in spikes)]

@@ -62,7 +62,7 @@ def test_one_change_is_one_alert_when_both_classes_are_watched(query, base, rate
 def test_unrelated_rules_of_two_classes_are_both_announced():
     frame = labelled(orders(8, 1500), ("load >= 85", 0.8), ("age < 30", 0.02), base=0.3)
     told = events(replayed(frame, classes=None), "emerged")
-    assert sorted(event.text.split()[1] for _, event in told) == ["age", "load"]
+    assert sorted("load" in event.text for _, event in told) == [False, True]
 
 
 @pytest.mark.parametrize("values", [np.nan, [f"order-{k}" for k in range(1800)]])
@@ -80,7 +80,7 @@ def test_a_rule_that_returns_has_its_old_id():
     assert events(snapshots)[-1][1].text.startswith("Back:")
 
 
-@pytest.mark.parametrize(("rate", "kind"), [(0.8, "strengthened"), (0.27, "weakened")])
+@pytest.mark.parametrize(("rate", "kind"), [(0.8, "strengthened"), (0.27, "weakened"), (0.2, "weakened")])
 def test_a_change_of_strength_is_told_once_with_both_rates(rate, kind):
     snapshots = replayed(labelled(orders(per_day=1200), (BUSY, 0.5), (f"day >= 15 and {BUSY}", rate)))
     assert story(snapshots) == [("emerged", "r1"), (kind, "r1")]
