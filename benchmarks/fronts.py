@@ -1,6 +1,6 @@
 """How near `nuggets` comes to the exact Pareto front of `arac`, by hypervolume.
 
-    python benchmarks/fronts.py ../shared/data/tables/contraceptive.csv
+    python benchmarks/fronts.py contraceptive.csv
 
 The table has the columns `fold` and `class`. Exits 1 if a front is not exact, or if the mean share over
 seeds is under 95% for a class.

@@ -1,6 +1,6 @@
 """The evolutionary miners against their authors' programs: test WRAcc, and CPU time.
 
-    python benchmarks/reference.py ../shared/reference.csv ../shared/data/tables
+    python benchmarks/reference.py reference.csv TABLES
 
 The first file has the programs' figures, for one seed, from folds 1 to 4 to fold 0 of each table. The
 miners' defaults are the settings of those runs. Exits 1 if a miner's WRAcc, averaged over the tables, is

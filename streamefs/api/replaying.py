@@ -19,6 +19,7 @@ from streamefs.data.target import pick_classes
 from streamefs.data.times import instants
 from streamefs.errors import InputError
 from streamefs.rules.parsing import RULE_ID, parse_rule
+from streamefs.stream.detectors import DetectorSpec
 from streamefs.stream.intake import Wanted
 from streamefs.stream.router import Router
 
@@ -58,6 +59,8 @@ def _read_ahead(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """The same frames, each read while the one before is searched."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, frames, None)
+        # River takes a second to import, which the first pass over the file can hide.
+        DetectorSpec().build()
         while (frame := coming.result()) is not None:
             coming = reader.submit(next, frames, None)
             yield frame

@@ -33,8 +33,17 @@ Out = Annotated[Path | None, option("--out", metavar="DIR", help="Write the JSON
 Algorithms = Annotated[
     list[str] | None,
     option(
-        "--algorithm", metavar="NAME", panel="Search", help="The miner: efs, or see `streamefs algorithms`."
+        "--algorithm",
+        metavar="NAME",
+        panel="Search",
+        help="The miner: efs, or see `streamefs algorithms`. Several for replay and evaluate.",
     ),
+]
+Labels = Annotated[
+    int | None, option(metavar="N", panel="Search", help="Fuzzy labels for each numeric column.")
+]
+Partition = Annotated[
+    str | None, option(metavar="SPACING", panel="Search", help="Their spacing: quantile or uniform.")
 ]
 Settings = Annotated[
     list[str] | None,
@@ -78,7 +87,8 @@ class Search:
             if not equals:
                 raise InputError(f'--set takes NAME=VALUE, as in --set alpha=0.01, not "{pair}".')
         file = ParameterFile.read(params) if params else ParameterFile()
-        chosen = settings_by_miner(algorithms or file.algorithms or ["efs"], given)
+        names = [name.strip() for each in algorithms or () for name in each.split(",") if name.strip()]
+        chosen = settings_by_miner(names or file.algorithms or ["efs"], given)
         settings = {name: file.settings_for(name) | own for name, own in chosen.items()}
         return cls(
             target or file.target,

@@ -42,9 +42,9 @@ def play(
         progress = stack.enter_context(
             terminal.progress("Replaying", show=not (jsonl and terminal.out.is_terminal))
         )
-        log = None
+        log, count = None, 0
         for snapshot in monitor.replay(files, reading=reading, notify=notify, progress=progress):
-            last[snapshot.key] = snapshot
+            last[snapshot.key], count = snapshot, count + 1
             set_aside.update(snapshot.set_aside)
             for notice in snapshot.notices:
                 if not notice.startswith("No rule for") and notice.translate(_FIGURES) not in told:
@@ -63,8 +63,8 @@ def play(
                     print(line, file=log, flush=True)
                     kept.append(data)
 
-    for reason, count in set_aside.items():
-        terminal.notice(f"Set aside {records(count)}: {reason}.")
+    for reason, size in set_aside.items():
+        terminal.notice(f"Set aside {records(size)}: {reason}.")
     for key, snapshot in () if jsonl else last.items():
         terminal.say(plain(""))
         terminal.rules(
@@ -79,6 +79,8 @@ def play(
 
         # They are about the file and not a window, so the snapshots themselves go without them.
         kept[-1]["notices"] += from_reader
+        if count > len(kept):
+            kept[-1]["notices"].append(f"This report covers the last {len(kept):,} of {count:,} snapshots.")
         (out / "report.md").write_text(markdown(list(kept), title=title), encoding="utf-8")
         report = f"Report: {write_report(list(kept), out / 'report.html', title=title).resolve()}"
         if jsonl:

@@ -89,7 +89,9 @@ class Categories:
 
     def compact(self) -> "Categories":
         """With a sorted dictionary of only the categories that occur."""
-        used = np.flatnonzero(self.counts()) if len(self.names) < len(self.codes) else np.unique(self.codes)
+        # In a long column a part usually shows that all occur.
+        sample = self if len(self.codes) < 200_000 or not self[-50_000:].counts().all() else self[-50_000:]
+        used = np.flatnonzero(sample.counts()) if len(self.names) < len(self.codes) else np.unique(self.codes)
         used = used[used >= 0]
         names = [self.names[code] for code in used]
         ordered = tuple(sorted(names))
@@ -155,8 +157,11 @@ class Table:
         return Table(columns, self.target.compact(), self.time)
 
 
-def concatenate(tables: Sequence[Table]) -> Table:
-    """One table after another. A column that a table lacks is missing there."""
+def concatenate(tables: Sequence[Table], *, consume: bool = False) -> Table:
+    """One table after another. A column that a table lacks is missing there.
+
+    To `consume` them is to take their columns away one by one, so that each one's memory serves the next.
+    """
     if len(tables) == 1:
         return tables[0]
     if not tables:
@@ -164,7 +169,7 @@ def concatenate(tables: Sequence[Table]) -> Table:
     sizes = [len(table) for table in tables]
     columns: dict[str, Column] = {}
     for name in sorted({name for table in tables for name in table.columns}):
-        parts = [table.columns.get(name) for table in tables]
+        parts = [table.columns.pop(name, None) if consume else table.columns.get(name) for table in tables]
         if any(isinstance(part, Numbers) for part in parts):
             # Words that came before a column's first number turn out to have meant missing.
             values = [

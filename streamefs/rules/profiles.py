@@ -8,6 +8,7 @@ from streamefs.arrays import Json
 from streamefs.data.table import Categories, Column, Numbers, Table
 from streamefs.fuzzy import Partition
 from streamefs.kernels.binning import bin_numbers, count_blocks
+from streamefs.kernels.compiled import in_parallel
 from streamefs.rules.rule import Rule
 
 _BARS = 24
@@ -58,9 +59,15 @@ def _histogram(column: Numbers, partition: Partition) -> Json:
         sample = column.values[:1000]
         if not (np.floor(sample) < sample).any():
             edges = np.arange(low - 0.5, high + 1)
-    bins = np.empty(len(column.values), np.uint8)
-    bin_numbers(column.values, edges[1:-1].copy(), bins)
-    *counts, missing = count_blocks(bins, 1, len(edges))[0].tolist()
+    cuts, parts = edges[1:-1].copy(), []
+
+    def count(start: int, stop: int) -> None:
+        bins = np.empty(stop - start, np.uint8)
+        bin_numbers(column.values[start:stop], cuts, bins)
+        parts.append(count_blocks(bins, 1, len(edges))[0])
+
+    in_parallel(count, len(column.values), 4 * len(column.values))
+    *counts, missing = np.sum(parts, axis=0).tolist()
     return {
         "edges": edges.tolist(),
         "counts": counts,

@@ -124,8 +124,9 @@ class Window:
         reopened = before(kept, due[0]) if due else len(kept)
         parts = [kept[reopened:], *(part for pane in due for part in self.arrived.pop(pane))]
         newest = canonical(concatenate([part for part in parts if len(part)]))
+        self.closed = kept = kept[:reopened]
         del parts
-        self.closed = concatenate([kept[:reopened], newest]).compact()
+        self.closed = concatenate([kept, newest], consume=True).compact()
 
     def _less(self, tallies: Iterable[Tally]) -> Tally:
         rest = Tally()

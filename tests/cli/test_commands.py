@@ -67,8 +67,20 @@ def test_the_way_two_files_were_saved_is_no_difference(run):
     assert (code, json.loads(out)["rules"]) == (0, [])
 
 
+def test_labels_can_be_chosen(run):
+    words = ["mine", "orders.csv", "--target", "outcome", "--labels", "3", "--partition", "uniform", "--json"]
+    labels = json.loads(run(*words)[1])["profiles"]["load"]["labels"]
+    assert [(label["name"], label["trapezoid"][1]) for label in labels[1:]] == [("Medium", 50), ("High", 100)]
+
+
+def test_a_long_replays_report_says_what_it_leaves_out(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("streamefs.cli.playback._REPORTED", 3)
+    run("replay", "orders.csv", *REPLAY, "--out", "out")
+    assert "covers the last 3 of 8 snapshots" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
 def test_a_setting_can_name_its_algorithm(run):
-    both = ["--algorithm", "efs", "--algorithm", "beam", "--set", "beam.rules=1", "--search-every", "99"]
+    both = ["--algorithm", "efs,beam", "--set", "beam.rules=1", "--search-every", "99"]
     _, out, _ = run("replay", "orders.csv", *REPLAY, *both, "--jsonl")
     assert [rule["algorithm"] for rule in json.loads(out.splitlines()[0])["rules"]].count("beam") == 1
 

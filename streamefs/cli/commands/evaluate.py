@@ -55,8 +55,7 @@ def evaluate(
     from streamefs.cli.terminal import Terminal
     from streamefs.data.spelling import find_name, match_name
 
-    names = [name.strip() for given in algorithm or () for name in given.split(",") if name.strip()]
-    terminal, search = Terminal(), options.Search.of(target, classes, names, settings, params, seed)
+    terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
     if search.target is None:
         raise InputError(
             "Name the column to explain with --target. `streamefs inspect FILE` lists the columns."

@@ -29,6 +29,8 @@ def mine(
     algorithm: options.Algorithms = None,
     settings: options.Settings = None,
     params: options.Params = None,
+    labels: options.Labels = None,
+    partition: options.Partition = None,
     seed: options.Seed = None,
     *,
     reading: ReadOptions,
@@ -47,7 +49,8 @@ def mine(
     with terminal.progress("Searching") as progress:
         found = mining.mine(
             frame, search.target, search.classes, name,
-            time=time, known=known or (), settings=parameters, seed=search.seed, progress=progress,
+            time=time, known=known or (), labels=labels, partition=partition, settings=parameters,
+            seed=search.seed, progress=progress,
         )  # fmt: skip
     for later in tests:
         for notice in later.attrs["notices"]:

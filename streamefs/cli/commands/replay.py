@@ -64,6 +64,8 @@ def replay(
     algorithm: options.Algorithms = None,
     settings: options.Settings = None,
     params: options.Params = None,
+    labels: options.Labels = None,
+    partition: options.Partition = None,
     search_every: Annotated[
         int, option(metavar="N", panel="Search", help="Search only every N steps, or on drift.")
     ] = 1,
@@ -81,7 +83,7 @@ def replay(
         search.target, search.classes, window=window, every=every, time=time, lateness=lateness,
         origin=origin, timezone=timezone, calendar=calendar, by=by, max_keys=max_keys, ignore=ignore or (),
         pin=pin or (), mute=mute or (), algorithm=list(search.settings), settings=search.settings,
-        search_every=search_every, detector=detector, seed=search.seed,
+        search_every=search_every, labels=labels, partition=partition, detector=detector, seed=search.seed,
     )  # fmt: skip
     if warm_up:
         monitor.warm_up(warm_up, reading=reading)

@@ -25,10 +25,11 @@ class Fepds:
     newcomer. The front's emerging patterns then compete for the class's records, the most unusual first,
     and those that seize none go. A `Monitor` with `window=2500, every=2500` gives the paper's blocks.
 
-    It follows an outline of the paper and its program's defaults, so the form of the gain is ours. Each
-    class has its own population. Labels span each block's own range, and a rule is carried over by their
-    names. Of rules with equal objectives only the shortest stays. The default objectives rank rules
-    alike, so a table without earlier blocks gets one rule for each class; `tpr,confidence` gives more.
+    It follows a second-hand description of the paper and its program's defaults, so the form of the gain
+    is ours. Each class has its own population. Labels span each block's own range, and a rule is carried
+    over by their names. Of rules with equal objectives only the shortest stays. The default objectives
+    rank rules alike, so a table without earlier blocks gets one rule for each class; `tpr,confidence`
+    gives more.
 
     García-Vico et al. (2020).
     """
