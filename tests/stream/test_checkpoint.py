@@ -45,8 +45,12 @@ def test_a_stop_at_every_step_of_the_flights_changes_nothing(flights, tmp_path):
 
 
 def test_the_checkpoint_follows_the_window_and_not_the_stream():
-    watcher, rng, sizes = Monitor("y", window=1000, every=1000, search_every=50), np.random.default_rng(0), []
-    for start in range(0, 200_000, 20_000):
+    watcher, rng, sizes = (
+        Monitor("y", window=1000, every=1000, search_every=500),
+        np.random.default_rng(0),
+        [],
+    )
+    for start in range(0, 1_000_000, 20_000):
         ids = [f"order-{k:07}" for k in range(start, start + 20_000)]
         snapshots = watcher.update_many(
             pd.DataFrame({"id": ids, "x": rng.random(20_000), "y": rng.random(20_000) < 0.2})
