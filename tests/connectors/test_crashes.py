@@ -29,6 +29,8 @@ pytestmark = pytest.mark.slow
 KILLS = 20
 STEPS = 80
 FRAME = orders(STEPS)
+# A rule that keeps returning falls silent, so halfway another method takes over the failures.
+FRAME.loc[len(FRAME) // 2 :, "method"] = FRAME["method"].replace({"wallet": "card", "card": "wallet"})
 
 
 @pytest.fixture(scope="module")
