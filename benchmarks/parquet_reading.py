@@ -7,7 +7,6 @@ import argparse
 import tempfile
 import time
 from collections.abc import Callable
-from importlib.resources import files
 from pathlib import Path
 
 import pandas as pd
@@ -15,13 +14,14 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from streamefs.data.files import ReadOptions, read_in_time_order
+from streamefs.demo import FLIGHTS
 
 ROUNDS = 3
 
 
 def write_years(path: Path, years: int) -> None:
     """The flights of 2013, again for each later year."""
-    flights = pd.read_csv(str(files("streamefs") / "demo/flights.csv.gz"), parse_dates=["time"])
+    flights = pd.read_csv(FLIGHTS, parse_dates=["time"])
     with pyarrow.parquet.ParquetWriter(path, pa.table(flights).schema) as writer:
         for year in range(years):
             writer.write_table(pa.table(flights.assign(time=flights.time + pd.Timedelta(days=365 * year))))

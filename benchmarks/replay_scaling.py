@@ -6,22 +6,21 @@ Run `python benchmarks/replay_scaling.py`. It needs a POSIX system and 300 MB of
 import argparse
 import gzip
 import itertools
-import os
-import subprocess
-import sys
 import tempfile
-from importlib.resources import files
 from pathlib import Path
 
+from figures.measure import STREAMEFS, measured
+
+from streamefs.demo import FLIGHTS
+
 REPLAY = ["replay", "--target", "status", "--time", "time", "--window", "28d", "--every", "7d", "--jsonl"]
-COMMAND = [sys.executable, "-c", "from streamefs.cli import main; main()"]
 
 
 def write_years(path: Path, years: int, rows: int | None = None) -> None:
     """The flights of 2013, again for each later year."""
     with path.open("wb") as out:
         for year in range(2013, 2013 + years):
-            with gzip.open(str(files("streamefs") / "demo/flights.csv.gz")) as flights:
+            with gzip.open(FLIGHTS) as flights:
                 header = next(flights)
                 out.write(header if year == 2013 else b"")
                 out.writelines(b"%d%s" % (year, line[4:]) for line in itertools.islice(flights, rows))
@@ -29,12 +28,8 @@ def write_years(path: Path, years: int, rows: int | None = None) -> None:
 
 def replay(path: Path) -> tuple[float, float]:
     """CPU seconds and peak megabytes."""
-    process = subprocess.Popen([*COMMAND, *REPLAY, str(path)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"replay exited with {process.returncode}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    run = measured([*STREAMEFS, *REPLAY, path])
+    return run.cpu_seconds, run.megabytes
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ STREAMEFS = [sys.executable, "-c", "from streamefs.cli import main; main()"]
 @dataclass(frozen=True)
 class Run:
     seconds: float
+    cpu_seconds: float
     megabytes: float
 
 
@@ -22,7 +23,7 @@ def measured(command, stdout=subprocess.DEVNULL, **options):
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    return Run(time.perf_counter() - start, megabytes(usage))
+    return Run(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes(usage))
 
 
 def megabytes(usage):

@@ -14,7 +14,7 @@ from streamefs.data.files import read_alike
 from streamefs.data.screening import without_identifiers
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories
-from streamefs.data.target import Target, pick_classes
+from streamefs.data.target import Target, check_classes, pick_classes
 from streamefs.errors import InputError
 from streamefs.fuzzy import Labels, Vocabulary
 from streamefs.miners import Known, Task
@@ -74,9 +74,7 @@ def mine(
     frame = frame_of(data, notices)
     goal = Target.parse(str(target), frame.columns)
     table = table_of(frame, goal, schema_of(frame, ignore, kinds), time, notices)
-    if len(table.classes) < 2:
-        found = f'only the class "{table.classes[0]}"' if table.classes else "no values"
-        raise InputError(f'The target "{goal}" has {found}. Rules need at least two classes to tell apart.')
+    check_classes(table.classes, str(goal))
     wanted = pick_classes(names_of(classes), table.classes, str(goal))
     table = without_identifiers(table, notices)
     task = Task(table, wanted, Vocabulary.of(labels, partition).fit(table), notices=notices)

@@ -15,9 +15,8 @@ from streamefs.data.calendar import CALENDAR
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import match_name
-from streamefs.data.target import pick_classes
+from streamefs.data.target import check_classes, pick_classes
 from streamefs.data.times import instants
-from streamefs.errors import InputError
 from streamefs.rules.parsing import RULE_ID, parse_rule
 from streamefs.stream.detectors import DetectorSpec
 from streamefs.stream.intake import Wanted
@@ -96,7 +95,5 @@ def check_target(router: Router) -> None:
     target, seen = router.target, sorted(router.intake.classes)
     if target is None:
         return
-    if len(seen) < 2:
-        found = f'only the class "{seen[0]}"' if seen else "no values"
-        raise InputError(f'The target "{target}" has {found}. Rules need at least two classes to tell apart.')
+    check_classes(seen, str(target))
     pick_classes(router.plan.classes, seen, str(target))

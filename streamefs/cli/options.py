@@ -97,6 +97,13 @@ class Search:
             (file.seed or 0) if seed is None else seed,
         )
 
+    def needed_target(self) -> str:
+        if self.target is None:
+            raise InputError(
+                "Name the column to explain with --target. `streamefs inspect FILE` lists the columns."
+            )
+        return self.target
+
     def single(self) -> tuple[str, dict[str, Any]]:
         if len(self.settings) > 1:
             raise InputError("Name one algorithm here. `streamefs evaluate` compares several.")

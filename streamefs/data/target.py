@@ -75,6 +75,12 @@ class Target:
         return Categories(np.where(missing, -1, true).astype(np.int32), ("false", "true"))
 
 
+def check_classes(present: Sequence[str], target: str) -> None:
+    if len(present) < 2:
+        found = f'only the class "{present[0]}"' if present else "no values"
+        raise InputError(f'The target "{target}" has {found}. Rules need at least two classes to tell apart.')
+
+
 def pick_classes(wanted: Sequence[str], present: Sequence[str], target: str) -> tuple[str, ...]:
     """The classes to describe, as the data spells them."""
     if len(present) > MAX_CLASSES:

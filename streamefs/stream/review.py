@@ -279,19 +279,23 @@ class Review:
             if tracked in self.roster.rules:
                 self._emerge(tracked)
         for tracked in self.roster.live:
-            told, young = tracked.announced, self.step.start < tracked.found
-            if told and young and self.witness.likeness(tracked.rule, told) >= _ROUGH:
-                # A rule is announced in rough form, and its sharpening is no news.
-                told = tracked.announced = tracked.rule if tracked.status == CONFIRMED else told
-            if tracked.status == CONFIRMED and told and self._differs(tracked.rule, told):
-                # Limits that keep moving are told once a window.
-                if told.columns == tracked.rule.columns and self.step.start < tracked.reworded:
-                    continue
-                counts = self.test(tracked, tracked.settled_in).counts
-                was = self.witness.counts(told, tracked.settled_in).inside
-                text = f"Changed: {self.claim(tracked, counts)}. It was {told.brief} ({percent(was)})."
-                self.tell("changed", tracked, text, was, counts.inside)
-                tracked.announced, tracked.reworded = tracked.rule, self.step.end
+            if tracked.status == CONFIRMED and tracked.announced and tracked.announced != tracked.rule:
+                self._reword(tracked, tracked.announced)
+
+    def _reword(self, tracked: Tracked, told: Rule) -> None:
+        """Report a rule whose form has moved materially from the one that users were told."""
+        step, likeness = self.step, self.witness.likeness(tracked.rule, told)
+        # Limits that keep moving are told once a window.
+        too_soon = told.columns == tracked.rule.columns and step.start < tracked.reworded
+        if step.start < tracked.found and likeness >= _ROUGH:
+            # A rule is announced in rough form, and its sharpening is no news.
+            tracked.announced = tracked.rule
+        elif likeness < _SAME and not too_soon:
+            counts = self.test(tracked, tracked.settled_in).counts
+            was = self.witness.counts(told, tracked.settled_in).inside
+            text = f"Changed: {self.claim(tracked, counts)}. It was {told.brief} ({percent(was)})."
+            self.tell("changed", tracked, text, was, counts.inside)
+            tracked.announced, tracked.reworded = tracked.rule, step.end
 
     def _fold(self, tracked: Tracked) -> None:
         """Add a rule's categories to a sibling's, if it has been as bad all along: that is no news."""
@@ -310,9 +314,6 @@ class Review:
                     self.roster.rules.remove(tracked)
                     return
 
-    def _differs(self, rule: Rule, told: Rule) -> bool:
-        return rule != told and self.witness.likeness(rule, told) < _SAME
-
     def _emerge(self, tracked: Tracked) -> None:
         live = [other for other in self.roster.live if other is not tracked and not other.echo]
         told = [other for other in live if other.status == CONFIRMED and other.announced]
@@ -320,9 +321,8 @@ class Review:
             tracked.echo = mirrors(tracked, told, self.witness) or any(
                 other.ended == LATEST and self.witness.twins(tracked.rule, other.rule) for other in told
             )
-            clearer = [
-                other for other in live if clarity(other, self.witness) > clarity(tracked, self.witness)
-            ]
+            own = clarity(tracked, self.witness)
+            clearer = [other for other in live if clarity(other, self.witness) > own]
             if not tracked.echo and mirrors(tracked, clearer, self.witness):
                 # It waits for the rule that it mirrors to be confirmed or dropped.
                 tracked.status = CANDIDATE

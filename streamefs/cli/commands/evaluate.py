@@ -56,10 +56,7 @@ def evaluate(
     from streamefs.data.spelling import find_name, match_name
 
     terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
-    if search.target is None:
-        raise InputError(
-            "Name the column to explain with --target. `streamefs inspect FILE` lists the columns."
-        )
+    target = search.needed_target()
     if sum(choice is not None for choice in (folds, fold_column, test)) > 1:
         raise InputError("Use only one of --folds, --fold-column and --test.")
     rank_by = match_name(rank_by, FIGURES, "figure")
@@ -72,7 +69,7 @@ def evaluate(
         tables[label], *unseen = terminal.read([file] if test is None else [file, test], reading)
     with terminal.progress("Evaluating") as progress:
         result = evaluation.evaluate(
-            tables, search.target, search.classes, list(search.settings),
+            tables, target, search.classes, list(search.settings),
             folds=5 if folds is None else folds, fold_column=fold_column,
             test=unseen[0] if unseen else None,
             time=time, settings=search.settings, seed=search.seed, jobs=jobs, progress=progress,

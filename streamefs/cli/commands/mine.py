@@ -7,7 +7,6 @@ from streamefs.cli import options
 from streamefs.cli.options import option
 from streamefs.cli.reading import with_read_options
 from streamefs.data.files import ReadOptions
-from streamefs.errors import InputError
 
 
 @with_read_options
@@ -40,15 +39,12 @@ def mine(
     from streamefs.cli.terminal import Terminal
 
     terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
-    if search.target is None:
-        raise InputError(
-            "Name the column to explain with --target. `streamefs inspect FILE` lists the columns."
-        )
+    target = search.needed_target()
     name, parameters = search.single()
     frame, *tests = terminal.read([files, test] if test else [files], options.ignoring(reading, ignore, time))
     with terminal.progress("Searching") as progress:
         found = mining.mine(
-            frame, search.target, search.classes, name,
+            frame, target, search.classes, name,
             time=time, known=known or (), labels=labels, partition=partition, settings=parameters,
             seed=search.seed, progress=progress,
         )  # fmt: skip

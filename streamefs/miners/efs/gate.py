@@ -9,7 +9,7 @@ from streamefs.miners.efs.grid import Term
 from streamefs.miners.efs.landscape import Landscape
 from streamefs.miners.efs.sets import trimmed
 from streamefs.rules import Counts
-from streamefs.rules.significance import Evidence, log_shapes
+from streamefs.rules.significance import log_shapes
 
 # A rule that keeps this share of its log odds ratio where a condition fails doesn't depend on it.
 _ADDITIVE = 2 / 3
@@ -24,7 +24,6 @@ class Verdict:
     """
 
     p_value: float
-    evidence: Evidence
     fault: str
     real: bool
     unproven: bool
@@ -103,13 +102,8 @@ class Gate:
             fault = "it varies too much through time"
         else:
             fault = ""
-        return Verdict(
-            p_value,
-            evidence,
-            fault,
-            real,
-            real and material and not hidden and evidence.clumped and bool(fault),
-        )
+        unproven = real and material and not hidden and evidence.clumped and bool(fault)
+        return Verdict(p_value, fault, real, unproven)
 
     def _stands_out(self, k: Counts) -> bool:
         """As users read it: against the other records, and against all as half of them would.
