@@ -21,8 +21,10 @@ def folder(tmp_path):
     (tmp_path / "state").mkdir()
     for file in (checkpoint.CURRENT, history.FILE):
         shutil.copy(STORED / file, tmp_path / "state")
-    for file in ("streamefs.toml", "orders.csv"):
-        shutil.copy(STORED / file, tmp_path)
+    shutil.copy(STORED / "orders.csv", tmp_path)
+    # The state says when its source was last heard, and that is longer ago with every day.
+    stored = (STORED / "streamefs.toml").read_text()
+    (tmp_path / "streamefs.toml").write_text(stored.replace("[source]", "[source]\nsilence = false"))
     return tmp_path
 
 
