@@ -21,13 +21,13 @@ from streamefs.errors import InputError
 from streamefs.fuzzy import Labels, Vocabulary
 from streamefs.rules.parsing import RULE_ID, parse_rule
 from streamefs.stream import checkpoint
-from streamefs.stream.clock import Clock, zone_named
 from streamefs.stream.detectors import DetectorSpec
 from streamefs.stream.intake import Wanted
 from streamefs.stream.outcome import Outcome
 from streamefs.stream.plan import Plan, spans, whole_number
 from streamefs.stream.router import Router
 from streamefs.stream.supports import COLUMNS, support_rows
+from streamefs.stream.window.clock import Clock, zone_named
 
 
 class Monitor:

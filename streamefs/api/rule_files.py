@@ -32,12 +32,13 @@ class _Condition(BaseModel):
     labels: list[tuple[str, FiniteFloat]] = []
     among: list[str] = Field([], alias="in")
     not_in: list[str] = []
-    missing: bool = False
+    missing: bool | None = None
+    label_name: str = ""
     wording: str = ""
     hedge: Literal["", *HEDGES] = ""  # type: ignore[valid-type]
 
     def model_post_init(self, _: object) -> None:
-        if sum(map(bool, (self.ranges, self.among, self.not_in, self.missing))) != 1:
+        if sum(map(bool, (self.ranges, self.among, self.not_in, self.missing is not None))) != 1:
             raise ValueError("a condition needs one of ranges, in, not_in and missing")
 
 

@@ -1,7 +1,7 @@
 """Typed columns, and the table that every miner reads."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -107,19 +107,75 @@ Column = Numbers | Categories
 
 
 @dataclass(frozen=True, eq=False)
+class Amounts:
+    """Each record's number, for a target that is no class.
+
+    `function` is "mean", "sum", "quantile" (the one at `share`), or "ratio" (of `values` to `bases`).
+    """
+
+    function: str
+    values: Floats
+    bases: Floats | None = None
+    share: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
-    """Records as columns, with each record's class. Where `time` is given, they are in its order."""
+    """Records as columns, with each record's class. Where `time` is given, they are in its order.
+
+    With `amounts`, there is one class, which the records that have a number are of. A row stands for
+    `weight` records. Rows with the same `entity`, which is any number but 0, are not independent.
+    """
 
     columns: dict[str, Column]
     target: Categories
-    time: Ints | None = field(default=None)
+    time: Ints | None = None
+    amounts: Amounts | None = None
+    weight: Ints | None = None
+    entity: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.target.codes)
 
     def __getitem__(self, rows: Rows) -> "Table":
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Table(columns, self.target[rows], None if self.time is None else self.time[rows])
+        return self._mapped(columns, self.target[rows], lambda array: array[rows])
+
+    def _mapped(
+        self, columns: dict[str, Column], target: Categories, change: Callable[[Array], Array]
+    ) -> "Table":
+        """With other columns and classes, and a change made to each of the other arrays."""
+
+        def changed(array: Array | None) -> Array | None:
+            return None if array is None else change(array)
+
+        amounts = self.amounts
+        if amounts is not None:
+            amounts = Amounts(amounts.function, change(amounts.values), changed(amounts.bases), amounts.share)
+        return Table(columns, target, changed(self.time), amounts, changed(self.weight), changed(self.entity))
+
+    @property
+    def records(self) -> int:
+        """How many records the rows stand for."""
+        return len(self) if self.weight is None else int(self.weight.sum())
+
+    def class_counts(self) -> Ints:
+        """The records of each class."""
+        if self.weight is None:
+            return self.target.counts()
+        return np.bincount(self.y + 1, self.weight, len(self.classes) + 1)[1:].astype(np.int64)
+
+    def class_totals(self) -> dict[str, int]:
+        """The same by name, for the classes that occur."""
+        return {name: n for name, n in zip(self.classes, self.class_counts().tolist(), strict=True) if n}
+
+    def unweighted(self, most: int) -> "Table":
+        """A row for each record; or, if there are over `most` records, for an even sample of that many."""
+        if self.weight is None:
+            return self
+        ends, size = np.cumsum(self.weight), min(self.records, most)
+        places = (np.arange(size) + 0.5) * (self.records / max(size, 1))
+        return replace(self, weight=None)[ends.searchsorted(places)]
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -136,7 +192,7 @@ class Table:
     def copy(self) -> "Table":
         """With arrays of its own, and no dictionary much larger than itself."""
         columns: dict[str, Column] = {name: column.copy() for name, column in self.columns.items()}
-        return Table(columns, self.target.copy(), None if self.time is None else self.time.copy())
+        return self._mapped(columns, self.target.copy(), np.copy)
 
     def labelled(self) -> "Table":
         """Only the records that have a target."""
@@ -154,7 +210,7 @@ class Table:
                     columns[name] = column
             elif not (column[:1].missing().all() and column.missing().all()):
                 columns[name] = column
-        return Table(columns, self.target.compact(), self.time)
+        return replace(self, columns=columns, target=self.target.compact())
 
 
 def concatenate(tables: Sequence[Table], *, consume: bool = False) -> Table:
@@ -184,9 +240,26 @@ def concatenate(tables: Sequence[Table], *, consume: bool = False) -> Table:
                     for part, size in zip(parts, sizes, strict=True)
                 ]
             )
-    times = [table.time for table in tables if table.time is not None]
+
+    def joined(arrays: Sequence[Array | None], absent: float) -> Array | None:
+        if all(array is None for array in arrays):
+            return None
+        filled = (np.full(n, absent) if a is None else a for a, n in zip(arrays, sizes, strict=True))
+        return np.concatenate(list(filled))
+
+    amounts = next((table.amounts for table in tables if table.amounts is not None), None)
+    if amounts is not None:
+        numbers = joined([table.amounts and table.amounts.values for table in tables], np.nan)
+        assert numbers is not None
+        bases = joined([table.amounts and table.amounts.bases for table in tables], np.nan)
+        amounts = replace(amounts, values=numbers, bases=bases)
     return Table(
-        columns, _joined([table.target for table in tables]), np.concatenate(times) if times else None
+        columns,
+        _joined([table.target for table in tables]),
+        joined([table.time for table in tables], 0),
+        amounts,
+        joined([table.weight for table in tables], 1),
+        joined([table.entity for table in tables], 0),
     )
 
 

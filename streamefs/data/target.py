@@ -1,21 +1,30 @@
-"""The target: a column of classes, or a comparison that makes two."""
+"""The target: a column of classes, a comparison that makes two, or a metric such as a mean."""
 
 import operator
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from streamefs.data.encoding import as_categories, as_numbers
-from streamefs.data.spelling import TRUTH, match_name, number
-from streamefs.data.table import Categories
+from streamefs.arrays import Flags, Floats
+from streamefs.data.encoding import as_categories, as_numbers, kind_of
+from streamefs.data.spelling import TRUTH, find_name, match_name, number
+from streamefs.data.table import Amounts, Categories
 from streamefs.errors import InputError
 
 MAX_CLASSES = 100
+#: The one class of the records in a table whose target has no classes, or that has no target.
+ALL = "all"
+#: What the rules of a metric say of their records.
+HIGH, LOW = "high", "low"
+VOLUME = "count()"
 
 _COMPARISON = re.compile(r"([^<>=!≥≤]+)(>=|<=|==|!=|≥|≤|>|<|=)(.+)", re.DOTALL)
+_FUNCTION = re.compile(r"\s*([a-z]+|p\d+\.?\d*)\s*\((.*)\)\s*", re.DOTALL | re.IGNORECASE)
+_FUNCTIONS = {"mean": "mean", "avg": "mean", "average": "mean", "median": "median", "sum": "sum"}
+_EQUALITY = ("=", "==", "!=")
 _OPERATORS = {
     ">": operator.gt, ">=": operator.ge, "≥": operator.ge, "<": operator.lt, "<=": operator.le,
     "≤": operator.le, "=": operator.eq, "==": operator.eq, "!=": operator.ne,
@@ -24,55 +33,151 @@ _OPERATORS = {
 
 @dataclass(frozen=True)
 class Target:
-    """What the rules predict. With a `sign`, the classes are `true` and `false`."""
+    """What is watched: the classes of `column`, unless there is a `sign` or a `function`.
+
+    With a `sign`, the column is compared with `value`, or with the column `other`, and the classes are
+    `true` and `false`. A `function` is mean, median, p90 or the like, sum, count, or ratio (to `other`).
+    """
 
     column: str
     sign: str = ""
     value: str = ""
+    function: str = ""
+    other: str = ""
+    #: Whether `value` needs quotes, because a column has that name.
+    quoted: bool = field(default=False, compare=False)
 
     @classmethod
     def parse(cls, text: str, columns: Iterable[str]) -> "Target":
-        """Read `status` or `delay > 15`. A column with exactly that name comes first."""
+        """Read `status`, `delay > 15`, `mean(amount)` or `errors / requests`. A column comes first."""
         columns = list(columns)
-        comparison = _COMPARISON.fullmatch(text)
-        if text in columns or not comparison:
-            return cls(match_name(text, columns))
-        column, sign, value = (part.strip() for part in comparison.groups())
-        if sign not in ("=", "==", "!=") and number(value) is None:
-            raise InputError(f'The target "{text}" compares with "{value}", which is not a number.')
-        return cls(match_name(column.strip("`\"'"), columns), sign, value.strip("\"'"))
+        written = cls.as_written(text, columns)
+        names = [match_name(name, columns) for name in written.columns]
+        if written.sign not in ("", *_EQUALITY) and not written.other and number(written.value) is None:
+            raise InputError(
+                f'The target "{text}" compares with "{written.value}", which is not a number or a column.'
+            )
+        column, other, *_ = *names, "", ""
+        return cls(column, written.sign, written.value, written.function, other, written.quoted)
 
-    @staticmethod
-    def column_in(text: str, columns: Iterable[str]) -> str:
-        """The name of the column that a target's text asks for."""
-        comparison = _COMPARISON.fullmatch(text)
-        return text if text in columns or not comparison else comparison[1].strip().strip("`\"'")
+    @classmethod
+    def as_written(cls, text: str, columns: Sequence[str] = ()) -> "Target":
+        """The parts of a target's text, whether or not the columns that it names are there."""
+        if find_name(text, columns):
+            return cls(text)
+        if comparison := _COMPARISON.fullmatch(text):
+            column, sign, right = (part.strip() for part in comparison.groups())
+            named = number(right) is None and find_name(_bare(right), columns)
+            if named and right[:1] not in "\"'" and not find_name(_bare(column), [named]):
+                return cls(_bare(column), sign, other=named)
+            return cls(_bare(column), sign, right.strip("\"'"), quoted=bool(named))
+        sides = [(_bare(text[:at]), _bare(text[at + 1 :])) for at, mark in enumerate(text) if mark == "/"]
+        sides.sort(key=lambda pair: -sum(bool(find_name(name, columns)) for name in pair))
+        call = _FUNCTION.fullmatch(text)
+        if sides and (not call or all(find_name(name, columns) for name in sides[0])):
+            return cls(sides[0][0], function="ratio", other=sides[0][1])
+        return cls._call(text, call[1].lower(), _bare(call[2])) if call else cls(text)
+
+    @classmethod
+    def _call(cls, text: str, function: str, column: str) -> "Target":
+        if function == "count" and column in ("", "*"):
+            return cls("", function="count")
+        percent = number(function[1:]) if function[0] == "p" else None
+        if function not in _FUNCTIONS and not (percent and percent < 100):
+            raise InputError(
+                f'The target "{text}" is no column, and no metric. The metrics are mean(x), median(x), '
+                "a percentile such as p90(x), sum(x), count(), and a ratio such as errors / requests."
+            )
+        return cls(column, function=_FUNCTIONS.get(function, function))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that it reads, which are no features."""
+        return tuple(name for name in (self.column, self.other) if name)
+
+    @property
+    def is_total(self) -> bool:
+        """Whether it is added up over a step."""
+        return self.function in ("sum", "count")
 
     def spoken(self, classes: Iterable[str]) -> dict[str, str]:
         """What to call the classes whose names say nothing alone, such as 1 or true."""
+        if self.function:
+            name = str(self) if self.function in ("ratio", "count") else f"{self.function} {self.column}"
+            return dict.fromkeys((HIGH, LOW), name.replace("sum ", "total ", self.function == "sum"))
         if self.sign:
             return {"true": str(self), "false": f"not {self}"}
         bare = [name for name in classes if name.casefold() in TRUTH or number(name) is not None]
         return {name: f"{self.column} = {name}" for name in bare}
 
     def __str__(self) -> str:
-        return f"{self.column} {self.sign} {self.value}" if self.sign else self.column
+        if self.function:
+            return f"{self.column} / {self.other}" if self.other else f"{self.function}({self.column})"
+        right = self.other or (f'"{self.value}"' if self.quoted else self.value)
+        return f"{self.column} {self.sign} {right}" if self.sign else self.column
 
     def encode(self, frame: pd.DataFrame) -> Categories:
         """Each record's class; missing where the record has no target."""
-        if self.column not in frame:
+        if self.function:
+            amounts = self.amounts(frame)
+            missing = np.zeros(len(frame), np.bool_) if amounts is None else np.isnan(amounts.values)
+            return Categories(-missing.astype(np.int32), (ALL,))
+        if not self.columns or any(name not in frame for name in self.columns):
             return Categories(np.full(len(frame), -1, np.int32), ())
         if not self.sign:
             return as_categories(frame[self.column])
+        true, missing = self._against_column(frame) if self.other else self._against_value(frame)
+        return Categories(np.where(missing, -1, true).astype(np.int32), ("false", "true"))
+
+    def _against_value(self, frame: pd.DataFrame) -> tuple[Flags, Flags]:
         limit = number(self.value)
         if limit is None:
             words = as_categories(frame[self.column])
             equal = words.among([name for name in words.names if name.casefold() == self.value.casefold()])
-            true, missing = equal ^ (self.sign == "!="), words.missing()
-        else:
-            values, _ = as_numbers(frame[self.column])
-            true, missing = _OPERATORS[self.sign](values.values, limit), values.missing()
-        return Categories(np.where(missing, -1, true).astype(np.int32), ("false", "true"))
+            return equal ^ (self.sign == "!="), words.missing()
+        values, _ = as_numbers(frame[self.column])
+        return _OPERATORS[self.sign](values.values, limit), values.missing()
+
+    def _against_column(self, frame: pd.DataFrame) -> tuple[Flags, Flags]:
+        left, right = (as_numbers(frame[name])[0].values for name in self.columns)
+        if self.sign not in _EQUALITY:
+            return _OPERATORS[self.sign](left, right), np.isnan(left) | np.isnan(right)
+        words = [as_categories(frame[name]) for name in self.columns]
+        own, other = (np.array([*map(str.casefold, each.names), ""], object)[each.codes] for each in words)
+        # True equals 1, but the texts 1.10 and 1.1 are two versions.
+        numeric = any(frame[name].dtype.kind in "fiub" for name in self.columns)
+        equal = (own == other) | (numeric & (left == right))
+        return equal ^ (self.sign == "!="), words[0].missing() | words[1].missing()
+
+    def amounts(self, frame: pd.DataFrame) -> Amounts | None:
+        """Each record's number, if the target has one. It is NaN unless all of its columns are finite."""
+        if self.function in ("", "count"):
+            return None
+        values, *bases = (_finite(frame, name) for name in self.columns)
+        if bases:
+            return Amounts("ratio", np.where(np.isnan(bases[0]), np.nan, values), bases[0])
+        if self.function in ("mean", "sum"):
+            return Amounts(self.function, values)
+        share = 0.5 if self.function == "median" else float(self.function[1:]) / 100
+        return Amounts("quantile", values, share=share)
+
+    def check_numbers(self, frame: pd.DataFrame) -> None:
+        """Refuse a metric of a column of words, which would have no record to work on."""
+        for name in self.columns if self.function else ():
+            if name in frame and kind_of(frame[name]) and np.isnan(_finite(frame, name)).all():
+                example = frame[name].dropna().iloc[0]
+                raise InputError(
+                    f'The target "{self}" needs numbers, and "{name}" holds such as "{example}".'
+                )
+
+
+def _bare(name: str) -> str:
+    return name.strip().strip("`\"'")
+
+
+def _finite(frame: pd.DataFrame, name: str) -> Floats:
+    values = as_numbers(frame[name])[0].values if name in frame else np.full(len(frame), np.nan)
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def check_classes(present: Sequence[str], target: str) -> None:
@@ -95,5 +200,5 @@ def pick_classes(wanted: Sequence[str], present: Sequence[str], target: str) -> 
 def too_many_classes(target: str, count: int) -> str:
     return (
         f'The target "{target}" has {count:,} different values, and the limit is {MAX_CLASSES} classes. '
-        f'For a number, use a comparison such as "{target} > 15".'
+        f'For a number, use "mean({target})", "p90({target})", or a comparison such as "{target} > 15".'
     )

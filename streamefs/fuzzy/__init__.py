@@ -1,10 +1,11 @@
 """Fuzzy partitions, 2-tuple labels and round limits."""
 
-from streamefs.fuzzy.limits import round_between, round_numbers, show
+from streamefs.fuzzy.limits import Limit, round_between, round_numbers, show
 from streamefs.fuzzy.partition import Labels, Partition, Trapezoid, TwoTuple, Vocabulary
 
 __all__ = [
     "Labels",
+    "Limit",
     "Partition",
     "Trapezoid",
     "TwoTuple",

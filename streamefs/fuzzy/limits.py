@@ -2,6 +2,22 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A limit at `value`. The degree goes from 0 to 1 within `reach` to each side of it; 0 is sharp."""
+
+    value: float
+    reach: float = 0.0
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        # In decimals, so that 4.9 - 0.02 is 4.88.
+        value, reach = Decimal(repr(self.value)), Decimal(repr(self.reach))
+        return float(value - reach), float(value + reach)
 
 
 def round_numbers(low: float, high: float) -> Iterator[list[float]]:

@@ -119,12 +119,19 @@ class Partition:
         label = min(max(math.floor(position + 0.5), 0), len(self) - 1)
         return TwoTuple(self.names[label], min(max(round(position - label, 2), -0.5), 0.49) + 0.0)
 
-    def softness(self, limit: float) -> float:
-        """How far to each side of a limit its degree takes to reach 0 and 1, to two digits."""
-        k = math.floor(self.position(limit))
-        halves = [high / 2 - low / 2 for low, high in pairwise(self.centres)]
-        near = halves[min(max(k - 1, 0), len(halves) - 1) : max(k + 1, 0) + 1]
-        return float(f"{min(near):.2g}") if near else 0.0
+    def name_of(self, low: float | None, high: float | None) -> str:
+        """The labels whose centres lie in a range, if they are few enough to say what the range means."""
+        inside = [
+            name
+            for name, centre in zip(self.names, self.centres, strict=True)
+            if (low is None or centre >= low) and (high is None or centre < high)
+        ]
+        # "At least Low" would say nothing, so a range must leave out most labels.
+        if not inside or 2 * len(inside) > len(self):
+            return ""
+        if low is not None and high is not None and len(inside) > 1:
+            return f"{inside[0]} to {inside[-1]}"
+        return inside[-1 if low is None else 0]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from streamefs.arrays import Degrees, Flags, Json
 from streamefs.data.encoding import as_category, as_number
 from streamefs.data.table import Categories, Numbers, Table
-from streamefs.fuzzy import Partition, Trapezoid, TwoTuple, show
+from streamefs.fuzzy import Limit, Partition, Trapezoid, TwoTuple, show
 from streamefs.kernels.degrees import ONE, raise_to_trapezoid
 
 # Any `low <= x < high`; None is open.
@@ -33,7 +33,8 @@ class Condition:
     """Numbers in `ranges`, categories in (or, if `negated`, not in) `values`, or else a missing value.
 
     `ranges` decides what is covered. `trapezoids` give the degree, which a `hedge` then bends.
-    `wording` says it in labels, as in "at least High". A missing value meets only `is_missing`.
+    `wording` says it in a published miner's labels, as in "Low or High". `label_name` names the label that
+    a tuned limit agrees with. A missing value meets only `is_missing`, whose negation is `is_present`.
     """
 
     column: str
@@ -44,10 +45,15 @@ class Condition:
     hedge: str = ""
     wording: str = field(default="", compare=False)
     labels: tuple[TwoTuple, ...] = field(default=(), compare=False)
+    label_name: str = field(default="", compare=False)
 
     @classmethod
     def is_missing(cls, column: str) -> "Condition":
         return cls(column)
+
+    @classmethod
+    def is_present(cls, column: str) -> "Condition":
+        return cls(column, negated=True)
 
     @classmethod
     def among(cls, column: str, values: Iterable[str], *, negated: bool = False) -> "Condition":
@@ -59,31 +65,21 @@ class Condition:
         return cls(column, ranges, tuple((low, low, high, high) for low, high in ranges))
 
     @classmethod
-    def between(cls, column: str, low: float | None, high: float | None, partition: Partition) -> "Condition":
-        """Soft limits that have degree 0.5 at `low` and `high`, named by the nearest labels as 2-tuples."""
-        room = math.inf if low is None or high is None else (high - low) / 2
-        corners: list[float | None] = []
-        labels = []
-        for limit, inward in ((low, 0.5), (high, -0.5)):
-            if limit is None:
-                corners += [None, None]
-                continue
-            soft = min(partition.softness(limit), room)
-            corners += [float(f"{limit - soft:.15g}"), float(f"{limit + soft:.15g}")]
-            if soft < abs(limit) * 1e-9:
-                corners[-2:] = [limit, limit]
-            labels.append(partition.two_tuple(partition.position(limit) + inward))
-        first, last = labels[0], labels[-1]
-        if len(labels) == 2:
-            wording = first.label if first.label == last.label else f"{first.label} to {last.label}"
-        elif first.label == partition.names[-1 if high is None else 0]:
-            wording = first.label
-        elif first.label == partition.names[0 if high is None else -1]:
-            wording = ""
-        else:
-            wording = f"at {'least' if high is None else 'most'} {first}"
-        a, b, c, d = corners
-        return cls(column, ((low, high),), ((a, b, c, d),), wording=wording, labels=tuple(labels))
+    def graded(cls, column: str, low: Limit | None, high: Limit | None) -> "Condition":
+        """One limit or a band, with degree 0.5 at each limit."""
+        a, b = (None, None) if low is None else low.ends
+        c, d = (None, None) if high is None else high.ends
+        return cls(column, ((low and low.value, high and high.value),), ((a, b, c, d),))
+
+    def named(self, partition: Partition) -> "Condition":
+        """With the labels that lie just inside its limits, as 2-tuples, unless it has a wording."""
+        if self.wording or len(self.ranges) != 1:
+            return self
+        limits = zip(self.ranges[0], (0.5, -0.5), strict=True)
+        labels = [
+            partition.two_tuple(partition.position(x) + inward) for x, inward in limits if x is not None
+        ]
+        return replace(self, labels=tuple(labels), label_name=partition.name_of(*self.ranges[0]))
 
     @classmethod
     def of_labels(
@@ -108,7 +104,10 @@ class Condition:
         """The records that meet the condition. A column that the table lacks is missing throughout."""
         column = table.columns.get(self.column)
         if not self.ranges and not self.values:
-            return np.ones(len(table), np.bool_) if column is None else column.missing()
+            return (np.ones(len(table), np.bool_) if column is None else column.missing()) ^ self.negated
+        if self.values and isinstance(column, Numbers):
+            met = np.isin(column.values, [x for x in map(as_number, self.values) if x is not None])
+            return ~(met | column.missing()) if self.negated else met
         if self.values and isinstance(column, Categories):
             met = column.among(self.values)
             return ~(met | column.missing()) if self.negated else met
@@ -140,9 +139,9 @@ class Condition:
         """One value's degree, from 0 to 1."""
         if not self.ranges:
             name = as_category(value)
-            if name is None:
-                return float(not self.values)
-            return float(bool(self.values) and (name in self.values) != self.negated)
+            if not self.values:
+                return float((name is None) != self.negated)
+            return float(name is not None and (name in self.values) != self.negated)
         x, best = as_number(value), 0.0
         if x is None or math.isnan(x):
             return 0.0
@@ -159,17 +158,26 @@ class Condition:
             limits = self._limits()
             return f"{self.column} {limits}" if limits[0] in "≥<" else f"{self.column} is {limits}"
         if not self.values:
-            return f"{self.column} is missing"
+            return f"{self.column} is {'present' if self.negated else 'missing'}"
         *most, last = self.values
         listed = f"{', '.join(most)} or {last}" if most else last
         return f"{self.column} is {'not ' * self.negated}{listed}"
 
     @property
     def text(self) -> str:
-        """With the labels: `hour is at least High (≥ 14.5)`."""
+        """With how gradual it is, or its label: `hour ≥ 13 (rising from 8 to 18)`, `load ≥ 90 (High)`."""
         if not self.wording:
-            return self.brief
+            remark = self._slopes() or self.label_name
+            return f"{self.brief} ({remark})" if remark else self.brief
         return f"{self.column} is {self.hedge + ' ' if self.hedge else ''}{self.wording} ({self._limits()})"
+
+    def _slopes(self) -> str:
+        return ", ".join(
+            f"{verb} from {show(start)} to {show(end)}"
+            for a, b, c, d in self.trapezoids
+            for verb, start, end in (("rising", a, b), ("falling", c, d))
+            if start is not None and end is not None and start < end
+        )
 
     def _limits(self) -> str:
         parts = []
@@ -187,10 +195,12 @@ class Condition:
             out["trapezoids"] = [list(corners) for corners in self.trapezoids]
             out["labels"] = [[label.label, label.shift] for label in self.labels]
             out["wording"] = self.wording
+            if self.label_name:
+                out["label_name"] = self.label_name
         elif self.values:
             out["not_in" if self.negated else "in"] = list(self.values)
         else:
-            out["missing"] = True
+            out["missing"] = not self.negated
         if self.hedge:
             out["hedge"] = self.hedge
         return out | {"text": self.text}
@@ -202,8 +212,9 @@ class Condition:
             tuple((low, high) for low, high in data.get("ranges", ())),
             tuple((a, b, c, d) for a, b, c, d in data.get("trapezoids", ())),
             tuple(data.get("in") or data.get("not_in") or ()),
-            "not_in" in data,
+            "not_in" in data or data.get("missing") is False,
             data.get("hedge", ""),
             data.get("wording", ""),
             tuple(TwoTuple(*label) for label in data.get("labels", ())),
+            data.get("label_name", ""),
         )

@@ -70,6 +70,8 @@ def _condition(words: list[_Word]) -> Condition:
         sign, rest = "!=" if "not" in (_keyword(rest[0]), _keyword(words[at])) else "=", rest[1:]
     if [_keyword(word) for word in rest] == ["missing"] and sign == "=":
         return Condition.is_missing(column)
+    if [_keyword(word) for word in rest] == ["present"] and sign == "=":
+        return Condition.is_present(column)
     if [_keyword(word) for word in rest[1:3]] == ["to", "under"] and len(rest) == 4:
         ends = ([*words[:at], (mark, False), limit] for mark, limit in ((">=", rest[0]), ("<", rest[3])))
         return _merged(map(_condition, ends))[0]
@@ -125,6 +127,10 @@ def bound(rule: Rule, table: Table) -> Rule:
             raise InputError(f'"{name}" holds categories, which have no order.')
         if isinstance(column, Numbers) and condition.values:
             conditions.append(_equal_to(name, condition))
+        elif isinstance(column, Categories) and condition == Condition.is_present(condition.column):
+            # A category of that name comes first, as in "attendance is present".
+            spelt = find_name("present", column.names)
+            conditions.append(Condition.among(name, [spelt]) if spelt else Condition.is_present(name))
         elif isinstance(column, Categories) and condition.values:
             values = (find_name(value, column.names) or value for value in condition.values)
             conditions.append(Condition.among(name, values, negated=condition.negated))

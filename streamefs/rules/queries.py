@@ -28,7 +28,7 @@ def _query(condition: Condition) -> str:
     if condition.ranges:
         return _ranges(condition, name, "and", "or", f"{name}.notna()")
     if not condition.values:
-        return f"{name}.isna()"
+        return f"{name}.notna()" if condition.negated else f"{name}.isna()"
     # pandas may hold the categories true and 7 as text or not, so both forms are listed.
     literals = [repr(value).replace("\\\\", "\\x5c").replace("`", "\\x60") for value in condition.values]
     for value in condition.values:
@@ -44,7 +44,7 @@ def _sql(condition: Condition) -> str:
     if condition.ranges:
         return _ranges(condition, name, "AND", "OR", f"{name} IS NOT NULL")
     if not condition.values:
-        return f"{name} IS NULL"
+        return f"{name} IS NOT NULL" if condition.negated else f"{name} IS NULL"
     values = list(condition.values)
     if len(values) == 1 and values[0].casefold() in _TRUTHS:
         # SQLite and MySQL store booleans as 1 and 0.

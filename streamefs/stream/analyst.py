@@ -18,7 +18,6 @@ from streamefs.rules import Rule
 from streamefs.rules.parsing import RULE_ID, bound, parse_rule
 from streamefs.rules.rule import jaccard
 from streamefs.rules.significance import Outcomes
-from streamefs.stream.clock import Clock
 from streamefs.stream.detectors import Detectors
 from streamefs.stream.drift import Cycles, Drift
 from streamefs.stream.events import Event
@@ -28,7 +27,8 @@ from streamefs.stream.signals import ERRORS, RATE, Reading, class_readings, read
 from streamefs.stream.step import Step
 from streamefs.stream.tracked import CONFIRMED, HUNCH, Tracked
 from streamefs.stream.tracker import Tracker
-from streamefs.stream.window import searchable
+from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.panes import searchable
 from streamefs.stream.witness import Witness
 
 

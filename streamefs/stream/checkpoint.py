@@ -17,10 +17,10 @@ from streamefs.arrays import Array, Json
 from streamefs.data.table import Categories, Column, Numbers, Table
 from streamefs.errors import InputError
 from streamefs.stream.analyst import Analyst
-from streamefs.stream.clock import Clock
 from streamefs.stream.intake import Intake
 from streamefs.stream.plan import Plan
 from streamefs.stream.stream import Progress, Stream
+from streamefs.stream.window.clock import Clock
 
 # The fields of the dataclasses under `Saved` are the format: a change to them needs a new number, and
 # a migration of the JSON in `unpack`.

@@ -18,8 +18,8 @@ from streamefs.data.table import Categories, Table
 from streamefs.data.target import MAX_CLASSES, Target, too_many_classes
 from streamefs.data.times import instant, instants
 from streamefs.errors import InputError, RecordError
-from streamefs.stream.clock import Clock
 from streamefs.stream.stream import STRAY
+from streamefs.stream.window.clock import Clock
 
 MAX_COLUMNS = 10_000
 #: The one class of a monitor without a target.
@@ -71,7 +71,7 @@ class Intake:
             if (
                 wanted.target
                 and not met.target
-                and _expected(Target.column_in(wanted.target, names), names, complete)
+                and _expected(Target.as_written(wanted.target, names).column, names, complete)
             ):
                 met.target = Target.parse(wanted.target, names)
             for given, kind in wanted.kinds.items():

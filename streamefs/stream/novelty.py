@@ -18,7 +18,7 @@ from streamefs.rules.wording import percent, records
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step
 from streamefs.stream.tracked import CANDIDATE, CONFIRMED, VANISHED
-from streamefs.stream.window import times
+from streamefs.stream.window.panes import times
 from streamefs.stream.witness import Witness
 
 RECENT, REFERENCE = "recent", "reference"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from streamefs.errors import InputError
 from streamefs.fuzzy import Vocabulary
 from streamefs.miners import Miner
-from streamefs.stream.clock import Span
 from streamefs.stream.detectors import DetectorSpec
+from streamefs.stream.window.clock import Span
 
 MAX_STEPS_PER_WINDOW = 10_000
 

@@ -12,12 +12,12 @@ from streamefs.data.encoding import as_category
 from streamefs.data.target import Target
 from streamefs.data.times import instant
 from streamefs.errors import RecordError
-from streamefs.stream.clock import Clock
 from streamefs.stream.intake import Intake, Wanted
 from streamefs.stream.outcome import Outcome
 from streamefs.stream.plan import Plan
 from streamefs.stream.stream import Stream
 from streamefs.stream.waiting import Waiting
+from streamefs.stream.window.clock import Clock
 
 # Lone records are checked at once, but typed and counted together when a step is due, or when
 # this many values wait.

@@ -18,7 +18,7 @@ from streamefs.miners.efs.lateral import exact_limits
 from streamefs.rules import Counts, Rule
 from streamefs.rules.significance import Evidence, Outcomes
 from streamefs.stream.events import Event, claim
-from streamefs.stream.window import times
+from streamefs.stream.window.panes import times
 from streamefs.stream.witness import Witness
 
 # "Far worse": the least odds ratio against the records of the same moment, and against the usual one.

@@ -10,8 +10,8 @@ from numpy.random import Generator
 from streamefs.data.calendar import follows_calendar
 from streamefs.data.table import Table
 from streamefs.fuzzy import Partition
-from streamefs.stream.clock import Clock
-from streamefs.stream.window import before, times
+from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.panes import before, times
 
 # The promise is under one false `emerged` or `vanished` in this many steps, for all keys together.
 STEPS_PER_FALSE_ALERT = 500

@@ -13,13 +13,13 @@ from streamefs.rules import Rule
 from streamefs.rules.profiles import profiles
 from streamefs.rules.wording import giveaways, records
 from streamefs.stream.analyst import Analyst, is_muted
-from streamefs.stream.clock import Clock
 from streamefs.stream.detectors import Detectors
 from streamefs.stream.outcome import Outcome, TrackedRule
 from streamefs.stream.plan import Plan
-from streamefs.stream.tally import Tally
 from streamefs.stream.tracked import VANISHED
-from streamefs.stream.window import Window, before, times
+from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.panes import Window, before, times
+from streamefs.stream.window.tally import Tally
 from streamefs.stream.witness import Witness
 
 #: Time jumps by more than a window only when this many records in a row agree that it has.

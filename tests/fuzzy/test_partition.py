@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamefs import Condition, InputError, mine
-from streamefs.fuzzy import Partition, Vocabulary, round_between, show
+from streamefs.fuzzy import Limit, Partition, Vocabulary, round_between, show
 from tests.streams import degree, labelled, orders
 
 SKEWED = np.random.default_rng(0).lognormal(0, 1, 20_000)
@@ -37,8 +37,22 @@ def test_a_position_reads_as_a_two_tuple():
 
 @pytest.mark.parametrize(("low", "high"), [(0.7, None), (None, 3.0), (1.0, 1.1), (900.0, None)])
 def test_a_soft_limit_has_degree_one_half(low, high):
-    condition = Condition.between("x", low, high, Partition.quantile(SKEWED))
+    condition = Condition.graded("x", low and Limit(low, 0.02), high and Limit(high, 0.03))
     assert {round(condition.degree(limit), 9) for limit in (low, high) if limit} == {0.5}
+
+
+def test_a_gradual_limit_leads_with_its_number_and_has_round_ends():
+    assert Condition.graded("hour", Limit(13, 5), None).text == "hour ≥ 13 (rising from 8 to 18)"
+    assert Condition.graded("x", None, Limit(4.9, 0.02)).text == "x < 4.9 (falling from 4.88 to 4.92)"
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "name"),
+    [(35, None, "Very high"), (5, None, ""), (None, 15, "Low"), (5, 25, "Low to Medium"), (11, 12, "")],
+)
+def test_a_label_is_named_only_where_it_agrees_with_the_number(low, high, name):
+    partition = Partition((0, 10, 20, 30, 40), ("Very low", "Low", "Medium", "High", "Very high"))
+    assert partition.name_of(low, high) == name
 
 
 @pytest.mark.parametrize(
@@ -61,6 +75,6 @@ def test_a_limit_always_separates_and_reads_back(a, b):
 def test_an_experts_labels_name_the_rules(algorithm):
     frame = labelled(orders(5), ("load >= 70", 0.9))[["load", "outcome"]]
     rules = mine(frame, "outcome", "bad", algorithm, labels={"load": {"Idle": 0, "Busy": 50, "Full": 90}})
-    assert rules[0].text == "load is Full (≥ 70)"
+    assert rules[0].text == ("load ≥ 70 (Full)" if algorithm == "efs" else "load is Full (≥ 70)")
     with pytest.raises(InputError, match="two or more names"):
         Vocabulary.of({"load": {"Idle": 0}}, None)

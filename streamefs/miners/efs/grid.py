@@ -9,7 +9,7 @@ import numpy as np
 
 from streamefs.arrays import Array, Bits, Flags, Floats, Ints
 from streamefs.data.table import Categories, Numbers, Table
-from streamefs.fuzzy import Partition
+from streamefs.fuzzy import Limit, Partition
 from streamefs.kernels.binning import MISSING, OTHER, bin_numbers, look_up, span_bits
 from streamefs.kernels.residuals import ABSENT, AMONG, AT_LEAST, BELOW
 from streamefs.rules import Condition
@@ -218,7 +218,8 @@ class Grid:
                 conditions.append(self._among(term))
             else:
                 low, high = limits.get((c, AT_LEAST)), limits.get((c, BELOW))
-                conditions.append(Condition.between(name, low, high, self.partitions[name]))
+                ends = (None if x is None else Limit(x) for x in (low, high))
+                conditions.append(Condition.graded(name, *ends).named(self.partitions[name]))
         return tuple(conditions)
 
     def _among(self, term: Term) -> Condition:

@@ -45,7 +45,7 @@ def test_columns_that_say_nothing_alone_are_found_together():
 def test_a_limit_is_a_round_number_with_a_label():
     _, (rule,) = found(("age >= 50", 0.6))
     assert rule.query == "age >= 49.5"
-    assert rule.text.startswith("age is at least ")
+    assert rule.text.startswith("age ≥ 49.5 (")
     ((a, b, *shoulder),) = rule.conditions[0].trapezoids
     assert ((a + b) / 2, shoulder) == (49.5, [None, None])
 

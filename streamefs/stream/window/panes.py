@@ -1,6 +1,7 @@
 """The records that a monitor holds, and their counts, pane by pane."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from streamefs.data.table import Categories, Numbers, Table, concatenate
 from streamefs.fuzzy import Partition
 from streamefs.kernels.ordering import mix
 from streamefs.rules import Rule
-from streamefs.stream.clock import Clock
-from streamefs.stream.tally import Tally, sums_of
+from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.tally import Tally, sums_of
 
 # Records that are counted at a time, so that a column is still in the cache for the next rule.
 _BLOCK = 32_768
@@ -34,7 +35,7 @@ def searchable(table: Table) -> Table:
         for name, column in table.columns.items()
         if isinstance(column, Numbers) or not all(map(means_missing, column.names))
     }
-    return Table(columns, table.target, table.time)
+    return replace(table, columns=columns)
 
 
 def canonical(table: Table) -> Table:
