@@ -14,6 +14,7 @@ from streamefs.service.connector import (
 )
 from streamefs.service.disk import append_once
 from streamefs.service.fields import Duration, LocalPath
+from streamefs.service.heartbeat import ServiceStatus, read_status
 
 __all__ = [
     "Batch",
@@ -24,9 +25,11 @@ __all__ = [
     "Record",
     "Refused",
     "RejectedError",
+    "ServiceStatus",
     "Sink",
     "Source",
     "Status",
     "append_once",
     "log",
+    "read_status",
 ]

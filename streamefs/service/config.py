@@ -58,6 +58,7 @@ class _Document(BaseModel):
 
     state: LocalPath = Field(Path("state"), validate_default=True)
     timezone: ZoneInfo | None = None
+    stall: Duration = timedelta(minutes=2)
     source: Table
     monitors: Annotated[list[Table], Field(min_length=1)]
     sinks: list[Table] = []
@@ -118,6 +119,8 @@ class Config:
     secrets: Secrets
     own: frozenset[Path]
     """This file, and the files and folders that the service writes."""
+    stall: timedelta
+    """How long the main loop, or a call to a connector, may take before it counts as stuck."""
 
 
 def load(path: str | Path, environment: Mapping[str, str] = os.environ) -> Config:
@@ -171,6 +174,7 @@ class _Reader:
         return Config(
             *(document.state, source, stream, keys.silence, self._monitors, self._routes, self._reports),
             *(checkpoint, close, prune, self._secrets, frozenset(path.resolve() for path in own)),
+            stall=document.stall,
         )
 
     @contextmanager

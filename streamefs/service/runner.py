@@ -16,6 +16,7 @@ from streamefs.service.config import Config
 from streamefs.service.connector import Batch, ConnectorError, Status, log
 from streamefs.service.courier import Courier
 from streamefs.service.health import Health
+from streamefs.service.heartbeat import Heartbeat, ServiceStatus
 from streamefs.service.messages import Message
 from streamefs.service.monitors import Monitors
 from streamefs.service.scheduler import Job, Scheduler
@@ -75,6 +76,8 @@ class _Service:
         self._limit = _SMALLEST_BATCH
         self._stored_at: float | None = None
         self._retry_at = 0.0
+        self._turned = time.monotonic()
+        resources.callback(Heartbeat(config.state, self._service_status, self._health).stop)
         config.source.open(self._checkpoint.position, replace(self._monitors.intake(once), own=config.own))
         resources.callback(config.source.close)
         self._couriers = []
@@ -135,6 +138,7 @@ class _Service:
     def _turn(self) -> bool:
         """One batch, and the jobs that are due. True when the work is done."""
         started, polled_at = time.monotonic(), datetime.now(UTC)
+        self._turned = started
         batch = self._poll()
         heard = bool(len(batch.records) or batch.refused)
         usable = self._take(batch)
@@ -250,6 +254,27 @@ class _Service:
         for route in self._config.routes:
             if route.name in waiting:
                 log.warning("sink %s: %d message(s) wait for the next run.", route.name, waiting[route.name])
+
+    def _service_status(self) -> ServiceStatus:
+        status, now, idle = self._status(), time.time(), time.monotonic() - self._turned
+        return ServiceStatus(
+            state="stalled" if idle > self._config.stall.total_seconds() else "running",
+            written=now,
+            heartbeat=now - idle,
+            once=self._once,
+            last_record=status.last_record,
+            source_silent=self._checkpoint.silent,
+            silent=[
+                {"monitor": monitor, "key": key} | {name: incident[name] for name in ("id", "text", "since")}
+                for (monitor, key), snapshot in status.latest.items()
+                for incident in snapshot.get("incidents", ())
+                if incident["kind"] == "silent"
+            ],
+            problems=status.problems,
+            records=status.records,
+            dead_letters=status.dead_letters,
+            outbox=status.waiting,
+        )
 
     def _status(self) -> Status:
         checkpoint, waiting = self._checkpoint, self._history.waiting()
