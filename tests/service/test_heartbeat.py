@@ -14,8 +14,8 @@ def test_the_state_folder_shows_whether_the_service_runs(tmp_path):
     append(tmp_path / "orders.csv", orders(1))
     assert read_status(state).state == "unknown"
     with running(configure(tmp_path)):
-        wait_for(lambda: read_status(state).last_record)
+        wait_for(lambda: read_status(state).records == 300)
         status = read_status(state)
-        assert status.healthy and status.records == 300
+        assert status.healthy and status.last_record <= status.written
         assert read_status(state, now=status.written + 3600).state == "dead"
     assert read_status(state, now=status.written + 3600).state == "stopped"
