@@ -4,6 +4,8 @@ A record's value in a column is a small whole number, and 0 is missing. A test i
 kind, two arguments, and the next test to try if this one leaves too few hits.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from streamefs.arrays import Codes, Flags, Ints
@@ -11,6 +13,9 @@ from streamefs.kernels.compiled import kernel
 
 #: The values from one to another; those whose bit is set, of so many; all but one, of so many.
 INTERVAL, SUBSET, ALL_BUT = 0, 1, 2
+
+# The work between two reports of progress: about a tenth of a second.
+_WORK_AT_ONCE = 30_000_000
 
 
 @kernel
@@ -20,14 +25,22 @@ def _meets(value: int, kind: int, a: int, b: int) -> bool:
     return a >> value & 1 == 1 if kind == SUBSET else value != 0 and value != a
 
 
-@kernel
 def search_front(
-    values: Codes, hit: Flags, tests: Ints, ends: Ints, least: int, budget: int, fewest: Ints, rules: Ints
+    values: Codes,
+    hit: Flags,
+    tests: Ints,
+    ends: Ints,
+    least: int,
+    budget: int,
+    fewest: Ints,
+    rules: Ints,
+    progress: Callable[[float], None] = lambda spent: None,
 ) -> tuple[int, bool]:
     """Lower `fewest[hits]`, and note the tests in `rules[hits]`, whose width is the most that a rule has.
 
     `values` has a row for each column, whose tests end at `ends`. Return the work done, which exceeds
-    `budget` if the search gave up, and whether longer rules could do better.
+    `budget` if the search gave up, and whether longer rules could do better. `progress` is called
+    now and then with the share of the budget that is spent.
 
     Nothing is lost by leaving out a test that removes no other record, or that allows a value without a
     hit at an interval's end or in a subset, or that leaves no more hits than a rule without a miss has.
@@ -38,10 +51,28 @@ def search_front(
     # By depth: running totals of misses and hits over one column's values, the column, and the tests.
     below = np.zeros((length, 2, width + 1), np.int64)
     counted, cursor, path = np.full(length, -1), np.zeros(length, np.int64), np.full(length, -1)
+    stack = rows, sizes, below, counted, cursor, path
+    depth, work, deeper = 0, 0, False
+    while depth >= 0 and work <= budget:
+        progress(work / max(budget, 1))
+        allowed = min(budget - work, _WORK_AT_ONCE)
+        depth, more, longer = _resume(values, hit, tests, ends, least, allowed, fewest, rules, stack, depth)
+        work, deeper = work + more, deeper or longer
+    return work, deeper
+
+
+@kernel
+def _resume(
+    values: Codes, hit: Flags, tests: Ints, ends: Ints, least: int, budget: int, fewest: Ints, rules: Ints,
+    stack: tuple[Codes, Ints, Ints, Ints, Ints, Ints], depth: int,
+) -> tuple[int, int, bool]:  # fmt: skip
+    """Go on from a depth of the stack until the budget is spent. The depth returned is -1 at the end."""
+    rows, sizes, below, counted, cursor, path = stack
+    length, width = rules.shape[1], below.shape[2] - 1
     for hits in range(least, len(fewest)):
         if fewest[hits] == 0:
             least = hits + 1
-    depth, work, deeper = 0, 0, False
+    work, deeper = 0, False
     while depth >= 0 and work <= budget:
         t = cursor[depth]
         if t == len(tests):
@@ -96,4 +127,4 @@ def search_front(
                 kept += _meets(values[column, row], kind, a, b)
             work, depth = work + sizes[depth], depth + 1
             sizes[depth], counted[depth], cursor[depth] = kept, -1, ends[column]
-    return work, deeper
+    return depth, work, deeper

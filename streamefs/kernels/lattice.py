@@ -25,6 +25,7 @@ def join_siblings(
     least: int,
     row: int,
     budget: int,
+    pause: int,
     joined: Codes,
     counts: Ints,
 ) -> tuple[int, int, int]:
@@ -34,14 +35,14 @@ def join_siblings(
     level below, and `families[s]` is the first pattern that extends position s. Item x may be followed by
     `followers[x]` and later items. A join is kept if all its subsets are among `patterns`, and it has
     `least` hits, which are the records in `words`. Its subsets go to `joined`, its hits and misses to
-    `counts`. Stops when these may fill up or `budget` joins were tried; returns the next row, the joins
-    kept, and the joins tried.
+    `counts`. Stops when these may fill up, when `budget` joins were tried, or at the end of the row in
+    which `pause` were; returns the next row, the joins kept, and the joins tried.
     """
     start, stop = words
     last = patterns.shape[1] - 1
     cover = np.empty(bits.shape[1], np.uint64)
     kept = tried = 0
-    while row < len(patterns):
+    while row < len(patterns) and tried < pause:
         end = families[subsets[row, last] + 1]
         if kept + end - row > len(joined):
             break

@@ -4,7 +4,7 @@ Everything is measured in labels: at the start, label k peaks at k and reaches 1
 a symmetric triangle, but the first and the last stay at 1 beyond their peaks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -67,11 +67,17 @@ class SupportFitness:
         return np.zeros(self.shape) + np.arange(self.shape[1]), np.ones(self.shape)
 
 
-def tune_laterally(fitness: SupportFitness, chc: Chc, rng: Generator) -> tuple[Floats, Floats]:
+def tune_laterally(
+    fitness: SupportFitness, chc: Chc, rng: Generator, progress: Callable[[float], None] = lambda done: None
+) -> tuple[Floats, Floats]:
     """Centres and widths after CHC has shifted each label as a 2-tuple (Alcalá-Fdez et al., 2009)."""
     centres, widths = fitness.untuned()
+    spent = 0
 
     def shifted(shifts: Floats) -> Floats:
+        nonlocal spent
+        progress(spent / chc.evaluations)
+        spent += len(shifts)
         moved = centres + shifts.reshape(-1, *fitness.shape)
         return fitness(moved, np.ones_like(moved))
 
@@ -79,7 +85,11 @@ def tune_laterally(fitness: SupportFitness, chc: Chc, rng: Generator) -> tuple[F
 
 
 def tune_as_hong(
-    fitness: SupportFitness, size: int, evaluations: int, rng: Generator
+    fitness: SupportFitness,
+    size: int,
+    evaluations: int,
+    rng: Generator,
+    progress: Callable[[float], None] = lambda done: None,
 ) -> tuple[Floats, Floats]:
     """Centres and widths after a genetic search on both, with max-min-arithmetical crossover."""
     span = fitness.shape[1] - 1.0
@@ -94,6 +104,7 @@ def tune_as_hong(
     parents = repaired(rng.random((size, 2, *fitness.shape)) * span)
     scores, spent = fitness(parents[:, 0], parents[:, 1]), size
     while spent < evaluations:
+        progress(spent / evaluations)
         a, b = parents[rng.permutation(size)[: 2 * max(round(_CROSSOVER * size / 2), 1)].reshape(2, -1)]
         blends = _BLEND * a + (1 - _BLEND) * b, _BLEND * b + (1 - _BLEND) * a
         children = np.concatenate([*blends, np.minimum(a, b), np.maximum(a, b)])

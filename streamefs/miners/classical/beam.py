@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 
 import numpy as np
 from numpy.random import Generator
@@ -14,11 +14,14 @@ from streamefs.miners.classical.exhaustive import UNUSUAL
 from streamefs.miners.classical.items import Items, items_of
 from streamefs.miners.classical.quality import Measure
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import Progress, in_turn, rounds, unreported
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
 # Takes patterns, and gives their qualities and hits.
 Judge = Callable[[Codes], tuple[Floats, Array]]
+
+_PATTERNS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Beam:
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         def search(contrast: Contrast) -> Ranked:
             judge = plain_judge(contrast, self.quality, least_hits(self.min_support, len(task.table)))
-            found = beam_search(contrast.items, judge, self.width, self.conditions)
+            found = beam_search(contrast.items, judge, self.width, self.conditions, contrast.progress)
             chosen = self._diverse(contrast, found) if self.diverse else slice(self.rules)
             return contrast.ranked(found.patterns[chosen], found.qualities[chosen])
 
@@ -69,15 +72,24 @@ def plain_judge(contrast: Contrast, measure: str | Measure, least: int) -> Judge
     return judge
 
 
-def beam_search(items: Items, judge: Judge, width: int, longest: int) -> Shortlist:
+def judged(judge: Judge, patterns: Codes, progress: Progress) -> tuple[Floats, Array]:
+    """The qualities and hits of any number of patterns, with reports of progress on the way."""
+    batches = np.array_split(patterns, len(patterns) // _PATTERNS_AT_ONCE + 1)
+    qualities, hits = zip(*(judge(batch) for batch, _ in in_turn(batches, progress)), strict=True)
+    return np.concatenate(qualities), np.concatenate(hits)
+
+
+def beam_search(
+    items: Items, judge: Judge, width: int, longest: int, progress: Progress = unreported
+) -> Shortlist:
     """Every beam's members, best first. A refinement has to beat each member of the last beam that it has."""
     found = Shortlist(width * len(items))
     beam: dict[tuple[int, ...], float] = {(): -np.inf}
-    for length in islice(count(), longest or None):
+    for length, level in enumerate(islice(rounds(progress), longest or None)):
         parents = np.array(list(beam), np.int32).reshape(len(beam), length)
         rows, added = np.nonzero((items.columns[parents][:, :, None] != items.columns).all(axis=1))
         children = np.sort(np.column_stack([parents[rows], added]).astype(np.int32), axis=1)
-        qualities, hits = judge(children)
+        qualities, hits = judged(judge, children, level)
         better = np.flatnonzero(qualities > np.array(list(beam.values()))[rows])
         kept: dict[tuple[int, ...], int] = {}
         for k in better[np.lexsort((-hits[better], -qualities[better]))]:

@@ -26,6 +26,7 @@ from streamefs.miners.classical.emerging import CLASS, PatternMiner
 from streamefs.miners.classical.items import Items
 from streamefs.miners.classical.lattice import Lattice, Level, collect
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import in_turn
 from streamefs.miners.protocol import Task
 from streamefs.rules import Condition, Evaluator, Rule
 from streamefs.tuning.discretisation import cuts_near
@@ -103,9 +104,10 @@ class Deeps:
         contrast = replace(whole, items=items, evaluator=Evaluator(whole.evaluator.table, items.conditions))
         positions = {condition: k for k, condition in enumerate(items.conditions)}
         least, found = least_hits(self.min_support, contrast.own), []
-        for query in queries:
+        for query, progress in in_turn(queries, whole.progress):
             among = np.array([positions[condition] for condition in query], np.int64)
-            lattice = Lattice(contrast, least, self.conditions, self.max_work // len(queries), among)
+            own = replace(contrast, progress=progress)
+            lattice = Lattice(own, least, self.conditions, self.max_work // len(queries), among)
             levels = patterns.minimal(lattice, patterns.jumps)
             found.append(collect(lattice, levels, "strength", self.max_patterns).patterns)
         best = strongest(contrast, stacked(found), self.max_patterns)

@@ -13,6 +13,7 @@ import numpy as np
 from streamefs.arrays import Array, Codes, Flags, Floats, Ints
 from streamefs.miners.classical.items import Items
 from streamefs.miners.classical.quality import Measure, qualities
+from streamefs.miners.progress import Progress, in_turn, unreported
 from streamefs.miners.protocol import Task
 from streamefs.rules import Evaluator, Rule
 
@@ -32,6 +33,7 @@ class Contrast:
     evaluator: Evaluator
     outcome: str
     remarks: list[str] = field(default_factory=list)
+    progress: Progress = unreported
 
     @cached_property
     def label(self) -> int:
@@ -86,9 +88,8 @@ def describe(
     """Each class's rules, merged. `wanted` says what was looked for, for a class that has none."""
     evaluator = evaluator or Evaluator(task.table, items.conditions)
     found, remarks = [], defaultdict(list)
-    for done, outcome in enumerate(task.classes):
-        task.progress(done / len(task.classes))
-        contrast = Contrast(items, evaluator, outcome)
+    for outcome, progress in in_turn(task.classes, task.progress):
+        contrast = Contrast(items, evaluator, outcome, progress=progress)
         if outcome not in task.table.classes or not contrast.own or not contrast.others:
             contrast.remarks.append("no rule, as it takes records both of the class and of others.")
         elif not len(items):

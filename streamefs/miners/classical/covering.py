@@ -9,7 +9,7 @@ from numpy.random import Generator
 from streamefs.arrays import Array, Codes, Flags, Floats, Ints
 from streamefs.data.table import Categories, Table
 from streamefs.miners.classical import options
-from streamefs.miners.classical.beam import Judge, beam_search, plain_judge
+from streamefs.miners.classical.beam import Judge, beam_search, judged, plain_judge
 from streamefs.miners.classical.contrast import SLACK, Contrast, Ranked, Shortlist, describe, least_hits
 from streamefs.miners.classical.exhaustive import UNUSUAL
 from streamefs.miners.classical.items import items_of
@@ -17,6 +17,7 @@ from streamefs.miners.classical.lattice import Lattice, collect
 from streamefs.miners.classical.patterns import every
 from streamefs.miners.classical.quality import Measure, qualities
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import Progress, between, rounds
 from streamefs.miners.protocol import Task
 from streamefs.rules import Evaluator, Rule
 
@@ -46,9 +47,9 @@ class Covering:
         least = least_hits(self.min_support, len(task.table))
 
         def search(contrast: Contrast) -> Ranked:
-            def propose(covers: list[Flags]) -> Shortlist:
+            def propose(covers: list[Flags], progress: Progress) -> Shortlist:
                 judge = _weighted_judge(contrast, covers, self._weights, self.quality, least)
-                return beam_search(contrast.items, judge, self.width, self.conditions)
+                return beam_search(contrast.items, judge, self.width, self.conditions, progress)
 
             return _one_by_one(contrast, propose, self.quality, least, self.rules)
 
@@ -86,18 +87,21 @@ class AprioriSd:
         least = least_hits(self.min_support, len(task.table))
 
         def search(contrast: Contrast) -> Ranked:
-            lattice = Lattice(contrast, least, self.conditions, self.max_work)
+            pooling = replace(contrast, progress=between(contrast.progress, 0, 0.5))
+            lattice = Lattice(pooling, least, self.conditions, self.max_work)
             least_rate = self.min_confidence * SLACK
             # A condition that shuts out no miss only makes a copy of a rule, or a worse one.
             levels = every(lattice, lambda hits, misses: hits >= (hits + misses) * least_rate, tight=True)
             pool = collect(lattice, levels, self.quality, self.max_patterns).patterns
 
-            def propose(covers: list[Flags]) -> Shortlist:
+            def propose(covers: list[Flags], progress: Progress) -> Shortlist:
                 best = Shortlist(len(covers) + 1)
-                best.offer(pool, *_weighted_judge(contrast, covers, self._weights, self.quality, least)(pool))
+                judge = _weighted_judge(contrast, covers, self._weights, self.quality, least)
+                best.offer(pool, *judged(judge, pool, progress))
                 return best
 
-            return _one_by_one(contrast, propose, self.quality, least, self.rules)
+            choosing = replace(contrast, progress=between(contrast.progress, 0.5, 1))
+            return _one_by_one(choosing, propose, self.quality, least, self.rules)
 
         wanted = (
             f"that beats its base rate, with min_support {self.min_support:g} (a share of all records) "
@@ -131,7 +135,7 @@ class Resampling:
         def search(contrast: Contrast) -> Ranked:
             own, weights = table.of_class(contrast.outcome), np.ones(len(table))
 
-            def propose(covers: list[Flags]) -> Shortlist:
+            def propose(covers: list[Flags], progress: Progress) -> Shortlist:
                 sample = contrast
                 if covers:
                     weights[:] = unsurprising(weights, covers[-1], own)
@@ -140,7 +144,7 @@ class Resampling:
                     drawn = table[_systematic(weights, rng)]
                     sample = replace(contrast, evaluator=Evaluator(drawn, contrast.items.conditions))
                 judge = plain_judge(sample, self.quality, least)
-                return beam_search(contrast.items, judge, self.width, self.conditions)
+                return beam_search(contrast.items, judge, self.width, self.conditions, progress)
 
             return _one_by_one(contrast, propose, self.quality, least, self.rules)
 
@@ -166,7 +170,7 @@ def _systematic(weights: Floats, rng: Generator) -> Ints:
 
 def _one_by_one(
     contrast: Contrast,
-    propose: Callable[[list[Flags]], Shortlist],
+    propose: Callable[[list[Flags], Progress], Shortlist],
     measure: str | Measure,
     least: int,
     most: int,
@@ -175,8 +179,9 @@ def _one_by_one(
     found: Ranked = []
     covers: list[Flags] = []
     judge = plain_judge(contrast, measure, least)
+    searches = rounds(contrast.progress)
     while len(found) < most:
-        patterns = propose(covers).patterns
+        patterns = propose(covers, next(searches)).patterns
         for score, rule in contrast.ranked(patterns, judge(patterns)[0]):
             cover = rule.cover(contrast.evaluator.table)
             if score > -np.inf and not any(np.array_equal(cover, other) for other in covers):

@@ -1,7 +1,10 @@
 """Many decision trees, grown together a level at a time, and the emerging patterns on their paths."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -18,6 +21,8 @@ from streamefs.rules import Evaluator
 
 # A record leaves a fuzzy branch below this degree, or it would reach a good share of all nodes.
 _FAINT = 0.1
+# The cells, records times columns, that are visited between two reports of progress.
+_CELLS_AT_ONCE = 1 << 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +60,7 @@ class Forest:
         )
         self.items, self.limits, self.nodes_left = Items(tuple(conditions)), limits, limits.nodes
         self.evaluator = evaluator = Evaluator(task.table, conditions)
-        self.columns = len(splits)
+        self.columns, self._progress = len(splits), task.progress
         self.wanted = np.array([name in task.classes for name in task.table.classes], np.bool_)
         self.least = np.array([least_hits(limits.min_support, total) for total in evaluator.totals.tolist()])
         self._fuzzy = np.array([bool(condition.labels) for condition in conditions], np.bool_)
@@ -145,13 +150,21 @@ class Forest:
         allowed = (used | room) & ~spent & (True if offered is None else offered(len(nodes)))
         gains, splits = np.zeros(allowed.shape), np.full(allowed.shape, -1)
         shared = self._records, (self._degrees, self.items.columns, self._fuzzy), self._splits
-        in_parallel(
-            lambda a, b: best_splits(
-                *shared, nodes.paths[a:b], nodes.trees[a:b], weights, allowed[a:b], gains[a:b], splits[a:b]
-            ),
-            len(nodes),
-            int(nodes.counts.sum()) * self.columns,
-        )
+
+        def split(first: int, start: int, stop: int) -> None:
+            own = slice(first + start, first + stop)
+            best_splits(
+                *shared, nodes.paths[own], nodes.trees[own], weights, allowed[own], gains[own], splits[own]
+            )
+
+        # Finding a node's records reads a bitset of the whole table, however few they are.
+        cells = nodes.counts.sum(axis=1) * self.columns + self.evaluator.bits.shape[1]
+        firsts = np.unique(cells.cumsum() // _CELLS_AT_ONCE, return_index=True)[1].tolist()
+        done = max(self.limits.nodes - max(self.nodes_left, 0) - len(nodes), 0)
+        for first, end in pairwise([*firsts, len(nodes)]):
+            # Most searches end far below their budget, so a linear share would hardly move.
+            self._progress(math.log1p(done + first) / math.log1p(self.limits.nodes))
+            in_parallel(partial(split, first), end - first, int(cells[first:end].sum()))
         return gains, splits
 
     def _children(self, nodes: Nodes, splits: Ints) -> Nodes:

@@ -9,8 +9,11 @@ from streamefs.arrays import Array, Codes, Ints
 from streamefs.kernels.lattice import join_siblings
 from streamefs.miners.classical.contrast import NARROW, Contrast, Shortlist, crowded
 from streamefs.miners.classical.quality import Measure
+from streamefs.miners.progress import rounds
 
 _CHUNK = 1 << 16
+# The words of bitsets that are joined between two reports of progress: about a tenth of a second.
+_WORDS_AT_ONCE = 1 << 27
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +57,7 @@ class Lattice:
         self.contrast, self.least, self.longest, self.work_left = contrast, least, longest, max_work
         self._among = np.arange(len(contrast.items)) if among is None else among
         self._spent = False
+        self._levels = rounds(contrast.progress)
 
     def singles(self) -> Level:
         """The first level, which costs nothing of the budget."""
@@ -75,12 +79,15 @@ class Lattice:
         families = level.subsets[:, -1].searchsorted(np.arange(len(level.below) + 1))
         contrast, size = self.contrast, _CHUNK + len(self._among)
         words = (contrast.words.start, contrast.words.stop)
+        pause = min(_WORDS_AT_ONCE // contrast.evaluator.bits.shape[1] + 1, 16 * _CHUNK)
+        progress = next(self._levels)
         while row < len(level) and not self._spent:
+            progress(row / len(level))
             joined, counted = np.empty((size, length + 1), np.int32), np.empty((size, 2), np.int64)
             budget = self.work_left
             row, kept, tried = join_siblings(
                 contrast.evaluator.bits, words, level.patterns, level.subsets, families,
-                contrast.items.followers, self.least, row, budget, joined, counted,
+                contrast.items.followers, self.least, row, budget, pause, joined, counted,
             )  # fmt: skip
             joins.append(joined[:kept])
             counts.append(counted[:kept])

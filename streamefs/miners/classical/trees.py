@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -23,6 +23,7 @@ from streamefs.miners.classical.emerging import CLASS, growing
 from streamefs.miners.classical.forest import Forest, Limits, Nodes
 from streamefs.miners.classical.splits import Splits, splits_of
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import between
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule, filters
 from streamefs.rules.condition import HEDGES
@@ -31,6 +32,8 @@ Harvest = Iterator[tuple[Nodes, Flags]]
 
 _WEIGHTS_AT_ONCE = 1 << 22
 _COVERS_AT_ONCE = 64
+# The share of the work that lies in growing the trees.
+_GROWING = 0.9
 
 
 @dataclass(frozen=True)
@@ -49,10 +52,12 @@ class TreeMiner(ABC):
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         limits = Limits(self.growth_rate, self.min_support, self.conditions, self.depth, self.max_work)
-        forest = Forest(task, self.splits(task), limits)
+        forest = Forest(
+            replace(task, progress=between(task.progress, 0, _GROWING)), self.splits(task), limits
+        )
+        task = replace(task, progress=between(task.progress, _GROWING, 1))
         harvest = []
         for nodes, emerging in self.grow(forest, rng):
-            task.progress(0.0)
             rows = emerging.any(axis=1)
             harvest.append((nodes.paths[rows], emerging[rows]))
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -13,6 +14,7 @@ from streamefs.miners.evolutionary.intervals import Ladder, plain_rule
 from streamefs.miners.evolutionary.operators import chance
 from streamefs.miners.evolutionary.outline import for_each_class
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import Progress, between
 from streamefs.miners.protocol import Task
 from streamefs.rules import Condition, Rule
 
@@ -53,11 +55,9 @@ class Arac:
                 "Raise steps for more."
             )
         why_none = "none beats the class's own rate, and reaches min_confidence and min_coverage"
-        return for_each_class(
-            task, len(tests.columns), lambda outcome: self._find(tests, outcome, task), why_none
-        )
+        return for_each_class(task, len(tests.columns), partial(self._find, tests, task), why_none)
 
-    def _find(self, tests: "_Tests", outcome: str, task: Task) -> list[Rule]:
+    def _find(self, tests: "_Tests", task: Task, outcome: str, progress: Progress) -> list[Rule]:
         hit = task.table.of_class(outcome)
         total = int(hit.sum())
         fewest, rules = np.full(total + 1, len(hit), np.int64), np.zeros((total + 1, 0), np.int64)
@@ -65,7 +65,10 @@ class Arac:
         least, left = max(math.ceil(self.min_coverage * total - 1e-9), 1), self.budget
         for length in range(1, self.conditions + 1):
             rules = np.column_stack([rules, np.full(total + 1, -1)])
-            work, deeper = search_front(tests.values, hit, tests.rows, tests.ends, least, left, fewest, rules)
+            rest = between(progress, 1 - left / self.budget, 1)
+            work, deeper = search_front(
+                tests.values, hit, tests.rows, tests.ends, least, left, fewest, rules, rest
+            )
             if (left := left - work) < 0:
                 exact = (
                     f"exact only up to {length - 1} condition{'s' * (length != 2)}"

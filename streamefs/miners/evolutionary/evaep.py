@@ -1,6 +1,7 @@
 """`evaep`: fuzzy emerging patterns, by one genetic search for each."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -10,6 +11,7 @@ from streamefs.miners.evolutionary import operators as ops
 from streamefs.miners.evolutionary.objectives import VOID, Uncovered
 from streamefs.miners.evolutionary.outline import covering, for_each_class, unconfident
 from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
+from streamefs.miners.progress import Progress
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
@@ -45,19 +47,20 @@ class Evaep:
                 return "It is no emerging pattern."
             return unconfident(rule.counts.inside, self.min_confidence)
 
-        def find(outcome: str) -> list[Rule]:
-            return covering(space, outcome, lambda uncovered: self._evolve(uncovered, rng), flaw)
+        def find(outcome: str, progress: Progress) -> list[Rule]:
+            return covering(space, outcome, partial(self._evolve, rng), flaw, progress)
 
         return for_each_class(task, len(space), find, "the search met none with a growth rate above 1")
 
-    def _evolve(self, uncovered: Uncovered, rng: Generator) -> Ints:
+    def _evolve(self, rng: Generator, uncovered: Uncovered, progress: Progress) -> Ints:
         def fitness(genes: Ints) -> Floats:
             tally = uncovered.tally(genes)
             tpr, fpr = tally["tpr"], tally["fpr"]
             return np.where(tally.void, VOID, (tally["support"] + np.sqrt(tpr * (1 - fpr))) / 2 + (tpr > fpr))
 
         genes = ops.biased_start(uncovered.space, self.population, rng)
-        for _ in range(self.evaluations // self.population - 1):
+        for generation in range(1, self.evaluations // self.population):
+            progress(generation * self.population / self.evaluations)
             order = _best_first(genes, fitness(genes))
             parents = genes[order[ops.tournament(self.population, self.population, rng)]]
             children = ops.mutate(

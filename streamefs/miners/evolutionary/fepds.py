@@ -12,6 +12,7 @@ from streamefs.miners.evolutionary.operators import Population
 from streamefs.miners.evolutionary.outline import for_each_class
 from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import Progress
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
@@ -50,13 +51,15 @@ class Fepds:
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         space = RuleSpace(task, self.labels, self.partition, dnf=True)
 
-        def find(outcome: str) -> list[Rule]:
+        def find(outcome: str, progress: Progress) -> list[Rule]:
             blocks = [[rule for rule in block if rule.outcome == outcome] for block in task.history[::-1]]
-            return self._find(space, outcome, blocks[: self.memory], rng)
+            return self._find(space, outcome, blocks[: self.memory], rng, progress)
 
         return for_each_class(task, len(space), find, "the search met none with a growth rate above 1")
 
-    def _find(self, space: RuleSpace, outcome: str, blocks: list[list[Rule]], rng: Generator) -> list[Rule]:
+    def _find(
+        self, space: RuleSpace, outcome: str, blocks: list[list[Rule]], rng: Generator, progress: Progress
+    ) -> list[Rule]:
         evaluator, own = space.evaluator, space.table.classes.index(outcome)
         past = np.array([space.genes_of(rule) for block in blocks for rule in block], np.int64)
         past = past.reshape(-1, len(space))
@@ -70,7 +73,8 @@ class Fepds:
         last = past[: len(blocks[0]) if blocks else 0]
         start = np.concatenate([last, ops.biased_start(space, self.population, rng)])[: self.population]
         parents = scored(start).unlike().survivors(self.population)
-        for _ in range(self.generations):
+        for generation in range(self.generations):
+            progress(generation / self.generations)
             children = parents.genes[ops.tournament(len(parents), self.population, rng)]
             children = ops.mutate(ops.cross(children, self.crossover, rng), self.mutation, space, rng)
             parents = (parents + scored(children)).unlike().survivors(self.population)

@@ -14,6 +14,7 @@ from streamefs.miners.evolutionary.objectives import OBJECTIVES, Tally, check_ob
 from streamefs.miners.evolutionary.outline import for_each_class
 from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import unreported
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
@@ -80,9 +81,9 @@ class Fugepsd:
         rules = self._screened(self._evolve(task, space, rng)) if len(space) else []
         why_none = "the best population holds none for it that passes the screening"
         return for_each_class(
-            replace(task, progress=lambda done: None),
+            replace(task, progress=unreported),
             len(space),
-            lambda outcome: [rule for rule in rules if rule.outcome == outcome],
+            lambda outcome, _: [rule for rule in rules if rule.outcome == outcome],
             why_none,
         )
 

@@ -14,6 +14,7 @@ from streamefs.miners.evolutionary.outline import for_each_class
 from streamefs.miners.evolutionary.readable import with_round_limits
 from streamefs.miners.evolutionary.space import MOST_CATEGORIES, commonest, labels_parameter
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import Progress, between, unreported
 from streamefs.miners.protocol import Task
 from streamefs.rules import Condition, Evaluator, Rule
 from streamefs.tuning.chc import Chc
@@ -26,6 +27,7 @@ Itemset = tuple[int, ...]
 _SLACK = 1e-9
 # A tuned label reaches past its column's ends, and must stay finite there.
 _LARGEST = 1e300
+_ITEMSETS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,11 @@ class FuzzyCar:
                 f"CFS chose {len(names)} of {len(task.table.columns)} columns: {', '.join(names)}."
             )
         table = Table({name: task.table.columns[name] for name in names}, task.table.target)
-        evaluator = Evaluator(table, self.items(table, rng, task.notices))
+        evaluator = Evaluator(table, self.items(table, rng, task.notices, between(task.progress, 0, 0.5)))
+        task = replace(task, progress=between(task.progress, 0.5, 1))
 
-        def find(outcome: str) -> Iterator[Rule]:
-            for itemset in self._frequent(evaluator, outcome, task.notices):
+        def find(outcome: str, progress: Progress) -> Iterator[Rule]:
+            for itemset in self._frequent(evaluator, outcome, task.notices, progress):
                 rule = Rule(tuple(evaluator.conditions[item] for item in itemset), outcome).counted(table)
                 least = max(
                     self.min_support * rule.counts.class_total, self.min_confidence * rule.fuzzy_covered
@@ -89,7 +92,9 @@ class FuzzyCar:
             task, len(evaluator.conditions), find, "none reaches min_support and min_confidence"
         )
 
-    def items(self, table: Table, rng: Generator, notices: list[str]) -> list[Condition]:
+    def items(
+        self, table: Table, rng: Generator, notices: list[str], progress: Progress = unreported
+    ) -> list[Condition]:
         """A condition for each category, and for each label once tuned."""
         items, partitions, positions = [], {}, []
         for name, column in table.columns.items():
@@ -107,9 +112,10 @@ class FuzzyCar:
                 positions.append((column.values - first) / (second - first))
         fitness = SupportFitness(positions, self.labels, self.min_support)
         if self.tuning == "lateral":
-            centres, widths = tune_laterally(fitness, Chc(self.population, self.evaluations, self.bits), rng)
+            chc = Chc(self.population, self.evaluations, self.bits)
+            centres, widths = tune_laterally(fitness, chc, rng, progress)
         elif self.tuning == "hong":
-            centres, widths = tune_as_hong(fitness, self.population, self.evaluations, rng)
+            centres, widths = tune_as_hong(fitness, self.population, self.evaluations, rng, progress)
         else:
             centres, widths = fitness.untuned()
         for k, (name, (partition, numbers)) in enumerate(partitions.items()):
@@ -133,23 +139,30 @@ class FuzzyCar:
         named = TwoTuple(partition.names[label], shift)
         return Condition(name, (limits,), (corners,), wording=str(named), labels=(named,))
 
-    def _frequent(self, evaluator: Evaluator, outcome: str, notices: list[str]) -> Iterator[Itemset]:
+    def _frequent(
+        self, evaluator: Evaluator, outcome: str, notices: list[str], progress: Progress
+    ) -> Iterator[Itemset]:
         """Apriori, with room for the evaluator's rounding of degrees; the caller checks each exactly."""
         own, left = evaluator.table.classes.index(outcome), self.budget
         least = max((self.min_support - 1 / 510) * evaluator.totals[own], _SLACK)
         candidates: Iterator[Itemset] = ((item,) for item in range(len(evaluator.conditions)))
         for length in range(1, self.conditions + 1):
-            batch = list(islice(candidates, left))
-            sums = evaluator.fuzzy(np.array(batch, np.int32).reshape(-1, length))[:, own]
-            frequent = [itemset for itemset, total in zip(batch, sums, strict=True) if total >= least]
-            yield from frequent
+            frequent = []
+            while batch := list(islice(candidates, min(left, _ITEMSETS_AT_ONCE))):
+                sums = evaluator.fuzzy(np.array(batch, np.int32))[:, own]
+                for itemset, total in zip(batch, sums, strict=True):
+                    left -= 1
+                    progress(1 - left / self.budget)
+                    if total >= least:
+                        frequent.append(itemset)
+                        yield itemset
             if next(candidates, None) is not None:
                 notices.append(
                     f'The rules for "{outcome}" are partial: the budget of {self.budget:,} itemsets '
                     f"ran out at length {length}. Raise min_support or budget, or lower conditions."
                 )
                 return
-            left, candidates = left - len(batch), _extensions(frequent, evaluator)
+            candidates = _extensions(frequent, evaluator)
 
 
 def _extensions(frequent: list[Itemset], evaluator: Evaluator) -> Iterator[Itemset]:

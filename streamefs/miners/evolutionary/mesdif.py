@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -18,6 +19,7 @@ from streamefs.miners.evolutionary.space import (
     partition_parameter,
 )
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import Progress
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
@@ -52,10 +54,10 @@ class Mesdif:
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         space = RuleSpace(task, self.labels, self.partition, dnf=self.form == "dnf")
         return for_each_class(
-            task, len(space), lambda own: self._find(space, own, rng), "the search met none that covers it"
+            task, len(space), partial(self._find, space, rng), "the search met none that covers it"
         )
 
-    def _find(self, space: RuleSpace, outcome: str, rng: Generator) -> list[Rule]:
+    def _find(self, space: RuleSpace, rng: Generator, outcome: str, progress: Progress) -> list[Rule]:
         own = space.table.classes.index(outcome)
 
         def scored(genes: Ints) -> Population:
@@ -64,7 +66,8 @@ class Mesdif:
             )
 
         elite, others = self._select(scored(ops.biased_start(space, self.population, rng)))
-        for _ in range(self.evaluations // self.population - 1):
+        for generation in range(1, self.evaluations // self.population):
+            progress(generation * self.population / self.evaluations)
             parents = elite.genes[ops.tournament(len(elite), self.population, rng)]
             children = ops.mutate(ops.cross(parents, self.crossover, rng), self.mutation, space, rng)
             children = children[(children != parents).any(axis=1)]

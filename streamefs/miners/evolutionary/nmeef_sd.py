@@ -1,6 +1,7 @@
 """`nmeef-sd`: NSGA-II over fuzzy rules, with restarts on the uncovered records."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -17,6 +18,7 @@ from streamefs.miners.evolutionary.space import (
     partition_parameter,
 )
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import Progress
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
@@ -56,9 +58,9 @@ class NmeefSd:
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         space = RuleSpace(task, self.labels, self.partition, dnf=self.form == "dnf")
         why_none = f"none reached a fuzzy confidence of {self.min_confidence:g}. Try a lower min_confidence"
-        return for_each_class(task, len(space), lambda outcome: self._find(space, outcome, rng), why_none)
+        return for_each_class(task, len(space), partial(self._find, space, rng), why_none)
 
-    def _find(self, space: RuleSpace, outcome: str, rng: Generator) -> list[Rule]:
+    def _find(self, space: RuleSpace, rng: Generator, outcome: str, progress: Progress) -> list[Rule]:
         evaluator, own = space.evaluator, space.table.classes.index(outcome)
 
         def scored(genes: Ints) -> Population:
@@ -71,6 +73,7 @@ class NmeefSd:
         left = members = evaluator.pack(space.table.of_class(outcome))
         progressed = spent
         while spent < self.evaluations:
+            progress(spent / self.evaluations)
             children = parents.genes[ops.tournament(len(parents), self.population, rng)]
             children = ops.mutate(ops.cross(children, self.crossover, rng), self.mutation, space, rng)
             parents, spent = survivors(parents + scored(children)), spent + self.population

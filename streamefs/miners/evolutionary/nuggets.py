@@ -15,6 +15,7 @@ from streamefs.miners.evolutionary.operators import Population
 from streamefs.miners.evolutionary.outline import for_each_class
 from streamefs.miners.evolutionary.space import MOST_CATEGORIES_IN_SETS, commonest
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import Progress, between
 from streamefs.miners.protocol import Task
 from streamefs.rules import Condition, Evaluator, Rule
 
@@ -49,14 +50,15 @@ class Nuggets:
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         coding = _Coding(task, self.bits)
-        seeds = (
-            Arac(conditions=3).mine(replace(task, notices=[], progress=lambda done: None), rng)
-            if self.start == "arac"
-            else []
-        )
+        seeds: list[Rule] = []
+        if self.start == "arac":
+            seeding = replace(task, notices=[], progress=between(task.progress, 0, 0.5))
+            seeds = Arac(conditions=3).mine(seeding, rng)
+            task = replace(task, progress=between(task.progress, 0.5, 1))
 
-        def find(outcome: str) -> list[Rule]:
-            rules = self._find(coding, outcome, [rule for rule in seeds if rule.outcome == outcome], rng)
+        def find(outcome: str, progress: Progress) -> list[Rule]:
+            own = [rule for rule in seeds if rule.outcome == outcome]
+            rules = self._find(coding, outcome, own, rng, progress)
             return [
                 rule
                 for rule in (rule.counted(task.table) for rule in rules)
@@ -68,7 +70,9 @@ class Nuggets:
         why_none = "none beats the class's own rate, and reaches min_confidence and min_coverage"
         return for_each_class(task, coding.width, find, why_none)
 
-    def _find(self, coding: "_Coding", outcome: str, seeds: list[Rule], rng: Generator) -> list[Rule]:
+    def _find(
+        self, coding: "_Coding", outcome: str, seeds: list[Rule], rng: Generator, progress: Progress
+    ) -> list[Rule]:
         own = coding.table.classes.index(outcome)
 
         def scored(genes: Flags) -> Population:
@@ -83,7 +87,8 @@ class Nuggets:
             [*map(coding.genes_of, seeds), mutated(np.zeros((self.population, coding.width), bool))]
         )
         parents = scored(start).unlike().survivors(self.population)
-        for _ in range(self.generations):
+        for generation in range(self.generations):
+            progress(generation / self.generations)
             children = parents.genes[ops.tournament(len(parents), self.population, rng)]
             children = mutated(ops.cross(children, self.crossover, rng))
             parents = (parents + scored(children)).unlike().survivors(self.population)

@@ -8,21 +8,21 @@ import numpy as np
 from streamefs.arrays import Ints
 from streamefs.miners.evolutionary.objectives import Uncovered
 from streamefs.miners.evolutionary.space import RuleSpace
+from streamefs.miners.progress import Progress, in_turn, rounds
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
 
 def for_each_class(
-    task: Task, columns: int, find: Callable[[str], Iterable[Rule]], why_none: str
+    task: Task, columns: int, find: Callable[[str, Progress], Iterable[Rule]], why_none: str
 ) -> list[Rule]:
     """The rules that `find` gives for each class, the most unusual first; a notice says where none did."""
     if not columns:
         task.notices.append("No column has two different values, so there is no rule.")
         return []
     rules: list[Rule] = []
-    for done, outcome in enumerate(task.classes):
-        task.progress(done / len(task.classes))
-        found = list(find(outcome)) if task.table.of_class(outcome).any() else []
+    for outcome, progress in in_turn(task.classes, task.progress):
+        found = list(find(outcome, progress)) if task.table.of_class(outcome).any() else []
         if not found:
             task.notices.append(f'No rule for "{outcome}": {why_none}.')
         rules += [_noted(rule if rule.counts.total else rule.counted(task.table)) for rule in found]
@@ -40,7 +40,11 @@ def _unusualness(rule: Rule) -> int:
 
 
 def covering(
-    space: RuleSpace, outcome: str, best: Callable[[Uncovered], Ints], flaw: Callable[[Rule], str]
+    space: RuleSpace,
+    outcome: str,
+    best: Callable[[Uncovered, Progress], Ints],
+    flaw: Callable[[Rule], str],
+    progress: Progress,
 ) -> list[Rule]:
     """Iterative rule learning: add the best rule while it has no `flaw` and covers a new record of the class.
 
@@ -48,8 +52,10 @@ def covering(
     """
     rules: list[Rule] = []
     left = space.table.of_class(outcome)
+    searches = rounds(progress)
     while left.any():
-        rule = space.rule(best(Uncovered(space, outcome, ~left)), outcome).counted(space.table)
+        genes = best(Uncovered(space, outcome, ~left), next(searches))
+        rule = space.rule(genes, outcome).counted(space.table)
         cover = rule.cover(space.table)
         if not np.any(left & cover) or cover.all():
             break

@@ -17,6 +17,7 @@ from streamefs.miners.evolutionary.space import (
     partition_parameter,
 )
 from streamefs.miners.parameters import parameter
+from streamefs.miners.progress import Progress
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
@@ -68,18 +69,21 @@ class Sdiga:
             if not weight:
                 task.notices.append(f"The objective {name} plays no part, as weight_{k} is 0.")
 
-        def best(uncovered: Uncovered) -> Ints:
-            genes = self._evolve(uncovered, rng)
+        def best(uncovered: Uncovered, progress: Progress) -> Ints:
+            genes = self._evolve(uncovered, rng, progress)
             return self._generalised(genes, uncovered) if self.local_search else genes
 
         def flaw(rule: Rule) -> str:
             measures = rule.fuzzy_measures if "fuzzy_confidence" in self.objectives else rule.measures
             return unconfident(measures["confidence"], self.min_confidence)
 
-        why_none = "the fittest doesn't favour it. Give confidence more weight, or try the objective wracc"
-        return for_each_class(task, len(space), lambda own: covering(space, own, best, flaw), why_none)
+        def find(outcome: str, progress: Progress) -> list[Rule]:
+            return covering(space, outcome, best, flaw, progress)
 
-    def _evolve(self, uncovered: Uncovered, rng: Generator) -> Ints:
+        why_none = "the fittest doesn't favour it. Give confidence more weight, or try the objective wracc"
+        return for_each_class(task, len(space), find, why_none)
+
+    def _evolve(self, uncovered: Uncovered, rng: Generator, progress: Progress) -> Ints:
         space, weights = uncovered.space, np.array(self._weights)
 
         def fitness(genes: Ints) -> Floats:
@@ -92,6 +96,7 @@ class Sdiga:
             genes, scores = genes[kept], scores[kept]
             if spent >= self.evaluations:
                 return genes[0]  # type: ignore[no-any-return]
+            progress(spent / self.evaluations)
             # While no child survives, generations have the same parents, so several are bred in one go.
             children, generation = self._children(genes, ahead, space, rng)
             fitnesses = fitness(children)
