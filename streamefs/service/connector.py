@@ -8,6 +8,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -54,6 +55,8 @@ class Batch:
     """Nothing more will ever come."""
     wants_commit: bool = False
     """The source can't go on, or not for long, until `commit` is called."""
+    lag: timedelta = timedelta(0)
+    """With `caught_up`: what arrived within this time before the poll may still be waiting."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,14 @@ class Source(ABC):
 
     identity: ClassVar[tuple[str, ...]] = ()
     """The keys that say which stream this is. A stored position is void once one of them changes."""
+
+    def carry_over(self, position: Any, before: dict[str, Any]) -> Any:
+        """The position to open with, once keys of `identity` have changed from their values in `before`.
+
+        None reads from the start. A source that can recognise what it has read keeps what it needs for
+        that, so that a stream under a new name isn't counted twice. This must touch nothing outside.
+        """
+        return None
 
     @abstractmethod
     def open(self, position: Any, intake: Intake) -> None:

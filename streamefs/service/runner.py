@@ -100,10 +100,14 @@ class _Service:
             raise InputError(
                 f"The source no longer fits the stored position: {'; '.join(changes)}. Change it back to go "
                 "on; or pass --restart-source once, to keep the monitors and read this source from its "
-                "start; or use a new state folder."
+                "start, without the records that it recognises; or use a new state folder."
             )
         if changes or restart:
-            checkpoint.stream, checkpoint.position = stream, None
+            # With nothing changed, --restart-source asks for the same records again.
+            renamed = changes and checkpoint.stream.get("type") == stream["type"]
+            position = checkpoint.position if renamed and any(checkpoint.taken.values()) else None
+            checkpoint.position = position and self._config.source.carry_over(position, checkpoint.stream)
+            checkpoint.stream = stream
             self._unstored = True
 
     def _jobs(self) -> list[Job]:
@@ -145,7 +149,7 @@ class _Service:
         # A source that is behind, or out of reach, may still hold records of the steps to be closed.
         if (close := self._config.close) and batch.caught_up and (self._closing_due or self._once):
             self._closing_due = False
-            self._monitors.advance(close.monitors, polled_at - close.after)
+            self._monitors.advance(close.monitors, polled_at - batch.lag - close.after)
         failures = self._health.failures("source")
         if heard or batch.caught_up or failures:
             # A source whose every record is refused leaves the monitors as blind as one that sends nothing.
