@@ -25,12 +25,12 @@ from survey_report import Study, report
 
 from streamefs import miners
 from streamefs.api.tables import schema_of, table_of
+from streamefs.atomic import write_atomically
 from streamefs.data.target import Target
 from streamefs.fuzzy import Vocabulary
 from streamefs.rules import MEASURES, Condition, Counts, Evaluator, Rule
 from streamefs.rules.aggregation import class_scores
 from streamefs.rules.filters import minimal
-from streamefs.stream.checkpoint import write_atomically
 
 
 def confident(rules):

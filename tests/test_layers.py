@@ -4,7 +4,9 @@ import ast
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-LAYERS = "errors arrays data kernels fuzzy rules tuning miners stream reports api demo service cli"
+LAYERS = (
+    "errors arrays atomic data features kernels fuzzy rules tuning miners stream reports api demo service cli"
+)
 PUBLIC = {"streamefs", "streamefs.errors", "streamefs.service", "streamefs.data.files"}
 
 

@@ -14,6 +14,7 @@ from streamefs.api.replaying import check_names, check_target, chunks_in_time_or
 from streamefs.api.snapshot import Snapshot
 from streamefs.api.tables import names_of
 from streamefs.arrays import Json
+from streamefs.atomic import write_atomically
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
 from streamefs.data.times import instant
@@ -283,7 +284,7 @@ class Monitor:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the state to a file, which is replaced whole or not at all."""
-        checkpoint.write_atomically(Path(path), self.to_bytes())
+        write_atomically(Path(path), self.to_bytes())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Monitor":

@@ -14,6 +14,7 @@ import pandas as pd
 
 from streamefs.api.tables import frame_of, names_of, table_of
 from streamefs.arrays import Array, Floats, Json
+from streamefs.atomic import write_atomically
 from streamefs.data.encoding import Schema
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import find_name, match_name
@@ -158,8 +159,6 @@ class RuleSet(Sequence[Rule]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the JSON of `to_dict`, which `RuleSet.load` reads in this and every later release."""
-        from streamefs.stream.checkpoint import write_atomically
-
         write_atomically(Path(path), json.dumps(self.to_dict(), allow_nan=False, indent=1).encode())
 
     @classmethod

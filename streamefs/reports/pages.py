@@ -2,18 +2,17 @@
 
 import base64
 import hashlib
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from itertools import filterfalse
 from pathlib import Path
-from uuid import uuid4
 
 import jinja2
 from markupsafe import Markup
 
+from streamefs.atomic import write_atomically
 from streamefs.reports import svg, wording
 from streamefs.reports.effect import Effect, Json
 from streamefs.reports.lives import Life, News, by_key, explains_no_rule, lives, notices
@@ -169,10 +168,5 @@ def _write(path: Path, page: str) -> Path:
     """Replace the file in one move, so that a reader never sees half a report."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid4().hex}.tmp")
-    try:
-        draft.write_text(page, encoding="utf-8", errors="replace")
-        os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_atomically(path, page.encode(errors="replace"))
     return path

@@ -3,17 +3,17 @@
 The file is a zip archive of `checkpoint.json` and one member a monitor. Its checksums show any damage.
 """
 
+import io
 import json
-import os
 import zipfile
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from streamefs.atomic import write_atomically
 from streamefs.errors import InputError
 from streamefs.service.connector import log
-from streamefs.service.disk import sync_folder
 
 FORMAT = 1
 CURRENT = "checkpoint.zip"
@@ -49,22 +49,17 @@ class _DamagedError(Exception):
 
 def save(checkpoint: Checkpoint, folder: Path) -> None:
     """Replace the checkpoint, and keep the one before it. A failure leaves the last one as it was."""
-    unfinished = folder / _UNFINISHED
     manifest = vars(checkpoint) | {"format": FORMAT, "monitors": list(checkpoint.monitors)}
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr(_MANIFEST, json.dumps(manifest))
+        for number, state in enumerate(checkpoint.monitors.values()):
+            archive.writestr(f"monitor-{number}", state)
     try:
-        with unfinished.open("wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(_MANIFEST, json.dumps(manifest))
-                for number, state in enumerate(checkpoint.monitors.values()):
-                    archive.writestr(f"monitor-{number}", state)
-            file.flush()
-            os.fsync(file.fileno())
-        if (folder / CURRENT).exists():
-            (folder / CURRENT).replace(folder / PREVIOUS)
-        unfinished.replace(folder / CURRENT)
-        sync_folder(folder)
+        write_atomically(
+            folder / CURRENT, packed.getvalue(), draft=folder / _UNFINISHED, backup=folder / PREVIOUS
+        )
     except OSError as error:
-        unfinished.unlink(missing_ok=True)
         raise InputError(
             f"Can't write a checkpoint in {folder}: {error.strerror}. The last checkpoint is intact. "
             "Make room on the disk and start again, and the service goes on from there."

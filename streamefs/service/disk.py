@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from streamefs.atomic import sync_folder
+
 
 def append_once(path: Path, lines: bytes) -> None:
     """Append whole lines. Repeating the call after a crash finishes the job and doubles nothing."""
@@ -29,13 +31,3 @@ def _remainder(tail: bytes, lines: bytes) -> bytes:
             return lines[len(tail) - start :]
         start = tail.find(b"\n", start) + 1
     return b"\n" + lines
-
-
-def sync_folder(folder: Path) -> None:
-    """Make a new or renamed file's name durable. Windows has no such call."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from itertools import count
 from pathlib import Path
 
+from streamefs.atomic import write_atomically
 from streamefs.service.config import Report
 from streamefs.service.connector import log
 from streamefs.service.history import History
@@ -33,15 +34,11 @@ def write_reports(
         report.path.mkdir(parents=True, exist_ok=True)
         stem = f"{monitor}-{now.astimezone(report.zone):%Y-%m-%dT%H%M%S}"
         path = _unused(report.path, stem, ".html" if report.format == "html" else ".md")
-        unfinished = path.with_name(f".{monitor}.unfinished{path.suffix}")
         title = report.title or monitor
         if report.format == "html":
-            reports.write_report(snapshots, unfinished, title=title, since=since or None)
+            reports.write_report(snapshots, path, title=title, since=since or None)
         else:
-            unfinished.write_text(
-                reports.markdown(snapshots, title=title, since=since or None), encoding="utf-8"
-            )
-        unfinished.replace(path)
+            write_atomically(path, reports.markdown(snapshots, title=title, since=since or None).encode())
         history.set_mark(mark, newest)
         log.info("Wrote %s", path)
 

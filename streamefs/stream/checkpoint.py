@@ -2,13 +2,10 @@
 
 import io
 import json
-import os
-import tempfile
 import zipfile
 import zlib
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -147,16 +144,3 @@ def revive(saved: SavedStream, tables: list[Table], plan: Plan) -> Stream:
     stream.window.restore(closed)
     stream.window.insert(waiting)
     return stream
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """Replace a file only once all of its successor is on the disk."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """Where steps end and windows start, on an axis of microseconds or of record positions."""
 
 import datetime as dt
-import re
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -9,14 +8,12 @@ import numpy as np
 import pandas as pd
 
 from streamefs.arrays import Ints
-from streamefs.data.calendar import DAY, HOUR, WEEK
+from streamefs.data.calendar import DAY, HOUR
+from streamefs.data.durations import LONGEST, UNITS, parse_amount
 from streamefs.data.times import EARLIEST, LATEST
 from streamefs.errors import InputError
 
-_SECOND = 1_000_000
-_UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "min": 60 * _SECOND, "s": _SECOND, "ms": 1000}
-_SPELLINGS = {"week": "w", "day": "d", "hour": "h", "hr": "h", "minute": "min", "sec": "s", "second": "s"}
-_SPAN = re.compile(r"(\d[\d_,]*\.?\d*)\s*([a-z]*)")
+_SECOND = UNITS["s"]
 _EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
 
@@ -33,12 +30,8 @@ class Span:
         if isinstance(value, dt.timedelta):
             span = cls.of_time(value // _MICROSECOND)
         else:
-            found = _SPAN.fullmatch(str(value).strip().lower())
-            amount, unit = (float(found[1].replace(",", "")), found[2]) if found else (-1.0, "")
-            unit = _SPELLINGS.get(unit.removesuffix("s"), "min" if unit == "mins" else unit)
-            usable = amount < 1e15 and (unit in _UNITS or (not unit and amount == int(amount)))
-            span = cls(round(amount * _UNITS.get(unit, 1)), unit) if usable else cls(-1)
-        if not (0 if zero else 1) <= span.size <= 5000 * WEEK:
+            span = cls(*parse_amount(str(value)) or (-1, ""))
+        if not (0 if zero else 1) <= span.size <= LONGEST:
             raise InputError(
                 f'{name} is "{value}", and must be a duration above zero, such as 90s, 15min, 6h or 28d, '
                 "or a number of records, such as 20000."
@@ -48,14 +41,14 @@ class Span:
     @classmethod
     def of_time(cls, size: int) -> "Span":
         """In the largest unit up to days that divides it."""
-        return cls(size, next((u for u, length in _UNITS.items() if u != "w" and size % length == 0), "ms"))
+        return cls(size, next((u for u, length in UNITS.items() if u != "w" and size % length == 0), "ms"))
 
     def quarter(self) -> "Span":
         size = max(self.size // 4, 1)
         return Span.of_time(size) if self.unit else Span(size)
 
     def __str__(self) -> str:
-        return f"{self.size / _UNITS[self.unit]:.15g}{self.unit}" if self.unit else str(self.size)
+        return f"{self.size / UNITS[self.unit]:.15g}{self.unit}" if self.unit else str(self.size)
 
 
 def zone_named(name: str) -> ZoneInfo:
@@ -108,7 +101,7 @@ class Clock:
     def floor(self, at: int) -> int:
         """A time rounded down to the unit of `every`: midnight for days and weeks."""
         wall = int(self.wall(np.array([at]))[0])
-        excess = wall % min(_UNITS[self.every.unit], DAY)
+        excess = wall % min(UNITS[self.every.unit], DAY)
         if self.every.unit in ("d", "w"):
             return self.axis(_EPOCH + dt.timedelta(microseconds=wall - excess))
         return at - excess
