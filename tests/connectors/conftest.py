@@ -1,6 +1,6 @@
 import pytest
 
-from tests.connectors.servers import Kafka, Mosquitto, Postgres
+from tests.connectors.servers import Kafka, MariaDb, Mosquitto, Postgres
 
 
 @pytest.fixture
@@ -14,6 +14,15 @@ def mosquitto():
 @pytest.fixture(scope="session")
 def postgres():
     server = Postgres()
+    server.start()
+    yield server
+    server.stop()
+    server.remove()
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    server = MariaDb()
     server.start()
     yield server
     server.stop()

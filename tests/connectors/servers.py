@@ -83,6 +83,32 @@ class Postgres:
             yield connection
 
 
+class MariaDb:
+    """On Berlin time, with no accounts."""
+
+    def __init__(self):
+        self._port = free_port()
+        self.url = f"mysql+pymysql://tester@127.0.0.1:{self._port}/shop"
+        self._folder = Path(tempfile.mkdtemp(prefix="streamefs-mariadb-"))
+        (self._folder / "shop").mkdir()
+
+    def start(self):
+        command = [_program("mariadbd", "/usr/sbin"), "--no-defaults", f"--datadir={self._folder}"]
+        command += ["--bind-address=127.0.0.1", f"--port={self._port}", f"--socket={self._folder}/socket"]
+        command += ["--skip-grant-tables", "--innodb-flush-log-at-trx-commit=0", "--innodb-log-file-size=8M"]
+        command += ["--character-set-server=utf8mb4", *["--user=root"] * (os.geteuid() == 0)]
+        environment = os.environ | {"TZ": "Europe/Berlin"}
+        self.process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+        wait_for(lambda: _listens(self._port))
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def remove(self):
+        shutil.rmtree(self._folder)
+
+
 class Kafka:
     """librdkafka's mock cluster, which lives as long as the producer that asked for it."""
 

@@ -1,41 +1,29 @@
 """A table or query, polled by a cursor column."""
 
-import hashlib
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
-from decimal import Decimal
+from datetime import date, timedelta
 from typing import Annotated, Any
-from uuid import UUID
 
 import sqlalchemy as sa
 from pydantic import Field, ValidationInfo, field_validator
-from sqlalchemy.exc import ArgumentError, NoSuchTableError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError
 
-from streamefs.data.files import flatten
-from streamefs.errors import InputError, suggestion
-from streamefs.service import Batch, ConnectorError, Duration, Intake, Record, Refused, Source, log
-from streamefs_connectors.sources.drivers import engine_for
+from streamefs.errors import InputError, RecordError
+from streamefs.service import Batch, ConnectorError, Duration, Intake, Refused, Source, log
+from streamefs_connectors.sources.sql_query import Query, Rows
+from streamefs_connectors.sources.sql_taken import Taken
 
-_DIGITS = 12
-_CURSOR_TYPES: dict[str, Callable[[str], Any]] = {
-    "int": int,
-    "float": float,
-    "str": str,
-    "Decimal": Decimal,
-    "UUID": UUID,
-    "date": date.fromisoformat,
-    "datetime": datetime.fromisoformat,
-}
+_PAUSES_PER_RECOUNT = 5
 
 
 @dataclass(kw_only=True)
 class SqlSource(Source):
     """Reads the last `overlap` rows again with each new lot, and knows them by their marks.
 
-    That finds rows that tie with the last cursor value, and rows that were committed late.
+    That finds rows that tie with the last cursor value, and rows that were committed late. Rows that were
+    committed later still are found by counting the rows before the overlap.
     """
 
     identity = ("table", "query", "cursor")
@@ -47,6 +35,7 @@ class SqlSource(Source):
     key: list[str] = field(default_factory=list)
     overlap: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
     every: Duration = timedelta(seconds=2)
+    timeout: Duration = timedelta(seconds=30)
 
     def __post_init__(self) -> None:
         if (self.table is None) == (self.query is None):
@@ -77,129 +66,105 @@ class SqlSource(Source):
             url = url.set(database=path, query={"mode": "ro", "uri": "true"})
         return url.render_as_string(hide_password=False)
 
+    def carry_over(self, position: Any, before: dict[str, Any]) -> Any:
+        comparable = before.get("cursor") == self.cursor and position.get("sample")
+        return position | {"renamed": True} if comparable else None
+
     def open(self, position: Any, intake: Intake) -> None:
-        floor = position and position["floor"]
-        self._floor = _CURSOR_TYPES[floor["type"]](floor["value"]) if floor else None
-        self._seen: Counter[str] = Counter(position["seen"] if position else {})
-        self._engine = engine_for(self.url)
-        self._select: sa.Select[Any] | None = None
-        self._next_poll = 0.0
+        self._intake, self._position = intake, position
+        self._taken = Taken(self.overlap, position)
+        stored = position or {}
+        self._renamed: bool = stored.get("renamed", False)
+        self._newest: int | None = stored.get("newest")
+        # Format 1 read MySQL's TIMESTAMP in the server's zone, and the monitors' windows hold such times.
+        self._local_floor = bool(stored) and "local_times" not in stored
+        self._local_times: bool = stored.get("local_times", self._local_floor)
+        self._query = Query(
+            self.url,
+            table=self.table,
+            query=self.query,
+            cursor=self.cursor,
+            key=self.key,
+            timeout=self.timeout.total_seconds(),
+            local_times=self._local_times,
+        )
+        self._next_poll = self._next_recount = 0.0
 
     def position(self) -> Any:
-        floor = (
-            None if self._floor is None else {"type": type(self._floor).__name__, "value": str(self._floor)}
-        )
-        return {"floor": floor, "seen": dict(self._seen)} if self._seen else None
+        return self._position
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._query.close()
 
     def poll(self, limit: int) -> Batch:
         if time.monotonic() < self._next_poll:
             return Batch()
-        known = self._seen.total()
-        # Doubling keeps the work linear when very many rows share one cursor value.
-        wanted = known + max(limit, known)
-        try:
-            with self._engine.connect() as connection:
-                select = self._select = self._prepare(connection) if self._select is None else self._select
-                if self._floor is not None:
-                    select = select.where(sa.column(self.cursor) >= self._floor)
-                result = connection.execute(select.limit(wanted))
-                columns, rows = list(result.keys()), result.all()
-        except SQLAlchemyError as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            raise ConnectorError(f"can't read from the database: {cause}") from None
-        batch = Batch(caught_up=len(rows) < wanted)
-        if batch.caught_up:
+        if self._local_floor:
+            self._taken.floor, self._local_floor = self._query.in_utc(self._taken.floor), False
+        rows = self._next_rows(limit)
+        if self._is_another_table(rows):
+            log.warning("The table no longer holds the rows that were read. Reading it from its start.")
+            self._taken = Taken(self.overlap, None)
+            rows = self._next_rows(limit)
+        elif self._has_late_rows():
+            rows = self._next_rows(limit)
+        batch = Batch(caught_up=rows.complete)
+        if rows.complete:
             self._next_poll = time.monotonic() + self.every.total_seconds()
-        new = self._new_rows(columns, rows, complete=batch.caught_up)
-        batch.records = [record for row in new if (record := _record(columns, row, batch.refused))]
+        if not rows.values:
+            return batch
+        records = []
+        for row in self._taken.add(rows):
+            try:
+                records.append(rows.record(row, self._intake.time))
+            except InputError as error:
+                batch.refused.append(Refused(str(tuple(row)), str(error)))
+        batch.records = records
+        self._renamed, self._newest = False, self._time_of(rows, -1)
+        self._position = self._taken.position() | {"newest": self._newest, "local_times": self._local_times}
         return batch
 
-    def _new_rows(self, columns: list[str], rows: Sequence[Any], complete: bool) -> list[Any]:
-        if not rows:
-            return []
-        at = columns.index(self.cursor)
-        if type(rows[0][at]).__name__ not in _CURSOR_TYPES:
-            raise InputError(f'source.cursor: "{self.cursor}" must hold numbers, times or text.')
-        places = [*map(columns.index, self._key)] if self._key else range(len(columns))
-        marks = [_digest([row[at]]) + _digest([row[place] for place in places]) for row in rows]
-        unmatched = self._seen.copy()
-        new = [(row, mark) for row, mark in zip(rows, marks, strict=True) if not _use(unmatched, mark)]
-        if not self._key:
-            # Without a key, a new row in place of a known one, at the same cursor value, is an update.
-            gone = Counter(mark[:_DIGITS] for mark in unmatched.elements())
-            if not complete:
-                del gone[marks[-1][:_DIGITS]]
-            new = [(row, mark) for row, mark in new if not _use(gone, mark[:_DIGITS])]
-        first = max(0, len(rows) - self.overlap)
-        if first:
-            self._floor = rows[first][at]
-        while first and rows[first - 1][at] == self._floor:
-            first -= 1
-        # A known row that didn't come lies beyond the limit or, if there was none, has been deleted.
-        self._seen = Counter(marks[first:]) + (Counter() if complete else unmatched)
-        return [row for row, _ in new]
+    def _next_rows(self, limit: int) -> Rows:
+        known = self._taken.seen.total()
+        # Doubling keeps the work linear when very many rows share one cursor value.
+        return self._query.rows(known + max(limit, known), start=self._taken.floor)
 
-    def _prepare(self, connection: sa.Connection) -> sa.Select[Any]:
-        """The columns carry no types, so that a cursor value goes back to the database just as it came."""
-        self._key = self.key
-        origin: Any
-        if self.table:
-            schema, _, name = self.table.rpartition(".")
-            origin = sa.table(name, schema=schema or None)
-            try:
-                primary = sa.inspect(connection).get_pk_constraint(name, schema or None)
-            except NoSuchTableError:
-                raise ConnectorError(f'the database has no table "{self.table}"') from None
-            self._key = self.key or primary["constrained_columns"]
-        else:
-            origin = (
-                sa.text(str(self.query).strip().rstrip(";").replace(":", r"\:") + "\n")
-                .columns()
-                .subquery("q")
+    def _has_late_rows(self) -> bool:
+        """Now and then, count the rows before the overlap. If there are more, the floor goes back."""
+        taken = self._taken
+        if not taken.earlier or time.monotonic() < self._next_recount:
+            return False
+        count = self._query.count(taken.earlier[0].start, taken.floor)
+        self._next_recount = time.monotonic() + _PAUSES_PER_RECOUNT * self.every.total_seconds()
+        return taken.recount(count)
+
+    def _is_another_table(self, rows: Rows) -> bool:
+        """Whether the cursor has started again, as ids do when a table is emptied. Raises if in doubt."""
+        taken = self._taken
+        if self._renamed:
+            return not taken.sample.is_in(rows)
+        # Times don't start again.
+        if not taken.seen or isinstance(taken.floor, date) or self.cursor == self._intake.time:
+            return False
+        replaced = taken.sample.is_replaced_in(rows, self._intake.time)
+        if not replaced and (taken.floor is None or taken.has_any_of(rows)):
+            return False
+        first = self._query.rows(1, end=None if replaced else taken.floor)
+        if not first.values:
+            return False
+        start = self._time_of(first, 0)
+        if start is not None and self._newest is not None and start > self._newest:
+            return True
+        if replaced or not rows.values:
+            raise ConnectorError(
+                f'the last rows that were read are gone, and other rows have their "{self.cursor}" or a '
+                "lower one, so it is unclear which are new. If the table was emptied and its ids began "
+                "again, pass --restart-source once to read it from its start."
             )
-        everything: sa.Select[Any] = sa.select(sa.text("*")).select_from(origin)
-        columns = list(connection.execute(everything.where(sa.false())).keys())
-        for key, column in [("cursor", self.cursor), *(("key", column) for column in self._key)]:
-            if column not in columns:
-                raise InputError(
-                    f'source.{key}: there is no column "{column}". {suggestion(column, columns)}'
-                )
-        cursor: sa.ColumnClause[Any] = sa.column(self.cursor)
-        if connection.execute(everything.where(cursor.is_(None)).limit(1)).first():
-            log.warning('Rows where "%s" is NULL are not read, until it has a value.', self.cursor)
-        order: list[sa.ColumnClause[Any]] = [
-            sa.column(column) for column in self._key if column != self.cursor
-        ]
-        return everything.where(cursor.is_not(None)).order_by(cursor, *order)
+        return False
 
-
-def _use(counts: Counter[str], mark: str) -> bool:
-    found = counts[mark] > 0
-    counts[mark] -= found
-    return found
-
-
-def _digest(values: list[Any]) -> str:
-    # The session's time zone must not make a row look new.
-    plain = [value.timestamp() if isinstance(value, datetime) and value.tzinfo else value for value in values]
-    return hashlib.blake2b(repr(plain).encode(), digest_size=_DIGITS // 2).hexdigest()
-
-
-def _record(columns: list[str], row: Any, refused: list[Refused]) -> Record | None:
-    try:
-        record: Record = flatten({column: _plain(value) for column, value in zip(columns, row, strict=True)})
-    except InputError as error:
-        refused.append(Refused(str(tuple(row)), str(error)))
+    def _time_of(self, rows: Rows, number: int) -> int | None:
+        if self._intake.time_of:
+            with suppress(InputError, RecordError):
+                return self._intake.time_of(rows.record(rows.values[number], self._intake.time))
         return None
-    return record
-
-
-def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, str | int | float | date | dict | list):
-        return value
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    return float(value) if isinstance(value, Decimal) else str(value)
