@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamefs.data.encoding import Schema, as_categories
+from streamefs.data.encoding import Schema, as_categories, spelt_like
 from streamefs.data.files import ReadOptions
-from streamefs.data.frames import as_frame
-from streamefs.data.spelling import find_name, match_name
+from streamefs.data.frames import as_frame, typed
+from streamefs.data.spelling import find_name, match_name, truth
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target
 from streamefs.data.times import instants
@@ -40,13 +40,29 @@ def frame_of(data: Any, notices: list[str]) -> pd.DataFrame:
 
 def stored_like(column: pd.Series, other: pd.Series) -> pd.Series:
     """A column without the differences from another that only come from its type."""
-    if column.dtype.kind == "b" and other.dtype.kind != "b":
-        names = as_categories(other).names
-        return column.map({truth: find_name(str(truth), names) or str(truth) for truth in (False, True)})
+    numeric = column.dtype.kind in "fiu" and other.dtype.kind in "fiu"
+    if not numeric and (own := _truths(column)) and (theirs := _truths(other)):
+        # Both take one spelling: words before digits, and text before Python's True and False.
+        best = max(
+            (own, column),
+            (theirs, other),
+            key=lambda pair: (pair[0].names[0].isalpha(), pair[1].dtype.kind != "b", pair[0].names),
+        )[0]
+        spelt = spelt_like(own, best.names)
+        return pd.Series(pd.Categorical.from_codes(spelt.codes, list(spelt.names)), column.index)
     if column.dtype.kind == "f" and other.dtype.kind == "f" and _is_single(column) and not _is_single(other):
         codes, values = pd.factorize(column.to_numpy(np.float32, na_value=np.nan), use_na_sentinel=False)
         return pd.Series(values.astype(str).astype(np.float64)[codes], column.index)
     return column
+
+
+def _truths(column: pd.Series) -> Categories | None:
+    """A column's values, if all are true or false in some spelling."""
+    for part in (column.iloc[:100], column):
+        values = as_categories(part).compact()
+        if any(truth(name) is None for name in values.names):
+            return None
+    return values if values.names else None
 
 
 def _is_single(column: pd.Series) -> bool:
@@ -64,7 +80,12 @@ def table_of(
     frame: pd.DataFrame, target: Target | Categories, schema: Schema, time: str | None, notices: list[str]
 ) -> Table:
     """The records that have a target, in time order if `time` names a column."""
-    skip = {target.column} if isinstance(target, Target) else set()
+    skip = set(target.columns) if isinstance(target, Target) else set()
+    if time is not None and (find_name(time, frame.columns) or "+" not in time):
+        time = match_name(time, frame.columns)
+    # A class is never lost as a stray word among numbers, and numbers keep their own spelling.
+    texts = {name: "category" for name in skip if frame[name].dtype.kind == "O" and str(target) == name}
+    frame = typed(frame, {**schema.kinds, **dict.fromkeys(skip, "ignored"), **texts}, time, notices)
     classes = target.encode(frame) if isinstance(target, Target) else target
     time = None if time is None else match_name(time, frame.columns)
     columns, strays = schema.encode(frame, skip if time is None else {*skip, time})

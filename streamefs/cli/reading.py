@@ -49,7 +49,8 @@ def _read_options(
         str | None, _option(metavar="NAME", help="A workbook's sheet, by name or number.")
     ] = None,
     input_format: Annotated[
-        str | None, _option(metavar="NAME", help="csv, jsonl, parquet, excel or arff.")
+        str | None,
+        _option(metavar="NAME", help="csv, jsonl, parquet, excel, arff, access (a log) or logfmt."),
     ] = None,
 ) -> ReadOptions:
     kinds = {}

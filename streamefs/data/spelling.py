@@ -22,6 +22,9 @@ TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), False
 )
 
+#: These are one value in any letter case.
+TRUTH_WORDS = frozenset({"true", "false", "yes", "no"})
+
 #: A float holds every whole number of this many digits. A longer one is an identifier.
 MAX_DIGITS = 15
 
@@ -41,7 +44,8 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def _truth(text: str) -> bool | None:
+def truth(text: str) -> bool | None:
+    """What a word such as yes, F or 1.0 says, if it is a truth value."""
     value = number(text)
     return bool(value) if value in (0, 1) else TRUTH.get(fold(text))
 
@@ -51,8 +55,8 @@ def _alike(wanted: str, names: list[str], as_values: bool) -> list[str]:
     if as_values:
         likenesses.append(number)
         # Among other letters, "t" and "n" are just letters.
-        if all(_truth(name) is not None for name in names):
-            likenesses.append(_truth)
+        if all(truth(name) is not None for name in names):
+            likenesses.append(truth)
     for likeness in likenesses:
         key = likeness(wanted)
         if key is not None and (found := [name for name in names if likeness(name) == key]):

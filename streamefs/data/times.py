@@ -73,6 +73,8 @@ def _from_other(value: object) -> int:
         if np.isnat(value):
             raise _missing(value)
         return _in_range(int(value.astype("datetime64[us]").astype(np.int64)), value)
+    if isinstance(value, pd.Period):
+        return instant(value.start_time)[0]
     if isinstance(value, date):
         return (datetime(value.year, value.month, value.day) - _WALL_EPOCH) // _MICROSECOND
     if isinstance(value, bool | np.timedelta64) or not isinstance(value, numbers.Real | Decimal):
@@ -159,8 +161,21 @@ def _at_once(series: pd.Series) -> NDArray[np.int64] | None:
     return None
 
 
+def _with_one_order(values: list[object]) -> list[object]:
+    """With the texts read as dates, if some show that the day comes first, or else that the month does."""
+    texts = {value for value in values if isinstance(value, str)}
+    read = {text: dates.readings(text.strip()) for text in texts}
+    sides = {int(day is None) for day, month in read.values() if (day is None) != (month is None)}
+    moments = {
+        text: pair[min(sides, default=0)]
+        for text, pair in read.items()
+        if len(sides) == 1 or pair[0] == pair[1]
+    }
+    return [moments.get(value) or value if isinstance(value, str) else value for value in values]
+
+
 def _one_by_one(values: list[object]) -> tuple[NDArray[np.int64], NDArray[np.int32] | None]:
-    found = [instant(value) for value in values]
+    found = [instant(value) for value in _with_one_order(values)]
     micros = np.array([count for count, _ in found], dtype=np.int64)
     offsets = [offset for _, offset in found if offset is not None]
     if not offsets:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from streamefs.data.files.options import ReadOptions
 
 if TYPE_CHECKING:
-    from streamefs.data.files.batches import ReadWarning
+    from streamefs.data.files.formats import text_format
     from streamefs.data.files.jsonl import flatten
     from streamefs.data.files.pieces import PieceReader
+    from streamefs.data.files.raw import ReadWarning
     from streamefs.data.files.reader import describe, read, read_alike, read_chunks, read_in_time_order
 
 __all__ = [
@@ -21,8 +22,9 @@ __all__ = [
     "read_alike",
     "read_chunks",
     "read_in_time_order",
+    "text_format",
 ]
-_MODULES = {"PieceReader": "pieces", "ReadWarning": "batches", "flatten": "jsonl"}
+_MODULES = {"PieceReader": "pieces", "ReadWarning": "raw", "flatten": "jsonl", "text_format": "formats"}
 
 
 def __getattr__(name: str) -> object:

@@ -9,8 +9,8 @@ import numpy as np
 
 from streamefs.data import dates
 from streamefs.data.files import limits
-from streamefs.data.files.batches import CELLS, Batch, Loss, Notify, distinct_names, shown, text_array
-from streamefs.data.files.sources import Block
+from streamefs.data.files.inputs import Block
+from streamefs.data.files.raw import CELLS, Loss, Notify, RawTable, distinct_names, shown, text_array
 from streamefs.errors import InputError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -51,7 +51,7 @@ class Arff:
         self._line = 0
         self._weighted = False
 
-    def feed(self, block: Block) -> Iterator[Batch]:
+    def feed(self, block: Block) -> Iterator[RawTable]:
         rows: list[list[str | None]] = []
         lines: list[int] = []
         for line in block.data.decode().split("\n")[:-1]:
@@ -63,10 +63,10 @@ class Arff:
             elif line:
                 self._declare(line)
             if len(rows) * len(self._names) > CELLS:
-                yield self._batch(rows, lines)
+                yield self._raw_table(rows, lines)
                 rows, lines = [], []
         if rows:
-            yield self._batch(rows, lines)
+            yield self._raw_table(rows, lines)
         if block.last and not self._names:
             raise InputError(f"{self._name} has no @data line, which ARFF and KEEL files need.")
 
@@ -133,7 +133,7 @@ class Arff:
             row[int(match[1])], position = _value(match[2].strip()), match.end()
         return row
 
-    def _batch(self, rows: list[list[str | None]], lines: list[int]) -> Batch:
+    def _raw_table(self, rows: list[list[str | None]], lines: list[int]) -> RawTable:
         columns, kinds = {}, {}
         for name, attribute, cells in zip(
             self._names, self._attributes, zip(*rows, strict=True), strict=True
@@ -142,7 +142,7 @@ class Arff:
                 times = {cell: _iso(cell, attribute.time_format) for cell in set(cells) if cell}
                 cells = tuple(times.get(cell) for cell in cells)
             columns[name], kinds[name] = text_array(cells), attribute.kind
-        return Batch(self._name, columns, np.array(lines, dtype=np.int64), declared=kinds)
+        return RawTable(self._name, columns, np.array(lines, dtype=np.int64), declared=kinds)
 
 
 def _value(token: str) -> str | None:

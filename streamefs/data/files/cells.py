@@ -1,4 +1,4 @@
-"""One column of one batch, with each way of reading it worked out at most once."""
+"""One column of one raw table, with each way of reading it worked out at most once."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -70,7 +70,7 @@ class Cells:
         positions = codes.to_numpy().astype(np.intp)
         counts = np.bincount(positions, minlength=len(texts))
         if not counts.all():
-            # A file's dictionary also serves other batches.
+            # A file's dictionary also serves other raw tables.
             used = counts > 0
             texts, positions, counts = texts.filter(used), (used.cumsum() - 1).take(positions), counts[used]
         if pa.types.is_floating(texts.type):

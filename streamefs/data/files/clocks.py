@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamefs.data import dates
-from streamefs.data.files.batches import Batch
+from streamefs.data.files.raw import RawTable
 from streamefs.data.spelling import find_name, fold, match_name
 
 _CLOCK = re.compile(dates.CLOCK, re.ASCII | re.IGNORECASE)
@@ -23,9 +23,9 @@ class Join:
     #: What the joined column is called.
     name: str
 
-    def apply(self, batch: Batch) -> Batch:
-        nothing = pa.nulls(len(batch), pa.string())
-        date, clock = (_texts(batch.columns.get(name, nothing)) for name in (self.date, self.clock))
+    def apply(self, raw: RawTable) -> RawTable:
+        nothing = pa.nulls(len(raw), pa.string())
+        date, clock = (_texts(raw.columns.get(name, nothing)) for name in (self.date, self.clock))
         # 515 and 0515 are 05:15.
         digits = pc.if_else(pc.utf8_is_digit(clock), pc.utf8_lpad(clock, 4, "0"), clock)
         clock = pc.replace_substring_regex(digits, r"^(\d\d?)(\d\d)$", r"\1:\2")
@@ -33,27 +33,27 @@ class Join:
         joined = pc.binary_join_element_wise(pc.replace_substring_regex(date, _MIDNIGHT, ""), clock, " ")
         columns = {
             self.name if name == self.date else name: joined if name == self.date else cells
-            for name, cells in batch.columns.items()
+            for name, cells in raw.columns.items()
             if name != self.clock
         }
-        return replace(batch, columns=columns, declared={**batch.declared, self.name: "time"})
+        return replace(raw, columns=columns, declared={**raw.declared, self.name: "time"})
 
 
-def find_joins(batch: Batch, time: str | None, fixed: set[str]) -> list[Join]:
+def find_joins(raw: RawTable, time: str | None, fixed: set[str]) -> list[Join]:
     """The pair that `time` names as "Date+Time", and pairs whose names and values leave no doubt.
 
     Columns in `fixed` have been given another kind, and stay apart.
     """
-    joins, named = [], find_name(time, batch.columns) if time else None
+    joins, named = [], find_name(time, raw.columns) if time else None
     if time and not named and len(parts := re.split("[+,]", time)) == 2:
-        date, clock = (match_name(part.strip(), batch.columns, where=batch.source) for part in parts)
-        joins.append(Join(clock, date, time) if _is_date(batch.columns[clock]) else Join(date, clock, time))
+        date, clock = (match_name(part.strip(), raw.columns, where=raw.source) for part in parts)
+        joins.append(Join(clock, date, time) if _is_date(raw.columns[clock]) else Join(date, clock, time))
         fixed = fixed | {date, clock}
-    free = [name for name in batch.columns if name not in fixed]
+    free = [name for name in raw.columns if name not in fixed]
     days = {_stem(name, _DATE_WORD): name for name in free if _DATE_WORD.search(fold(name))}
     for clock in free:
         day = days.get(_stem(clock, _CLOCK_WORD)) if _CLOCK_WORD.search(fold(clock)) else None
-        if day and _is_clock(batch.columns[clock]) and _is_date(batch.columns[day]):
+        if day and _is_clock(raw.columns[clock]) and _is_date(raw.columns[day]):
             joins.append(Join(day, clock, clock if named == clock else day))
             del days[_stem(day, _DATE_WORD)]
     return joins

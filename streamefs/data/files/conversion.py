@@ -10,22 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamefs.data.files.batches import Loss, Notify, shown
 from streamefs.data.files.cells import Cells
-from streamefs.data.files.kinds import Column
+from streamefs.data.files.kinds import GIVEN, Column
 from streamefs.data.files.markers import likely_marker
 from streamefs.data.files.numbers import read_numbers
+from streamefs.data.files.raw import SHOWN, Loss, Notify, shown
 from streamefs.data.files.stamps import EPOCH_STYLES, NO_TIME
 from streamefs.data.files.survey import Part, Survey
-from streamefs.data.spelling import BLANKS, fold, number
+from streamefs.data.spelling import BLANKS, TRUTH_WORDS, fold, number
 
-#: How many stray values of one column are shown with their lines.
-_SHOWN = 3
 #: Markers are looked for until a column has had so many values.
 _MARKER_VALUES = 200_000
 #: Spellings are compared for so many categories of a column, of at most this length.
 _SPELLINGS, _SPELLING_LENGTH = 500, 100
-_TRUTH_WORDS = frozenset({"true", "false", "yes", "no"})
 
 
 class Conversion:
@@ -49,13 +46,13 @@ class Conversion:
 
     def frame(self, parts: list[Part]) -> pd.DataFrame:
         """One frame of consecutive parts."""
-        rows = sum(len(part.batch) for part in parts)
+        rows = sum(len(part.raw) for part in parts)
         convert = {"numeric": self._numeric, "category": self._category, "time": self._time}
         data: dict[str, Any] = {}
         for column in self.columns():
             for part in parts:
                 if column.name not in part.cells:
-                    part.cells[column.name] = Cells(pa.nulls(len(part.batch), pa.string()))
+                    part.cells[column.name] = Cells(pa.nulls(len(part.raw), pa.string()))
             if column.kind:
                 data[column.name] = convert[column.kind](column, parts)
             else:
@@ -66,11 +63,13 @@ class Conversion:
         times = [time] if time else [column for column in self.columns() if column.kind == "time"]
         if times and all(column.time_style in EPOCH_STYLES for column in times):
             frame.attrs["epoch"] = True
+        if given := {column.name: column.kind for column in self.columns() if column.why == GIVEN}:
+            frame.attrs["kinds"] = given
         return frame
 
     def finish(self) -> None:
         for name, count in self._strays.items():
-            if count > _SHOWN:
+            if count > SHOWN:
                 self._notify(
                     Loss(
                         f"In all, {count:,} values of {shown(name)} could not be read and count as "
@@ -80,8 +79,8 @@ class Conversion:
 
     def _report(self, column: Column, part: Part, stray: NDArray[np.bool_], what: str) -> None:
         rows = np.flatnonzero(stray)
-        for row in rows[: max(_SHOWN - self._strays[column.name], 0)].tolist():
-            text, place = shown(part.cells[column.name].text(row)), part.batch.place(row)
+        for row in rows[: max(SHOWN - self._strays[column.name], 0)].tolist():
+            text, place = shown(part.cells[column.name].text(row)), part.raw.place(row)
             self._notify(
                 Loss(f"In {shown(column.name)}, {text} on {place} is not {what}; it counts as missing.")
             )
@@ -92,7 +91,7 @@ class Conversion:
         values = np.concatenate(pieces) if len(pieces) > 1 else np.require(pieces[0], requirements="W")
         if markers := self._survey.markers(column.name):
             values[np.isin(values, read_numbers(pa.array(markers)).values(column.decimal))] = np.nan
-        seen = column.evidence
+        seen = column.seen
         decimals = ("comma or thousands" if column.decimal == "," else "point or thousands") in seen.examples
         sure = self._complete and not decimals and not markers and not self._survey.own_marks
         whole = sure and seen.whole and not np.isnan(values).any()
@@ -100,7 +99,7 @@ class Conversion:
 
     def _numbers(self, column: Column, part: Part) -> NDArray[np.float64]:
         cells = part.cells[column.name]
-        decimal = self._survey.own_marks.get(part.batch.source, column.decimal)
+        decimal = self._survey.own_marks.get(part.raw.source, column.decimal)
         if cells.plain is not None and not (decimal == "," and cells.is_text):
             return cells.plain
         values = np.where(cells.absent, np.nan, cells.numbers.values(decimal))
@@ -116,7 +115,7 @@ class Conversion:
             self._report(column, part, stray, "a time like the others")
             pieces.append(micros)
         times = pd.DatetimeIndex(np.concatenate(pieces).view("datetime64[us]"))
-        return times.tz_localize("UTC").tz_convert(column.evidence.zone) if column.aware else times
+        return times.tz_localize("UTC").tz_convert(column.seen.zone) if column.aware else times
 
     def _category(self, column: Column, parts: list[Part]) -> pd.Categorical:
         every = [part.cells[column.name] for part in parts]
@@ -151,7 +150,7 @@ class Conversion:
         if len(column.spellings) < _SPELLINGS and len(key) <= _SPELLING_LENGTH:
             column.spellings.setdefault(key, text)
         first = column.spellings.get(key, text)
-        if first == text or key in _TRUTH_WORDS or normalize("NFC", first) == normalize("NFC", text):
+        if first == text or key in TRUTH_WORDS or normalize("NFC", first) == normalize("NFC", text):
             return first
         if len(key) > 1 and column.name not in self._twins:
             self._twins.add(column.name)

@@ -12,15 +12,15 @@ import pyarrow as pa
 import pyarrow.csv
 
 from streamefs.data.files import limits
-from streamefs.data.files.batches import Batch, Loss, Notify, Reject, shown, text_array
 from streamefs.data.files.header import SAMPLE_ROWS, Header, find_header
+from streamefs.data.files.inputs import Block
 from streamefs.data.files.options import ReadOptions
+from streamefs.data.files.raw import Loss, Notify, RawTable, Reject, shown, text_array
 from streamefs.data.files.rows import only_records
-from streamefs.data.files.sources import Block
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 2**18
-#: Each column costs a little for each batch, so a wide table gets longer batches.
+#: Each column costs a little for each raw table, so a wide table gets longer raw tables.
 _BYTES_PER_COLUMN = 2**12
 _NOTICES = 3
 #: A last line for the csv module, which comes back alone unless a quote is still open.
@@ -46,7 +46,7 @@ class Delimited:
         self._irregular = 0
         csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.LINE_BYTES))
 
-    def feed(self, block: Block) -> Iterator[Batch]:
+    def feed(self, block: Block) -> Iterator[RawTable]:
         """The records that these lines complete."""
         self.pending += block.data
         if self.layout is None:
@@ -57,14 +57,14 @@ class Delimited:
         waiting = len(self.pending) < len(header.names) * _BYTES_PER_COLUMN and not block.paused
         if self.pending and (block.last or not waiting):
             columns, lines = self._regular(dialect, header) or self._any(dialect, header, block.last)
-            batch = Batch(
+            raw = RawTable(
                 self._name,
                 dict(zip(header.names, columns, strict=True)),
                 np.asarray(lines, dtype=np.int64),
                 unnamed=header.unnamed,
                 separator=dialect.separator,
             )
-            yield only_records(batch, header, block.last, self._notify)
+            yield only_records(raw, header, block.last, self._notify)
         if block.last and self._irregular > _NOTICES:
             self._notify(Loss(f"In all, {self._irregular:,} rows of {self._name} have too few cells."))
 

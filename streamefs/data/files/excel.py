@@ -11,31 +11,31 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamefs.data.files import limits
-from streamefs.data.files.batches import Batch, Notify, shown, spelt, value_array
 from streamefs.data.files.header import SAMPLE_ROWS, find_header
+from streamefs.data.files.inputs import DAMAGE, OpenInput
 from streamefs.data.files.options import ReadOptions
+from streamefs.data.files.raw import Notify, RawTable, shown, spelt, value_array
 from streamefs.data.files.rows import only_records
-from streamefs.data.files.sources import DAMAGE, Stream
 from streamefs.data.spelling import find_name, match_name
 from streamefs.errors import InputError
 
 
-def excel_batches(stream: Stream, options: ReadOptions, notify: Notify) -> Iterator[Batch]:
+def excel_tables(opened: OpenInput, options: ReadOptions, notify: Notify) -> Iterator[RawTable]:
     try:
-        parts = _parts(stream)
-        book = CalamineWorkbook.from_filelike(stream.whole())
+        parts = _parts(opened)
+        book = CalamineWorkbook.from_filelike(opened.whole())
         # An ods file, known by its "mimetype", doesn't tell which cells are merged.
-        sheet = _sheet(book, stream.name, options.sheet, notify, merges="mimetype" not in parts)
+        sheet = _sheet(book, opened.name, options.sheet, notify, merges="mimetype" not in parts)
         rows = sheet.to_python(skip_empty_area=False)
     except InputError:
         raise
     except (CalamineError, *DAMAGE) as error:
         raise InputError(
-            f"{stream.name} is not a readable workbook: {error}. Save it again as xlsx, without a password."
+            f"{opened.name} is not a readable workbook: {error}. Save it again as xlsx, without a password."
         ) from None
     start = next((index for index, row in enumerate(rows) if any(cell != "" for cell in row)), 0)
     sample = [[spelt(cell) or "" for cell in row] for row in rows[start : start + SAMPLE_ROWS]]
-    header = find_header(sample, stream.name, options, notify)
+    header = find_header(sample, opened.name, options, notify)
     start += header.skip
     if start == len(rows):
         return
@@ -49,20 +49,20 @@ def excel_batches(stream: Stream, options: ReadOptions, notify: Notify) -> Itera
     header.names.extend(spare)
     header.unnamed.extend(spare)
     columns = dict(zip(header.names, arrays, strict=True))
-    batch = Batch(stream.name, columns, np.arange(start, len(rows)) + 1, "row", unnamed=header.unnamed)
-    yield only_records(batch, header, True, notify)
+    raw = RawTable(opened.name, columns, np.arange(start, len(rows)) + 1, "row", unnamed=header.unnamed)
+    yield only_records(raw, header, True, notify)
 
 
-def _parts(stream: Stream) -> list[str]:
+def _parts(opened: OpenInput) -> list[str]:
     """The names in a zipped workbook, once its size has been checked."""
-    if not stream.head.startswith(b"PK"):
+    if not opened.head.startswith(b"PK"):
         return []
-    archive = zipfile.ZipFile(stream.whole())
+    archive = zipfile.ZipFile(opened.whole())
     if sum(part.file_size for part in archive.infolist()) > limits.WHOLE_BYTES:
-        raise InputError(f"{stream.name} unpacks to over 1 GB, which is the limit. Save the sheet as CSV.")
+        raise InputError(f"{opened.name} unpacks to over 1 GB, which is the limit. Save the sheet as CSV.")
     for part in archive.namelist():
         if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part):
-            _check_extent(archive.open(part).read(4096), stream.name)
+            _check_extent(archive.open(part).read(4096), opened.name)
     return archive.namelist()
 
 

@@ -8,8 +8,8 @@ from unicodedata import normalize
 
 from streamefs.data import dates
 from streamefs.data.files import limits
-from streamefs.data.files.batches import Loss, Notify, distinct_names, shown
 from streamefs.data.files.options import ReadOptions
+from streamefs.data.files.raw import Loss, Notify, distinct_names, shown
 from streamefs.data.spelling import MISSING_WORDS
 from streamefs.errors import InputError
 

@@ -1,5 +1,6 @@
 """JSON Lines, and JSON files that hold one table."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,8 +12,8 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from streamefs.data.files import limits
-from streamefs.data.files.batches import CELLS, Batch, Reject, shown, value_array
-from streamefs.data.files.sources import Block
+from streamefs.data.files.inputs import Block
+from streamefs.data.files.raw import CELLS, RawTable, Reject, list_text, shown, value_array
 from streamefs.errors import InputError
 
 _TOO_DEEP = f"is nested more than {limits.NESTING} levels deep, which is the limit"
@@ -37,7 +38,7 @@ def _flatten(record: Mapping[str, Any], prefix: str, depth: int, flat: dict[str,
             continue
         if isinstance(value, list):
             _check_depth(value, depth + 1)
-            value = json.dumps(value, ensure_ascii=False)
+            value = list_text(value)
         if prefix + key in flat:
             raise InputError(f"The record has two fields named {shown(prefix + key)}")
         flat[prefix + key] = value
@@ -58,12 +59,12 @@ class JsonLines:
         self.line = 0
         self._name, self._reject = name, reject
 
-    def feed(self, block: Block) -> Iterator[Batch]:
+    def feed(self, block: Block) -> Iterator[RawTable]:
         count = block.data.count(b"\n")
         if columns := _regular(block.data, count):
-            yield Batch(self._name, columns, np.arange(self.line, self.line + count) + 1)
+            yield RawTable(self._name, columns, np.arange(self.line, self.line + count) + 1)
         else:
-            yield from _batches(self._records(block.data.decode()), self._name, "line")
+            yield from records_as_tables(self._records(block.data.decode()), self._name, "line")
         self.line += count
 
     def _records(self, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -86,7 +87,7 @@ class JsonDocument:
         self._name = name
         self._text = bytearray()
 
-    def feed(self, block: Block) -> Iterator[Batch]:
+    def feed(self, block: Block) -> Iterator[RawTable]:
         self._text += block.data
         if len(self._text) > limits.WHOLE_BYTES:
             raise InputError(f"{self._name} is one JSON value of over 1 GB. Write one record a line.")
@@ -97,7 +98,7 @@ class JsonDocument:
         except (ValueError, RecursionError) as error:
             place = f"Line {error.lineno:,} of " if isinstance(error, json.JSONDecodeError) else ""
             raise InputError(f"{place}{self._name} can't be read. {_reason(error)}.") from None
-        yield from _batches(enumerate(records, start=1), self._name, "record")
+        yield from records_as_tables(enumerate(records, start=1), self._name, "record")
 
 
 def _items(text: str) -> list[Any]:
@@ -143,24 +144,18 @@ def _reason(error: Exception) -> str:
     return f"It {_TOO_DEEP}" if isinstance(error, RecursionError) else str(error).split(";")[0]
 
 
-def _batches(records: Iterable[tuple[int, dict[str, Any]]], source: str, unit: str) -> Iterator[Batch]:
-    names: dict[str, Any] = {}
-    held: list[tuple[int, dict[str, Any]]] = []
-
-    def batch() -> Batch:
-        columns = {name: value_array([record.get(name) for _, record in held]) for name in names}
-        return Batch(source, columns, np.array([number for number, _ in held], dtype=np.int64), unit)
-
-    for number, record in records:
-        if record:
-            names.update(record)
-            limits.check_columns(len(names), source)
-            held.append((number, record))
-        if len(held) * len(names) > CELLS:
-            yield batch()
-            held.clear()
-    if held:
-        yield batch()
+def records_as_tables(
+    records: Iterable[tuple[int, Mapping[str, Any]]], source: str, unit: str
+) -> Iterator[RawTable]:
+    """Flat records, each with its position, as columns."""
+    numbered = [(position, record) for position, record in records if record]
+    names = dict.fromkeys(itertools.chain.from_iterable(record for _, record in numbered))
+    limits.check_columns(len(names), source)
+    size = CELLS // max(len(names), 1)
+    for start in range(0, len(numbered), size):
+        positions, held = zip(*numbered[start : start + size], strict=True)
+        columns = {name: value_array([record.get(name) for record in held]) for name in names}
+        yield RawTable(source, columns, np.array(positions, np.int64), unit)
 
 
 def _regular(data: bytes, count: int) -> dict[str, pa.Array] | None:

@@ -1,20 +1,25 @@
-"""A column's kind and spelling, decided from the evidence. What has been decided is never changed."""
+"""A column's kind and spelling, decided from what it has shown. What has been decided is never changed."""
 
 import re
 from dataclasses import dataclass, field
 
-from streamefs.data.files.batches import Notify, shown
-from streamefs.data.files.evidence import FEW, Evidence, pooled
 from streamefs.data.files.options import ReadOptions
+from streamefs.data.files.raw import Notify, shown
+from streamefs.data.files.seen import FEW, Seen, pooled
 from streamefs.data.files.stamps import TIME_NAME
 from streamefs.errors import InputError
 
+GIVEN = "it was given this kind"
 _MICROS = 1_000_000
 #: Spreadsheets count days from 1900; these are 1982 and 2064.
 _SERIAL_DAYS = (30_000, 60_000)
 #: In such a column, 07 is a number as a clock or a calendar writes it.
 _PADDED_NAME = re.compile(
     r"(?:.*[ _.-])?(?:hour|minute|second|day|week|month)s?(?:[ _]of[ _]\w+)?", re.IGNORECASE
+)
+#: In such a column, 2.1 is a name.
+LABEL_NAME = re.compile(
+    r"(?i:(?<![a-z])(?:version|ver|firmware|code|icd\d*)|^release)$|[a-z](?:Version|Code)$"
 )
 
 
@@ -39,12 +44,12 @@ class Column:
     aware: bool | None = None
     #: The first spelling of each category, by its folded form, up to a bound.
     spellings: dict[str, str] = field(default_factory=dict)
-    evidence: Evidence = field(default_factory=Evidence)
+    seen: Seen = field(default_factory=Seen)
 
 
 def settle_kind(column: Column, complete: bool, notify: Notify) -> None:
-    """Give a column its kind if it has values. `complete` says that the evidence covers the whole input."""
-    seen = column.evidence
+    """Give a column its kind if it has values. `complete` says that the survey covers the whole input."""
+    seen = column.seen
     if column.kind is not None:
         return
     if seen.times and (seen.times >= 4 * seen.words or seen.times > seen.words == 1):
@@ -67,24 +72,29 @@ def settle_kind(column: Column, complete: bool, notify: Notify) -> None:
 def share_kind(columns: list[Column]) -> None:
     """Decide one column of several inputs by all its values, where they made numbers here and words there."""
     typed = [column for column in columns if column.kind in ("numeric", "category")]
-    if len({column.kind for column in typed}) > 1:
+    every = pooled([column.seen for column in typed])
+    # Each input alone may hold only 2.1, or only 2.10.
+    labels = len(typed) > 1 and typed[0].why != GIVEN and _why_labels(typed[0].name, every)
+    if labels or len({column.kind for column in typed}) > 1:
         if any(column.declared or column.time_style for column in typed if column.kind == "category"):
             kind, why = "category", "it is one in another file"
         else:
-            kind, why = _by_values(typed[0].name, pooled([column.evidence for column in typed]))
+            kind, why = _by_values(typed[0].name, every)
         for column in typed:
             column.kind, column.why = kind, why
     for column in typed:
         column.spellings = typed[0].spellings
 
 
-def _by_values(name: str, seen: Evidence) -> tuple[str, str]:
+def _by_values(name: str, seen: Seen) -> tuple[str, str]:
     if not seen.numbers:
         share = f"{seen.words:,} of its values are no dates, such as {seen.examples['word']}"
         return "category", share if seen.times else "its values are words"
     codes = seen.codes and (seen.codes * 100 >= seen.numbers or seen.codes > 10)
     if codes and not seen.fractions and not _PADDED_NAME.fullmatch(name):
         return "category", f"its values are codes, such as {seen.examples['code']}"
+    if reason := _why_labels(name, seen):
+        return "category", reason
     if len(seen.signs) > 1:
         return "category", f"it mixes {' and '.join(seen.signs)}"
     if not seen.words:
@@ -101,9 +111,26 @@ def _by_values(name: str, seen: Evidence) -> tuple[str, str]:
     return "category", f"{seen.words:,} of its values are words, such as {seen.examples['word']}"
 
 
+def _why_labels(name: str, seen: Seen) -> str | None:
+    """Why values with points in them are names, which a number would merge or put in a false order."""
+    if seen.addresses * 2 > seen.values:
+        return "its values are IP addresses"
+    if LABEL_NAME.search(name) and (seen.fractions or seen.dotted):
+        return "its name says that it holds versions or codes"
+    if not seen.measured and seen.dotted > 1 and seen.dotted * 100 >= seen.values:
+        return "its values are versions, some with three parts"
+    # A program writes measurements with the same number of decimals each, or else without zeros at the end.
+    short, zero = seen.examples.get("short minor"), seen.examples.get("minor with a zero")
+    return (
+        f"its values are versions, such as {short} and {zero}"
+        if short and zero and not seen.measured
+        else None
+    )
+
+
 def own_decimal(column: Column) -> str | None:
     """The decimal mark that a numeric column's own values show."""
-    seen = column.evidence
+    seen = column.seen
     if column.kind != "numeric" or not (seen.points or seen.commas):
         return None
     return "," if seen.commas > seen.points else "."
@@ -111,7 +138,7 @@ def own_decimal(column: Column) -> str | None:
 
 def settle_decimal(column: Column, options: ReadOptions, others: set[str], separator: str | None) -> None:
     """Decide between 1.234 and 1,234 by the column, else by the `others`' marks, else by the separator."""
-    examples = column.evidence.examples
+    examples = column.seen.examples
     column.decimal = column.decimal or options.decimal or own_decimal(column)
     doubt = examples.get("comma or thousands") or examples.get("point or thousands")
     if column.decimal or not doubt:
@@ -129,13 +156,13 @@ def settle_decimal(column: Column, options: ReadOptions, others: set[str], separ
 
 def own_order(column: Column) -> bool | None:
     """Whether a time column's own dates have their day first."""
-    day, month = (look in column.evidence.examples for look in ("day first", "month first"))
+    day, month = (look in column.seen.examples for look in ("day first", "month first"))
     return day if column.kind == "time" and day != month else None
 
 
 def settle_time(column: Column, options: ReadOptions, others: set[bool], notify: Notify) -> None:
     """Decide the order of day and month, by the column or else the `others`, and if there are offsets."""
-    seen, name = column.evidence, shown(column.name)
+    seen, name = column.seen, shown(column.name)
     examples = seen.examples
     if column.dayfirst is None:
         column.dayfirst = _dayfirst(name, examples, options.dayfirst, others)
@@ -157,7 +184,7 @@ def settle_time(column: Column, options: ReadOptions, others: set[bool], notify:
         column.aware = "offset" in examples
 
 
-def _check_epoch(name: str, seen: Evidence, notify: Notify) -> None:
+def _check_epoch(name: str, seen: Seen, notify: Notify) -> None:
     if _SERIAL_DAYS[0] * _MICROS <= seen.span[0] and seen.span[1] <= _SERIAL_DAYS[1] * _MICROS:
         raise InputError(
             f"In {name}, {seen.examples['no offset']} could be a spreadsheet's count of days, or seconds. "

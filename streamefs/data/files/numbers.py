@@ -1,6 +1,7 @@
 """Numbers as they are written in tables: decimal commas, grouped digits, currency and percent signs."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from streamefs.data.spelling import MAX_DIGITS, MISSING_WORDS
 
 _MISSING_WORDS = pa.array(sorted(MISSING_WORDS))
+_POWERS = np.array([float(10**power) for power in range(23)])
 _GAP = r" '’\x{a0}\x{202f}\x{2009}"
 _SIGN = r"[$€£¥₹%]"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
@@ -23,6 +25,8 @@ def _pattern(decimal: str, group: str) -> str:
 
 
 _POINT, _COMMA = _pattern(".", ","), _pattern(",", ".")
+#: A leading zero, more digits than a float holds, or a telephone number.
+_CODE = rf"^(?:0\d+|\d{{{MAX_DIGITS + 1},}}|\+\d{{9,}})$"
 _REWRITES = (
     (r"^\((.*)\)$", r"-\1"),
     (rf"^([+-]?){_SIGN}[{_GAP}]?|[{_GAP}]?{_SIGN}$", r"\1"),
@@ -53,20 +57,20 @@ def read_numbers(texts: pa.Array) -> Numbers:
     """Read texts that have no padding and no nulls."""
     point, comma = np.full(len(texts), np.nan), np.full(len(texts), np.nan)
     code = np.zeros(len(texts), dtype=bool)
-    rows = _matching(texts, rf"^(?:[\d.,eE()+−∞-]|[{_GAP}]|{_SIGN}|(?i:inf|infinity))+$")
+    rows = matching(texts, rf"^(?:[\d.,eE()+−∞-]|[{_GAP}]|{_SIGN}|(?i:inf|infinity))+$")
     if not len(rows):
         return Numbers(point, comma, code, [])
     texts = texts.take(rows)
     signs = []
-    if len(_matching(texts, rf"{_SIGN}|[(−∞]|-$")):
+    if len(matching(texts, rf"{_SIGN}|[(−∞]|-$")):
         signs = pc.unique(pc.extract_regex(texts, f"(?P<sign>{_SIGN})").field(0)).to_pylist()
         for pattern, replacement in _REWRITES:
             texts = pc.replace_substring_regex(texts, pattern, replacement, max_replacements=1)
     for values, pattern, group in ((point, _POINT, ","), (comma, _COMMA, ".")):
-        found = _matching(texts, pattern)
+        found = matching(texts, pattern)
         bare = pc.replace_substring_regex(texts.take(found), f"[{group}{_GAP}]", "")
         values[rows[found]] = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy()
-    code[rows[_matching(texts, rf"^(?:0\d+|\d{{{MAX_DIGITS + 1},}})$")]] = True
+    code[rows[matching(texts, _CODE)]] = True
     return Numbers(point, comma, code, [sign for sign in signs if sign])
 
 
@@ -86,9 +90,25 @@ def plain_numbers(texts: pa.Array) -> NDArray[np.float64] | None:
     _, offsets, data = texts.buffers()
     ends = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
     first = np.frombuffer(data, np.uint8).take(ends[:-1], mode="clip")
-    suspects = np.flatnonzero(((first == ord("0")) & (values >= 1)) | (values >= 10.0**MAX_DIGITS))
-    has_codes = len(suspects) and len(_matching(texts.take(suspects), r"^\d+$"))
+    suspects = np.flatnonzero(
+        (((first == ord("0")) | (first == ord("+"))) & (values >= 1)) | (values >= 10.0**MAX_DIGITS)
+    )
+    has_codes = len(suspects) and len(matching(texts.take(suspects), _CODE))
     return None if has_codes else values
+
+
+def widened(values: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+    """Narrow floats as the decimals that they stand for: a float32's 0.7 is 0.7, not 0.699999988."""
+    wide = values.astype(np.float64)
+    digits = np.finfo(values.dtype).precision
+    with np.errstate(all="ignore"):
+        # Powers of ten are exact up to the 22nd.
+        places = np.nan_to_num(digits - 1 - np.floor(np.log10(np.abs(wide)))).clip(0, 21).astype(np.intp)
+        for more in (1, 0):
+            scale = _POWERS.take(places + more)
+            short = np.rint(values * scale) / scale
+            np.copyto(wide, short, where=short.astype(values.dtype) == values)
+    return wide
 
 
 def _cast(texts: pa.Array) -> NDArray[np.float64] | None:
@@ -108,5 +128,5 @@ def missing_words(texts: pa.Array) -> pa.Array:
     return pc.is_in(pc.ascii_lower(texts), _MISSING_WORDS)
 
 
-def _matching(texts: pa.Array, pattern: str) -> NDArray[np.intp]:
+def matching(texts: pa.Array, pattern: str) -> NDArray[np.intp]:
     return np.flatnonzero(pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from streamefs.errors import InputError, suggestion
 
 KINDS = ("numeric", "category", "time", "ignored")
-FORMATS = ("csv", "jsonl", "parquet", "excel", "arff")
+FORMATS = ("csv", "jsonl", "parquet", "excel", "arff", "access", "logfmt")
 TIME_UNITS = ("s", "ms", "us", "ns", "days")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _FORMAT_NAMES = {"tsv": "csv", "json": "jsonl", "ndjson": "jsonl", "xlsx": "excel", "keel": "arff"}
@@ -19,7 +19,8 @@ class ReadOptions:
     Parameters
     ----------
     format
-        One of csv (any separator), jsonl, parquet, excel and arff (KEEL too).
+        One of csv (any separator), jsonl, parquet, excel, arff (KEEL too), access (an Apache or nginx
+        log) and logfmt.
     encoding
         Needed for any but UTF-8, UTF-16 and Windows-1252.
     separator, decimal

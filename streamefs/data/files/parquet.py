@@ -1,57 +1,63 @@
 """Parquet, whose columns keep their types."""
 
-import json
 import math
 from collections.abc import Iterator
+from itertools import takewhile
+from pathlib import PurePath
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import FileMetaData, ParquetFile
 
 from streamefs.data.files import limits
-from streamefs.data.files.batches import Batch, Known, Notify, distinct_names, text_array
-from streamefs.data.files.sources import Stream
+from streamefs.data.files.arrow import flat_table
+from streamefs.data.files.inputs import OpenInput
+from streamefs.data.files.numbers import widened
+from streamefs.data.files.raw import HasNumbers, Notify, RawTable, distinct_names, list_text, text_array
 from streamefs.data.spelling import MAX_DIGITS
 from streamefs.errors import InputError
 
-#: Each column of each batch has a fixed cost, which only long batches hide.
+#: Each column of each raw table has a fixed cost, which only long raw tables hide.
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 4_000_000, 2000, 2**18
 #: Text that is written out takes this much a value for its length alone.
 _PLAIN_BYTES = 4
 _TRUTH = pa.array(["false", "true"])
 
 
-def parquet_batches(stream: Stream, notify: Notify, known: Known | None) -> Iterator[Batch]:
-    """The file's records. After the first batch, the columns of numbers that are `known` are left unread."""
+def parquet_tables(opened: OpenInput, notify: Notify, has_numbers: HasNumbers | None) -> Iterator[RawTable]:
+    """The file's records. After the first table, numeric columns are left unread if `has_numbers` says so."""
     try:
-        yield from _batches(stream, notify, known)
+        yield from _raw_tables(opened, notify, has_numbers)
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{stream.name} is not a readable Parquet file: {error}") from None
+        raise InputError(f"{opened.name} is not a readable Parquet file: {error}") from None
 
 
-def _batches(stream: Stream, notify: Notify, known: Known | None) -> Iterator[Batch]:
-    plain = ParquetFile(stream.whole())
+def _raw_tables(opened: OpenInput, notify: Notify, has_numbers: HasNumbers | None) -> Iterator[RawTable]:
+    plain = ParquetFile(opened.whole())
     metadata = plain.metadata
-    limits.check_columns(metadata.num_columns, stream.name)
+    limits.check_columns(metadata.num_columns, opened.name)
     file = ParquetFile(
-        stream.whole(),
+        opened.whole(),
         metadata=metadata,
         read_dictionary=_repetitive_texts(metadata),
         coerce_int96_timestamp_unit="us",
         buffer_size=2**16,
     )
-    schema = _flat(plain.schema_arrow.empty_table()).schema
-    names = distinct_names(schema.names, stream.name, notify)
+    schema = flat_table(plain.schema_arrow.empty_table()).schema
+    names = distinct_names(schema.names, opened.name, notify)
     factors = [name for name, kind in zip(names, schema.types, strict=True) if pa.types.is_dictionary(kind)]
     unnamed = [name for name in names if name.startswith("__index_level_")]
+    folders = {name: value for name, value in _partition(opened.name).items() if name not in names}
     tables, start = _tables(file, None), 0
     unread: list[str] = []
     while (table := next(tables, None)) is not None:
         read = [name for name in names if name not in unread]
-        yield Batch(
-            stream.name,
-            {name: _plain(_whole(cells)) for name, cells in zip(read, _flat(table), strict=True)},
+        yield RawTable(
+            opened.name,
+            {name: _plain(_whole(cells)) for name, cells in zip(read, flat_table(table), strict=True)}
+            | {name: _constant(value, len(table)) for name, value in folders.items()},
             np.arange(start + 1, start + len(table) + 1),
             "row",
             declared=dict.fromkeys(factors, "category"),
@@ -59,8 +65,8 @@ def _batches(stream: Stream, notify: Notify, known: Known | None) -> Iterator[Ba
             unread=unread,
             done=(start + len(table)) / metadata.num_rows,
         )
-        if known and not start and names == schema.names:
-            unread = [name for name in _numbers(plain) if known(name)]
+        if has_numbers and not start and names == schema.names:
+            unread = [name for name in _numbers(plain) if has_numbers(name)]
             tables = _tables(file, [name for name in plain.schema_arrow.names if name not in unread])
             next(tables)
         start += len(table)
@@ -116,10 +122,15 @@ def _numbers(file: ParquetFile) -> list[str]:
     return found
 
 
-def _flat(table: pa.Table) -> pa.Table:
-    while any(pa.types.is_struct(kind) for kind in table.schema.types):
-        table = table.flatten()
-    return table
+def _partition(name: str) -> dict[str, str | None]:
+    """The columns that a data set keeps in the names of a file's folders, as in country=ES/."""
+    folders = takewhile(lambda folder: "=" in folder[1:], reversed(PurePath(name).parts[:-1]))
+    pairs = [map(unquote, folder.split("=", 1)) for folder in folders][::-1]
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+
+def _constant(text: str | None, size: int) -> pa.Array:
+    return pa.repeat(pa.scalar(text, pa.string()), size)
 
 
 def _whole(cells: pa.ChunkedArray) -> pa.Array:
@@ -141,10 +152,10 @@ def _plain(cells: pa.Array) -> pa.Array:
         return texts.take(cells.indices)
     if pa.types.is_boolean(kind):
         return pa.DictionaryArray.from_arrays(cells.cast(pa.int32()), _TRUTH, safe=False)
+    if kind in (pa.float32(), pa.float16()):
+        return pa.array(widened(cells.to_numpy(zero_copy_only=False)), from_pandas=True)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
         return cells
-    if pa.types.is_decimal(kind):
-        return cells.cast(pa.string()).cast(pa.float64())
     if pa.types.is_duration(kind):
         per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
         return pa.array(cells.cast(pa.int64()).to_numpy(zero_copy_only=False) / per_second)
@@ -156,5 +167,5 @@ def _plain(cells: pa.Array) -> pa.Array:
 
 def _text(value: object) -> str | None:
     if isinstance(value, list):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return list_text(value)
     return value.hex() if isinstance(value, bytes) else None if value is None else str(value)

@@ -1,4 +1,4 @@
-"""A growing CSV or JSON Lines source, read piece by piece and across restarts."""
+"""A growing CSV, JSON Lines or log file, read piece by piece and across restarts."""
 
 import copy
 import json
@@ -10,24 +10,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamefs.data.files.batches import Batch, Notify, shown
 from streamefs.data.files.clocks import Join
 from streamefs.data.files.conversion import Conversion
 from streamefs.data.files.delimited import Delimited, Dialect
-from streamefs.data.files.evidence import Evidence
 from streamefs.data.files.formats import text_format
 from streamefs.data.files.header import Header
+from streamefs.data.files.inputs import Block
 from streamefs.data.files.jsonl import JsonLines
 from streamefs.data.files.kinds import Column
+from streamefs.data.files.logs import LogLines
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.sources import Block
+from streamefs.data.files.raw import Notify, RawTable, shown
+from streamefs.data.files.seen import Seen
 from streamefs.data.files.stamps import NO_TIME
 from streamefs.data.files.survey import Part, Survey
 from streamefs.data.files.text import Lines
 from streamefs.data.spelling import fold
 from streamefs.errors import InputError
 
-_FORMAT = 1
+_FORMAT = 2
 #: The records behind an open quote wait for so many lines at most.
 _QUOTED_LINES = 100
 
@@ -38,7 +39,7 @@ class _Growing(Delimited):
     #: The layout of the file that this one replaced, which holds unless a header comes again.
     inherited: tuple[Dialect, Header] | None = None
 
-    def feed(self, block: Block) -> Iterator[Batch]:
+    def feed(self, block: Block) -> Iterator[RawTable]:
         if self.inherited and block.data.strip():
             names = {fold(cell) for cell in self.inherited[1].cells} - {""}
             cells = re.split(r'[,;\t|"\n]', block.data[: 2**16].decode(errors="ignore"))
@@ -66,11 +67,13 @@ class PieceReader:
 
     def __init__(self, name: str, options: ReadOptions) -> None:
         self._name, self._options = name, options
+        #: None until the first line has shown it.
+        self.format: str | None = None
         self._notices: list[str] = []
         self._rejected: list[tuple[str, str]] = []
         notify: Notify = self._notices.append
         self._lines = Lines(name, options.encoding, notify)
-        self._parser: _Growing | JsonLines | None = None
+        self._parser: _Growing | JsonLines | LogLines | None = None
         self._survey = Survey(options, notify)
         self._conversion = Conversion(self._survey, notify, complete=False)
 
@@ -82,12 +85,12 @@ class PieceReader:
         data = self._decode(piece) + (self._lines.feed(b"", last=True) if last else b"")
         if self._parser is None and data.strip():
             self._open(self._options.format or text_format(data))
-        batches = self._parser.feed(Block(data, last, paused=True)) if self._parser else ()
-        parts = [self._survey.part(batch) for batch in batches if len(batch)]
+        raws = self._parser.feed(Block(data, last, paused=True)) if self._parser else ()
+        parts = [self._survey.part(raw) for raw in raws if len(raw)]
         for part in parts:
             self._survey.add(part)
         self._survey.settle(complete=False)
-        parts = [timed for part in parts if len((timed := self._timed(part)).batch)]
+        parts = [timed for part in parts if len((timed := self._timed(part)).raw)]
         frame = self._conversion.frame(parts) if parts else pd.DataFrame()
         rejected, self._rejected[:] = list(self._rejected), []
         return frame, rejected
@@ -116,7 +119,7 @@ class PieceReader:
         rows = np.flatnonzero(part.stamps(time).present & (part.times(time) == NO_TIME)).tolist()
         for row in rows:
             record = {name: cells.text(row) for name, cells in part.cells.items()}
-            reason = f"The time {shown(record[time.name])} on {part.batch.place(row)} can't be read."
+            reason = f"The time {shown(record[time.name])} on {part.raw.place(row)} can't be read."
             self._reject(json.dumps(record, ensure_ascii=False), reason)
         return part.without(rows) if rows else part
 
@@ -137,12 +140,17 @@ class PieceReader:
         return b"".join(lines)
 
     def _open(self, kind: str) -> None:
-        if kind not in ("csv", "jsonl"):
-            raise InputError(f"{self._name} is {kind}, but only CSV and JSON Lines can be read as they grow.")
         if kind == "csv":
             self._parser = _Growing(self._name, self._options, self._notices.append, self._reject)
-        else:
+        elif kind == "jsonl":
             self._parser = JsonLines(self._name, self._reject)
+        elif kind in ("access", "logfmt"):
+            self._parser = LogLines(self._name, kind, self._reject)
+        else:
+            raise InputError(
+                f"{self._name} is {kind}, but only CSV, JSON Lines and logs can be read as they grow."
+            )
+        self.format = kind
 
     def _reject(self, text: str, reason: str) -> None:
         self._rejected.append((text, reason))
@@ -153,7 +161,7 @@ class PieceReader:
         state: dict[str, Any] = {
             "format": _FORMAT,
             "text": self._lines.state(),
-            "parser": parser and ("csv" if isinstance(parser, Delimited) else "jsonl"),
+            "parser": self.format,
             "line": parser.line if parser else 0,
             "columns": [asdict(column) for column in survey.columns.values()],
             "joins": None if survey.joins is None else [asdict(join) for join in survey.joins],
@@ -168,6 +176,7 @@ class PieceReader:
     @classmethod
     def from_dict(cls, state: dict[str, Any], name: str, options: ReadOptions) -> "PieceReader":
         """Go on where `to_dict` left off."""
+        state = _from_format_1(state) if state.get("format") == 1 else state
         if state.get("format") != _FORMAT:
             raise InputError(f"The saved position in {name} is from a later release. Upgrade StreamEFS.")
         reader = cls(name, options)
@@ -184,7 +193,15 @@ class PieceReader:
             )
             parser.pending = state["pending"].encode()
         for saved in copy.deepcopy(state["columns"]):
-            survey.columns[saved["name"]] = Column(**{**saved, "evidence": Evidence(**saved["evidence"])})
+            survey.columns[saved["name"]] = Column(seen=Seen(**saved.pop("seen")), **saved)
         survey.joins = None if state["joins"] is None else [Join(**join) for join in state["joins"]]
         survey.source, survey.separator = name, state["separator"]
         return reader
+
+
+def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    columns = [
+        {"seen" if key == "evidence" else key: value for key, value in each.items()}
+        for each in state["columns"]
+    ]
+    return state | {"format": 2, "columns": columns}

@@ -13,12 +13,13 @@ from typing import Any
 
 import pandas as pd
 
-from streamefs.data.files.batches import Batch, Loss, Notify, ReadWarning
+from streamefs.data.files import limits
 from streamefs.data.files.conversion import Conversion
-from streamefs.data.files.formats import batches_of
+from streamefs.data.files.formats import raw_tables
+from streamefs.data.files.inputs import Input, inputs_of
 from streamefs.data.files.kinds import Ambiguous
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.sources import Source, sources_of
+from streamefs.data.files.raw import Loss, Notify, RawTable, ReadWarning
 from streamefs.data.files.survey import Part, Survey, agree
 from streamefs.errors import InputError
 
@@ -40,7 +41,7 @@ class Described:
 
 
 def read(source: Any, **options: Any) -> pd.DataFrame:
-    """Read CSV, JSON Lines, Parquet, Excel, ARFF or KEEL, compressed or not, as a typed DataFrame.
+    """Read CSV, JSON Lines, Parquet, Excel, ARFF, KEEL or a log, compressed or not, as a typed DataFrame.
 
     Parameters
     ----------
@@ -64,9 +65,9 @@ def read_alike(sources: Sequence[Any], **options: Any) -> list[pd.DataFrame]:
     return _read(sources, ReadOptions(**options))
 
 
-def _read(inputs: Sequence[Any], options: ReadOptions) -> list[pd.DataFrame]:
-    notices: list[list[str]] = [[] for _ in inputs]
-    loaded = [_load(source, options, own.append) for source, own in zip(inputs, notices, strict=True)]
+def _read(sources: Sequence[Any], options: ReadOptions) -> list[pd.DataFrame]:
+    notices: list[list[str]] = [[] for _ in sources]
+    loaded = [_load(source, options, own.append) for source, own in zip(sources, notices, strict=True)]
     agree([survey for survey, _ in loaded])
     frames = []
     for (survey, parts), own in zip(loaded, notices, strict=True):
@@ -79,11 +80,20 @@ def _read(inputs: Sequence[Any], options: ReadOptions) -> list[pd.DataFrame]:
 
 
 def _load(source: Any, options: ReadOptions, notify: Notify) -> tuple[Survey, list[Part]]:
-    sources = sources_of(source)
-    survey = Survey(options, notify, len(sources))
-    parts = list(_surveyed(batches_of(sources, options, notify), survey))
-    _settle(sources, survey, complete=True)
+    inputs = inputs_of(source)
+    survey = Survey(options, notify, len(inputs))
+    parts = _all(_surveyed(raw_tables(inputs, options, notify), survey))
+    _settle(inputs, survey, complete=True)
     return survey, parts
+
+
+def _all(parts: Iterator[Part]) -> list[Part]:
+    held, records = [], 0
+    for part in parts:
+        held.append(part)
+        records += len(part.raw)
+        limits.check_size(records, len(part.raw.columns), part.raw.done, part.raw.source)
+    return held
 
 
 def _converted(survey: Survey, parts: list[Part], notify: Notify) -> pd.DataFrame:
@@ -129,16 +139,16 @@ def _ignore(_: object) -> None:
     pass
 
 
-def _surveyed(batches: Iterator[Batch], survey: Survey) -> Iterator[Part]:
-    for batch in batches:
-        part = survey.part(batch)
+def _surveyed(raws: Iterator[RawTable], survey: Survey) -> Iterator[Part]:
+    for raw in raws:
+        part = survey.part(raw)
         survey.add(part)
         yield part
 
 
-def _settle(sources: list[Source], survey: Survey, complete: bool) -> None:
+def _settle(inputs: list[Input], survey: Survey, complete: bool) -> None:
     if not survey.columns:
-        raise InputError(f"{', '.join(source.name for source in sources[:3])} has no records.")
+        raise InputError(f"{', '.join(source.name for source in inputs[:3])} has no records.")
     survey.check_names()
     survey.settle(complete)
 
@@ -146,25 +156,23 @@ def _settle(sources: list[Source], survey: Survey, complete: bool) -> None:
 def _frames(
     source: Any, options: ReadOptions, notify: Notify, progress: Progress, ordered: bool
 ) -> Iterator[pd.DataFrame]:
-    sources = sources_of(source)
-    survey = Survey(options, notify, len(sources))
-    rereadable = all(source.rereadable for source in sources)
-    parts = _surveyed(
-        batches_of(sources, options, notify, survey.has_numbers if rereadable else None), survey
-    )
+    inputs = inputs_of(source)
+    survey = Survey(options, notify, len(inputs))
+    rereadable = all(source.rereadable for source in inputs)
+    parts = _surveyed(raw_tables(inputs, options, notify, survey.has_numbers if rereadable else None), survey)
     held, complete = _start(parts, survey, rereadable)
     if rereadable and not complete:
         held.clear()
         for _ in parts:
             progress(0.0)
-        parts, complete = map(survey.part, batches_of(sources, options, _ignore)), True
-    _settle(sources, survey, complete)
+        parts, complete = map(survey.part, raw_tables(inputs, options, _ignore)), True
+    _settle(inputs, survey, complete)
     conversion = Conversion(survey, notify, complete)
     parts = itertools.chain((held.pop(0) for _ in range(len(held))), parts)
     time = survey.time
-    if ordered and rereadable and time and time.evidence.ascending[time.dayfirst is False] is None:
+    if ordered and rereadable and time and time.seen.ascending[time.dayfirst is False] is None:
         notify(f'The records are not in order of "{time.name}", so they were loaded whole and sorted.')
-        frame = conversion.frame(list(parts)).sort_values(time.name, kind="stable", ignore_index=True)
+        frame = conversion.frame(_all(parts)).sort_values(time.name, kind="stable", ignore_index=True)
         for start in range(0, len(frame), _SORTED_ROWS):
             yield frame.iloc[start : start + _SORTED_ROWS].reset_index(drop=True)
             progress(min((start + _SORTED_ROWS) / len(frame), 1.0))
@@ -173,7 +181,7 @@ def _frames(
             if not complete:
                 survey.settle(complete)
             yield conversion.frame([part])
-            progress(part.batch.done)
+            progress(part.raw.done)
     conversion.finish()
     progress(1.0)
 
@@ -183,8 +191,8 @@ def _start(parts: Iterator[Part], survey: Survey, rereadable: bool) -> tuple[lis
     held, size = [], 0
     for part in parts:
         held.append(part)
-        size += sum(cells.nbytes for cells in part.batch.columns.values())
-        if part.batch.paused or part.batch.unread or size > HELD_BYTES * _DOUBT_FACTOR:
+        size += sum(cells.nbytes for cells in part.raw.columns.values())
+        if part.raw.paused or part.raw.unread or size > HELD_BYTES * _DOUBT_FACTOR:
             return held, False
         if size > HELD_BYTES and (rereadable or not _in_doubt(survey)):
             return held, False

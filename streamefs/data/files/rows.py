@@ -6,25 +6,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamefs.data.files.batches import Batch, Loss, Notify, shown
 from streamefs.data.files.header import Header
+from streamefs.data.files.raw import Loss, Notify, RawTable, shown
 from streamefs.data.spelling import fold
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?|summe|gesamt")
 _FOOTER_ROWS = 10
 
 
-def only_records(batch: Batch, header: Header, last: bool, notify: Notify) -> Batch:
-    """The batch without such rows. `last` says that the table ends with it."""
-    named = {name: cells for name, cells in batch.columns.items() if name not in header.unnamed}
+def only_records(raw: RawTable, header: Header, last: bool, notify: Notify) -> RawTable:
+    """The raw table without such rows. `last` says that the table ends with it."""
+    named = {name: cells for name, cells in raw.columns.items() if name not in header.unnamed}
     # A spreadsheet can leave runs of the other separator in the cells beside a table.
-    spare = {name: _without_junk(batch.columns[name]) for name in header.unnamed}
-    batch.columns.update(spare)
-    batch = batch.without(_rows_like(batch, dict.fromkeys([*named, *spare], "")))
+    spare = {name: _without_junk(raw.columns[name]) for name in header.unnamed}
+    raw.columns.update(spare)
+    raw = raw.without(_rows_like(raw, dict.fromkeys([*named, *spare], "")))
     if len(header.cells) > 1:
         written = dict(zip(header.names, header.cells, strict=False))
-        batch = batch.without(_rows_like(batch, {name: written[name] for name in named if name in written}))
-    return _without_footer(batch, notify) if last else batch
+        raw = raw.without(_rows_like(raw, {name: written[name] for name in named if name in written}))
+    return _without_footer(raw, notify) if last else raw
 
 
 def _without_junk(cells: pa.Array) -> pa.Array:
@@ -33,10 +33,10 @@ def _without_junk(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(pc.utf8_trim(cells, ",; "), ""), None, cells)
 
 
-def _rows_like(batch: Batch, texts: dict[str, str]) -> list[int]:
+def _rows_like(raw: RawTable, texts: dict[str, str]) -> list[int]:
     rows = None
     for name, text in texts.items():
-        cells = batch.columns[name] if rows is None else batch.columns[name].take(rows)
+        cells = raw.columns[name] if rows is None else raw.columns[name].take(rows)
         same = pc.equal(pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null(""), text)
         found = np.flatnonzero(same.to_numpy(zero_copy_only=False))
         rows = found if rows is None else rows[found]
@@ -45,19 +45,19 @@ def _rows_like(batch: Batch, texts: dict[str, str]) -> list[int]:
     return [] if rows is None else rows.tolist()
 
 
-def _without_footer(batch: Batch, notify: Notify) -> Batch:
-    start = max(len(batch) - 2 * _FOOTER_ROWS, 0)
-    columns = [cells.slice(start).cast(pa.string()).to_pylist() for cells in batch.columns.values()]
+def _without_footer(raw: RawTable, notify: Notify) -> RawTable:
+    start = max(len(raw) - 2 * _FOOTER_ROWS, 0)
+    columns = [cells.slice(start).cast(pa.string()).to_pylist() for cells in raw.columns.values()]
     rows = [[(cell or "").strip() for cell in row] for row in zip(*columns, strict=True)]
     end = len(rows)
-    while end > 2 and len(rows) - end < _FOOTER_ROWS and _is_footer(batch, rows[:end], start + end - 1):
+    while end > 2 and len(rows) - end < _FOOTER_ROWS and _is_footer(raw, rows[:end], start + end - 1):
         end -= 1
         text = shown(next(filter(None, rows[end])))
-        notify(Loss(f"Skipped {text} on {batch.place(start + end)}: it is a total or a note, not a record."))
-    return batch.without(range(start + end, len(batch)))
+        notify(Loss(f"Skipped {text} on {raw.place(start + end)}: it is a total or a note, not a record."))
+    return raw.without(range(start + end, len(raw)))
 
 
-def _is_footer(batch: Batch, rows: list[list[str]], position: int) -> bool:
+def _is_footer(raw: RawTable, rows: list[list[str]], position: int) -> bool:
     filled = [index for index, cell in enumerate(rows[-1]) if cell]
     text = rows[-1][filled[0]]
     is_note = (
@@ -69,5 +69,5 @@ def _is_footer(batch: Batch, rows: list[list[str]], position: int) -> bool:
     if not is_note and not _TOTAL.fullmatch(fold(text)):
         return False
     # A value that also stands in the records above is a category.
-    above = list(batch.columns.values())[filled[0]].slice(0, position).cast(pa.string())
+    above = list(raw.columns.values())[filled[0]].slice(0, position).cast(pa.string())
     return not pc.any(pc.equal(pc.utf8_trim_whitespace(above), text)).as_py()

@@ -1,4 +1,4 @@
-"""The columns of an input: their evidence as batches arrive, and the options that apply to each."""
+"""The columns of an input: what they show as raw tables arrive, and the options that apply to each."""
 
 from dataclasses import dataclass, field, replace
 
@@ -7,10 +7,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamefs.data.files import limits
-from streamefs.data.files.batches import Batch, Notify, shown
 from streamefs.data.files.cells import Cells
 from streamefs.data.files.clocks import Join, find_joins
 from streamefs.data.files.kinds import (
+    GIVEN,
+    LABEL_NAME,
     Column,
     own_decimal,
     own_order,
@@ -20,6 +21,7 @@ from streamefs.data.files.kinds import (
     share_kind,
 )
 from streamefs.data.files.options import ReadOptions
+from streamefs.data.files.raw import Notify, RawTable, shown
 from streamefs.data.files.stamps import NO_TIME, Stamps, read_stamps, time_style
 from streamefs.data.spelling import find_name, fold, match_name
 from streamefs.errors import InputError
@@ -27,9 +29,9 @@ from streamefs.errors import InputError
 
 @dataclass
 class Part:
-    """A batch under its columns' final names. It keeps what the survey worked out, for the conversion."""
+    """A raw table under its columns' final names. It keeps what the survey worked out, for the conversion."""
 
-    batch: Batch
+    raw: RawTable
     cells: dict[str, Cells]
     _stamps: dict[str, Stamps] = field(default_factory=dict)
 
@@ -45,14 +47,12 @@ class Part:
         return np.where(stamps.aware == bool(column.aware), micros, NO_TIME)
 
     def without(self, rows: list[int]) -> "Part":
-        batch = self.batch.without(rows)
-        return Part(
-            batch, {name: Cells(batch.columns[name], old.markers) for name, old in self.cells.items()}
-        )
+        raw = self.raw.without(rows)
+        return Part(raw, {name: Cells(raw.columns[name], old.markers) for name, old in self.cells.items()})
 
 
 class Survey:
-    """`add` gathers evidence, and `settle` decides whatever it allows."""
+    """`add` notes what the values look like, and `settle` decides whatever it allows."""
 
     def __init__(self, options: ReadOptions, notify: Notify, files: int = 1) -> None:
         self.columns: dict[str, Column] = {}
@@ -84,35 +84,35 @@ class Survey:
 
     def has_numbers(self, name: str) -> bool:
         """Whether a column has shown numbers that are no times."""
-        return name in self.columns and self.columns[name].evidence.numbers > 0
+        return name in self.columns and self.columns[name].seen.numbers > 0 and not LABEL_NAME.search(name)
 
-    def part(self, batch: Batch) -> Part:
-        """Match a batch's columns with those seen before."""
+    def part(self, raw: RawTable) -> Part:
+        """Match a raw table's columns with those seen before."""
         if self.joins is None:
-            self.source, self.separator = batch.source, batch.separator
-            given = {find_name(name, batch.columns): kind for name, kind in self.options.kinds.items()}
+            self.source, self.separator = raw.source, raw.separator
+            given = {find_name(name, raw.columns): kind for name, kind in self.options.kinds.items()}
             fixed = {name for name, kind in given.items() if name and kind != "time"}
-            self.joins = find_joins(batch, self.options.time, fixed)
-        if batch.source != self.source:
-            batch = self._renamed(batch)
+            self.joins = find_joins(raw, self.options.time, fixed)
+        if raw.source != self.source:
+            raw = self._renamed(raw)
         for join in self.joins:
-            batch = join.apply(batch)
-        if new := [name for name in batch.columns if name not in self.columns]:
-            self._register(new, batch)
-        kept = [name for name in batch.columns if self.columns[name].kind != "ignored"]
-        return Part(batch, {name: Cells(batch.columns[name], self.markers(name)) for name in kept})
+            raw = join.apply(raw)
+        if new := [name for name in raw.columns if name not in self.columns]:
+            self._register(new, raw)
+        kept = [name for name in raw.columns if self.columns[name].kind != "ignored"]
+        return Part(raw, {name: Cells(raw.columns[name], self.markers(name)) for name in kept})
 
-    def _renamed(self, batch: Batch) -> Batch:
-        """A later file's batch, with the first file's spelling of the names."""
+    def _renamed(self, raw: RawTable) -> RawTable:
+        """A later file's raw table, with the first file's spelling of the names."""
         known = [name for name, column in self.columns.items() if not column.unnamed]
         for join in self.joins or ():
             known = [name for name in known if name != join.name] + [join.date, join.clock]
-        spelt = {fold(name): name for name in known if name not in batch.columns}
-        columns = {spelt.pop(fold(name), name): cells for name, cells in batch.columns.items()}
-        if batch.source not in self._compared:
-            self._compared.add(batch.source)
-            self._compare(known, [name for name in columns if name not in batch.unnamed], batch.source)
-        return replace(batch, columns=columns)
+        spelt = {fold(name): name for name in known if name not in raw.columns}
+        columns = {spelt.pop(fold(name), name): cells for name, cells in raw.columns.items()}
+        if raw.source not in self._compared:
+            self._compared.add(raw.source)
+            self._compare(known, [name for name in columns if name not in raw.unnamed], raw.source)
+        return replace(raw, columns=columns)
 
     def _compare(self, known: list[str], names: list[str], source: str) -> None:
         if not set(known) & set(names):
@@ -122,16 +122,16 @@ class Survey:
                 listed = ", ".join(map(shown, sorted(absent)[:10]))
                 self._notify(f"{lacking} has no {listed}, which counts as missing in its records.")
 
-    def _register(self, names: list[str], batch: Batch) -> None:
-        limits.check_columns(len(self.columns) + len(names), batch.source)
+    def _register(self, names: list[str], raw: RawTable) -> None:
+        limits.check_columns(len(self.columns) + len(names), raw.source)
         for name in names:
-            column = Column(name, batch.declared.get(name), declared=name in batch.declared)
+            column = Column(name, raw.declared.get(name), declared=name in raw.declared)
             column.why = "the file declares it" if column.declared else column.why
-            column.unnamed = name in batch.unnamed
-            if column.unnamed and (name == next(iter(batch.columns)) or name.startswith("__index")):
-                column.row_names = pc.count_distinct(Cells(batch.columns[name]).array).as_py() == len(batch)
-            # The records before this batch lack it.
-            column.evidence.whole = not self.columns or names[0] == next(iter(self.columns))
+            column.unnamed = name in raw.unnamed
+            if column.unnamed and (name == next(iter(raw.columns)) or name.startswith("__index")):
+                column.row_names = pc.count_distinct(Cells(raw.columns[name]).array).as_py() == len(raw)
+            # The records before this raw table lack it.
+            column.seen.whole = not self.columns or names[0] == next(iter(self.columns))
             self.columns[name] = column
         for join in self.joins or ():
             if join.name in names:
@@ -139,26 +139,26 @@ class Survey:
         for wanted, kind in self.options.kinds.items():
             if (found := find_name(wanted, self.columns)) in names:
                 column = self.columns[found]
-                column.kind, column.why = kind, "it was given this kind"
+                column.kind, column.why = kind, GIVEN
         if self.time and self.time.name in names and self.time.kind != "time":
             self.time.kind, self.time.why = "time", "it was named as the time"
 
     def add(self, part: Part) -> None:
-        if self._files > 1 and part.batch.source not in self._marks:
+        if self._files > 1 and part.raw.source not in self._marks:
             marks = {name: cells.decimal_mark() for name, cells in part.cells.items()}
-            self._marks[part.batch.source] = {name: mark for name, mark in marks.items() if mark}
+            self._marks[part.raw.source] = {name: mark for name, mark in marks.items() if mark}
         for name, column in self.columns.items():
-            cells, seen = part.cells.get(name), column.evidence
+            cells, seen = part.cells.get(name), column.seen
             if cells is None or cells.empty:
                 seen.whole = False
-                seen.numbers += len(part.batch) * (name in part.batch.unread)
+                seen.numbers += len(part.raw) * (name in part.raw.unread)
             elif column.kind != "category":
                 if column.kind != "numeric" and not seen.values and _has_values(cells):
                     column.time_style = time_style(cells, name, column.kind == "time", self.options.time_unit)
                 if column.time_style:
-                    seen.add_times(part.stamps(column), cells, part.batch)
+                    seen.add_times(part.stamps(column), cells, part.raw)
                 else:
-                    seen.add_values(cells, part.batch)
+                    seen.add_values(cells, part.raw)
 
     def check_names(self) -> None:
         """Refuse options that name a column which is not there."""

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from streamefs.data.files import limits
-from streamefs.data.files.batches import Notify
+from streamefs.data.files.raw import Notify
 from streamefs.errors import InputError
 
 _SAMPLE = 2**16

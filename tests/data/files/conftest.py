@@ -39,7 +39,7 @@ def values():
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a file of a few kilobytes take the paths of a large one."""
-    monkeypatch.setattr("streamefs.data.files.sources.BLOCK_BYTES", 997)
+    monkeypatch.setattr("streamefs.data.files.inputs.BLOCK_BYTES", 997)
     monkeypatch.setattr("streamefs.data.files.delimited._BYTES_PER_COLUMN", 1)
     monkeypatch.setattr("streamefs.data.files.reader.HELD_BYTES", 3000)
 

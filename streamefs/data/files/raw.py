@@ -1,5 +1,6 @@
 """What every format's parser hands on: cells that have no kind yet, and where each record stood."""
 
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
@@ -14,10 +15,12 @@ Notify = Callable[[str], None]
 #: Takes a record that can't be parsed: its text, and the reason.
 Reject = Callable[[str, str], None]
 #: Says whether more numbers in a column would teach the survey nothing.
-Known = Callable[[str], bool]
+HasNumbers = Callable[[str], bool]
 
-#: A batch built from sparse records has at most this many cells.
+#: A raw table built from sparse records has at most this many cells.
 CELLS = 2_000_000
+#: So many faults of one kind are shown with their lines.
+SHOWN = 3
 
 
 class Loss(str):
@@ -28,12 +31,28 @@ class ReadWarning(UserWarning):
     """`read` left values or rows out."""
 
 
+class Skipped:
+    """Tells of the first few lines that are left out or incomplete, and at the end how many there were."""
+
+    def __init__(self, notify: Notify, total: str) -> None:
+        self._notify, self._total, self._count = notify, total, 0
+
+    def add(self, text: str, reason: str) -> None:
+        self._count += 1
+        if self._count <= SHOWN:
+            self._notify(Loss(reason))
+
+    def finish(self) -> None:
+        if self._count > SHOWN:
+            self._notify(Loss(f"In all, {self._count:,} {self._total}."))
+
+
 def refuse(text: str, reason: str) -> NoReturn:
     raise InputError(reason)
 
 
 @dataclass(frozen=True)
-class Batch:
+class RawTable:
     """Consecutive records of one source. A column is text, plain or as a dictionary, numbers or times."""
 
     source: str
@@ -44,7 +63,7 @@ class Batch:
     declared: Mapping[str, str] = field(default_factory=dict)
     #: The columns that the file leaves without a name.
     unnamed: Sequence[str] = ()
-    #: Columns of typed numbers that were `Known`, and so were not read.
+    #: Columns of typed numbers that the survey had no more need of.
     unread: Sequence[str] = ()
     separator: str | None = None
     paused: bool = False
@@ -56,7 +75,7 @@ class Batch:
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]:,} of {self.source}"
 
-    def without(self, rows: Sequence[int]) -> "Batch":
+    def without(self, rows: Sequence[int]) -> "RawTable":
         if not len(rows):
             return self
         keep = np.ones(len(self), dtype=bool)
@@ -104,6 +123,16 @@ def value_array(values: Sequence[Any]) -> pa.Array:
         except (OverflowError, pa.ArrowInvalid):
             pass
     return text_array(values if types <= {str} else [spelt(value) for value in values])
+
+
+def list_text(values: Iterable[Any]) -> str:
+    """A list as one cell: its JSON text."""
+    items = sorted(values, key=str) if isinstance(values, set | frozenset) else list(values)
+    return json.dumps(
+        items,
+        ensure_ascii=False,
+        default=lambda item: item.tolist() if hasattr(item, "tolist") else str(item),
+    )
 
 
 def spelt(value: Any) -> str | None:

@@ -7,20 +7,26 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamefs.data.files.batches import Batch, shown
 from streamefs.data.files.cells import Cells
-from streamefs.data.files.numbers import read_numbers
+from streamefs.data.files.numbers import matching, read_numbers
+from streamefs.data.files.raw import RawTable, shown
 from streamefs.data.files.stamps import NO_TIME, Stamps
 from streamefs.data.spelling import BLANKS
 
 #: So many distinct numbers could still be the levels of a category.
 FEW = 12
 
+_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_ADDRESS = rf"^(?:{_OCTET}\.){{3}}{_OCTET}$"
+_DOTTED = r"^\d+(?:\.\d+){2,}"
+_MEASURED = r"^(?:-[\d.]+|\d*\.(?:0\d+|\d{3,})|[\d.]*[,e][\d.,+-]+)$"
+_MINORS = {"short minor": r"^\d+\.\d$", "minor with a zero": r"^\d+\.[1-9]0$"}
+
 T = TypeVar("T")
 
 
 @dataclass
-class Evidence:
+class Seen:
     """Counts of values by what they look like, and the first example of each look with its place."""
 
     numbers: int = 0
@@ -32,6 +38,11 @@ class Evidence:
     #: No value so far is missing or has decimals, leaving aside those such as 1,234.
     whole: bool = True
     fractions: bool = False
+    #: Values that are IPv4 addresses, and those that have three or more parts and are no number, as 2.10.1.
+    addresses: int = 0
+    dotted: int = 0
+    #: Some number is spelt as no version is, as -1, 2.05 or 3.1416.
+    measured: bool = False
     some_numbers: list[float] = field(default_factory=list)
     some_words: list[str] = field(default_factory=list)
     #: Words such as None and NA, which are categories unless they stand among numbers.
@@ -48,12 +59,12 @@ class Evidence:
     def values(self) -> int:
         return self.numbers + self.words + self.times
 
-    def _note(self, look: str, rows: NDArray[np.bool_], cells: Cells, batch: Batch) -> None:
+    def _note(self, look: str, rows: NDArray[np.bool_], cells: Cells, raw: RawTable) -> None:
         if look not in self.examples and rows.any():
             row = int(rows.argmax())
-            self.examples[look] = f"{shown(cells.text(row))} on {batch.place(row)}"
+            self.examples[look] = f"{shown(cells.text(row))} on {raw.place(row)}"
 
-    def add_times(self, stamps: Stamps, cells: Cells, batch: Batch) -> None:
+    def add_times(self, stamps: Stamps, cells: Cells, raw: RawTable) -> None:
         readable = stamps.readable
         self.times += int(readable.sum())
         self.words += int((stamps.present & ~readable).sum())
@@ -68,7 +79,7 @@ class Evidence:
             "either order": day & month & (stamps.day_first != stamps.month_first),
         }
         for look, rows in looks.items():
-            self._note(look, rows, cells, batch)
+            self._note(look, rows, cells, raw)
         for side, times in enumerate((stamps.day_first[day], stamps.month_first[month])):
             if len(times):
                 self.span = [min([int(times.min()), *self.span]), max([int(times.max()), *self.span])]
@@ -76,7 +87,9 @@ class Evidence:
                 in_order = last is not None and times[0] >= last and (times[1:] >= times[:-1]).all()
                 self.ascending[side] = int(times[-1]) if in_order else None
 
-    def add_values(self, cells: Cells, batch: Batch) -> None:
+    def add_values(self, cells: Cells, raw: RawTable) -> None:
+        if cells.is_text and not self.measured:
+            self._add_minors(cells, raw)
         if cells.plain is not None and self._add_plain(cells.plain, cells):
             return
         if self._add_words(cells):
@@ -89,6 +102,8 @@ class Evidence:
         self.whole &= bool(numeric.all())
         self.codes += int(distinct.counts[numbers.code].sum())
         self.words += int(distinct.counts[words].sum())
+        self.addresses += int(distinct.counts[matching(distinct.texts, _ADDRESS)].sum())
+        self.dotted += int((distinct.counts * words)[matching(distinct.texts, _DOTTED)].sum())
         self.points += int(distinct.counts[point & ~comma].sum())
         self.commas += int(distinct.counts[comma & ~point].sum())
         self.signs = _some(self.signs, numbers.signs)
@@ -104,7 +119,22 @@ class Evidence:
         }
         for look, texts in looks.items():
             if look not in self.examples and texts.any():
-                self._note(look, texts[distinct.positions], cells, batch)
+                self._note(look, texts[distinct.positions], cells, raw)
+
+    def _add_minors(self, cells: Cells, raw: RawTable) -> None:
+        """Note the spellings that tell versions from measurements."""
+        if cells.plain is not None and not (cells.plain > np.floor(cells.plain)).any():
+            return
+        # As a rule, the first values show it.
+        self.measured = bool(
+            len(matching(cells.array[:1000].drop_null(), _MEASURED))
+            or len(matching(cells.encoded.dictionary, _MEASURED))
+        )
+        for look, pattern in () if self.measured else _MINORS.items():
+            if look not in self.examples and len(found := matching(cells.encoded.dictionary, pattern)):
+                self._note(
+                    look, np.asarray(pc.equal(cells.encoded.indices, found[0]).fill_null(False)), cells, raw
+                )
 
     def _add_words(self, cells: Cells) -> bool:
         """The quick way for more of the same: texts that have all been seen, and are all words."""
@@ -140,13 +170,16 @@ class Evidence:
             )
 
 
-def pooled(every: list[Evidence]) -> Evidence:
+def pooled(every: list[Seen]) -> Seen:
     """What tells numbers from categories, for the values of several columns together."""
-    total = Evidence()
+    total = Seen()
     for seen in every:
         total.numbers += seen.numbers
         total.codes += seen.codes
         total.words += seen.words
+        total.addresses += seen.addresses
+        total.dotted += seen.dotted
+        total.measured |= seen.measured
         total.fractions |= seen.fractions
         total.some_numbers = _some(total.some_numbers, seen.some_numbers)
         total.some_words = _some(total.some_words, seen.some_words)

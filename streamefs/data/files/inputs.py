@@ -37,15 +37,16 @@ class Block:
     paused: bool = False
 
 
-class Source:
+class Input:
     """One input. A file can be opened again and again; a pipe only once."""
 
     def __init__(self, item: Any) -> None:
         self._item = sys.stdin.buffer if item == "-" else item
-        self._start = 0
+        self._start = self.size = 0
         if isinstance(self._item, Path):
             self.name = str(item)
             self.rereadable = self._item.is_file()
+            self.size = self._item.stat().st_size if self.rereadable else 0
         else:
             name = "standard input" if item == "-" else getattr(item, "name", None)
             self.name = name if isinstance(name, str) else "the input"
@@ -53,7 +54,7 @@ class Source:
             self._start = item.tell() if self.rereadable else 0
 
     @contextlib.contextmanager
-    def open(self) -> Iterator["Stream"]:
+    def open(self) -> Iterator["OpenInput"]:
         with contextlib.ExitStack() as stack:
             file = self._item
             if isinstance(file, Path):
@@ -65,15 +66,15 @@ class Source:
             if self.rereadable:
                 size = file.seek(0, os.SEEK_END)
                 file.seek(self._start)
-            yield Stream(self.name, file, size)
+            yield OpenInput(self.name, file, size)
 
 
-def sources_of(source: Any) -> list[Source]:
+def inputs_of(source: Any) -> list[Input]:
     """The inputs that a path, a pattern such as `logs/*.csv`, "-", a file object or a list of them names."""
     items = source if isinstance(source, list | tuple) else [source]
     if not items:
         raise InputError("No file was given.")
-    return [Source(found) for item in items for found in _expand(item)]
+    return [Input(found) for item in items for found in _expand(item)]
 
 
 def _expand(item: Any) -> list[Any]:
@@ -87,10 +88,15 @@ def _expand(item: Any) -> list[Any]:
         return ["-"]
     path = Path(os.path.expanduser(item))
     if os.path.isdir(path):
+        # A Parquet data set. Its writers mark what is no data with a leading dot or underscore.
+        found = glob.glob("**/*.parquet", root_dir=path, recursive=True)
+        parts = [path / name for name in sorted(found, key=_natural) if not re.search(r"(^|[/\\])_", name)]
+        if files := [part for part in parts if part.is_file()]:
+            return files
         raise InputError(f'{path} is a folder. Name its files, as in "{path / "*.csv"}".')
     if os.path.exists(path):
         return [path]
-    if matches := glob.glob(str(path)):
+    if matches := glob.glob(str(path), recursive=True):
         return [Path(match) for match in sorted(matches, key=_natural)]
     nearby = itertools.islice(glob.iglob("*", root_dir=path.parent), 1000)
     hint = suggestion(path.name, nearby)
@@ -118,7 +124,7 @@ class _Rewound(io.RawIOBase):
         return data or self._read(size)
 
 
-class Stream:
+class OpenInput:
     """An open source, unpacked. `head` is its first bytes."""
 
     def __init__(self, name: str, file: Any, size: int) -> None:
