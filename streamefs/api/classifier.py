@@ -90,7 +90,7 @@ class RuleClassifier(base.Classifier):  # type: ignore[misc]
     def _degrees(self, x: Mapping[Any, Any]) -> list[tuple[TrackedRule, float]]:
         record = {str(name): value for name, value in x.items()}
         degrees = (
-            (rule, min((c.degree(record.get(c.column)) for c in rule.conditions), default=1.0))
+            (rule, min((c.degree(record.get(c.source)) for c in rule.conditions), default=1.0))
             for rule in self._rules
         )
         return [(rule, degree) for rule, degree in degrees if degree]

@@ -9,9 +9,18 @@ import pandas as pd
 
 from streamefs import miners
 from streamefs.api.ruleset import RuleSet
-from streamefs.api.tables import are_files, frame_of, names_of, schema_of, stored_like, table_of
+from streamefs.api.tables import (
+    are_files,
+    class_type,
+    frame_of,
+    names_of,
+    schema_of,
+    searched,
+    stored_like,
+    table_of,
+    with_storage,
+)
 from streamefs.data.files import read_alike
-from streamefs.data.screening import without_identifiers
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories
 from streamefs.data.target import Target, check_classes, pick_classes
@@ -76,10 +85,10 @@ def mine(
     table = table_of(frame, goal, schema_of(frame, ignore, kinds), time, notices)
     check_classes(table.classes, str(goal))
     wanted = pick_classes(names_of(classes), table.classes, str(goal))
-    table = without_identifiers(table, notices)
+    table = searched(table, frame, kinds, miners.algorithm_name(algorithm), notices)
     task = Task(table, wanted, Vocabulary.of(labels, partition).fit(table), notices=notices)
     task = replace(task, known=_known(names_of(known), task), progress=progress or task.progress)
-    return _search(task, goal, algorithm, settings, seed, len(frame), labelled=bool(labels or partition))
+    return _search(task, goal, algorithm, settings, seed, frame, labelled=bool(labels or partition))
 
 
 def compare(
@@ -118,10 +127,11 @@ def compare(
         if all(isinstance(part[name].dtype, pd.CategoricalDtype) for part in (old, new)):
             schema.kinds.setdefault(name, "category")
     sides = Categories(np.repeat(np.array([1, 0], np.int32), [len(old), len(new)]), ("after", "before"))
-    table = without_identifiers(table_of(frame, sides, schema, None, notices), notices)
+    table = table_of(frame, sides, schema, None, notices)
+    table = searched(table, old, kinds, miners.algorithm_name(algorithm), notices)
     wanted = pick_classes(names_of(classes), table.classes, "compare")
     task = Task(table, wanted, Vocabulary().fit(table), notices=notices)
-    return _search(task, None, algorithm, settings, seed, len(frame))
+    return _search(task, None, algorithm, settings, seed, frame)
 
 
 def _known(texts: tuple[str, ...], task: Task) -> tuple[Known, ...]:
@@ -143,7 +153,7 @@ def _search(
     algorithm: str,
     settings: Mapping[str, Any] | None,
     seed: int,
-    records: int,
+    frame: pd.DataFrame,
     labelled: bool = False,
 ) -> RuleSet:
     if not isinstance(seed, int | np.integer) or seed < 0:
@@ -154,12 +164,13 @@ def _search(
     rules: list[Rule] = miners.run(miner, task, np.random.default_rng(seed))
     task.progress(1.0)
     return RuleSet(
-        tuple(rules),
+        tuple(with_storage(rules, frame, table)),
         target,
-        records,
+        len(frame),
         table.target.totals(),
         miners.algorithm_name(algorithm),
         miners.settings_of(miner),
         (*task.notices, *(giveaways(rules) if target else ())),
         profiles(table, rules, task.partitions),
+        class_type=class_type(frame, target),
     )

@@ -10,11 +10,13 @@ from typing import Literal
 import pandas as pd
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, ValidationError
 
+from streamefs.api.tables import ClassType
 from streamefs.arrays import Json
 from streamefs.data.target import Target
 from streamefs.errors import InputError
 from streamefs.rules import Counts, Rule
 from streamefs.rules.condition import HEDGES
+from streamefs.rules.storage import Storage
 
 # A spreadsheet that splits on semicolons starts a new cell inside ours.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
@@ -27,6 +29,10 @@ _Limit = FiniteFloat | None
 
 class _Condition(BaseModel):
     column: str
+    derived: str | None = None
+    has: str | None = None
+    lacks: str | None = None
+    storage: Storage = Storage()
     ranges: list[tuple[_Limit, _Limit]] = []
     trapezoids: list[tuple[_Limit, _Limit, _Limit, _Limit]] = []
     labels: list[tuple[str, FiniteFloat]] = []
@@ -38,8 +44,16 @@ class _Condition(BaseModel):
     hedge: Literal["", *HEDGES] = ""  # type: ignore[valid-type]
 
     def model_post_init(self, _: object) -> None:
-        if sum(map(bool, (self.ranges, self.among, self.not_in, self.missing is not None))) != 1:
-            raise ValueError("a condition needs one of ranges, in, not_in and missing")
+        tests = (
+            self.missing,
+            self.has,
+            self.lacks,
+            self.ranges or None,
+            self.among or None,
+            self.not_in or None,
+        )
+        if sum(test is not None for test in tests) != 1:
+            raise ValueError("a condition needs one of ranges, in, not_in, has, lacks and missing")
 
 
 class _Counted(BaseModel):
@@ -68,6 +82,7 @@ class _RuleSet(BaseModel):
     rules: list[_Rule]
     notices: list[str]
     profiles: dict[str, Json]
+    class_type: ClassType = "text"
 
 
 def read_fields(path: Path, newest: int) -> Json:
@@ -90,7 +105,9 @@ def read_fields(path: Path, newest: int) -> Json:
     if unknown := {rule.outcome for rule in rules} - saved.classes.keys():
         raise _damaged(path, f'a rule has the class "{min(unknown)}", which is not among its classes')
     target = None if saved.target is None else Target.parse(saved.target, [saved.target_column or ""])
-    fields = saved.model_dump(include={"records", "classes", "algorithm", "settings", "profiles"})
+    fields = saved.model_dump(
+        include={"records", "classes", "algorithm", "settings", "profiles", "class_type"}
+    )
     return fields | {"rules": tuple(rules), "target": target, "notices": tuple(saved.notices), "tests": tests}
 
 

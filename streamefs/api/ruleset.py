@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 import pandas as pd
 
-from streamefs.api.tables import frame_of, names_of, table_of
+from streamefs.api.tables import ClassType, class_values, frame_of, names_of, table_of
 from streamefs.arrays import Array, Floats, Json
 from streamefs.atomic import write_atomically
-from streamefs.data.encoding import Schema
+from streamefs.data.encoding import Schema, spelt_like
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
@@ -23,6 +23,7 @@ from streamefs.data.target import Target
 from streamefs.errors import InputError
 from streamefs.kernels.degrees import ONE
 from streamefs.rules import Rule, aggregation, filters
+from streamefs.rules.columns import table_for
 from streamefs.rules.wording import rates
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class RuleSet(Sequence[Rule]):
     profiles: dict[str, Json] = field(default_factory=dict)
     #: Each rule as counted on a test table, after `tested`. A subset shares them with its whole set.
     tests: dict[Rule, Rule] = field(default_factory=dict, compare=False)
+    class_type: ClassType = "text"
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -136,9 +138,12 @@ class RuleSet(Sequence[Rule]):
         return np.array([rule.degrees(table) for rule in self]).reshape(len(self), len(table)).T / ONE
 
     def predict(self, data: Any) -> Array:
-        """Each record's class, by the votes of the rules that cover it. The table needs no target."""
+        """Each record's class, by the votes of the rules that cover it, in the target's own type.
+
+        The table needs no target.
+        """
         shares = self.predict_proba(data)
-        return np.array(shares.idxmax(axis=1), object)
+        return class_values(shares.columns, self.class_type)[shares.to_numpy().argmax(axis=1)]
 
     def predict_proba(self, data: Any) -> pd.DataFrame:
         """Each class's share of a record's votes. These rank records well, but are not calibrated.
@@ -205,27 +210,26 @@ class RuleSet(Sequence[Rule]):
         """Another table's labelled records, with the names and kinds that the rules expect."""
         if self.target is None:
             raise InputError("These rules compare two tables, so there is no target to test them on.")
-        kinds = {self.target.column: "ignored", **self._kinds()}
-        frame = _renamed(frame_of(test, []), kinds, "the test table")
-        table = table_of(frame, self.target, Schema(kinds), None, [])
-        spelt = tuple(find_name(name, self.classes) or name for name in table.classes)
+        frame = frame_of(test, [])
+        table = table_of(
+            _renamed(frame, self.target.columns, "the test table"),
+            self.target,
+            Schema(),
+            None,
+            [],
+            self._features(frame, "the test table").columns,
+        )
+        classes = spelt_like(table.target, self.classes)
+        spelt = tuple(find_name(name, self.classes) or name for name in classes.names)
         return replace(
-            table, target=Categories(table.y, spelt if len(set(spelt)) == len(spelt) else table.classes)
+            table, target=Categories(classes.codes, spelt if len(set(spelt)) == len(spelt) else classes.names)
         )
 
-    def _features(self, frame: pd.DataFrame) -> Table:
-        kinds = self._kinds()
-        columns = Schema(kinds).encode(_renamed(frame, kinds, "the table"), set())[0]
-        return Table(columns, Categories(np.full(len(frame), -1, np.int32), ()))
-
-    def _kinds(self) -> dict[str, str]:
-        return {
-            each.column: "numeric"
-            if each.ranges or "edges" in self.profiles.get(each.column, {})
-            else "category"
-            for rule in self
-            for each in rule.conditions
+    def _features(self, frame: pd.DataFrame, where: str = "the table") -> Table:
+        kinds = {
+            name: "numeric" if "edges" in profile else "category" for name, profile in self.profiles.items()
         }
+        return table_for([each for rule in self for each in rule.conditions], frame, kinds, where)
 
     def to_dict(self) -> Json:
         rules = [{"id": f"r{k}", **rule.to_dict()} for k, rule in enumerate(self, 1)]
@@ -243,6 +247,7 @@ class RuleSet(Sequence[Rule]):
             "target": None if self.target is None else str(self.target),
             "target_column": None if self.target is None else self.target.column,
             "classes": self.classes,
+            "class_type": self.class_type,
             "algorithm": self.algorithm,
             "settings": self.settings,
             "rules": rules,

@@ -1,21 +1,35 @@
 """A user's whole table, checked and typed for a batch search."""
 
 import os
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
+from streamefs.arrays import Array
 from streamefs.data.encoding import Schema, as_categories, spelt_like
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame, typed
+from streamefs.data.screening import without_identifiers
 from streamefs.data.spelling import find_name, match_name, truth
-from streamefs.data.table import Categories, Table
+from streamefs.data.table import Categories, Column, Numbers, Table
 from streamefs.data.target import Target
 from streamefs.data.times import instants
 from streamefs.errors import InputError
+from streamefs.features import derive
+from streamefs.rules import Rule
+from streamefs.rules.columns import as_stored
 from streamefs.rules.wording import records
+
+#: What a target's classes are in the user's table.
+ClassType = Literal["text", "whole", "number", "truth"]
+_CLASS_TYPES: dict[str, ClassType] = {
+    "integer": "whole", "floating": "number", "mixed-integer-float": "number",
+    "decimal": "number", "boolean": "truth",
+}  # fmt: skip
 
 
 def names_of(given: object) -> tuple[str, ...]:
@@ -71,15 +85,65 @@ def _is_single(column: pd.Series) -> bool:
         return np.array_equal(values, values.astype(np.float32), equal_nan=True)
 
 
+def class_type(frame: pd.DataFrame, target: Target | None) -> ClassType:
+    if target is None or target.function:
+        return "text"
+    if target.sign:
+        return "truth"
+    series = frame[target.column]
+    values = series.array.categories if isinstance(series.dtype, pd.CategoricalDtype) else series
+    return _CLASS_TYPES.get(infer_dtype(values), "text")
+
+
+def class_values(names: Iterable[str], kind: ClassType) -> Array:
+    """Classes in the type that the user's table has them in."""
+    if kind == "truth":
+        return np.array([bool(truth(name)) for name in names])
+    if kind == "text":
+        return np.array(list(names), object)
+    return np.array([int(name) if kind == "whole" else float(name) for name in names])
+
+
+def searched(
+    table: Table, frame: pd.DataFrame, kinds: Iterable[str] | None, algorithm: str, notices: list[str]
+) -> Table:
+    """A whole table as a search sees it. The published miners take numbers only in their order."""
+    fixed = [*(kinds or ()), *frame.attrs.get("kinds", ())]
+    return without_identifiers(derive(table, notices, fixed=fixed, sets=algorithm == "efs"), notices)
+
+
+def with_storage(rules: Sequence[Rule], frame: pd.DataFrame, table: Table) -> list[Rule]:
+    """The rules with queries for the frame that they were mined from, however it stores their columns."""
+    kinds = {
+        name: "numeric" if isinstance(column, Numbers) else "category"
+        for name, column in table.columns.items()
+    }
+    stored = as_stored((each for rule in rules for each in rule.conditions), frame, kinds)
+    return [
+        replace(rule, conditions=tuple(replace(each, storage=stored[each]) for each in rule.conditions))
+        if any(stored[each] != each.storage for each in rule.conditions)
+        else rule
+        for rule in rules
+    ]
+
+
 def schema_of(frame: pd.DataFrame, ignore: object, kinds: Mapping[str, str] | None) -> Schema:
     given = {**ReadOptions(kinds=kinds or {}).kinds, **dict.fromkeys(names_of(ignore), "ignored")}
     return Schema({match_name(name, frame.columns): kind for name, kind in given.items()})
 
 
 def table_of(
-    frame: pd.DataFrame, target: Target | Categories, schema: Schema, time: str | None, notices: list[str]
+    frame: pd.DataFrame,
+    target: Target | Categories,
+    schema: Schema,
+    time: str | None,
+    notices: list[str],
+    ready: Mapping[str, Column] = {},
 ) -> Table:
-    """The records that have a target, in time order if `time` names a column."""
+    """The records that have a target, in time order if `time` names a column.
+
+    `ready` are more columns, which are typed already.
+    """
     skip = set(target.columns) if isinstance(target, Target) else set()
     if time is not None and (find_name(time, frame.columns) or "+" not in time):
         time = match_name(time, frame.columns)
@@ -88,14 +152,8 @@ def table_of(
     frame = typed(frame, {**schema.kinds, **dict.fromkeys(skip, "ignored"), **texts}, time, notices)
     classes = target.encode(frame) if isinstance(target, Target) else target
     time = None if time is None else match_name(time, frame.columns)
-    columns, strays = schema.encode(frame, skip if time is None else {*skip, time})
-    for name, stray in strays.items():
-        first = int(stray.argmax())
-        notices.append(
-            f'The numeric column "{name}" holds "{frame[name].iloc[first]}" at position {first}; '
-            f"{records(int(stray.sum()))} with such a word count as missing there."
-        )
-    table = Table(columns, classes)
+    columns, _ = schema.encode(frame, skip if time is None else {*skip, time})
+    table = Table({**columns, **ready}, classes)
     if time is not None:
         timed = np.flatnonzero(frame[time].notna().to_numpy())
         if len(timed) < len(frame):

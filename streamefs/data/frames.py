@@ -71,7 +71,7 @@ def typed(
         name: found
         for name, series in frame.items()
         if kinds.get(name) != "ignored" and not (series.dtype.kind in "fiu" and name == time)
-        if (found := as_cells(series)) is not None
+        if (found := as_cells(series.astype(object) if _is_miscast(series, kinds) else series)) is not None
     }
     # A date may be joined with a time of day that is text.
     dates = [name for name in frame.columns if frame[name].dtype.kind == "M" and kinds.get(name) != "ignored"]
@@ -95,6 +95,11 @@ def typed(
     result = pd.DataFrame({name: columns[name] for name in order}, frame.index, copy=False)
     result.attrs["kinds"] = kinds | read.attrs.get("kinds", {})
     return result
+
+
+def _is_miscast(series: pd.Series, kinds: Mapping[str, str]) -> bool:
+    """Whether categories are to be read as numbers."""
+    return isinstance(series.dtype, pd.CategoricalDtype) and kinds.get(series.name) == "numeric"
 
 
 def _name(name: object) -> str:

@@ -10,8 +10,11 @@ import numpy as np
 from streamefs.arrays import Degrees, Flags, Json
 from streamefs.data.encoding import as_category, as_number
 from streamefs.data.table import Categories, Numbers, Table
+from streamefs.features import Derived, column_of, derived_column
+from streamefs.features.clocks import show_clock
 from streamefs.fuzzy import Limit, Partition, Trapezoid, TwoTuple, show
 from streamefs.kernels.degrees import ONE, raise_to_trapezoid
+from streamefs.rules.storage import Storage
 
 # Any `low <= x < high`; None is open.
 Range = tuple[float | None, float | None]
@@ -35,6 +38,8 @@ class Condition:
     `ranges` decides what is covered. `trapezoids` give the degree, which a `hedge` then bends.
     `wording` says it in a published miner's labels, as in "Low or High". `label_name` names the label that
     a tuned limit agrees with. A missing value meets only `is_missing`, whose negation is `is_present`.
+
+    `column` may be derived from the user's column `source`, as `route(path)` is from `path`.
     """
 
     column: str
@@ -46,6 +51,49 @@ class Condition:
     wording: str = field(default="", compare=False)
     labels: tuple[TwoTuple, ...] = field(default=(), compare=False)
     label_name: str = field(default="", compare=False)
+    storage: Storage = field(default=Storage(), compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # A tag has the categories true and false, so each condition on it has two forms. Keep one.
+        if self.values and (derived := self.derived) and derived.kind == "tag":
+            met = tuple(truth for truth in ("false", "true") if (truth in self.values) != self.negated)
+            if met:
+                object.__setattr__(self, "values", met if len(met) == 1 else ())
+                object.__setattr__(self, "negated", len(met) > 1)
+
+    @property
+    def derived(self) -> Derived | None:
+        derived = Derived.parse(self.column)
+        # A user may call a column of distances route(km).
+        return None if derived and derived.kind == "route" and self.ranges else derived
+
+    @property
+    def source(self) -> str:
+        """The user's column that the condition reads."""
+        return derived.source if (derived := self.derived) else self.column
+
+    @property
+    def tag(self) -> str | None:
+        """The tag that a list must have, or else lack, if that is the condition."""
+        derived = self.derived
+        return derived.tag if derived and derived.kind == "tag" and self.values else None
+
+    @property
+    def excludes(self) -> bool:
+        """Whether it names what a record must not have."""
+        return self.negated or (self.tag is not None and self.values == ("false",))
+
+    @property
+    def listed(self) -> tuple[str, ...]:
+        """The `values` in the order in which they are shown."""
+        if (derived := self.derived) and derived.kind == "set":
+            return tuple(sorted(self.values, key=lambda value: as_number(value) or 0))
+        return self.values
+
+    @classmethod
+    def has(cls, column: str, tag: str, *, negated: bool = False) -> "Condition":
+        """A tag is in a list, or if `negated` is not."""
+        return cls(Derived("tag", column, tag).name, values=("true",), negated=negated)
 
     @classmethod
     def is_missing(cls, column: str) -> "Condition":
@@ -102,7 +150,7 @@ class Condition:
 
     def cover(self, table: Table) -> Flags:
         """The records that meet the condition. A column that the table lacks is missing throughout."""
-        column = table.columns.get(self.column)
+        column = column_of(table, self.column)
         if not self.ranges and not self.values:
             return (np.ones(len(table), np.bool_) if column is None else column.missing()) ^ self.negated
         if self.values and isinstance(column, Numbers):
@@ -123,7 +171,7 @@ class Condition:
 
     def degrees(self, table: Table) -> Degrees:
         """Each record's degree, from 0 to `ONE`."""
-        column = table.columns.get(self.column)
+        column = column_of(table, self.column)
         if not (self.trapezoids and isinstance(column, Numbers)):
             return np.multiply(self.cover(table), ONE, dtype=np.uint16)
         degrees = np.zeros(len(table), np.uint16)
@@ -136,7 +184,10 @@ class Condition:
         return degrees
 
     def degree(self, value: object) -> float:
-        """One value's degree, from 0 to 1."""
+        """The degree of one value of the `source`, from 0 to 1."""
+        if (derived := self.derived) and (text := as_category(value)) is not None:
+            cell = derived_column(derived, Categories(np.zeros(1, np.int32), (text,)))
+            value = cell.values[0] if isinstance(cell, Numbers) else (*cell.names, None)[cell.codes[0]]
         if not self.ranges:
             name = as_category(value)
             if not self.values:
@@ -154,14 +205,16 @@ class Condition:
     @property
     def brief(self) -> str:
         """Without the labels: `hour ≥ 14.5`."""
+        if self.tag is not None:
+            return f'{self.source} {"lacks" if self.excludes else "has"} "{self.tag}"'
         if self.ranges:
             limits = self._limits()
-            return f"{self.column} {limits}" if limits[0] in "≥<" else f"{self.column} is {limits}"
+            return f"{self._subject} {limits}" if limits[0] in "≥<" else f"{self._subject} is {limits}"
         if not self.values:
-            return f"{self.column} is {'present' if self.negated else 'missing'}"
-        *most, last = self.values
+            return f"{self._subject} is {'present' if self.negated else 'missing'}"
+        *most, last = self.listed
         listed = f"{', '.join(most)} or {last}" if most else last
-        return f"{self.column} is {'not ' * self.negated}{listed}"
+        return f"{self._subject} is {'not ' * self.negated}{listed}"
 
     @property
     def text(self) -> str:
@@ -169,11 +222,19 @@ class Condition:
         if not self.wording:
             remark = self._slopes() or self.label_name
             return f"{self.brief} ({remark})" if remark else self.brief
-        return f"{self.column} is {self.hedge + ' ' if self.hedge else ''}{self.wording} ({self._limits()})"
+        return f"{self._subject} is {self.hedge + ' ' if self.hedge else ''}{self.wording} ({self._limits()})"
+
+    @property
+    def _subject(self) -> str:
+        """What the text and the JSON call the column."""
+        return derived.source if (derived := self.derived) and derived.kind != "route" else self.column
+
+    def _show(self, limit: float) -> str:
+        return show_clock(limit) if (derived := self.derived) and derived.kind == "clock" else show(limit)
 
     def _slopes(self) -> str:
         return ", ".join(
-            f"{verb} from {show(start)} to {show(end)}"
+            f"{verb} from {self._show(start)} to {self._show(end)}"
             for a, b, c, d in self.trapezoids
             for verb, start, end in (("rising", a, b), ("falling", c, d))
             if start is not None and end is not None and start < end
@@ -183,14 +244,22 @@ class Condition:
         parts = []
         for low, high in self.ranges:
             if low is None:
-                parts.append("any number" if high is None else f"< {show(high)}")
+                parts.append("any number" if high is None else f"< {self._show(high)}")
             else:
-                parts.append(f"≥ {show(low)}" if high is None else f"{show(low)} to under {show(high)}")
+                parts.append(
+                    f"≥ {self._show(low)}"
+                    if high is None
+                    else f"{self._show(low)} to under {self._show(high)}"
+                )
         return " or ".join(parts)
 
     def to_dict(self) -> Json:
-        out: Json = {"column": self.column}
-        if self.ranges:
+        out: Json = {"column": self._subject}
+        if self._subject != self.column:
+            out["derived"] = self.column
+        if self.tag is not None:
+            out["lacks" if self.excludes else "has"] = self.tag
+        elif self.ranges:
             out["ranges"] = [list(limits) for limits in self.ranges]
             out["trapezoids"] = [list(corners) for corners in self.trapezoids]
             out["labels"] = [[label.label, label.shift] for label in self.labels]
@@ -198,23 +267,29 @@ class Condition:
             if self.label_name:
                 out["label_name"] = self.label_name
         elif self.values:
-            out["not_in" if self.negated else "in"] = list(self.values)
+            out["not_in" if self.negated else "in"] = list(self.listed)
         else:
             out["missing"] = not self.negated
         if self.hedge:
             out["hedge"] = self.hedge
+        if stored := self.storage.to_dict():
+            out["storage"] = stored
         return out | {"text": self.text}
 
     @classmethod
     def from_dict(cls, data: Json) -> "Condition":
+        storage = Storage.from_dict(data.get("storage", {}))
+        if (tag := data.get("has", data.get("lacks"))) is not None:
+            return replace(cls.has(data["column"], tag, negated="lacks" in data), storage=storage)
         return cls(
-            data["column"],
+            data.get("derived", data["column"]),
             tuple((low, high) for low, high in data.get("ranges", ())),
             tuple((a, b, c, d) for a, b, c, d in data.get("trapezoids", ())),
-            tuple(data.get("in") or data.get("not_in") or ()),
+            tuple(sorted(data.get("in") or data.get("not_in") or ())),
             "not_in" in data or data.get("missing") is False,
             data.get("hedge", ""),
             data.get("wording", ""),
             tuple(TwoTuple(*label) for label in data.get("labels", ())),
             data.get("label_name", ""),
+            storage,
         )

@@ -8,6 +8,8 @@ from dataclasses import replace
 from streamefs.data.spelling import find_name, number
 from streamefs.data.table import Categories, Numbers, Table
 from streamefs.errors import InputError, suggestion
+from streamefs.features import Derived, column_of
+from streamefs.features.clocks import hours
 from streamefs.rules.condition import Condition
 from streamefs.rules.rule import Rule
 
@@ -61,7 +63,12 @@ def _joined(words: list[_Word]) -> str:
 
 
 def _condition(words: list[_Word]) -> Condition:
+    if [_keyword(word) for word in words[:2]] == ["route", "("] and (")", False) in words:
+        end = words.index((")", False))
+        words = [(Derived("route", _joined(words[2:end])).name, True), *words[end + 1 :]]
     signs = {*_SIGNS, ">=", "<=", "<", ">", "=", "!="}
+    if len(words) > 2 and _keyword(words[-2]) in ("has", "lacks") and signs.isdisjoint(map(_keyword, words)):
+        return Condition.has(_joined(words[:-2]), words[-1][0], negated=_keyword(words[-2]) == "lacks")
     at = next((k for k, word in enumerate(words) if k and _keyword(word) in signs), 0)
     if not at:
         raise ValueError(f'"{_joined(words)}" compares nothing')
@@ -81,6 +88,12 @@ def _condition(words: list[_Word]) -> Condition:
     values = [_joined(part) for part in listed]
     if sign in ("=", "!="):
         return Condition.among(column, values, negated=sign == "!=")
+    if len(values) == 1 and not math.isnan(clock := hours(values[0])):
+        # Times of day are whole minutes.
+        start = (round(clock * 60) + (sign in (">", "<="))) / 60
+        return Condition.interval(
+            Derived("clock", column).name, (start, None) if sign[0] == ">" else (None, start)
+        )
     limit = number(values[0])
     if limit is None or not math.isfinite(limit) or len(values) > 1:
         raise ValueError(f'"{_joined(rest)}" is not a number')
@@ -119,10 +132,12 @@ def bound(rule: Rule, table: Table) -> Rule:
     """A parsed rule with its columns and categories spelt as the table spells them."""
     conditions = []
     for condition in rule.conditions:
-        name = find_name(condition.column, table.columns)
+        name = _column_in(table, condition)
         if name is None:
-            raise InputError(f'no column "{condition.column}". {suggestion(condition.column, table.columns)}')
-        column = table.columns[name]
+            raise InputError(
+                f'no column "{condition.source}". {suggestion(condition.source, _sources(table))}'
+            )
+        column = column_of(table, name)
         if isinstance(column, Categories) and condition.ranges:
             raise InputError(f'"{name}" holds categories, which have no order.')
         if isinstance(column, Numbers) and condition.values:
@@ -137,6 +152,23 @@ def bound(rule: Rule, table: Table) -> Rule:
         else:
             conditions.append(replace(condition, column=name))
     return replace(rule, conditions=tuple(conditions))
+
+
+def _sources(table: Table) -> dict[str, str]:
+    """The user's columns, each with itself or else the first column that is derived from it."""
+    derived = {each.source: name for name in reversed(table.columns) if (each := Derived.parse(name))}
+    return derived | {name: name for name in table.columns if not Derived.parse(name)}
+
+
+def _column_in(table: Table, condition: Condition) -> str | None:
+    sources = _sources(table)
+    if (source := find_name(condition.source, sources)) is None:
+        return find_name(condition.column, table.columns)
+    if condition.derived:
+        return replace(condition.derived, source=source).name
+    if condition.values and (as_set := Derived("set", source).name) in table.columns:
+        return as_set
+    return sources[source]
 
 
 def _equal_to(name: str, condition: Condition) -> Condition:

@@ -1,14 +1,19 @@
-"""Conditions as a pandas query and as SQL, which select exactly the covered records."""
+"""Conditions as a pandas query, which selects exactly the covered records."""
 
 import keyword
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
 from streamefs.data.spelling import number
+from streamefs.features.clocks import show_clock
+from streamefs.features.routes import route_pattern
+from streamefs.features.tags import spellings
 from streamefs.fuzzy import show
 from streamefs.rules.condition import Condition
 
-_TRUTHS = {"true": True, "false": False}
+TRUTHS = {"true": True, "false": False}
+WHOLE = re.compile(r"0|-?[1-9]\d{0,30}")
 
 
 def to_query(conditions: Sequence[Condition]) -> str:
@@ -16,46 +21,76 @@ def to_query(conditions: Sequence[Condition]) -> str:
     return " and ".join(_query(condition) for condition in conditions) or "index == index"
 
 
-def to_sql(conditions: Sequence[Condition]) -> str:
-    """A `WHERE` clause in standard SQL."""
-    return " AND ".join(_sql(condition) for condition in conditions) or "1 = 1"
+def in_ranges(
+    condition: Condition, name: str, present: str, limit: Callable[[float], str], both: str, either: str
+) -> str:
+    """The comparisons of `name` with a condition's limits, joined by the words for `both` and `either`."""
+    parts = []
+    for low, high in condition.ranges:
+        limits = [f"{name} {sign} {limit(x)}" for sign, x in ((">=", low), ("<", high)) if x is not None]
+        parts.append(f" {both} ".join(limits) or present)
+    return parts[0] if len(parts) == 1 else "(" + f" {either} ".join(f"({part})" for part in parts) + ")"
 
 
 def _query(condition: Condition) -> str:
-    name = condition.column
-    if not (name.isascii() and name.isidentifier()) or keyword.iskeyword(name):
-        name = "`" + name.replace("`", "``") + "`"
+    name, storage = _name(condition.source), condition.storage
+    kind = condition.derived and condition.derived.kind
+    cells = f"{name}.mask({name}.isin({_list(storage.blanks)}))" if storage.blanks else name
+    present = f"{cells}.notna()"
+    if not condition.ranges and not condition.values:
+        return present if condition.negated else f"{cells}.isna()"
+    if kind == "clock":
+        text = f"{cells}.astype('string')"
+        if storage.form != "padded":
+            text += ".astype('object').astype('datetime64[s]').dt.strftime('%H:%M')"
+        return in_ranges(condition, text, present, lambda x: repr(show_clock(x)), "and", "or")
+    if storage.form == "text":
+        changes = "".join(f".str.replace({_text(old)}, {_text(new)})" for old, new in storage.replacements)
+        cells += f".astype('string'){changes}.astype('float')" if changes else ".astype('float')"
+    elif storage.form == "duration":
+        cells += ".dt.total_seconds()"
     if condition.ranges:
-        return _ranges(condition, name, "and", "or", f"{name}.notna()")
-    if not condition.values:
-        return f"{name}.notna()" if condition.negated else f"{name}.isna()"
-    # pandas may hold the categories true and 7 as text or not, so both forms are listed.
-    literals = [repr(value).replace("\\\\", "\\x5c").replace("`", "\\x60") for value in condition.values]
-    for value in condition.values:
-        read = _TRUTHS.get(value.casefold(), number(value))
-        if read is not None and math.isfinite(read):
-            literals.append(str(read) if isinstance(read, bool) else value if value.isdigit() else show(read))
-    listed = f"[{', '.join(literals)}]"
-    return f"{name} not in {listed} and {name}.notna()" if condition.negated else f"{name} in {listed}"
+        return in_ranges(condition, cells, present, show, "and", "or")
+    if condition.tag is not None:
+        forms = [*spellings(condition.tag), *filter(WHOLE.fullmatch, [condition.tag])]
+        pattern = rf"[\[({{,\s](?:{'|'.join(map(re.escape, forms))})[\])}},\s]"
+        met = f"{cells}.astype('string').str.contains({_text(pattern)}, na=False)"
+    elif kind == "route":
+        met = f"{cells}.astype('string').str.match({_text(route_pattern(condition.values))}, na=False)"
+    elif storage.form == "objects":
+        met = f"{cells}.astype('category').map('{{}}'.format).isin({_literals(condition)})"
+    elif cells == name:
+        return (
+            f"{name} not in {_literals(condition)} and {present}"
+            if condition.excludes
+            else f"{name} in {_literals(condition)}"
+        )
+    else:
+        met = f"{cells}.isin({_literals(condition)})"
+    return f"not {met} and {present}" if condition.excludes else met
 
 
-def _sql(condition: Condition) -> str:
-    name = '"' + condition.column.replace('"', '""') + '"'
-    if condition.ranges:
-        return _ranges(condition, name, "AND", "OR", f"{name} IS NOT NULL")
-    if not condition.values:
-        return f"{name} IS NOT NULL" if condition.negated else f"{name} IS NULL"
-    values = list(condition.values)
-    if len(values) == 1 and values[0].casefold() in _TRUTHS:
-        # SQLite and MySQL store booleans as 1 and 0.
-        values.append(str(int(_TRUTHS[values[0].casefold()])))
-    listed = ", ".join("'" + value.replace("'", "''") + "'" for value in values)
-    return f"{name} {'NOT IN' if condition.negated else 'IN'} ({listed})"
+def _name(name: str) -> str:
+    plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return name if plain else "`" + name.replace("`", "``") + "`"
 
 
-def _ranges(condition: Condition, name: str, both: str, either: str, present: str) -> str:
-    parts = []
-    for low, high in condition.ranges:
-        limits = [f"{name} {sign} {show(x)}" for sign, x in ((">=", low), ("<", high)) if x is not None]
-        parts.append(f" {both} ".join(limits) or present)
-    return parts[0] if len(parts) == 1 else "(" + f" {either} ".join(f"({part})" for part in parts) + ")"
+def _text(value: str) -> str:
+    return repr(value).replace("\\\\", "\\x5c").replace("`", "\\x60")
+
+
+def _list(texts: Sequence[str], *more: str) -> str:
+    return f"[{', '.join([*map(_text, texts), *more])}]"
+
+
+def _literals(condition: Condition) -> str:
+    """pandas may hold the categories true and 7 as text or not, so both forms are listed."""
+    typed = []
+    for value in condition.listed:
+        read = TRUTHS.get(value.casefold(), number(value))
+        if WHOLE.fullmatch(value):
+            typed.append(value)
+        elif read is not None and math.isfinite(read):
+            typed.append(str(read) if isinstance(read, bool) else show(read))
+    is_set = condition.derived and condition.derived.kind == "set"
+    return _list(() if is_set else (*condition.listed, *condition.storage.aliases), *typed)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from streamefs.arrays import Degrees, Flags, Floats, Ints, Json
-from streamefs.data.encoding import as_categories, as_numbers
 from streamefs.data.frames import as_frame
-from streamefs.data.spelling import match_name
-from streamefs.data.table import Categories, Column, Table
+from streamefs.data.table import Table
 from streamefs.kernels.degrees import ONE, tally_rule
+from streamefs.rules.columns import table_for
 from streamefs.rules.condition import Condition
 from streamefs.rules.measures import Counts, measures, significance
-from streamefs.rules.queries import to_query, to_sql
+from streamefs.rules.queries import to_query
+from streamefs.rules.sql import to_sql
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,14 +59,23 @@ class Rule:
         return {condition.column for condition in self.conditions}
 
     @property
+    def sources(self) -> set[str]:
+        """The user's columns that it reads, from which some of its `columns` may be derived."""
+        return {condition.source for condition in self.conditions}
+
+    @property
     def query(self) -> str:
         """Selects the covered records in `DataFrame.query`."""
         return to_query(self.conditions)
 
     @property
     def sql(self) -> str:
-        """Selects the covered records in a `WHERE` clause."""
+        """Selects the covered records in a `WHERE` clause. A database that would misread it refuses it."""
         return to_sql(self.conditions)
+
+    def to_sql(self, dialect: str) -> str:
+        """The same for one database: postgres, mysql, bigquery, spark, or any other that sqlglot knows."""
+        return to_sql(self.conditions, dialect)
 
     @property
     def measures(self) -> dict[str, float | None]:
@@ -86,26 +95,11 @@ class Rule:
 
     def mask(self, frame: Any) -> Flags:
         """Which rows of a DataFrame the rule covers."""
-        return self.cover(self._table(frame))
+        return self.cover(table_for(self.conditions, as_frame(frame)))
 
     def membership(self, frame: Any) -> Floats:
         """Each row's degree, from 0 to 1."""
-        return self.degrees(self._table(frame)) / ONE
-
-    def _table(self, data: Any) -> Table:
-        frame = as_frame(data)
-        columns: dict[str, Column] = {}
-        for condition in self.conditions:
-            series = frame[match_name(condition.column, frame.columns)]
-            if condition.ranges:
-                columns[condition.column] = as_numbers(series)[0]
-            elif condition.values:
-                columns[condition.column] = as_categories(series)
-            else:
-                values, stray = as_numbers(series)
-                numeric = stray is None and not values.missing().all()
-                columns[condition.column] = values if numeric else as_categories(series)
-        return Table(columns, Categories(np.zeros(len(frame), np.int32), (self.outcome,)))
+        return self.degrees(table_for(self.conditions, as_frame(frame))) / ONE
 
     def cover(self, table: Table) -> Flags:
         if not self.conditions:

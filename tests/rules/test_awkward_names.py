@@ -9,7 +9,8 @@ import pytest
 
 import streamefs
 from streamefs.rules import Condition
-from streamefs.rules.queries import to_query, to_sql
+from streamefs.rules.queries import to_query
+from streamefs.rules.sql import to_sql
 
 TEXTS = [
     "it's", 'say "hi"', "back`tick", "`both`", "crème brûlée", "東京", "x'); DROP TABLE t; --",

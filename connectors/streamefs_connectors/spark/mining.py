@@ -63,7 +63,7 @@ def mine(
 
 def _counted(found: RuleSet, records: DataFrame, goal: Target, time: str | None) -> RuleSet:
     """Every figure comes from this one pass, so they agree even if the table has grown since the sample."""
-    used = {goal.column, time, *(name for rule in found for name in rule.columns)}
+    used = {goal.column, time, *(name for rule in found for name in rule.sources)}
     parts = columns.map_tables(columns.only(records, used), partial(_count, found, time), "sums string")
     total = _Sums(len(found))
     for row in parts.collect():

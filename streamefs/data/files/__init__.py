@@ -7,6 +7,7 @@ from streamefs.data.files.options import ReadOptions
 
 if TYPE_CHECKING:
     from streamefs.data.files.formats import text_format
+    from streamefs.data.files.inputs import unpacked
     from streamefs.data.files.jsonl import flatten
     from streamefs.data.files.pieces import PieceReader
     from streamefs.data.files.raw import ReadWarning
@@ -23,8 +24,15 @@ __all__ = [
     "read_chunks",
     "read_in_time_order",
     "text_format",
+    "unpacked",
 ]
-_MODULES = {"PieceReader": "pieces", "ReadWarning": "raw", "flatten": "jsonl", "text_format": "formats"}
+_MODULES = {
+    "PieceReader": "pieces",
+    "ReadWarning": "raw",
+    "flatten": "jsonl",
+    "text_format": "formats",
+    "unpacked": "inputs",
+}
 
 
 def __getattr__(name: str) -> object:

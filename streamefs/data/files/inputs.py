@@ -77,6 +77,12 @@ def inputs_of(source: Any) -> list[Input]:
     return [Input(found) for item in items for found in _expand(item)]
 
 
+def unpacked(path: str | os.PathLike[str]) -> Iterator[bytes]:
+    """A file's bytes in blocks, unpacked if it has any packing that `read` knows."""
+    with Input(Path(path)).open() as opened:
+        yield from (block.data for block in opened.blocks())
+
+
 def _expand(item: Any) -> list[Any]:
     if isinstance(item, io.StringIO):
         return [io.BytesIO(item.read().encode())]
@@ -134,8 +140,8 @@ class OpenInput:
         self._seekable = size > 0 and file.tell() == 0
         with self._guard():
             self._peek()
-            if unpacked := self._unpack():
-                self._file, self._seekable = unpacked, False
+            if content := self._unpack():
+                self._file, self._seekable = content, False
                 self._peek()
 
     def _peek(self) -> None:

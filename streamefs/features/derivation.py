@@ -1,0 +1,143 @@
+"""Which columns a table gains, and their values.
+
+What is derived depends on the table at hand, but a record's value never does. So a rule that was found in one
+window can be counted on any other records.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from streamefs.data.calendar import follows_calendar
+from streamefs.data.encoding import spell
+from streamefs.data.spelling import fold
+from streamefs.data.table import Categories, Column, Numbers, Table
+from streamefs.features.clocks import hours
+from streamefs.features.names import Derived
+from streamefs.features.routes import is_path, route
+from streamefs.features.tags import tags
+
+#: A column's commonest tags each become a column.
+MAX_TAGS = 100
+#: Whole numbers with at most so many values are also tried as a set.
+MAX_SET = 200
+#: So many paths, or times of day, are plain categories.
+FEW = 12
+#: A value tells nothing on its own unless it has about so many records.
+_RECORDS_EACH = 10
+#: The share of a column's records that must be lists, paths or times of day. The rest are stray words.
+_MOST = 0.9
+#: So many values are looked at before a whole column is.
+_SAMPLE = 50
+#: Numbers in a column with such a name have no order.
+_CODE_NAME = re.compile(r"(?i:(?<![a-z])(?:id|sku|zip|zip.?code|post(?:al)?.?code))$|[a-z](?:Id|ID)$")
+TRUTHS = ("false", "true")
+
+
+def derive(table: Table, notices: list[str], *, fixed: Iterable[str] = (), sets: bool = True) -> Table:
+    """The table as a search sees it: with derived columns, and without the sources that they replace.
+
+    The `fixed` columns were given their kind, and stay as they are. With `sets`, whole numbers that have few
+    values are offered both in their order and as categories.
+    """
+    kept = set(map(fold, fixed))
+    columns: dict[str, Column] = {}
+    for name, column in table.columns.items():
+        if fold(name) in kept:
+            columns[name] = column
+        elif isinstance(column, Numbers):
+            columns |= _from_numbers(name, column, table.records, sets)
+        else:
+            columns |= _from_text(name, column, table.records, notices)
+    if columns.keys() == table.columns.keys():
+        return table
+    # A column of the user's own comes before a derived one of the same name.
+    return replace(table, columns={name: table.columns.get(name, columns[name]) for name in sorted(columns)})
+
+
+def column_of(table: Table, name: str) -> Column | None:
+    """A table's column, derived now if need be. None if the table has neither it nor its source."""
+    if (column := table.columns.get(name)) is not None:
+        return column
+    derived = Derived.parse(name)
+    source = derived and table.columns.get(derived.source)
+    return derived_column(derived, source) if derived and source is not None else None
+
+
+def derived_column(derived: Derived, source: Column) -> Column:
+    texts = _as_set(source) if isinstance(source, Numbers) else source
+    if derived.kind == "route":
+        return _renamed(texts, map(route, texts.names))
+    if derived.kind == "clock":
+        return Numbers(np.array([*map(hours, texts.names), np.nan]).take(texts.codes))
+    if derived.kind == "tag":
+        return _has(texts, [*map(tags, texts.names)], derived.tag)
+    return texts
+
+
+def _from_numbers(name: str, column: Numbers, records: int, sets: bool) -> dict[str, Column]:
+    is_code, start = bool(_CODE_NAME.search(name)), column.values[: 20 * _SAMPLE]
+    if not is_code and (not sets or len(pd.unique(start)) > MAX_SET + 1 or (start > np.floor(start)).any()):
+        return {name: column}
+    values = pd.unique(column.values)
+    values = values[~np.isnan(values)]
+    # Two values have one split, whatever their order; and a code that never repeats is an identifier.
+    if (values != np.floor(values)).any() or not 2 < len(values) <= records / (
+        2 if is_code else _RECORDS_EACH
+    ):
+        return {name: column}
+    if not is_code and (len(values) > MAX_SET or follows_calendar(name, column, None)):
+        return {name: column}
+    return {Derived("set", name).name: _as_set(column)} | ({} if is_code else {name: column})
+
+
+def _from_text(name: str, column: Categories, records: int, notices: list[str]) -> dict[str, Column]:
+    if _mostly(column, lambda text: tags(text) is not None):
+        return _tag_columns(name, column, notices)
+    if _mostly(column, lambda text: hours(text) >= 0) and np.count_nonzero(column.counts()) > FEW:
+        clock = Derived("clock", name)
+        return {clock.name: derived_column(clock, column)}
+    if _mostly(column, is_path) and (paths := np.count_nonzero(column.counts())) > FEW:
+        routes = _renamed(column, map(route, column.names)).compact()
+        if len(routes.names) < paths:
+            # One product's page can fail alone, which shows if each path has enough records.
+            own = {name: column} if paths * _RECORDS_EACH <= records else {}
+            return own | {Derived("route", name).name: routes}
+    return {name: column}
+
+
+def _mostly(column: Categories, test: Callable[[str], bool]) -> bool:
+    if not any(map(test, column.names[:: len(column.names) // _SAMPLE + 1])):
+        return False
+    counts = column.counts()
+    return bool(counts[[*map(test, column.names)]].sum() >= _MOST * counts.sum() > 0)
+
+
+def _tag_columns(name: str, column: Categories, notices: list[str]) -> dict[str, Column]:
+    lists, counts = [*map(tags, column.names)], Counter[str]()
+    for items, count in zip(lists, column.counts().tolist(), strict=True):
+        counts.update(dict.fromkeys(items or (), count))
+    ranked = sorted(+counts, key=lambda tag: (-counts[tag], tag))
+    if len(ranked) > MAX_TAGS:
+        notices.append(f'"{name}" has {len(ranked):,} different tags. Rules use the {MAX_TAGS} commonest.')
+    return {Derived("tag", name, tag).name: _has(column, lists, tag) for tag in ranked[:MAX_TAGS]}
+
+
+def _has(column: Categories, lists: list[frozenset[str] | None], tag: str) -> Categories:
+    found = [-1 if items is None else tag in items for items in lists]
+    return Categories(np.array([*found, -1], np.int32).take(column.codes), TRUTHS)
+
+
+def _as_set(column: Numbers) -> Categories:
+    codes, values = pd.factorize(column.values)
+    return _renamed(Categories(codes, ()), map(spell, values.tolist()))
+
+
+def _renamed(column: Categories, names: Iterable[str]) -> Categories:
+    """With a new name for each category. Those that get the same one are merged."""
+    positions, merged = pd.factorize(np.array(list(names), object), sort=True)
+    return Categories(np.append(positions, -1).astype(np.int32).take(column.codes), tuple(merged))
