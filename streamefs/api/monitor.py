@@ -143,6 +143,12 @@ class Monitor:
         """The parameters as JSON; `Monitor(**settings)` makes a fresh monitor like this one."""
         return copy.deepcopy(self._settings)
 
+    @property
+    def pending(self) -> int:
+        """How many records have been taken, over all keys, and wait for their step to close."""
+        panes = (parts for stream in self._router.each() for parts in stream.window.arrived.values())
+        return sum(len(part) for parts in panes for part in parts)
+
     def __repr__(self) -> str:
         shown = ("target", "classes", "time", "window", "every", "by")
         return f"Monitor({', '.join(f'{k}={self._settings[k]!r}' for k in shown if self._settings[k])})"

@@ -3,7 +3,9 @@
 from streamefs.service.connector import (
     Batch,
     ConnectorError,
+    IncidentSink,
     Intake,
+    Message,
     Record,
     Refused,
     RejectedError,
@@ -13,15 +15,18 @@ from streamefs.service.connector import (
     log,
 )
 from streamefs.service.disk import append_once
-from streamefs.service.fields import Duration, LocalPath
+from streamefs.service.fields import Duration, Headers, LocalPath, WebAddress
 from streamefs.service.heartbeat import ServiceStatus, read_status
 
 __all__ = [
     "Batch",
     "ConnectorError",
     "Duration",
+    "Headers",
+    "IncidentSink",
     "Intake",
     "LocalPath",
+    "Message",
     "Record",
     "Refused",
     "RejectedError",
@@ -29,6 +34,7 @@ __all__ = [
     "Sink",
     "Source",
     "Status",
+    "WebAddress",
     "append_once",
     "log",
     "read_status",

@@ -10,32 +10,51 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from streamefs import Monitor
 from streamefs.errors import InputError, suggestion
-from streamefs.service.connector import Sink, Source
-from streamefs.service.fields import Duration, LocalPath
+from streamefs.service.connector import IncidentSink, Sink, Source
+from streamefs.service.fields import Duration, LocalPath, WebAddress
 from streamefs.service.schedule import Schedule
 from streamefs.service.secrets import Secrets
 from streamefs.service.validation import checked, connector_class, keys_of
 
 Table = dict[str, Any]
 Kind = Literal[
-    "emerged", "strengthened", "weakened", "changed", "vanished", "drift", "spike", "silent", "resumed"
+    "emerged",
+    "strengthened",
+    "weakened",
+    "changed",
+    "vanished",
+    "drift",
+    "spike",
+    "recovered",
+    "silent",
+    "resumed",
 ]
+Level = Literal["alert", "resolved", "info"]
+LEVELS = {"spike": "alert", "silent": "alert", "recovered": "resolved", "resumed": "resolved"}
+"""The kinds of event whose level is not "info"."""
 Names = Annotated[list[str], Field(min_length=1)]
 S = TypeVar("S", bound=Schedule)
 
 
 class Report(Schedule):
-    path: LocalPath
+    path: LocalPath | None = None
+    sinks: list[str] = Field(default_factory=list)
     format: Literal["html", "markdown"] = "html"
     title: str | None = None
     monitors: Names | None = None
+
+    @model_validator(mode="after")
+    def _goes_somewhere(self) -> Self:
+        if self.path is None and not self.sinks:
+            raise ValueError("give path, a folder to write it in, or sinks, to send it")
+        return self
 
 
 class Checkpoints(Schedule):
@@ -58,7 +77,9 @@ class _Document(BaseModel):
 
     state: LocalPath = Field(Path("state"), validate_default=True)
     timezone: ZoneInfo | None = None
-    stall: Duration = timedelta(minutes=2)
+    watch_url: WebAddress | None = None
+    stall: Duration = timedelta(minutes=5)
+    call_timeout: Duration = timedelta(minutes=1)
     source: Table
     monitors: Annotated[list[Table], Field(min_length=1)]
     sinks: list[Table] = []
@@ -77,20 +98,21 @@ class _SinkKeys(BaseModel):
     type: str
     name: str | None = None
     events: Annotated[list[Kind], Field(min_length=1)] | None = None
+    levels: list[Level] | None = None
     monitors: Names | None = None
 
 
 class _MonitorKeys(BaseModel):
-    name: str
+    # It is part of the reports' file names.
+    name: str = Field(max_length=60, pattern=r"^[^\W_][\w. -]*$")
 
-    @field_validator("name")
-    @classmethod
-    def _fits_a_file_name(cls, name: str) -> str:
-        if not (name[:1].isalnum() and len(name) <= 60 and all(c.isalnum() or c in "_-. " for c in name)):
-            raise ValueError(
-                f'"{name}" must start with a letter or digit, and be up to 60 of those or "_-. "'
-            )
-        return name
+
+# Which keys a monitor has and needs. Their values are for Monitor itself to judge.
+_parameters: Table = {
+    name: (Any, ... if parameter.default is parameter.empty else None)
+    for name, parameter in inspect.signature(Monitor).parameters.items()
+}
+_MonitorParameters = create_model("Monitor", __config__=ConfigDict(extra="forbid"), **_parameters)
 
 
 @dataclass(frozen=True)
@@ -99,8 +121,13 @@ class Route:
 
     name: str
     sink: Sink
-    events: list[Kind] | None = None
+    events: list[str] | None = None
+    levels: list[str] | None = None
     monitors: list[str] | None = None
+    named: bool = False
+    """The configuration gives its name. Otherwise it is known by its `type` and the `digest` of its keys."""
+    type: str = ""
+    digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -120,7 +147,11 @@ class Config:
     own: frozenset[Path]
     """This file, and the files and folders that the service writes."""
     stall: timedelta
-    """How long the main loop, or a call to a connector, may take before it counts as stuck."""
+    """How long a turn of the main loop may take before it counts as stuck."""
+    call_timeout: timedelta
+    """How long a call to the source or a sink is waited for."""
+    watch_url: str | None
+    """Where people reach the dashboard, without a slash at the end."""
 
 
 def load(path: str | Path, environment: Mapping[str, str] = os.environ) -> Config:
@@ -152,8 +183,8 @@ class _Reader:
         self._reports: dict[str, Report] = {}
 
     def read(self, table: Table) -> Config:
-        if "state" in table:
-            table["state"] = self._secrets.fill(table["state"], "state")
+        for key in table.keys() & {"state", "watch_url"}:
+            table[key] = self._secrets.fill(table[key], key)
         self._document = document = checked(_Document, table, "", self._folder)
         with self._noting():
             keys, source = self._connector(_SourceKeys, "streamefs.sources", document.source, "source")
@@ -169,12 +200,14 @@ class _Reader:
         if self._mistakes:
             raise InputError("\n".join(self._mistakes))
         stream = {key: self._public(document.source.get(key)) for key in ("type", *source.identity)}
-        own = {self._file, document.state, *(report.path for report in self._reports.values())}
+        own = {self._file, document.state, *(report.path for report in self._reports.values() if report.path)}
         own |= {path for path, user in self._paths.items() if user != "source"}
         return Config(
             *(document.state, source, stream, keys.silence, self._monitors, self._routes, self._reports),
             *(checkpoint, close, prune, self._secrets, frozenset(path.resolve() for path in own)),
             stall=document.stall,
+            call_timeout=document.call_timeout,
+            watch_url=document.watch_url and document.watch_url.rstrip("/"),
         )
 
     @contextmanager
@@ -209,11 +242,7 @@ class _Reader:
         if name.casefold() in map(str.casefold, self._monitors):
             raise InputError(f'{key}.name: another monitor is named "{name}".')
         self._monitors[name] = parameters = {k: value for k, value in table.items() if k != "name"}
-        known = inspect.signature(Monitor).parameters
-        if unknown := [k for k in parameters if k not in known]:
-            raise InputError("\n".join(f"{key}.{k}: unknown key. {suggestion(k, known)}" for k in unknown))
-        if "window" not in parameters:
-            raise InputError(f"{key}.window: this key is required.")
+        checked(_MonitorParameters, parameters, key, self._folder)
         try:
             Monitor(**parameters)
         except (ValueError, TypeError, AttributeError) as error:
@@ -230,14 +259,22 @@ class _Reader:
         name = table.get("name") or (keys.type if alone else f"{keys.type}-{_digest(table)}")
         if any(route.name == name for route in self._routes):
             raise InputError(f'{key}.name: another sink is the same, or is named "{name}" too.')
-        if sink.content == "snapshots" and {"silent", "resumed"} & set(keys.events or ()):
-            raise InputError(f'{key}.events: a silent source makes no snapshot. Add content = "events".')
-        self._routes.append(Route(name, sink, keys.events, keys.monitors))
+        events, levels = _filters(keys, sink, key)
+        self._routes.append(
+            Route(name, sink, events, levels, keys.monitors, bool(keys.name), keys.type, _digest(table))
+        )
 
     def _report(self, table: Table, key: str) -> None:
         report = self._schedule(Report, table, key)
         self._check_names(report.monitors, key)
-        name = f"{report.format} report in {table['path']}"
+        takers = [route.name for route in self._routes if route.sink.takes_reports]
+        for sink in report.sinks:
+            if sink not in takers:
+                raise InputError(
+                    f'{key}.sinks: no sink named "{sink}" takes reports. {suggestion(sink, takers)}'
+                )
+        place = f"in {table['path']}" if report.path else f"to {', '.join(report.sinks)}"
+        name = f"{report.format} report {place}"
         twins = sum(
             other.startswith(name) for other in self._reports if self._reports[other].path == report.path
         )
@@ -260,6 +297,29 @@ class _Reader:
         for name in names or ():
             if name not in self._monitors:
                 raise InputError(f'{key}.monitors: there is no "{name}". {suggestion(name, self._monitors)}')
+
+
+def _filters(keys: _SinkKeys, sink: Sink, key: str) -> tuple[list[str] | None, list[str] | None]:
+    """The kinds and levels of event that a sink gets. None is all."""
+    events = None if keys.events is None else list[str](keys.events)
+    levels = None if keys.levels is None else list[str](keys.levels)
+    if events is None and levels is None and sink.default_levels:
+        levels = list(sink.default_levels)
+    possible = {LEVELS.get(kind, "info") for kind in events or get_args(Kind)}
+    passing = possible if levels is None else possible & set(levels)
+    if levels and not passing:
+        raise InputError(
+            f"{key}.levels: none of this sink's events has such a level, so it would get nothing."
+        )
+    if isinstance(sink, IncidentSink):
+        if "alert" not in passing:
+            raise InputError(f'{key}: this sink opens incidents, so it needs "spike" or "silent", as alerts.')
+        # Whatever it opens must be resolved.
+        ends = [
+            end for kind, end in (("spike", "recovered"), ("silent", "resumed")) if kind in (events or ())
+        ]
+        return events and events + ends, None
+    return events, levels
 
 
 def _culprit(parameters: Table) -> str:

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Record = dict[str, Any]
+Message = dict[str, Any]
 
 # One logger for the service and its connectors: the filter that hides secrets wouldn't pass to a child.
 log = logging.getLogger("streamefs.service")
@@ -84,11 +85,16 @@ class Status:
     last_record: float | None
     last_checkpoint: float | None
     problems: dict[str, str]
-    """What is failing now, by part: the source, a sink or a job."""
+    """What is failing now, by part: the main loop, the source, a monitor or key, a sink or a job."""
     waiting: dict[str, int]
     """The messages in the outbox, by sink."""
     latest: dict[tuple[str, str | None], dict[str, Any]]
     """The newest snapshot, by monitor and key."""
+    heartbeat: float | None = None
+    """When the main loop last came round."""
+    monitors: list[str] = field(default_factory=list)
+    open_incidents: dict[tuple[str | None, str], int] = field(default_factory=dict)
+    """How many are open, by monitor and kind. The source's own have no monitor."""
 
 
 class Source(ABC):
@@ -132,6 +138,12 @@ class Sink(ABC):
     __pydantic_config__ = ConfigDict(extra="forbid")
 
     content: Literal["snapshots", "events"] = "events"
+    group_storms: bool = False
+    """Alerts in several keys at once come as one message, and so does their end."""
+    default_levels: ClassVar[tuple[str, ...] | None] = None
+    """The levels that it gets if the configuration names neither `levels` nor `events`. None is all."""
+    takes_reports: ClassVar[bool] = False
+    """It knows what to do with a message of the kind "report"."""
 
     def open(self, status: Callable[[], Status]) -> None:  # noqa: B027
         """Get ready. Any thread may call `status`."""
@@ -140,5 +152,29 @@ class Sink(ABC):
     def send(self, message: dict[str, Any]) -> None:
         """Return once the message is safe, or raise ConnectorError. After a crash the last may come again."""
 
+    def trial(self, alert: Message, resolution: Message) -> str:
+        """Send a trial for `run --test-sinks`, and say what was done."""
+        if self.content == "snapshots":
+            return "opened, but not sent a trial, which its readers would take for a snapshot"
+        self.send(alert)
+        return "sent a trial alert"
+
     def close(self) -> None:  # noqa: B027
         """Let go of files and connections."""
+
+
+class IncidentSink(Sink):
+    """A sink whose receiver keeps an incident open until it is resolved.
+
+    It gets only the levels `alert` and `resolved`, and always the resolution of an alert that it got. Each
+    message has a `dedup_key`, which is the same throughout an incident and differs from any other's.
+    """
+
+    def repeat_interval(self) -> timedelta | None:
+        """How often to send the open incidents' alerts again, if the receiver would forget them."""
+        return None
+
+    def trial(self, alert: Message, resolution: Message) -> str:
+        self.send(alert)
+        self.send(resolution)
+        return "opened a trial incident, and resolved it"

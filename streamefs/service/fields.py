@@ -4,7 +4,14 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BeforeValidator,
+    StringConstraints,
+    TypeAdapter,
+    ValidationInfo,
+)
 
 from streamefs.data.durations import LONGEST, UNITS, parse_amount
 
@@ -24,6 +31,23 @@ def _beside_configuration(path: Path, info: ValidationInfo) -> Path:
     folder: Path = info.context["folder"] if info.context else Path()
     return folder / path.expanduser()
 
+
+def _web_address(text: str) -> str:
+    try:
+        url = TypeAdapter(AnyHttpUrl).validate_python(text)
+    except ValueError:
+        raise ValueError("this must start with https:// or http://, and name a host") from None
+    if url.username or url.password:
+        raise ValueError("put the credentials in headers.Authorization, not in the address")
+    return str(url)
+
+
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+"""An http or https address without credentials."""
+
+_HeaderText = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -~]*$")]
+Headers = dict[_HeaderText, _HeaderText]
+"""HTTP headers, each one line of ASCII."""
 
 Duration = Annotated[timedelta, BeforeValidator(duration)]
 """A length of time, written like "15min"."""

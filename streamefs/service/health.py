@@ -11,6 +11,12 @@ FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30.0
 
 
+def describe(error: BaseException) -> str:
+    """An error in words. One that nobody foresaw also needs its type."""
+    expected = isinstance(error, ConnectorError | InputError | OSError)
+    return str(error) if expected else f"{type(error).__name__}: {error}"
+
+
 class Health:
     """Logs a fault when it starts, changes and ends, not at every try. Threads may share it."""
 
@@ -22,8 +28,7 @@ class Health:
 
     def fail(self, part: str, error: Exception) -> float:
         """Note a failure, and return the seconds to wait, which double with each one in a row."""
-        expected = isinstance(error, ConnectorError | InputError | OSError)
-        text = self._secrets.hide(str(error) if expected else f"{type(error).__name__}: {error}")
+        text = self._secrets.hide(describe(error))
         with self._lock:
             if self._problems.get(part) != text:
                 log.warning("%s: %s", part, text)
@@ -31,6 +36,11 @@ class Health:
             pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2.0 ** min(self._failures[part], 16))
             self._failures[part] += 1
         return max(pause, error.retry_after) if isinstance(error, ConnectorError) else pause
+
+    def note_fatal(self, error: BaseException) -> None:
+        """Note the error that ends the service, which whoever started it will print."""
+        with self._lock:
+            self._problems["service"] = self._secrets.hide(describe(error))
 
     def recover(self, part: str) -> None:
         with self._lock:

@@ -1,13 +1,15 @@
 """The history of snapshots and events, and the outbox, in one SQLite file."""
 
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from streamefs.atomic import sync_folder
 from streamefs.errors import InputError
 
 FORMAT = 1
@@ -37,27 +39,47 @@ def monitor_names(state_dir: str | Path) -> list[str]:
     return [name for (name,) in _read(state_dir, "SELECT DISTINCT monitor FROM snapshots ORDER BY monitor")]
 
 
-def read_snapshots(state_dir: str | Path, monitor: str, after: int = 0) -> list[tuple[int, dict[str, Any]]]:
+def read_snapshots(
+    state_dir: str | Path, monitor: str, after: int = 0, limit: int | None = None
+) -> list[tuple[int, dict[str, Any]]]:
     """A monitor's snapshots with a row id above `after`, oldest first. Safe while the service runs."""
-    query = "SELECT id, body FROM snapshots WHERE monitor = ? AND id > ? ORDER BY id"
-    return [(row, json.loads(body)) for row, body in _read(state_dir, query, monitor, after)]
+    query = "SELECT id, body FROM snapshots WHERE monitor = ? AND id > ? ORDER BY id LIMIT ?"
+    rows = _read(state_dir, query, monitor, after, -1 if limit is None else limit)
+    return [(row, json.loads(body)) for row, body in rows]
 
 
 def _read(state_dir: str | Path, query: str, *values: object) -> list[Any]:
     path = Path(state_dir).resolve() / FILE
     if not path.exists():
         return []
-    with _explained(path), closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=30)) as db:
-        return db.execute(query, values).fetchall() if _format(db, path) else []
+    # A reader must create SQLite's write-ahead log if there is none. But then nothing is writing either,
+    # so a reader without write access may take the file as fixed.
+    fixed = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    address = f"{path.as_uri()}?mode=ro&immutable={fixed:d}"
+    with _explained(path), closing(sqlite3.connect(address, uri=True, timeout=30)) as db:
+        _check_format(db, path)
+        return db.execute(query, values).fetchall()
 
 
-def _format(db: sqlite3.Connection, path: Path) -> int:
+def _create(path: Path) -> None:
+    """The file appears with its tables in it, so one that lacks them is known to be damaged."""
+    unfinished = path.with_suffix(".unfinished")
+    for leftover in (unfinished, f"{unfinished}-journal", f"{path}-wal", f"{path}-shm"):
+        Path(leftover).unlink(missing_ok=True)
+    with closing(sqlite3.connect(unfinished, isolation_level=None)) as db:
+        db.executescript(_SCHEMA)
+    unfinished.replace(path)
+    sync_folder(path.parent)
+
+
+def _check_format(db: sqlite3.Connection, path: Path) -> None:
     found: int = db.execute("PRAGMA user_version").fetchone()[0]
     if found > FORMAT:
         raise InputError(
             f"{path} has format {found}, and this release reads up to {FORMAT}. Upgrade StreamEFS."
         )
-    return found
+    if not found:
+        raise sqlite3.DatabaseError("it is empty")
 
 
 @contextmanager
@@ -82,12 +104,15 @@ class History:
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / FILE
         self._lock = threading.RLock()
-        with _explained(self._path):
+        with _explained(self._path), ExitStack() as on_failure:
+            if not self._path.exists():
+                _create(self._path)
             self._db = sqlite3.connect(self._path, timeout=30, isolation_level=None, check_same_thread=False)
+            on_failure.callback(self._db.close)
+            _check_format(self._db, self._path)
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
-            if not _format(self._db, self._path):
-                self._db.executescript(_SCHEMA)
+            on_failure.pop_all()
 
     def close(self) -> None:
         with self._lock:
@@ -158,6 +183,10 @@ class History:
 
     def delivered(self, row: int) -> None:
         self._run("DELETE FROM outbox WHERE id = ?", row)
+
+    def readdress(self, old: str, new: str) -> None:
+        """Let the messages that wait for one sink wait for another."""
+        self._run("UPDATE outbox SET sink = ? WHERE sink = ?", new, old)
 
     def waiting(self) -> dict[str, int]:
         """How many messages wait for each sink."""

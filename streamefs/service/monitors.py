@@ -12,6 +12,7 @@ from streamefs.errors import InputError, RecordError
 from streamefs.service.checkpoint import Checkpoint
 from streamefs.service.config import Config
 from streamefs.service.connector import Intake, Record, log
+from streamefs.service.reporting import Standing
 
 Records: TypeAlias = list[Record] | pd.DataFrame
 
@@ -106,6 +107,14 @@ class Monitors:
         behind = min(moment.astimezone(), moment.astimezone(UTC), key=lambda time: time.replace(tzinfo=None))
         for name in names or self._monitors:
             self._keep(name, self._monitors[name].advance(behind))
+
+    def flush(self) -> None:
+        """Close the steps that are still open."""
+        for name, monitor in self._monitors.items():
+            self._keep(name, monitor.flush())
+
+    def standings(self) -> dict[str, Standing]:
+        return {name: Standing(monitor.settings, monitor.pending) for name, monitor in self._monitors.items()}
 
     def store(self) -> None:
         self._checkpoint.monitors |= {name: monitor.to_bytes() for name, monitor in self._monitors.items()}

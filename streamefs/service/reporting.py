@@ -1,27 +1,56 @@
-"""The jobs that work on the history: writing reports, and pruning."""
+"""The jobs that work on the history: writing and sending reports, and pruning."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 from streamefs.atomic import write_atomically
 from streamefs.service.config import Report
-from streamefs.service.connector import log
+from streamefs.service.connector import Message, log
 from streamefs.service.history import History
 
 # Steps before a report's own, for its charts to show what is usual.
 _EARLIER_STEPS = 200
 
 
-def write_reports(
-    name: str, report: Report, monitors: Iterable[str], history: History, now: datetime, *, only_news: bool
-) -> None:
-    """A file for each monitor, on every step since this report last covered it."""
-    from streamefs import reports
+class Standing(NamedTuple):
+    """What a report says of a monitor beyond its history."""
 
+    settings: Message
+    pending: int
+    """The records in steps that are still open."""
+
+
+def pending_notice(records: int) -> str:
+    waiting = "1 record waits" if records == 1 else f"{records:,} records wait"
+    return (
+        f"{waiting} in an open step, and nothing is said of them yet. The step closes when a later record "
+        "arrives. To close it now, run once with --flush; to let the clock close it, add a [close] table."
+    )
+
+
+def is_due(name: str, report: Report, history: History, now: datetime) -> bool:
+    """Whether a single run may make a report. One that is sent to people keeps to its schedule."""
+    last = history.mark(f"ran {name}")
+    return not report.sinks or last is None or report.next_after(datetime.fromisoformat(last)) <= now
+
+
+def make_reports(
+    name: str,
+    report: Report,
+    monitors: Mapping[str, Standing],
+    history: History,
+    now: datetime,
+    *,
+    only_news: bool,
+) -> bool:
+    """A report for each monitor, on every step since it was last covered. True if any was made."""
+    made = False
     for monitor in report.monitors or monitors:
-        mark = f"{name} covers {monitor}"
+        mark, (settings, pending) = f"{name} covers {monitor}", monitors[monitor]
         covered, newest = history.mark(mark), history.newest(monitor)
         if only_news and covered == newest:
             continue
@@ -31,21 +60,42 @@ def write_reports(
             for key, step in history.steps(monitor, newest).items()
             for snapshot in history.recent(monitor, key, step, step - since.get(key, 0) + _EARLIER_STEPS)
         ]
-        report.path.mkdir(parents=True, exist_ok=True)
         stem = f"{monitor}-{now.astimezone(report.zone):%Y-%m-%dT%H%M%S}"
-        path = _unused(report.path, stem, ".html" if report.format == "html" else ".md")
+        # While the service runs and steps close, records in the open step are no news.
+        notices = [pending_notice(pending)] if pending and (only_news or (covered or 0) == newest) else []
         title = report.title or monitor
-        if report.format == "html":
-            reports.write_report(snapshots, path, title=title, since=since or None)
-        else:
-            write_atomically(path, reports.markdown(snapshots, title=title, since=since or None).encode())
-        history.set_mark(mark, newest)
-        log.info("Wrote %s", path)
+        message = _render(report, snapshots, settings, title=title, since=since or None, notices=notices)
+        message |= {"id": f"{stem}-report", "monitor": monitor, "file_name": f"{stem}.html"}
+        if report.path:
+            _write(report.path, stem, message)
+        with history.transaction():
+            for sink in report.sinks:
+                history.enqueue(sink, message)
+            history.set_mark(mark, newest)
+        made = True
+    return made
 
 
-def _unused(folder: Path, stem: str, suffix: str) -> Path:
+def _render(report: Report, snapshots: list[Message], settings: Message, **options: Any) -> Message:
+    from streamefs import reports
+
+    del options["notices"]
+    message = {"kind": "report", "title": options["title"], "text": reports.markdown(snapshots, **options)}
+    if report.format == "html":
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "report.html")
+            reports.write_report(snapshots, path, **options)
+            message["html"] = path.read_text(encoding="utf-8")
+    return message
+
+
+def _write(folder: Path, stem: str, message: Message) -> None:
+    suffix, content = (".html", message["html"]) if "html" in message else (".md", message["text"])
     paths = (folder / f"{stem}{f'_{number}' if number > 1 else ''}{suffix}" for number in count(1))
-    return next(path for path in paths if not path.exists())
+    path = next(path for path in paths if not path.exists())
+    folder.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content.encode())
+    log.info("Wrote %s", path)
 
 
 def prune(

@@ -1,7 +1,7 @@
 """The service's loop: poll, mine, checkpoint, acknowledge."""
 
 import json
-import re
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -13,14 +13,16 @@ from functools import partial
 from streamefs.errors import InputError
 from streamefs.service import reporting, silence
 from streamefs.service.config import Config
-from streamefs.service.connector import Batch, ConnectorError, Status, log
-from streamefs.service.courier import Courier
+from streamefs.service.connector import Batch, ConnectorError, Message, log
+from streamefs.service.deadline import TimedSource
+from streamefs.service.delivery import Delivery
 from streamefs.service.health import Health
-from streamefs.service.heartbeat import Heartbeat, ServiceStatus
-from streamefs.service.messages import Message
+from streamefs.service.heartbeat import Heartbeat
 from streamefs.service.monitors import Monitors
+from streamefs.service.schedule import Timer
 from streamefs.service.scheduler import Job, Scheduler
 from streamefs.service.state import News, State
+from streamefs.service.status import LiveStatus
 
 _IDLE_SECONDS = 0.05
 _TRIES_BEFORE_EXIT = 4
@@ -33,18 +35,28 @@ def run(
     config: Config,
     *,
     once: bool = False,
+    flush: bool = False,
     restart_source: bool = False,
     stop: threading.Event | None = None,
     announce: Callable[[News], None] = lambda news: None,
 ) -> None:
-    """Run until `stop` is set or the source ends; with `once`, until the source has nothing new."""
+    """Run until `stop` is set or the source ends; with `once`, until the source has nothing new.
+
+    `flush` then closes the steps that are still open.
+    """
     with ExitStack() as resources:
         log.addFilter(config.secrets)
         resources.callback(log.removeFilter, config.secrets)
+        health = Health(config.secrets)
         try:
-            _Service(config, once, restart_source, stop or threading.Event(), announce, resources).run()
-        except (InputError, OSError) as error:
-            raise InputError(config.secrets.hide(str(error))) from None
+            service = _Service(config, once, stop or threading.Event(), announce, health, resources)
+            service.open(restart_source, resources)
+            service.run(flush)
+        except Exception as error:
+            health.note_fatal(error)
+            if isinstance(error, InputError | OSError):
+                raise InputError(config.secrets.hide(str(error))) from None
+            raise
 
 
 class _Service:
@@ -54,39 +66,45 @@ class _Service:
         self,
         config: Config,
         once: bool,
-        restart_source: bool,
         stop: threading.Event,
         announce: Callable[[News], None],
+        health: Health,
         resources: ExitStack,
     ) -> None:
         self._config, self._once, self._stop, self._announce = config, once, stop, announce
-        self._health = Health(config.secrets)
+        self._health = health
         self._state = State(config, resources)
         self._history, self._checkpoint = self._state.history, self._state.checkpoint
         self._monitors = Monitors(config, self._checkpoint)
-        self._unstored = self._closing_due = False
-        self._fit_source(restart_source)
-        announce(self._state.publish(time.time()))
-        self._latest = {
-            (name, key): self._history.recent(name, key, step, 1)[0]
-            for name in config.monitors
-            for key, step in self._history.steps(name, self._history.newest(name)).items()
-        }
+        self._standings = self._monitors.standings()
+        self._unstored = False
         self._patience = silence.patience(config)
         self._limit = _SMALLEST_BATCH
-        self._stored_at: float | None = None
-        self._retry_at = 0.0
-        self._turned = time.monotonic()
-        resources.callback(Heartbeat(config.state, self._service_status, self._health).stop)
-        config.source.open(self._checkpoint.position, replace(self._monitors.intake(once), own=config.own))
-        resources.callback(config.source.close)
-        self._couriers = []
+        self._retry_at, self._answered_at = 0.0, time.monotonic()
+        self._deliveries: list[Delivery] = []
+        self._checkpoint_timer = Timer(config.checkpoint, datetime.now(UTC))
+        self._close_timer = config.close and Timer(config.close, datetime.now(UTC))
+
+    def open(self, restart_source: bool, resources: ExitStack) -> None:
+        config = self._config
+        self._fit_source(restart_source)
+        self._announce(self._state.resume(time.time()))
+        self._status = LiveStatus(config, self._state, self._health, self._once)
+        resources.callback(Heartbeat(config.state, self._status.service, self._health).stop)
+        self._source = TimedSource(config.source, config.call_timeout, self._stop)
+        intake = replace(self._monitors.intake(self._once), own=config.own)
+        self._source.open(self._checkpoint.position, intake)
+        resources.callback(self._source.close)
         for route in config.routes:
-            route.sink.open(self._status)
-            resources.callback(route.sink.close)
-            self._couriers.append(Courier(route, self._history, self._health))
-            resources.callback(self._couriers[-1].stop)
-        self._scheduler = Scheduler(self._jobs(), self._history, self._health)
+            delivery = Delivery(
+                route, self._status.for_sinks, config.call_timeout, self._history, self._health
+            )
+            self._deliveries.append(delivery)
+            resources.callback(delivery.close)
+        jobs = [Job(name, report, partial(self._report, name)) for name, report in config.reports.items()]
+        self._scheduler = Scheduler(
+            [*jobs, Job("prune", config.prune, self._prune)], self._history, self._health
+        )
         resources.callback(self._scheduler.stop)
 
     def _fit_source(self, restart: bool) -> None:
@@ -110,54 +128,63 @@ class _Service:
             checkpoint.stream = stream
             self._unstored = True
 
-    def _jobs(self) -> list[Job]:
-        config = self._config
-        jobs = [
-            Job(name, report, partial(self._report, name), True) for name, report in config.reports.items()
-        ]
-        jobs.append(Job("prune", config.prune, self._prune, True))
-        jobs.append(Job("checkpoint", config.checkpoint, self._store, False))
-        if config.close:
-            jobs.append(Job("close", config.close, self._ask_to_close, False))
-        return jobs
-
-    def run(self) -> None:
+    def run(self, flush: bool) -> None:
         self._store()
         if not self._once:
             self._scheduler.start(datetime.now(UTC))
             log.info("Running, with the state in %s.", self._config.state)
-        finished = False
+        finished, records = False, self._checkpoint.records
         while not finished and not self._stop.is_set():
             finished = self._turn()
         self._scheduler.stop()
+        problem = self._health.problems().get("source")
+        if finished and flush and not problem:
+            self._monitors.flush()
         self._store()
-        self._deliver_the_rest(patient=finished)
-        if finished:
-            for name in self._config.reports:
-                self._report(name, only_news=True)
-            self._prune()
-        if finished and (problem := self._health.problems().get("source")):
+        try:
+            if finished:
+                self._conclude(took_records=self._checkpoint.records > records)
+        finally:
+            self._deliver_the_rest(patient=finished)
+        if finished and problem:
             raise InputError(f"Gave up on the source after {_TRIES_BEFORE_EXIT} tries: {problem}")
 
+    def _conclude(self, took_records: bool) -> None:
+        """At the end of a single run, or of the source: what still waits, the reports, and pruning."""
+        for name, standing in self._standings.items():
+            if took_records and standing.pending:
+                log.info("%s: %s", name, reporting.pending_notice(standing.pending))
+        now = datetime.now(UTC)
+        for name, report in self._config.reports.items():
+            if reporting.is_due(name, report, self._history, now) and reporting.make_reports(
+                name, report, self._standings, self._history, now, only_news=True
+            ):
+                self._history.set_mark(f"ran {name}", now.isoformat())
+        self._prune()
+
     def _turn(self) -> bool:
-        """One batch, and the jobs that are due. True when the work is done."""
+        """One batch, and a checkpoint if one is due. True when the work is done."""
         started, polled_at = time.monotonic(), datetime.now(UTC)
-        self._turned = started
+        self._status.note_turn()
         batch = self._poll()
         heard = bool(len(batch.records) or batch.refused)
         usable = self._take(batch)
         # A source that is behind, or out of reach, may still hold records of the steps to be closed.
-        if (close := self._config.close) and batch.caught_up and (self._closing_due or self._once):
-            self._closing_due = False
+        close, timer = self._config.close, self._close_timer
+        if close and timer and batch.caught_up and (self._once or timer.take(polled_at)):
             self._monitors.advance(close.monitors, polled_at - batch.lag - close.after)
         failures = self._health.failures("source")
         if heard or batch.caught_up or failures:
+            self._answered_at = time.monotonic()
+        # A source may need a while to find its backlog, but one that never settles is silent too.
+        unsettled = time.monotonic() - self._answered_at > self._config.stall.total_seconds()
+        if heard or batch.caught_up or failures or unsettled:
             # A source whose every record is refused leaves the monitors as blind as one that sends nothing.
             silence.watch(self._checkpoint, usable, self._patience, time.time())
         self._unstored |= heard or batch.wants_commit
-        self._scheduler.run_due()
         waiting = self._checkpoint.snapshots or self._checkpoint.alerts
-        if waiting or batch.wants_commit or len(self._checkpoint.dead_letters) >= _MOST_UNSTORED_LETTERS:
+        due = self._checkpoint_timer.take(datetime.now(UTC)) or batch.wants_commit
+        if waiting or due or len(self._checkpoint.dead_letters) >= _MOST_UNSTORED_LETTERS:
             self._store()
         if batch.caught_up or failures:
             self._scheduler.catch_up()
@@ -179,7 +206,7 @@ class _Service:
         if time.monotonic() < self._retry_at:
             return Batch()
         try:
-            batch = self._config.source.poll(self._limit)
+            batch = self._source.poll(self._limit)
         except (ConnectorError, OSError) as error:
             self._retry_at = time.monotonic() + self._health.fail("source", error)
             return Batch()
@@ -207,7 +234,7 @@ class _Service:
 
     def _store(self) -> None:
         checkpoint = self._checkpoint
-        position = self._config.source.position()
+        position = self._source.position()
         moved = position != checkpoint.position
         if not (moved or self._unstored or checkpoint.snapshots or checkpoint.alerts):
             return
@@ -215,84 +242,42 @@ class _Service:
         checkpoint.heard = checkpoint.heard or time.time()
         self._monitors.store()
         news = self._state.commit(time.time())
-        self._unstored, self._stored_at = False, time.time()
-        self._remember(news)
-        for courier in self._couriers:
-            courier.wake()
+        self._unstored, self._standings = False, self._monitors.standings()
+        self._status.note_checkpoint(news)
+        self._wake_sinks()
         try:
-            self._config.source.commit()
+            self._source.commit()
         except (ConnectorError, OSError) as error:
             self._health.fail("source", error)
         self._announce(news)
 
-    def _remember(self, news: News) -> None:
-        latest = dict(self._latest)  # A copy, as other threads read it.
-        for name, snapshot in news.snapshots:
-            known = set(map(_gist, latest.get((name, snapshot["key"]), {}).get("notices", ())))
-            for notice in snapshot["notices"]:
-                if _gist(notice) not in known:
-                    log.info("%s: %s", name, notice)
-            latest[name, snapshot["key"]] = snapshot
-        self._latest = latest
+    def _wake_sinks(self) -> None:
+        for delivery in self._deliveries:
+            delivery.wake()
 
-    def _ask_to_close(self) -> None:
-        self._closing_due = True
-
-    def _report(self, name: str, only_news: bool = False) -> None:
+    def _report(self, name: str) -> None:
         report, now = self._config.reports[name], datetime.now(UTC)
-        reporting.write_reports(name, report, self._config.monitors, self._history, now, only_news=only_news)
+        try:
+            reporting.make_reports(name, report, self._standings, self._history, now, only_news=False)
+        finally:
+            self._wake_sinks()
 
     def _prune(self) -> None:
         config = self._config
         reporting.prune(config.prune.keep, config.reports, config.monitors, self._history, datetime.now(UTC))
 
     def _deliver_the_rest(self, patient: bool) -> None:
-        for courier in self._couriers:
-            courier.finish(_TRIES_BEFORE_EXIT)
-        while patient and not self._stop.is_set() and any(courier.busy for courier in self._couriers):
+        for delivery in self._deliveries:
+            delivery.finish(_TRIES_BEFORE_EXIT)
+        deadline = math.inf
+        while any(delivery.busy for delivery in self._deliveries) and time.monotonic() < deadline:
+            if self._stop.is_set() or not patient:
+                deadline = min(deadline, time.monotonic() + _PARTING_SECONDS)
+            self._status.note_turn()
             time.sleep(0.01)
-        deadline = time.monotonic() + _PARTING_SECONDS
-        for courier in self._couriers:
-            courier.stop(max(0.0, deadline - time.monotonic()))
+        for delivery in self._deliveries:
+            delivery.interrupt()
         waiting = self._history.waiting()
         for route in self._config.routes:
             if route.name in waiting:
                 log.warning("sink %s: %d message(s) wait for the next run.", route.name, waiting[route.name])
-
-    def _service_status(self) -> ServiceStatus:
-        status, now, idle = self._status(), time.time(), time.monotonic() - self._turned
-        return ServiceStatus(
-            state="stalled" if idle > self._config.stall.total_seconds() else "running",
-            written=now,
-            heartbeat=now - idle,
-            once=self._once,
-            last_record=status.last_record,
-            source_silent=self._checkpoint.silent,
-            silent=[
-                {"monitor": monitor, "key": key} | {name: incident[name] for name in ("id", "text", "since")}
-                for (monitor, key), snapshot in status.latest.items()
-                for incident in snapshot.get("incidents", ())
-                if incident["kind"] == "silent"
-            ],
-            problems=status.problems,
-            records=status.records,
-            dead_letters=status.dead_letters,
-            outbox=status.waiting,
-        )
-
-    def _status(self) -> Status:
-        checkpoint, waiting = self._checkpoint, self._history.waiting()
-        return Status(
-            records=checkpoint.records,
-            dead_letters=checkpoint.dead_letter_count,
-            last_record=checkpoint.heard if checkpoint.records else None,
-            last_checkpoint=self._stored_at,
-            problems=({"source": "silent"} if checkpoint.silent else {}) | self._health.problems(),
-            waiting={route.name: waiting.get(route.name, 0) for route in self._config.routes},
-            latest=self._latest,
-        )
-
-
-def _gist(notice: str) -> str:
-    """A notice up to its first figure. The same remark with other figures at each step is no news."""
-    return re.split(r"(?<=\D)\s\d", notice.lstrip("0123456789,"), maxsplit=1)[0]

@@ -5,8 +5,8 @@ from typing import Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
+from dateutil.tz import tzlocal
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
-from tzlocal import get_localzone
 
 from streamefs.service.fields import Duration
 
@@ -55,7 +55,7 @@ class Schedule(BaseModel):
 
     @property
     def zone(self) -> tzinfo:
-        return self.timezone or get_localzone()
+        return self.timezone or tzlocal()
 
     def next_after(self, moment: datetime) -> datetime:
         """The first time that is due after a moment, in UTC. Whole days keep the time on the clock."""
@@ -68,3 +68,18 @@ class Schedule(BaseModel):
         if self.every % timedelta(days=1):
             return moment.astimezone(UTC) + self.every
         return (local + self.every).astimezone(UTC)
+
+
+class Timer:
+    """For work that touches the monitors, which the main loop does itself between two batches."""
+
+    def __init__(self, schedule: Schedule, now: datetime) -> None:
+        self._schedule = schedule
+        self._due = schedule.next_after(now)
+
+    def take(self, now: datetime) -> bool:
+        """True once for each time that the schedule has fallen due."""
+        if now < self._due:
+            return False
+        self._due = self._schedule.next_after(now)
+        return True

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from streamefs import Monitor
 from streamefs.service.checkpoint import Checkpoint
-from streamefs.service.config import Config
+from streamefs.service.config import LEVELS, Config
 from streamefs.service.fields import duration
 
 
@@ -25,15 +25,27 @@ def watch(checkpoint: Checkpoint, heard: bool, limit: timedelta, now: float) -> 
     """Note whether a poll gave a usable record, and add an alert to the checkpoint when that changes."""
     last = now if checkpoint.heard is None else checkpoint.heard
     checkpoint.heard = now if heard else last
+    since = datetime.fromtimestamp(last, UTC)
     if heard and checkpoint.silent:
         kind, text = (
             "resumed",
             f"Records arrive again, after none for {timedelta(seconds=round(now - last))}.",
         )
     elif not heard and not checkpoint.silent and now - last > limit.total_seconds():
-        since = datetime.fromtimestamp(last, UTC)
         kind, text = "silent", f"The source is silent: no usable record since {since:%Y-%m-%d %H:%M:%S} UTC."
     else:
         return
     checkpoint.silent = not heard
-    checkpoint.alerts.append({"id": f"{kind}-{last:.3f}", "kind": kind, "monitor": None, "text": text})
+    checkpoint.alerts.append(
+        {
+            "id": f"{kind}-{last:.3f}",
+            "kind": kind,
+            "level": LEVELS[kind],
+            "monitor": None,
+            "text": text,
+            # Nothing is heard during the silence, so its start also identifies it.
+            "incident": f"source-{last:.3f}",
+            "since": since.isoformat(timespec="seconds"),
+            "reason": "back" if heard else "no usable record",
+        }
+    )

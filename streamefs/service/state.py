@@ -1,8 +1,10 @@
 """The state folder: one process at a time, and results that are published only once they are checkpointed."""
 
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -10,10 +12,13 @@ from streamefs.errors import InputError
 from streamefs.service import checkpoint as checkpoints
 from streamefs.service.checkpoint import Checkpoint
 from streamefs.service.config import Config
-from streamefs.service.connector import log
+from streamefs.service.connector import Message, log
 from streamefs.service.disk import append_once
+from streamefs.service.heartbeat import read_status
 from streamefs.service.history import History
-from streamefs.service.messages import Message, events_of, snapshot_for, wants
+from streamefs.service.incidents import OpenIncidents
+from streamefs.service.messages import events_of, with_level
+from streamefs.service.outbox import Outbox
 
 DEAD_LETTERS = "dead-letters.jsonl"
 
@@ -26,7 +31,7 @@ class News:
     events: list[Message] = field(default_factory=list)
 
     def lines(self) -> Iterator[str]:
-        """A line for each step, followed by its events; then the alerts about the source."""
+        """A line for each step, followed by its events, alerts first; then the service's own events."""
         for monitor, snapshot in self.snapshots:
             name = monitor if snapshot["key"] is None else f"{monitor} [{snapshot['key']}]"
             window = snapshot["window"]
@@ -35,8 +40,12 @@ class News:
                 f"{name}: step {snapshot['step']} to {window['end']}, {window['records']:,} records, "
                 f"{confirmed} confirmed rule{'' if confirmed == 1 else 's'}"
             )
-            yield from (_printable(f"  {event['text']}") for event in snapshot["events"])
-        yield from (event["text"] for event in self.events if event["monitor"] is None)
+            events = sorted(snapshot["events"], key=lambda event: with_level(event)["level"] == "info")
+            yield from (_printable(f"  {event['text']}") for event in events)
+        shown = {
+            event["id"] for monitor, snapshot in self.snapshots for event in events_of(monitor, snapshot)
+        }
+        yield from (_printable(event["text"]) for event in self.events if event["id"] not in shown)
 
 
 def _printable(text: str) -> str:
@@ -71,14 +80,22 @@ class State:
                 f"{folder} has a history but no {checkpoints.CURRENT}. Restore it, or use a new state folder."
             )
         self.checkpoint = found or Checkpoint()
-        names = {route.name for route in config.routes}
-        for name, count in self.history.waiting().items():
-            if name not in names:
-                log.warning(
-                    '%d messages wait for the sink "%s", which the configuration no longer has. '
-                    'Give a sink name = "%s" to deliver them.',
-                    *(count, name, name),
-                )
+        self._outbox = Outbox(config, self.history, _folder_id(folder))
+
+    def resume(self, now: float) -> News:
+        """Publish what a crash left unpublished, and follow the changes to the configuration."""
+        with self.history.transaction():
+            self._outbox.fit_sinks()
+        # With a history that was moved away, only the last heartbeat knows what had been delivered.
+        last = read_status(self._folder)
+        news = self.publish(now, send=last.checkpoint < self.checkpoint.number or any(last.outbox.values()))
+        with self.history.transaction():
+            watched = [None, *self._config.monitors]
+            ended = OpenIncidents(self.history).resolutions(
+                lambda alert: alert["monitor"] not in watched, "its monitor was removed"
+            )
+            news.events += self._record([], ended, now, send=True).events
+        return news
 
     def commit(self, now: float) -> News:
         """Store the checkpoint, then publish its results."""
@@ -86,16 +103,13 @@ class State:
         checkpoints.save(self.checkpoint, self._folder)
         return self.publish(now)
 
-    def publish(self, now: float) -> News:
+    def publish(self, now: float, send: bool = True) -> News:
         """Publish the stored checkpoint's results, unless that was done."""
         checkpoint, news = self.checkpoint, News()
         if checkpoint.number > self.history.mark("published", 0):
             self._write_dead_letters()
             with self.history.transaction():
-                for monitor, snapshot in checkpoint.snapshots:
-                    self._add_snapshot(monitor, snapshot, now, news)
-                for alert in checkpoint.alerts:
-                    self._add_event(alert, now, news)
+                news = self._record(checkpoint.snapshots, checkpoint.alerts, now, send)
                 self.history.set_mark("published", checkpoint.number)
         checkpoint.snapshots, checkpoint.alerts, checkpoint.dead_letters = [], [], []
         return news
@@ -112,19 +126,39 @@ class State:
                 ) from error
             log.warning("Set aside %d bad record(s); %s gives the reasons.", len(letters), path)
 
-    def _add_snapshot(self, monitor: str, snapshot: Message, now: float, news: News) -> None:
-        if not self.history.add_snapshot(monitor, snapshot, now):
-            return
-        news.snapshots.append((monitor, snapshot))
-        for route in self._config.routes:
-            if message := snapshot_for(route, monitor, snapshot, named=len(self._config.monitors) > 1):
-                self.history.enqueue(route.name, message)
-        for event in events_of(monitor, snapshot):
-            self._add_event(event, now, news)
+    def _record(
+        self, snapshots: list[tuple[str, Message]], own_events: list[Message], now: float, send: bool
+    ) -> News:
+        """Add results to the history, and those that it lacked to the outbox."""
+        news, incidents, opening = News(), OpenIncidents(self.history), set[str]()
 
-    def _add_event(self, event: Message, now: float, news: News) -> None:
-        if self.history.add_event(event, now):
-            news.events.append(event)
-            for route in self._config.routes:
-                if wants(route, event):
-                    self.history.enqueue(route.name, event)
+        def add(events: Iterable[Message]) -> None:
+            for event in events:
+                if self.history.add_event(event, now):
+                    news.events.append(event)
+                    if incidents.is_opened_by(event):
+                        opening.add(event["id"])
+                    incidents.note(event)
+
+        for monitor, snapshot in snapshots:
+            if self.history.add_snapshot(monitor, snapshot, now):
+                news.snapshots.append((monitor, snapshot))
+                add(events_of(monitor, snapshot))
+                add(incidents.missing_from(monitor, snapshot))
+        add(map(with_level, own_events))
+        if send:
+            for monitor, snapshot in news.snapshots:
+                self._outbox.add_snapshot(monitor, snapshot)
+        if news.events:
+            incidents.save()
+            if send:
+                self._outbox.add_events(news.events, opening)
+        return news
+
+
+def _folder_id(folder: Path) -> str:
+    """A random name for the state folder. It is a file of its own, so that it outlives a lost history."""
+    path = folder / "id"
+    if not (path.exists() and path.stat().st_size):
+        append_once(path, f"{uuid.uuid4().hex}\n".encode())
+    return path.read_bytes().decode(errors="replace").strip()

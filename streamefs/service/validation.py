@@ -51,6 +51,8 @@ def _said(found: Any, known: list[str]) -> str:
             return "this key is required."
         case "value_error":
             return f"{str(found['ctx']['error']).rstrip('.')}."
+        case "string_pattern_mismatch":
+            return f"this must match {found['ctx']['pattern']}."
         case "list_type" if isinstance(found["input"], dict):
             return f"write this table with double brackets, [[{found['loc'][-1]}]]."
         case "dict_type" if isinstance(found["input"], list):

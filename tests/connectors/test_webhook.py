@@ -1,3 +1,9 @@
+import socket
+import threading
+import time
+from contextlib import suppress
+from datetime import timedelta
+
 import pytest
 
 from streamefs.service import ConnectorError, RejectedError
@@ -44,3 +50,25 @@ def test_a_redirect_is_not_a_delivery():
         receiver.answer, receiver.headers = lambda body: 302, {"Location": other.url}
         WebhookSink(receiver.url).send(EVENT)
     assert other.requests == []
+
+
+def test_a_refusal_gives_the_receivers_reason():
+    with Receiver() as receiver, pytest.raises(ConnectorError, match=r"403: channel_is_archived \[0m x+$"):
+        receiver.answer, receiver.reply = lambda body: 403, b"channel_is_archived\n\x1b[0m " + b"x" * 9000
+        WebhookSink(receiver.url).send(EVENT)
+
+
+def test_the_timeout_holds_for_a_receiver_that_trickles_its_answer():
+    def trickle():
+        connection, _ = server.accept()
+        with connection, suppress(OSError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nX-Slow: ")
+            while True:
+                connection.sendall(b"a")
+                time.sleep(0.02)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=trickle, daemon=True).start()
+        sink = WebhookSink(f"http://127.0.0.1:{server.getsockname()[1]}", timeout=timedelta(seconds=0.3))
+        with pytest.raises(ConnectorError, match=r"no answer within 0\.3 s"):
+            sink.send(EVENT)

@@ -5,6 +5,8 @@ import socket
 import sqlite3
 import threading
 import time
+import urllib.error
+import urllib.request
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -51,7 +53,7 @@ def as_records(frame):
 
 
 def append(path, frame):
-    frame.to_csv(path, mode="a", header=not path.exists(), index=False)
+    frame.to_csv(path, mode="a", header=not (path.exists() and path.stat().st_size), index=False)
 
 
 def configure(folder, *parts):
@@ -114,6 +116,14 @@ def wait_for(condition, seconds=60):
     return value
 
 
+def get(url):
+    try:
+        with urllib.request.urlopen(url) as answer:
+            return answer.status, answer.read().decode()
+    except urllib.error.HTTPError as answer:
+        return answer.code, answer.read().decode()
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -153,7 +163,7 @@ class Receiver:
 
     def __init__(self, port=0):
         self.bodies, self.requests = [], []
-        self.answer, self.headers = lambda body: 200, {}
+        self.answer, self.headers, self.reply = lambda body: 200, {}, b""
         receiver = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -161,12 +171,13 @@ class Receiver:
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 status = receiver.answer(body)
                 receiver.requests.append(self.headers)
-                if status == 200:
+                if status < 300:
                     receiver.bodies.append(body)
                 self.send_response(status)
                 for name, value in receiver.headers.items():
                     self.send_header(name, value)
                 self.end_headers()
+                self.wfile.write(receiver.reply)
 
             def log_message(self, *_):
                 pass
@@ -183,3 +194,8 @@ class Receiver:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

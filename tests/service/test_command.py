@@ -37,6 +37,14 @@ def test_a_single_run_signals_a_change_and_a_second_prints_nothing(tmp_path):
     assert (second.returncode, second.stdout, second.stderr) == (0, "", "")
 
 
+def test_alerts_only_does_not_signal_a_standing_rule(tmp_path):
+    append(tmp_path / "orders.csv", orders(6))
+    path = configure(tmp_path, FILE_SOURCE + 'silence = "100ms"', MONITOR)
+    first, second = run(path, "--once", "--exit-code", "--alerts-only"), run(path, "--once", "--alerts-only")
+    assert first.returncode == 0 and "method is wallet" in first.stdout
+    assert second.returncode == 1 and "The source is silent" in second.stdout
+
+
 def test_an_unforeseen_fault_shows_no_secret_and_is_not_taken_for_a_change(tmp_path):
     faulty = (
         "from streamefs_connectors.sources.file import FileSource; from streamefs.cli import main;"

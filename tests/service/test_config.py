@@ -11,6 +11,7 @@ from tests.service.harness import FILE_SOURCE, JSONL, MONITOR, configure, lines,
 BASE = FILE_SOURCE + MONITOR
 SQL = '[source]\ntype = "sql"\nurl = "{}"\ntable = "t"\ncursor = "id"' + MONITOR
 HOOK = '[[sinks]]\ntype = "webhook"\nurl = "http://127.0.0.1:1/{}"\n'
+PAGER = '[[sinks]]\ntype = "alertmanager"\nurl = "http://127.0.0.1:1"\n'
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,21 @@ HOOK = '[[sinks]]\ntype = "webhook"\nurl = "http://127.0.0.1:1/{}"\n'
         (BASE.replace('name = "orders"', 'name = "../x"'), "monitors[1].name: "),
         (BASE + MONITOR, 'monitors[2].name: another monitor is named "orders"'),
         (BASE + JSONL + 'events = ["emerge"]', "sinks[1].events: input should be 'emerged'"),
-        (BASE + JSONL + 'events = ["silent"]', "sinks[1].events: a silent source makes no snapshot"),
+        (BASE + JSONL + 'levels = ["page"]', "sinks[1].levels: input should be 'alert'"),
+        (BASE + JSONL + 'levels = ["alert"]\nevents = ["emerged"]', "sinks[1].levels: none of this sink's"),
+        (BASE + PAGER + 'levels = ["info"]', "sinks[1]: this sink opens incidents"),
+        (BASE + PAGER + 'labels."a-b" = "c"', "sinks[1].labels.a-b: this must match"),
+        (BASE + PAGER + 'expire = "1min"', "sinks[1]: expire must be at least twice repeat"),
+        (BASE + HOOK + 'headers.A = "b\\nc"', "sinks[1].headers.A: this must match"),
+        (BASE + HOOK.replace("//", "//me:pw@"), "sinks[1].url: put the credentials in headers"),
+        (BASE + '[[sinks]]\ntype = "apprise"\nurl = "nochat://x"', "sinks[1].url: Apprise can't use"),
+        (BASE + '[[reports]]\nevery = "1d"', "reports[1]: give path"),
+        (
+            BASE + JSONL + '[[reports]]\nevery = "1d"\nsinks = ["jsonl"]',
+            'no sink named "jsonl" takes reports',
+        ),
+        ('watch_url = "host:80"\n' + BASE, "watch_url: this must start with https"),
+        (BASE.replace('window = "4h"', ""), "monitors[1].window: this key is required"),
         (BASE + JSONL + 'monitors = ["order"]', 'sinks[1].monitors: there is no "order"'),
         (BASE + HOOK + HOOK, "sinks[2].name: another sink is the same"),
         (BASE + JSONL + JSONL + 'content = "events"', "sinks[2].path: "),

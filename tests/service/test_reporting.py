@@ -1,3 +1,4 @@
+import logging
 import time
 
 from streamefs import reports
@@ -29,7 +30,7 @@ def test_a_single_run_reports_only_when_there_is_something_new(tmp_path):
 def test_a_report_slower_than_its_interval_overlaps_nothing_and_loses_no_window(tmp_path, monkeypatch):
     covered, spans = [], []
 
-    def slow_report(snapshots, path, *, title, since):
+    def slow_report(snapshots, path, *, since, **_):
         started = time.monotonic()
         time.sleep(0.1)
         covered.extend(s["step"] for s in snapshots if s["step"] > (since or {}).get(None, 0))
@@ -61,3 +62,13 @@ def test_a_report_before_the_first_step_is_written(tmp_path):
     append(tmp_path / "orders.csv", orders(1))
     run_once(configure(tmp_path, FILE_SOURCE, MONITOR, REPORT, REPORT + 'format = "markdown"'))
     assert ["orders" in file.read_text() for file in (tmp_path / "reports").iterdir()] == [True, True]
+
+
+def test_records_in_an_open_step_are_told_and_a_flush_closes_it(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    append(tmp_path / "orders.csv", orders(4))
+    weekly = MONITOR.replace('"4h"', '"28d"').replace('"1h"', '"7d"')
+    run_once(path := configure(tmp_path, FILE_SOURCE, weekly, REPORT, REPORT + 'format = "markdown"'))
+    assert "1,200 records wait in an open step" in caplog.text and "--flush" in caplog.text
+    run_once(path, flush=True)
+    assert [snapshot["window"]["records"] for snapshot in stored(tmp_path, "snapshots")] == [1200]

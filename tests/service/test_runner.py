@@ -1,8 +1,6 @@
 import json
 import logging
 import time
-import urllib.error
-import urllib.request
 from datetime import UTC, datetime, timedelta
 
 import pandas as pd
@@ -23,6 +21,7 @@ from tests.service.harness import (
     configure,
     expected,
     free_port,
+    get,
     lines,
     orders,
     run_once,
@@ -174,14 +173,6 @@ def test_secrets_reach_neither_logs_nor_state_nor_reports(tmp_path, monkeypatch,
     assert "can't reach the receiver" in caplog.text and "hunter2" not in caplog.text
 
 
-def get(url):
-    try:
-        with urllib.request.urlopen(url) as answer:
-            return answer.status, answer.read().decode()
-    except urllib.error.HTTPError as answer:
-        return answer.code, answer.read().decode()
-
-
 def test_silence_is_announced_once_and_fails_the_health_check(tmp_path):
     frame, port = orders(6), free_port()
     append(tmp_path / "orders.csv", frame[:-1])
@@ -192,16 +183,16 @@ def test_silence_is_announced_once_and_fails_the_health_check(tmp_path):
 
     with running(configure(tmp_path, FILE_SOURCE + 'silence = "1s"', MONITOR, EVENTS, metrics)):
         wait_for(alerts)
-        assert get(f"http://127.0.0.1:{port}/health") == (
-            503,
-            '{"healthy": false, "problems": {"source": "silent"}}',
-        )
-        time.sleep(0.2)
+        code, body = get(f"http://127.0.0.1:{port}/health")
+        assert (code, json.loads(body)["problems"]) == (503, {"source": "silent"})
         append(tmp_path / "orders.csv", frame[-1:])
+        wait_for(lambda: get(f"http://127.0.0.1:{port}/health")[0] == 200)
         wait_for(lambda: len(alerts()) > 1)
-        assert get(f"http://127.0.0.1:{port}/health")[0] == 200
         page = get(f"http://127.0.0.1:{port}/metrics")[1]
     assert alerts()[:2] == ["silent", "resumed"]
+    silent, resumed = [event for event in lines(tmp_path / "events.jsonl") if not event["monitor"]][:2]
+    assert (silent["level"], resumed["level"]) == ("alert", "resolved")
+    assert (silent["incident"], silent["since"]) == (resumed["incident"], resumed["since"])
     assert "streamefs_records_total 1800.0" in page
     assert 'streamefs_step{key="",monitor="orders"} 5.0' in page
     assert 'streamefs_events_total{kind="emerged",monitor="orders"} 1.0' in page

@@ -94,7 +94,7 @@ def test_slow_jobs_overlap_neither_themselves_nor_each_other(start):
             time.sleep(0.05)
             log.append(name)
 
-        return Job(name, Schedule(every="10ms"), action, background=True)
+        return Job(name, Schedule(every="10ms"), action)
 
     scheduler = start([slow("a"), slow("b")])
     wait_for(lambda: len(log) >= 8)
@@ -104,7 +104,7 @@ def test_slow_jobs_overlap_neither_themselves_nor_each_other(start):
 
 def test_runs_missed_while_down_are_made_up_for_once(start):
     runs = []
-    job = Job("report", Schedule(every="1h"), lambda: runs.append(1), background=True)
+    job = Job("report", Schedule(every="1h"), lambda: runs.append(1))
     scheduler = start([job])
     scheduler._history.set_mark("ran report", (datetime.now(UTC) - timedelta(days=3)).isoformat())
     scheduler.stop()
@@ -125,8 +125,23 @@ def test_a_failing_job_shows_in_the_health_and_is_tried_again_before_it_is_due(s
         if not mended.is_set():
             raise OSError("No space left on device")
 
-    job = Job("report", Schedule(every="7d"), action, background=True)
+    job = Job("report", Schedule(every="7d"), action)
     start([job], datetime.now(UTC) - timedelta(days=7), health)
     assert wait_for(health.problems) == {"report": "No space left on device"}
     mended.set()
     wait_for(lambda: not health.problems())
+
+
+@pytest.mark.parametrize(
+    ("zone", "hours"), [("JST-9", [22, 22]), ("CET-1CEST,M3.5.0,M10.5.0/3", [6, 5]), ("US/Eastern", [11, 11])]
+)
+def test_the_machines_zone_may_be_given_in_any_form_that_the_system_knows(monkeypatch, zone, hours):
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", zone)
+            time.tzset()
+            first = Schedule(cron="0 7 * * *").next_after(datetime(2024, 3, 30, tzinfo=UTC))
+            second = Schedule(cron="0 7 * * *").next_after(first)
+    finally:
+        time.tzset()
+    assert [first.hour, second.hour] == hours

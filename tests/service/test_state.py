@@ -1,14 +1,17 @@
 import errno
 import json
 import os
+import shutil
 import sqlite3
+import tempfile
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from streamefs.errors import InputError
-from streamefs.service import checkpoint, history
+from streamefs.service import checkpoint, history, read_status
 from streamefs_connectors.sources.file import FileSource
 from tests.service.harness import (
     FILE_SOURCE,
@@ -26,6 +29,7 @@ from tests.service.harness import (
 )
 
 FRAME = orders(6)
+NOBODY = 65534
 
 
 @pytest.fixture(scope="module")
@@ -176,3 +180,27 @@ def test_the_source_acknowledges_only_what_a_checkpoint_holds(path, monkeypatch)
     monkeypatch.setattr(FileSource, "commit", commit)
     run_once(path)
     assert agreed and all(agreed)
+
+
+def test_an_empty_history_is_a_damaged_one(path):
+    (path.with_name("state") / history.FILE).write_bytes(b"")
+    with pytest.raises(InputError, match=r"is damaged: it is empty.*move it away"):
+        run_once(path)
+    with pytest.raises(InputError, match="is damaged"):
+        history.monitor_names(path.with_name("state"))
+
+
+def test_a_stopped_services_state_opens_without_write_access(path):
+    as_root = os.geteuid() == 0
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(path.with_name("state"), folder, dirs_exist_ok=True)
+        for file in [*Path(folder).iterdir(), Path(folder)]:
+            file.chmod(0o555)
+        if as_root:  # Root may write anywhere.
+            os.setresuid(NOBODY, NOBODY, 0)
+        try:
+            found = history.read_snapshots(folder, "orders", limit=2), read_status(folder).state
+        finally:
+            if as_root:
+                os.setresuid(0, 0, 0)
+    assert ([snapshot["step"] for _, snapshot in found[0]], found[1]) == ([1, 2], "stopped")

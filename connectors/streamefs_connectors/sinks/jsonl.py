@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from streamefs.service import LocalPath, Sink, append_once
+from streamefs.service import LocalPath, Message, Sink, append_once
 
 
 @dataclass
@@ -16,3 +16,10 @@ class JsonlSink(Sink):
 
     def send(self, message: dict[str, Any]) -> None:
         append_once(self.path, json.dumps(message, allow_nan=False).encode() + b"\n")
+
+    def trial(self, alert: Message, resolution: Message) -> str:
+        if self.content == "events":
+            return super().trial(alert, resolution)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.path.open("ab").close()
+        return "can be written; it holds only snapshots, so no trial was added"

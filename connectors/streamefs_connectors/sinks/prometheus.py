@@ -1,11 +1,13 @@
 """Metrics for Prometheus at /metrics, and a health check at /health."""
 
 import json
+import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Annotated, Any
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Annotated, Any, get_args
 from urllib.parse import urlsplit
 
 from prometheus_client import CollectorRegistry, Counter, ProcessCollector
@@ -14,7 +16,20 @@ from prometheus_client.exposition import choose_encoder
 from pydantic import Field
 
 from streamefs.errors import InputError
-from streamefs.service import Sink, Status
+from streamefs.service import Message, Sink, Status
+from streamefs.service.config import Kind
+
+
+class _Server(ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+
+    def __init__(self, host: str, port: int, handler: type[BaseHTTPRequestHandler]) -> None:
+        found = socket.getaddrinfo(
+            host.strip("[]") or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
+        )
+        # A name such as localhost may have addresses of both families. IPv4 sorts first.
+        self.address_family, *_, address = min(found)
+        super().__init__(address, handler)  # type: ignore[arg-type]
 
 
 @dataclass(eq=False)
@@ -30,8 +45,14 @@ class PrometheusSink(Sink):
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
         self._events = Counter("streamefs_events", "Events.", ["monitor", "kind"], registry=self._registry)
+        # A counter that first appears at 1 has not increased, as far as Prometheus can tell.
+        for monitor in status().monitors:
+            for kind in get_args(Kind):
+                self._events.labels(monitor, kind)
+        for kind in ("silent", "resumed"):
+            self._events.labels("", kind)
         try:
-            self._server = ThreadingHTTPServer((self.host, self.port), self._handler())
+            self._server = _Server(self.host, self.port, self._handler())
         except OSError as error:
             raise InputError(
                 f"The prometheus sink can't listen on {self.host}:{self.port}: {error}."
@@ -40,6 +61,9 @@ class PrometheusSink(Sink):
 
     def send(self, message: dict[str, Any]) -> None:
         self._events.labels(message["monitor"] or "", message["kind"]).inc()
+
+    def trial(self, alert: Message, resolution: Message) -> str:
+        return f"can listen on port {self.port}; it is scraped, so nothing was sent"
 
     def close(self) -> None:
         self._server.shutdown()
@@ -52,11 +76,24 @@ class PrometheusSink(Sink):
         )
         yield CounterMetricFamily("streamefs_records", "Records read from the source.", status.records)
         yield CounterMetricFamily("streamefs_dead_letters", "Records that were refused.", status.dead_letters)
-        for name, moment in (("record", status.last_record), ("checkpoint", status.last_checkpoint)):
+        moments = {
+            "record": status.last_record,
+            "checkpoint": status.last_checkpoint,
+            "heartbeat": status.heartbeat,
+        }
+        for name, moment in moments.items():
             if moment is not None:
                 yield GaugeMetricFamily(
                     f"streamefs_last_{name}_timestamp_seconds", f"The last {name}.", moment
                 )
+        places = [
+            (None, "silent"),
+            *((name, kind) for name in status.monitors for kind in ("spike", "silent")),
+        ]
+        incidents = (
+            ([name or "", kind], status.open_incidents.get((name, kind), 0)) for name, kind in places
+        )
+        yield _gauges("open_incidents", "Incidents that are open.", ["monitor", "kind"], incidents)
         waiting = (([sink], count) for sink, count in status.waiting.items())
         yield _gauges("outbox_messages", "Messages that wait for a sink.", ["sink"], waiting)
         latest = [([monitor, key or ""], snapshot) for (monitor, key), snapshot in status.latest.items()]
@@ -69,9 +106,14 @@ class PrometheusSink(Sink):
             encode, content_type = choose_encoder(accept)
             return 200, content_type, encode(self._registry)
         if path in ("/health", "/healthz"):
-            problems = self._status().problems
-            body = json.dumps({"healthy": not problems, "problems": problems}).encode()
-            return 503 if problems else 200, "application/json", body
+            status = self._status()
+            body = {
+                "healthy": not status.problems,
+                "problems": status.problems,
+                "heartbeat": status.heartbeat,
+                "last_record": status.last_record,
+            }
+            return 503 if status.problems else 200, "application/json", json.dumps(body).encode()
         return 404, "text/plain", b"Try /metrics or /health.\n"
 
     def _handler(self) -> type[BaseHTTPRequestHandler]:

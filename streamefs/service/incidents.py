@@ -1,0 +1,63 @@
+"""Which incidents are open, so that none stays open for want of a resolution."""
+
+import json
+from collections.abc import Callable
+
+from streamefs.service.connector import Message
+from streamefs.service.history import History
+
+
+def incident_of(event: Message) -> str | None:
+    """What tells an event's incident from all others in the state folder, if it has one."""
+    if not event.get("incident"):
+        return None
+    return json.dumps([event["monitor"], event.get("key"), event["incident"]])
+
+
+class OpenIncidents:
+    """The newest alert of each open incident: of all, or of those that one sink was sent."""
+
+    def __init__(self, history: History, sink: str | None = None) -> None:
+        self._history = history
+        self._mark = "open incidents" if sink is None else f"open incidents of sink {sink}"
+        self.alerts: dict[str, Message] = history.mark(self._mark, {})
+
+    def is_opened_by(self, event: Message) -> bool:
+        """False for an alert that only says that an open incident got worse."""
+        return event["level"] == "alert" and incident_of(event) not in (None, *self.alerts)
+
+    def note(self, event: Message) -> None:
+        if incident := incident_of(event):
+            if event["level"] == "alert":
+                self.alerts[incident] = event
+            elif event["level"] == "resolved":
+                self.alerts.pop(incident, None)
+
+    def resolutions(self, has_ended: Callable[[Message], bool], reason: str) -> list[Message]:
+        """A resolved event for each open incident that has ended without one."""
+        return [resolution(alert, reason) for alert in self.alerts.values() if has_ended(alert)]
+
+    def missing_from(self, monitor: str, snapshot: Message) -> list[Message]:
+        """A resolved event for each open incident that a snapshot no longer lists, or lists as muted."""
+        listed = {incident["id"]: incident for incident in snapshot.get("incidents", ())}
+        return [
+            resolution(alert, "muted" if alert["incident"] in listed else "no longer watched")
+            | {name: snapshot[name] for name in ("step", "window")}
+            for alert in self.alerts.values()
+            if (alert["monitor"], alert.get("key")) == (monitor, snapshot["key"])
+            and (alert["incident"] not in listed or listed[alert["incident"]].get("muted"))
+        ]
+
+    def save(self) -> None:
+        self._history.set_mark(self._mark, self.alerts)
+
+
+def resolution(alert: Message, reason: str) -> Message:
+    """The event that ends an alert's incident, where no monitor will send one."""
+    return alert | {
+        "id": f"{alert['id']}-closed",
+        "kind": "resumed" if alert["kind"] == "silent" else "recovered",
+        "level": "resolved",
+        "reason": reason,
+        "text": f"Closed ({reason}): {alert['text']}",
+    }
