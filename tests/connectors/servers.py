@@ -1,5 +1,7 @@
 """Real servers on free loopback ports. `.ci/services` installs them."""
 
+import ctypes
+import getpass
 import glob
 import json
 import os
@@ -25,14 +27,28 @@ def _listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def certificate(folder):
+    """Write certificate.pem and key.pem, self-signed for the loopback address."""
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test"
+    command += " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out certificate.pem"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+
+
 class Mosquitto:
-    """With its default settings: no configuration file, so loopback only."""
+    """On loopback, with its default settings unless `start` is given a file and lines for it."""
 
     def __init__(self):
         self.port = free_port()
 
-    def start(self):
-        command = [_program("mosquitto", "/usr/sbin"), "-p", str(self.port)]
+    def start(self, file=None, *settings):
+        command = [_program("mosquitto", "/usr/sbin"), *(["-c", file] if file else ["-p", str(self.port)])]
+        if file:
+            listener = [
+                f"user {getpass.getuser()}",
+                f"listener {self.port} 127.0.0.1",
+                "allow_anonymous true",
+            ]
+            file.write_text("\n".join([*listener, *settings, ""]))
         self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
         wait_for(lambda: _listens(self.port))
 
@@ -110,20 +126,42 @@ class MariaDb:
 
 
 class Kafka:
-    """librdkafka's mock cluster, which lives as long as the producer that asked for it."""
+    """librdkafka's mock cluster. The Python client doesn't offer its faults, so this calls the library."""
 
     def __init__(self):
-        from confluent_kafka import Producer
+        import confluent_kafka
 
-        self._producer = Producer({"test.mock.num.brokers": 1, "log_level": 3})
-        (broker,) = self._producer.list_topics(timeout=10).brokers.values()
-        self.brokers = f"{broker.host}:{broker.port}"
+        package = confluent_kafka.__path__[0]
+        (library,) = glob.glob(f"{package}.libs/librdkafka*") + glob.glob(f"{package}/.dylibs/librdkafka*")
+        self._library = ctypes.CDLL(library)
+        settings = self._call("conf_new")
+        self._call("conf_set", settings, b"log_level", b"3", None, ctypes.c_size_t(0))
+        self._owner = self._call("new", 0, settings, None, ctypes.c_size_t(0))
+        self._cluster = self._call("mock_cluster_new", self._owner, 1)
+        self.brokers = ctypes.string_at(self._call("mock_cluster_bootstraps", self._cluster)).decode()
+        self._producer = confluent_kafka.Producer({"bootstrap.servers": self.brokers, "log_level": 2})
 
-    def publish(self, partition, payloads, topic="orders"):
+    def _call(self, name, *arguments):
+        function = getattr(self._library, f"rd_kafka_{name}")
+        function.restype = ctypes.c_void_p
+        return ctypes.c_void_p(function(*arguments))
+
+    def publish(self, partition, payloads, topic="orders", **options):
         for payload in payloads:
             value = payload if isinstance(payload, bytes | None) else json.dumps(payload)
-            self._producer.produce(topic, value, partition=partition)
+            self._producer.produce(topic, value, partition=partition, **options)
         assert self._producer.flush(30) == 0
 
+    def freeze(self):
+        self._call("mock_broker_set_rtt", self._cluster, 1, 3_600_000)
+
+    def refuse(self, request, error, times=100):
+        """Answer the next requests of a kind, given by its number in Kafka's protocol, with an error."""
+        errors = (ctypes.c_int * times)(*[error] * times)
+        self._call("mock_push_request_errors_array", self._cluster, request, ctypes.c_size_t(times), errors)
+
     def stop(self):
-        self._producer = None
+        if self._producer is not None:
+            self._producer = None
+            self._call("mock_cluster_destroy", self._cluster)
+            self._call("destroy", self._owner)

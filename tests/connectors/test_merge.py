@@ -1,5 +1,6 @@
 import random
 
+import numpy as np
 import pytest
 
 from streamefs_connectors.sources.merge import Lane, Merge
@@ -12,19 +13,19 @@ def merge_of(count, idle=5):
 
 
 def fill(merge, partition, times, now=0, at_end=True):
-    for time in times:
-        merge.add(partition, time, time, now)
+    if times:
+        merge.add(partition, np.array(times, float), times, now)
     merge.lanes[partition].at_end = at_end
 
 
 def drained(merge, now):
-    return [time for _, time in merge.drain(now)]
+    return merge.take(10_000, now)[0]
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_any_order_of_fetching_gives_the_order_of_time(seed):
     rng, merge, found = random.Random(seed), merge_of(4, idle=0), []
-    waiting = {p: sorted(rng.choices(range(100), k=rng.randint(1, 60))) for p in range(4)}
+    waiting = {p: sorted(rng.choices(range(100), k=rng.randint(1, 200))) for p in range(4)}
     everything = sorted(time for times in waiting.values() for time in times)
     while any(waiting.values()):
         p, count = rng.randrange(4), rng.randint(1, 20)
@@ -56,9 +57,24 @@ def test_a_topic_that_wakes_up_waits_for_its_other_partitions():
     assert drained(merge, 100) == []
 
 
+@pytest.mark.parametrize("count", [1, 5, 15])
 @pytest.mark.parametrize("mistyped", [10**9, -(10**9)])
-def test_a_mistyped_year_neither_holds_up_its_partition_nor_rushes_it(mistyped):
+def test_mistyped_years_neither_hold_up_their_partition_nor_rush_it(mistyped, count):
     merge = merge_of(2, idle=0)
-    fill(merge, 0, [0, 2, 4, mistyped, *range(6, 40, 2)])
-    fill(merge, 1, range(1, 40, 2))
-    assert [time for time in drained(merge, 0) if time != mistyped] == list(range(40))
+    fill(merge, 0, [0, 2, 4, *[mistyped] * count, *range(6, 100, 2)])
+    fill(merge, 1, range(1, 100, 2))
+    assert [time for time in drained(merge, 0) if time != mistyped] == list(range(100))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_order_depends_neither_on_fetches_nor_on_limits(seed):
+    rng, merge, whole, found = random.Random(seed), merge_of(3, idle=0), merge_of(3, idle=0), []
+    waiting = {p: [n + rng.choice([0, 0, 0, 3.5, -9.5, 1e9, -np.inf]) for n in range(150)] for p in range(3)}
+    for p, times in waiting.items():
+        fill(whole, p, times)
+    while len(found) < 450:
+        p, count = rng.randrange(3), rng.randint(1, 40)
+        fill(merge, p, waiting[p][:count], at_end=len(waiting[p]) <= count)
+        del waiting[p][:count]
+        found += merge.take(rng.randint(1, 30), 0)[0]
+    assert found == drained(whole, 0)

@@ -4,6 +4,7 @@ import pytest
 
 from streamefs.service import ConnectorError
 from streamefs_connectors.sources.mqtt import MqttSource
+from tests.connectors.servers import certificate
 from tests.service.harness import (
     JSONL,
     MONITOR,
@@ -23,7 +24,9 @@ pytestmark = pytest.mark.slow
 
 
 def source_of(folder, broker, position=None, **keys):
-    return opened(MqttSource, folder, position, host="127.0.0.1", port=broker.port, topic="orders", **keys)
+    return opened(
+        MqttSource, folder, position, host="127.0.0.1", port=broker.port, **{"topic": "orders"} | keys
+    )
 
 
 def numbered(start, stop):
@@ -45,11 +48,12 @@ def test_the_stream_flows_although_acknowledgements_wait_for_checkpoints(tmp_pat
     source.close()
 
 
-def test_mqtt_5_takes_a_burst_beyond_the_brokers_queue(tmp_path, mosquitto):
+def test_mqtt_5_takes_a_burst_beyond_the_brokers_queue(tmp_path, mosquitto, caplog):
     source = source_of(tmp_path, mosquitto)
     drain(source)
     mosquitto.publish(numbered(0, 3000))
     assert drain(source) == numbered(0, 3000)
+    assert not caplog.text
     source.close()
 
 
@@ -70,14 +74,69 @@ def test_a_crash_loses_and_doubles_nothing(tmp_path, mosquitto, protocol):
     resumed.close()
 
 
-def test_mosquitto_keeps_a_thousand_messages_for_an_absent_client(tmp_path, mosquitto):
+def test_messages_that_mosquitto_drops_for_an_absent_client_are_told(tmp_path, mosquitto, caplog):
     source = source_of(tmp_path, mosquitto)
     drain(source)
     source.close()
     mosquitto.publish(numbered(0, 1200))
     resumed = source_of(tmp_path, mosquitto, source.position())
     assert drain(resumed) == numbered(0, 1000)
+    assert "exactly 1000 messages" in caplog.text
+    mosquitto.publish(numbered(1200, 1201))
+    assert take(resumed, 1) == numbered(1200, 1201)
+    assert "dropped 200 message(s)" in caplog.text
     resumed.close()
+
+
+@pytest.mark.parametrize("carried", [True, False])
+def test_a_changed_topic_is_the_only_one_that_counts(tmp_path, mosquitto, carried):
+    source = source_of(tmp_path, mosquitto, client_id="shop", topic="old")
+    drain(source)
+    source.close()
+    mosquitto.publish(numbered(0, 2), topic="old")
+    position = source.carry_over(source.position(), {"topic": "old"}) if carried else None
+    source = source_of(tmp_path, mosquitto, position, client_id="shop")
+    assert drain(source) == []
+    source.commit()
+    mosquitto.publish(numbered(2, 4), topic="old")
+    mosquitto.publish(numbered(4, 6))
+    assert take(source, 2) == numbered(4, 6)
+    assert (len(source._unacknowledged), source.position()["old_topics"]) == (2 if carried else 4, [])
+    source.close()
+
+
+def test_a_format_1_position_goes_on_in_its_session(tmp_path, mosquitto):
+    source = source_of(tmp_path, mosquitto)
+    drain(source)
+    source.close()
+    mosquitto.publish(numbered(0, 2))
+    source = source_of(tmp_path, mosquitto, {"session": source.position()["session"], "last": []})
+    assert take(source, 2) == numbered(0, 2)
+    source.close()
+
+
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_a_broker_that_grants_only_qos_0_is_told(tmp_path, mosquitto, caplog, protocol):
+    mosquitto.stop()
+    mosquitto.start(tmp_path / "broker.conf", "max_qos 0")
+    source = source_of(tmp_path, mosquitto, protocol=protocol)
+    wait_for(lambda: source.poll(1) and "grants only QoS 0" in caplog.text)
+    source.close()
+
+
+def test_a_certificate_that_is_not_trusted_is_named(tmp_path, mosquitto):
+    certificate(tmp_path)
+    mosquitto.stop()
+    mosquitto.start(
+        tmp_path / "broker.conf", f"certfile {tmp_path}/certificate.pem", f"keyfile {tmp_path}/key.pem"
+    )
+    source = source_of(tmp_path, mosquitto, tls=True)
+    with pytest.raises(ConnectorError, match="certificate verify failed"):
+        drain(source)
+    source.close()
+    source = source_of(tmp_path, mosquitto, ca_file="certificate.pem")
+    assert drain(source) == []
+    source.close()
 
 
 def test_a_retained_message_is_not_a_new_record(tmp_path, mosquitto):

@@ -2,13 +2,20 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
 from streamefs.service import ConnectorError, RejectedError, Sink, Status
-from streamefs_connectors.kafka_client import KafkaClient
+from streamefs_connectors.deadline import DeadlineError, within
+from streamefs_connectors.kafka_client import Faults, KafkaClient
+
+_DELIVERY_MILLISECONDS = 10_000
+# librdkafka's own timeout can be turned off, and doesn't cover a request that is under way.
+_SEND_SECONDS = 15.0
+_CLOSE_SECONDS = 2.0
 
 
 @dataclass(kw_only=True)
@@ -18,7 +25,9 @@ class KafkaSink(KafkaClient, Sink):
     content: Literal["snapshots", "events"] = "events"
 
     def open(self, status: Callable[[], Status]) -> None:
-        self._producer = Producer(self.properties({"message.timeout.ms": 10_000}, {"acks": "all"}))
+        self._faults = Faults()
+        defaults = {"message.timeout.ms": _DELIVERY_MILLISECONDS}
+        self._producer = Producer(self.properties(defaults, {"acks": "all", "error_cb": self._faults}))
 
     def send(self, message: dict[str, Any]) -> None:
         results: list[KafkaError | None] = []
@@ -29,9 +38,18 @@ class KafkaSink(KafkaClient, Sink):
                 key=message.get("monitor") or "streamefs",
                 on_delivery=lambda error, _: results.append(error),
             )
-            self._producer.flush()
+            self._producer.flush(_SEND_SECONDS)
+            if not results:
+                # The outbox offers it again, so this copy must not stay in the queue.
+                self._producer.purge(blocking=False)
         except KafkaException as refusal:
             results.append(refusal.args[0])
-        if (error := results[0]) is not None:
+        if (error := results[0] if results else KafkaError(KafkaError._MSG_TIMED_OUT)) is not None:
             kind = RejectedError if error.code() == KafkaError.MSG_SIZE_TOO_LARGE else ConnectorError
-            raise kind(f"can't write to Kafka: {error.str()}")
+            raise kind(self._faults.explain(f"can't write to Kafka: {error.str()}"))
+        self._faults.clear()
+
+    def close(self) -> None:
+        # Dropping a producer waits for its threads, and one may be waiting for a name server.
+        with suppress(DeadlineError):
+            within(_CLOSE_SECONDS, lambda: delattr(self, "_producer"))

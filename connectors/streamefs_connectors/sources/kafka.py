@@ -2,23 +2,32 @@
 
 import math
 import time
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import islice
+from functools import partial
 from typing import Any, Literal
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from streamefs.errors import RecordError
 from streamefs.service import Batch, ConnectorError, Duration, Intake, Record, Refused, Source, log
-from streamefs_connectors.kafka_client import KafkaClient, reason
-from streamefs_connectors.sources import payloads
+from streamefs_connectors.deadline import DeadlineError, within
+from streamefs_connectors.kafka_client import Faults, KafkaClient, reason
+from streamefs_connectors.sources import columns, payloads
+from streamefs_connectors.sources.kafka_offsets import Offsets
+from streamefs_connectors.sources.kafka_times import times_of
 from streamefs_connectors.sources.merge import Lane, Merge
 
-_MOST_HELD = 20_000
+_MOST_HELD = 100_000
+_MOST_HELD_BYTES = 1 << 25
+_WORTH_A_FRAME = 500
 _TIMEOUT = 5.0
-_SURVEY_SECONDS = 30.0
+_POLL_SECONDS = 45.0
+_CLOSE_SECONDS = 3.0
+_SURVEY_SECONDS = 10.0
+# Beyond `idle`, the source may be so far behind the broker and still have caught up.
+_SLACK_SECONDS = 5.0
 
 
 @dataclass(kw_only=True)
@@ -32,140 +41,218 @@ class KafkaSource(KafkaClient, Source):
     idle: Duration = timedelta(seconds=5)
 
     def open(self, position: Any, intake: Intake) -> None:
-        self._intake = intake
-        self._offsets = {int(partition): offset for partition, offset in (position or {}).items()}
-        self._consumer: Consumer | None = None
-        self._broken = False
-        self._cause = ""
+        self._intake, self._position = intake, position
+        self._connection: _Connection | None = None
+        self._faults = Faults()
 
     def position(self) -> Any:
-        return {str(partition): offset for partition, offset in self._offsets.items()} or None
+        return self._position
 
     def poll(self, limit: int) -> Batch:
-        first_ever = not self._offsets
+        first_ever = not self._position
         try:
-            consumer = self._consumer or self._connect()
-            if self._broken or time.monotonic() > self._survey_at:
-                self._survey(consumer)
-            self._fetch(consumer, limit)
+            # A new connection fetches again what the last one had not handed on.
+            connection = self._connection = self._connection or _Connection(
+                self, self._intake, Offsets(self._position), self._faults
+            )
+            batch = within(_POLL_SECONDS, partial(connection.poll, limit))
+        except DeadlineError as error:
+            self._connection = None
+            raise ConnectorError(f"can't read from Kafka: {error}") from None
         except KafkaException as error:
-            # What was fetched and not handed on is fetched again by the next consumer.
             self.close()
-            cause, self._cause = self._cause, ""
-            raise ConnectorError(f"can't read from Kafka: {reason(error)}{cause}") from None
-        records: list[Record] = []
-        refused: list[Refused] = []
-        for partition, (offset, decoded) in islice(self._merge.drain(time.monotonic()), limit):
-            payloads.add(decoded, records, refused)
-            self._offsets[partition] = offset + 1
-        done = all(lane.at_end and not lane.messages for lane in self._merge.lanes.values())
-        return Batch(records, refused, caught_up=done, wants_commit=first_ever and self.start == "latest")
+            raise ConnectorError(self._faults.explain(f"can't read from Kafka: {reason(error)}")) from None
+        self._position = connection.offsets.position()
+        batch.wants_commit = first_ever and self.start == "latest"
+        return batch
 
     def commit(self) -> None:
-        if self._consumer and self._offsets:
-            offsets = [TopicPartition(self.topic, *place) for place in self._offsets.items()]
-            with suppress(KafkaException):  # The next commit covers this one, and nothing depends on either.
-                self._consumer.commit(offsets=offsets, asynchronous=True)
+        if self._connection:
+            self._connection.mirror_offsets()
 
     def close(self) -> None:
-        if self._consumer:
-            self._consumer.poll(0)  # Lets `_suspect` hear why a connection failed.
-            self._consumer.close()
-            self._consumer = None
+        connection, self._connection = self._connection, None
+        if connection:
+            # Closing waits for the last commit's answer, which a frozen broker never gives.
+            with suppress(DeadlineError, KafkaException):
+                within(_CLOSE_SECONDS, connection.close)
 
-    def _connect(self) -> Consumer:
+
+class _Connection:
+    """A consumer, and the messages that it has fetched."""
+
+    def __init__(self, source: KafkaSource, intake: Intake, offsets: Offsets, faults: Faults) -> None:
+        self._topic, self._group, self._intake, self._faults = source.topic, source.group, intake, faults
+        self.offsets = offsets
+        self._latest = source.start == "latest" and not offsets.next
         fixed = {
-            "group.id": self.group,
+            "group.id": source.group,
             "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
             "enable.partition.eof": True,
             "auto.offset.reset": "error",
-            "error_cb": self._suspect,
+            "error_cb": faults,
+            "on_commit": self._note_group_fault,
         }
         defaults = {
             "queued.max.messages.kbytes": 16_384,
             "fetch.wait.max.ms": 100,
             "fetch.queue.backoff.ms": 20,
         }
-        self._consumer = Consumer(self.properties(defaults, fixed))
-        idle = 0.0 if self._intake.once else self.idle.total_seconds()
-        self._merge: Merge[tuple[int, list[Record] | Refused]] = Merge(idle)
+        self._consumer = Consumer(source.properties(defaults, fixed))
+        self._idle = 0.0 if intake.once else source.idle.total_seconds()
+        self._merge = Merge(self._idle)
         self._ends: dict[int, float] = {}
         self._paused: set[int] = set()
+        self._message_bytes = 1.0
         self._survey_at = 0.0
-        return self._consumer
+        self._goal: dict[int, int] = {}
+        """The partitions' ends at the moment `_goal_set_at`."""
+        self._goal_set_at = -math.inf
+        self._group_failed = False
 
-    def _suspect(self, error: KafkaError) -> None:
-        """One broker's fault is routine, so ask the cluster before calling the source lost."""
-        self._broken = True
-        if error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL, KafkaError._RESOLVE):
-            self._cause = f" ({error.str()})"
+    def poll(self, limit: int) -> Batch:
+        # One broker's fault is routine, so ask the cluster before calling the source lost.
+        if self._faults.any or time.monotonic() > self._survey_at:
+            self._survey()
+        self._fetch(limit)
+        messages, last = self._merge.take(limit, time.monotonic())
+        for partition, message in last.items():
+            self.offsets.take(partition, message)
+        batch = _batch_of(messages)
+        if (lag := self._lag()) is not None:
+            batch.caught_up, batch.lag = True, timedelta(seconds=lag)
+        return batch
 
-    def _survey(self, consumer: Consumer) -> None:
+    def mirror_offsets(self) -> None:
+        offsets = [TopicPartition(self._topic, *place) for place in self.offsets.next.items()]
+        with suppress(KafkaException):  # The next commit covers this one, and nothing depends on either.
+            self._consumer.commit(offsets=offsets, asynchronous=True)
+
+    def close(self) -> None:
+        self._consumer.poll(0)  # Lets `Faults` hear why a connection failed.
+        self._consumer.close()
+
+    def _note_group_fault(self, error: KafkaError | None, _partitions: Any = None) -> None:
+        if error and not self._group_failed:
+            log.warning(
+                'Can\'t commit offsets to the group "%s": %s. Reading goes on, but its lag is out of date.',
+                *(self._group, error.str()),
+            )
+            self._group_failed = True
+
+    def _survey(self) -> None:
         """Check that the cluster answers, and take on the partitions that are new."""
-        topic = consumer.list_topics(self.topic, timeout=_TIMEOUT).topics[self.topic]
+        topic = self._consumer.list_topics(self._topic, timeout=_TIMEOUT).topics[self._topic]
         if topic.error:
             raise KafkaException(topic.error)
-        if self._broken:  # A partition whose leader is away must not pass for an idle one.
+        if self._faults.any:  # A partition whose leader is away must not pass for an idle one.
             for partition in self._merge.lanes:
-                consumer.get_watermark_offsets(TopicPartition(self.topic, partition), timeout=_TIMEOUT)
-        first_ever = not self._offsets
-        starts = {}
-        for partition in sorted(set(topic.partitions) - set(self._merge.lanes)):
-            place = TopicPartition(self.topic, partition)
-            low, high = consumer.get_watermark_offsets(place, timeout=_TIMEOUT)
-            offset = self._offsets.get(partition, high if first_ever and self.start == "latest" else low)
-            if not low <= offset <= high:
-                log.error(
-                    "Partition %d holds the offsets %d to %d, and %d was next: messages were deleted "
-                    "unread, or the topic is a new one. Going on from %d.",
-                    *(partition, low, high, offset, low),
-                )
-                offset = low
-            starts[partition] = offset
-            self._ends[partition] = high if self._intake.once else math.inf
-        self._offsets |= starts
-        for partition, offset in starts.items():
-            self._merge.lanes[partition] = Lane(
-                at_end=offset >= self._ends[partition], heard=time.monotonic()
-            )
-        if starts:
-            consumer.incremental_assign([TopicPartition(self.topic, *place) for place in starts.items()])
-        self._broken, self._survey_at = False, time.monotonic() + _SURVEY_SECONDS
+                self._consumer.get_watermark_offsets(TopicPartition(self._topic, partition), timeout=_TIMEOUT)
+        if new := sorted(set(topic.partitions) - set(self._merge.lanes)):
+            self._consumer.incremental_assign([self._start(partition) for partition in new])
+        self._latest, self._survey_at = False, time.monotonic() + _SURVEY_SECONDS
+        self._faults.clear()
 
-    def _fetch(self, consumer: Consumer, limit: int) -> None:
+    def _start(self, partition: int) -> TopicPartition:
+        """Give a partition an empty lane, and return where to fetch it from."""
+        place = TopicPartition(self._topic, partition)
+        low, high = self._consumer.get_watermark_offsets(place, timeout=_TIMEOUT)
+        offset = self.offsets.start(partition, low, high, self._latest)
+        if offset >= high:
+            self.offsets.reach(partition, offset)
+        self._ends[partition] = high if self._intake.once else math.inf
+        self._merge.lanes[partition] = Lane(at_end=offset >= self._ends[partition], heard=time.monotonic())
+        return TopicPartition(self._topic, partition, offset)
+
+    def _fetch(self, limit: int) -> None:
         lanes = self._merge.lanes
         held = sum(len(lane.messages) for lane in lanes.values())
-        for message in consumer.consume(limit, 0.1 if held < limit else 0.02):
-            partition, offset, error = message.partition(), message.offset(), message.error()
-            if error and error.code() != KafkaError._PARTITION_EOF:
+        fetched: dict[Any, list[Any]] = defaultdict(list)
+        ends: dict[Any, Any] = {}
+        for message in self._consumer.consume(limit, 0.1 if held < limit else 0.01):
+            if (error := message.error()) is None:
+                fetched[message.partition()].append(message)
+            elif error.code() == KafkaError._PARTITION_EOF:
+                ends[message.partition()] = message.offset()
+            elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                self._note_group_fault(error)
+            else:
                 raise KafkaException(error)
-            assert partition is not None and offset is not None
-            if not error and offset < self._ends[partition]:
-                value = message.value()
-                # A message without a value marks a deletion in a compacted topic.
-                decoded = [] if value is None else payloads.decode(value, f"at {partition}:{offset}")
-                moment = self._time(decoded, message.timestamp()[1])
-                self._merge.add(partition, moment, (offset, decoded), time.monotonic())
-            if error or offset + 1 >= self._ends[partition]:
-                lanes[partition].at_end = True
-        # A partition that is far ahead waits at the broker, not in memory.
-        room = max(_MOST_HELD // len(lanes), 100)
+        for partition, messages in fetched.items():
+            if not self._hold(partition, messages):
+                ends.pop(partition, None)
+                self._consumer.incremental_unassign([TopicPartition(self._topic, partition)])
+                self._consumer.incremental_assign([self._start(partition)])
+            elif (end := messages[-1].offset() + 1) >= self._ends[partition]:
+                ends[partition] = end
+            elif ends.get(partition, end) < end:
+                del ends[partition]
+        for partition, end in ends.items():
+            self.offsets.reach(partition, int(min(end, self._ends[partition])))
+            lanes[partition].at_end = True
+        self._pause_full_lanes()
+
+    def _hold(self, partition: int, fetched: list[Any]) -> bool:
+        """False if the partition turns out to be another than was read before."""
+        if fetched[-1].offset() >= self._ends[partition]:
+            fetched = [message for message in fetched if message.offset() < self._ends[partition]]
+        messages = self.offsets.new(partition, fetched) if fetched else []
+        if messages:
+            self._merge.add(partition, times_of(messages, self._intake), messages, time.monotonic())
+            self._message_bytes = max(sum(map(len, messages)) / len(messages), 1.0)
+        return messages is not None
+
+    def _pause_full_lanes(self) -> None:
+        """A partition that is far ahead waits at the broker, not in memory."""
+        lanes = self._merge.lanes
+        room = max(min(_MOST_HELD, _MOST_HELD_BYTES / self._message_bytes) // len(lanes), 100)
         full = {
             p for p, lane in lanes.items() if len(lane.messages) > (room // 2 if p in self._paused else room)
         }
         if full - self._paused:
-            consumer.pause([TopicPartition(self.topic, partition) for partition in full - self._paused])
+            self._consumer.pause([TopicPartition(self._topic, p) for p in full - self._paused])
         if self._paused - full:
-            consumer.resume([TopicPartition(self.topic, partition) for partition in self._paused - full])
+            self._consumer.resume([TopicPartition(self._topic, p) for p in self._paused - full])
         for partition in full | self._paused:
             lanes[partition].at_end &= self._intake.once
         self._paused = full
 
-    def _time(self, decoded: list[Record] | Refused, sent: int) -> float:
-        """What has no time is due at once."""
-        if self._intake.time_of is None:
-            return sent
-        if isinstance(decoded, list) and decoded:
-            with suppress(RecordError):
-                return self._intake.time_of(decoded[0])
-        return -math.inf
+    def _lag(self) -> float | None:
+        """How many seconds ago the broker held nothing but what has now been handed on. None if behind.
+
+        On a live topic some messages always wait for the other partitions, so it never runs empty.
+        """
+        lanes, now = self._merge.lanes, time.monotonic()
+        empty = {partition for partition, lane in lanes.items() if lane.at_end and not lane.messages}
+        if len(empty) == len(lanes):
+            return 0.0
+        if self._intake.once:
+            return None
+        lag = now - self._goal_set_at
+        recent = lag <= self._idle + _SLACK_SECONDS
+        reached = recent and all(
+            p in empty or 0 <= self._goal.get(p, -1) <= self.offsets.next[p] for p in lanes
+        )
+        if reached or not recent or min(self._goal.values()) < 0:
+            # As of the last fetch, so this asks the broker nothing. Negative before the first.
+            places = (TopicPartition(self._topic, partition) for partition in lanes)
+            self._goal = {
+                p.partition: self._consumer.get_watermark_offsets(p, cached=True)[1] for p in places
+            }
+            self._goal_set_at = now
+        return lag if reached else None
+
+
+def _batch_of(messages: list[Any]) -> Batch:
+    values = [message.value() for message in messages]
+    if len(values) >= _WORTH_A_FRAME and (frame := columns.frame_of(values)) is not None:
+        return Batch(frame)
+    records: list[Record] = []
+    refused: list[Refused] = []
+    for message, value in zip(messages, values, strict=True):
+        # A message without a value marks a deletion in a compacted topic.
+        if value is not None:
+            place = f"at {message.partition()}:{message.offset()}"
+            payloads.add(payloads.decode(value, place), records, refused)
+    return Batch(records, refused)

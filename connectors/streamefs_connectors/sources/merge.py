@@ -1,35 +1,47 @@
 """Partitions that are read out of step with each other, put back into one order of time."""
 
-import heapq
-import math
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
-from typing import Generic, TypeVar
+from typing import Any
 
-T = TypeVar("T")
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-_LOOKAHEAD = 8
+Times = NDArray[np.float64]
+
+# A message is judged by so many that follow it. Up to half of them may have a wrong time too.
+_FOLLOWERS = 31
 
 
 @dataclass
-class Lane(Generic[T]):
-    """One partition's messages that were fetched and not yet handed on, each with its time."""
+class Lane:
+    """One partition's messages that were fetched and not yet handed on, and their times."""
 
-    messages: deque[tuple[float, T]] = field(default_factory=deque)
+    messages: list[Any] = field(default_factory=list)
+    times: Times = field(default_factory=lambda: np.empty(0))
+    """Minus infinity for a message that is due at once."""
     at_end: bool = False
     """The broker has no more for now."""
     heard: float = 0.0
 
-    def time(self) -> float:
-        """When the first message is due. One that is far ahead of its followers mustn't hold them up."""
-        first, *rest = (time for time, _ in islice(self.messages, _LOOKAHEAD))
-        rest = sorted(time for time in rest if time > -math.inf)
-        return rest[0] if rest and first > rest[len(rest) // 2] else first
+    def due(self) -> Times:
+        """When each message is due, for those with enough followers to tell.
+
+        None is due before the one ahead of it. One that is later than most of its followers has a wrong
+        time, and must not hold them up.
+        """
+        due = self.times.copy()
+        timed = np.where(due > -np.inf, due, np.nan)
+        if (np.fmax.accumulate(timed) > timed).any():
+            followers = sliding_window_view(np.append(timed[1:], [np.nan] * _FOLLOWERS), _FOLLOWERS)
+            earlier = (followers < timed[:, None]).sum(axis=1)
+            wrong = 2 * earlier > (followers == followers).sum(axis=1)
+            due[wrong] = np.fmin.reduce(followers[wrong], axis=1)
+        return np.maximum.accumulate(due if self.at_end else due[:-_FOLLOWERS])
 
 
-class Merge(Generic[T]):
+class Merge:
     """Hands on the earliest message, but only while no active partition could still bring an earlier one.
 
     A partition is active while the broker holds more of it, and for `idle` seconds after its last message.
@@ -37,37 +49,40 @@ class Merge(Generic[T]):
 
     def __init__(self, idle: float) -> None:
         self._idle = idle
-        self.lanes: dict[int, Lane[T]] = {}
+        self.lanes: dict[int, Lane] = {}
 
-    def add(self, partition: int, time: float, message: T, now: float) -> None:
+    def add(self, partition: int, times: Times, messages: Sequence[Any], now: float) -> None:
         lane = self.lanes[partition]
         if now - lane.heard > self._idle and all(self._resting(other, now) for other in self.lanes.values()):
             # The topic wakes up, and the other partitions may be a moment behind.
             for other in self.lanes.values():
                 other.heard = now
-        lane.messages.append((time, message))
+        lane.messages += messages
+        lane.times = np.append(lane.times, times)
         lane.at_end, lane.heard = False, now
 
-    def drain(self, now: float) -> Iterator[tuple[int, T]]:
-        """The messages that are safe to hand on, in order. Stopping early loses nothing."""
-        if not self._ready(self.lanes.values(), now):
-            return
-        due = [(lane.time(), partition) for partition, lane in self.lanes.items() if lane.messages]
-        heapq.heapify(due)
-        while due:
-            partition = heapq.heappop(due)[1]
-            lane = self.lanes[partition]
-            yield partition, lane.messages.popleft()[1]
-            if not self._ready([lane], now):
-                return
-            if lane.messages:
-                heapq.heappush(due, (lane.time(), partition))
+    def take(self, limit: int, now: float) -> tuple[list[Any], dict[int, Any]]:
+        """Up to `limit` messages that are safe to hand on, in order; and each partition's last of them."""
+        lanes = sorted(self.lanes.items())
+        due = [lane.due() for _, lane in lanes]
+        counts = np.array([len(times) for times in due])
+        active = np.array([not self._resting(lane, now) for _, lane in lanes])
+        if not counts.any() or not counts[active].all():
+            return [], {}
+        order = np.argsort(np.concatenate(due), kind="stable")
+        # Stop where the first active partition runs out.
+        ends = np.flatnonzero(np.isin(order, np.cumsum(counts)[active] - 1))
+        order = order[: min(limit, ends[0] + 1 if len(ends) else limit)]
+        owners = np.repeat(np.arange(len(lanes)), counts)[order]
+        held: list[Any] = []
+        last = {}
+        taken_counts = np.bincount(owners, minlength=len(lanes))
+        for (partition, lane), count, taken in zip(lanes, counts, taken_counts, strict=True):
+            held += lane.messages[:count]
+            if taken:
+                last[partition] = lane.messages[taken - 1]
+                lane.messages, lane.times = lane.messages[taken:], lane.times[taken:]
+        return [held[number] for number in order.tolist()], last
 
-    def _ready(self, lanes: Iterable[Lane[T]], now: float) -> bool:
-        return all(
-            len(lane.messages) >= _LOOKAHEAD or (lane.at_end and lane.messages) or self._resting(lane, now)
-            for lane in lanes
-        )
-
-    def _resting(self, lane: Lane[T], now: float) -> bool:
+    def _resting(self, lane: Lane, now: float) -> bool:
         return lane.at_end and now - lane.heard >= self._idle

@@ -3,8 +3,10 @@
 import hashlib
 import queue
 import ssl
+import sys
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -15,7 +17,9 @@ from paho.mqtt.properties import Properties
 from pydantic import Field, field_validator
 
 from streamefs.service import Batch, ConnectorError, Intake, LocalPath, Record, Refused, Source, log
+from streamefs_connectors.deadline import DeadlineError, within
 from streamefs_connectors.sources import payloads
+from streamefs_connectors.sources.mqtt_overflow import Overflow
 
 # With MQTT 5 the broker sends this many messages ahead of their acknowledgements, and then waits.
 _IN_FLIGHT = 10_000
@@ -24,6 +28,9 @@ _MAY_BE_STALLED = 10
 _NEVER_EXPIRES = 2**32 - 1
 _QUIET_SECONDS = 1.0
 _CONNECT_SECONDS = 10.0
+_CLOSE_SECONDS = 3.0
+# A broker that freezes is noticed within twice this time.
+_KEEPALIVE_SECONDS = 20
 
 
 @dataclass(kw_only=True)
@@ -50,11 +57,19 @@ class MqttSource(Source):
             raise ValueError('"+" and "#" each stand for a whole level, and "#" comes last')
         return topic
 
+    def carry_over(self, position: Any, before: dict[str, Any]) -> Any:
+        """The session stays, without its old subscription, which would fill the broker's queue."""
+        return position | {"old_topics": [*position.get("old_topics", ()), before["topic"]]}
+
     def open(self, position: Any, intake: Intake) -> None:
         position = position or {"session": f"streamefs{uuid.uuid4().hex[:14]}", "last": []}
         self._session: str = position["session"]
         # The broker sends again what it has no acknowledgement for, and these are known by their marks.
         self._marks: dict[str, None] = dict.fromkeys(position["last"])
+        self._old_topics = [topic for topic in position.get("old_topics", ()) if topic != self.topic]
+        self._filter = self.topic.split("/", 2)[-1] if self.topic.startswith("$share/") else self.topic
+        self._filter = self._filter.removeprefix("$queue/")
+        self._overflow = Overflow()
         self._unacknowledged: list[tuple[int, int]] = []
         self._inbox: queue.Queue[tuple[int, paho.MQTTMessage]] = queue.Queue(_IN_FLIGHT)
         self._connection = 0
@@ -65,7 +80,7 @@ class MqttSource(Source):
         self._tls = ssl.create_default_context(cafile=self.ca_file) if self.tls or self.ca_file else None
 
     def position(self) -> Any:
-        return {"session": self._session, "last": list(self._marks)}
+        return {"session": self._session, "last": list(self._marks), "old_topics": self._old_topics}
 
     def poll(self, limit: int) -> Batch:
         if self._client is None:
@@ -93,6 +108,8 @@ class MqttSource(Source):
         quiet = time.monotonic() - self._heard > _QUIET_SECONDS
         settled = time.monotonic() - self._subscribed_at > 5 * _QUIET_SECONDS
         trickle = drained and settled and len(records) > 0 and waiting < _MAY_BE_STALLED
+        if self._subscribed and quiet:
+            self._overflow.note_quiet()
         return Batch(
             records,
             refused,
@@ -109,8 +126,11 @@ class MqttSource(Source):
             again = message.dup and mark in self._marks
             self._marks.pop(mark, None)
             self._marks[mark] = None
+            self._overflow.note_message(connection, message.mid)
+        # A lasting session may still hold messages, or a subscription, of a topic that is no longer wanted.
+        wanted = paho.topic_matches_sub(self._filter, message.topic)
         # A retained message is an old one, which the broker repeats to every subscription.
-        return not again and not message.retain
+        return wanted and not again and not message.retain
 
     def commit(self) -> None:
         for connection, number in self._unacknowledged:
@@ -124,7 +144,8 @@ class MqttSource(Source):
         self._closing = True
         if self._client:
             self._client.disconnect()
-            self._client.loop_stop()
+            with suppress(DeadlineError):  # Paho's thread may be waiting for a name server or a handshake.
+                within(_CLOSE_SECONDS, self._client.loop_stop)
 
     def _connect(self) -> paho.Client:
         """Paho's thread connects, and connects again with back-off."""
@@ -144,11 +165,14 @@ class MqttSource(Source):
             client.tls_set_context(self._tls)
         client.reconnect_delay_set(1, 30)
         client.on_connect = self._on_connect
-        client.on_connect_fail = lambda *_: self._lose("can't connect to the broker")
+        # Paho passes no cause, but makes this call while it handles the exception.
+        client.on_connect_fail = lambda *_: self._lose(f"can't connect to the broker ({sys.exception()})")
         client.on_disconnect = lambda *_: self._lose(self._fault or "the connection was lost")
         client.on_subscribe = self._on_subscribe
+        client.on_unsubscribe = self._on_unsubscribe
         client.on_message = self._on_message
-        client.connect_async(self.host, self.port or (8883 if self._tls else 1883), **lasting)
+        port = self.port or (8883 if self._tls else 1883)
+        client.connect_async(self.host, port, _KEEPALIVE_SECONDS, **lasting)
         client.loop_start()
         return client
 
@@ -162,7 +186,12 @@ class MqttSource(Source):
             return
         if self._marks and not flags.session_present:
             log.warning("The MQTT broker has forgotten this session. What was published meanwhile is lost.")
+        if self._old_topics:
+            client.unsubscribe(self._old_topics)
         client.subscribe(self.topic, qos=1)
+
+    def _on_unsubscribe(self, *_: Any) -> None:
+        self._old_topics = []
 
     def _on_subscribe(
         self, _client: paho.Client, _data: Any, _mid: int, codes: Any, _properties: Any
@@ -170,6 +199,11 @@ class MqttSource(Source):
         self._heard = self._subscribed_at = time.monotonic()
         self._subscribed = not codes[0].is_failure
         self._fault = None if self._subscribed else f"the broker refused the topic ({codes[0]})"
+        if codes[0].value == 0:
+            log.warning(
+                "The MQTT broker grants only QoS 0, so what is published while the service is down or behind "
+                "is lost. Allow QoS 1 at the broker."
+            )
 
     def _on_message(self, _client: paho.Client, _data: Any, message: paho.MQTTMessage) -> None:
         # Blocking here stops reading the socket, which is all that holds back messages at QoS 0.

@@ -1,4 +1,4 @@
-"""The body of a broker's message, as records."""
+"""The bodies of a broker's messages, as records."""
 
 import json
 import re
@@ -9,13 +9,16 @@ from streamefs.service import Record, Refused
 
 # As an escape or as bytes; or else UTF-16, where anything may hide.
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]|\xed[\xa0-\xbf]|\0")
+# Schema Registry puts a zero byte and a schema's number before the body.
+_FRAMING = 5
 
 
 def decode(payload: bytes, place: str) -> list[Record] | Refused:
     """One JSON object, or an array of them. Nested keys are joined by dots."""
+    body = unframed(payload)
     try:
-        value = json.loads(payload)
-        if _SURROGATE.search(payload):
+        value = json.loads(body)
+        if _SURROGATE.search(body):
             # A writer that cuts text short may leave half of a pair. It becomes "?", as in a file.
             value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
         objects = value if isinstance(value, list) else [value]
@@ -25,8 +28,14 @@ def decode(payload: bytes, place: str) -> list[Record] | Refused:
     except InputError as error:
         reason = str(error).rstrip(".")
     except (ValueError, RecursionError) as error:
-        reason = f"it can't be read as JSON ({error})"
+        detail = "it looks like Avro or Protobuf" if body.startswith(b"\0") else error
+        reason = f"it can't be read as JSON ({detail})"
     return Refused(payload.decode(errors="backslashreplace"), f"The message {place} is no record: {reason}.")
+
+
+def unframed(payload: bytes) -> bytes:
+    framed = payload.startswith(b"\0") and payload[_FRAMING : _FRAMING + 1] in (b"{", b"[")
+    return payload[_FRAMING:] if framed else payload
 
 
 def add(decoded: list[Record] | Refused, records: list[Record], refused: list[Refused]) -> None:
