@@ -1,14 +1,18 @@
+import bz2
 import gzip
+import lzma
 import os
 import random
 import shutil
+import zipfile
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
-from streamefs.service import ConnectorError, Intake
+from streamefs.service import ConnectorError, Intake, checkpoint
 from streamefs_connectors.sources.file import FileSource
-from tests.service.harness import drain, opened, orders, records_of
+from tests.service.harness import JSONL, MONITOR, configure, drain, opened, orders, records_of, run_once
 
 HEADER = "n,word\n"
 
@@ -87,15 +91,141 @@ def test_rotation_by_copying_and_truncating_loses_nothing(log):
     assert log.read() == list(range(300, 900))
 
 
-def test_several_rotations_with_compression_lose_nothing(log):
+def pack(path, packed):
+    data, suffix = path.read_bytes(), packed.suffix
+    if suffix == ".zip":
+        with zipfile.ZipFile(packed, "w") as archive:
+            archive.writestr("log.csv", data)
+    elif suffix in (".zst", ".lz4"):
+        packed.write_bytes(pa.compress(data, {".zst": "zstd", ".lz4": "lz4"}[suffix], asbytes=True))
+    else:
+        packed.write_bytes({".gz": gzip, ".bz2": bz2, ".xz": lzma}[suffix].compress(data))
+    shutil.copystat(path, packed)
+    path.unlink()
+
+
+def add_later(path, text, than):
+    add(path, text)
+    os.utime(path, ns=(0, than.stat().st_mtime_ns + 10**9))
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst", "lz4", "zip"])
+def test_several_rotations_with_compression_lose_nothing(log, suffix):
     add(log.path, rows(300, 310))
-    oldest = log.path.with_name("log.csv.2.gz")
-    oldest.write_bytes(gzip.compress(log.path.read_bytes()))
-    shutil.copystat(log.path, oldest)
-    log.path.unlink()
-    add(log.path.with_name("log.csv.1"), HEADER + rows(310, 320))
+    pack(log.path, oldest := log.path.with_name(f"log.csv.2.{suffix}"))
+    add_later(log.path, HEADER + rows(310, 320), oldest)
+    pack(log.path, log.path.with_name(f"log.csv.1.{suffix}"))
     add(log.path, HEADER + rows(320, 330))
     assert log.read() == list(range(300, 330))
+
+
+def test_a_file_that_is_being_packed_is_read_once(log):
+    old = log.rename("log.csv.2")
+    add_later(plain := log.path.with_name("log.csv.1"), HEADER + rows(300, 310), old)
+    log.path.with_name("log.csv.1.gz").write_bytes(gzip.compress(plain.read_bytes())[:30])
+    add(log.path, HEADER + rows(310, 320))
+    assert log.read() == list(range(300, 320))
+
+
+def test_a_rotated_file_that_is_damaged_is_named_and_not_skipped(log):
+    old = log.rename("log.csv.2")
+    packed = gzip.compress((HEADER + rows(300, 310)).encode())
+    (damaged := log.path.with_name("log.csv.1.gz")).write_bytes(packed[:30])
+    add_later(damaged, "", old)
+    add(log.path, HEADER + rows(310, 320))
+    with pytest.raises(ConnectorError, match=r"log\.csv\.1\.gz is damaged"):
+        log.read()
+    damaged.write_bytes(packed)
+    add_later(damaged, "", old)
+    assert log.read() == list(range(300, 320))
+
+
+@pytest.mark.parametrize("name", ["log.csv.old", "archive/log.csv.1"])
+def test_a_file_rotated_to_another_name_or_folder_is_read_to_its_end(log, name):
+    add(log.path, rows(300, 310))
+    (log.path.parent / "archive").mkdir()
+    log.path.rename(log.path.parent / name)
+    add(log.path, HEADER + rows(310, 320))
+    assert log.read() == list(range(300, 320))
+
+
+def test_rotated_files_are_read_although_the_one_before_them_is_gone(log):
+    add_later(log.path.with_name("log.csv.1"), HEADER + rows(300, 310), log.path)
+    log.path.unlink()
+    add(log.path, HEADER + rows(310, 320))
+    assert log.read() == list(range(300, 320))
+
+
+@pytest.mark.parametrize("in_place", [True, False])
+def test_an_export_that_drops_old_records_gives_only_its_new_ones(log, in_place):
+    for start, end, new in ((100, 2000, 300), (500, 2100, 2000), (2099, 2200, 2100)):
+        (written := log.path if in_place else log.path.with_name("new")).write_text(HEADER + rows(start, end))
+        written.replace(log.path)
+        assert log.read() == list(range(new, end))
+
+
+def test_an_export_that_overlaps_with_updates_is_explained_and_not_counted_twice(tmp_path):
+    frame = orders(2)
+    frame[:300].to_csv(tmp_path / "week.csv", index=False)
+    source = opened(FileSource, tmp_path, None, Intake(True, "time"), path="week.csv")
+    assert len(drain(source)) == 300
+    frame[100:].replace("failed", "refunded").to_csv(tmp_path / "week.csv", index=False)
+    for _ in range(2):
+        with pytest.raises(ConnectorError, match=r'unclear which records are new.*type = "folder"'):
+            drain(source)
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "after"),
+    [
+        ("file", "a/orders.csv", "b/sales.csv"),
+        ("file", "a/orders.csv", "b/orders.csv.gz"),
+        ("file", "a/orders.csv.gz", "b/sales.csv.gz"),
+        ("folder", "a/orders.csv", "b/orders.csv"),
+        ("folder", "a/orders.csv", "b/sales.csv"),
+    ],
+)
+@pytest.mark.parametrize(("seed", "total"), [(0, 200), (1, 300)], ids=["renamed", "another"])
+def test_restarting_the_source_at_a_new_path_counts_each_record_once(
+    tmp_path, kind, before, after, seed, total
+):
+    for name, frame in ((before, orders(1)[:100]), (after, orders(1, seed)[:200])):
+        (tmp_path / name).parent.mkdir()
+        frame.to_csv(tmp_path / name, index=False)
+        os.utime(tmp_path / name, (len(frame), len(frame)))
+        source = f'[source]\ntype = "{kind}"\npath = "{name if kind == "file" else name[0]}"'
+        run_once(configure(tmp_path, source, MONITOR, JSONL), restart_source=True)
+    assert checkpoint.load(tmp_path / "state").records == total
+
+
+LOG_LINES = {
+    "access": '10.0.0.{n} - - [20/Mar/2024:10:00:{n:02} +0100] "GET /a HTTP/1.1" 200 {n} "-" "curl/8"\n',
+    "logfmt": 'time=2024-03-20T10:00:{n:02}+01:00 level=info msg="GET /a" status=200 bytes={n}\n',
+}
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("kind", LOG_LINES)
+def test_a_log_is_followed_from_its_first_line_and_through_a_rotation(tmp_path, kind, restarts):
+    log, line, refused = Follower(tmp_path, restarts), LOG_LINES[kind].format, []
+    add(log.path, line(n=1))
+    assert log.read("time") == [pd.Timestamp("2024-03-20T10:00:01+01:00")]
+    add(log.path, line(n=2) + "a stack trace\n" + line(n=3)[:30])
+    assert log.read("bytes", refused) == [2]
+    add(log.path, line(n=3)[30:])
+    pack(log.path, log.path.with_name("log.csv.1.xz"))
+    add(log.path, line(n=4))
+    assert log.read("bytes") == [3, 4]
+    assert [item.text for item in refused] == ["a stack trace"]
+
+
+def test_a_few_wrong_dates_at_its_start_leave_a_log_a_log(tmp_path):
+    frame = orders(1)[:120]
+    frame.loc[:7, "time"] += pd.Timedelta(days=365)
+    frame.to_csv(tmp_path / "log.csv", index=False)
+    source = opened(FileSource, tmp_path, None, Intake(False, "time"), path="log.csv")
+    assert records_of(source.poll(200)) == frame.to_dict("records")
+    source.close()
 
 
 def test_files_rotated_earlier_and_backups_are_not_read(log):

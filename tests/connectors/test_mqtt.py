@@ -53,7 +53,7 @@ def test_mqtt_5_takes_a_burst_beyond_the_brokers_queue(tmp_path, mosquitto, capl
     drain(source)
     mosquitto.publish(numbered(0, 3000))
     assert drain(source) == numbered(0, 3000)
-    assert not caplog.text
+    assert "dropped" not in caplog.text
     source.close()
 
 

@@ -10,7 +10,7 @@ from streamefs.errors import InputError
 from streamefs.service import Batch, ConnectorError, Intake, LocalPath, Source, log
 from streamefs_connectors.sources.lines import options_for
 from streamefs_connectors.sources.tail import Tail, UnorderedError
-from streamefs_connectors.sources.whole import WholeFiles
+from streamefs_connectors.sources.whole import WholeFiles, moved
 
 _SETTLE_SECONDS = 2.0
 # Binary or UTF-16; a JSON document or ARFF; or lines that end in a lone carriage return.
@@ -23,12 +23,15 @@ _NOT_LINES = re.compile(
 
 @dataclass(kw_only=True)
 class FileSource(Source):
-    """CSV and JSON Lines are followed line by line. Other files are read whole, at each change."""
+    """CSV, JSON Lines and logs are followed line by line. Other files are read whole, at each change."""
 
     identity = ("path",)
 
     path: LocalPath
     reading: ReadOptions = field(default_factory=ReadOptions)
+
+    def carry_over(self, position: Any, before: dict[str, Any]) -> Any:
+        return position | {"renamed": True} if "tail" in position else {"whole": moved(position["whole"])}
 
     def open(self, position: Any, intake: Intake) -> None:
         if self.path.is_dir():
@@ -38,6 +41,7 @@ class FileSource(Source):
         self._options, self._once = options_for(self.reading, intake), intake.once
         self._reader: Tail | WholeFiles | None = None
         self._has_read = False
+        self._renamed = bool(position and position.get("renamed"))
         if position and "tail" in position:
             self._reader = Tail(self.path, self._options, position["tail"])
         elif position:
@@ -45,9 +49,14 @@ class FileSource(Source):
 
     def position(self) -> Any:
         inner = self._reader and self._reader.position()
-        return {"tail" if isinstance(self._reader, Tail) else "whole": inner} if inner else None
+        position = {"tail" if isinstance(self._reader, Tail) else "whole": inner} if inner else None
+        return position | {"renamed": True} if position and self._renamed else position
 
     def poll(self, limit: int) -> Batch:
+        if self._renamed and isinstance(self._reader, Tail):
+            if not self._existing().stat().st_size:
+                return Batch(caught_up=True)
+            self._reader, self._renamed = self._reader if self._reader.recognises() else None, False
         if self._reader is None:
             with self._existing().open("rb") as file:
                 head = file.read(1 << 13)

@@ -11,7 +11,7 @@ from pydantic import Field
 from streamefs.data.files import ReadOptions
 from streamefs.service import Batch, ConnectorError, Duration, Intake, LocalPath, Source
 from streamefs_connectors.sources.lines import options_for
-from streamefs_connectors.sources.whole import WholeFiles
+from streamefs_connectors.sources.whole import WholeFiles, moved
 
 _UNFINISHED = re.compile(r"^[._~]|(?:~|\.(?:tmp|temp|part|partial|filepart|crdownload|crc))$", re.IGNORECASE)
 
@@ -26,6 +26,9 @@ class FolderSource(Source):
     pattern: Annotated[str, Field(pattern=r"^[^/]")] = "*"
     settle: Duration = timedelta(seconds=2)
     reading: ReadOptions = field(default_factory=ReadOptions)
+
+    def carry_over(self, position: Any, before: dict[str, Any]) -> Any:
+        return moved(position)
 
     def open(self, position: Any, intake: Intake) -> None:
         root = self.path.resolve()

@@ -1,10 +1,12 @@
-"""CSV or JSON Lines that arrive in pieces, cut at line breaks and read as `replay` would read them."""
+"""CSV, JSON Lines or logs that arrive in pieces, cut at line breaks and read as `replay` would read them."""
 
 import re
 from dataclasses import fields, replace
 from typing import Any
 
-from streamefs.data.files import PieceReader, ReadOptions
+import pandas as pd
+
+from streamefs.data.files import PieceReader, ReadOptions, text_format
 from streamefs.errors import InputError
 from streamefs.service import Batch, Intake, Refused, log
 
@@ -29,7 +31,7 @@ class Lines:
     """Reads one stream, from its header on."""
 
     def __init__(self, name: str, options: ReadOptions, state: Any = None) -> None:
-        self._name = name
+        self._name, self._options = name, options
         self._reader = (
             PieceReader.from_dict(state["reader"], name, options) if state else PieceReader(name, options)
         )
@@ -43,6 +45,14 @@ class Lines:
     def next_file(self) -> None:
         """Expect a header again. What is known of the columns stays."""
         self._reader, self._skipping = self._reader.next_file(), False
+
+    def preview(self, data: bytes, *, new_file: bool) -> pd.DataFrame:
+        """The records of some whole lines, which leave no trace."""
+        reader = PieceReader.from_dict(self._reader.to_dict(), self._name, self._options)
+        try:
+            return (reader.next_file() if new_file else reader).feed(data[: data.rfind(b"\n") + 1])[0]
+        except InputError:
+            return pd.DataFrame()
 
     def appetite(self, limit: int) -> int:
         """How many bytes hold about so many records."""
@@ -59,7 +69,7 @@ class Lines:
             reason = f"A line of {self._name} is over {LONGEST_LINE >> 20} MB. Only its start is kept here."
             return len(data), Batch(refused=[Refused(data[:1000].decode(errors="backslashreplace"), reason)])
         piece = data[:size]
-        if not (piece or last) or (not self.started and not last and _only_a_header(piece)):
+        if not (piece or last) or (not self.started and not last and self._only_a_header(piece)):
             return 0, Batch()
         if not self.started and not piece.strip():
             return size, Batch()
@@ -74,7 +84,7 @@ class Lines:
             log.warning("%s", with_keys(notice))
         return size, Batch(frame, [Refused(text, reason) for text, reason in rejected])
 
-
-def _only_a_header(piece: bytes) -> bool:
-    """One line of CSV tells neither the separator nor whether it is a header."""
-    return b"\n" not in piece.strip() and not piece.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+    def _only_a_header(self, piece: bytes) -> bool:
+        """One line of CSV tells neither the separator nor whether it is a header."""
+        line = piece.removeprefix(b"\xef\xbb\xbf").strip()
+        return b"\n" not in line and (self._options.format or text_format(line)) == "csv"

@@ -21,8 +21,7 @@ class Overflow:
 
     def note_message(self, connection: int, identifier: int) -> None:
         if connection != self._connection:
-            self._connection, self._run = connection, 0
-            self._backlog = 0 if self._backlog is not None or connection else None
+            self._connection, self._run, self._backlog = connection, 0, 0
         gap = (identifier - self._last - 1) % _IDENTIFIERS
         # A step back is a broker that uses its identifiers again.
         if self._run >= _CONSECUTIVE and 0 < gap < _IDENTIFIERS - self._run:

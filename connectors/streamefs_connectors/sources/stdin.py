@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamefs.data.files import ReadOptions
-from streamefs.service import Batch, Intake, Source
+from streamefs.service import Batch, Intake, Source, log
 from streamefs_connectors.sources.lines import Lines, options_for
 
 # The reader settles the columns' kinds on its first piece.
@@ -17,7 +17,7 @@ _FIRST_PIECE = 1 << 20
 
 @dataclass(kw_only=True)
 class StdinSource(Source):
-    """CSV with a header, or JSON Lines. A pipe can't be read again, so there is no position."""
+    """CSV with a header, JSON Lines or a log. A pipe can't be read again, so there is no position."""
 
     reading: ReadOptions = field(default_factory=ReadOptions)
 
@@ -37,6 +37,10 @@ class StdinSource(Source):
 
     def position(self) -> None:
         return None
+
+    def close(self) -> None:
+        if not self._ended and (self._data.strip() or not self._blocks.empty()):
+            log.warning("Stopped before the end of standard input. What is still in the pipe is lost.")
 
     def poll(self, limit: int) -> Batch:
         wanted = len(self._data) + (self._lines.appetite(limit) if self._lines.started else _FIRST_PIECE)

@@ -1,23 +1,28 @@
 """Follows a text file as it grows, and through its rotations."""
 
-import gzip
 import os
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 
 from streamefs.data.files import ReadOptions
 from streamefs.service import Batch, ConnectorError, Refused, log
 from streamefs_connectors.sources.lines import LONGEST_LINE, Lines
-from streamefs_connectors.sources.rotation import Place, rotated
+from streamefs_connectors.sources.repeats import CONVINCING, times_of
+from streamefs_connectors.sources.rotation import Place, is_packed, namesakes, opened, rotated
 
 # The reader settles the separator, the decimal mark and the columns' kinds on its first piece.
 _FIRST_PIECE = 1 << 24
 # The reader's state holds this name, and the real one may come from the environment.
 _NAME = "the file"
+_PREVIEWED = 1 << 16
+# A file is no log if so many records, over more than a minute, have less than this rank correlation between
+# time and line number.
+_ORDER_RECORDS, _ORDER_MICROSECONDS, _ORDER_CORRELATION = 100, 60_000_000, 0.8
 
 
 class UnorderedError(Exception):
@@ -30,7 +35,7 @@ class Tail:
         self._place = Place(**position["place"]) if position else Place()
         self._lines = Lines(_NAME, options, position and position["lines"])
         self._file: BinaryIO | None = None
-        self._packed = False
+        self._opened, self._opened_changed = path, 0
         # The first piece is large, so it is handed on in parts. After a restart it is read again.
         self._given: int | None = position["given"] if position else None
         self._first: Any = None
@@ -46,12 +51,28 @@ class Tail:
             self._file.close()
             self._file = None
 
+    def recognises(self) -> bool:
+        """Whether the path, which is a new one, leads to records that were read before."""
+        with opened(self._path) as file:
+            if self._place.offset and (self._place.starts(file) or self._place.moved_in(file)):
+                return True
+        return any(map(self._holds_place, rotated(self._path)))
+
     def poll(self, limit: int) -> Batch:
-        if self._file and not self._packed and not self._place.is_in(self._file):
-            self.close()
-        if not self._file and not self._find():
-            return Batch(caught_up=not self._path.stat().st_size)
-        return self._read_on(limit) if self._given is None else self._part_of_first(limit, [])
+        try:
+            if self._file and not self._is_current(self._file):
+                self.close()
+            if not self._file and not self._find():
+                return Batch(caught_up=not self._path.stat().st_size)
+            return self._read_on(limit) if self._given is None else self._part_of_first(limit, [])
+        except ConnectorError:
+            self.close()  # The next poll looks at the files afresh.
+            raise
+
+    def _is_current(self, file: BinaryIO) -> bool:
+        if is_packed(self._opened) and os.fstat(file.fileno()).st_mtime_ns != self._opened_changed:
+            return False
+        return self._place.is_in(file)
 
     def _part_of_first(self, limit: int, refused: list[Refused]) -> Batch:
         assert self._file and self._given is not None
@@ -87,8 +108,8 @@ class Tail:
         if first and len(batch.records) > limit:
             self._first, self._given = batch.records, 0
             return self._part_of_first(limit, batch.refused)
-        if at_end and superseded and size == len(data):
-            self._move_on()
+        if at_end and superseded and not (data or len(batch.records) or batch.refused):
+            self._move_on()  # This can fail, so it waits for a poll that has nothing to hand on.
         else:
             batch.caught_up = at_end and not superseded and not (size and b"\n" in data[size:])
         return batch
@@ -101,7 +122,7 @@ class Tail:
             return False
         if not current.st_size or os.path.samestat(current, os.fstat(file.fileno())):
             return False
-        with self._path.open("rb") as newer:
+        with opened(self._path) as newer:
             if self._place.head_size > len(newer.readline(LONGEST_LINE)) and self._place.starts(newer):
                 # It was saved anew, with the same records at its start.
                 if not self._place.is_in(newer):
@@ -118,25 +139,34 @@ class Tail:
 
     def _find(self) -> bool:
         """Open the file that holds the place. False while that can't be told yet."""
-        candidates = [self._path, *reversed(rotated(self._path))] if self._place.inode else [self._path]
-        for path in sorted(candidates, key=lambda path: _inode(path) != self._place.inode):
+        others = [*reversed(rotated(self._path)), *namesakes(self._path)] if self._place.inode else []
+        for path in sorted(
+            dict.fromkeys([self._path, *others]), key=lambda p: _inode(p) != self._place.inode
+        ):
             if not self._place.offset and path != self._path and _inode(path) != self._place.inode:
                 continue
-            with suppress(FileNotFoundError, EOFError, gzip.BadGzipFile):
-                if self._place.is_in(self._open(path)):
+            with suppress(FileNotFoundError, PermissionError, ConnectorError):
+                if self._place.is_in(file := self._open(path)):
+                    if self._place.offset and not self._place.changed:  # Format 1 stored less of a place.
+                        self._place = Place.of(file, self._place.offset)
                     return True
             self.close()
         if not self._path.exists():
             raise ConnectorError(f"there is no file {self._path}")
-        with self._path.open("rb") as file:
+        with opened(self._path) as file:
             if self._place.starts(file):
                 raise self._edited()
-            # It may be being written out again, and not be as far as the part that would show that.
-            size = file.seek(0, os.SEEK_END)
-            if not size or (size < self._place.head_size and _just_changed(self._path)):
-                return False
-        log.warning("%s is a new file, and the old one is gone. Reading it from its start.", self._path)
-        self._begin(self._path)
+        # It may be being written out again, and not be as far as the part that would show that.
+        size = self._path.stat().st_size
+        if not size or (size < self._place.head_size and _just_changed(self._path)):
+            return False
+        later = self._rotated_after(self._place.changed) if self._place.changed else []
+        if not self._go_on_in(later[0] if later else self._path):
+            log.warning(
+                "The file that was being read as %s is gone, with any records added to it since. "
+                "Going on with the next, from its start.",
+                self._path,
+            )
         return True
 
     def _move_on(self) -> None:
@@ -145,15 +175,37 @@ class Tail:
         older = rotated(self._path)
         inodes = [_inode(path) for path in older]
         if done.st_ino in inodes:
-            later = older[inodes.index(done.st_ino) + 1 :]
+            self._begin([*older, self._path][inodes.index(done.st_ino) + 1])
         else:
-            later = [path for path in older if path.stat().st_mtime_ns > done.st_mtime_ns]
-            later = [path for path in later if not self._holds_place(path)]
-        self._begin(later[0] if later else self._path)
+            self._go_on_in([*self._rotated_after(done.st_mtime_ns), self._path][0])
+
+    def _rotated_after(self, changed: int) -> list[Path]:
+        later = [path for path in rotated(self._path) if path.stat().st_mtime_ns > changed]
+        return [path for path in later if not self._holds_place(path)]
 
     def _holds_place(self, path: Path) -> bool:
-        with _opened(path) as file:
+        with opened(path) as file:
             return bool(self._place.offset) and self._place.is_in(file)
+
+    def _go_on_in(self, path: Path) -> bool:
+        """Go on in a file that no rotation explains: after the last lines read if it holds them (True)."""
+        file = self._open(path)
+        if offset := self._place.moved_in(file):
+            self._place, self._given, self._first = Place.of(file, offset), None, None
+            return True
+        file.seek(0)
+        last = self._lines.preview(self._place.last_lines.encode("latin-1"), new_file=False)
+        read = times_of(last, self._options.time)
+        coming = times_of(self._lines.preview(file.read(_PREVIEWED), new_file=True), self._options.time)
+        if read is not None and coming is not None and (coming < read.min()).sum() >= CONVINCING:
+            raise ConnectorError(
+                f"{path} was replaced by a file that begins before the last records that were read, and "
+                "doesn't hold them unchanged, so it is unclear which records are new. For exports that "
+                'overlap, use type = "folder" and a new state folder. To count all of this file, pass '
+                "--restart-source once."
+            )
+        self._begin(path)
+        return False
 
     def _begin(self, path: Path) -> None:
         self._place = Place.of(self._open(path), 0)
@@ -161,14 +213,10 @@ class Tail:
         self._given = self._first = None
 
     def _open(self, path: Path) -> BinaryIO:
-        file = _opened(path)
+        file = opened(path)
         self.close()
-        self._file, self._packed = file, path.suffix == ".gz"
+        self._file, self._opened, self._opened_changed = file, path, os.fstat(file.fileno()).st_mtime_ns
         return file
-
-
-def _opened(path: Path) -> BinaryIO:
-    return cast(BinaryIO, gzip.open(path)) if path.suffix == ".gz" else path.open("rb")
 
 
 def _inode(path: Path) -> int | None:
@@ -184,7 +232,12 @@ def _just_changed(path: Path) -> bool:
 
 def _is_unordered(records: Any, time: str | None) -> bool:
     """Some lateness is normal in a log, so this asks whether time and line number go together at all."""
-    if not isinstance(records, pd.DataFrame) or time not in records or len(records) < 100:
+    times = times_of(records, time) if isinstance(records, pd.DataFrame) else None
+    if times is None or len(times) < _ORDER_RECORDS:
         return False
-    ranks = records[time].dropna().rank(method="first").reset_index(drop=True)
-    return len(ranks) > 1 and bool(ranks.corr(ranks.index.to_series()) < 0.8)
+    # The earliest and the latest tenth are left out, as a few wrong dates don't make a log unordered.
+    low, high = np.quantile(times, [0.1, 0.9], method="nearest")
+    if high - low <= _ORDER_MICROSECONDS:
+        return False
+    lines = np.argsort(times[(times >= low) & (times <= high)], kind="stable")
+    return bool(np.corrcoef(lines, np.arange(len(lines)))[0, 1] < _ORDER_CORRELATION)

@@ -4,21 +4,26 @@ import hashlib
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from streamefs.data.files import ReadOptions, read_in_time_order
 from streamefs.errors import InputError
 from streamefs.service import Batch, Refused, log
 from streamefs_connectors.sources.lines import Lines, with_keys
+from streamefs_connectors.sources.repeats import CONVINCING, Likeness, Marks, Recent, Search, times_of
 
 _SCAN_SECONDS = 1.0
 _REST_PER_SCAN = 10
 _RECOGNISED_BY = 20
 _LARGEST_SALVAGED = 1 << 28
+# The files that were read last are remembered in full, and those before them by their last few records.
+_FILES_IN_FULL, _FILES_IN_PART, _RECORDS_IN_PART = 10, 200, 100
 
 
 @dataclass
@@ -26,15 +31,29 @@ class _Progress:
     stamp: list[int]
     """The file's size and time of change."""
     taken: int = 0
+    """How many of its records were handed on, or passed over as repeats."""
     start: str = ""
     """A digest of its first records."""
     done: bool = False
     refused_under: str | None = None
     """A digest of the options with which it couldn't be read."""
+    recent: str | None = None
+    """A `Recent` of the records taken."""
+    before: list[str] = field(default_factory=list)
+    """Until it is done, the same of what it held before it changed."""
+    gone: bool = False
+    """It is kept only to recognise its records in other files."""
+    moved: bool = False
+    """The source's path has changed, so its name says nothing about what it holds."""
+
+
+def moved(position: Any) -> Any:
+    """A position, for a source whose path has changed."""
+    return {name: progress | {"moved": True} for name, progress in position.items()}
 
 
 class WholeFiles:
-    """A file that changes is read again. If it starts as before, what was taken is passed over."""
+    """A file that changes is read again. Records that it or another file has given are passed over."""
 
     def __init__(
         self,
@@ -49,6 +68,9 @@ class WholeFiles:
         self._under = _digest(repr(options))
         stored = {name: _Progress(**progress) for name, progress in (position or {}).items()}
         self._files = {name: p for name, p in stored.items() if p.refused_under in (None, self._under)}
+        for progress in list(self._files.values())[-_FILES_IN_FULL:]:
+            # Format 1 remembered no records. Going through the file again does, and hands on none twice.
+            progress.done &= bool(progress.recent or not progress.taken)
         self._batches: Iterator[Batch] = iter(())
         self._watched: dict[str, tuple[list[int], float]] = {}
         self._limit = 0
@@ -83,6 +105,8 @@ class WholeFiles:
                 return
             yield from self._read(name, paths[name], stamps[name], gone)
         self._forget_gone(stamps)
+        for progress in self._files.values():
+            progress.moved &= not stamps
         self._scan_at = time.monotonic() + pause
         yield Batch(caught_up=True)
 
@@ -96,7 +120,13 @@ class WholeFiles:
         """
         unknown = {tuple(stamp) for name, stamp in stamps.items() if name not in self._files}
         for name in self._files.keys() - stamps if stamps else ():
-            if tuple(self._files[name].stamp) not in unknown:
+            progress = self._files[name]
+            if tuple(progress.stamp) in unknown:
+                continue
+            if not progress.done and progress.recent and not progress.gone:
+                log.error("%s is gone, after only %d of its records were read.", name, progress.taken)
+            progress.gone = True
+            if not progress.recent or progress.taken < CONVINCING:
                 del self._files[name]
         return sorted(self._files.keys() - stamps)
 
@@ -104,13 +134,13 @@ class WholeFiles:
         """Equal stamps can be chance, so a renamed file must also start alike."""
         for name in gone:
             old = self._files.get(name)
-            if old and old.stamp == stamp and old.taken and old.start == _start(first, old.taken):
+            if old and old.stamp == stamp and old.taken and _starts_as(old, first):
                 return self._files.pop(name)
         return None
 
     def _read(self, name: str, path: Path, stamp: list[int], gone: list[str]) -> Iterator[Batch]:
         try:
-            frames, refused = self._open(path)
+            frames, refused = self._open(path, _warn)
         except _UnreadableError as error:
             self._files[name] = replace(self._files.get(name, _Progress(stamp)), stamp=stamp, done=True)
             self._files[name].refused_under = None if self._files[name].taken else self._under
@@ -118,23 +148,67 @@ class WholeFiles:
             yield Batch(refused=[Refused(name, str(error))])
             return
         first = next(frames)
-        known = self._files.get(name) or self._renamed(gone, stamp, first)
-        taken = known.taken if known and known.start == _start(first, known.taken) else 0
-        self._files[name] = progress = _Progress(stamp, taken, _start(first, taken))
-        if refused and not (known and known.stamp == stamp):
+        known = self._files.get(name) or self._renamed(gone, stamp, first) or _Progress([])
+        unchanged = known.stamp == stamp and not known.moved
+        alike = unchanged or _starts_as(known, first)
+        times = times_of(first, self._options.time)
+        search = Search(times, lambda: Marks.of(self._open(path, _ignore)[0], self._options.time))
+        before = known.before if unchanged else [*known.before, *filter(None, [known.recent])]
+        likeness = Likeness.SAME_START if alike else Likeness.RENAMED if known.moved else Likeness.SAME_NAME
+        before = [recent for recent in before if search.compare(recent, likeness)]
+        for other, progress in self._files.items():
+            if progress.recent and other != name:
+                renamed = progress.moved or name.startswith(f"{other}.")  # As a.csv.gz is.
+                search.compare(progress.recent, Likeness.RENAMED if renamed else Likeness.NONE)
+        # Going by times is right even if records were added among the old ones. Going by a count isn't.
+        by_time = before and known.recent and not unchanged and times is not None
+        taken = known.taken if alike and not by_time else 0
+        self._files.pop(name, None)
+        self._files[name] = progress = _Progress(stamp, taken, _start(first, taken), before=before)
+        progress.recent = known.recent if unchanged else None
+        if search.repeats is not None and not alike:
+            log.info(
+                "Passing over %d records of %s, which were read before.", search.repeats.sum(), path.name
+            )
+        if refused and known.stamp != stamp:
             yield Batch(refused=refused)
-        for frame in itertools.chain([first], frames):
-            frame, taken = frame.iloc[taken:], max(0, taken - len(frame))
-            while len(frame):
-                part, frame = frame.iloc[: self._limit], frame.iloc[self._limit :]
-                progress.taken += len(part)
-                progress.start = _start(first, progress.taken)
-                yield Batch(part.reset_index(drop=True))
-        progress.done = True
+        yield from self._hand_on(first, frames, progress, search)
+        progress.done, progress.before = True, []
+        self._shorten_memory()
 
-    def _open(self, path: Path) -> tuple[Iterator[pd.DataFrame], list[Refused]]:
+    def _hand_on(
+        self, first: pd.DataFrame, rest: Iterator[pd.DataFrame], progress: _Progress, search: Search
+    ) -> Iterator[Batch]:
+        """The records that weren't taken before. `progress` is right for each batch as it is handed on."""
+        recent, start = Recent(search.first), 0
+        for frame in itertools.chain([first], rest):
+            wanted = np.arange(start, start + len(frame)) >= progress.taken
+            if search.repeats is not None:
+                wanted &= ~search.repeats[start : start + len(frame)]
+            done = 0
+            while done < len(frame):
+                rows = done + np.flatnonzero(wanted[done:])[: self._limit]
+                end = int(rows[-1]) + 1 if len(rows) else len(frame)
+                recent, done = recent.with_more(frame[done:end], self._options.time), end
+                if start + end >= progress.taken:
+                    progress.taken, progress.recent = start + end, recent.encode()
+                    progress.start = _start(first, progress.taken)
+                if len(rows):
+                    yield Batch(frame.iloc[rows].reset_index(drop=True))
+            start += len(frame)
+
+    def _shorten_memory(self) -> None:
+        remembered = [progress for progress in reversed(self._files.values()) if progress.recent]
+        for progress in remembered[_FILES_IN_FULL : _FILES_IN_FULL + 1]:
+            progress.recent = Recent.decode(str(progress.recent)).last(_RECORDS_IN_PART).encode()
+        for progress in remembered[_FILES_IN_FULL + _FILES_IN_PART :]:
+            progress.recent = None
+
+    def _open(
+        self, path: Path, notify: Callable[[str], None]
+    ) -> tuple[Iterator[pd.DataFrame], list[Refused]]:
         try:
-            return _frames(path, self._options, lambda notice: log.warning("%s", with_keys(notice))), []
+            return _frames(path, self._options, notify), []
         except InputError as error:
             fault = InputError(with_keys(error))
         if self._options.dayfirst is None and _can_read(path, replace(self._options, dayfirst=True)):
@@ -156,6 +230,14 @@ class _UnreadableError(Exception):
     pass
 
 
+def _warn(notice: str) -> None:
+    log.warning("%s", with_keys(notice))
+
+
+def _ignore(_notice: str) -> None:
+    pass
+
+
 def _frames(path: Path, options: ReadOptions, notify: Callable[[str], None]) -> Iterator[pd.DataFrame]:
     """The reader surveys a file to its end first, so any fault shows with the first frame."""
     frames = read_in_time_order(path, options, notify=notify)
@@ -164,10 +246,21 @@ def _frames(path: Path, options: ReadOptions, notify: Callable[[str], None]) -> 
 
 def _can_read(path: Path, options: ReadOptions) -> bool:
     try:
-        _frames(path, options, lambda _: None)
+        _frames(path, options, _ignore)
     except InputError:
         return False
     return True
+
+
+def _starts_as(progress: _Progress, frame: pd.DataFrame) -> bool:
+    if progress.start == _start(frame, progress.taken):
+        return True
+    # Format 1 read a version such as 2.10 as a number.
+    head = frame.head(_RECOGNISED_BY)
+    for name in head.select_dtypes("category") if progress.recent is None else ():
+        with suppress(ValueError):
+            head = head.assign(**{name: head[name].astype(object).astype(float)})
+    return progress.start == _start(head, progress.taken)
 
 
 def _start(frame: pd.DataFrame, taken: int) -> str:
