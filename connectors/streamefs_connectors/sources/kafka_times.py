@@ -1,6 +1,6 @@
 """The times by which a partition's messages are merged with the others'."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -51,17 +51,18 @@ def _at_once(values: list[bytes | None], intake: Intake) -> Times | None:
     if column is None or column.null_count:
         return None
     ends = [_time_of(values[0], intake), _time_of(values[-1], intake)]
-    if pa.types.is_string(column.type):
-        for zone in (None, "UTC"):
-            with suppress(pa.ArrowInvalid):
-                column[:1].cast(pa.timestamp("ns", zone))  # A cast goes on to the end before it fails.
-                times: Times = (
-                    column.cast(pa.timestamp("ns", zone)).cast(pa.int64()).to_numpy() // 1000
-                ) * 1.0
-                return times if [times[0], times[-1]] == ends else None
-    elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        for microseconds in (1e6, 1e3, 1.0, 1e-3):
-            times = np.rint(column.to_numpy() * microseconds)
-            if np.allclose(times[[0, -1]], ends, rtol=0, atol=1):
-                return times
+    for times in _readings(column):
+        if np.allclose(times[[0, -1]], ends, rtol=0, atol=1):
+            return times
     return None
+
+
+def _readings(column: pa.ChunkedArray) -> Iterator[Times]:
+    if pa.types.is_string(column.type):
+        for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+            with suppress(pa.ArrowInvalid):
+                column[:1].cast(kind)  # A cast goes on to the end before it fails, so try one value first.
+                yield (column.cast(kind).cast(pa.int64()).to_numpy() // 1000).astype(np.float64)
+    elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        for microseconds_per_unit in (1e6, 1e3, 1.0, 1e-3):
+            yield np.rint(column.to_numpy() * microseconds_per_unit)

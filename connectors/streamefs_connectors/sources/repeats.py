@@ -147,7 +147,7 @@ class Recent:
 
     def _taken_of(self, file: Marks) -> Flags:
         """At each time, as many records as were taken: the known ones, and then others, which are updates."""
-        taken = (file.times >= self.first) & (file.times < self.times[0])
+        taken: Flags = (file.times >= self.first) & (file.times < self.times[0])
         places = np.minimum(np.searchsorted(self.times, file.times), len(self.times) - 1)
         rows = np.flatnonzero(self.times[places] == file.times)
         digests = pd.Series(file.digests[rows])

@@ -60,7 +60,7 @@ class Sample:
         """For each sampled row that has a counterpart, the columns in which the two differ."""
         length = _MARK_LENGTH if by_key else DIGEST_LENGTH
         wanted = {mark[:length] for mark in self.rows}
-        counterparts = defaultdict(list)
+        counterparts: dict[str, list[dict[str, str]]] = defaultdict(list)
         for mark, row in zip(rows.marks, rows.values, strict=True):
             if mark[:length] in wanted and (
                 mark in self.rows or len(counterparts[mark[:length]]) < _TIES_COMPARED
