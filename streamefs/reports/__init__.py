@@ -3,21 +3,24 @@
 Matplotlib is imported when the first plot is drawn.
 """
 
-from streamefs.reports.digest import markdown
+from streamefs.reports.digest import markdown, rules_markdown
 from streamefs.reports.pages import rules_html, snapshot_html, write_report, write_rules_report
 from streamefs.reports.plots.columns import plot_labels
-from streamefs.reports.plots.history import plot_base_rate, plot_rule_history, plot_timeline
+from streamefs.reports.plots.history import plot_rule_history, plot_timeline
+from streamefs.reports.plots.metric import plot_base_rate, plot_incident
 from streamefs.reports.plots.rules import plot_rules, plot_tpr_fpr
 
 __all__ = [
     "markdown",
     "plot_base_rate",
+    "plot_incident",
     "plot_labels",
     "plot_rule_history",
     "plot_rules",
     "plot_timeline",
     "plot_tpr_fpr",
     "rules_html",
+    "rules_markdown",
     "snapshot_html",
     "write_report",
     "write_rules_report",

@@ -3,52 +3,98 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from streamefs.reports import notices as data_notices
 from streamefs.reports.effect import Json
-from streamefs.reports.lives import News, by_key, lives, notices
-from streamefs.reports.wording import counted, finding, moment, span
+from streamefs.reports.incidents import Incident
+from streamefs.reports.lives import by_key, lives
+from streamefs.reports.markup import isolated_plainly
+from streamefs.reports.metric import finding, watched
+from streamefs.reports.news import News
+from streamefs.reports.wording import counted, moment, span, step_length
 
-_CHANGES = 8
+_INCIDENTS = 5
+_CHANGES = 5
 _RULES = 5
 _NOTICES = 3
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def markdown(snapshots: Sequence[Json], *, title: str, since: Mapping[str | None, int] | None = None) -> str:
-    """What changed, the best live rules and the notices, short enough for one message.
+def markdown(
+    snapshots: Sequence[Json],
+    *,
+    title: str,
+    since: Mapping[str | None, int] | None = None,
+    note: str | None = None,
+    notices: Sequence[str] = (),
+) -> str:
+    """The incidents, the metric, the best standing rules and what else changed, short enough for a message.
 
-    `since` gives, for each key, the last step that was already reported.
+    The parameters are those of `write_report`.
     """
-    news = News.of(snapshots, since)
-    first, rest = news.split(_CHANGES)
-    latest = [steps[-1] for steps in by_key(snapshots).values()]
-    blocks = [f"**{_text(title)}**", news.summary]
-    changes = [
-        f"{moment(change.snapshot['window']['end'])}: {_keyed(change.snapshot, change.event['text'])}"
-        for change in first
-    ]
-    blocks.append(_bullets(changes, len(rest), "more change"))
+    news, keys = News.of(snapshots, since), by_key(snapshots)
+    blocks = [f"**{_text(title)}**", _text(note or ""), news.lead]
+    blocks.append(_bullets([_incident(each) for each in news.incidents], _INCIDENTS, "more incident"))
+    if len(keys) == 1:
+        blocks.append(_metric(*keys.values()))
+    if snapshots:
+        blocks += _rules([steps[-1] for steps in keys.values()])
+    changes = [f"{moment(each.time)}: {_keyed(each.snapshot, each.event['text'])}" for each in news.changes]
+    blocks += [news.summary, _bullets(changes, _CHANGES, "more change")]
+    remarks = [_text(notice) for notice in notices]
+    for key, steps in keys.items():
+        fresh = [step for step in steps if step["step"] > (since or {}).get(key, 0)]
+        remarks += [_keyed(last, notice) for notice, last in data_notices.notices(fresh)]
+    return _message(blocks, remarks)
 
-    # Every key's best rule comes before any key's second.
-    ranked = [(rank, life) for last in latest for rank, life in enumerate(lives([last])) if not life.ended]
-    ranked.sort(key=lambda item: (item[1].status == "candidate", item[0]))
-    rules = [
-        _keyed(life.result, f"{life.rule['text']} → {finding(life.rule, life.result)}")
-        + (", not yet confirmed" if life.status == "candidate" else "")
-        for _, life in ranked
-    ]
-    window = f", {span(latest[0]['window'])}" if len(latest) == 1 else ""
-    blocks.append(f"**Live rules**{window}" if rules else f"No live rule{window}.")
-    blocks.append(_bullets(rules[:_RULES], len(rules) - _RULES, "more rule"))
 
-    remarks = [_keyed(last, notice) for last in latest for notice in notices(last)]
+def rules_markdown(rule_set: Json, *, title: str) -> str:
+    """The short form of the result of `mine` or `compare`."""
+    blocks = [f"**{_text(title)}**", *_rules([rule_set])]
+    return _message(blocks, [_text(notice) for notice in rule_set["notices"]])
+
+
+def _message(blocks: list[str], remarks: list[str]) -> str:
     if remarks:
-        blocks += ["**Notices**", _bullets(remarks[:_NOTICES], len(remarks) - _NOTICES, "more notice")]
+        blocks = [*blocks, "**Notices**", _bullets(remarks, _NOTICES, "more notice")]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _bullets(lines: list[str], more: int, noun: str) -> str:
-    tail = [f"and {counted(more, noun)}"] if more > 0 else []
-    return "\n".join(f"- {line}" for line in lines + tail)
+def _incident(incident: Incident) -> str:
+    what = incident.account["text"] if incident.is_silence else f"{incident.segment} → {incident.summary}"
+    if incident.is_open:
+        when = f"**Open** since {moment(incident.since)}{', muted' * incident.muted}"
+    else:
+        when = f"{incident.ending.capitalize()} {moment(incident.until)}"
+    return f"{when}: {_keyed(incident.first, what)}"
+
+
+def _metric(snapshots: Sequence[Json]) -> str:
+    metric, last = watched(snapshots)[0], snapshots[-1]
+    step = step_length(snapshots) or "step"
+    step += ", which the records fill only in part" if last.get("partial") else ""
+    return _text(f"The {metric.title} was {metric.show(metric.in_steps([last]))} in the latest {step}.")
+
+
+def _rules(latest: Sequence[Json]) -> list[str]:
+    """A heading and a list, in which every key's best rule comes before any key's second."""
+    ranked = [
+        (rank, life)
+        for last in latest
+        for rank, life in enumerate(lives([last]))
+        if life.status in ("confirmed", "")
+    ]
+    ranked.sort(key=lambda item: item[0])
+    rules = [
+        _keyed(life.result, f"{life.rule['text']} → {finding(life.rule, life.result)}") for _, life in ranked
+    ]
+    window = f", {span(latest[0]['window'])}" if len(latest) == 1 and "window" in latest[0] else ""
+    heading = f"**Standing rules**{window}" if rules else f"No standing rule{window}."
+    return [heading, _bullets(rules, _RULES, "more rule")]
+
+
+def _bullets(lines: list[str], most: int, noun: str) -> str:
+    tail = [f"and {counted(len(lines) - most, noun)}"] if len(lines) > most else []
+    return "\n".join(f"- {line}" for line in lines[:most] + tail)
 
 
 def _keyed(snapshot: Json, text: str) -> str:
@@ -58,7 +104,7 @@ def _keyed(snapshot: Json, text: str) -> str:
 
 def _text(text: str) -> str:
     """Users' text as one line that can't become markup, a link or a mention."""
-    text = _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    text = _MARKUP.sub(r"\\\g<0>", isolated_plainly(" ".join(text.split())))
     text = re.sub(r"&(?=\S)", "&amp;", text)
     text = re.sub(r"<(?=\S)", "&lt;", text)
     text = re.sub(r"^(\d+(?=[.)] )|(?=[-+>]))", r"\1\\", text)

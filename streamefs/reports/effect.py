@@ -1,4 +1,4 @@
-"""What a rule's counts mean to a reader: two rates, an interval and the excess cases."""
+"""What a rule's counts mean to a reader: the metric inside and elsewhere, an interval and the excess."""
 
 import math
 from collections.abc import Mapping
@@ -51,11 +51,11 @@ class Effect:
         return cls(hits, hits + misses, in_class - hits, others - misses + in_class - hits, shares=False)
 
     @property
-    def rate(self) -> float | None:
+    def value(self) -> float | None:
         return self.hits / self.records if self.records else None
 
     @property
-    def other_rate(self) -> float | None:
+    def other_value(self) -> float | None:
         return self.other_hits / self.other_records if self.other_records else None
 
     @property
@@ -65,7 +65,7 @@ class Effect:
     @property
     def excess(self) -> float | None:
         """The hits beyond those that the other records' rate would give."""
-        return None if self.other_rate is None else self.hits - self.records * self.other_rate
+        return None if self.other_value is None else self.hits - self.records * self.other_value
 
     @property
     def covered(self) -> int:
@@ -74,3 +74,30 @@ class Effect:
     @property
     def total(self) -> int:
         return self.records + self.other_records
+
+
+@dataclass(frozen=True)
+class NumericEffect:
+    """A mean, quantile, ratio or total of `records`, against that of `other_records`."""
+
+    value: float | None
+    other_value: float | None
+    excess: float | None
+    records: int
+    other_records: int
+    shares = False
+    interval = None
+
+    @property
+    def covered(self) -> int:
+        return self.records
+
+
+def effect_of(rule: Json, result: Json, counted: Json | None = None) -> Effect | NumericEffect:
+    """The effect of any rule of `result`. `counted` has its figures on other records, as its `test` does."""
+    counted = counted or rule
+    counts = counted["counts"]
+    if "values" not in counted:
+        return Effect.of(rule, result, counts)
+    inside, elsewhere, excess = map(counted["values"].get, ("inside", "elsewhere", "excess"))
+    return NumericEffect(inside, elsewhere, excess, counts["covered"], counts["total"] - counts["covered"])

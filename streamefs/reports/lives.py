@@ -1,16 +1,12 @@
 """Snapshots regrouped as a reader follows them: by key, by rule and by event."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from functools import cached_property
 
-from streamefs.reports.effect import Effect, Json
-from streamefs.reports.wording import counted, moment
-
-_NOUNS = {"emerged": "new rule", "spike": "spike", "vanished": "vanished rule", "drift": "drift event"}
+from streamefs.reports.effect import Effect, Json, NumericEffect, effect_of
+from streamefs.reports.metric import Metric
+from streamefs.reports.wording import last_moment
 
 
 @dataclass(frozen=True)
@@ -21,12 +17,8 @@ class Change:
     snapshot: Json
 
     @property
-    def order(self) -> float:
-        end = self.snapshot["window"]["end"]
-        if not isinstance(end, str):
-            return float(end)
-        time = datetime.fromisoformat(end)
-        return (time - datetime(1970, 1, 1)).total_seconds() if time.tzinfo is None else time.timestamp()
+    def time(self) -> str | int:
+        return last_moment(self.snapshot)
 
 
 @dataclass
@@ -36,7 +28,7 @@ class Life:
     id: str
     sightings: list[tuple[Json, Json]] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
-    #: Its last snapshot, each time that it ended with no alert: merged, muted, or the new normal.
+    #: Its last snapshot, each time that it ended with no event: merged, muted, or the new normal.
     retirements: list[Json] = field(default_factory=list)
     ended: bool = False
 
@@ -53,8 +45,12 @@ class Life:
         return self.result.get("key")
 
     @property
-    def effect(self) -> Effect:
-        return Effect.of(self.rule, self.result)
+    def effect(self) -> Effect | NumericEffect:
+        return effect_of(self.rule, self.result)
+
+    @property
+    def metric(self) -> Metric:
+        return Metric.of(self.result, self.rule["class"])
 
     @property
     def status(self) -> str:
@@ -68,9 +64,10 @@ class Life:
     @property
     def faint(self) -> bool:
         """Whether a confirmed rule's interval now reaches the rate that it is compared with."""
-        low, high = self.effect.interval
-        other = self.effect.other_rate
-        return self.status == "confirmed" and other is not None and low <= other <= high
+        reach, other = self.effect.interval, self.effect.other_value
+        if self.status != "confirmed" or reach is None or other is None:
+            return False
+        return reach[0] <= other <= reach[1]
 
     @property
     def retired(self) -> bool:
@@ -82,7 +79,7 @@ class Life:
         if not self.ended:
             return self.sightings[-1]
         held = [seen for seen in self.sightings if seen[0].get("status") == "confirmed"] or self.sightings
-        return max(reversed(held), key=lambda seen: seen[0]["measures"]["wracc"])
+        return max(reversed(held), key=lambda seen: abs(seen[0]["measures"]["wracc"] or 0))
 
 
 def by_key(snapshots: Iterable[Json]) -> dict[str | None, list[Json]]:
@@ -111,8 +108,8 @@ def lives(results: Sequence[Json]) -> list[Life]:
         for event in result.get("events", ()):
             if event.get("rule") in found:
                 found[event["rule"]].changes.append(Change(event, result))
-        alerts = {event.get("rule") for event in result.get("events", ()) if event["kind"] == "vanished"}
-        for name in set(before) - set(live) - alerts:
+        told = {event.get("rule") for event in result.get("events", ()) if event["kind"] == "vanished"}
+        for name in set(before) - set(live) - told:
             rule, last = found[name].sightings[-1]
             if rule["status"] != "candidate":
                 found[name].retirements.append(last)
@@ -124,71 +121,3 @@ def lives(results: Sequence[Json]) -> list[Life]:
     for life in ended:
         life.ended = True
     return [found[name] for name in live] + ended
-
-
-@dataclass(frozen=True)
-class News:
-    """The events that no report has told yet, latest first."""
-
-    changes: list[Change]
-    period: str
-
-    @classmethod
-    def of(cls, snapshots: Sequence[Json], since: Mapping[str | None, int] | None) -> "News":
-        def is_new(snapshot: Json) -> bool:
-            return bool(snapshot["step"] > (since or {}).get(snapshot.get("key"), 0))
-
-        fresh = [snapshot for snapshot in snapshots if is_new(snapshot)]
-        changes = [Change(event, snapshot) for snapshot in fresh for event in snapshot["events"]]
-        changes.sort(key=lambda change: -change.order)
-        if since:
-            return cls(changes, "since the last report")
-        steps = len({snapshot["step"] for snapshot in fresh})
-        if not steps:
-            return cls(changes, "so far")
-        end = moment(max(fresh, key=lambda snapshot: snapshot["step"])["window"]["end"])
-        return cls(changes, f"in the {counted(steps, 'step').removeprefix('1 ')} to {end}")
-
-    @property
-    def summary(self) -> str:
-        kinds = Counter(change.event["kind"] for change in self.changes)
-        parts = [counted(kinds.pop(kind), noun) for kind, noun in _NOUNS.items() if kind in kinds]
-        if kinds:
-            parts.append(counted(kinds.total(), "rule update"))
-        if not parts:
-            return f"Nothing changed {self.period}."
-        listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-        return f"{listed} {self.period}."
-
-    def split(self, count: int) -> tuple[list[Change], list[Change]]:
-        """The changes to read first, and the rest.
-
-        The kinds take turns, so that a run of spikes hides no new rule. Updates come after them all.
-        """
-        seen: Counter[str] = Counter()
-        turns = []
-        for change in self.changes:
-            kind = change.event["kind"]
-            seen[kind] += 1
-            turns.append(seen[kind] if kind in _NOUNS else math.inf)
-        places = range(len(self.changes))
-        first = set(sorted(places, key=turns.__getitem__)[:count])
-        return (
-            [self.changes[at] for at in places if at in first],
-            [self.changes[at] for at in places if at not in first],
-        )
-
-
-def explains_no_rule(notice: str) -> bool:
-    """Whether a notice is a search's account of finding nothing, which holds for its own window only."""
-    return notice.startswith("No rule for")
-
-
-def notices(result: Json) -> list[str]:
-    """What a reader should know about a result's data."""
-    set_aside = [
-        f"Set aside: {counted(count, 'record')} ({reason.replace('_', ' ')})."
-        for reason, count in result.get("set_aside", {}).items()
-        if count
-    ]
-    return [*result.get("notices", ()), *set_aside]

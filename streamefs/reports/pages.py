@@ -4,40 +4,34 @@ import base64
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
-from itertools import filterfalse
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
 from streamefs.atomic import write_atomically
-from streamefs.reports import svg, wording
-from streamefs.reports.effect import Effect, Json
-from streamefs.reports.lives import Life, News, by_key, explains_no_rule, lives, notices
+from streamefs.reports import markup, metric, svg, wording
+from streamefs.reports.effect import Json, effect_of
+from streamefs.reports.incidents import Incident, incidents
+from streamefs.reports.lives import Life, by_key, lives
+from streamefs.reports.metric import Metric
+from streamefs.reports.news import News
+from streamefs.reports.notices import notices, reasons
 
 # A page's size and the time to write it are bounded by these. The dashboard draws the rest on demand.
 _PLOTTED_RULES = 60
 _PLOTTED_KEYS = 12
+_PLOTTED_INCIDENTS = 20
 _LIVE_RULES = 300
 _ENDED_RULES = 100
-_NOTICES = 8
-_FILTERS = (
-    "counted",
-    "headline",
-    "interval",
-    "measure",
-    "moment",
-    "outcome",
-    "p_value",
-    "percent",
-    "signed",
-    "span",
-    "unbroken",
-    "verdict",
-    "whole",
-)
+_FILTERS = {
+    wording: "amount brief counted interval last_moment measure moment outcome p_value percent span whole",
+    markup: "headline isolated unbroken",
+    metric: "verdict",
+}
 
 
 @dataclass(frozen=True)
@@ -66,38 +60,68 @@ class Section:
         return self.live + self.ended
 
     @property
-    def scale(self) -> float:
-        """The rate at the right end of the rules' bars."""
-        reaches = (max(life.effect.interval[1], life.effect.other_rate or 0) for life in self.rules)
-        return max(reaches, default=1) or 1
+    def key(self) -> str | None:
+        return self.result.get("key")
+
+    @cached_property
+    def incidents(self) -> list[Incident]:
+        return incidents(self.snapshots)
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        return metric.watched(self.snapshots or [self.result])
+
+    @property
+    def step(self) -> str:
+        """A step in the reader's words, such as "hour" or "7 days"."""
+        return wording.step_length(self.snapshots) or "step"
+
+    @cached_property
+    def scale(self) -> float | None:
+        """The value at the right end of the rules' bars. A bar can't show a negative value."""
+        effects = [life.effect for life in self.rules]
+        values = [value or 0 for e in effects for value in (e.value, e.other_value, *(e.interval or ()))]
+        return None if min(values, default=0) < 0 else max(values, default=1) or 1
 
     @property
     def reasons(self) -> list[str]:
-        """Why the latest search found no rule for a class."""
-        return list(filter(explains_no_rule, notices(self.result)))
+        return reasons(self.result)
+
+    @cached_property
+    def notices(self) -> list[tuple[str, Json]]:
+        return notices(self.snapshots or [self.result])
 
     @property
-    def notices(self) -> list[tuple[str, Json]]:
-        """The latest result's notices, then recent earlier ones, each with the last result to give it."""
-        last: dict[str, Json] = {}
-        for result in reversed(self.snapshots or [self.result]):
-            for notice in filterfalse(explains_no_rule, notices(result)):
-                if result is self.result or len(last) < _NOTICES:
-                    last.setdefault(notice, result)
-        return list(last.items())
+    def settings(self) -> Json:
+        """What the snapshots themselves tell of their monitor's settings."""
+        window = self.result["window"]
+        return {
+            "target": self.result.get("target"),
+            "window": wording.length(window["start"], window["end"]),
+            "every": wording.step_length(self.snapshots),
+        }
 
     def anchor(self, rule_id: str) -> str:
         return f"k{self.number}-{rule_id}"
 
 
 def write_report(
-    snapshots: Sequence[Json], path: Path, *, title: str, since: Mapping[str | None, int] | None = None
+    snapshots: Sequence[Json],
+    path: Path,
+    *,
+    title: str,
+    since: Mapping[str | None, int] | None = None,
+    note: str | None = None,
+    notices: Sequence[str] = (),
+    settings: Json | None = None,
 ) -> Path:
     """Write a monitor's report as one self-contained HTML file.
 
     `since` gives, for each key, the last step that was already reported. Later events are the news.
+    A `note` stands at the top, `notices` join those of the snapshots, and `settings` are the monitor's.
     """
-    return _write(path, report_page(snapshots, title=title, since=since))
+    page = report_page(snapshots, title=title, since=since, note=note, notices=notices, settings=settings)
+    return _write(path, page)
 
 
 def write_rules_report(rule_set: Json, path: Path, *, title: str) -> Path:
@@ -106,10 +130,11 @@ def write_rules_report(rule_set: Json, path: Path, *, title: str) -> Path:
 
 
 def report_page(
-    snapshots: Sequence[Json], *, title: str, since: Mapping[str | None, int] | None = None
+    snapshots: Sequence[Json], *, title: str, since: Mapping[str | None, int] | None = None, **extras: Any
 ) -> str:
+    """The text of `write_report`, which names the `extras`."""
     sections = [Section.of(steps, number) for number, steps in enumerate(by_key(snapshots).values())]
-    return _page(title, sections, News.of(snapshots, since))
+    return _page(title, sections, News.of(snapshots, since), **extras)
 
 
 def rules_page(rule_set: Json, *, title: str) -> str:
@@ -132,9 +157,9 @@ def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    for name in _FILTERS:
-        environment.filters[name] = getattr(wording, name)
-    environment.globals.update(svg=svg, effect_of=Effect.of)
+    for module, names in _FILTERS.items():
+        environment.filters.update({name: getattr(module, name) for name in names.split()})
+    environment.globals.update(svg=svg, effect_of=effect_of, is_numeric=metric.is_numeric)
     return environment
 
 
@@ -143,25 +168,31 @@ def asset(name: str) -> str:
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
 
 
-def _page(title: str, sections: list[Section], news: News | None) -> str:
+def _page(title: str, sections: list[Section], news: News | None, **extras: Any) -> str:
     ranked = sorted(
         (life.ended, rank, section.anchor(life.id))
         for section in sections
         for rank, life in enumerate(section.rules)
     )
-    busiest = sorted(sections, key=lambda section: (-len(section.live), -len(section.ended)))
     script = asset("report.js")
     page = templates().get_template("report.html")
     return page.render(
         title=title,
-        sections=sections,
+        sections=sorted(sections, key=_urgency),
         news=news,
         plotted_rules={anchor for _, _, anchor in ranked[:_PLOTTED_RULES]},
-        plotted_keys={section.number for section in busiest[:_PLOTTED_KEYS]},
+        plotted_keys=_PLOTTED_KEYS,
+        plotted_incidents=_PLOTTED_INCIDENTS,
         style=Markup(asset("report.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **extras,
     )
+
+
+def _urgency(section: Section) -> tuple[int, int, int]:
+    """Keys with open incidents come first, then those that had incidents, then those with most rules."""
+    return -sum(each.is_open for each in section.incidents), -len(section.incidents), -len(section.live)
 
 
 def _write(path: Path, page: str) -> Path:

@@ -11,41 +11,84 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup
 
 from streamefs.reports.effect import Json
+from streamefs.reports.incidents import Incident
 from streamefs.reports.lives import Life, lives
+from streamefs.reports.markup import isolated_plainly
+from streamefs.reports.metric import watched
+from streamefs.reports.plots import style
 from streamefs.reports.plots.columns import plot_labels
-from streamefs.reports.plots.history import TIMELINE_ROWS, plot_base_rate, plot_rule_history, plot_timeline
+from streamefs.reports.plots.history import TIMELINE_ROWS, plot_rule_history, plot_timeline
+from streamefs.reports.plots.metric import draw_incident, plot_base_rate
 from streamefs.reports.plots.rules import plot_tpr_fpr
-from streamefs.reports.plots.style import SERIES
+from streamefs.reports.plots.steps import pools
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _PHONE, _WIDE = 3.4, 10.0
+_SPARK_POINTS = 60
+# The style sheet's names for the plots' colours, which it changes in its dark theme.
+_THEME = {
+    style.INK: "ink", style.GREY: "quiet", style.PALE: "pale", style.GRID: "grid", style.BLUE: "blue",
+    style.SKY: "sky", style.VERMILION: "alarm", "#ffffff": "paper",
+}  # fmt: skip
 # Matplotlib's settings are global, and the service and the dashboard draw from several threads.
 _DRAWING = threading.Lock()
 
 
+def metric(snapshots: Sequence[Json]) -> Markup:
+    return _wide_and_narrow(partial(plot_base_rate, snapshots), "The metric over time", 1.5, 1.3)
+
+
+def incident(found: Incident) -> Markup:
+    return _wide_and_narrow(partial(draw_incident, found), f"Course of incident {found.id}", 1.7, 1.4)
+
+
 def timeline(snapshots: Sequence[Json]) -> Markup:
-    """The base rate above the rules' lives, once for wide screens and once for phones."""
-    rows = min(len(lives(snapshots)), TIMELINE_ROWS)
-    parts = []
-    for css, width, top, row in (("wide", _WIDE, 0.3, 0.36), ("narrow", _PHONE, 0.45, 0.48)):
-        margins = (0.5, top, 0.2, 0.3)
-        plots = _draw(partial(plot_base_rate, snapshots), "Base rate over time", width, 1.1, margins)
-        if rows:
-            plots += _draw(
-                partial(plot_timeline, snapshots), "Lives of rules", width, row * (rows + 0.3), margins
-            )
-        parts.append(Markup('<div class="{}">{}</div>').format(css, plots))
-    return Markup().join(parts)
+    rows = min(len(lives(snapshots)), TIMELINE_ROWS) + 0.3
+    return _wide_and_narrow(partial(plot_timeline, snapshots), "Lives of rules", 0.36 * rows, 0.48 * rows)
+
+
+def _wide_and_narrow(
+    plot: Callable[["Axes"], object], description: str, wide: float, narrow: float
+) -> Markup:
+    """A plot once for wide screens and once for phones, at these heights."""
+    return Markup('<div class="wide">{}</div><div class="narrow">{}</div>').format(
+        _draw(plot, description, _WIDE, wide, (0.55, 0.3, 0.25, 0.3)),
+        _draw(plot, description, _PHONE, narrow, (0.55, 0.62, 0.25, 0.3)),
+    )
+
+
+def sparkline(snapshots: Sequence[Json]) -> Markup:
+    """A key's metric as a small line from zero up, shaded where an incident was open.
+
+    It is written without matplotlib, which would take seconds for a page of a hundred keys.
+    """
+    measured, steps = watched(snapshots)[0], [each for each in snapshots if not each.get("partial")]
+    steps = steps or list(snapshots)
+    runs = [steps[run.start : run.stop] for run in pools(steps, _SPARK_POINTS)]
+    values = [measured.in_steps(run) for run in runs]
+    known = [0, *(value for value in values if value is not None)]
+    low, reach, width = min(known), max(known) - min(known) or 1, 120 / len(runs)
+    line, shade = "", ""
+    for at, (run, value) in enumerate(zip(runs, values, strict=True)):
+        if value is not None:
+            point = f"{(at + 0.5) * width:.1f} {26 - 24 * (value - low) / reach:.1f}"
+            line += f"L{point}" if at and values[at - 1] is not None else f"M{point}h0"
+        if any(step.get("incidents") or any(e["kind"] == "spike" for e in step["events"]) for step in run):
+            shade += f"M{at * width:.1f} 0h{width:.2f}v28h{-width:.2f}z"
+    return Markup(
+        '<svg class="spark" role="img" aria-label="{} over time" viewBox="0 0 120 28">'
+        '<path class="shade" d="{}"/><path class="line" d="{}"/></svg>'
+    ).format(measured.title, shade, line)
 
 
 def rule_plots(life: Life, snapshots: Sequence[Json]) -> list[Markup]:
-    """A rule's rate over time, if it has a history, and each of its columns."""
+    """A rule's metric over time, if it has a history, and each of its columns."""
     plots = []
     if snapshots:
         draw = partial(plot_rule_history, snapshots, life.id)
-        plots.append(_draw(draw, f"Rate of {life.id} over time", _PHONE, 1.3, (0.5, 0.48, 0.2, 0.28)))
+        plots.append(_draw(draw, f"Rule {life.id} over time", _PHONE, 1.3, (0.5, 0.48, 0.2, 0.28)))
     for name in dict.fromkeys(condition["column"] for condition in life.rule["conditions"]):
         if name in life.result.get("profiles", {}):
             plots.append(column(life.result, name, life.rule))
@@ -61,9 +104,9 @@ def column(result: Json, name: str, rule: Json | None = None, *, wide: bool = Fa
 
 
 def tpr_fpr(result: Json) -> Markup:
-    legend = 0.17 * min(len({rule["class"] for rule in result["rules"]}), len(SERIES))
+    legend = 0.17 * min(len({rule["class"] for rule in result["rules"]}), len(style.SERIES))
     margins = (0.7, 0.15 + legend, 0.25, 0.5)
-    return _draw(partial(plot_tpr_fpr, result), "TPR against FPR", _PHONE, 2.5, margins)
+    return _draw(partial(plot_tpr_fpr, result), "What each rule catches", _PHONE, 2.5, margins)
 
 
 def _draw(
@@ -77,13 +120,13 @@ def _draw(
 
     Fixed margins line plots up with each other, and take half the time of a layout engine.
     """
-    from matplotlib import style
     from matplotlib.figure import Figure
+    from matplotlib.style import context
 
     left, top, right, bottom = margins
     full = height + top + bottom
     settings = {"svg.fonttype": "none", "svg.hashsalt": "streamefs"}
-    with _DRAWING, style.context(["default", settings]), warnings.catch_warnings():
+    with _DRAWING, context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         figure = Figure(figsize=(width, full))
         plot(figure.add_axes((left / width, bottom / full, 1 - (left + right) / width, height / full)))
@@ -93,11 +136,14 @@ def _draw(
     body = text[text.index("</defs>") + len("</defs>") :]
     body = re.sub(r"<[^>]+>", _shorten, re.sub(r">\s*\n\s*<", "><", body))
     opening = Markup('<svg class="plot" role="img" aria-label="{}" viewBox="0 0 {:g} {:g}">')
-    return opening.format(description, width * 72, full * 72) + Markup(body.replace("<g></g>", ""))
+    return opening.format(description, width * 72, full * 72) + Markup(
+        isolated_plainly(body).replace("<g></g>", "")
+    )
 
 
 def _shorten(match: re.Match[str]) -> str:
     """A tag without its needless digits, ids and fonts. Users' text is escaped, so is never in a tag."""
     tag = re.sub(r"\s+", " ", match[0])
     tag = re.sub(r'(?<=^<g) id="[^"]*"|font-family: [^;"]*;? ?| transform="rotate\(-?0 [^"]*"', "", tag)
+    tag = re.sub(r"(?<=: )#[0-9a-f]{6}", lambda c: f"var(--{_THEME[c[0]]})" if c[0] in _THEME else c[0], tag)
     return re.sub(r"(\.\d\d)\d+", r"\1", tag).replace(": ", ":").replace("; ", ";")

@@ -1,22 +1,23 @@
 """Numbers, times and rules as a reader sees them."""
 
-import re
-from datetime import datetime
+import math
+from collections.abc import Sequence
+from datetime import datetime, timedelta
 
-from markupsafe import Markup
-
-from streamefs.reports.effect import NEWER, Effect, Json
+from streamefs.reports.effect import Effect, Json
 
 _NONE = "–"
-_LIMIT = re.compile(r"((?<!\S)\(?[≥<] -?\d[\d.,e+-]{0,22}\)?|\d{4}-\d\d-\d\d)")
+_UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 def percent(share: float | None) -> str:
     """A share with the digits that matter. Only exactly none and all read 0% and 100%."""
     if share is None:
         return _NONE
-    if share in (0, 1):
-        return f"{share:.0%}"
+    if share < 0:
+        return f"−{percent(-share)}"
+    if share == 0 or share >= 1:
+        return f"{share:,.0%}"
     if share < 0.00001:
         return "<0.001%"
     if share < 0.0095:
@@ -24,6 +25,17 @@ def percent(share: float | None) -> str:
     if share > 0.999:
         return ">99.9%"
     return f"{share:.1%}" if share < 0.0995 or share > 0.99 else f"{share:.0%}"
+
+
+def amount(value: float | None) -> str:
+    """A value in a metric's own units, to three digits or to the last whole one."""
+    if value is None:
+        return _NONE
+    if value and not 1e-6 <= abs(value) < 1e15:
+        return f"{value:.3g}".replace("-", "−", value < 0)
+    decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
+    text = f"{value + 0:,.{decimals}f}".replace("-", "−")
+    return text.rstrip("0").rstrip(".") if decimals else text
 
 
 def interval(effect: Effect) -> str:
@@ -64,6 +76,42 @@ def moment(edge: str | int) -> str:
     return f"{time.day} {time:%b %Y}{clock}"
 
 
+def last_moment(snapshot: Json) -> str | int:
+    """Where a step's records end. A partial step's window reaches past them."""
+    edge: str | int = (snapshot.get("partial") and snapshot.get("last_record")) or snapshot["window"]["end"]
+    return edge
+
+
+def position(edge: str | int) -> float:
+    """An edge of a window as a number to sort and subtract: seconds since 1970, or a record's position."""
+    if not isinstance(edge, str):
+        return float(edge)
+    time = datetime.fromisoformat(edge)
+    return (time - datetime(1970, 1, 1)).total_seconds() if time.tzinfo is None else time.timestamp()
+
+
+def length(start: str | int, end: str | int, parts: float = 1) -> str:
+    """How far it is from one edge of a window to another, or one of some equal parts of that."""
+    size = (position(end) - position(start)) / parts
+    return duration(timedelta(seconds=size)) if isinstance(end, str) else counted(round(size), "record")
+
+
+def duration(time: timedelta) -> str:
+    """In the largest unit that says it exactly, or that it has at least three of."""
+    seconds = max(time.total_seconds(), 0)
+    for unit, size in _UNITS:
+        if seconds >= 3 * size or (seconds and seconds % size == 0):
+            return counted(round(seconds / size), unit)
+    return f"{seconds:.2g} seconds"
+
+
+def step_length(snapshots: Sequence[Json]) -> str | None:
+    """How long one key's steps are, as "hour" or "7 days". One snapshot doesn't tell."""
+    if len(snapshots) < 2 or (steps := snapshots[-1]["step"] - snapshots[0]["step"]) < 1:
+        return None
+    return length(snapshots[0]["window"]["end"], snapshots[-1]["window"]["end"], steps).removeprefix("1 ")
+
+
 def span(window: Json) -> str:
     if not isinstance(window["end"], str):
         return f"records {window['start']:,} to {window['end']:,}"
@@ -83,50 +131,18 @@ def outcome(name: str, result: Json) -> str:
     return name if len(name) > 3 and name[0].isalpha() else f"{target} = {name}"
 
 
-def verdict(rule: Json, result: Json) -> str:
-    """What follows from a rule, in a word or two."""
-    if not Effect.of(rule, result).shares:
-        return outcome(rule["class"], result)
-    return "more common" if rule["class"] in NEWER else "less common"
-
-
-def finding(rule: Json, result: Json) -> str:
-    """A rule's effect, to follow its text."""
-    effect = Effect.of(rule, result)
-    rate, other = percent(effect.rate), percent(effect.other_rate)
-    if effect.shares:
-        return f"{rate} of the newer records, against {other} before ({counted(effect.hits, 'record')})"
-    return (
-        f"{outcome(rule['class'], result)} {rate} of the time, against {other} elsewhere "
-        f"({counted(effect.records, 'record')})"
-    )
-
-
-def unbroken(text: str) -> Markup:
-    """Text as HTML in which no line ends inside a limit or a date."""
-    whole_part = Markup('<span class="whole">{}</span>')
-    return Markup().join(
-        whole_part.format(part) if at % 2 else part for at, part in enumerate(_LIMIT.split(text))
-    )
-
-
-def headline(text: str) -> Markup:
-    """An event's text as HTML, with its kind and its segment in bold for those who skim."""
-    head, sign, rest = text.partition(" → ")
-    if not sign:
-        head, sign, rest = text.partition(": ")
-    return Markup("<b>{}</b>{}").format(unbroken(head), unbroken(sign + rest)) if sign else unbroken(text)
-
-
 def brief(rule: Json) -> str:
     """A rule's conditions by their limits alone, for where space is short."""
-    return " and ".join(limits(condition) for condition in rule["conditions"]) or str(rule["text"])
+    return " and ".join(limits(condition) for condition in rule["conditions"]) or "all records"
 
 
 def limits(condition: Json) -> str:
     column = condition["column"]
-    if condition.get("missing"):
-        return f"{column} is missing"
+    if "missing" in condition:
+        return f"{column} is {'missing' if condition['missing'] else 'present'}"
+    if "has" in condition:
+        tags = condition["has"]
+        return f"{column} has {tags if isinstance(tags, str) else _either(tags)}"
     if "in" in condition:
         return f"{column} is {_either(condition['in'])}"
     if "not_in" in condition:

@@ -18,6 +18,12 @@ def test_a_missing_folder_and_a_taken_port_are_explained(tmp_path):
         serve.serve(tmp_path, port=taken.getsockname()[1])
 
 
+def test_an_empty_token_is_refused_rather_than_taken_for_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAMEFS_TOKEN", "")
+    with pytest.raises(InputError, match="token is empty"):
+        serve.serve(tmp_path, port=0)
+
+
 def test_without_the_extra_it_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setattr(serve, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"\[dashboard\]"):

@@ -103,3 +103,52 @@ def snapshots(rules=3, steps=12, key=None, ended=1, **names):
             | {"latest": latest, "set_aside": {}}
         )
     return made
+
+
+def with_incident(snapshots, start, stop=None, name="i1", category="ZZ", reason="back"):
+    """The snapshots in format 2, with an incident that is alerted at step `start` and ends at step `stop`."""
+    ends = [snapshot["window"]["end"] for snapshot in snapshots]
+    about = {
+        "since": ends[start - 2],
+        "direction": "up",
+        "metric": snapshots[0]["target"],
+        "class": "high" if "value" in snapshots[0] else "late",
+        "conditions": [{"column": "carrier", "in": [category]}],
+    }
+    usual, worst = (150, 480) if "value" in snapshots[0] else (0.25, 0.7)
+    text = f"carrier is {category} → {worst}, usually {usual}."
+    for step, snapshot in enumerate(snapshots, 1):
+        snapshot.update(format=2, incidents=snapshot.get("incidents", []))
+        figures = {"before": usual, "excess": 100 * (min(step, stop or step) - start + 1), "incident": name}
+        if step == start:
+            lead_up = [{"end": end, "value": usual * 1.04, "expected": usual} for end in ends[: start - 1]]
+            alert = {"kind": "spike", "level": "alert", "text": f"Spike: {text}", "after": worst}
+            where = f"\"carrier\" IN ('{category}')"
+            snapshot["events"].append(about | figures | alert | {"lead_up": lead_up[-8:], "where": where})
+        if step == stop:
+            end = {"kind": "recovered", "level": "resolved", "text": f"Back: {text}", "after": usual}
+            snapshot["events"].append(about | figures | end | {"reason": reason})
+        if start <= step < (stop or step + 1):
+            entry = {"id": name, "kind": "spike", "text": text, "muted": False, "excess": figures["excess"]}
+            value = worst * (1 - 0.02 * (step - start))
+            snapshot["incidents"].append(about | entry | {"value": value, "expected": usual})
+    return snapshots
+
+
+def numeric(snapshots, target="p90(latency)"):
+    """The snapshots as those of a metric that is about 150, and 300 inside each rule."""
+    for snapshot in snapshots:
+        snapshot.update(format=2, target=target, classes={}, value=152.0)
+        snapshot["latest"] = {
+            "records": 6500,
+            "classes": {},
+            "value": snapshot["latest"]["classes"]["late"] / 10,
+        }
+        for each in snapshot["rules"]:
+            covered = each["counts"]["covered"]
+            each.update(counts={"covered": covered, "total": 26000}, measures={"lift": 2.0, "wracc": 9.5})
+            each.update(
+                {"class": "high", "values": {"inside": 300.4, "elsewhere": 140.0, "excess": 160.4 * covered}}
+            )
+            del each["latest"]
+    return snapshots

@@ -22,9 +22,8 @@ def three(tmp_path_factory):
 
 @pytest.mark.parametrize("rules", [0, 3, 60])
 def test_nothing_is_cut_off_on_a_desk_or_a_phone(page, tmp_path, rules):
-    path = write_report(
-        made.snapshots(rules, steps=52, ended=min(rules, 1)), tmp_path / "r.html", title="Delays"
-    )
+    snapshots = made.with_incident(made.snapshots(rules, steps=52, ended=min(rules, 1)), 48)
+    path = write_report(snapshots, tmp_path / "r.html", title="Delays")
     page.goto(path.as_uri())
     page.evaluate(OPEN_ALL)
     expect(page.locator("#rules .rule")).to_have_count(rules)
@@ -63,6 +62,41 @@ def test_the_table_sorts_filters_and_searches(page, three):
     page.get_by_label("Status").select_option(label="confirmed")
     expect(ids).to_have_text(["r1", "r3"])
     expect(page.locator("#measures output")).to_have_text("2 of 4")
+
+
+def test_the_table_shows_what_its_controls_say_in_print_and_after_going_back(page, three):
+    page.goto(three)
+    ids = page.locator("#measures tbody tr:visible td:first-child")
+    for typed, found in (("confirmed", ["r1", "r2", "r3"]), (">=10.5", ["r2"])):
+        page.get_by_label("Search the rules").fill(typed)
+        expect(ids).to_have_text(found)
+    page.goto("data:text/html,elsewhere")
+    page.go_back()
+    expect(page.get_by_label("Search the rules")).to_have_value(">=10.5")
+    expect(ids).to_have_text(["r2"])
+    page.emulate_media(media="print")
+    expect(page.get_by_text("Only 1 of 4 rules: “>=10.5”.")).to_be_visible()
+
+
+def test_text_and_plots_follow_a_dark_theme(page, three):
+    page.emulate_media(color_scheme="dark")
+    page.goto(three)
+    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 24, 29)")
+    expect(page.locator("#metric svg text").first).to_have_css("fill", "rgb(230, 233, 237)")
+
+
+def test_right_to_left_names_leave_sql_in_its_order(page, tmp_path):
+    rule_set = made.rule_set(1)
+    rule_set["rules"][0]["sql"] = sql = "\"גיל\" >= 15 AND \"עיר\" IN ('חיפה', 'עכו')"
+    page.goto(write_rules_report(rule_set, tmp_path / "r.html", title="T").as_uri())
+    page.evaluate(OPEN_ALL)
+    code = page.locator(".code code").first
+    lefts = code.evaluate("""(code) => [...code.childNodes].map((node) => {
+        const range = new Range();
+        range.selectNode(node);
+        return range.getBoundingClientRect().left;
+    })""")
+    assert code.text_content() == sql and len(lefts) == 9 and lefts == sorted(lefts)
 
 
 def test_a_change_links_to_its_rule_whose_sql_can_be_copied(page, three):

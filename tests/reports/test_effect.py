@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest
 
 from streamefs.reports.effect import Effect, wilson
-from streamefs.reports.wording import brief, interval, moment, outcome, percent, signed, span
+from streamefs.reports.wording import amount, brief, interval, moment, outcome, percent, signed, span
 
 
 def counts(inside, in_class):
@@ -21,8 +21,8 @@ def test_rates_and_excess_match_a_recount(seed):
     inside = rng.random(500) < 0.3
     late = rng.random(500) < 0.2 + 0.3 * inside
     effect = Effect.of({"class": "late", "counts": counts(inside, late)}, {"target": "status"})
-    assert effect.rate == pytest.approx(late[inside].mean())
-    assert effect.other_rate == pytest.approx(late[~inside].mean())
+    assert effect.value == pytest.approx(late[inside].mean())
+    assert effect.other_value == pytest.approx(late[~inside].mean())
     assert effect.excess == pytest.approx((late[inside] - late[~inside].mean()).sum())
 
 
@@ -32,12 +32,12 @@ def test_compared_periods_give_the_newer_share_first_whichever_class_the_rule_ha
     grown = Effect.of({"class": "after", "counts": counts(inside, after)}, {"target": None})
     shrunk = Effect.of({"class": "before", "counts": counts(inside, ~after)}, {"target": None})
     assert grown == shrunk
-    assert (grown.rate, grown.other_rate) == pytest.approx((inside[after].mean(), inside[~after].mean()))
+    assert (grown.value, grown.other_value) == pytest.approx((inside[after].mean(), inside[~after].mean()))
 
 
 def test_a_targets_own_class_named_after_is_an_ordinary_class():
     rule = {"class": "after", "counts": {"covered": 10, "hits": 8, "class_total": 50, "total": 100}}
-    assert Effect.of(rule, {"target": "phase"}).rate == 0.8
+    assert Effect.of(rule, {"target": "phase"}).value == 0.8
 
 
 def test_a_rule_that_covers_all_or_nothing_has_no_made_up_rate():
@@ -45,8 +45,8 @@ def test_a_rule_that_covers_all_or_nothing_has_no_made_up_rate():
         rule = {"class": "a", "counts": {"covered": covered, "hits": hits, "class_total": 4, "total": 10}}
         return Effect.of(rule, {"target": "y"})
 
-    assert effect(0, 0).rate is None
-    assert (effect(10, 4).other_rate, effect(10, 4).excess) == (None, None)
+    assert effect(0, 0).value is None
+    assert (effect(10, 4).other_value, effect(10, 4).excess) == (None, None)
 
 
 @pytest.mark.parametrize(("hits", "records"), [(0, 1), (1, 1), (3, 10), (903, 1902), (0, 10**6)])
@@ -92,3 +92,8 @@ def test_the_brief_form_keeps_every_kind_of_condition_and_every_digit():
     ]
     expected = "(a < 1234567.5 or 2000000 ≤ a < 3000000) and b is not x or y and c is missing"
     assert brief({"conditions": conditions}) == expected
+
+
+def test_amounts_keep_three_digits_and_every_whole_one():
+    values = [0, 480.4, 1234567.8, 12.04, 0.012345, -2.5, 1e-9, None]
+    assert [*map(amount, values)] == ["0", "480", "1,234,568", "12", "0.0123", "−2.5", "1e-09", "–"]

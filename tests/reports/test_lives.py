@@ -1,4 +1,5 @@
-from streamefs.reports.lives import News, lives
+from streamefs.reports.lives import lives
+from streamefs.reports.news import News
 from tests.reports import made
 
 
@@ -27,27 +28,12 @@ def test_news_starts_after_each_keys_last_reported_step():
     news = News.of(snapshots, {"a": 9, "b": 8})
     told = [(change.snapshot["key"], change.event["kind"]) for change in news.changes]
     assert told == [("b", "drift"), ("new", "vanished"), ("new", "emerged")]
-    assert news.summary == "1 new rule, 1 vanished rule and 1 drift event since the last report."
+    assert news.summary == "1 new rule, 1 ended rule and 1 column shift since the last report."
 
 
 def test_no_news_is_said_plainly():
     assert News.of(made.snapshots(), {None: 12}).summary == "Nothing changed since the last report."
-    assert News.of([], None).summary == "Nothing changed so far."
-
-
-def test_later_updates_never_push_a_new_rule_out_of_sight():
-    snapshots = made.snapshots(rules=1, steps=8, ended=0)
-    snapshots[-1]["events"] = [{"kind": "weakened", "rule": "r1", "text": "Weaker"}] * 9
-    first, rest = News.of(snapshots, None).split(5)
-    assert [change.event["kind"] for change in first] == ["weakened"] * 4 + ["emerged"]
-    assert len(rest) == 5
-
-
-def test_a_run_of_spikes_hides_no_other_kind_of_change():
-    snapshots = made.snapshots(rules=1)
-    snapshots[-1]["events"] = [{"kind": "spike", "text": "Spike"}] * 9
-    first, _ = News.of(snapshots, None).split(5)
-    assert [change.event["kind"] for change in first] == ["spike", "spike", "drift", "vanished", "emerged"]
+    assert News.of([], None).lead == "No step has closed yet."
 
 
 def test_only_a_rule_that_ends_without_an_alert_is_retired():

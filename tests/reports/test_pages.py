@@ -9,7 +9,8 @@ import pytest
 
 import streamefs
 from streamefs.reports import markdown, pages, rules_html, snapshot_html, write_report, write_rules_report
-from streamefs.reports.wording import headline, percent
+from streamefs.reports.markup import headline
+from streamefs.reports.wording import percent
 from tests.reports import made
 
 
@@ -41,10 +42,10 @@ def test_importing_reports_loads_no_matplotlib():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
-def test_news_comes_first_and_holds_only_what_is_new(tmp_path):
+def test_news_holds_only_what_is_new(tmp_path):
     text = words(report(made.snapshots(rules=1), tmp_path, since={None: 8}))
-    news = text[text.index("What changed") : text.index("Live rules")]
-    assert "1 drift event since the last report" in news and "temp rose" in news
+    news = text[text.index("What else changed") : text.index("When each rule held")]
+    assert "1 column shift since the last report" in news and "temp rose" in news
     assert "New:" not in news and "Gone:" not in news
 
 
@@ -53,7 +54,7 @@ def test_a_rule_shows_the_counts_behind_its_claim(tmp_path):
     rule_set["rules"][0]["counts"] = {"covered": 1000, "hits": 500, "class_total": 3000, "total": 26000}
     text = words(write_rules_report(rule_set, tmp_path / "r.html", title="T").read_text("utf-8"))
     assert "50% inside 10% elsewhere 1,000 records +400 excess cases" in text
-    assert "95% interval 47% to 53%), against 2,500 of the 25,000 others" in text
+    assert "likely range 47% to 53%), against 2,500 of the 25,000 others" in text
 
 
 def test_a_rule_that_chance_could_explain_is_marked():
@@ -163,3 +164,60 @@ def test_the_year_of_flights_fits_in_two_megabytes(flights, tmp_path):
     html = report([snapshot.to_dict() for snapshot in monitor.replay(flights)], tmp_path)
     assert html.count('class="plots"') >= 3
     assert len(html.encode()) < 2_000_000
+
+
+def test_every_notice_and_all_that_was_set_aside_is_shown(tmp_path):
+    snapshots = made.snapshots(rules=0, ended=0, steps=30)
+    for snapshot in snapshots:
+        snapshot |= {"notices": [f"Notice {snapshot['step']}."], "set_aside": {"too late": 2}}
+    text = words(report(snapshots, tmp_path, notices=["3 dead letters."], note="9 records wait."))
+    assert all(f"Notice {step}." in text for step in range(1, 31))
+    assert "Set aside: 60 records (too late)." in text and "3 dead letters." in text
+    assert text.index("9 records wait.") < text.index("Incidents")
+
+
+def test_with_keys_the_last_steps_changes_come_first_and_are_not_folded():
+    snapshots = [step for key in "abcdefg" for step in made.snapshots(1, key=key)]
+    for last in snapshots[11::12]:
+        last["events"] = [{"kind": "changed", "rule": "r1", "text": f"Changed: now {last['key']}."}]
+    html = pages.report_page(snapshots, title="T")
+    in_view = words(html[html.index('id="changes"') : html.index('id="earlier"')])
+    assert re.findall(r"(New|Gone|Changed) :", in_view) == ["Changed"] * 7
+
+
+def test_a_partial_step_is_marked_and_its_changes_are_dated_by_its_last_record():
+    snapshots = made.snapshots(0, steps=9, ended=0)
+    snapshots[-1] |= {"partial": True, "last_record": "2013-02-27T08:30:00"}
+    snapshots[-1]["events"] = [{"kind": "drift", "text": "Drift: x."}]
+    text = words(pages.report_page(snapshots, title="T"))
+    assert "partial: the records end 27 Feb 2013 08:30" in text and "27 Feb 2013 08:30 Drift" in text
+
+
+def test_a_pattern_has_one_set_of_figures_wherever_it_stands():
+    rule_set = made.rule_set(1, name="before") | {
+        "target": None,
+        "classes": {"before": 30000, "after": 20000},
+    }
+    rule_set["rules"][0]["counts"] = {"covered": 26910, "hits": 26910, "class_total": 30000, "total": 50000}
+    text = words(pages.rules_page(rule_set, title="T"))
+    assert "0% now 90% before 0 records now 26,910 records before" in text
+    assert "Records now Records before Now Before" in text and "less common 0 26,910 0% 90%" in text
+
+
+def test_a_report_names_its_settings_and_explains_its_words(tmp_path):
+    text = words(report(made.snapshots(1), tmp_path, settings={"by": None, "algorithm": "efs"}))
+    assert "Settings target status window 28 days every 7 days algorithm efs" in text
+    assert "one every 7 days" in text and "The triangles" in text and "Hits" not in text
+
+
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [("p90(ms)", "p90 ms"), ("mean(ms)", "mean ms"), ("sum(ms)", "total ms"), ("ms / n", "ms / n")],
+)
+def test_a_numeric_metric_is_shown_in_its_own_units(target, name):
+    snapshots = made.with_incident(made.numeric(made.snapshots(1, ended=0), target), 10)
+    text = words(pages.report_page(snapshots, title="T"))
+    assert f"→ high {name} r1 · confirmed 300 inside 140 elsewhere 2,100 records +336,840 excess" in text
+    assert f"{name} rose to 480, usually 150" in text
+    assert f"{name} is 300 in its 2,100 records, against 140 elsewhere" in markdown(snapshots, title="T")
+    assert "300 140 2,100 +336,840" in words(snapshot_html(snapshots[-1]))

@@ -8,6 +8,7 @@ from matplotlib.text import Text
 
 from streamefs import reports
 from streamefs.errors import InputError
+from streamefs.reports.plots import style
 from tests.reports import made
 
 PLOTS = {
@@ -125,3 +126,32 @@ def test_rules_on_one_point_share_its_name(ax):
     rule_set["rules"][2]["counts"] = rule_set["rules"][0]["counts"]
     reports.plot_tpr_fpr(rule_set, ax)
     assert {text.get_text() for text in ax.texts} == {"chance", "r1, r3", "r2"}
+
+
+def test_a_partial_step_stands_apart_from_the_line_of_volume(ax):
+    snapshots = [each | {"target": None} for each in made.snapshots(rules=0, ended=0)]
+    snapshots[-1] |= {"partial": True, "last_record": "2013-03-20T00:00:00", "latest": {"records": 40}}
+    line, partial = reports.plot_base_rate(snapshots, ax).lines
+    assert (set(line.get_ydata()), list(partial.get_ydata())) == ({6500}, [40])
+    assert "partial 7 days" in texts(ax)
+
+
+def test_a_numeric_metric_is_drawn_at_its_values(ax):
+    snapshots = made.numeric(made.snapshots(rules=1, ended=0))
+    line = reports.plot_base_rate(snapshots, ax).lines[0]
+    assert list(line.get_ydata()) == [each["latest"]["value"] for each in snapshots]
+    outside, inside = reports.plot_rules(snapshots[-1], Figure().add_subplot()).lines
+    assert (inside.get_xdata()[0], outside.get_xdata()[0]) == (300.4, 140)
+    assert (
+        reports.plot_rule_history(snapshots, "r1", Figure().add_subplot()).lines[-1].get_ydata()[-1] == 300.4
+    )
+    with pytest.raises(InputError, match="needs classes"):
+        reports.plot_tpr_fpr(snapshots[-1])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_long_names_are_told_apart_wherever_they_differ(seed):
+    stem = "checkout-service-production-eu-west-1-blue-deployment-canary"
+    places = np.random.default_rng(seed).choice(len(stem), 8, replace=False)
+    short = style.fit_apart([f"{stem[:at]}{k}{stem[at:]}" for k, at in enumerate(places)], 18)
+    assert len(set(short)) == 8 and max(map(style.width, short)) <= 18

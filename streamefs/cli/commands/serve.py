@@ -1,5 +1,6 @@
 """`streamefs serve`: the dashboard."""
 
+import os
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,6 +29,8 @@ def serve(
         raise InputError('The dashboard is an extra. In the checkout, run: pip install ".[dashboard]"')
     from streamefs.service.dashboard import Dashboard
 
+    # Typer takes an empty variable for an unset one. A secret that failed to load must not mean no login.
+    token = os.environ.get("STREAMEFS_TOKEN") if token is None else token
     dashboard = Dashboard(folder, host=host, port=port, token=token, upload_megabytes=max_upload)
     typer.echo(dashboard.url)
     hint = "Open it with ?token=YOUR_TOKEN added" if token else "Open it in a browser"

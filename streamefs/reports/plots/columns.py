@@ -76,9 +76,9 @@ def _histogram(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
     _number_axis(ax, left, right)
     entries = [("records", {"color": style.PALE, "linewidth": 7, "solid_capstyle": "butt"})]
     if profile.get("labels"):
-        entries.append(("labels", {"color": style.GREY, "linewidth": 1}))
+        entries.append(("low to high", {"color": style.GREY, "linewidth": 1}))
     if any(condition.get("trapezoids") for condition in conditions):
-        entries.append(("this rule's label", {"color": style.BLUE, "linewidth": 2}))
+        entries.append(("this rule", {"color": style.BLUE, "linewidth": 2}))
     style.legend(ax, entries)
 
 
@@ -129,7 +129,10 @@ def _outline(corners: list[float | None], left: float, right: float) -> tuple[li
 
 def _bars(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
     def covered(name: str) -> bool:
-        return all(name in c["in"] if "in" in c else name not in c.get("not_in", [name]) for c in conditions)
+        return all(
+            name in c["in"] if "in" in c else name not in c.get("not_in", [name]) or c.get("missing") is False
+            for c in conditions
+        )
 
     if "categories" in profile:
         counts = dict(zip(profile["categories"], profile["counts"], strict=True))
@@ -153,7 +156,7 @@ def _bars(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
         return
 
     # The names stand inside the axes, so the plot needs no margin whatever their length.
-    labels = [style.fit(name, style.room(ax) * 0.38) for name, _, _ in rows]
+    labels = style.fit_apart([name for name, _, _ in rows], style.room(ax) * 0.38)
     gutter = min(0.45, (max(map(style.width, labels)) * 1.15 + 1) / style.room(ax))
     notes = [f"{whole(count)} · {percent(count / (sum(r[1] for r in rows) or 1))}" for _, count, _ in rows]
     free = max(0.1, 1 - gutter - (max(map(len, notes)) + 2) / style.room(ax))

@@ -3,10 +3,12 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from streamefs.errors import InputError
 from streamefs.reports.effect import Json
 from streamefs.reports.lives import lives
+from streamefs.reports.metric import is_numeric, verdict
 from streamefs.reports.plots import style
-from streamefs.reports.wording import brief, outcome, verdict
+from streamefs.reports.wording import brief, outcome
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -15,7 +17,7 @@ _CHANCE = (0.82, 0.76)
 
 
 def plot_rules(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
-    """Each live rule's rate, with its 95% interval, beside the rate of the other records."""
+    """Each live rule's metric beside that of the other records. A rate has its 95% interval."""
     live = [life for life in lives([rule_set]) if not life.ended]
     ax = style.prepare(ax, 7.5, 1.1 + 0.45 * max(len(live), 1))
     if not live:
@@ -24,30 +26,39 @@ def plot_rules(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     outside: dict[str, Any] = {**inside, "color": style.GREY, "marker": "s", "markerfacecolor": "white"}
     effects = [life.effect for life in live]
     rows = range(len(live))
-    for row, life in enumerate(live):
-        ending = f" → {style.fit(verdict(life.rule, rule_set), 30)}"
-        name = style.fit(f"{life.id}: {brief(life.rule)}", style.room(ax) - len(ending)) + ending
+    endings = style.fit_apart([verdict(life.rule, rule_set) for life in live], 36)
+    room = style.room(ax) - max(map(style.width, endings)) - 8
+    for row, text in enumerate(style.fit_apart([brief(life.rule) for life in live], room)):
+        name = f"{live[row].id}: {text} → {endings[row]}"
         ax.text(0.005, row - 0.2, name, transform=ax.get_yaxis_transform(), va="bottom", **style.literal())
-    rates = [float("nan") if effect.rate is None else effect.rate for effect in effects]
-    others = [float("nan") if effect.other_rate is None else effect.other_rate for effect in effects]
-    lows, highs = zip(*(effect.interval for effect in effects), strict=True)
-    ax.hlines(rows, others, rates, color=style.PALE, linewidth=1.5)
-    ax.hlines(rows, lows, highs, color=style.SKY, linewidth=6)
+    values = [math.nan if effect.value is None else effect.value for effect in effects]
+    others = [math.nan if effect.other_value is None else effect.other_value for effect in effects]
+    shares, metric = effects[0].shares, live[0].metric
+    entries = [
+        ("now" if shares else "inside the rule", inside),
+        ("before" if shares else "elsewhere", outside),
+    ]
+    ax.hlines(rows, others, values, color=style.PALE, linewidth=1.5)
+    if intervals := [effect.interval for effect in effects if effect.interval]:
+        ax.hlines(rows, *zip(*intervals, strict=True), color=style.SKY, linewidth=6)
+        entries.append(("95% interval", {"color": style.SKY, "linewidth": 6, "solid_capstyle": "butt"}))
     ax.plot(others, rows, clip_on=False, **outside)
-    ax.plot(rates, rows, clip_on=False, **inside)
-    reach = max(*highs, *(effect.other_rate or 0 for effect in effects))
-    ax.set(xlim=(0, min(1, reach * 1.08)), ylim=(len(live) - 0.6, -0.8), yticks=[])
-    style.as_percent(ax.xaxis)
-    shares = effects[0].shares
-    ax.set_xlabel("share of the records" if shares else "rate of the rule's class", **style.literal())
-    names = ("newer records", "older records") if shares else ("inside the rule", "elsewhere")
-    interval = {"color": style.SKY, "linewidth": 6, "solid_capstyle": "butt"}
-    style.legend(ax, [(names[0], inside), ("95% interval", interval), (names[1], outside)])
+    ax.plot(values, rows, clip_on=False, **inside)
+    ends = [0, *(x * 1.08 for x in (*values, *others, *(high for _, high in intervals)) if not math.isnan(x))]
+    reach = min(1, max(ends)) if intervals else max(ends)
+    ax.set(xlim=(min(ends), reach or float(not min(ends))), ylim=(len(live) - 0.6, -0.8), yticks=[])
+    (style.as_percent if metric.is_share else style.as_amount)(ax.xaxis)
+    ax.set_xlabel("rate of the rule's class" if intervals and not shares else metric.name, **style.literal())
+    style.legend(ax, entries)
     return ax
 
 
 def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     """Each live rule's true against its false positive rate. The diagonal is chance."""
+    if is_numeric(rule_set):
+        raise InputError(
+            f'This plot needs classes, and "{rule_set["target"]}" has none. Plot the rules instead.'
+        )
     live = [life for life in lives([rule_set]) if not life.ended]
     ax = style.prepare(ax, 4.5, 4.5)
     if not live:
@@ -66,13 +77,13 @@ def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     classes = list(dict.fromkeys(life.rule["class"] for life in live))
     last = len(style.SERIES) - 1
     groups = [min(classes.index(life.rule["class"]), last) for life in live]
-    entries = []
+    entries, names = [], style.fit_apart([outcome(name, rule_set) for name in classes], 20)
     for group, (colour, marker, _) in enumerate(style.SERIES[: len(classes)]):
         look: dict[str, Any] = {"color": colour, "marker": marker, "linestyle": "", "markersize": 5.5}
         members = [point for point, own in zip(points, groups, strict=True) if own == group]
         ax.plot(*zip(*members, strict=True), clip_on=False, markeredgecolor="white", mew=0.5, **look)
         is_rest = group == last and len(classes) > len(style.SERIES)
-        name = "other classes" if is_rest else style.fit(outcome(classes[group], rule_set), 20)
+        name = "other classes" if is_rest else names[group]
         entries.append((name, look))
     style.legend(ax, entries)
 
@@ -80,8 +91,8 @@ def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     ax.set(xlim=(0, reach), ylim=(0, reach))
     style.as_percent(ax.xaxis)
     style.as_percent(ax.yaxis)
-    ax.set_xlabel("FPR: share of the other records covered", **style.literal())
-    ax.set_ylabel("TPR: share of the class covered", **style.literal())
+    ax.set_xlabel("share of the other records covered", **style.literal())
+    ax.set_ylabel("share of the cases covered", **style.literal())
     return ax
 
 

@@ -1,7 +1,10 @@
 """The look that the plots share, and the setting of users' text."""
 
 import unicodedata
+from bisect import bisect_right
+from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate, takewhile
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,6 +21,7 @@ GRID = "#e9ecef"
 INK = "#1c2530"
 SERIES = [(BLUE, "o", "-"), ("#e69f00", "s", "--"), ("#009e73", "^", ":"), ("#cc79a7", "D", "-.")]
 SIZE = 8.5
+_ELLIPSIS = 1.8
 
 _CJK_FONTS = (
     "Noto Sans CJK SC",
@@ -66,14 +70,31 @@ def room(ax: "Axes") -> float:
 
 
 def fit(text: str, letters: float) -> str:
-    """One line of at most this many letters' width."""
+    """One line of at most this many letters' width. It loses its middle, as names often differ at the end."""
     text = " ".join(text.split())
-    used = 0.0
-    for at, letter in enumerate(text):
-        used += _width(letter)
-        if used > letters - 1 and at < len(text) - 1:
-            return text[:at].rstrip() + "…"
-    return text
+    if width(text) <= letters:
+        return text
+    tail = _head(text[::-1], (letters - _ELLIPSIS) * 0.45)[::-1]
+    return f"{_head(text, letters - _ELLIPSIS - width(tail)).rstrip()}…{tail.lstrip()}"
+
+
+def fit_apart(texts: Sequence[str], letters: float) -> list[str]:
+    """Each text fitted. Those that would then look alike show the place where they first differ."""
+    short = {text: fit(text, letters) for text in texts}
+    cut = short.copy()
+    for text in cut:
+        twins = [other for other in cut if other != text and cut[other] == cut[text]]
+        if twins:
+            shared = max(sum(takewhile(bool, map(str.__eq__, text, other))) for other in twins)
+            rest = text[max(shared - 3, 0) :]
+            kept = _head(rest, letters - 2 * _ELLIPSIS)
+            short[text] = f"…{kept}{'…' * (kept != rest)}"
+    return [short[text] for text in texts]
+
+
+def _head(text: str, letters: float) -> str:
+    """The longest start of a text that is at most this wide."""
+    return text[: bisect_right(list(accumulate(map(_width, text))), letters)]
 
 
 def width(text: str) -> float:
@@ -82,17 +103,18 @@ def width(text: str) -> float:
 
 
 def _width(letter: str) -> float:
-    if letter in "MWmw@%" or unicodedata.east_asian_width(letter) in "WF":
+    if letter in "MWmw@%…" or unicodedata.east_asian_width(letter) in "WF":
         return 1.8
     return 0.6 if letter in " .,:ijlft" else 1.3 if letter.isupper() or letter in "<>≤≥=+" else 1.1
 
 
 def wrap(text: str, letters: float, lines: int) -> str:
     """Text that fits on this many lines, broken between words where it can be."""
-    text, first = " ".join(text.split()), fit(text, letters)
-    if lines == 1 or first == text:
-        return first
-    head = first[:-1].rpartition(" ")[0] or first[:-1]
+    text = " ".join(text.split())
+    if lines == 1 or width(text) <= letters:
+        return fit(text, letters)
+    first = _head(text, letters)
+    head = first.rpartition(" ")[0] or first
     return f"{head}\n{wrap(text[len(head) :], letters, lines - 1)}"
 
 
@@ -132,6 +154,30 @@ def as_percent(axis: "Axis") -> None:
     axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     axis.set_major_formatter(lambda value, _: f"{value * 100:.4g}%")
     axis.grid(color=GRID, linewidth=0.8)
+
+
+def as_amount(axis: "Axis") -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda value, _: _short(value))
+    axis.grid(color=GRID, linewidth=0.8)
+
+
+def _short(value: float) -> str:
+    """A tick's value in a few letters, as 2.5M."""
+    value = float(f"{value:.10g}") + 0
+    for size, mark in ((1e15, ""), (1e12, "tn"), (1e9, "bn"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return f"{value / size:.4g}{mark}" if mark else f"{value:.2g}"
+    return f"{value:.4g}"
+
+
+def value_axis(ax: "Axes", is_share: bool) -> None:
+    """The vertical axis of a metric, which includes zero so that heights compare fairly."""
+    low, high = ax.dataLim.intervaly if ax.dataLim.y0 <= ax.dataLim.y1 else (0, 1)
+    ax.set_ylim(min(0, low * 1.1), max(0, high * 1.1) or float(low == 0))
+    (as_percent if is_share else as_amount)(ax.yaxis)
 
 
 def nothing(ax: "Axes", message: str) -> "Axes":

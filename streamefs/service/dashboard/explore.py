@@ -4,9 +4,10 @@ import dataclasses
 import inspect
 import json
 import secrets
+import time
 from typing import TypeVar
 
-import pydantic
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -17,8 +18,9 @@ from streamefs.miners import MINERS
 from streamefs.miners.parameters import allowed
 from streamefs.reports.effect import Json
 from streamefs.reports.pages import Section, rules_page
-from streamefs.service.dashboard.runs import Choices, Run, as_csv
-from streamefs.service.dashboard.uploads import Upload
+from streamefs.service.dashboard.choices import Choices, in_page_words
+from streamefs.service.dashboard.runs import Run, as_csv
+from streamefs.service.dashboard.uploads import File, Upload, read_options
 from streamefs.service.dashboard.views import download, render, rule_detail
 
 T = TypeVar("T")
@@ -38,11 +40,13 @@ class Explore:
         self.routes = [
             Route("/explore", self.page),
             Route("/explore/files", self.load, methods=["POST"]),
+            Route("/explore/file", self.file),
             Route("/explore/columns", self.columns),
             Route("/explore/column", self.column),
             Route("/explore/runs", self.start, methods=["POST"]),
             Route("/explore/progress", self.progress),
             Route("/explore/cancel", self.cancel, methods=["POST"]),
+            Route("/explore/leave", self.leave, methods=["POST"]),
             Route("/explore/result", self.result),
             Route("/explore/rule", self.rule),
             Route("/explore/download", self.download),
@@ -57,13 +61,26 @@ class Explore:
         return render("explore.html", algorithms=algorithms, megabytes=self._megabytes)
 
     async def load(self, request: Request) -> Response:
-        upload = await Upload.receive(request, self._megabytes)
-        columns = [{"name": name, **summary} for name, summary in upload.columns.items()]
-        name = _keep(self._uploads, upload, _UPLOADS_KEPT)
-        return JSONResponse({"id": name, "records": len(upload.frame), "columns": columns})
+        """Read the request's body, or `again` a file that is loaded already, with other options."""
+        query = request.query_params
+        again = query.get("again")
+        file = self._upload(again).file if again else await File.receive(request, self._megabytes)
+        try:
+            upload = await run_in_threadpool(Upload.read, file, read_options(query))
+        except InputError as error:
+            raise InputError(in_page_words(str(error))) from error
+        self._uploads.pop(again or "", None)
+        return _described(_keep(self._uploads, upload, _UPLOADS_KEPT), upload)
+
+    def file(self, request: Request) -> Response:
+        name = request.query_params.get("file", "")
+        return _described(name, self._upload(name))
 
     def columns(self, request: Request) -> Response:
-        return render("columns.html", upload=self._upload(request.query_params.get("file", "")))
+        upload = self._upload(request.query_params.get("file", ""))
+        return render(
+            "columns.html", upload=upload, notices=[*map(in_page_words, upload.frame.attrs["notices"])]
+        )
 
     def column(self, request: Request) -> Response:
         upload = self._upload(request.query_params.get("file", ""))
@@ -72,30 +89,33 @@ class Explore:
     async def start(self, request: Request) -> Response:
         if int(request.headers.get("content-length", _FORM_BYTES)) >= _FORM_BYTES:
             raise HTTPException(413, "The form must state its length, and be under 1 MB.")
-        try:
-            choices = Choices.model_validate_json(await request.body())
-        except pydantic.ValidationError as error:
-            first = error.errors()[0]
-            raise InputError(f"{'.'.join(map(str, first['loc'])) or 'The form'}: {first['msg']}.") from None
-        # A search already uses every core.
-        if any(run.state == "running" for run in self._runs.values()):
+        choices = Choices.read(await request.body())
+        # A search already uses every core. One whose page was left gives way.
+        running = [run for run in self._runs.values() if run.state == "running"]
+        if any(run.left is None for run in running):
             raise HTTPException(409, "Another search is still running. Wait for it, or cancel it in its tab.")
+        for run in running:
+            run.cancel()
         run = Run(choices, self._upload(choices.train), self._upload(choices.test) if choices.test else None)
         return JSONResponse({"id": _keep(self._runs, run, _RUNS_KEPT)})
 
     async def progress(self, request: Request) -> Response:
         run = self._run(request)
+        run.left = None
         return JSONResponse({"state": run.state, "progress": run.progress, "error": run.error})
 
     async def cancel(self, request: Request) -> Response:
         self._run(request).cancel()
         return JSONResponse({})
 
+    async def leave(self, request: Request) -> Response:
+        self._run(request).left = time.monotonic()
+        return JSONResponse({})
+
     def result(self, request: Request) -> Response:
         run = self._finished(request)
-        return render(
-            "result.html", section=Section.of([run.result]), run=run, id=request.query_params["run"]
-        )
+        result = {**run.result, "notices": [*map(in_page_words, run.result["notices"])]}
+        return render("result.html", section=Section.of([result]), run=run, id=request.query_params["run"])
 
     def rule(self, request: Request) -> Response:
         return rule_detail(Section.of([self._finished(request).result]), request.query_params.get("rule", ""))
@@ -130,6 +150,13 @@ class Explore:
         if run.state != "done":
             raise InputError(f"That run has no result: its state is {run.state}.")
         return run
+
+
+def _described(name: str, upload: Upload) -> Response:
+    columns = [{"name": column, **summary} for column, summary in upload.columns.items()]
+    return JSONResponse(
+        {"id": name, "name": upload.file.name, "records": len(upload.frame), "columns": columns}
+    )
 
 
 def _keep(store: dict[str, T], value: T, most: int) -> str:

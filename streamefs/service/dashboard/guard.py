@@ -3,7 +3,7 @@
 import ipaddress
 import re
 import secrets
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 from starlette.requests import Request
@@ -11,8 +11,9 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp
 
 from streamefs.errors import InputError
+from streamefs.service.dashboard.views import render
 
-_PAGES = ("/", "/explore", "/watch")
+_PAGES = ("/", "/explore", "/watch", "/watch/incident")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; "
@@ -38,7 +39,9 @@ def check_access(host: str, token: str | None) -> None:
     if token is None and not is_loopback(host):
         raise InputError(f'Other machines could reach "{host}", so the dashboard needs a token. {advice}')
     if token is not None and not re.fullmatch(r"[\w-]{16,}", token, re.ASCII):
-        raise InputError(f"The token is too short, or has signs that an address can't hold. {advice}")
+        raise InputError(
+            f"The token is empty or too short, or has signs that an address can't hold. {advice}"
+        )
 
 
 class Guard(BaseHTTPMiddleware):
@@ -65,8 +68,10 @@ class Guard(BaseHTTPMiddleware):
             host = re.sub(r":\d+$", "", request.headers.get("host", "")).strip("[]").lower()
             return None if is_loopback(host) else PlainTextResponse("Open the dashboard as localhost.", 403)
         path = request.scope["path"]
+        query = [(name, value) for name, value in request.query_params.multi_items() if name != "token"]
         if path in _PAGES and _same(request.query_params.get("token"), self._token):
-            response = RedirectResponse(path, 303)
+            # Relative, as a proxy may offer the dashboard under a path of its own.
+            response = RedirectResponse(f"./{path.rpartition('/')[2]}?{urlencode(query)}".rstrip("?"), 303)
             secure = request.scope["scheme"] == "https"
             response.set_cookie(self._cookie, self._pass, httponly=True, samesite="lax", secure=secure)
             return response
@@ -74,8 +79,11 @@ class Guard(BaseHTTPMiddleware):
             return None
         if _same(request.headers.get("authorization"), f"Bearer {self._token}"):
             return None
-        message = "This dashboard needs its token. Open /?token=YOUR_TOKEN."
-        return PlainTextResponse(message, 401, {"WWW-Authenticate": "Bearer"})
+        refusal: Response = PlainTextResponse("This dashboard needs its token. Reload the page to give it.")
+        if path in _PAGES:
+            refusal = render("login.html", query=query, wrong="token" in request.query_params)
+        refusal.status_code, refusal.headers["WWW-Authenticate"] = 401, "Bearer"
+        return refusal
 
 
 def _from_another_page(request: Request) -> bool:

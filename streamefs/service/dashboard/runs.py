@@ -7,30 +7,19 @@ import threading
 import time
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+import pandas as pd
 
 import streamefs
+from streamefs.data.spelling import find_name
+from streamefs.data.target import Target
 from streamefs.errors import InputError
 from streamefs.reports.effect import Json
-from streamefs.service.dashboard.uploads import Upload
+from streamefs.service.dashboard.choices import Choices, in_page_words
+from streamefs.service.dashboard.uploads import Upload, read_together
 
 _log = logging.getLogger(__name__)
-
-
-class Choices(BaseModel):
-    """The Explore form. `train` and `test` are the ids of uploads."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    train: str
-    test: str | None = None
-    target: str
-    classes: list[str] = []
-    algorithm: str = "efs"
-    settings: dict[str, str] = {}
-    time: str | None = None
-    ignore: list[str] = []
-    seed: int = 0
+# How long a search goes on after its page was left: enough for a look at Watch.
+_UNATTENDED_SECONDS = 600
 
 
 class _Cancelled(Exception):
@@ -45,68 +34,103 @@ class Run:
         self.progress = 0.0
         self.error = ""
         self.result: Json = {}
-        self.title = f"{choices.target} in {train.name}"
+        #: When its page was left, if that has not come back.
+        self.left: float | None = None
+        self.title = f"{choices.metric} in {train.file.name}"
         self.facts: dict[str, Any] = {
-            "file": train.name,
-            "test file": test and test.name,
+            "file": train.file.name,
+            "test file": test and test.file.name,
             "classes": choices.classes or "all",
             "time column": choices.time,
             "ignored": choices.ignore or None,
             "seed": choices.seed,
         }
-        self._cancel = threading.Event()
+        self._lock = threading.Lock()
         threading.Thread(target=self._work, args=(choices, train, test), daemon=True).start()
 
     def cancel(self) -> None:
-        self._cancel.set()
+        """Free the page at once. The thread ends when the miner next reports its progress."""
+        self._end("cancelled")
+
+    def _end(self, state: str, error: str = "") -> None:
+        with self._lock:
+            if self.state == "running":
+                self.error, self.state = error, state
 
     def _report(self, done: float) -> None:
-        if self._cancel.is_set():
+        if (left := self.left) is not None and time.monotonic() - left > _UNATTENDED_SECONDS:
+            self.cancel()
+        if self.state != "running":
             raise _Cancelled
         self.progress = float(done)
 
     def _work(self, choices: Choices, train: Upload, test: Upload | None) -> None:
         started = time.perf_counter()
         try:
-            rules = streamefs.mine(
-                train.frame,
-                choices.target,
-                choices.classes or None,
-                choices.algorithm,
-                time=choices.time,
-                ignore=choices.ignore,
-                seed=choices.seed,
-                settings=choices.settings,
-                progress=self._report,
-            )
-            self._report(1)
-            self.result = (rules.tested(test.frame) if test else rules).to_dict()
+            files = [train.file, test.file] if test else [train.file]
+            frames = read_together(files, train.options_for(choices.ignore, choices.time))
+            self.result = self._mined(choices, *frames)
             self.facts["took"] = f"{time.perf_counter() - started:.1f} s"
-            self.state = "done"
+            self._end("done")
         except _Cancelled:
-            self.state = "cancelled"
+            pass
         except InputError as error:
-            self.error, self.state = str(error), "failed"
+            self._end("failed", in_page_words(str(error)))
         except Exception as error:
             # Left to the thread, the page would wait for ever.
             _log.exception("The search failed")
-            self.error, self.state = f"The search failed: {error!r}. The terminal has details.", "failed"
+            self._end("failed", f"The search failed: {error!r}. The terminal has details.")
+
+    def _mined(self, choices: Choices, train: pd.DataFrame, test: pd.DataFrame | None = None) -> Json:
+        if test is not None:
+            _check_test(choices, train, test)
+        rules = streamefs.mine(
+            train, choices.metric, choices.classes or None, choices.algorithm,
+            time=choices.time, seed=choices.seed, settings=choices.settings, progress=self._report,
+        )  # fmt: skip
+        try:
+            return (rules if test is None else rules.tested(test)).to_dict()
+        except InputError as error:
+            result = rules.to_dict()
+            return result | {"notices": [f"The rules could not be tested. {error}", *result["notices"]]}
+
+
+def _check_test(choices: Choices, train: pd.DataFrame, test: pd.DataFrame) -> None:
+    """Refuse, before the search, a test file on which no rule could be counted."""
+    target = Target.parse(choices.metric, train.columns)
+    names = {name: find_name(name, test.columns) for name in target.columns}
+    if lacking := [name for name, found in names.items() if found is None]:
+        raise InputError(f'The test file has no column "{lacking[0]}", which the target needs.')
+    own = target.encode(train).names
+    tested = target.encode(test.rename(columns={found: name for name, found in names.items()})).names
+    if not any(find_name(name, tested) for name in own):
+        raise InputError(
+            f'In the test file "{target}" is {", ".join(tested[:5]) or "empty"}, and never one of '
+            f"{', '.join(own[:5])}. Spell the classes alike in both files."
+        )
 
 
 def as_csv(rule_set: Json) -> str:
     """One row a rule. It starts with the mark that makes Excel read UTF-8."""
     rows = []
     for rule in rule_set["rules"]:
-        row = {"rule": rule["text"], "class": rule["class"], **rule["counts"], **rule["measures"]}
+        row = {"id": rule["id"], "rule": rule["text"], "class": rule["class"], **_figures(rule)}
         row |= {"p_value": rule["p_value"], "sql": rule["sql"]}
-        for part in ("counts", "measures") if rule.get("test") else ():
-            row |= {f"test_{name}": value for name, value in rule["test"][part].items()}
+        row |= {f"test_{name}": value for name, value in _figures(rule.get("test", {})).items()}
         rows.append({name: _inert(value) for name, value in row.items()})
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]) if rows else ["rule", "class"])
+    writer = csv.DictWriter(text, list(rows[0]) if rows else ["id", "rule", "class"])
     writer.writeheader()
     writer.writerows(rows)
     return "\ufeff" + text.getvalue()
+
+
+def _figures(counted: Json) -> Json:
+    return {
+        name: value
+        for part in ("counts", "values", "measures")
+        for name, value in counted.get(part, {}).items()
+    }
 
 
 def _inert(value: object) -> object:

@@ -42,6 +42,7 @@ class Dashboard:
         application = Starlette(
             routes=[
                 Route("/", self._home),
+                Route("/alive", _alive),
                 *self._explore.routes,
                 *self._watch.routes,
                 Route("/report.css", lambda _: Response(asset("report.css"), media_type="text/css")),
@@ -51,6 +52,8 @@ class Dashboard:
             middleware=[Middleware(Guard, token=token, cookie=f"streamefs-{port}")],
             exception_handlers={InputError: _explain},
         )
+        # Its redirects would name this server's own address, which a proxy hides.
+        application.router.redirect_slashes = False
         # No access log, as an address may hold the token.
         config = uvicorn.Config(
             application, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=3
@@ -68,7 +71,7 @@ class Dashboard:
         self._server.should_exit = True
 
     def _home(self, request: Request) -> Response:
-        return RedirectResponse("/watch" if self._watch.sources.names() else "/explore")
+        return RedirectResponse("explore" if self._watch.is_empty() else "watch")
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -77,6 +80,11 @@ def _listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         cause = str(error.strerror).partition(" (while")[0]
         raise InputError(f"Can't listen on {host}, port {port}: {cause}. Try another --port.") from error
+
+
+async def _alive(request: Request) -> Response:
+    """Answered without a worker thread, so that a page can tell a slow dashboard from a frozen one."""
+    return PlainTextResponse("yes")
 
 
 def _explain(request: Request, error: Exception) -> Response:

@@ -3,17 +3,25 @@
 import json
 import os
 import threading
+import zlib
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, Field, ValidationError
 
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
+from streamefs.reports.incidents import ALERTS, RESOLUTIONS
 from streamefs.service import history
 
 STEPS_KEPT = 2000
 _LINES = "snapshots.jsonl"
-_FORMAT = 1
+_NEWEST_FORMAT = 2
+_ROWS_AT_ONCE = 500
 
 
 class _Lines:
@@ -49,29 +57,96 @@ class _Rows:
     """One monitor in a service's history."""
 
     def __init__(self, folder: Path, monitor: str) -> None:
-        self._folder, self._monitor = folder, monitor
+        self.folder, self.monitor = folder, monitor
         self._after = 0
         self._last: Json | None = None
 
     def was_replaced(self) -> bool:
-        rows = history.read_snapshots(self._folder, self._monitor, self._after - 1)
-        return self._last is not None and rows[:1] != [(self._after, self._last)]
+        rows = history.read_snapshots(self.folder, self.monitor, self._after - 1, limit=1)
+        return self._last is not None and rows != [(self._after, self._last)]
 
     def new(self) -> Iterator[Json]:
-        for row, snapshot in history.read_snapshots(self._folder, self._monitor, self._after):
-            yield _checked(snapshot, f"Row {row} of the history")
-            self._after, self._last = row, snapshot
+        while rows := history.read_snapshots(self.folder, self.monitor, self._after, limit=_ROWS_AT_ONCE):
+            for row, snapshot in rows:
+                yield _checked(snapshot, f"Row {row} of the history")
+                self._after, self._last = row, snapshot
 
 
-def _checked(snapshot: object, where: str) -> Json:
-    if (
-        not isinstance(snapshot, dict)
-        or not {"format", "step", "window", "rules", "events"} <= snapshot.keys()
-    ):
-        raise InputError(f"{where} is not a snapshot. Remove it, or write the file again with replay --out.")
-    if snapshot["format"] != _FORMAT:
-        raise InputError(f"{where} has format {snapshot['format']}, not {_FORMAT}. Upgrade StreamEFS.")
-    return snapshot
+class _Window(BaseModel):
+    start: int | datetime
+    end: int | datetime
+    records: int
+
+
+class _Rule(BaseModel):
+    outcome: str = Field(alias="class")
+    status: str
+
+
+class _Event(BaseModel):
+    kind: str
+    text: str
+
+
+class _Snapshot(BaseModel):
+    """What the overview reads of every source, so that a damaged one can't take the others down with it."""
+
+    step: int
+    key: str | None = None
+    window: _Window
+    rules: list[_Rule]
+    events: list[_Event]
+
+
+def _checked(snapshot: Any, where: str) -> Json:
+    try:
+        if snapshot["format"] > _NEWEST_FORMAT:
+            raise InputError(
+                f"{where} has format {snapshot['format']}, which needs a newer StreamEFS. Upgrade."
+            )
+        _Snapshot.model_validate(snapshot)
+    except (ValidationError, KeyError, TypeError):
+        advice = "Remove it, or write the file again with replay --out."
+        raise InputError(f"{where} is not a snapshot. {advice}") from None
+    return dict(snapshot)
+
+
+class _Step(NamedTuple):
+    """A snapshot without the bulk of its rules, and the whole of it packed, which keeps many keys small."""
+
+    outline: Json
+    packed: bytes
+
+    @classmethod
+    def of(cls, snapshot: Json) -> "_Step":
+        outline = {name: value for name, value in snapshot.items() if name not in ("profiles", "notices")}
+        outline["rules"] = [{"class": rule["class"], "status": rule["status"]} for rule in snapshot["rules"]]
+        outline["events"] = [event for event in snapshot["events"] if event["kind"] in ALERTS + RESOLUTIONS]
+        return cls(outline, zlib.compress(json.dumps(snapshot).encode(), 1))
+
+
+@dataclass
+class Listing:
+    """What a folder holds now."""
+
+    monitors: dict[str, _Lines | _Rows] = field(default_factory=dict)
+    #: The state folders, by name; the served folder's own is "".
+    services: dict[str, Path] = field(default_factory=dict)
+    #: What is wrong with each that can't be listed.
+    faults: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def origins(self) -> dict[str, tuple[Path, str]]:
+        """For each monitor of a service, its state folder and its name there."""
+        rows = {name: reader for name, reader in self.monitors.items() if isinstance(reader, _Rows)}
+        return {name: (reader.folder, reader.monitor) for name, reader in rows.items()}
+
+    def full_name(self, monitor: str) -> str:
+        """A service's links don't know in which subfolder it is served."""
+        names = [name for name, (_, own) in self.origins.items() if own == monitor]
+        if monitor not in self.monitors and len(names) > 1:
+            raise InputError(f'Several services have a monitor "{monitor}": {", ".join(names)}.')
+        return monitor if monitor in self.monitors or not names else names[0]
 
 
 class Sources:
@@ -82,46 +157,69 @@ class Sources:
         #: How often a source was written anew, after which the same step may hold other rules.
         self.rewrites = 0
         self._lock = threading.Lock()
-        self._open: dict[str, tuple[_Lines | _Rows, dict[str | None, deque[Json]]]] = {}
+        self._open: dict[str, tuple[_Lines | _Rows, dict[str, deque[_Step]]]] = {}
 
-    def names(self) -> list[str]:
-        return list(self._find())
-
-    def read(self, name: str) -> dict[str | None, list[Json]]:
-        """Each key's latest snapshots. Only what is new since the last call is parsed."""
-        found = self._find()
-        if name not in found:
-            raise InputError(f'Nothing to watch is named "{name}". {suggestion(name, found)}')
-        with self._lock:
-            if name not in self._open or self._open[name][0].was_replaced():
-                self.rewrites += name in self._open
-                self._open[name] = found[name], {}
-            reader, keys = self._open[name]
-            for snapshot in reader.new():
-                key = snapshot.get("key")
-                if isinstance(reader, _Lines) and snapshot.get("monitor"):
-                    # A service's sink writes all its monitors to one file.
-                    key = " · ".join(filter(None, [snapshot["monitor"], key]))
-                steps = keys.setdefault(key, deque(maxlen=STEPS_KEPT))
-                while steps and steps[-1]["step"] >= snapshot["step"]:
-                    steps.pop()
-                steps.append(snapshot)
-            return {key: list(keys[key]) for key in sorted(keys, key=lambda key: key or "")}
-
-    def _find(self) -> dict[str, _Lines | _Rows]:
-        inner = (path for path in self.folder.iterdir() if os.path.isdir(path) and path.name[0] != ".")
-        folders = [self.folder, *sorted(inner)]
-        found: dict[str, _Lines | _Rows] = {}
-        for folder in folders:
-            if self._holds(folder / history.FILE):
-                for monitor in history.monitor_names(folder):
-                    name = monitor if folder == self.folder else f"{folder.name}: {monitor}"
-                    found[name] = _Rows(folder, monitor)
-        for path in (folder / _LINES for folder in folders):
-            if self._holds(path):
-                found[path.relative_to(self.folder).as_posix()] = _Lines(path)
+    def listing(self) -> Listing:
+        try:
+            inner = sorted(
+                path for path in self.folder.iterdir() if os.path.isdir(path) and path.name[0] != "."
+            )
+        except OSError as error:
+            raise InputError(
+                f"Can't read the folder {self.folder}: {error.strerror}. Was it moved?"
+            ) from None
+        found, folders = Listing(), {"": self.folder} | {path.name: path for path in inner}
+        for name, folder in folders.items():
+            if self.holds(folder / history.FILE):
+                found.services[name] = folder
+                try:
+                    for monitor in history.monitor_names(folder):
+                        found.monitors[f"{name}: {monitor}" if name else monitor] = _Rows(folder, monitor)
+                except InputError as error:
+                    found.faults[folder.name] = str(error)
+        for path in (folder / _LINES for folder in folders.values()):
+            if self.holds(path):
+                found.monitors[path.relative_to(self.folder).as_posix()] = _Lines(path)
         return found
 
-    def _holds(self, path: Path) -> bool:
+    def holds(self, path: Path) -> bool:
         """Whether this is a file of the folder's own, and no link to one outside it."""
         return os.path.isfile(path) and path.resolve().is_relative_to(self.folder)
+
+    def outlines(self, name: str, listing: Listing) -> dict[str, list[Json]]:
+        """Each key's latest snapshots, with only incidents' events, and rules' class and status."""
+        return {key: [step.outline for step in steps] for key, steps in self._read(name, listing).items()}
+
+    def snapshots(self, name: str, listing: Listing, key: str, through: int) -> list[Json]:
+        """A key's whole snapshots, up to a step."""
+        steps = self._read(name, listing).get(key, ())
+        return [json.loads(zlib.decompress(step.packed)) for step in steps if step.outline["step"] <= through]
+
+    def _read(self, name: str, listing: Listing) -> dict[str, list[_Step]]:
+        if name not in listing.monitors:
+            advice = " ".join(listing.faults.values()) or suggestion(name, listing.monitors)
+            raise InputError(f'Nothing to watch is named "{name}". {advice}')
+        with self._lock:
+            try:
+                keys = self._updated(name, listing.monitors[name])
+            except OSError as error:
+                raise InputError(f"Can't read {name}: {error.strerror}.") from None
+            except json.JSONDecodeError:
+                raise InputError(f"The history of {name} holds a damaged snapshot.") from None
+            return {key: list(keys[key]) for key in sorted(keys)}
+
+    def _updated(self, name: str, unread: _Lines | _Rows) -> dict[str, deque[_Step]]:
+        """Only what is new since the last call is parsed."""
+        if name not in self._open or self._open[name][0].was_replaced():
+            self.rewrites += name in self._open
+            self._open[name] = unread, {}
+        reader, keys = self._open[name]
+        for snapshot in reader.new():
+            # A service's sink writes all its monitors to one file.
+            monitor = snapshot.get("monitor") if isinstance(reader, _Lines) else None
+            key = " · ".join(filter(None, [monitor, snapshot.get("key")]))
+            steps = keys.setdefault(key, deque(maxlen=STEPS_KEPT))
+            while steps and steps[-1].outline["step"] >= snapshot["step"]:
+                steps.pop()
+            steps.append(_Step.of(snapshot))
+        return keys

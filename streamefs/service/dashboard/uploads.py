@@ -1,67 +1,98 @@
-"""A file that the user loaded, as a frame in memory."""
+"""A file that the user loaded, kept in memory."""
 
+import mimetypes
 import re
 import tempfile
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from streamefs.data.encoding import as_categories, as_numbers, kind_of
-from streamefs.data.files import ReadOptions, describe
+from streamefs.data.files import ReadOptions, read_alike
 from streamefs.data.spelling import match_name
 from streamefs.data.target import MAX_CLASSES
 from streamefs.errors import InputError
 from streamefs.reports.effect import Json
 from streamefs.rules.profiles import profile
 
-_TEXT_OPTIONS = ("separator", "decimal", "encoding", "names", "sheet")
+_TEXT_OPTIONS = ("separator", "decimal", "encoding", "names", "sheet", "time_unit", "format")
+_NO_TABLES = {"image": "an image", "audio": "a recording", "video": "a video"}
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    content: bytes
+
+    @classmethod
+    async def receive(cls, request: Request, megabytes: int) -> "File":
+        """A request's body, under the name that its address gives."""
+        name, limit = request.query_params.get("name", ""), megabytes * 1_000_000
+        advice = "Whoever runs the dashboard can allow more, with serve's --max-upload."
+        too_large = HTTPException(413, f"The file is over {megabytes:,} MB. {advice}")
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise too_large
+        content = bytearray()
+        async for piece in request.stream():
+            content += piece
+            if len(content) > limit:
+                raise too_large
+        if what := _NO_TABLES.get((mimetypes.guess_type(name)[0] or "").partition("/")[0]):
+            raise InputError(f"{name} is {what}. Choose a table, such as a CSV, Excel or Parquet file.")
+        return cls(name, bytes(content))
+
+
+def read_together(files: Sequence[File], options: ReadOptions) -> list[pd.DataFrame]:
+    """The files as the command line reads them, each spelt like the others. No copy stays on disk."""
+    with tempfile.TemporaryDirectory(prefix="streamefs-") as folder:
+        # The reader goes by a name's ending. Nothing else of the name is trusted.
+        paths = [
+            Path(folder) / (f"upload{number}-" + re.sub(r"[^\w.-]", "_", file.name)[-60:])
+            for number, file in enumerate(files)
+        ]
+
+        def with_users_names(message: object) -> str:
+            text = str(message)
+            for path, file in zip(paths, files, strict=True):
+                text = text.replace(str(path), path.name).replace(path.name, file.name)
+            return text
+
+        for path, file in zip(paths, files, strict=True):
+            path.write_bytes(file.content)
+        try:
+            frames = read_alike(paths, **vars(options))
+        except InputError as error:
+            raise InputError(with_users_names(error)) from error
+    for frame in frames:
+        frame.attrs["notices"] = [with_users_names(notice) for notice in frame.attrs["notices"]]
+    return frames
 
 
 @dataclass(frozen=True, eq=False)
 class Upload:
-    name: str
+    """A file, and its columns as it reads on its own."""
+
+    file: File
+    options: ReadOptions
     frame: pd.DataFrame
     columns: dict[str, Json]
-    notices: list[str]
 
     @classmethod
-    async def receive(cls, request: Request, megabytes: int) -> "Upload":
-        """Read a request's body as a file. The copy on disk is gone when this returns."""
-        limit = megabytes * 1_000_000
-        too_large = HTTPException(
-            413, f"The file is over {megabytes:,} MB. Serve with a larger --max-upload."
-        )
-        if int(request.headers.get("content-length", 0)) > limit:
-            raise too_large
-        name = request.query_params.get("name", "")
-        options = _options(request)
-        with tempfile.TemporaryDirectory(prefix="streamefs-") as folder:
-            # The reader goes by the name's ending. Nothing else of the name is trusted.
-            path = Path(folder) / ("upload-" + re.sub(r"[^\w.-]", "_", name)[-60:])
-            with path.open("wb") as file:
-                async for piece in request.stream():
-                    if file.tell() + len(piece) > limit:
-                        raise too_large
-                    file.write(piece)
-            try:
-                return await run_in_threadpool(cls._read, name, path, options)
-            except InputError as error:
-                raise InputError(_retold(error, path, name)) from error
-
-    @classmethod
-    def _read(cls, name: str, path: Path, options: ReadOptions) -> "Upload":
-        notices: list[str] = []
-        frame = describe(path, options, notices.append).frame
+    def read(cls, file: File, options: ReadOptions) -> "Upload":
+        (frame,) = read_together([file], options)
         if frame.empty:
-            raise InputError(f"{path} has no records.")
-        notices = [_retold(notice, path, name) for notice in notices]
-        return cls(name, frame, {column: _summary(frame[column]) for column in frame.columns}, notices)
+            raise InputError(f"{file.name} has no records.")
+        return cls(file, options, frame, {column: _summary(frame[column]) for column in frame.columns})
+
+    def options_for(self, ignore: Sequence[str], time: str | None) -> ReadOptions:
+        kinds = {**self.options.kinds, **dict.fromkeys(ignore, "ignored")}
+        return replace(self.options, time=time, kinds=kinds)
 
     def describe(self, column: str) -> Json:
         """A column's summary, with its distribution and labels in the form that the plots take."""
@@ -93,14 +124,8 @@ def _summary(series: pd.Series) -> Json:
     }
 
 
-def _retold(message: object, path: Path, name: str) -> str:
-    """The reader's message, with the user's name for the file and the page's place for its options."""
-    text = re.sub(f"({re.escape(str(path.parent))}.)?{re.escape(path.name)}", lambda _: name, str(message))
-    return f"{text} Here, that is under Reading options." if " --" in text else text
-
-
-def _options(request: Request) -> ReadOptions:
-    query = {name: value.strip() for name, value in request.query_params.items() if value.strip()}
+def read_options(form: Mapping[str, str]) -> ReadOptions:
+    query = {name: value.strip() for name, value in form.items() if value.strip()}
     options: dict[str, Any] = {name: query[name] for name in _TEXT_OPTIONS if name in query}
     options |= {name: query[name] == "true" for name in ("header", "dayfirst") if name in query}
     options["missing"] = query["missing"].split(",") if "missing" in query else ()

@@ -1,7 +1,9 @@
 """The dashboard's answers: pages and parts of pages, built on the report's templates, and downloads."""
 
+import re
 from functools import cache
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 from starlette.responses import HTMLResponse, Response
@@ -29,5 +31,7 @@ def rule_detail(section: Section, rule_id: str) -> Response:
 
 
 def download(text: str, name: str, media_type: str) -> Response:
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    name = re.sub(r"[^\w.]+", "-", name).strip("-.")[-120:]
+    plain = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
+    headers = {"Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name)}"}
     return Response(text.encode(errors="replace"), media_type=media_type, headers=headers)

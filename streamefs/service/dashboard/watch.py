@@ -1,73 +1,243 @@
-"""Watch: a monitor's history, at its newest step or at any before."""
+"""Watch: an overview of all monitors, a key's history at any step, and a page for each incident."""
 
+import hashlib
+import secrets
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlencode
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
-from streamefs.errors import InputError
+from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
-from streamefs.reports.lives import News
+from streamefs.reports.incidents import Incident, incidents, most_urgent_first
+from streamefs.reports.metric import Metric, watched
+from streamefs.reports.news import News
+from streamefs.reports.notices import set_aside
 from streamefs.reports.pages import Section, report_page
-from streamefs.reports.wording import moment
-from streamefs.service.dashboard.sources import Sources
+from streamefs.reports.wording import last_moment, moment
+from streamefs.service.dashboard.sources import Listing, Sources
+from streamefs.service.dashboard.status import Status, dead_letters
 from streamefs.service.dashboard.views import download, render, rule_detail
+
+# The steps in the overview's small charts.
+_RECENT_STEPS = 60
+
+
+@dataclass(frozen=True)
+class Series:
+    """One key of one monitor, in outline. A monitor without keys has the key ""."""
+
+    monitor: str
+    key: str
+    outlines: list[Json]
+
+    @property
+    def name(self) -> str:
+        return " · ".join(filter(None, [self.monitor, self.key]))
+
+    @property
+    def query(self) -> str:
+        return urlencode({"monitor": self.monitor, "key": self.key})
+
+    @property
+    def recent(self) -> list[Json]:
+        return self.outlines[-_RECENT_STEPS:]
+
+    @property
+    def metric(self) -> Metric:
+        return watched(self.recent)[0]
+
+    @property
+    def open(self) -> int:
+        return len(self.outlines[-1].get("incidents", ()))
+
+    def step(self, wanted: str | None) -> int:
+        """The place of a step among the outlines; by default the newest's."""
+        steps = [str(outline["step"]) for outline in self.outlines]
+        if wanted is not None and wanted not in steps:
+            held = f"It has steps {steps[0]} to {steps[-1]}; older ones are dropped, and empty ones skipped."
+            raise InputError(f"The history of {self.name} has no step {wanted}. {held}")
+        return steps.index(wanted or steps[-1])
+
+    @cached_property
+    def incidents(self) -> list[Incident]:
+        return incidents(self.outlines)
+
+
+@dataclass(frozen=True)
+class _View:
+    """A page's template, what its content depends on, and how to get the template's values."""
+
+    template: str
+    inputs: object
+    values: Callable[[], dict[str, Any]]
 
 
 class Watch:
     def __init__(self, folder: Path) -> None:
         self.sources = Sources(folder)
+        # So that an open page is drawn anew after a restart.
+        self._run = secrets.token_hex(8)
         self.routes = [
             Route("/watch", self.page),
-            Route("/watch/steps", self.steps),
-            Route("/watch/view", self.view),
+            Route("/watch/incident", self.incident),
             Route("/watch/rule", self.rule),
             Route("/watch/report", self.report),
         ]
 
+    def is_empty(self) -> bool:
+        try:
+            listing = self.sources.listing()
+        except InputError:  # The overview names the fault.
+            return False
+        return not listing.monitors and not listing.services
+
     def page(self, request: Request) -> Response:
-        return render("watch.html", folder=self.sources.folder.name)
+        chosen = request.query_params.keys() & {"monitor", "source"}
+        return self._answer(request, self._step if chosen else self._overview, root="")
 
-    def steps(self, request: Request) -> Response:
-        """What there is to choose from. The page polls this, and shows its choice back."""
-        names = self.sources.names()
-        source = _among(request.query_params.get("source"), names)
-        keys = {key or "": steps for key, steps in self.sources.read(source).items()} if names else {}
-        key = _among(request.query_params.get("key"), list(keys))
-        steps = [[snapshot["step"], moment(snapshot["window"]["end"])] for snapshot in keys.get(key, ())]
-        choices = {"sources": names, "source": source, "keys": list(keys), "key": key}
-        return JSONResponse({**choices, "steps": steps, "rewrites": self.sources.rewrites})
-
-    def view(self, request: Request) -> Response:
-        snapshots = self._chosen(request)
-        changes = News.of(snapshots, None).changes
-        return render(
-            "step.html",
-            section=Section.of(snapshots),
-            now=[change for change in changes if change.snapshot is snapshots[-1]],
-            earlier=[change for change in changes if change.snapshot is not snapshots[-1]],
-            url=f"/watch/rule?{urlencode(request.query_params)}",
-        )
+    def incident(self, request: Request) -> Response:
+        return self._answer(request, self._incident, root="../")
 
     def rule(self, request: Request) -> Response:
-        return rule_detail(Section.of(self._chosen(request)), request.query_params.get("rule", ""))
+        listing = self.sources.listing()
+        snapshots = self._snapshots(request, listing, self._series(request, listing))
+        return rule_detail(Section.of(snapshots), request.query_params.get("rule", ""))
 
     def report(self, request: Request) -> Response:
-        title = " · ".join(filter(None, map(request.query_params.get, ("source", "key"))))
-        return download(report_page(self._chosen(request), title=title), "report.html", "text/html")
+        listing = self.sources.listing()
+        series = self._series(request, listing)
+        snapshots = self._snapshots(request, listing, series)
+        page = report_page(snapshots, title=series.name, notices=_letters_of(series, listing))
+        time = str(last_moment(snapshots[-1]))[:19].removesuffix("T00:00:00").replace(":", "")
+        return download(page, f"{series.name.replace('/snapshots.jsonl', '')}-{time}.html", "text/html")
 
-    def _chosen(self, request: Request) -> list[Json]:
-        """The snapshots of the chosen source and key, up to the chosen step."""
+    def _answer(self, request: Request, choose: Callable[[Request, Listing], _View], root: str) -> Response:
+        """A whole page. An open page asks for itself again and again, and names the version that it shows.
+
+        If that still holds, only the services' status is sent. So labels and figures always change together.
+        """
+        statuses: list[Status] = []
+        try:
+            listing = self.sources.listing()
+            statuses = [Status.of(name, folder) for name, folder in listing.services.items()]
+            view = choose(request, listing)
+            inputs = repr((self._run, self.sources.rewrites, view.template, view.inputs))
+            version = hashlib.sha256(inputs.encode()).hexdigest()[:16]
+            if request.headers.get("x-version") == version:
+                return render("watch.html", root=root, statuses=statuses)
+            return render(view.template, root=root, statuses=statuses, version=version, **view.values())
+        except InputError as error:
+            response = render("missing.html", root=root, statuses=statuses, version="none", message=error)
+            response.status_code = 404
+            return response
+
+    def _overview(self, request: Request, listing: Listing) -> _View:
+        faults, every = dict(listing.faults), []
+        for name in listing.monitors:
+            try:
+                every += [Series(name, *each) for each in self.sources.outlines(name, listing).items()]
+            except InputError as error:
+                faults[name] = str(error)
+        # A sink's file repeats its service's history, and would count each incident twice.
+        served = {monitor for _, monitor in listing.origins.values()}
+        every = [
+            s for s in every if s.monitor in listing.origins or s.outlines[-1].get("monitor") not in served
+        ]
+        letters = [line for folder in listing.services.values() for line in dead_letters(folder)]
+
+        def values() -> dict[str, Any]:
+            owners = {id(incident): series for series in every for incident in series.incidents}
+            found = most_urgent_first(incident for series in every for incident in series.incidents)
+            aside: Counter[tuple[str, str]] = Counter()
+            for series in every:
+                aside.update({(series.monitor, why): n for why, (n, _) in set_aside(series.outlines).items()})
+            return {
+                "folder": self.sources.folder.name,
+                "faults": faults,
+                "every": every,
+                "open": [(owners[id(each)], each) for each in found if each.is_open],
+                "ended": [(owners[id(each)], each) for each in found if not each.is_open],
+                "set_aside": aside.most_common(),
+                "letters": letters,
+            }
+
+        return _View(
+            "overview.html", ([(s.name, s.outlines[-1]["step"]) for s in every], faults, letters), values
+        )
+
+    def _step(self, request: Request, listing: Listing) -> _View:
+        series = self._series(request, listing)
+        at, keys = (
+            series.step(request.query_params.get("step")),
+            list(self.sources.outlines(series.monitor, listing)),
+        )
+        letters = _letters_of(series, listing)
+
+        def values() -> dict[str, Any]:
+            snapshots = self.sources.snapshots(
+                series.monitor, listing, series.key, series.outlines[at]["step"]
+            )
+            return {
+                "series": series,
+                "keys": keys,
+                "at": at,
+                "steps": [[outline["step"], moment(last_moment(outline))] for outline in series.outlines],
+                "section": Section.of(snapshots),
+                "news": News.of(snapshots, None),
+                "letters": letters,
+            }
+
+        return _View("step.html", (series.name, at, series.outlines[-1]["step"], keys, letters), values)
+
+    def _incident(self, request: Request, listing: Listing) -> _View:
+        series, name = self._series(request, listing), request.query_params.get("id", "")
+        outlined = next((each for each in series.incidents if each.id == name), None)
+        if outlined is None:
+            first = moment(last_moment(series.outlines[0]))
+            raise InputError(
+                f'{series.name} has no incident "{name}" in its history, which starts on {first}.'
+            )
+
+        def values() -> dict[str, Any]:
+            snapshots = self.sources.snapshots(
+                series.monitor, listing, series.key, series.outlines[-1]["step"]
+            )
+            incident = next(each for each in incidents(snapshots) if each.id == name)
+            during = [
+                each for each in snapshots if outlined.first["step"] <= each["step"] <= outlined.last["step"]
+            ]
+            return {
+                "series": series,
+                "incident": incident,
+                "snapshots": snapshots,
+                "set_aside": set_aside(during),
+            }
+
+        return _View("incident.html", (series.name, name, series.outlines[-1]["step"]), values)
+
+    def _series(self, request: Request, listing: Listing) -> Series:
         query = request.query_params
-        keys = {key or "": steps for key, steps in self.sources.read(query.get("source", "")).items()}
-        snapshots = keys.get(query.get("key", ""), [])
-        for at, snapshot in enumerate(snapshots):
-            if str(snapshot["step"]) == query.get("step"):
-                return snapshots[: at + 1]
-        raise InputError(f"The history has no step {query.get('step')} for this key. Choose another.")
+        monitor = listing.full_name(query.get("monitor", query.get("source", "")))
+        keys = self.sources.outlines(monitor, listing)
+        if not keys:
+            raise InputError(f"{monitor} has no step yet.")
+        key = query.get("key", next(iter(keys)))
+        if key not in keys:
+            raise InputError(f'{monitor} has no key "{key}". {suggestion(key, keys)}')
+        return Series(monitor, key, keys[key])
+
+    def _snapshots(self, request: Request, listing: Listing, series: Series) -> list[Json]:
+        step = series.outlines[series.step(request.query_params.get("step"))]["step"]
+        return self.sources.snapshots(series.monitor, listing, series.key, step)
 
 
-def _among(wanted: str | None, choices: list[str]) -> str:
-    return wanted if wanted is not None and wanted in choices else choices[0] if choices else ""
+def _letters_of(series: Series, listing: Listing) -> list[str]:
+    return dead_letters(*listing.origins[series.monitor]) if series.monitor in listing.origins else []

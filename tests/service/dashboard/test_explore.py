@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 import time
 from dataclasses import dataclass
 
@@ -12,9 +14,11 @@ from playwright.sync_api import expect
 import streamefs
 from streamefs.miners import MINERS
 from streamefs.miners.parameters import parameter
+from streamefs.service.dashboard.choices import in_page_words
 from streamefs.service.dashboard.runs import as_csv
 from tests.reports import made
 from tests.reports.browser import layout_faults
+from tests.service.harness import wait_for
 
 SCRIPT, DOLLARS, CHINESE = made.ODD_NAMES
 
@@ -88,7 +92,10 @@ def test_from_a_file_to_rules_test_measures_and_downloads(page, client, tmp_path
         return download.value.path()
 
     assert json.loads(downloaded("JSON").read_text("utf-8"))["rules"] == expected
-    assert pd.read_csv(downloaded("CSV")).rule.tolist() == [rule["text"] for rule in expected]
+    rows = pd.read_csv(downloaded("CSV"))[["id", "rule"]].to_numpy().tolist()
+    assert rows == [[rule["id"], rule["text"]] for rule in expected]
+    page.get_by_role("tab", name="Rules").click()
+    assert page.locator(".claim").first.bounding_box()["width"] > 700
     assert "On the test file" in downloaded("Report").read_text("utf-8")
     for width in (1280, 900, 360):
         page.set_viewport_size({"width": width, "height": 800})
@@ -111,6 +118,9 @@ def test_a_new_algorithm_gets_a_form_shows_progress_and_can_be_cancelled(page, c
 
     page.get_by_role("textbox", name="reached").fill("0.75")
     page.get_by_role("button", name="Find rules").click()
+    expect(page.locator("#progress")).to_have_js_property("value", 0.75)
+    page.get_by_role("link", name="Watch").click()
+    page.get_by_role("link", name="Explore").click()
     expect(page.locator("#progress")).to_have_js_property("value", 0.75)
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#state")).to_have_text("Cancelled.")
@@ -156,3 +166,130 @@ def test_bad_input_is_explained_in_the_users_terms(client):
     assert client.post("/explore/runs", content="{").status_code == 400
     assert "no longer loaded" in client.post("/explore/runs", json={"train": "x", "target": "y"}).text
     assert "no longer kept" in client.get("/explore/result", params={"run": "x"}).text
+
+
+def upload(client, path):
+    return client.post("/explore/files", params={"name": path.name}, content=path.read_bytes()).json()["id"]
+
+
+def searched(client, train, test=None, **choices):
+    """The run's last status, and its result if it has one."""
+    form = {"train": upload(client, train), "test": test and upload(client, test), **choices}
+    run = {"run": client.post("/explore/runs", json=form).json()["id"]}
+    wait_for(lambda: client.get("/explore/progress", params=run).json()["state"] != "running")
+    status = client.get("/explore/progress", params=run).json()
+    result = client.get("/explore/download", params=run | {"format": "json"})
+    return status, result.json() if status["state"] == "done" else None
+
+
+def answers(path, seed, yes="Yes", no="No"):
+    rng = np.random.default_rng(seed)
+    member, days = rng.random(2000) < 0.3, rng.integers(0, 30, 2000)
+    churned = rng.random(2000) < 0.1 + 0.5 * member
+    columns = {"member": np.where(member, yes, no), "Days (0=same day)": days + 9 * member}
+    pd.DataFrame(columns | {"churned": np.where(churned, yes, no)}).to_csv(path, index=False)
+    return path
+
+
+@pytest.mark.slow
+def test_figures_and_notices_equal_the_command_lines(client, tmp_path):
+    train, test = answers(tmp_path / "train.csv", 0), answers(tmp_path / "test.csv", 1, "yes", "no")
+    for path in (train, test):
+        with path.open("a") as file:
+            file.write(f"No,unreadable {path.stem},No\n")
+    arguments = ["mine", "train.csv", "--target", "churned", "--test", "test.csv", "--json"]
+    command = [sys.executable, "-c", "from streamefs.cli import main; main()", *arguments]
+    expected = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)
+    assert searched(client, train, test, target="churned")[1] == expected
+    assert expected["rules"][0]["test"]["counts"]["hits"] > 0
+    assert any("unreadable train" in notice for notice in expected["notices"])
+
+
+@pytest.mark.slow
+def test_a_test_file_that_fits_no_rule_is_refused_before_the_search(client, tmp_path, monkeypatch):
+    monkeypatch.setitem(MINERS, "endless", Endless)
+    train, other = answers(tmp_path / "train.csv", 0), answers(tmp_path / "other.csv", 1, "gone", "kept")
+    pd.read_csv(train).drop(columns="churned").to_csv(tmp_path / "bare.csv", index=False)
+    for test, message in (
+        (other, "is gone, kept, and never one of"),
+        (tmp_path / "bare.csv", 'no column "churned"'),
+    ):
+        assert message in searched(client, train, test, target="churned", algorithm="endless")[0]["error"]
+
+
+@pytest.mark.slow
+def test_a_test_file_without_a_rules_column_loses_no_search(client, tmp_path):
+    train = answers(tmp_path / "train.csv", 0)
+    pd.read_csv(train).drop(columns="member").to_csv(tmp_path / "test.csv", index=False)
+    result = searched(client, train, tmp_path / "test.csv", target="churned")[1]
+    assert result["rules"] and "could not be tested" in result["notices"][0]
+
+
+@pytest.mark.slow
+def test_a_cancelled_search_blocks_no_other(client, tmp_path):
+    train = upload(client, answers(tmp_path / "train.csv", 0))
+    form = {
+        "train": train,
+        "target": "churned",
+        "algorithm": "nmeef-sd",
+        "settings": {"evaluations": "10000000"},
+    }
+    run = {"run": client.post("/explore/runs", json=form).json()["id"]}
+    wait_for(lambda: 0 < client.get("/explore/progress", params=run).json()["progress"] < 0.5)
+    assert client.post("/explore/runs", json=form).status_code == 409
+    client.post("/explore/cancel", params=run)
+    assert client.get("/explore/progress", params=run).json()["state"] == "cancelled"
+    assert client.post("/explore/runs", json=form).status_code == 200
+
+
+@pytest.mark.slow
+def test_mistakes_in_the_form_are_named_in_its_own_words(client, tmp_path):
+    train = answers(tmp_path / "train.csv", 0)
+    form = {"train": upload(client, train), "target": "Days (0=same day)"}
+    for mistake, message in (
+        ({"comparison": "15"}, "must be one of the signs"),
+        ({"comparison": "=> 15"}, "must be one of the signs"),
+        ({"seed": "-1"}, 'The seed is "-1"'),
+    ):
+        assert message in client.post("/explore/runs", json=form | mistake).text
+    assert "is an image" in client.post("/explore/files", params={"name": "a.png"}, content=b"\x89PNG\0").text
+    dates = client.post(
+        "/explore/files", params={"name": "a.csv"}, content="day,n\n01/02/2024,1\n03/04/2024,2\n"
+    )
+    assert "Set “Dates” to day first" in dates.text and "--" not in dates.text and "Python" not in dates.text
+    result = searched(client, train, target="Days (0=same day)", comparison="> 29")[1]
+    assert result["classes"]["true"] == (pd.read_csv(train)["Days (0=same day)"] > 29).sum()
+
+
+def test_an_option_of_the_command_line_becomes_a_field_of_the_form():
+    message = 'If they are categories, pass --kind "a--b=category".'
+    assert in_page_words(message).startswith(
+        'If they are categories, set “Columns\' kinds” to "a--b=category".'
+    )
+
+
+@pytest.mark.slow
+def test_choices_and_results_last_exactly_as_long_as_their_file(page, client, tmp_path):
+    train = answers(tmp_path / "train.csv", 0)
+    page.goto(f"{client.base_url}explore")
+    page.set_input_files("#train", train)
+    page.get_by_label("Use Days").uncheck()
+    page.locator("#reading > summary").click()
+    page.get_by_label("Values that mean missing").fill("unknown")
+    # This click also ends the edit, which reads the file again.
+    page.get_by_role("button", name="Find rules").click()
+    expect(page.locator(".claim .text").first).to_contain_text("member is")
+
+    page.get_by_role("link", name="Watch").click()
+    page.get_by_role("link", name="Explore").click()
+    expect(page.locator("[data-panel=settings]")).to_contain_text("ignoredDays (0=same day)")
+    expect(page.get_by_label("Use Days")).not_to_be_checked()
+    expect(page.get_by_label("Values that mean missing")).to_have_value("unknown")
+
+    pd.read_csv(train)[:500].assign(churned="No").to_csv(train, index=False)
+    page.set_input_files("#train", train)
+    expect(page.locator("#train-size")).to_have_text("500 records")
+    assert page.input_value("#train") == ""
+    page.get_by_role("button", name="Find rules").click()
+    expect(page.locator("#error")).to_contain_text("only the class")
+    expect(page.locator(".claim")).to_have_count(0)

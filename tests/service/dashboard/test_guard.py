@@ -30,7 +30,7 @@ def test_it_listens_on_loopback_and_answers_only_to_loopback_names(client):
         "example.com": 403,
         "127.0.0.1.example": 403,
     }.items():
-        assert client.get("/watch/steps", headers={"Host": host}).status_code == status
+        assert client.get("/alive", headers={"Host": host}).status_code == status
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_it_listens_on_loopback_and_answers_only_to_loopback_names(client):
     ],
 )
 def test_other_pages_can_neither_read_nor_drive_it(client, headers):
-    assert client.get("/watch/steps", headers=headers).status_code == 403
+    assert client.get("/alive", headers=headers).status_code == 403
     assert client.post("/explore/files", content="a,b\n1,2\n", headers=headers).status_code == 403
 
 
@@ -61,9 +61,9 @@ def test_a_link_from_another_site_opens_a_page_that_no_site_may_frame(client):
 
 def test_with_a_token_nothing_is_served_without_it(serve):
     client = serve(token=TOKEN)
-    for path in ("/", "/watch/steps", "/static/page.js", "/?token=wrong", "/?token=温"):
+    for path in ("/", "/alive", "/static/page.js", "/?token=wrong", "/?token=温"):
         assert client.get(path).status_code == 401
-    assert client.get("/watch/steps", headers={"Authorization": f"Bearer {TOKEN}"}).status_code == 200
+    assert client.get("/alive", headers={"Authorization": f"Bearer {TOKEN}"}).status_code == 200
     answer = client.get("/", params={"token": TOKEN}, follow_redirects=True)
     assert answer.status_code == 200
     assert TOKEN not in f"{answer.url} {dict(client.cookies)} {answer.text}"
@@ -73,3 +73,8 @@ def test_it_serves_no_file_by_path(client, folder):
     (folder / "notes.txt").write_text("private")
     for path in ("/notes.txt", "/static/%2e%2e/guard.py", "/static/..%2fguard.py"):
         assert client.get(path).status_code == 404
+
+
+def test_giving_the_token_keeps_the_rest_of_the_address(serve):
+    answer = serve(token=TOKEN).get("/watch/incident", params={"monitor": "a b", "token": TOKEN, "id": "i1"})
+    assert (answer.status_code, answer.headers["location"]) == (303, "./incident?monitor=a+b&id=i1")

@@ -14,8 +14,12 @@ def lines(snapshots):
     return "".join(json.dumps(snapshot) + "\n" for snapshot in snapshots)
 
 
+def read(sources, name=NAME):
+    return sources.outlines(name, sources.listing())
+
+
 def steps(sources, name=NAME):
-    return {key: [each["step"] for each in found] for key, found in sources.read(name).items()}
+    return {key or None: [each["step"] for each in found] for key, found in read(sources, name).items()}
 
 
 def keep(folder, snapshots):
@@ -71,20 +75,29 @@ def test_subfolders_are_listed_but_nothing_outside_the_folder(folder):
     (folder / "link").symlink_to(outside)
     (folder / NAME).symlink_to(outside / NAME)
     sources = Sources(folder)
-    assert sources.names() == ["out: delays", f"out/{NAME}"]
+    assert list(sources.listing().monitors) == ["out: delays", f"out/{NAME}"]
     for name in (NAME, f"link/{NAME}", f"../outside/{NAME}", str(outside / NAME)):
         with pytest.raises(InputError, match="Nothing to watch"):
-            sources.read(name)
+            read(sources, name)
 
 
-@pytest.mark.parametrize("line", ["not json", "[1]", '{"step": 1}'])
+@pytest.mark.parametrize(
+    "line",
+    ["not json", "[1]", '{"step": 1}', '{"format": 2, "step": 2, "window": 3, "rules": [], "events": []}'],
+)
 def test_a_damaged_line_is_named(folder, line):
     (folder / NAME).write_text(lines(made.snapshots(steps=1)) + line + "\n")
     with pytest.raises(InputError, match=r"Line 2 of snapshots\.jsonl is not a snapshot"):
-        Sources(folder).read(NAME)
+        read(Sources(folder))
 
 
 def test_a_later_format_asks_for_an_upgrade(folder):
-    (folder / NAME).write_text(lines([{**made.snapshots(steps=1)[0], "format": 2}]))
+    (folder / NAME).write_text(lines([{**made.snapshots(steps=1)[0], "format": 99}]))
     with pytest.raises(InputError, match="Upgrade"):
-        Sources(folder).read(NAME)
+        read(Sources(folder))
+
+
+def test_a_keys_whole_snapshots_come_back_as_they_were_written(folder):
+    snapshots, sources = made.with_incident(made.snapshots(key="a"), 4), Sources(folder)
+    keep(folder, snapshots)
+    assert sources.snapshots("delays", sources.listing(), "a", 9) == snapshots[:9]

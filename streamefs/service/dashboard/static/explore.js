@@ -1,11 +1,16 @@
-import { $, ask, fill, guarded, setOptions } from "./page.js";
+import { morph } from "./morph.js";
+import { $, all, ask, fill, guarded, pause, showError } from "./page.js";
 
 const POLL_MILLISECONDS = 250;
+const ROLES = ["train", "test"];
+// For each role: the file as the server read it, and what to read again from when an option changes.
 const files = { train: null, test: null };
-let loading = 0;
-let running = null;
-
-const all = (selector) => [...document.querySelectorAll(selector)];
+const origins = { train: null, test: null };
+// The columns and classes that the user unticked.
+const unticked = { columns: new Set(), classes: new Set() };
+let loads = Promise.resolve();
+let run = null;
+let running = false;
 
 function openTab(name) {
   for (const tab of all("[data-tab]")) tab.ariaSelected = tab.dataset.tab === name;
@@ -13,148 +18,244 @@ function openTab(name) {
   $("result").hidden = name === "columns";
 }
 
-function enableForm() {
-  $("question").disabled = $("method").disabled = !files.train;
-  $("run").disabled = !files.train || loading > 0;
-  $("files").disabled = loading > 0;
-  $("run").hidden = Boolean(running);
+/** Offer these values, and keep the user's choice if it is among them. */
+function setOptions(select, values, fallback) {
+  const chosen = select.options.length && values.includes(select.value) ? select.value : fallback;
+  select.replaceChildren(...values.map((value) => new Option(value || "(none)", value)));
+  select.value = chosen;
+}
+
+const targetColumn = () => files.train?.columns.find((column) => column.name === $("target").value);
+
+/** Show the fields that the choices so far call for. Nothing is disabled during a load, as it would lose the focus. */
+function updateForm() {
+  const measure = $("measure").value;
+  $("question").disabled = $("method").disabled = $("run").disabled = !$("target").options.length;
+  $("run").hidden = running;
   $("progress").hidden = $("cancel").hidden = !running;
+  $("remove-test").hidden = !origins.test;
+  $("begin").hidden = Boolean(origins.train);
+  $("base").parentElement.hidden = measure !== "ratio";
+  $("time").parentElement.hidden = $("time").options.length < 2;
+  for (const part of all("[data-algorithm]")) part.hidden = part.dataset.algorithm !== $("algorithm").value;
+  if (!targetColumn()) return;
+  $("comparison").parentElement.hidden = Boolean(measure) || targetColumn().kind !== "numeric";
+  listClasses(measure ? ["high", "low"] : comparison() ? ["true", "false"] : targetColumn().classes);
 }
 
-async function load(role) {
-  const [file] = $(role).files;
-  const megabytes = $("form").dataset.megabytes;
-  files[role] = null;
-  $(`${role}-size`).textContent = file ? "Reading…" : "";
-  loading++;
-  enableForm();
-  try {
-    if (role === "train") $("columns").replaceChildren();
-    if (!file) return;
-    if (file.size > megabytes * 1e6) {
-      throw new Error(`${file.name} is over ${megabytes} MB. Serve with a larger --max-upload.`);
-    }
-    const options = Object.fromEntries(all("#reading [name]").map((field) => [field.name, field.value]));
-    const loaded = await ask("/explore/files", { ...options, name: file.name }, file);
-    files[role] = loaded;
-    $(`${role}-size`).textContent = `${loaded.records.toLocaleString("en")} records`;
-    if (role === "train") await showColumns(loaded);
-  } catch (error) {
-    if (!files[role]) $(`${role}-size`).textContent = "Not loaded.";
-    throw error;
-  } finally {
-    loading--;
-    enableForm();
-  }
-}
+const comparison = () => ($("comparison").parentElement.hidden ? "" : $("comparison").value.trim());
 
-async function showColumns({ id, columns }) {
-  const targets = columns.filter((column) => column.kind !== "time").map((column) => column.name);
-  const times = columns.filter((column) => column.kind === "time").map((column) => column.name);
-  setOptions($("target"), targets, targets.includes($("target").value) ? $("target").value : targets.at(-1));
-  setOptions($("time"), ["", ...times], times[0] ?? "");
-  $("time").parentElement.hidden = !times.length;
-  await fill($("columns"), "/explore/columns", { file: id });
-  if (targets.length) await chooseTarget();
-}
-
-function showColumn(name) {
-  for (const button of all(".pick")) button.closest("tr").ariaCurrent = button.value === name;
-  return fill($("column"), "/explore/column", { file: files.train.id, name });
-}
-
-const targetColumn = () => files.train.columns.find((column) => column.name === $("target").value);
-
-function chooseTarget() {
-  const { name, kind, classes } = targetColumn();
-  $("comparison").value = "";
-  $("comparison").parentElement.hidden = kind !== "numeric";
-  $("comparison").required = kind === "numeric" && !classes.length;
-  listClasses();
-  openTab("columns");
-  return showColumn(name);
-}
-
-function listClasses() {
-  const names = $("comparison").value.trim() ? ["true", "false"] : targetColumn().classes;
+function listClasses(names) {
+  if (JSON.stringify(names) === JSON.stringify(all("#classes input").map((box) => box.value))) return;
   const boxes = names.map((name) => {
     const label = document.createElement("label");
-    const box = Object.assign(document.createElement("input"), { type: "checkbox", value: name, checked: true });
-    label.append(box, " ", name);
+    const checked = !unticked.classes.has(name);
+    label.append(Object.assign(document.createElement("input"), { type: "checkbox", value: name, checked }), " ", name);
     return label;
   });
   $("classes").replaceChildren(...boxes);
 }
 
+function clearResult() {
+  if (running) ask("explore/cancel", { run }, "");
+  run = null;
+  $("result").replaceChildren();
+  for (const tab of all("[data-tab]")) tab.disabled = tab.dataset.tab !== "columns";
+  openTab("columns");
+}
+
+/** Read a role's file after any load that is under way, so that answers can't cross. */
+function load(role) {
+  const done = loads.then(() => read(role));
+  loads = done.catch(() => {});
+  return done;
+}
+
+async function read(role) {
+  const origin = origins[role];
+  const megabytes = $("form").dataset.megabytes;
+  files[role] = null;
+  $(`${role}-name`).textContent = origin?.name ?? "";
+  $(`${role}-size`).textContent = origin ? "Reading…" : "";
+  try {
+    if (!origin) return;
+    if (origin.size > megabytes * 1e6) throw new Error(`${origin.name} is over the limit of ${megabytes} MB.`);
+    const options = Object.fromEntries(all("#reading [name]").map((field) => [field.name, field.value]));
+    const [query, body] = origin instanceof File ? [{ name: origin.name }, origin] : [{ again: origin.id }, ""];
+    const loaded = await ask("explore/files", { ...options, ...query }, body);
+    if (origins[role] === origin) await show(role, loaded);
+  } catch (error) {
+    if (!files[role]) $(`${role}-size`).textContent = "Not loaded.";
+    if (!files.train) for (const id of ["column", "columns"]) $(id).replaceChildren();
+    throw error;
+  } finally {
+    updateForm();
+    save();
+  }
+}
+
+async function show(role, loaded, chosen = {}) {
+  files[role] = origins[role] = loaded;
+  $(`${role}-name`).textContent = loaded.name;
+  $(`${role}-size`).textContent = `${loaded.records.toLocaleString("en")} records`;
+  if (role === "test") return;
+  const named = (...kinds) => loaded.columns.filter(({ kind }) => kinds.includes(kind)).map(({ name }) => name);
+  const [targets, numbers, times] = [named("numeric", "category"), named("numeric"), named("time")];
+  if ($("time").options.length < 2) $("time").replaceChildren();
+  setOptions($("target"), targets, chosen.target ?? targets.at(-1));
+  setOptions($("base"), numbers, chosen.base ?? numbers[0]);
+  setOptions($("time"), ["", ...times], chosen.time ?? times[0] ?? "");
+  updateForm();
+  await fill($("columns"), "explore/columns", { file: loaded.id }, (html) => {
+    morph($("columns"), Object.assign($("columns").cloneNode(), { innerHTML: html }));
+    for (const box of all(".use")) box.checked = !unticked.columns.has(box.value);
+  });
+  if (targets.length) await showColumn($("target").value);
+}
+
+function showColumn(name) {
+  for (const button of all(".pick")) button.closest("tr").ariaCurrent = button.value === name;
+  return fill($("column"), "explore/column", { file: files.train.id, name });
+}
+
 function readForm() {
+  if (!files.train) throw new Error("The file is not loaded. Choose another, or change the reading options.");
+  if (origins.test && !files.test) throw new Error("The test file is not loaded. Choose another, or remove it.");
+  const [target, measure, base, time] = ["target", "measure", "base", "time"].map((id) => $(id).value);
   const classes = all("#classes :checked").map((box) => box.value);
   if (!classes.length && $("classes").children.length) throw new Error("Tick at least one class.");
-  if ($("test").files.length && !files.test) throw new Error("The test file is not loaded. Choose another.");
+  if (!classes.length && targetColumn().kind === "numeric") {
+    throw new Error(`“${target}” has too many values to be classes. Pick a measure, or give a comparison such as > 15.`);
+  }
   const fields = all("[data-algorithm]:not([hidden]) [name]");
   const changed = fields.filter((field) => field.value.trim() && field.value !== field.dataset.default);
-  const needed = [$("target").value, $("time").value];
+  const needed = [measure !== "count" && target, measure === "ratio" && base, time];
   return {
     train: files.train.id,
     test: files.test?.id,
-    target: [$("target").value, $("comparison").value.trim()].filter(Boolean).join(" "),
+    target,
+    measure,
+    base,
+    comparison: comparison(),
     classes: classes.length < $("classes").children.length ? classes : [],
     algorithm: $("algorithm").value,
     settings: Object.fromEntries(changed.map((field) => [field.name, field.value])),
-    time: $("time").value || null,
+    time: time || null,
     ignore: all(".use:not(:checked)").map((box) => box.value).filter((name) => !needed.includes(name)),
-    seed: +$("seed").value,
+    seed: $("seed").value.trim() || 0,
   };
 }
 
 async function search() {
-  const run = (await ask("/explore/runs", {}, JSON.stringify(readForm()))).id;
-  running = run;
+  await loads;
+  clearResult();
+  await follow((await ask("explore/runs", {}, JSON.stringify(readForm()))).id);
+  if (run) $("work").scrollIntoView();
+}
+
+/** Show a run's progress, and then its result. */
+async function follow(id) {
+  [run, running] = [id, true];
   $("state").value = "";
   $("progress").removeAttribute("value");
-  enableForm();
+  updateForm();
+  save();
   try {
-    let status;
-    do {
-      await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
-      status = await ask("/explore/progress", { run });
+    let status = await ask("explore/progress", { run: id });
+    while (status.state === "running") {
       if (status.progress) $("progress").value = status.progress;
-    } while (status.state === "running");
+      await pause(POLL_MILLISECONDS);
+      status = await ask("explore/progress", { run: id });
+    }
     $("state").value = status.state === "cancelled" ? "Cancelled." : "";
+    if (status.state !== "done") run = null;
     if (status.state === "failed") throw new Error(status.error);
-    if (status.state !== "done") return;
-    await fill($("result"), "/explore/result", { run });
+    if (run !== id) return;
+    await fill($("result"), "explore/result", { run });
     for (const tab of all("[data-tab]")) tab.disabled = false;
     openTab("rules");
-    $("work").scrollIntoView();
   } finally {
-    running = null;
-    enableForm();
+    running = false;
+    updateForm();
+    save();
   }
 }
 
-$("train").onchange = guarded(() => load("train"));
-$("test").onchange = guarded(() => load("test"));
-$("reading").onchange = guarded(() => $("train").files.length && load("train").then(() => load("test")));
-$("target").onchange = guarded(chooseTarget);
-$("comparison").oninput = listClasses;
-$("algorithm").onchange = () => {
-  for (const part of all("[data-algorithm]")) part.hidden = part.dataset.algorithm !== $("algorithm").value;
-};
+// The tab keeps its choices, and the ids of its files and its run, while the user looks at another page.
+
+const keptFields = () => all("#form select, #form input:not([type=file], [type=checkbox])");
+const fieldName = (field) => field.id || `${field.closest("[data-algorithm]")?.dataset.algorithm} ${field.name}`;
+let restored = false;
+
+function save() {
+  if (!restored) return;
+  const values = Object.fromEntries(keptFields().map((field) => [fieldName(field), field.value]));
+  const ids = Object.fromEntries(ROLES.map((role) => [role, files[role]?.id]));
+  const [columns, classes] = [[...unticked.columns], [...unticked.classes]];
+  sessionStorage.setItem(location.pathname, JSON.stringify({ values, ids, columns, classes, run }));
+}
+
+async function restore() {
+  const kept = JSON.parse(sessionStorage.getItem(location.pathname));
+  try {
+    if (!kept) return;
+    Object.assign(unticked, { columns: new Set(kept.columns), classes: new Set(kept.classes) });
+    for (const field of keptFields()) field.value = kept.values[fieldName(field)] ?? field.value;
+    for (const role of ROLES.filter((role) => kept.ids[role])) {
+      await show(role, await ask("explore/file", { file: kept.ids[role] }), kept.values);
+    }
+    run = kept.run;
+  } finally {
+    restored = true;
+    updateForm();
+    save();
+  }
+}
+
+for (const role of ROLES) {
+  $(role).onchange = guarded(() => {
+    if (!$(role).files.length) return;
+    origins[role] = $(role).files[0];
+    $(role).value = "";
+    clearResult();
+    return load(role);
+  });
+}
+$("remove-test").onclick = guarded(() => {
+  origins.test = null;
+  return load("test");
+});
+$("reading").onchange = guarded(() => Promise.all(ROLES.map(load)));
+$("target").onchange = guarded(() => {
+  $("comparison").value = "";
+  unticked.classes.clear();
+  $("classes").replaceChildren();
+  openTab("columns");
+  return showColumn($("target").value);
+});
+for (const type of ["input", "change"]) {
+  document.addEventListener(type, ({ target }) => {
+    const names = target.matches(".use") ? unticked.columns : target.closest("#classes") && unticked.classes;
+    names?.[target.checked ? "delete" : "add"](target.value);
+    updateForm();
+    save();
+  });
+}
 $("form").onsubmit = (event) => {
   event.preventDefault();
   if (!running) guarded(search)();
 };
-$("cancel").onclick = guarded(() => {
-  $("state").value = "Cancelling…";
-  return ask("/explore/cancel", { run: running }, "");
-});
+$("cancel").onclick = guarded(() => ask("explore/cancel", { run }, ""));
 $("work").onclick = ({ target }) => {
   if (target.dataset.tab) openTab(target.dataset.tab);
   if (target.matches("a[href^='#k']")) openTab("rules");
-  if (target.matches(".pick")) guarded(() => showColumn(target.value))();
+  if (target.matches(".pick") && files.train) guarded(() => showColumn(target.value))();
 };
-// A search that nobody can see any more would only block the next one.
+// A search that nobody looks at goes on for a while, but must not block the next one.
 addEventListener("pagehide", () => {
   const request = { method: "POST", keepalive: true, headers: { "X-Requested-With": "fetch" } };
-  if (running) fetch(`/explore/cancel?run=${running}`, request);
+  if (running) fetch(`explore/leave?run=${run}`, request);
 });
+
+loads = restore().catch((error) => showError(error.message));
+loads.then(() => run && follow(run)).catch((error) => showError(error.message));

@@ -1,15 +1,22 @@
 // What both views need: asking the server, showing its errors, and loading a rule when it is opened.
 
-export const $ = (id) => document.getElementById(id);
+const ALIVE_MILLISECONDS = 2000;
+const PATIENCE_MILLISECONDS = 5000;
+// A proxy may offer the dashboard under any path, so addresses start from where this script is.
+const ROOT = new URL("..", import.meta.url);
 
-export function showError(message) {
-  $("error").textContent = message;
-  $("error").hidden = !message;
+export const $ = (id) => document.getElementById(id);
+export const all = (selector) => [...document.querySelectorAll(selector)];
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+export function showError(message, box = $("error")) {
+  box.textContent = message;
+  box.hidden = !message;
 }
 
 /** The answer's JSON or HTML. A refusal is thrown, with the server's explanation. */
 export async function ask(path, query = {}, body = undefined) {
-  const url = new URL(path, location.href);
+  const url = new URL(path, ROOT);
   for (const [name, value] of Object.entries(query)) url.searchParams.set(name, value);
   const post = { method: "POST", body, headers: { "X-Requested-With": "fetch" } };
   const response = await fetch(url, body === undefined ? {} : post).catch(() => {
@@ -31,33 +38,43 @@ export const guarded = (handler) => async (event) => {
 
 const newest = new WeakMap();
 
-/** Fill an element from the server. False if a later call for that element has overtaken this one. */
-export async function fill(element, path, query) {
+/** Fill an element from the server, unless a later call for that element overtakes this one. */
+export async function fill(element, path, query, put = (html) => (element.innerHTML = html)) {
   const request = ask(path, query);
   newest.set(element, request);
   element.ariaBusy = true;
   try {
     const html = await request;
-    if (newest.get(element) === request) element.innerHTML = html;
-    return newest.get(element) === request;
+    if (newest.get(element) === request) put(html);
   } finally {
     if (newest.get(element) === request) element.ariaBusy = false;
   }
 }
 
-export function setOptions(select, values, chosen) {
-  const shown = [...select.options].map((option) => option.value);
-  if (JSON.stringify(shown) !== JSON.stringify(values)) {
-    select.replaceChildren(...values.map((value) => new Option(value || "(none)", value)));
+const loaded = new WeakMap();
+
+/** Load the detail of each open rule that has none, or that of another step. */
+export function loadDetails() {
+  for (const rule of all("details[open][data-url]")) {
+    if (loaded.get(rule) === rule.dataset.url) continue;
+    loaded.set(rule, rule.dataset.url);
+    fill(rule.querySelector(".detail"), rule.dataset.url).catch((error) => {
+      loaded.delete(rule);
+      showError(error.message);
+    });
   }
-  if (select.value !== chosen) select.value = chosen;
 }
 
-document.addEventListener(
-  "toggle",
-  ({ target }) => {
-    const detail = target.open && target.dataset.url && target.querySelector(".detail:empty");
-    if (detail) fill(detail, target.dataset.url).catch((error) => showError(error.message));
-  },
-  true,
-);
+document.addEventListener("toggle", loadDetails, true);
+
+/** Say so for as long as the dashboard is stopped or frozen, since the page then shows old figures. */
+export async function warnWhileOffline() {
+  for (let answered = new Date(); ; await pause(ALIVE_MILLISECONDS)) {
+    const request = fetch(new URL("alive", ROOT), { signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
+    const status = await request.then((response) => response.status, () => 0);
+    if (status === 200) answered = new Date();
+    const cause = status === 401 ? "needs its token again. Reload the page" : "doesn't answer";
+    const warning = `The dashboard ${cause}. What you see is from ${answered.toLocaleString()}.`;
+    showError(status === 200 ? "" : warning, $("offline"));
+  }
+}

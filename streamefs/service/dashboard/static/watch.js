@@ -1,98 +1,113 @@
-import { $, ask, fill, guarded, setOptions, showError } from "./page.js";
+// Keeps any of Watch's pages up to date, and steps through a key's history.
+// `applyControls` and `reveal` come from the report's script.
+import { morph } from "./morph.js";
+import { $, guarded, loadDetails, pause, showError, warnWhileOffline } from "./page.js";
 
 const POLL_MILLISECONDS = 2000;
-const start = new URLSearchParams(location.search);
-const choice = { source: start.get("source") ?? "", key: start.get("key") ?? "", step: +start.get("step") };
-let steps = [];
-let rewrites = 0;
-let shown = "";
+const query = new URLSearchParams(location.search);
+// The address always names its step, so that it can be shared. Only this tab's history knows that it follows.
+let following = history.state?.following ?? !query.has("step");
+let requests = 0;
+let busy = false;
 
-$("follow").checked = !choice.step;
-
-/** Learn what the folder holds now, and move to the newest step if following. */
+/** Ask for this page again, and take over what has changed. */
 async function refresh() {
-  const asked = { source: choice.source, key: choice.key };
-  const now = await ask("/watch/steps", asked);
-  if (asked.source !== choice.source || asked.key !== choice.key) return;
-  Object.assign(choice, { source: now.source, key: now.key });
-  const grew = now.steps.at(-1)?.[0] !== steps.at(-1)?.[0];
-  ({ steps, rewrites } = now);
-  setOptions($("source"), now.sources, now.source);
-  setOptions($("key"), now.keys, now.key);
-  $("key").parentElement.hidden = !now.keys.some(Boolean);
-  $("choose").hidden = !now.sources.length;
-  $("nothing").hidden = steps.length > 0;
-  $("travel").hidden = $("view").hidden = $("report").hidden = !steps.length;
-  $("step").max = steps.length - 1;
-  if (!steps.length) return;
-  const kept = Math.max(0, steps.findLastIndex(([step]) => step <= choice.step));
-  const at = $("follow").checked ? steps.length - 1 : kept;
-  if (grew || identify(at) !== shown) await show(at);
-}
-
-const identify = (at) => JSON.stringify([choice.source, choice.key, steps[at], rewrites]);
-
-function label(at) {
-  $("position").value = `Step ${steps[at][0]} of ${steps.at(-1)[0]} · ${steps[at][1]}`;
-}
-
-async function show(at) {
-  choice.step = steps[at][0];
-  $("step").value = at;
-  label(at);
-  $("back").disabled = at === 0;
-  $("forward").disabled = at === steps.length - 1;
-  $("report").href = `/watch/report?${new URLSearchParams(choice)}`;
-  const { step, ...live } = choice;
-  history.replaceState(null, "", `?${new URLSearchParams($("follow").checked ? live : choice)}`);
-  if (identify(at) === shown) return;
-  shown = identify(at);
-  const restore = remember($("view"));
+  const request = ++requests;
+  if (following) query.delete("step");
+  busy = true;
   try {
-    if (await fill($("view"), "/watch/view", choice)) restore();
-  } catch (error) {
-    shown = "";
-    throw error;
+    const response = await fetch(`?${query}`, { headers: { "X-Version": $("view").dataset.version } });
+    const text = await response.text();
+    if (request !== requests || response.status === 401) return;
+    const page = new DOMParser().parseFromString(text, "text/html");
+    if (!page.getElementById("status")) throw new Error(`This page can't be updated: error ${response.status}.`);
+    morph($("status"), page.getElementById("status"));
+    if (page.getElementById("view")) {
+      morph($("view"), page.getElementById("view"));
+      document.title = page.title;
+      const focused = document.activeElement;
+      applyControls();
+      focused.focus({ preventScroll: true });
+      loadDetails();
+      showPosition();
+    }
+  } finally {
+    if (request === requests) busy = false;
   }
 }
 
-/** A new step should not close what the reader has opened, or undo a search. */
-function remember(view) {
-  const opened = [...view.querySelectorAll("details[open][id]")].map((box) => box.id);
-  const fields = () => [...view.querySelectorAll(".browser input, .browser select")];
-  const values = new Map(fields().map((field) => [field.ariaLabel, field.value]));
-  return () => {
-    for (const id of opened) if ($(id)) $(id).open = true;
-    for (const field of fields()) {
-      const value = values.get(field.ariaLabel);
-      if (!value || (field.options && ![...field.options].some((option) => option.value === value))) continue;
-      field.value = value;
-      field.dispatchEvent(new Event("input", { bubbles: true }));
-    }
-  };
+const steps = () => JSON.parse($("step").dataset.steps);
+
+function label(at) {
+  const known = steps();
+  $("position").value = `Step ${known[at][0]} of ${known.at(-1)[0]} · ${known[at][1]}`;
 }
 
-function travel(at) {
-  $("follow").checked = at === steps.length - 1;
-  return show(at);
+/** Make the slider and the address say which step is in view. */
+function showPosition() {
+  if (!$("travel")) return;
+  $("step").value = $("step").defaultValue;
+  label(+$("step").value);
+  $("follow").checked = following;
+  history.replaceState({ following }, "", `?${$("choose").dataset.query}${location.hash}`);
 }
 
-for (const name of ["source", "key"]) {
-  $(name).onchange = guarded(() => {
-    choice[name] = $(name).value;
-    return refresh();
+async function travel(at, follow = at === steps().length - 1) {
+  following = follow;
+  query.set("step", steps()[at][0]);
+  try {
+    await refresh();
+  } finally {
+    showPosition();
+  }
+}
+
+function revealRule() {
+  const id = location.hash.slice(1);
+  if (!id.startsWith("k0-") || !$("travel")) return;
+  if ($(id)) reveal(id);
+  else showError(`This step has no rule ${id.slice(3)}.`);
+}
+
+const handlers = {
+  "click back": () => travel(+$("step").value - 1),
+  "click forward": () => travel(+$("step").value + 1),
+  "change step": () => travel(+$("step").value),
+  "input step": () => label(+$("step").value),
+  "change follow": () => travel(+$("step").value, $("follow").checked),
+  "change key": () => {
+    query.set("key", $("key").value);
+    if (following) query.delete("step");
+    location.assign(`?${query}`);
+  },
+};
+for (const type of ["click", "change", "input"]) {
+  document.addEventListener(type, ({ target }) => {
+    const handler = handlers[`${type} ${target.id}`];
+    if (handler) guarded(handler)();
   });
 }
-$("back").onclick = guarded(() => travel(+$("step").value - 1));
-$("forward").onclick = guarded(() => travel(+$("step").value + 1));
-$("step").oninput = () => label(+$("step").value);
-$("step").onchange = guarded(() => travel(+$("step").value));
-$("follow").onchange = guarded(() => show($("follow").checked ? steps.length - 1 : +$("step").value));
 
-for (;;) {
-  await refresh().then(
-    () => showError(""),
-    (error) => showError(error.message),
-  );
-  await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+// The address names the rule that was opened last.
+document.addEventListener(
+  "toggle",
+  ({ target }) => {
+    if (!target.matches(".rule") || !(target.open || location.hash === `#${target.id}`)) return;
+    history.replaceState({ following }, "", `${location.search}${target.open ? `#${target.id}` : ""}`);
+  },
+  true,
+);
+addEventListener("hashchange", revealRule);
+
+showPosition();
+revealRule();
+warnWhileOffline();
+for (let failed = false; ; ) {
+  if (!busy) {
+    // A request that gets no answer at all is a TypeError, and has its own warning.
+    const error = await refresh().then(() => null, (error) => (error instanceof TypeError ? null : error));
+    if (error || failed) showError(error?.message ?? "");
+    failed = Boolean(error);
+  }
+  await pause(POLL_MILLISECONDS);
 }

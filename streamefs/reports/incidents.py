@@ -1,0 +1,163 @@
+"""Snapshots regrouped by incident: from its alert, through the steps that it lasted, to its end."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from streamefs.reports.effect import Json
+from streamefs.reports.lives import Change
+from streamefs.reports.metric import Metric
+from streamefs.reports.wording import brief, last_moment, length, position
+
+ALERTS = ("spike", "silent")
+RESOLUTIONS = ("recovered", "resumed")
+
+
+class Point(NamedTuple):
+    """A segment's metric in the step that ends at `end`, and what was expected of it."""
+
+    end: str | int
+    value: float | None
+    expected: float | None
+
+
+@dataclass
+class Incident:
+    """A segment that left its own past, or a monitor that couldn't see."""
+
+    id: str
+    #: The first and the last snapshot that speak of it.
+    first: Json
+    last: Json
+    #: Its alerts, its resolution, and the events that followed from it.
+    changes: list[Change] = field(default_factory=list)
+    #: Its entry among the `incidents` of each snapshot in which it was open.
+    entries: list[Change] = field(default_factory=list)
+    is_open: bool = False
+
+    @property
+    def key(self) -> str | None:
+        return self.first.get("key")
+
+    @property
+    def alerts(self) -> list[Change]:
+        return [change for change in self.changes if change.event["kind"] in ALERTS]
+
+    @property
+    def resolution(self) -> Change | None:
+        return next((change for change in self.changes if change.event["kind"] in RESOLUTIONS), None)
+
+    @property
+    def account(self) -> Json:
+        """Its last alert. A muted one has none, and an old one's may be gone from the history."""
+        return (self.alerts or self.entries or self.changes)[-1].event
+
+    @property
+    def is_silence(self) -> bool:
+        return self.account["kind"] in ("silent", "resumed")
+
+    @property
+    def is_burst(self) -> bool:
+        """Whether it is a spike of format 1, which lay within one step and was not followed up."""
+        return "since" not in self.account
+
+    @property
+    def muted(self) -> bool:
+        return bool(self.entries and self.entries[-1].event.get("muted"))
+
+    @property
+    def metric(self) -> Metric:
+        return Metric.of_event(self.account, self.first)
+
+    @property
+    def segment(self) -> str:
+        return brief(self.account)
+
+    @property
+    def since(self) -> str | int:
+        return self.account.get("since", last_moment(self.first))  # type: ignore[no-any-return]
+
+    @property
+    def until(self) -> str | int:
+        """Its end, or how far it is known to have lasted."""
+        return last_moment(self.last)
+
+    @property
+    def length(self) -> str:
+        return length(self.since, self.until)
+
+    @property
+    def alerted(self) -> Point:
+        """The metric as its last alert gave it."""
+        told = self.account
+        return Point(
+            self.since, told.get("after", told.get("value")), told.get("before", told.get("expected"))
+        )
+
+    @property
+    def summary(self) -> str:
+        """What happened to the metric, to follow the segment."""
+        _, value, usual = self.alerted
+        metric = self.metric
+        verb = "fell" if self.account.get("direction") == "down" else "rose"
+        reached = "" if value is None else f" to {metric.show(value)}"
+        return f"{metric.title} {verb}{reached}{'' if usual is None else f', usually {metric.show(usual)}'}"
+
+    @property
+    def ending(self) -> str:
+        """How it ended, to stand before the time."""
+        reason = self.resolution and self.resolution.event.get("reason")
+        if self.is_silence or not reason:
+            return "ended"
+        return "became the new normal" if reason == "new normal" else "back to normal"
+
+    @property
+    def points(self) -> list[Point]:
+        """The steps before the alert, those in which it was open, and the one that ended it."""
+        lead_up = self.alerts[0].event.get("lead_up", ()) if self.alerts else ()
+        points = {step["end"]: Point(step["end"], step["value"], step["expected"]) for step in lead_up}
+        for change in (*filter(None, [self.resolution]), *self.entries):
+            told, end = change.event, change.snapshot["window"]["end"]
+            points[end] = Point(
+                end, told.get("value", told.get("after")), told.get("expected", told.get("before"))
+            )
+        return [] if self.is_silence else sorted(points.values(), key=lambda point: position(point.end))
+
+    def latest(self, name: str) -> Any:
+        """The newest value that an alert, an entry or the resolution gives for a field, such as `excess`."""
+        told = [*self.alerts, *self.entries, *filter(None, [self.resolution])]
+        told.sort(key=lambda change: -change.snapshot["step"])
+        return next((change.event[name] for change in told if change.event.get(name) is not None), None)
+
+
+def incidents(snapshots: Sequence[Json]) -> list[Incident]:
+    """One key's incidents, the open ones first, and then the latest first."""
+    found: dict[str, Incident] = {}
+    still_open: set[str] = set()
+    for snapshot in snapshots:
+        # A muted incident ends without an event, in the first step that no longer lists it.
+        for name in still_open:
+            found[name].last = snapshot
+        still_open = {entry["id"] for entry in snapshot.get("incidents", ())}
+        for entry in snapshot.get("incidents", ()):
+            incident = found.setdefault(entry["id"], Incident(entry["id"], snapshot, snapshot))
+            incident.entries.append(Change(entry, snapshot))
+        for place, event in enumerate(snapshot["events"], 1):
+            name = event.get("incident") or f"s{snapshot['step']}-{place}"
+            if event["kind"] in (*ALERTS, *RESOLUTIONS):
+                found.setdefault(name, Incident(name, snapshot, snapshot))
+            if name in found:
+                found[name].changes.append(Change(event, snapshot))
+    for name in still_open:
+        found[name].is_open = True
+    return most_urgent_first(found.values())
+
+
+def most_urgent_first(some: Iterable[Incident]) -> list[Incident]:
+    """The open ones, with the muted ones last, then those that ended; each group the latest first."""
+
+    def urgency(incident: Incident) -> tuple[bool, bool, float]:
+        time = incident.since if incident.is_open else incident.until
+        return not incident.is_open, incident.is_open and incident.muted, -position(time)
+
+    return sorted(some, key=urgency)

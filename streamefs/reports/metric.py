@@ -1,0 +1,108 @@
+"""The number that a result or an incident is about: its name, its units, and its value in each step."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from streamefs.reports.effect import NEWER, Effect, Json, effect_of
+from streamefs.reports.wording import amount, counted, outcome, percent, signed
+
+VOLUME = "count()"
+_CALL = re.compile(r"(mean|median|sum|p[\d.]+)\((.*)\)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A class's `rate`, a `level` such as a mean, a `total` of a step, or the `volume` of records."""
+
+    kind: Literal["rate", "level", "total", "volume"]
+    name: str
+    #: The class of a rate.
+    outcome: str = ""
+    #: Whether its values read best as percentages.
+    is_share: bool = False
+
+    @classmethod
+    def of(cls, result: Json, outcome_name: str = "") -> "Metric":
+        """The metric of a snapshot's or a rule set's target, for one of its classes if it has any."""
+        target = result.get("target")
+        if target is None and outcome_name:
+            return cls("rate", "share of the records", outcome_name, is_share=True)
+        if target is None or (target == VOLUME and not result.get("classes")):
+            return cls("volume", "number of records")
+        if not is_numeric(result):
+            return cls("rate", outcome(outcome_name, result), outcome_name, is_share=True)
+        if not (call := _CALL.fullmatch(target)):
+            return cls("level", target, is_share=0 <= (result.get("value") or 0) <= 1)
+        return cls("total", f"total {call[2]}") if call[1] == "sum" else cls("level", f"{call[1]} {call[2]}")
+
+    @classmethod
+    def of_event(cls, event: Json, snapshot: Json) -> "Metric":
+        if event.get("metric") == VOLUME:
+            return cls("volume", "number of records")
+        return cls.of(snapshot, event.get("class") or "")
+
+    @property
+    def title(self) -> str:
+        """Its name where no sentence says that a class's name stands for its share of the records."""
+        return f"share of “{self.name}”" if self.kind == "rate" and self.name[:6] != "share " else self.name
+
+    def show(self, value: float | None) -> str:
+        return percent(value) if self.is_share else amount(value)
+
+    def show_excess(self, excess: float | None) -> str:
+        if excess is None or self.kind in ("rate", "volume"):
+            return signed(excess)
+        return f"{'+' * (excess > 0)}{amount(excess)}"
+
+    def in_steps(self, snapshots: Sequence[Json]) -> float | None:
+        """Its value in a step, or its mean over a few. A rate's steps weigh as much as their records."""
+        steps = [snapshot.get("latest") or snapshot["window"] for snapshot in snapshots]
+        if self.kind == "rate":
+            classes = sum((Counter(step.get("classes")) for step in steps), Counter[str]())
+            return classes[self.outcome] / classes.total() if classes else None
+        found = [step.get("records" if self.kind == "volume" else "value") for step in steps]
+        values = [value for value in found if value is not None]
+        return sum(values) / len(values) if values else None
+
+
+def is_numeric(result: Json) -> bool:
+    """Whether a result's target is a mean, a quantile, a ratio or a total, and so has no classes."""
+    return "value" in result or any("values" in rule for rule in result["rules"])
+
+
+def watched(snapshots: Sequence[Json]) -> list[Metric]:
+    """One key's metrics. Of many classes, those that have rules; of two, one tells the whole story."""
+    last = snapshots[-1]
+    if last.get("target") is None or is_numeric(last):
+        return [Metric.of(last)]
+    sizes: Counter[str] = Counter()
+    for snapshot in snapshots:
+        sizes.update(snapshot.get("classes"))
+    ruled = {rule["class"] for snapshot in snapshots for rule in snapshot["rules"]}
+    names = sorted(ruled or sizes, key=lambda name: (sizes[name], name))
+    metrics = [Metric.of(last, name) for name in (names[:1] if len(sizes) <= 2 else names)]
+    return metrics or [Metric.of({**last, "target": None})]
+
+
+def verdict(rule: Json, result: Json) -> str:
+    """What follows from a rule, in a word or two."""
+    if "values" in rule:
+        return f"{rule['class']} {Metric.of(result).name}"
+    if not effect_of(rule, result).shares:
+        return outcome(rule["class"], result)
+    return "more common" if rule["class"] in NEWER else "less common"
+
+
+def finding(rule: Json, result: Json) -> str:
+    """A rule's effect, to follow its text."""
+    effect, metric = effect_of(rule, result), Metric.of(result, rule["class"])
+    value, other = metric.show(effect.value), metric.show(effect.other_value)
+    records = counted(effect.records, "record")
+    if not isinstance(effect, Effect):
+        return f"{metric.name} is {value} in its {records}, against {other} elsewhere"
+    if effect.shares:
+        return f"{value} of the records now, against {other} before ({counted(effect.hits, 'record')} now)"
+    return f"{metric.name} in {value} of its {records}, against {other} elsewhere"

@@ -1,0 +1,81 @@
+"""What no report has told yet: the incidents, and the other changes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from streamefs.reports.effect import Json
+from streamefs.reports.incidents import ALERTS, RESOLUTIONS, Incident, incidents, most_urgent_first
+from streamefs.reports.lives import Change, by_key
+from streamefs.reports.wording import counted, last_moment, moment, position
+
+# In the order in which the changes of one step are listed.
+_NOUNS = {"emerged": "new rule", "vanished": "ended rule", "drift": "column shift"}
+
+
+@dataclass(frozen=True)
+class News:
+    """The incidents that are open or ended in the period, and its other events, the latest first."""
+
+    incidents: list[Incident]
+    changes: list[Change]
+    #: Such as "since the last report"; empty while no step has closed.
+    period: str
+
+    @classmethod
+    def of(cls, snapshots: Sequence[Json], since: Mapping[str | None, int] | None) -> "News":
+        def is_new(snapshot: Json) -> bool:
+            return bool(snapshot["step"] > (since or {}).get(snapshot.get("key"), 0))
+
+        def order(change: Change) -> tuple[float, int]:
+            kinds = [*_NOUNS, change.event["kind"]]
+            return -position(change.snapshot["window"]["end"]), kinds.index(change.event["kind"])
+
+        keys = by_key(snapshots).values()
+        found = [each for steps in keys for each in incidents(steps) if each.is_open or is_new(each.last)]
+        changes = [
+            Change(event, snapshot)
+            for steps in keys
+            for snapshot in filter(is_new, steps)
+            for event in snapshot["events"]
+            if event["kind"] not in (*ALERTS, *RESOLUTIONS)
+        ]
+        period = "since the last report" if since else ""
+        if snapshots and not since:
+            start = min((steps[0]["window"]["end"] for steps in keys), key=position)
+            end = max((last_moment(steps[-1]) for steps in keys), key=position)
+            period = (
+                f"{f'from {moment(start)} ' if position(start) < position(end) else 'up '}to {moment(end)}"
+            )
+        return cls(most_urgent_first(found), sorted(changes, key=order), period)
+
+    @property
+    def open(self) -> list[Incident]:
+        return [incident for incident in self.incidents if incident.is_open]
+
+    @property
+    def lead(self) -> str:
+        """The first thing to know: whether something is wrong now."""
+        if not self.period:
+            return "No step has closed yet."
+        now, ended = len(self.open), len(self.incidents) - len(self.open)
+        if not self.incidents:
+            return f"No incident {self.period}."
+        state = f"{counted(now, 'incident') if now else 'No incident'} {'are' if now > 1 else 'is'} open."
+        return (
+            f"{state} {counted(ended, 'other' if now else 'incident')} ended {self.period}."
+            if ended
+            else state
+        )
+
+    @property
+    def summary(self) -> str:
+        """The other changes, counted by kind."""
+        kinds = Counter(change.event["kind"] for change in self.changes)
+        parts = [counted(kinds.pop(kind), noun) for kind, noun in _NOUNS.items() if kind in kinds]
+        if kinds:
+            parts.append(counted(kinds.total(), "rule update"))
+        if not parts:
+            return f"Nothing {'else ' * bool(self.incidents)}changed {self.period}." if self.period else ""
+        listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+        return f"{listed} {self.period}."

@@ -1,0 +1,100 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from streamefs import reports
+from streamefs.errors import InputError
+from streamefs.reports.incidents import incidents
+from streamefs.reports.news import News
+from streamefs.reports.pages import report_page
+from streamefs.service.history import monitor_names, read_snapshots
+from tests.reports import made
+from tests.reports.test_pages import words
+
+
+def two():
+    return made.with_incident(made.with_incident(made.snapshots(1), 4, 7), 10, name="i2", category="YY")
+
+
+def test_an_incident_runs_from_its_lead_up_to_its_end_and_open_ones_come_first():
+    still, over = incidents(two())
+    assert [(each.id, each.is_open, each.length) for each in (still, over)] == [
+        ("i2", True, "21 days"),
+        ("i1", False, "28 days"),
+    ]
+    assert [point.value for point in over.points] == pytest.approx([0.26] * 3 + [0.7, 0.686, 0.672, 0.25])
+    assert (over.ending, over.latest("excess")) == ("back to normal", 400)
+
+
+def test_an_incident_whose_alert_was_pruned_or_muted_is_still_shown():
+    (pruned,) = incidents(made.with_incident(made.snapshots(), 4)[6:])
+    assert (pruned.is_open, pruned.segment, pruned.since[:10]) == (True, "carrier is ZZ", "2013-01-22")
+    quiet = made.with_incident(made.snapshots(), 4, 7)
+    for snapshot in quiet:
+        snapshot["events"] = []
+    (muted,) = incidents(quiet)
+    assert (muted.is_open, muted.until) == (False, quiet[6]["window"]["end"])
+
+
+def test_an_open_incident_is_news_until_it_ends():
+    assert News.of(two(), {None: 12}).lead == "1 incident is open."
+    assert News.of(two(), {None: 6}).lead == "1 incident is open. 1 other ended since the last report."
+    assert News.of(two()[:9], {None: 7}).lead == "No incident since the last report."
+
+
+def test_the_report_leads_with_incidents_then_the_metric_then_the_rules():
+    text = words(report_page(two(), title="T"))
+    parts = [
+        "carrier is YY → share of “late” rose to 70%, usually 25%",
+        "carrier is ZZ",
+        "Over time",
+        "Standing rules",
+    ]
+    assert [text.index(part) for part in parts] == sorted(text.index(part) for part in parts)
+    assert "From 22 Jan 2013, for 28 days; back to normal 19 Feb 2013" in text
+    assert "\"carrier\" IN ('YY')" in text
+
+
+def test_the_short_form_leads_with_incidents():
+    lines = reports.markdown(two(), title="T", note="9 records wait.").splitlines()
+    assert lines[2] == "9 records wait." and lines[4].startswith("1 incident is open.")
+    assert lines[6] == "- **Open** since 5 Mar 2013: carrier is YY → share of “late” rose to 70%, usually 25%"
+
+
+def test_a_monitor_that_cannot_see_is_an_incident():
+    snapshots = made.snapshots(0, ended=0)
+    entry = {"kind": "silent", "text": "Silent: no record has a status.", "since": "2013-03-19T00:00:00"}
+    snapshots[-1] |= {"events": [entry | {"incident": "i1"}], "incidents": [entry | {"id": "i1"}]}
+    for text in (words(report_page(snapshots, title="T")), reports.markdown(snapshots, title="T")):
+        assert "1 incident is open." in text and "no record has a status" in text
+
+
+def test_the_plot_sets_the_segment_against_what_was_expected():
+    expected, seen = reports.plot_incident(two(), "i2", Figure().add_subplot()).lines
+    np.testing.assert_allclose(seen.get_ydata(), [0.26] * 8 + [0.7, 0.686, 0.672])
+    assert set(expected.get_ydata()) == {0.25}
+    with pytest.raises(InputError, match='No incident "i9"'):
+        reports.plot_incident(two(), "i9")
+
+
+def test_a_spike_of_format_1_is_an_incident_that_is_over():
+    snapshots = made.snapshots(0, ended=0)
+    spike = {"kind": "spike", "text": "Spike: x.", "class": "late", "before": 0.2, "after": 0.6}
+    snapshots[4]["events"] = [spike | {"conditions": [{"column": "a", "in": ["x"]}]}]
+    text = words(report_page(snapshots, title="T"))
+    assert "No incident is open. 1 incident ended" in text and "rose to 60%, usually 20%" in text
+
+
+def test_stored_snapshots_of_format_1_show(tmp_path):
+    tests = Path(__file__).parent.parent
+    (tmp_path / "history.sqlite").write_bytes((tests / "service/format1/history.sqlite").read_bytes())
+    stored = [[each for _, each in read_snapshots(tmp_path, name)] for name in monitor_names(tmp_path)]
+    lines = (tests / "service/format1_midway/packed/snapshots.jsonl").read_text("utf-8").splitlines()
+    for snapshots in (*stored, [json.loads(line) for line in lines]):
+        text = words(report_page(snapshots, title="T"))
+        assert {each["format"] for each in snapshots} == {1}
+        assert all(f"{rule['counts']['hits']:,}" in text for rule in snapshots[-1]["rules"])
+        assert "Standing rules" in text and "T" in reports.markdown(snapshots, title="T")
