@@ -65,8 +65,12 @@ class Target:
         """The parts of a target's text, whether or not the columns that it names are there."""
         if find_name(text, columns):
             return cls(text)
-        if comparison := _COMPARISON.fullmatch(text):
-            column, sign, right = (part.strip() for part in comparison.groups())
+        # A sign inside a column's name, as in "Days (0=same day)", is no comparison.
+        masked = text
+        for name in sorted(columns, key=len, reverse=True):
+            masked = masked.replace(name, re.sub("[<>=!≥≤]", "_", name))
+        if comparison := _COMPARISON.fullmatch(masked):
+            column, sign, right = (text[slice(*comparison.span(part))].strip() for part in (1, 2, 3))
             named = number(right) is None and find_name(_bare(right), columns)
             if named and right[:1] not in "\"'" and not find_name(_bare(column), [named]):
                 return cls(_bare(column), sign, other=named)
