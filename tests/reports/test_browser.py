@@ -70,7 +70,7 @@ def test_the_table_shows_what_its_controls_say_in_print_and_after_going_back(pag
     for typed, found in (("confirmed", ["r1", "r2", "r3"]), (">=10.5", ["r2"])):
         page.get_by_label("Search the rules").fill(typed)
         expect(ids).to_have_text(found)
-    page.goto("data:text/html,elsewhere")
+    page.goto(f"{three}?elsewhere")
     page.go_back()
     expect(page.get_by_label("Search the rules")).to_have_value(">=10.5")
     expect(ids).to_have_text(["r2"])

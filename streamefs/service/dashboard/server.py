@@ -1,6 +1,7 @@
 """The dashboard's application, and the socket that it listens on."""
 
 import socket
+import warnings
 from pathlib import Path
 
 import uvicorn
@@ -11,6 +12,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from streamefs.data.files import ReadWarning
 from streamefs.errors import InputError
 from streamefs.reports.pages import asset
 from streamefs.service.dashboard.explore import Explore
@@ -61,6 +63,8 @@ class Dashboard:
         self._server = uvicorn.Server(config)
 
     def run(self) -> None:
+        # Explore shows these as notices, in the page of the user whose file it is.
+        warnings.filterwarnings("ignore", category=ReadWarning)
         try:
             self._server.run([self._socket])
         finally:

@@ -101,6 +101,7 @@ addEventListener("hashchange", revealRule);
 
 showPosition();
 revealRule();
+loadDetails();
 warnWhileOffline();
 for (let failed = false; ; ) {
   if (!busy) {
