@@ -24,7 +24,6 @@ def markdown(
     *,
     title: str,
     since: Mapping[str | None, int] | None = None,
-    note: str | None = None,
     notices: Sequence[str] = (),
 ) -> str:
     """The incidents, the metric, the best standing rules and what else changed, short enough for a message.
@@ -32,7 +31,7 @@ def markdown(
     The parameters are those of `write_report`.
     """
     news, keys = News.of(snapshots, since), by_key(snapshots)
-    blocks = [f"**{_text(title)}**", _text(note or ""), news.lead]
+    blocks = [f"**{_text(title)}**", *map(_text, notices), news.lead]
     blocks.append(_bullets([_incident(each) for each in news.incidents], _INCIDENTS, "more incident"))
     if len(keys) == 1:
         blocks.append(_metric(*keys.values()))
@@ -40,7 +39,7 @@ def markdown(
         blocks += _rules([steps[-1] for steps in keys.values()])
     changes = [f"{moment(each.time)}: {_keyed(each.snapshot, each.event['text'])}" for each in news.changes]
     blocks += [news.summary, _bullets(changes, _CHANGES, "more change")]
-    remarks = [_text(notice) for notice in notices]
+    remarks = []
     for key, steps in keys.items():
         fresh = [step for step in steps if step["step"] > (since or {}).get(key, 0)]
         remarks += [_keyed(last, notice) for notice, last in data_notices.notices(fresh)]

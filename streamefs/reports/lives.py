@@ -50,7 +50,7 @@ class Life:
 
     @property
     def metric(self) -> Metric:
-        return Metric.of(self.result, self.rule["class"])
+        return Metric.of_rule(self.rule, self.result)
 
     @property
     def status(self) -> str:

@@ -15,9 +15,9 @@ _CALL = re.compile(r"(mean|median|sum|p[\d.]+)\((.*)\)", re.DOTALL)
 
 @dataclass(frozen=True)
 class Metric:
-    """A class's `rate`, a `level` such as a mean, a `total` of a step, or the `volume` of records."""
+    """A class's `rate`, a `level` (a mean or a ratio), a `quantile`, a step's `total`, or its `volume`."""
 
-    kind: Literal["rate", "level", "total", "volume"]
+    kind: Literal["rate", "level", "quantile", "total", "volume"]
     name: str
     #: The class of a rate.
     outcome: str = ""
@@ -36,7 +36,17 @@ class Metric:
             return cls("rate", outcome(outcome_name, result), outcome_name, is_share=True)
         if not (call := _CALL.fullmatch(target)):
             return cls("level", target, is_share=0 <= (result.get("value") or 0) <= 1)
-        return cls("total", f"total {call[2]}") if call[1] == "sum" else cls("level", f"{call[1]} {call[2]}")
+        if call[1] == "sum":
+            return cls("total", f"total {call[2]}")
+        return cls("level" if call[1] == "mean" else "quantile", f"{call[1]} {call[2]}")
+
+    @classmethod
+    def of_rule(cls, rule: Json, result: Json) -> "Metric":
+        """A rule on a total compares what one record adds to it, inside and elsewhere."""
+        metric = cls.of(result, rule["class"])
+        return (
+            cls("level", f"mean {metric.name.removeprefix('total ')}") if metric.kind == "total" else metric
+        )
 
     @classmethod
     def of_event(cls, event: Json, snapshot: Json) -> "Metric":
@@ -49,11 +59,15 @@ class Metric:
         """Its name where no sentence says that a class's name stands for its share of the records."""
         return f"share of “{self.name}”" if self.kind == "rate" and self.name[:6] != "share " else self.name
 
+    @property
+    def excess_unit(self) -> str:
+        return {"rate": "cases", "volume": "records", "quantile": "high values"}.get(self.kind, "in all")
+
     def show(self, value: float | None) -> str:
         return percent(value) if self.is_share else amount(value)
 
     def show_excess(self, excess: float | None) -> str:
-        if excess is None or self.kind in ("rate", "volume"):
+        if excess is None or self.kind in ("rate", "volume", "quantile"):
             return signed(excess)
         return f"{'+' * (excess > 0)}{amount(excess)}"
 
@@ -90,7 +104,7 @@ def watched(snapshots: Sequence[Json]) -> list[Metric]:
 def verdict(rule: Json, result: Json) -> str:
     """What follows from a rule, in a word or two."""
     if "values" in rule:
-        return f"{rule['class']} {Metric.of(result).name}"
+        return f"{rule['class']} {Metric.of_rule(rule, result).name}"
     if not effect_of(rule, result).shares:
         return outcome(rule["class"], result)
     return "more common" if rule["class"] in NEWER else "less common"
@@ -98,7 +112,7 @@ def verdict(rule: Json, result: Json) -> str:
 
 def finding(rule: Json, result: Json) -> str:
     """A rule's effect, to follow its text."""
-    effect, metric = effect_of(rule, result), Metric.of(result, rule["class"])
+    effect, metric = effect_of(rule, result), Metric.of_rule(rule, result)
     value, other = metric.show(effect.value), metric.show(effect.other_value)
     records = counted(effect.records, "record")
     if not isinstance(effect, Effect):

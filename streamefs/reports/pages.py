@@ -111,16 +111,15 @@ def write_report(
     *,
     title: str,
     since: Mapping[str | None, int] | None = None,
-    note: str | None = None,
     notices: Sequence[str] = (),
     settings: Json | None = None,
 ) -> Path:
     """Write a monitor's report as one self-contained HTML file.
 
     `since` gives, for each key, the last step that was already reported. Later events are the news.
-    A `note` stands at the top, `notices` join those of the snapshots, and `settings` are the monitor's.
+    `notices` are the caller's own, and stand at the top. `settings` are the monitor's.
     """
-    page = report_page(snapshots, title=title, since=since, note=note, notices=notices, settings=settings)
+    page = report_page(snapshots, title=title, since=since, notices=notices, settings=settings)
     return _write(path, page)
 
 

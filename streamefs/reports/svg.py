@@ -21,6 +21,7 @@ from streamefs.reports.plots.history import TIMELINE_ROWS, plot_rule_history, pl
 from streamefs.reports.plots.metric import draw_incident, plot_base_rate
 from streamefs.reports.plots.rules import plot_tpr_fpr
 from streamefs.reports.plots.steps import pools
+from streamefs.reports.wording import profiled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,7 +90,7 @@ def rule_plots(life: Life, snapshots: Sequence[Json]) -> list[Markup]:
     if snapshots:
         draw = partial(plot_rule_history, snapshots, life.id)
         plots.append(_draw(draw, f"Rule {life.id} over time", _PHONE, 1.3, (0.5, 0.48, 0.2, 0.28)))
-    for name in dict.fromkeys(condition["column"] for condition in life.rule["conditions"]):
+    for name in dict.fromkeys(map(profiled, life.rule["conditions"])):
         if name in life.result.get("profiles", {}):
             plots.append(column(life.result, name, life.rule))
     return plots

@@ -1,6 +1,7 @@
 """Numbers, times and rules as a reader sees them."""
 
 import math
+import re
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -136,13 +137,18 @@ def brief(rule: Json) -> str:
     return " and ".join(limits(condition) for condition in rule["conditions"]) or "all records"
 
 
+def profiled(condition: Json) -> str:
+    """The name under which a result's `profiles` have a condition's column."""
+    return str(condition.get("derived", condition["column"]))
+
+
 def limits(condition: Json) -> str:
     column = condition["column"]
     if "missing" in condition:
         return f"{column} is {'missing' if condition['missing'] else 'present'}"
-    if "has" in condition:
-        tags = condition["has"]
-        return f"{column} has {tags if isinstance(tags, str) else _either(tags)}"
+    if "derived" in condition:
+        # Only its own text says a tag, or a limit of 17 as 17:00.
+        return re.sub(r" \([^()]*\)$" if "ranges" in condition else "$", "", condition["text"])
     if "in" in condition:
         return f"{column} is {_either(condition['in'])}"
     if "not_in" in condition:

@@ -59,7 +59,7 @@ def test_the_report_leads_with_incidents_then_the_metric_then_the_rules():
 
 
 def test_the_short_form_leads_with_incidents():
-    lines = reports.markdown(two(), title="T", note="9 records wait.").splitlines()
+    lines = reports.markdown(two(), title="T", notices=["9 records wait."]).splitlines()
     assert lines[2] == "9 records wait." and lines[4].startswith("1 incident is open.")
     assert lines[6] == "- **Open** since 5 Mar 2013: carrier is YY → share of “late” rose to 70%, usually 25%"
 

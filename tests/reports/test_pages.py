@@ -170,10 +170,10 @@ def test_every_notice_and_all_that_was_set_aside_is_shown(tmp_path):
     snapshots = made.snapshots(rules=0, ended=0, steps=30)
     for snapshot in snapshots:
         snapshot |= {"notices": [f"Notice {snapshot['step']}."], "set_aside": {"too late": 2}}
-    text = words(report(snapshots, tmp_path, notices=["3 dead letters."], note="9 records wait."))
+    text = words(report(snapshots, tmp_path, notices=["3 dead letters."]))
     assert all(f"Notice {step}." in text for step in range(1, 31))
     assert "Set aside: 60 records (too late)." in text and "3 dead letters." in text
-    assert text.index("9 records wait.") < text.index("Incidents")
+    assert text.index("3 dead letters.") < text.index("Incidents")
 
 
 def test_with_keys_the_last_steps_changes_come_first_and_are_not_folded():
@@ -217,7 +217,8 @@ def test_a_report_names_its_settings_and_explains_its_words(tmp_path):
 def test_a_numeric_metric_is_shown_in_its_own_units(target, name):
     snapshots = made.with_incident(made.numeric(made.snapshots(1, ended=0), target), 10)
     text = words(pages.report_page(snapshots, title="T"))
-    assert f"→ high {name} r1 · confirmed 300 inside 140 elsewhere 2,100 records +336,840 excess" in text
     assert f"{name} rose to 480, usually 150" in text
+    name = name.replace("total", "mean")
+    assert f"→ high {name} r1 · confirmed 300 inside 140 elsewhere 2,100 records +336,840 excess" in text
     assert f"{name} is 300 in its 2,100 records, against 140 elsewhere" in markdown(snapshots, title="T")
     assert "300 140 2,100 +336,840" in words(snapshot_html(snapshots[-1]))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
 from streamefs.reports.plots import style
-from streamefs.reports.wording import limits, percent, whole
+from streamefs.reports.wording import limits, percent, profiled, whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,7 @@ def plot_labels(result: Json, column: str, rule: Json | None = None, ax: "Axes |
     if column not in profiles:
         raise InputError(f'No rule here uses a column "{column}". {suggestion(column, profiles)}')
     profile = profiles[column]
-    conditions = [each for each in (rule["conditions"] if rule else ()) if each["column"] == column]
+    conditions = [each for each in (rule["conditions"] if rule else ()) if profiled(each) == column]
     ax = style.prepare(ax, 6, 2.8)
     title = " and ".join(limits(condition) for condition in conditions) or column
     if "edges" in profile and profile["counts"] and all("ranges" in each for each in conditions):
@@ -127,12 +127,21 @@ def _outline(corners: list[float | None], left: float, right: float) -> tuple[li
     return rise + fall, [float(a is None), 1, 1, float(d is None)]
 
 
+def _covers(condition: Json, category: str) -> bool:
+    if "has" in condition or "lacks" in condition:
+        return (category == "true") == ("has" in condition)
+    if "missing" in condition:
+        return not condition["missing"]
+    return (
+        category in condition["in"]
+        if "in" in condition
+        else category not in condition.get("not_in", [category])
+    )
+
+
 def _bars(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
     def covered(name: str) -> bool:
-        return all(
-            name in c["in"] if "in" in c else name not in c.get("not_in", [name]) or c.get("missing") is False
-            for c in conditions
-        )
+        return all(_covers(condition, name) for condition in conditions)
 
     if "categories" in profile:
         counts = dict(zip(profile["categories"], profile["counts"], strict=True))
