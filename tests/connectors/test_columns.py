@@ -4,7 +4,7 @@ import random
 import pandas as pd
 import pytest
 
-from streamefs_connectors.sources.columns import column_of, frame_of
+from streamefs_connectors.sources.columns import frame_of
 from streamefs_connectors.sources.payloads import decode
 
 ODD = [
@@ -41,7 +41,6 @@ def one_by_one(payloads):
 def test_regular_messages_are_parsed_at_once(framing):
     payloads = [framing + payload for payload in regular(random.Random(0), 100)]
     assert present(frame_of(payloads).to_dict("records")) == one_by_one(payloads)
-    assert column_of(payloads, "user.new").to_pylist() == [n > 9 for n in range(100)]
 
 
 @pytest.mark.parametrize("odd", ODD, ids=lambda odd: repr(odd)[:40])

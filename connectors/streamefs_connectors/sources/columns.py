@@ -1,7 +1,4 @@
-"""Many JSON messages at once, parsed by Arrow. That is several times as fast as one by one.
-
-Each function returns None unless the messages are alike enough to give what `payloads.decode` would.
-"""
+"""Many JSON messages at once, parsed by Arrow. That is several times as fast as one by one."""
 
 import json
 from collections.abc import Sequence
@@ -22,18 +19,12 @@ _TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64
 
 
 def frame_of(payloads: Sequence[bytes | None]) -> pd.DataFrame | None:
-    """A record for each message."""
-    table = _parsed(payloads, only=None)
+    """A record for each message. None unless they are alike enough to give what `payloads.decode` would."""
+    table = _parsed(payloads)
     return None if table is None else table.to_pandas(use_threads=False)
 
 
-def column_of(payloads: Sequence[bytes | None], name: str) -> pa.ChunkedArray | None:
-    """One field's value in each message."""
-    table = _parsed(payloads, only=name)
-    return table[name] if table is not None and name in table.column_names else None
-
-
-def _parsed(payloads: Sequence[Any], only: str | None) -> pa.Table | None:
+def _parsed(payloads: Sequence[Any]) -> pa.Table | None:
     if not all(payloads):
         return None
     if payloads[0].startswith(b"\0"):
@@ -46,10 +37,6 @@ def _parsed(payloads: Sequence[Any], only: str | None) -> pa.Table | None:
         sample = [json.loads(payload) for payload in payloads[:: len(payloads) // _SAMPLED + 1]]
         for record in sample:
             flatten(record)  # Checks the limits.
-        if only is not None:
-            sample = [
-                {k: v for k, v in record.items() if k in (only, only.split(".")[0])} for record in sample
-            ]
         schema = pa.schema(_type_of(sample))
         # Each field has a cell in every record, so fields that few records have would take much memory.
         if not 0 < len(schema) * len(payloads) <= len(data):
@@ -57,9 +44,7 @@ def _parsed(payloads: Sequence[Any], only: str | None) -> pa.Table | None:
         table = pyarrow.json.read_json(
             pa.BufferReader(data),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(
-                schema, unexpected_field_behavior="error" if only is None else "ignore"
-            ),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error"),
         )
         table.validate(full=True)
     except (ValueError, TypeError, AttributeError, RecursionError):
