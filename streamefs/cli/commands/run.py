@@ -1,5 +1,6 @@
 """`streamefs run`: the unattended service."""
 
+import gc
 import logging
 import signal
 import threading
@@ -53,6 +54,8 @@ def run(
     if check:
         print(f"{config} is valid.")
         return
+    # The libraries stay loaded, and searching them for garbage again and again slows a fast source.
+    gc.freeze()
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.addHandler(handler)
