@@ -17,25 +17,13 @@ from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
 from streamefs import Monitor
 from streamefs.errors import InputError, suggestion
-from streamefs.service.connector import IncidentSink, Sink, Source
+from streamefs.service.connector import IncidentSink, Kind, Sink, Source
 from streamefs.service.fields import Duration, LocalPath, WebAddress
 from streamefs.service.schedule import Schedule
 from streamefs.service.secrets import Secrets
 from streamefs.service.validation import checked, connector_class, keys_of
 
 Table = dict[str, Any]
-Kind = Literal[
-    "emerged",
-    "strengthened",
-    "weakened",
-    "changed",
-    "vanished",
-    "drift",
-    "spike",
-    "recovered",
-    "silent",
-    "resumed",
-]
 Level = Literal["alert", "resolved", "info"]
 LEVELS = {"spike": "alert", "silent": "alert", "recovered": "resolved", "resumed": "resolved"}
 """The kinds of event whose level is not "info"."""

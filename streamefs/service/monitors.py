@@ -114,7 +114,11 @@ class Monitors:
             self._keep(name, monitor.flush())
 
     def standings(self) -> dict[str, Standing]:
-        return {name: Standing(monitor.settings, monitor.pending) for name, monitor in self._monitors.items()}
+        refused = self._checkpoint.dead_letter_count
+        return {
+            name: Standing(monitor.settings, monitor.pending, refused)
+            for name, monitor in self._monitors.items()
+        }
 
     def store(self) -> None:
         self._checkpoint.monitors |= {name: monitor.to_bytes() for name, monitor in self._monitors.items()}

@@ -22,6 +22,8 @@ class Standing(NamedTuple):
     settings: Message
     pending: int
     """The records in steps that are still open."""
+    dead_letters: int
+    """All that the service has set aside so far, for this monitor or another."""
 
 
 def pending_notice(records: int) -> str:
@@ -50,7 +52,7 @@ def make_reports(
     """A report for each monitor, on every step since it was last covered. True if any was made."""
     made = False
     for monitor in report.monitors or monitors:
-        mark, (settings, pending) = f"{name} covers {monitor}", monitors[monitor]
+        mark, (settings, pending, dead_letters) = f"{name} covers {monitor}", monitors[monitor]
         covered, newest = history.mark(mark), history.newest(monitor)
         if only_news and covered == newest:
             continue
@@ -63,6 +65,11 @@ def make_reports(
         stem = f"{monitor}-{now.astimezone(report.zone):%Y-%m-%dT%H%M%S}"
         # While the service runs and steps close, records in the open step are no news.
         notices = [pending_notice(pending)] if pending and (only_news or (covered or 0) == newest) else []
+        if (refused := dead_letters - history.mark(f"{mark} and dead letters", 0)) > 0:
+            notices.append(
+                f"The service has set aside {refused:,} bad record(s) since the last report. "
+                "dead-letters.jsonl, in its state folder, gives the reasons."
+            )
         title = report.title or monitor
         message = _render(report, snapshots, settings, title=title, since=since or None, notices=notices)
         message |= {"id": f"{stem}-report", "monitor": monitor, "file_name": f"{stem}.html"}
@@ -72,6 +79,7 @@ def make_reports(
             for sink in report.sinks:
                 history.enqueue(sink, message)
             history.set_mark(mark, newest)
+            history.set_mark(f"{mark} and dead letters", dead_letters)
         made = True
     return made
 
@@ -79,12 +87,11 @@ def make_reports(
 def _render(report: Report, snapshots: list[Message], settings: Message, **options: Any) -> Message:
     from streamefs import reports
 
-    del options["notices"]
     message = {"kind": "report", "title": options["title"], "text": reports.markdown(snapshots, **options)}
     if report.format == "html":
         with TemporaryDirectory() as folder:
             path = Path(folder, "report.html")
-            reports.write_report(snapshots, path, **options)
+            reports.write_report(snapshots, path, settings=settings, **options)
             message["html"] = path.read_text(encoding="utf-8")
     return message
 

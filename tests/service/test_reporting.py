@@ -70,5 +70,22 @@ def test_records_in_an_open_step_are_told_and_a_flush_closes_it(tmp_path, caplog
     weekly = MONITOR.replace('"4h"', '"28d"').replace('"1h"', '"7d"')
     run_once(path := configure(tmp_path, FILE_SOURCE, weekly, REPORT, REPORT + 'format = "markdown"'))
     assert "1,200 records wait in an open step" in caplog.text and "--flush" in caplog.text
+    texts = [file.read_text() for file in (tmp_path / "reports").iterdir()]
+    assert ["1,200 records wait in an open step" in text and "--flush" in text for text in texts] == [
+        True,
+        True,
+    ]
+    assert not any("Nothing changed" in text for text in texts)
     run_once(path, flush=True)
     assert [snapshot["window"]["records"] for snapshot in stored(tmp_path, "snapshots")] == [1200]
+
+
+def test_a_report_counts_the_dead_letters_since_the_one_before(tmp_path):
+    frame, path = orders(4), configure(tmp_path, FILE_SOURCE, MONITOR, REPORT + 'format = "markdown"')
+    for part, bad in ((frame[:400], 2), (frame[400:], 1)):
+        append(tmp_path / "orders.csv", part)
+        with (tmp_path / "orders.csv").open("a") as file:
+            file.write("short,row\n" * bad)
+        run_once(path)
+    first, second = (file.read_text() for file in sorted((tmp_path / "reports").iterdir()))
+    assert "set aside 2 bad" in first and "set aside 1 bad" in second

@@ -125,7 +125,7 @@ def test_a_failing_job_shows_in_the_health_and_is_tried_again_before_it_is_due(s
         if not mended.is_set():
             raise OSError("No space left on device")
 
-    job = Job("report", Schedule(every="7d"), action)
+    job = Job("report", Schedule(every="7d", timezone=ZoneInfo("UTC")), action)
     start([job], datetime.now(UTC) - timedelta(days=7), health)
     assert wait_for(health.problems) == {"report": "No space left on device"}
     mended.set()

@@ -16,8 +16,7 @@ from prometheus_client.exposition import choose_encoder
 from pydantic import Field
 
 from streamefs.errors import InputError
-from streamefs.service import Message, Sink, Status
-from streamefs.service.config import Kind
+from streamefs.service import Kind, Message, Sink, Status
 
 
 class _Server(ThreadingTCPServer):
