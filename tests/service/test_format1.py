@@ -22,9 +22,10 @@ def folder(tmp_path):
     for file in (checkpoint.CURRENT, history.FILE):
         shutil.copy(STORED / file, tmp_path / "state")
     shutil.copy(STORED / "orders.csv", tmp_path)
-    # The state says when its source was last heard, and that is longer ago with every day.
+    # Its source was last heard, and its history recorded, longer ago with every day.
     stored = (STORED / "streamefs.toml").read_text()
-    (tmp_path / "streamefs.toml").write_text(stored.replace("[source]", "[source]\nsilence = false"))
+    timeless = stored.replace("[source]", "[source]\nsilence = false") + '\n[prune]\nkeep = "36500d"\n'
+    (tmp_path / "streamefs.toml").write_text(timeless)
     return tmp_path
 
 

@@ -26,7 +26,9 @@ def test_it_goes_on_with_no_record_or_message_lost_or_doubled(tmp_path, name, fi
     assert waiting and checkpoint.load(tmp_path / "state").records == 750
     source = f'[source]\ntype = "file"\npath = "{file}"\nsilence = false\n'
     with Receiver() as pager:
-        path = configure(tmp_path, source, MONITOR, JSONL, pager.sink + 'name = "pager"')
+        # The stored history gets older with every day, and must not be pruned for that.
+        keep = '[prune]\nkeep = "36500d"'
+        path = configure(tmp_path, source, MONITOR, JSONL, pager.sink + 'name = "pager"', keep)
         run_once(path)
         assert run_once(path) == []
     after = checkpoint.load(tmp_path / "state")
