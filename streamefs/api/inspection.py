@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from streamefs.arrays import Json
-from streamefs.data.encoding import as_categories
+from streamefs.data.encoding import Schema, as_categories
 from streamefs.data.files import ReadOptions, describe
 from streamefs.data.spelling import find_name
-from streamefs.data.table import Categories
-from streamefs.data.target import MAX_CLASSES, Target, too_many_classes
+from streamefs.data.table import Categories, Table
+from streamefs.data.target import ALL, MAX_CLASSES, Target, too_many_classes
 from streamefs.errors import InputError
+from streamefs.features import derive
 from streamefs.fuzzy import Partition
 
 _TOP = 5
@@ -31,6 +32,8 @@ def inspect_file(source: Any, options: ReadOptions, target: str | None = None) -
         column["missing_share"] = missing / len(frame)
         if kind != "ignored" and missing < len(frame):
             column |= {"numeric": _numbers, "category": _categories, "time": _times}[kind](frame[name])
+            if kind != "time" and (uses := _uses(name, frame, notices)):
+                column["derived"] = uses
         columns.append(column)
     return {
         "format": 1,
@@ -39,6 +42,16 @@ def inspect_file(source: Any, options: ReadOptions, target: str | None = None) -
         **_balance(frame, target),
         "notices": notices,
     }
+
+
+def _uses(name: str, frame: pd.DataFrame, notices: list[str]) -> list[str]:
+    """The columns that a search derives from this one."""
+    table = Table(
+        Schema().encode(frame[[name]], set())[0], Categories(np.zeros(len(frame), np.int32), (ALL,))
+    )
+    return [
+        each for each in derive(table, notices, fixed=frame.attrs.get("kinds", ())).columns if each != name
+    ]
 
 
 def _numbers(series: pd.Series) -> Json:

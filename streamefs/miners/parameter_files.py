@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
+from streamefs.data.files.text import encoding_of
 from streamefs.errors import InputError, suggestion
 from streamefs.miners import algorithm_name, settings_by_miner
 
@@ -68,10 +67,10 @@ class ParameterFile:
             raise InputError(f"There is no parameter file {path}.")
         with Path(path).open("rb") as file:
             data = file.read(_LARGEST + 1)
-        decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        if len(data) > _LARGEST or decoded is None:
+        encoding = encoding_of(data)
+        if len(data) > _LARGEST or not (encoding or data.isascii()):
             raise InputError(f"{path} is no parameter file, which is text of at most {_LARGEST:,} bytes.")
-        text = str(decoded)
+        text = data.decode(encoding or "ascii", errors="replace").removeprefix("\ufeff")
         try:
             return _checked(_sdefsr(text) if _SDEFSR.search(text) else _toml(text))
         except InputError as error:

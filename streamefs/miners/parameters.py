@@ -1,15 +1,12 @@
 """A miner's parameters: declared once, checked in one place, and read from text."""
 
 import dataclasses
-import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from streamefs.errors import InputError, suggestion
 
 T = TypeVar("T")
-
-_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def parameter(
@@ -68,8 +65,10 @@ def allowed(field: "dataclasses.Field[Any]") -> str:
 
 
 def _converted(value: Any, default: Any, about: Mapping[str, Any]) -> Any:
+    from pydantic import Field, TypeAdapter
+
     if isinstance(default, bool):
-        return _TRUTHS[str(value).strip().casefold()]
+        return TypeAdapter(bool).validate_python(str(value).strip())
     if isinstance(default, tuple):
         parts = [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
         return tuple(_converted(part, "", about) for part in parts)
@@ -78,11 +77,6 @@ def _converted(value: Any, default: Any, about: Mapping[str, Any]) -> Any:
             return value
         choices = {parameter_name(choice): choice for choice in about["choices"]}
         return choices[parameter_name(str(value))] if choices else str(value)
-    if isinstance(value, bool) or not isinstance(value, str | numbers.Real):
-        raise TypeError(value)
-    amount = float(value)
-    low = amount if about["least"] is None else about["least"]
-    high = amount if about["most"] is None else about["most"]
-    if not low <= amount <= high or (isinstance(default, int) and amount != int(amount)):
-        raise ValueError(value)
-    return type(default)(amount)
+    # By way of a float, so that 1e4 is a whole number, and true is no number at all.
+    number: Any = Annotated[type(default), Field(ge=about["least"], le=about["most"])]
+    return TypeAdapter(number).validate_python(float(str(value)))

@@ -73,6 +73,8 @@ def _details(column: dict[str, Any], records: int) -> list[str]:
         infinite = f", and {column['infinite']:,} infinite" if column["infinite"] else ""
         lines.append(" to ".join(f"{value:.7g}" for value in column["range"]) + infinite)
         lines.append(" · ".join(f"{label['name']} {label['centre']:.5g}" for label in column["labels"]))
+    if derived := column.get("derived"):
+        lines.append(f"rules can use {', '.join(map(_printable, derived[:3]))}{', …' * (len(derived) > 3)}")
     return lines
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from streamefs.data.files.arff import Arff
 from streamefs.data.files.delimited import Delimited
 from streamefs.data.files.inputs import Input, OpenInput
-from streamefs.data.files.jsonl import JsonDocument, JsonLines
+from streamefs.data.files.jsonl import REMARKS, JsonDocument, JsonLines
 from streamefs.data.files.logs import LogLines, log_format
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.raw import HasNumbers, Notify, RawTable, Skipped, refuse
@@ -106,6 +106,7 @@ def _parser(
         # Programs write other lines into their logs too, such as a stack trace.
         return LogLines(name, chosen, skipped.add)
     if chosen == "jsonl":
+        start = REMARKS.sub(b"", start)
         # One object on one line is a whole table, unless the name says that it is a lone record.
         alone = last and b"\n" not in start.strip() and not re.search(r"\.(?:jsonl|ndjson)\b", name)
         whole = _spans_lines(start) or (alone and _HOLDS_TABLE.search(start))

@@ -14,8 +14,9 @@ import sys
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,14 @@ BLOCK_BYTES = 2**21
 #: How long a block waits for a slow pipe to fill it, in seconds.
 _PATIENCE = 0.25
 DAMAGE = (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+#: How a packed file starts, and what opens it.
+_PACKINGS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh[1-9]": bz2.open,
+    b"\xfd7zX": lzma.open,
+    b"[(]\xb5/\xfd": partial(pa.CompressedInputStream, compression="zstd"),
+    b'\x04"M\x18': partial(pa.CompressedInputStream, compression="lz4"),
+}
 
 
 @dataclass(frozen=True)
@@ -155,14 +164,9 @@ class OpenInput:
             self._file = _Rewound(start, self._file)
 
     def _unpack(self) -> Any:
-        if self.head.startswith(b"\x1f\x8b"):
-            return gzip.GzipFile(fileobj=self._file)
-        if re.match(rb"BZh[1-9]", self.head):
-            return bz2.BZ2File(self._file)
-        if self.head == b"\xfd7zX":
-            return lzma.LZMAFile(self._file)
-        if codec := {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}.get(self.head):
-            return pa.CompressedInputStream(_Rewound(b"", self._file), codec)
+        for magic, unpack in _PACKINGS.items():
+            if re.match(magic, self.head):
+                return unpack(_Rewound(b"", self._file))
         return self._member() if self.head == b"PK\x03\x04" else None
 
     def _member(self) -> Any:

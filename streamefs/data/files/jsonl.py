@@ -16,6 +16,8 @@ from streamefs.data.files.inputs import Block
 from streamefs.data.files.raw import CELLS, RawTable, Reject, list_text, shown, value_array
 from streamefs.errors import InputError
 
+#: Comments and Markdown fences. No JSON value has such a line.
+REMARKS = re.compile(rb"^[ \t]*+(?:#|//|```).*+", re.MULTILINE)
 _TOO_DEEP = f"is nested more than {limits.NESTING} levels deep, which is the limit"
 
 
@@ -94,7 +96,7 @@ class JsonDocument:
         if not block.last:
             return
         try:
-            records = [_record(item) for item in _items(self._text.decode())]
+            records = [_record(item) for item in _items(REMARKS.sub(b"", self._text).decode())]
         except (ValueError, RecursionError) as error:
             place = f"Line {error.lineno:,} of " if isinstance(error, json.JSONDecodeError) else ""
             raise InputError(f"{place}{self._name} can't be read. {_reason(error)}.") from None

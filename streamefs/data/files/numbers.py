@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from streamefs.data.spelling import MAX_DIGITS, MISSING_WORDS
 
 _MISSING_WORDS = pa.array(sorted(MISSING_WORDS))
-_POWERS = np.array([float(10**power) for power in range(23)])
+#: A float holds these, and ten times the last, exactly.
+_POWERS = np.array([float(10**power) for power in range(22)])
 _GAP = r" '’\x{a0}\x{202f}\x{2009}"
 _SIGN = r"[$€£¥₹%]"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
@@ -99,14 +100,13 @@ def plain_numbers(texts: pa.Array) -> NDArray[np.float64] | None:
 
 def widened(values: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
     """Narrow floats as the decimals that they stand for: a float32's 0.7 is 0.7, not 0.699999988."""
-    wide = values.astype(np.float64)
-    digits = np.finfo(values.dtype).precision
     with np.errstate(all="ignore"):
-        # Powers of ten are exact up to the 22nd.
-        places = np.nan_to_num(digits - 1 - np.floor(np.log10(np.abs(wide)))).clip(0, 21).astype(np.intp)
-        for more in (1, 0):
-            scale = _POWERS.take(places + more)
-            short = np.rint(values * scale) / scale
+        wide = values.astype(np.float64)
+        # The scale at which each value has as many whole digits as its type is sure to keep.
+        powers = np.floor(np.log10(np.abs(values))).astype(np.int8)
+        scale = _POWERS.take(np.finfo(values.dtype).precision - 1 - powers, mode="clip")
+        for factor in (10 * scale, scale):
+            short = np.rint(values * factor) / factor
             np.copyto(wide, short, where=short.astype(values.dtype) == values)
     return wide
 

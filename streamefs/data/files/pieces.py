@@ -12,7 +12,8 @@ import pandas as pd
 
 from streamefs.data.files.clocks import Join
 from streamefs.data.files.conversion import Conversion
-from streamefs.data.files.delimited import Delimited, Dialect
+from streamefs.data.files.delimited import Delimited
+from streamefs.data.files.dialects import Dialect
 from streamefs.data.files.formats import text_format
 from streamefs.data.files.header import Header
 from streamefs.data.files.inputs import Block
@@ -50,8 +51,8 @@ class _Growing(Delimited):
         # An empty file is no fault here.
         return super().feed(block) if self.layout or (self.pending + block.data).strip() else iter(())
 
-    def can_close(self, lines: list[str]) -> bool:
-        return len(lines) <= _QUOTED_LINES and super().can_close(lines)
+    def can_close(self, text: str) -> bool:
+        return text.count("\n") <= _QUOTED_LINES and super().can_close(text)
 
     def short_row(self, row: list[str], width: int, text: str, problem: str) -> bool:
         self._reject(text, f"{problem}.")

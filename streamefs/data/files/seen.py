@@ -15,6 +15,7 @@ from streamefs.data.spelling import BLANKS
 
 #: So many distinct numbers could still be the levels of a category.
 FEW = 12
+_SAMPLE = 1000
 
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _ADDRESS = rf"^(?:{_OCTET}\.){{3}}{_OCTET}$"
@@ -123,13 +124,14 @@ class Seen:
 
     def _add_minors(self, cells: Cells, raw: RawTable) -> None:
         """Note the spellings that tell versions from measurements."""
-        if cells.plain is not None and not (cells.plain > np.floor(cells.plain)).any():
-            return
-        # As a rule, the first values show it.
-        self.measured = bool(
-            len(matching(cells.array[:1000].drop_null(), _MEASURED))
-            or len(matching(cells.encoded.dictionary, _MEASURED))
-        )
+        if cells.plain is not None:
+            fractions = cells.plain > np.floor(cells.plain)
+            if not fractions.any():
+                return
+            # Unless some fraction ends in a zero, the first values tell enough.
+            if not pc.ends_with(cells.array, "0").filter(fractions).true_count:
+                cells = Cells(cells.array[: int(fractions.argmax()) + _SAMPLE])
+        self.measured = bool(len(matching(cells.encoded.dictionary, _MEASURED)))
         for look, pattern in () if self.measured else _MINORS.items():
             if look not in self.examples and len(found := matching(cells.encoded.dictionary, pattern)):
                 self._note(

@@ -108,6 +108,9 @@ WAYS = {
     "json remarks": lambda f: "// exported\n" + f.to_json(orient="records", lines=True, date_format="iso"),
     "json list": lambda f: f.to_json(orient="records", date_format="iso", indent=2),
     "json envelope": lambda f: f.to_json(orient="table", index=False, indent=1),
+    "json envelope in a fence": lambda f: f"```json\n{f.to_json(orient='table', index=False)}\n```",
+    "json envelope over lines": lambda f: f.to_json(orient="table", index=False).replace("},{", "},\n{"),
+    "lz4": lambda f: pa.compress(text(f).encode(), "lz4", asbytes=True),
     "json envelope on one line": lambda f: f.to_json(orient="table", index=False),
     **{
         f"json by {orient}": lambda f, orient=orient: f.to_json(orient=orient, date_format="iso")
