@@ -143,7 +143,8 @@ class RuleSet(Sequence[Rule]):
         The table needs no target.
         """
         shares = self.predict_proba(data)
-        return class_values(shares.columns, self.class_type)[shares.to_numpy().argmax(axis=1)]
+        winners = shares.to_numpy().argmax(axis=1)
+        return np.asarray(class_values(shares.columns, self.class_type)[winners])
 
     def predict_proba(self, data: Any) -> pd.DataFrame:
         """Each class's share of a record's votes. These rank records well, but are not calibrated.

@@ -64,7 +64,7 @@ def column_of(table: Table, name: str) -> Column | None:
     if (column := table.columns.get(name)) is not None:
         return column
     derived = Derived.parse(name)
-    source = derived and table.columns.get(derived.source)
+    source = table.columns.get(derived.source) if derived else None
     return derived_column(derived, source) if derived and source is not None else None
 
 
@@ -92,7 +92,7 @@ def _from_numbers(name: str, column: Numbers, records: int, sets: bool) -> dict[
         return {name: column}
     if not is_code and (len(values) > MAX_SET or follows_calendar(name, column, None)):
         return {name: column}
-    return {Derived("set", name).name: _as_set(column)} | ({} if is_code else {name: column})
+    return {Derived("set", name).name: _as_set(column), **({} if is_code else {name: column})}
 
 
 def _from_text(name: str, column: Categories, records: int, notices: list[str]) -> dict[str, Column]:

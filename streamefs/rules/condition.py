@@ -282,7 +282,7 @@ class Condition:
         if (tag := data.get("has", data.get("lacks"))) is not None:
             return replace(cls.has(data["column"], tag, negated="lacks" in data), storage=storage)
         return cls(
-            data.get("derived", data["column"]),
+            data.get("derived") or data["column"],
             tuple((low, high) for low, high in data.get("ranges", ())),
             tuple((a, b, c, d) for a, b, c, d in data.get("trapezoids", ())),
             tuple(sorted(data.get("in") or data.get("not_in") or ())),

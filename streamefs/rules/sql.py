@@ -32,11 +32,15 @@ def to_sql(conditions: Sequence[Condition], dialect: str | None = None) -> str:
         return portable(clause)
     if dialect == "sqlite":
         return clause
-    import sqlglot
+    from sqlglot import exp, parse_one
 
-    return sqlglot.parse_one(clause, read="postgres").sql(
-        dialect, identify=dialect not in ("snowflake", "oracle")
-    )
+    tree = parse_one(clause, read="postgres")
+    for match in list(tree.find_all(exp.RegexpLike)) if dialect == "mysql" else ():
+        # MariaDB has only the operator, and both ignore letter case unless told.
+        pattern = exp.Literal.string(f"(?-i){match.expression.this}")
+        match.replace(exp.var(f"{match.this.sql(dialect, identify=True)} REGEXP {pattern.sql(dialect)}"))
+    # These two read a bare name in capitals, as their tables usually have it.
+    return tree.sql(dialect, identify=dialect not in ("snowflake", "oracle"))
 
 
 def portable(clause: str) -> str:

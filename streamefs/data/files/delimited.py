@@ -18,6 +18,7 @@ from streamefs.data.files.inputs import Block
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.raw import Notify, RawTable, Reject, Skipped, shown, text_array
 from streamefs.data.files.rows import only_records
+from streamefs.data.files.text import count_lines
 
 #: A spreadsheet may add thousands of empty cells to a row.
 _WIDEST = 2 * limits.COLUMNS
@@ -94,7 +95,7 @@ class Delimited:
             columns = _columns(data, dialect, width)
         except pa.ArrowInvalid:
             return None
-        count = data.count(b"\n")
+        count = count_lines(data)
         if len(columns[0]) != count or any(
             spare.null_count < count for spare in columns[len(header.names) :]
         ):

@@ -14,6 +14,7 @@ import pyarrow.json
 from streamefs.data.files import limits
 from streamefs.data.files.inputs import Block
 from streamefs.data.files.raw import CELLS, RawTable, Reject, list_text, shown, value_array
+from streamefs.data.files.text import count_lines
 from streamefs.errors import InputError
 
 #: Comments and Markdown fences. No JSON value has such a line.
@@ -62,7 +63,7 @@ class JsonLines:
         self._name, self._reject = name, reject
 
     def feed(self, block: Block) -> Iterator[RawTable]:
-        count = block.data.count(b"\n")
+        count = count_lines(block.data)
         if columns := _regular(block.data, count):
             yield RawTable(self._name, columns, np.arange(self.line, self.line + count) + 1)
         else:

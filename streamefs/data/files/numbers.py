@@ -88,9 +88,7 @@ def plain_numbers(texts: pa.Array) -> NDArray[np.float64] | None:
         values = None if texts.null_count == len(texts) else _cast(texts)
     if values is None or texts.null_count == len(texts):
         return values
-    _, offsets, data = texts.buffers()
-    ends = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
-    first = np.frombuffer(data, np.uint8).take(ends[:-1], mode="clip")
+    first = byte_at(texts, 0)
     suspects = np.flatnonzero(
         (((first == ord("0")) | (first == ord("+"))) & (values >= 1)) | (values >= 10.0**MAX_DIGITS)
     )
@@ -109,6 +107,13 @@ def widened(values: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
             short = np.rint(values * factor) / factor
             np.copyto(wide, short, where=short.astype(values.dtype) == values)
     return wide
+
+
+def byte_at(texts: pa.Array, at: int) -> NDArray[np.uint8]:
+    """Each text's byte at a position, which counts from the end if negative. A shorter text gives any."""
+    _, offsets, data = texts.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
+    return np.frombuffer(data, np.uint8).take((edges[1:] if at < 0 else edges[:-1]) + at, mode="clip")
 
 
 def _cast(texts: pa.Array) -> NDArray[np.float64] | None:

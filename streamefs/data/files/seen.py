@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamefs.data.files.cells import Cells
-from streamefs.data.files.numbers import matching, read_numbers
+from streamefs.data.files.numbers import byte_at, matching, read_numbers
 from streamefs.data.files.raw import RawTable, shown
 from streamefs.data.files.stamps import NO_TIME, Stamps
 from streamefs.data.spelling import BLANKS
@@ -125,12 +125,13 @@ class Seen:
     def _add_minors(self, cells: Cells, raw: RawTable) -> None:
         """Note the spellings that tell versions from measurements."""
         if cells.plain is not None:
-            fractions = cells.plain > np.floor(cells.plain)
-            if not fractions.any():
-                return
-            # Unless some fraction ends in a zero, the first values tell enough.
-            if not pc.ends_with(cells.array, "0").filter(fractions).true_count:
-                cells = Cells(cells.array[: int(fractions.argmax()) + _SAMPLE])
+            # Most columns have neither look, or only one that is noted already, which shows in their bytes.
+            point, zero = (byte_at(cells.array, at) == ord(mark) for at, mark in ((-3, "."), (-1, "0")))
+            if not (point & zero).any():
+                short = byte_at(cells.array, -2) == ord(".")
+                if "short minor" in self.examples or not short.any():
+                    return
+                cells = Cells(cells.array[: int(short.argmax()) + _SAMPLE])
         self.measured = bool(len(matching(cells.encoded.dictionary, _MEASURED)))
         for look, pattern in () if self.measured else _MINORS.items():
             if look not in self.examples and len(found := matching(cells.encoded.dictionary, pattern)):
@@ -148,11 +149,12 @@ class Seen:
 
     def _add_plain(self, values: NDArray[np.float64], cells: Cells) -> bool:
         """The quick way, unless the column's decimals all look like 1.400, which could be thousands."""
-        present = values[~np.isnan(values)]
+        gaps = np.isnan(values)
+        present = values[~gaps] if gaps.any() else values
         if cells.is_text and self.points and not self.commas:
             self.points += len(present)
         elif cells.is_text:
-            texts = cells.array if len(present) == len(values) else cells.array.filter(~np.isnan(values))
+            texts = cells.array if len(present) == len(values) else cells.array.filter(~gaps)
             dotted = texts.filter(pc.match_substring(texts, "."))
             if len(dotted) and not np.isnan(read_numbers(pc.ascii_trim_whitespace(dotted[:100])).comma).any():
                 return False
@@ -167,9 +169,9 @@ class Seen:
             self.fractions = bool((values != np.floor(values)).any())
             self.whole &= not self.fractions and bool((abs(values) < 2**53).all())
         if len(self.some_numbers) <= FEW:
-            self.some_numbers = _some(
-                self.some_numbers, np.unique(values[np.isfinite(values)])[: FEW + 1].tolist()
-            )
+            some = np.unique(values[:_SAMPLE])
+            some = some if len(some) > FEW + 2 else np.unique(values)
+            self.some_numbers = _some(self.some_numbers, some[np.isfinite(some)][: FEW + 1].tolist())
 
 
 def pooled(every: list[Seen]) -> Seen:

@@ -5,6 +5,7 @@ import io
 from typing import Any
 
 import chardet
+import numpy as np
 
 from streamefs.data.files import limits
 from streamefs.data.files.raw import Notify
@@ -59,7 +60,9 @@ class Lines:
                 "or export it as CSV in UTF-8, JSON Lines, Parquet or Excel."
             ) from None
         # Files joined with cat have a byte-order mark at each seam, and fixed-width exports pad with NUL.
-        data = self._unfinished + text.replace("\ufeff", "").replace("\0", "").encode()
+        for mark in "\ufeff\0":
+            text = text.replace(mark, "") if mark in text else text
+        data = self._unfinished + text.encode()
         if (data.find(b"\n") + 1 or len(data)) > limits.LINE_BYTES:
             raise InputError(
                 f"Line {self._count + 1:,} of {self._name} is over {limits.LINE_BYTES >> 20} MB long, "
@@ -71,8 +74,13 @@ class Lines:
             data += b"\n" * (data[-1:] not in b"\n")
         end = data.rfind(b"\n") + 1
         self._unfinished = data[end:]
-        self._count += data.count(b"\n")
+        self._count += count_lines(data)
         return data[:end]
+
+
+def count_lines(data: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def encoding_of(data: bytes) -> str | None:
