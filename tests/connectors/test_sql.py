@@ -154,6 +154,16 @@ def test_an_emptied_table_whose_ids_begin_again_is_read_or_explained(db, key, be
 
 
 @on_sqlite
+def test_new_times_for_the_last_rows_are_an_update(db):
+    db.run("CREATE TABLE t (at INTEGER PRIMARY KEY, t INTEGER, amount INTEGER)")
+    fill(db, 100, 1000)
+    drain(source := db.source(intake=TIMED, overlap=10))
+    db.run("UPDATE t SET t = 5000 WHERE at > 50")
+    db.insert([(101, 5001, 0)])
+    assert column("at", drain(source)) == [101]
+
+
+@on_sqlite
 def test_a_table_that_is_loaded_again_or_trimmed_gives_only_its_new_rows(db):
     db.run("CREATE TABLE t (at INTEGER PRIMARY KEY, t INTEGER, amount INTEGER)")
     fill(db, 100, 1000)

@@ -155,6 +155,8 @@ class SqlSource(Source):
         start = self._time_of(first, 0)
         if start is not None and self._newest is not None and start > self._newest:
             return True
+        if replaced and start is not None and taken.sample.keeps_a_column_in(rows):
+            return False  # The table still starts in the past, so an update has changed the rows' times.
         if replaced or not rows.values:
             raise ConnectorError(
                 f'the last rows that were read are gone, and other rows have their "{self.cursor}" or a '

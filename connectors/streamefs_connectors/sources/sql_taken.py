@@ -52,9 +52,16 @@ class Sample:
             return False
         if time in self.columns and time in rows.columns:
             return all(time in changed for changed in changes)
-        by_column = zip(self.columns, zip(*self.rows.values(), strict=True), strict=True)
-        varied = {name for name, values in by_column if len(set(values)) > 1} - {rows.cursor, *rows.key}
+        varied = self._varied(rows)
         return len(varied & set().union(*changes)) > max(1, len(varied) / 2)
+
+    def keeps_a_column_in(self, rows: Rows) -> bool:
+        """Whether a column that tells the sampled rows apart is unchanged, as after an update."""
+        return bool(self._varied(rows).difference(*self._changes(rows, by_key=bool(rows.key))))
+
+    def _varied(self, rows: Rows) -> set[str]:
+        by_column = zip(self.columns, zip(*self.rows.values(), strict=True), strict=True)
+        return {name for name, values in by_column if len(set(values)) > 1} - {rows.cursor, *rows.key}
 
     def _changes(self, rows: Rows, by_key: bool) -> Iterator[set[str]]:
         """For each sampled row that has a counterpart, the columns in which the two differ."""
