@@ -101,7 +101,12 @@ def spelt_like(column: Categories, names: Collection[str]) -> Categories:
         spelt = [name if name in names else by_truth.get(truth(name), name) for name in column.names]
     else:
         words = {name.casefold(): name for name in names if name.casefold() in TRUTH_WORDS}
-        spelt = [name if name in names else words.get(name.casefold(), name) for name in column.names]
+        # Rules that were saved from a frame may have a category with its padding.
+        padded = {name.strip(): name for name in names}
+        spelt = [
+            name if name in names else padded.get(name) or words.get(name.casefold(), name)
+            for name in column.names
+        ]
     merged, positions = np.unique(np.array(spelt, object), return_inverse=True)
     return Categories(np.append(positions, -1).astype(np.int32).take(column.codes), tuple(merged))
 

@@ -106,7 +106,7 @@ def _parser(
         # Programs write other lines into their logs too, such as a stack trace.
         return LogLines(name, chosen, skipped.add)
     if chosen == "jsonl":
-        start = REMARKS.sub(b"", start)
+        start = REMARKS.sub(b"", start) if REMARKS.match(start.lstrip()) else start
         # One object on one line is a whole table, unless the name says that it is a lone record.
         alone = last and b"\n" not in start.strip() and not re.search(r"\.(?:jsonl|ndjson)\b", name)
         whole = _spans_lines(start) or (alone and _HOLDS_TABLE.search(start))
