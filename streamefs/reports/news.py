@@ -44,9 +44,8 @@ class News:
         if snapshots and not since:
             start = min((steps[0]["window"]["end"] for steps in keys), key=position)
             end = max((last_moment(steps[-1]) for steps in keys), key=position)
-            period = (
-                f"{f'from {moment(start)} ' if position(start) < position(end) else 'up '}to {moment(end)}"
-            )
+            apart = position(start) < position(end)
+            period = f"between {moment(start)} and {moment(end)}" if apart else f"up to {moment(end)}"
         return cls(most_urgent_first(found), sorted(changes, key=order), period)
 
     @property

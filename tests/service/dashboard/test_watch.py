@@ -68,7 +68,7 @@ def test_an_earlier_step_shows_what_was_known_then_and_has_an_address(page, clie
     with page.expect_download() as download:
         page.get_by_text("Download report").click()
     assert download.value.suggested_filename == "snapshots.jsonl-JFK-2013-01-15.html"
-    assert "from 8 Jan 2013 to 15 Jan 2013" in download.value.path().read_text("utf-8")
+    assert "between 8 Jan 2013 and 15 Jan 2013" in download.value.path().read_text("utf-8")
 
 
 @pytest.mark.parametrize("rules", [0, 3])
