@@ -187,8 +187,8 @@ def _rows(records: Sequence[str], dialect: Dialect) -> list[list[str]]:
     rows: list[list[str]] = [[] for _ in records]
     by_width = defaultdict(list)
     for index, record in enumerate(records):
-        # An open quote would take the records after it.
-        closed = record if dialect.is_closed(record) else record.replace('"', "")
+        # An open quote, or a last backslash, would take the records after it.
+        closed = record if dialect.is_closed(record) else re.sub(r'["\\]', "", record)
         by_width[dialect.width(closed)].append((index, closed))
     by_width.pop(0, None)
     for width, group in by_width.items():

@@ -28,7 +28,7 @@ class Dialect:
         patterns = {
             "record": rf"({cell}(?:{mark}{cell})*+)\n|([^\n]*+)\n",
             "unfinished": rf"(?:{cell}{mark})*+{opened}\Z",
-            "quoted": rf'{start}{opened}"{escaped}',
+            "quoted": rf'{start}{opened}"' + r'|\\."?' * bool(self.escape),
             "padding": rf'{start}(?: *+({opened}")| ++)' + r"| ++(?=\n)" * (self.separator == " "),
         }
         return {name: re.compile(pattern, re.DOTALL) for name, pattern in patterns.items()}

@@ -172,3 +172,15 @@ def test_a_record_with_an_unreadable_time_is_set_aside_with_its_values():
         ('{"t": "yesterday", "n": "2"}', 'The time "yesterday" on line 3 of feed can\'t be read.')
     ]
     assert reader.feed(b"today,4\n")[0].empty
+
+
+def test_stray_quotes_and_backslashes_never_stop_a_growing_source():
+    rng = random.Random(0)
+    bits = ['"', '"', ",", ",", "\\", " ", "\n", "x"]
+    for escaped in ('"a"', r'"a\"b"'):
+        reader = PieceReader("feed", ReadOptions())
+        reader.feed(f"p,q,r\n1,{escaped},2\n3,{escaped},4\n".encode())
+        for _ in range(100):
+            junk = "".join(rng.choices(bits, k=12))
+            frame, _ = reader.feed(f"{junk}\nx\n5,end,6\n".encode(), last=True)
+            assert frame.q.iloc[-1] == "end"
