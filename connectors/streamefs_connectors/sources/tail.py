@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -139,10 +140,7 @@ class Tail:
 
     def _find(self) -> bool:
         """Open the file that holds the place. False while that can't be told yet."""
-        others = [*reversed(rotated(self._path)), *namesakes(self._path)] if self._place.inode else []
-        for path in sorted(
-            dict.fromkeys([self._path, *others]), key=lambda p: _inode(p) != self._place.inode
-        ):
+        for path in self._candidates():
             if not self._place.offset and path != self._path and _inode(path) != self._place.inode:
                 continue
             with suppress(FileNotFoundError, PermissionError, ConnectorError):
@@ -168,6 +166,15 @@ class Tail:
                 self._path,
             )
         return True
+
+    def _candidates(self) -> Iterator[Path]:
+        """The files that may hold the place, likeliest first. Subfolders are listed only if need be."""
+        if not self._place.inode:
+            yield self._path
+            return
+        usual = [self._path, *reversed(rotated(self._path))]
+        yield from sorted(usual, key=lambda path: _inode(path) != self._place.inode)
+        yield from (path for path in namesakes(self._path) if path not in usual)
 
     def _move_on(self) -> None:
         assert self._file
