@@ -71,10 +71,20 @@ class Delivery:
                     due = min(self._retry_at, self._repeat_at) - time.monotonic()
                     self._woken.wait(min(due, _REJECTED_PAUSE))
             except Exception as error:  # Whatever a sink raises, its messages must keep waiting.
-                pause = self._health.fail(self._part, error)
-                if self._gives_up() or (finishing and pause > LONGEST_PAUSE):
+                if not self._pause(self._health.fail(self._part, error)):
                     return
-                self._stopping.wait(pause)
+
+    def _pause(self, seconds: float) -> bool:
+        """Wait before the next try. False if the run is ending, and leaves the messages to the next one."""
+        until = time.monotonic() + seconds
+        while True:
+            self._woken.clear()
+            left = until - time.monotonic()
+            if self._gives_up() or (self._tries is not None and left > LONGEST_PAUSE):
+                return False
+            if left <= 0:
+                return True
+            self._woken.wait(left)
 
     def _gives_up(self) -> bool:
         failed_enough = self._tries is not None and self._health.failures(self._part) >= self._tries

@@ -9,7 +9,9 @@ from urllib.parse import quote, unquote
 from streamefs.errors import InputError
 
 _REFERENCE = re.compile(r"\$(\$?)\{(\w+)\}")
-_URL_PASSWORD = re.compile(r"://[^/:@]*:(.+)@")
+_URL_USER = re.compile(r"://[^/:@]*:$")
+# The password ends at the last "@" before the query, which may hold mail addresses.
+_URL_PASSWORD = re.compile(r"://[^/:@]*:(.+?)@[^@?]*(?:\?|$)")
 # Hiding a value such as "1" would garble every message, and so give the value away.
 _SHORTEST = 4
 
@@ -39,9 +41,10 @@ class Secrets(logging.Filter):
         if reference[1]:
             return reference[0][1:]
         value = self._look_up(reference[2], key)
-        password = _URL_PASSWORD.search(reference.string)
+        before, after = reference.string[: reference.start()], reference.string[reference.end() :]
+        is_password = _URL_USER.search(before) and after.startswith("@")
         # In an address, a password's "@" or "%" would be read as part of the address's own syntax.
-        return quote(value, safe="") if password and password.span(1) == reference.span() else value
+        return quote(value, safe="") if is_password else value
 
     def _look_up(self, name: str, key: str) -> str:
         value = self._environment.get(name, "").strip()

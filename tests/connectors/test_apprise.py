@@ -5,10 +5,11 @@ import logging
 
 import pytest
 from aiosmtpd.controller import Controller
+from apprise import Apprise
 from apprise.plugins.discord import NotifyDiscord
 from apprise.plugins.slack import NotifySlack
 
-from streamefs.service import health
+from streamefs.service import config, health
 from tests.service.harness import Receiver, append, free_port, orders, run_once, running, stored, wait_for
 from tests.service.made import deliver, service, snapshot
 
@@ -139,3 +140,10 @@ def test_a_report_that_is_too_large_holds_up_no_alert(tmp_path, mailbox):
     deliver(service(tmp_path, mailbox.sink), snapshot(1, "spike"))
     assert [mail["Subject"] for mail in mailbox.mails] == ["Alert: orders"]
     assert [message["kind"] for message in stored(tmp_path, "outbox")] == ["report"]
+
+
+def test_a_mail_password_from_the_environment_is_taken_as_it_is(tmp_path):
+    url = "mailtos://me:${PASSWORD}@127.0.0.1?from=efs@shop.test&to=oncall@shop.test"
+    (route,) = config.load(service(tmp_path, sink(url)), {"PASSWORD": "p@ss/w?rd"}).routes
+    parsed = Apprise.instantiate(route.sink.url)
+    assert (parsed.host, parsed.password) == ("127.0.0.1", "p@ss/w?rd")

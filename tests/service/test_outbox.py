@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from streamefs.service import health, history
-from tests.service.harness import JSONL, Receiver, free_port, lines, run_once, stored
+from streamefs.service import health, history, reporting
+from tests.service.harness import JSONL, Receiver, free_port, lines, run_once, stored, wait_for
 from tests.service.made import PagerDuty, deliver, service, snapshot, store
 
 EVENTS = '[[sinks]]\ntype = "jsonl"\nname = "events"\npath = "events.jsonl"\ncontent = "events"\n'
@@ -152,3 +152,11 @@ def test_a_history_that_is_moved_away_neither_repeats_nor_loses_the_last_message
         (tmp_path / "state" / history.FILE).unlink()
         run_once(path)
     assert len(receiver.bodies) == 1
+
+
+def test_a_single_run_does_not_sit_out_a_long_rate_limit(tmp_path, pager, monkeypatch):
+    pager.answer, pager.headers = lambda event: 429, {"Retry-After": "3600"}
+    # The run ends only after the refusal, as it does when the source has a backlog.
+    monkeypatch.setattr(reporting, "prune", lambda *_: wait_for(lambda: pager.requests))
+    deliver(service(tmp_path, pager.sink), snapshot(1, "spike"))
+    assert (len(pager.requests), len(stored(tmp_path, "outbox"))) == (1, 1)
