@@ -51,6 +51,9 @@ def story(snapshots, *kinds):
     return [(event.kind, event.rule) for _, event in events(snapshots, *kinds)]
 
 
+RULE_KINDS = ("emerged", "vanished", "strengthened", "weakened", "changed")
+
+
 def as_json(snapshots):
     return [snapshot.to_dict() for snapshot in snapshots]
 

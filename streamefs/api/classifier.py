@@ -8,8 +8,8 @@ from river import base
 
 from streamefs.api.monitor import Monitor
 from streamefs.data.encoding import spell
-from streamefs.stream.outcome import TrackedRule
-from streamefs.stream.tracked import VANISHED
+from streamefs.stream.results import TrackedRule
+from streamefs.stream.tracking.lifecycle import VANISHED
 
 _TARGET = "(class)"
 
@@ -18,8 +18,8 @@ class RuleClassifier(base.Classifier):  # type: ignore[misc]
     """Predicts from the few rules that a `Monitor` keeps, and can say which of them fired.
 
     Each class scores its base log odds, plus each of its live rules' weight times the record's degree
-    in that rule. A new rule starts at the log of its lift, and weights then follow the stream by
-    gradient descent on the log loss.
+    in that rule. A weight is the rule's `effect` in the window, with a correction that follows the
+    stream by gradient descent on the log loss.
 
     Parameters
     ----------
@@ -28,7 +28,7 @@ class RuleClassifier(base.Classifier):  # type: ignore[misc]
     algorithm, settings
         The miner, and its parameters.
     rate
-        The learning rate of the weights.
+        The learning rate of the corrections.
     seed
         The seed of the search.
 
@@ -83,9 +83,22 @@ class RuleClassifier(base.Classifier):  # type: ignore[misc]
         for rule, degree in degrees:
             self._weights[rule.id] += self.rate * degree * errors[rule.outcome]
         for snapshot in snapshots:
+            before = {rule.id: (rule, self._share(rule)) for rule in self._rules}
             self._rules = tuple(rule for rule in snapshot.rules if rule.status != VANISHED)
-            first = {rule.id: math.log(max(rule.measures["lift"] or 1, 1)) for rule in self._rules}
-            self._weights = {name: self._weights.get(name, weight) for name, weight in first.items()}
+            self._follow_effects(before)
+
+    def _share(self, rule: TrackedRule) -> float:
+        """Each class's model is against all the others, so together they would count a contrast twice."""
+        return (rule.effect or 0.0) * (1 - 1 / max(len(self._biases), 2))
+
+    def _follow_effects(self, before: Mapping[str, tuple[TrackedRule, float]]) -> None:
+        """Move the weights with the effects, and the base log odds so that the mean score stays."""
+        for rule, _ in before.values():
+            self._biases[rule.outcome] += self._weights[rule.id] * rule.fuzzy_measures["coverage"]  # type: ignore[operator]
+        corrections = {name: self._weights[name] - effect for name, (_, effect) in before.items()}
+        self._weights = {rule.id: self._share(rule) + corrections.get(rule.id, 0.0) for rule in self._rules}
+        for rule in self._rules:
+            self._biases[rule.outcome] -= self._weights[rule.id] * rule.fuzzy_measures["coverage"]  # type: ignore[operator]
 
     def _degrees(self, x: Mapping[Any, Any]) -> list[tuple[TrackedRule, float]]:
         record = {str(name): value for name, value in x.items()}

@@ -18,7 +18,7 @@ from streamefs.api.results import Evaluation, Run, figures_of
 from streamefs.api.ruleset import RuleSet
 from streamefs.api.tables import frame_of, names_of
 from streamefs.data.spelling import find_name
-from streamefs.data.target import Target, pick_classes
+from streamefs.data.target import HIGH, LOW, Target, pick_classes
 from streamefs.errors import InputError
 from streamefs.fuzzy import Labels
 
@@ -41,6 +41,7 @@ def evaluate(
     fold_column: str | None = None,
     test: Any = None,
     time: str | None = None,
+    weight: str | None = None,
     ignore: Iterable[str] = (),
     kinds: Mapping[str, str] | None = None,
     labels: Labels = None,
@@ -86,9 +87,10 @@ def evaluate(
     if test is not None and (fold_column is not None or len(tables) > 1):
         raise InputError("A test table goes with one table to learn from, and without a fold column.")
     notices: list[str] = []
-    trials = []
+    planned = []
     options = {
         "time": time,
+        "weight": weight,
         "ignore": [column for column in names_of(ignore) if not find_name(column, [fold_column or ""])],
         "kinds": kinds,
         "labels": labels,
@@ -99,32 +101,32 @@ def evaluate(
         try:
             frame = frame_of(source, notices)
             goal = Target.parse(str(target), frame.columns)
-            wanted = pick_classes(names_of(classes), goal.encode(frame).compact().names, str(goal))
+            wanted = pick_classes(names_of(classes), _present(goal, frame), str(goal))
             if test is not None:
                 split: Folds | Holdout = Holdout(frame, frame_of(test, notices))
             elif fold_column is not None:
-                if find_name(fold_column, frame.columns) == goal.column:
-                    raise InputError(f'"{goal.column}" can\'t be both the target and the fold column.')
+                if find_name(fold_column, frame.columns) in goal.columns:
+                    raise InputError(f'"{fold_column}" can\'t be both the target and the fold column.')
                 split = Folds.by_column(frame, fold_column)
             else:
                 split = Folds.drawn(frame, goal, folds, time, seed)
         except InputError as error:
             raise InputError(f"{name}: {error}" if len(tables) > 1 else str(error)) from None
-        trials += [
-            _Trial(name, split, fold, label, *entrant, goal, wanted, options, score)
+        planned += [
+            _Job(name, split, fold, label, *entrant, goal, wanted, options, score)
             for label, entrant in entrants.items()
             for fold in split
         ]
     runs = []
-    for run in _carry_out(trials, jobs):
+    for run in _carry_out(planned, jobs):
         runs.append(run)
         if progress is not None:
-            progress(len(runs) / len(trials))
+            progress(len(runs) / len(planned))
     return Evaluation(tuple(runs), (*notices, *_notices(runs)))
 
 
 @dataclass(frozen=True, eq=False)
-class _Trial:
+class _Job:
     table: str
     split: Folds | Holdout
     fold: str
@@ -154,25 +156,29 @@ class _Trial:
         return Run(self.table, self.label, self.fold, rules, figures)
 
     def _mine(self, train: pd.DataFrame) -> RuleSet:
-        present = self.target.encode(train).compact().names
+        present = _present(self.target, train)
         # A rare class may lie wholly in the test fold.
         wanted = [name for name in self.classes if name in present] or self.classes
         return mine(train, str(self.target), wanted, self.algorithm, settings=self.settings, **self.options)
 
 
-def _carry_out(trials: list[_Trial], jobs: int | None) -> Iterator[Run]:
+def _present(target: Target, frame: pd.DataFrame) -> tuple[str, ...]:
+    return (HIGH, LOW) if target.function else target.encode(frame).compact().names
+
+
+def _carry_out(planned: list[_Job], jobs: int | None) -> Iterator[Run]:
     """The runs in order: here until it is clear that the work is long, then in other processes."""
     from joblib import Parallel, cpu_count, delayed
 
     done, spent = 0, 0.0
-    while done < len(trials):
-        left = len(trials) - done
+    while done < len(planned):
+        left = len(planned) - done
         long = spent * left > _WORTH_SHARING * done
         if min(jobs or cpu_count(), left) > 1 and done and (long or jobs):
             pool = Parallel(min(jobs or cpu_count(), left), return_as="generator")
-            yield from pool(delayed(_Trial.run)(trial) for trial in trials[done:])
+            yield from pool(delayed(_Job.run)(job) for job in planned[done:])
             return
-        run = trials[done].run()
+        run = planned[done].run()
         done, spent = done + 1, spent + run.figures["seconds"]
         yield run
 

@@ -22,12 +22,15 @@ from streamefs.api.tables import (
 )
 from streamefs.data.files import read_alike
 from streamefs.data.spelling import find_name, match_name
-from streamefs.data.table import Categories
-from streamefs.data.target import Target, check_classes, pick_classes
+from streamefs.data.table import Categories, Table
+from streamefs.data.target import HIGH, LOW, Target, check_classes, pick_classes
+from streamefs.data.weights import weight_notices
 from streamefs.errors import InputError
 from streamefs.fuzzy import Labels, Vocabulary
-from streamefs.miners import Known, Task
+from streamefs.miners import Task
+from streamefs.miners.efs.gate import is_episode
 from streamefs.rules import Rule
+from streamefs.rules.model import Known
 from streamefs.rules.parsing import bound, parse_rule
 from streamefs.rules.profiles import profiles
 from streamefs.rules.wording import giveaways
@@ -40,6 +43,7 @@ def mine(
     algorithm: str = "efs",
     *,
     time: str | None = None,
+    weight: str | None = None,
     ignore: Iterable[str] = (),
     kinds: Mapping[str, str] | None = None,
     known: Iterable[str] = (),
@@ -56,13 +60,16 @@ def mine(
     data
         A pandas, polars or Arrow table, dicts, or a file's path.
     target
-        A column, or a comparison such as `"delay > 15"`, whose classes are `true` and `false`.
+        A column, or a comparison such as `"delay > 15"`, whose classes are `true` and `false`; or a metric
+        such as `"mean(amount)"`, `"p90(latency)"` or `"errors / requests"`, whose rules are `high` or `low`.
     classes
         The classes to describe; all by default.
     algorithm, settings
         The miner, and its parameters by name.
     time
         The time column. Give it if there is one: tests then allow for records that come in runs.
+    weight
+        A column that says how many records each row stands for.
     ignore, kinds
         Columns to leave out, and kinds (`numeric` or `category`) for those that would be guessed wrong.
     known
@@ -82,13 +89,32 @@ def mine(
     notices: list[str] = []
     frame = frame_of(data, notices)
     goal = Target.parse(str(target), frame.columns)
-    table = table_of(frame, goal, schema_of(frame, ignore, kinds), time, notices)
-    check_classes(table.classes, str(goal))
-    wanted = pick_classes(names_of(classes), table.classes, str(goal))
+    if goal.function == "count":
+        raise InputError(
+            "count() is the records in each step, so it needs steps or two tables. Use replay or explain."
+        )
+    table = table_of(frame, goal, schema_of(frame, ignore, kinds), time, notices, weight=weight)
+    present = (HIGH, LOW) if goal.function and len(table) else table.classes
+    check_classes(present, str(goal))
+    wanted = pick_classes(names_of(classes), present, str(goal))
+    if weight is None and goal.function != "ratio":
+        notices += weight_notices(table)
     table = searched(table, frame, kinds, miners.algorithm_name(algorithm), notices)
     task = Task(table, wanted, Vocabulary.of(labels, partition).fit(table), notices=notices)
     task = replace(task, known=_known(names_of(known), task), progress=progress or task.progress)
-    return _search(task, goal, algorithm, settings, seed, frame, labelled=bool(labels or partition))
+    found = _search(task, goal, algorithm, settings, seed, frame, labelled=bool(labels or partition))
+    if weight is not None:
+        found = replace(found, weight=match_name(weight, frame.columns), records=table.records)
+    return replace(found, rules=tuple(_with_episode(rule, table) for rule in found.rules))
+
+
+def _with_episode(rule: Rule, table: Table) -> Rule:
+    """With its start and end, if all its records lie in one stretch of time."""
+    if table.time is None or rule.intercept is None or not is_episode(cover := rule.cover(table)):
+        return rule
+    first, last = (pd.Timestamp(time, unit="us") for time in table.time[cover][[0, -1]].tolist())
+    note = f"An episode: it happened once, from {first.floor('s')} to {last.ceil('s')}."
+    return replace(rule, episode=(first.isoformat(), last.isoformat()), notes=(note, *rule.notes))
 
 
 def compare(
@@ -142,7 +168,11 @@ def _known(texts: tuple[str, ...], task: Task) -> tuple[Known, ...]:
             rule = bound(rule, task.table)
         except InputError as error:
             raise InputError(f'The rule "{text}" doesn\'t fit the table: {error}') from None
-        outcomes = [match_name(rule.outcome, task.table.classes, "class")] if rule.outcome else task.classes
+        outcomes = (
+            [match_name(rule.outcome, {*task.table.classes, *task.classes}, "class")]
+            if rule.outcome
+            else [each[0] for each in task.models]
+        )
         known += [Known(replace(rule, outcome=outcome)) for outcome in outcomes]
     return tuple(known)
 
@@ -161,13 +191,15 @@ def _search(
     miner, table = miners.create(algorithm, settings, labelled=labelled), task.table
     if not table.columns:
         raise InputError(" ".join(["No column is left to make rules from.", *task.notices]))
+    if table.amounts is not None:
+        miners.check_metric({miners.algorithm_name(algorithm): miner}, str(target))
     rules: list[Rule] = miners.run(miner, task, np.random.default_rng(seed))
     task.progress(1.0)
     return RuleSet(
         tuple(with_storage(rules, frame, table)),
         target,
         len(frame),
-        table.target.totals(),
+        table.class_totals() if table.amounts is None else {},
         miners.algorithm_name(algorithm),
         miners.settings_of(miner),
         (*task.notices, *(giveaways(rules) if target else ())),

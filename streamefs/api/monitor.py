@@ -17,15 +17,18 @@ from streamefs.arrays import Json
 from streamefs.atomic import write_atomically
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
+from streamefs.data.spelling import match_name
 from streamefs.data.times import instant
 from streamefs.errors import InputError
 from streamefs.fuzzy import Labels, Vocabulary
-from streamefs.rules.parsing import RULE_ID, parse_rule
+from streamefs.rules.parsing import MUTED_ID, parse_rule
+from streamefs.stats.policy import Policy
 from streamefs.stream import checkpoint
-from streamefs.stream.detectors import DetectorSpec
+from streamefs.stream.alerts import DIRECTIONS
+from streamefs.stream.changes.detectors import DetectorSpec
 from streamefs.stream.intake import Wanted
-from streamefs.stream.outcome import Outcome
 from streamefs.stream.plan import Plan, spans, whole_number
+from streamefs.stream.results import StepResult
 from streamefs.stream.router import Router
 from streamefs.stream.supports import COLUMNS, support_rows
 from streamefs.stream.window.clock import Clock, zone_named
@@ -37,8 +40,12 @@ class Monitor:
     Parameters
     ----------
     target, classes
-        A column or a comparison such as `"delay > 15"`, and the classes to describe (all by default).
-        Without a target, the monitor reports the patterns that become more common.
+        A column, a comparison such as `"delay > 15"`, or a metric such as `"p90(latency)"`; and the
+        classes to describe (all by default). Without a target, the monitor watches the segments' shares.
+    weight
+        A column that says how many records each row stands for.
+    direction
+        The changes in the target that are alerts: `up`, `down` or `both`.
     window, every
         Durations (`"28d"`) or numbers of records. A step closes `every` so often, by default a quarter
         of the window.
@@ -52,14 +59,14 @@ class Monitor:
     ignore, kinds
         Columns to leave out, and kinds (`numeric` or `category`) for those that would be guessed wrong.
     pin, mute
-        Rules to track and take as known, such as `"hour >= 15 and carrier in (EV, MQ)"`; and rules, or
-        their ids, that raise no events.
+        Rules to track and take as known, such as `"hour >= 15 and carrier in (EV, MQ)"`; and rules,
+        segments or ids that raise no events.
     algorithm, settings, search_every
         One miner or several, their parameters, and the steps between searches.
     labels, partition
         As in `mine`.
     detector
-        A river drift detector, or its name, in place of ADWIN.
+        A river drift detector, or its name, that also watches each numeric column.
 
     Examples
     --------
@@ -67,6 +74,9 @@ class Monitor:
     >>> [len(monitor.update({"x": k, "y": k % 2})) for k in range(4)]
     [0, 0, 0, 1]
     """
+
+    #: The settings that `retune` takes.
+    RETUNABLE = ("pin", "mute", "max_keys", "direction")
 
     def __init__(
         self,
@@ -76,6 +86,8 @@ class Monitor:
         window: object,
         every: object = None,
         time: str | None = None,
+        weight: str | None = None,
+        direction: str = "both",
         lateness: object = None,
         origin: object = None,
         timezone: str | None = None,
@@ -117,7 +129,9 @@ class Monitor:
             pin=(),
             mute=(),
             search_every=whole_number(search_every, "search_every", 1),
-            keys=1,
+            direction=DIRECTIONS[0],
+            fixed=tuple(kinds or ()),
+            policy=Policy(),
             seed=whole_number(seed, "seed", 0),
         )
         if origin is not None:
@@ -126,17 +140,18 @@ class Monitor:
         kinds = dict(ReadOptions(kinds=kinds or {}).kinds)
         all_kinds = kinds | dict.fromkeys(names_of(ignore), "ignored")
         zone = zone_named(timezone).key if timezone else None
-        self._router = Router(plan, Wanted(target, time, by, all_kinds, bool(calendar), zone), origin)
+        self._router = Router(plan, Wanted(target, time, by, all_kinds, bool(calendar), zone, weight), origin)
         self._settings: Json = {
             "target": target, "classes": list(plan.classes), "window": str(whole), "every": str(step),
             "time": time, "lateness": str(wait) if wait.size else None, "origin": origin, "timezone": zone,
+            "weight": weight,
             "calendar": bool(calendar), "by": by, "max_keys": max_keys, "ignore": list(names_of(ignore)),
             "kinds": kinds, "algorithm": list(plan.miners), "search_every": plan.search_every,
             "settings": {name: miners.changed_settings(miner) for name, miner in plan.miners.items()},
             "labels": copy.deepcopy(labels), "partition": partition, "seed": plan.seed,
             "detector": plan.detector and {"name": plan.detector.name, **plan.detector.parameters},
         }  # fmt: skip
-        self.retune(pin=pin, mute=mute)
+        self.retune(pin=pin, mute=mute, direction=direction)
 
     @property
     def settings(self) -> Json:
@@ -147,7 +162,7 @@ class Monitor:
     def pending(self) -> int:
         """How many records have been taken, over all keys, and wait for their step to close."""
         panes = (parts for stream in self._router.each() for parts in stream.window.arrived.values())
-        return sum(len(part) for parts in panes for part in parts)
+        return sum(part.records for parts in panes for part in parts)
 
     def __repr__(self) -> str:
         shown = ("target", "classes", "time", "window", "every", "by")
@@ -159,20 +174,23 @@ class Monitor:
         pin: Iterable[str] | None = None,
         mute: Iterable[str] | None = None,
         max_keys: int | None = None,
+        direction: str | None = None,
     ) -> None:
-        """Replace the pinned rules, the muted ones or the limit on keys, from the next step on."""
+        """Replace some of the settings that leave the window valid, from the next step on."""
         router = self._router
         given = self._settings["max_keys"] if max_keys is None else max_keys
         most = whole_number(given, "max_keys", max(len(router.streams), 1))
         pins = router.plan.pin if pin is None else names_of(pin)
         mutes = router.plan.mute if mute is None else names_of(mute)
+        direction = match_name(str(direction or router.plan.direction), DIRECTIONS, "direction")
         if pins and router.wanted.target is None:
             raise InputError("A pinned rule needs a target to be tracked against.")
-        for text in (*pins, *(text for text in mutes if not RULE_ID.fullmatch(text))):
+        for text in (*pins, *(text for text in mutes if not MUTED_ID.fullmatch(text))):
             parse_rule(text)
         streams = router.each()
-        router.plan = replace(router.plan, pin=pins, mute=mutes, keys=most if router.wanted.by else 1)
-        self._settings |= {"pin": list(pins), "mute": list(mutes), "max_keys": most}
+        policy = Policy(keys=most if router.wanted.by else 1)
+        router.plan = replace(router.plan, pin=pins, mute=mutes, direction=direction, policy=policy)
+        self._settings |= {"pin": list(pins), "mute": list(mutes), "max_keys": most, "direction": direction}
         for stream in streams:
             stream.plan = router.plan
 
@@ -201,14 +219,14 @@ class Monitor:
     def advance(self, time: object) -> list[Snapshot]:
         """Close the steps that end by a time less the lateness, on a stream that has gone quiet."""
         router = self._router
-        closed: list[Outcome] = []
+        closed: list[StepResult] = []
         for stream in router.each() if router.plan.window.unit else ():
             closed += stream.advance(router.on_axis(time, stream.clock) - router.plan.lateness)
         return list(self._shown(closed))
 
     def flush(self) -> list[Snapshot]:
         """Close the open steps, at the end of the input."""
-        return list(self._shown(outcome for stream in self._router.each() for outcome in stream.flush()))
+        return list(self._shown(result for stream in self._router.each() for result in stream.flush()))
 
     def replay(
         self,
@@ -243,7 +261,7 @@ class Monitor:
         reading: ReadOptions | None,
         notify: Callable[[str], None] | None,
         progress: Callable[[float], None] | None,
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[StepResult]:
         router, taken, timeless = self._router, 0, 0
         for frame, without in chunks_in_time_order(data, router.wanted, reading, notify, progress):
             if len(frame) and not taken:
@@ -254,8 +272,8 @@ class Monitor:
             raise InputError("No record has a time." if timeless else "There are no records to replay.")
         router.each()[0].set_aside("without a time", timeless)
 
-    def _shown(self, outcomes: Iterable[Outcome]) -> Iterator[Snapshot]:
-        return (Snapshot(**vars(outcome)) for outcome in outcomes if not outcome.history)
+    def _shown(self, results: Iterable[StepResult]) -> Iterator[Snapshot]:
+        return (Snapshot(**vars(result)) for result in results if not result.history)
 
     def supports(self) -> pd.DataFrame:
         """The fuzzy support, by class, of every label, category and tracked rule, as of the last record.
@@ -275,17 +293,17 @@ class Monitor:
             raise InputError(
                 "A checkpoint holds no code, so a monitor with your own function can't be saved."
             )
-        streams = router.each()
-        return checkpoint.pack(checkpoint.Saved(self._settings, router.intake, router.clock), streams)
+        streams = [*map(checkpoint.saved_stream, router.each())]
+        return checkpoint.pack(checkpoint.Saved(self._settings, router.intake, router.clock, streams))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Monitor":
-        saved, tables = checkpoint.unpack(data)
+        saved = checkpoint.unpack(data)
         monitor = cls(**saved.settings)
         router = monitor._router
         router.intake, router.clock = saved.intake, saved.clock
-        for stream, own in zip(saved.streams, tables, strict=True):
-            router.streams[stream.key] = checkpoint.revive(stream, own, router.plan)
+        for stream in saved.streams:
+            router.streams[stream.key] = checkpoint.revive(stream, router.plan)
         return monitor
 
     def save(self, path: str | os.PathLike[str]) -> None:

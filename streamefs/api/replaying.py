@@ -15,10 +15,10 @@ from streamefs.data.calendar import CALENDAR
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import match_name
-from streamefs.data.target import check_classes, pick_classes
+from streamefs.data.target import HIGH, LOW, check_classes, pick_classes
 from streamefs.data.times import instants
-from streamefs.rules.parsing import RULE_ID, parse_rule
-from streamefs.stream.detectors import DetectorSpec
+from streamefs.errors import InputError
+from streamefs.rules.parsing import MUTED_ID, parse_rule
 from streamefs.stream.intake import Wanted
 from streamefs.stream.router import Router
 
@@ -58,8 +58,6 @@ def _read_ahead(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """The same frames, each read while the one before is searched."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, frames, None)
-        # River takes a second to import, which the first pass over the file can hide.
-        DetectorSpec().build()
         while (frame := coming.result()) is not None:
             coming = reader.submit(next, frames, None)
             yield frame
@@ -86,7 +84,7 @@ def check_names(router: Router, frame: pd.DataFrame, data: Any) -> None:
         for name in wanted.kinds:
             match_name(name, columns)
     for text in (*plan.pin, *plan.mute):
-        for name in () if RULE_ID.fullmatch(text) else parse_rule(text).columns:
+        for name in () if MUTED_ID.fullmatch(text) else parse_rule(text).columns:
             match_name(name, columns, where=f'the records, for the rule "{text}"')
 
 
@@ -95,5 +93,8 @@ def check_target(router: Router) -> None:
     target, seen = router.target, sorted(router.intake.classes)
     if target is None:
         return
+    if target.function and not seen:
+        raise InputError(f'The target "{target}" has no numbers.')
+    seen = [HIGH, LOW] if target.function else seen
     check_classes(seen, str(target))
     pick_classes(router.plan.classes, seen, str(target))

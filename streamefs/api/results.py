@@ -10,6 +10,7 @@ from streamefs.api.ranking import Ranking, rank
 from streamefs.api.ruleset import RuleSet
 from streamefs.arrays import Json
 from streamefs.data.spelling import match_name
+from streamefs.data.target import LOW
 from streamefs.rules import Rule
 
 ON_TEST = ("wracc", "wracc_norm", "confidence", "tpr", "fpr")
@@ -21,10 +22,16 @@ def figures_of(rules: RuleSet, seconds: float) -> dict[str, float]:
     """Means over tested rules. A set without rules scores as one rule that covers nothing."""
     tests = [rules.tests[rule] for rule in rules] or [Rule((), "")]
     measures = [test.measures for test in tests]
+    if rules.target and rules.target.function:
+        # A low rule that holds has a negative excess.
+        excess = ((test.measures["wracc"] or 0.0) * (-1 if test.outcome == LOW else 1) for test in tests)
+        on_test = {"wracc": fmean(excess), "coverage": fmean(each["coverage"] or 0.0 for each in measures)}
+    else:
+        on_test = {name: fmean(each[name] or 0.0 for each in measures) for name in ON_TEST}
     return {
         "rules": len(rules),
         "conditions": fmean(len(test.conditions) for test in tests),
-        **{name: fmean(each[name] or 0.0 for each in measures) for name in ON_TEST},
+        **on_test,
         "seconds": seconds,
     }
 

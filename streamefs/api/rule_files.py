@@ -12,11 +12,12 @@ from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, ValidationEr
 
 from streamefs.api.tables import ClassType
 from streamefs.arrays import Json
-from streamefs.data.target import Target
+from streamefs.data.target import HIGH, LOW, Target
 from streamefs.errors import InputError
 from streamefs.rules import Counts, Rule
 from streamefs.rules.condition import HEDGES
 from streamefs.rules.storage import Storage
+from streamefs.rules.values import Values
 
 # A spreadsheet that splits on semicolons starts a new cell inside ours.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
@@ -57,9 +58,14 @@ class _Condition(BaseModel):
 
 
 class _Counted(BaseModel):
-    counts: dict[Literal["covered", "hits", "class_total", "total"], NonNegativeInt] = Field(min_length=4)
-    fuzzy_counts: dict[Literal["covered", "hits"], FiniteFloat] = Field(min_length=2)
+    counts: dict[Literal["covered", "hits", "class_total", "total"], NonNegativeInt] = Field(min_length=2)
+    fuzzy_counts: dict[Literal["covered", "hits"], FiniteFloat] = Field(min_length=1)
     measures: dict[str, _Limit]
+    values: Values | None = None
+
+    def model_post_init(self, _: object) -> None:
+        if self.values is None and len(self.counts) + len(self.fuzzy_counts) < 6:
+            raise ValueError("a rule on a class needs its hits")
 
 
 class _Rule(_Counted):
@@ -67,11 +73,14 @@ class _Rule(_Counted):
     conditions: list[_Condition]
     p_value: _Limit
     notes: list[str]
+    effect: _Limit = None
+    intercept: _Limit = None
+    episode: dict[Literal["start", "end"], str] | None = None
     test: _Counted | None = None
 
 
 class _RuleSet(BaseModel):
-    """Format 1. Keys that it doesn't name are derived from these, and are not read."""
+    """Formats 1 and 2; the second added the keys with defaults. Other keys are derived, and are not read."""
 
     records: NonNegativeInt
     target: str | None
@@ -83,6 +92,8 @@ class _RuleSet(BaseModel):
     notices: list[str]
     profiles: dict[str, Json]
     class_type: ClassType = "text"
+    target_columns: list[str] = []
+    weight: str | None = None
 
 
 def read_fields(path: Path, newest: int) -> Json:
@@ -102,11 +113,15 @@ def read_fields(path: Path, newest: int) -> Json:
         raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise _damaged(path, f"{error} is missing" if isinstance(error, KeyError) else str(error)) from None
-    if unknown := {rule.outcome for rule in rules} - saved.classes.keys():
+    if unknown := {rule.outcome for rule in rules} - (saved.classes.keys() or {HIGH, LOW}):
         raise _damaged(path, f'a rule has the class "{min(unknown)}", which is not among its classes')
-    target = None if saved.target is None else Target.parse(saved.target, [saved.target_column or ""])
+    target = (
+        None
+        if saved.target is None
+        else Target.parse(saved.target, saved.target_columns or [saved.target_column or ""])
+    )
     fields = saved.model_dump(
-        include={"records", "classes", "algorithm", "settings", "profiles", "class_type"}
+        include={"records", "classes", "algorithm", "settings", "profiles", "class_type", "weight"}
     )
     return fields | {"rules": tuple(rules), "target": target, "notices": tuple(saved.notices), "tests": tests}
 
@@ -116,8 +131,9 @@ def _tested(rule: Rule, test: Json) -> Rule:
         rule,
         counts=Counts(**test["counts"]),
         fuzzy_covered=test["fuzzy_counts"]["covered"],
-        fuzzy_hits=test["fuzzy_counts"]["hits"],
-        significance=test["measures"]["significance"],
+        fuzzy_hits=test["fuzzy_counts"].get("hits", 0.0),
+        significance=test["measures"].get("significance", 0.0),
+        values=Values(**test["values"]) if "values" in test else None,
     )
 
 

@@ -5,7 +5,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -19,7 +19,7 @@ from streamefs.data.encoding import Schema, spelt_like
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
-from streamefs.data.target import Target
+from streamefs.data.target import HIGH, LOW, Target
 from streamefs.errors import InputError
 from streamefs.kernels.degrees import ONE
 from streamefs.rules import Rule, aggregation, filters
@@ -29,10 +29,11 @@ from streamefs.rules.wording import rates
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FORMAT = 1
+FORMAT = 2
 
 _LESS_IS_BETTER = ("conditions", "p_value", "fpr")
 _MOST_ROWS = 30
+_COUNTED = ("counts", "fuzzy_counts", "measures", "values")
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,6 +51,8 @@ class RuleSet(Sequence[Rule]):
     #: Each rule as counted on a test table, after `tested`. A subset shares them with its whole set.
     tests: dict[Rule, Rule] = field(default_factory=dict, compare=False)
     class_type: ClassType = "text"
+    #: The column that says how many records a row stands for.
+    weight: str | None = None
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -65,7 +68,7 @@ class RuleSet(Sequence[Rule]):
         return replace(self, rules=self.rules[index]) if isinstance(index, slice) else self.rules[index]
 
     def __repr__(self) -> str:
-        lines = [f"{rule}: {rates(rule.counts)}" for rule in self]
+        lines = [f"{rule}: {rates(rule)}" for rule in self]
         return "\n".join([*lines, *self.notices]) or "No rules."
 
     def _repr_html_(self) -> str:
@@ -77,7 +80,9 @@ class RuleSet(Sequence[Rule]):
         """A row for each rule, with its counts and measures; after `tested`, also those on the test table."""
         if not self.tests:
             return _frame(self.rules)
-        tests = _frame([self.tests[rule] for rule in self]).loc[:, "covered":"significance"]
+        tests = (
+            _frame([self.tests[rule] for rule in self]).loc[:, "covered":"p_value"].drop(columns=["p_value"])
+        )
         return _frame(self.rules).join(tests.add_prefix("test_"))
 
     def sort(self, by: str = "wracc", *, ascending: bool | None = None) -> "RuleSet":
@@ -97,7 +102,7 @@ class RuleSet(Sequence[Rule]):
 
         Limits are inclusive: `rules.filter(min_confidence=0.6, max_conditions=2, max_p_value=0.05)`.
         """
-        wanted = {match_name(name, self.classes, "class") for name in names_of(classes)} or self.classes
+        wanted = {match_name(name, self._outcomes, "class") for name in names_of(classes)} or self._outcomes
         kept = np.array([rule.outcome in wanted for rule in self], np.bool_)
         for key, limit in limits.items():
             if not key.startswith(("min_", "max_")) or not isinstance(limit, numbers.Real):
@@ -118,6 +123,10 @@ class RuleSet(Sequence[Rule]):
         """The rules than which no other of their class is more specific."""
         return self._only(filters.maximal(self.rules))
 
+    @property
+    def _outcomes(self) -> list[str]:
+        return [HIGH, LOW] if self.target and self.target.function else list(self.classes)
+
     def _only(self, rules: Iterable[Rule]) -> "RuleSet":
         return replace(self, rules=tuple(rules))
 
@@ -128,7 +137,7 @@ class RuleSet(Sequence[Rule]):
                 out |= {f"test_{key}": value for key, value in _figures(self.tests.get(rule, rule)).items()}
             return out
 
-        name = match_name(name, figures(Rule((), "")), "measure")
+        name = match_name(name, figures(self.rules[0] if self.rules else Rule((), "")), "measure")
         values = [figures(rule)[name] for rule in self]
         return name, np.array([math.inf if value is None else value for value in values], np.float64)
 
@@ -138,7 +147,7 @@ class RuleSet(Sequence[Rule]):
         return np.array([rule.degrees(table) for rule in self]).reshape(len(self), len(table)).T / ONE
 
     def predict(self, data: Any) -> Array:
-        """Each record's class, by the votes of the rules that cover it, in the target's own type.
+        """Each record's class, the likeliest by `predict_proba`, in the target's own type.
 
         The table needs no target.
         """
@@ -147,12 +156,19 @@ class RuleSet(Sequence[Rule]):
         return np.asarray(class_values(shares.columns, self.class_type)[winners])
 
     def predict_proba(self, data: Any) -> pd.DataFrame:
-        """Each class's share of a record's votes. These rank records well, but are not calibrated.
+        """Each record's chance of each class, from the rules' effects times its degrees.
 
-        Where no rule applies, the shares are those of the records outside each class's widest rule.
+        A published miner's rules vote instead. Those shares rank records well, but are not calibrated;
+        where no rule applies, they are those of the records outside each class's widest rule.
         """
+        if self.target and self.target.function:
+            raise InputError(
+                f'The target "{self.target}" has no classes to predict. Use memberships() as features.'
+            )
         frame = as_frame(data)
         table, left = self._features(frame), dict(self.classes)
+        if aggregation.is_model(self.rules):
+            return pd.DataFrame(aggregation.probabilities(self.rules, table, left), frame.index, list(left))
         for rule in self:
             if rule.counts.inside > rule.counts.outside:
                 left[rule.outcome] = min(left[rule.outcome], self.classes[rule.outcome] - rule.counts.hits)
@@ -182,7 +198,7 @@ class RuleSet(Sequence[Rule]):
 
     def evaluate(self, test: Any) -> pd.DataFrame:
         """The same rows, counted on another table."""
-        return _frame(self._recounted(test)).drop(columns="p_value")
+        return _frame(self._recounted(test)).drop(columns=["p_value", "effect"])
 
     def tested(self, test: Any) -> "RuleSet":
         """The same rules, whose JSON and report also show how they do on another table."""
@@ -213,12 +229,13 @@ class RuleSet(Sequence[Rule]):
             raise InputError("These rules compare two tables, so there is no target to test them on.")
         frame = frame_of(test, [])
         table = table_of(
-            _renamed(frame, self.target.columns, "the test table"),
+            _renamed(frame, [*self.target.columns, *filter(None, [self.weight])], "the test table"),
             self.target,
             Schema(),
             None,
             [],
             self._features(frame, "the test table").columns,
+            self.weight,
         )
         classes = spelt_like(table.target, self.classes)
         spelt = tuple(find_name(name, self.classes) or name for name in classes.names)
@@ -236,17 +253,14 @@ class RuleSet(Sequence[Rule]):
         rules = [{"id": f"r{k}", **rule.to_dict()} for k, rule in enumerate(self, 1)]
         for out, rule in zip(rules, self, strict=True):
             if (test := self.tests.get(rule)) is not None:
-                fuzzy = {"covered": test.fuzzy_covered, "hits": test.fuzzy_hits}
-                out["test"] = {
-                    "counts": asdict(test.counts),
-                    "fuzzy_counts": fuzzy,
-                    "measures": test.measures,
-                }
+                out["test"] = {name: each for name, each in test.to_dict().items() if name in _COUNTED}
         return {
             "format": FORMAT,
             "records": self.records,
             "target": None if self.target is None else str(self.target),
             "target_column": None if self.target is None else self.target.column,
+            "target_columns": [] if self.target is None else list(self.target.columns),
+            "weight": self.weight,
             "classes": self.classes,
             "class_type": self.class_type,
             "algorithm": self.algorithm,
@@ -263,11 +277,20 @@ def _renamed(frame: pd.DataFrame, names: Iterable[str], where: str) -> pd.DataFr
 
 def _figures(rule: Rule) -> Json:
     measures = {name: math.inf if value is None else value for name, value in rule.measures.items()}
-    return {"conditions": len(rule.conditions), **vars(rule.counts), **measures, "p_value": rule.p_value}
+    counts = vars(rule.counts)
+    if rule.values is not None:
+        counts = {"covered": rule.counts.covered, "total": rule.counts.total, **vars(rule.values)}
+    return {
+        "conditions": len(rule.conditions),
+        **counts,
+        **measures,
+        "p_value": rule.p_value,
+        "effect": math.nan if rule.effect is None else rule.effect,
+    }
 
 
 def _frame(rules: Sequence[Rule]) -> pd.DataFrame:
     def row(rule: Rule) -> Json:
         return {"class": rule.outcome, "text": rule.text, **_figures(rule), "query": rule.query}
 
-    return pd.DataFrame([row(rule) for rule in rules], columns=list(row(Rule((), ""))))
+    return pd.DataFrame([row(rule) for rule in rules], columns=list(row(rules[0] if rules else Rule((), ""))))

@@ -18,6 +18,7 @@ from streamefs.data.spelling import find_name, match_name, truth
 from streamefs.data.table import Categories, Column, Numbers, Table
 from streamefs.data.target import Target
 from streamefs.data.times import instants
+from streamefs.data.weights import unusable_ratios, weights_of
 from streamefs.errors import InputError
 from streamefs.features import derive
 from streamefs.rules import Rule
@@ -139,21 +140,34 @@ def table_of(
     time: str | None,
     notices: list[str],
     ready: Mapping[str, Column] = {},
+    weight: str | None = None,
 ) -> Table:
     """The records that have a target, in time order if `time` names a column.
 
     `ready` are more columns, which are typed already.
     """
     skip = set(target.columns) if isinstance(target, Target) else set()
+    if weight is not None:
+        weight = match_name(weight, frame.columns)
+        skip.add(weight)
     if time is not None and (find_name(time, frame.columns) or "+" not in time):
         time = match_name(time, frame.columns)
     # A class is never lost as a stray word among numbers, and numbers keep their own spelling.
     texts = {name: "category" for name in skip if frame[name].dtype.kind == "O" and str(target) == name}
     frame = typed(frame, {**schema.kinds, **dict.fromkeys(skip, "ignored"), **texts}, time, notices)
+    if isinstance(target, Target):
+        target.check_numbers(frame)
     classes = target.encode(frame) if isinstance(target, Target) else target
     time = None if time is None else match_name(time, frame.columns)
     columns, _ = schema.encode(frame, skip if time is None else {*skip, time})
-    table = Table({**columns, **ready}, classes)
+    amounts = target.amounts(frame) if isinstance(target, Target) else None
+    weights, faults = (None, {}) if weight is None else weights_of(frame, weight)
+    for reason, rows in (faults | unusable_ratios(amounts)).items():
+        count = f"{int(rows.sum()):,} row{'s' * (rows.sum() > 1)}"
+        raise InputError(
+            f"The table has {count} {reason}, the first at position {int(rows.argmax())}. Mend or drop them."
+        )
+    table = Table({**columns, **ready}, classes, None, amounts, weights)
     if time is not None:
         timed = np.flatnonzero(frame[time].notna().to_numpy())
         if len(timed) < len(frame):
@@ -161,7 +175,8 @@ def table_of(
         micros = instants(frame[time].iloc[timed])[0]
         order = np.argsort(micros, kind="stable")
         table = table[timed[order]]
-        table = Table(table.columns, table.target, micros[order])
+        table = replace(table, time=micros[order])
     if unlabelled := int(table.target.missing().sum()):
         notices.append(f"Left out {records(unlabelled)} without a target.")
-    return table.labelled().compact()
+    table = table if table.weight is None else table[table.weight > 0]
+    return table.labelled().expanded().compact()

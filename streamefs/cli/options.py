@@ -16,7 +16,12 @@ def option(*flags: str, help: str, metavar: str | None = None, panel: str | None
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files in order, or - for a pipe.")]
 TargetName = Annotated[
-    str | None, option("--target", metavar="COLUMN", help='A column, or a comparison such as "delay > 15".')
+    str | None,
+    option(
+        "--target",
+        metavar="TARGET",
+        help='A column; or "delay > 15", "mean(x)", "p90(x)", "a / b", "sum(x)", "count()".',
+    ),
 ]
 Classes = Annotated[
     list[str] | None,
@@ -24,6 +29,9 @@ Classes = Annotated[
 ]
 Time = Annotated[
     str | None, option("--time", metavar="COLUMN", help='The time column, or two as "Date+Time".')
+]
+Weight = Annotated[
+    str | None, option("--weight", metavar="COLUMN", help="How many records each row stands for.")
 ]
 Ignore = Annotated[
     list[str] | None, option("--ignore", metavar="COLUMN", help="A column to leave out. Repeatable.")

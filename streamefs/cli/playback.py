@@ -67,9 +67,10 @@ def play(
         terminal.notice(f"Set aside {records(size)}: {reason}.")
     for key, snapshot in () if jsonl else last.items():
         terminal.say(plain(""))
+        terminal.incidents(snapshot)
         terminal.rules(
             snapshot.rules,
-            f"The last window{'' if key is None else f' of {key}'}, {records(snapshot.records)}",
+            f"Standing rules in the last window{f' of {key}' if key else ''}, {records(snapshot.records)}",
         )
         for notice in snapshot.notices:
             if notice.startswith("No rule for"):

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,10 +21,10 @@ from streamefs.data import files
 from streamefs.data.files import ReadOptions
 from streamefs.kernels.compiled import on_first_compile
 from streamefs.rules import Rule
-from streamefs.rules.wording import percent, records
-from streamefs.stream.outcome import TrackedRule
+from streamefs.rules.wording import amount, records, sides
+from streamefs.stream.results import TrackedRule
 
-_STYLES = {"emerged": "bold red", "spike": "bold magenta", "vanished": "bold blue", "drift": "bold yellow"}
+_STYLES = {"alert": "bold red", "resolved": "bold green", "info": "bold"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SHOWN = 60
 
@@ -71,25 +71,36 @@ class Terminal:
             finally:
                 self._bar = None
 
-    def events(self, snapshot: Snapshot) -> None:
-        when = str(snapshot.end).replace("T00:00:00", "").replace("T", " ")
+    def events(self, snapshot: Snapshot, levels: Collection[str] = _STYLES) -> None:
+        """A line for each event of some levels, the alerts first."""
+        moment = snapshot.last_record if snapshot.partial else snapshot.end
+        when = str(moment).replace("T00:00:00", "").replace("T", " ")
         head = f"{when}  " if snapshot.key is None else f"{when}  {snapshot.key}  "
-        for event in snapshot.events:
-            word, _, rest = event.text.partition(":")
-            name = f" [{event.rule}]" if event.rule else ""
+        for event in sorted(snapshot.events, key=lambda event: list(_STYLES).index(event.level)):
+            if event.level in levels:
+                word, _, rest = event.text.partition(": ")
+                names = ", ".join(filter(None, (event.rule, event.incident)))
+                mark = "ALERT " * (event.level == "alert")
+                line = plain(head, "dim") + plain(f"{mark}{word}: ", _STYLES[event.level]) + plain(rest)
+                self.say(line + plain(f" [{names}]" * bool(names), "dim"))
+
+    def incidents(self, snapshot: Snapshot) -> None:
+        """The incidents that are still open."""
+        if shown := [each for each in snapshot.incidents if not each["muted"]]:
             self.say(
-                plain(head, "dim")
-                + plain(f"{word}:", _STYLES.get(event.kind, "bold"))
-                + plain(rest)
-                + plain(name, "dim")
+                plain(f"Still open{'' if snapshot.key is None else f' in {snapshot.key}'}", _STYLES["alert"])
             )
+            for each in shown:
+                self.say(plain(f"  {each['text']}") + plain(f" [{each['id']}]", "dim"))
 
     def rules(self, rules: Sequence[Rule], title: str, tests: dict[Rule, Rule] | None = None) -> None:
         tracked = any(isinstance(rule, TrackedRule) for rule in rules)
         table = Table(title=plain(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
         for name in ["id"] * tracked + ["rule", "class"]:
             table.add_column(name, overflow="fold")
-        for name in ["rate", "elsewhere", "records", "WRAcc", "p"] + ["test rate"] * bool(tests):
+        is_metric = any(rule.values for rule in rules)
+        own, cost = ("value", "excess") if is_metric else ("rate", "WRAcc")
+        for name in [own, "elsewhere", "records", cost, "p"] + [f"test {own}"] * bool(tests):
             table.add_column(name, justify="right", no_wrap=True)
         for rule in rules[:_SHOWN]:
             counts, text = rule.counts, plain(rule.text)
@@ -102,17 +113,12 @@ class Terminal:
                 "" if rule.p_value is None else f"{rule.p_value:.1g}" if rule.p_value > 1e-99 else "<1e-99"
             )
             cells = [
-                percent(counts.inside),
-                percent(counts.outside),
+                *sides(rule),
                 f"{counts.covered:,}",
-                f"{rule.measures['wracc']:.3f}",
+                amount(rule.values.excess) if rule.values else f"{rule.measures['wracc']:.3f}",
                 p_value,
             ]
-            test = (
-                [percent(tests[rule].counts.inside) if tests[rule].counts.covered else "none"]
-                if tests
-                else []
-            )
+            test = [sides(tests[rule])[0] if tests[rule].counts.covered else "none"] if tests else []
             table.add_row(*head, text, plain(rule.outcome), *cells, *test)
         if rules:
             self.out.print(table)

@@ -11,6 +11,8 @@ from streamefs.arrays import Array, Codes, Flags, Floats, Ints
 Rows = slice | Array
 # Up to this many categories, comparing with each beats a table.
 _FEW = 7
+#: Weighted rows that stand for up to this many records are searched as those very records.
+MOST_EXPANDED = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,6 +171,14 @@ class Table:
         """The same by name, for the classes that occur."""
         return {name: n for name, n in zip(self.classes, self.class_counts().tolist(), strict=True) if n}
 
+    def expanded(self) -> "Table":
+        """A row for each record, unless there would be too many."""
+        return self.unweighted(MOST_EXPANDED) if self.records <= MOST_EXPANDED else self
+
+    def thinned(self, most: int) -> "Table":
+        """At most so many rows, evenly spread."""
+        return self if len(self) <= most else self[even_sample(len(self), most)]
+
     def unweighted(self, most: int) -> "Table":
         """A row for each record; or, if there are over `most` records, for an even sample of that many."""
         if self.weight is None:
@@ -211,6 +221,13 @@ class Table:
             elif not (column[:1].missing().all() and column.missing().all()):
                 columns[name] = column
         return replace(self, columns=columns, target=self.target.compact())
+
+
+def even_sample(size: int, count: int) -> Ints:
+    """Some of `size` positions, in order. Offsets by the golden ratio keep them out of step with cycles."""
+    places = np.arange(count) + np.arange(count) * 0.6180339887498949 % 1
+    edges = np.arange(count + 1) * size // max(count, 1)
+    return edges[:-1] + (places % 1 * np.diff(edges)).astype(np.int64)
 
 
 def concatenate(tables: Sequence[Table], *, consume: bool = False) -> Table:

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from streamefs.arrays import Array, Bits, Bytes, Codes, Flags, Floats, Ints
+from streamefs.arrays import Array, Bits, Bytes, Flags, Floats, Ints
 from streamefs.kernels.compiled import kernel
 
 OTHER, MISSING = 254, 255
-# A block's records, hits and expected hits share one integer, which saves two additions a record.
-_BLOCK, _FIELD, _FRACTION = 8191, 13, 24
+#: The most steps that `dither` gives, which fit in three bits.
+DITHERED = 7
+# The records whose sums stay in the cache while each column reads them.
+_BLOCK = 4096
 
 
 @kernel
@@ -68,65 +70,54 @@ def count_blocks(bins: Bytes, blocks: int, width: int) -> Ints:
 
 
 @kernel
-def bin_tables(bins: Bytes, size: int, within: Flags, cells: Codes, strata: int) -> Ints:
-    """The records `within`, by bin, stratum and hit. Bins from `size` on count as one."""
-    counts = np.zeros((size + 1) * strata * 4, np.int64)
-    for i in range(len(cells)):
-        # A second counter for each, so that neighbouring records don't wait for the same one.
-        counts[np.uint32(min(bins[i], size) * strata * 4 + cells[i] + 2 * (i & 1))] += within[i]
-    tables = np.empty((size + 1, strata, 2), np.int64)
-    for b in range(size + 1):
-        for s in range(strata):
-            for hit in range(2):
-                at = (b * strata + s) * 4 + hit
-                tables[b, s, hit] = counts[at] + counts[at + 2]
-    return tables
-
-
-@kernel
-def histograms(
-    bins: Bytes, columns: Ints, sizes: Ints, start: int, cover: Flags, cells: Codes, rates: Floats
-) -> Floats:
-    """By column and bin: the covered records, hits and expected hits. `cover` begins at `start`."""
-    packed = np.empty(4 * len(rates), np.int64)
-    for cell in range(len(packed)):
-        expected = int(rates[cell >> 2] * (1 << _FRACTION) + 0.5)
-        packed[cell] = 1 + ((cell & 1) << _FIELD) + (expected << 2 * _FIELD)
-    out, sums = np.zeros((len(columns), 256, 3)), np.zeros((4, 256), np.int64)
-    rows, weights = np.empty(_BLOCK + 1, np.uint32), np.empty(_BLOCK, np.int64)
+def histograms(bins: Bytes, columns: Ints, start: int, cover: Flags, sums: Floats) -> Floats:
+    """By column and bin, the three `sums` of the covered records. Both begin at record `start`."""
+    out, rows = np.zeros((len(columns), 256, 3)), np.empty(_BLOCK + 1, np.uint32)
     for first in range(0, len(cover), _BLOCK):
         size = np.uint64(0)
         for i in range(np.uint32(first), np.uint32(min(first + _BLOCK, len(cover)))):
             rows[size] = i
             size += np.uint64(cover[i])
-        for k in range(size):
-            weights[k] = packed[np.uint32(cells[rows[k]])]
-        for c in range(0, len(columns), 4):
-            some = columns[c : c + 4]
-            _add_rows(bins, some, start, rows[:size], weights, sums)
-            for k in range(len(some)):
-                for place in range(sizes[some[k]] + 2):
-                    b = place if place < sizes[some[k]] else OTHER + place - sizes[some[k]]
-                    total, sums[k, b] = sums[k, b], 0
-                    out[c + k, b, 0] += total & _BLOCK
-                    out[c + k, b, 1] += total >> _FIELD & _BLOCK
-                    out[c + k, b, 2] += (total >> 2 * _FIELD) / (1 << _FRACTION)
+        for c in range(len(columns)):
+            own, total = bins[columns[c], start:], out[c]
+            for k in range(size):
+                row = rows[k]
+                b, w, y, e = own[row], sums[row, 0], sums[row, 1], sums[row, 2]
+                total[b, 0] += w
+                total[b, 1] += y
+                total[b, 2] += e
     return out
 
 
 @kernel
-def _add_rows(bins: Bytes, columns: Ints, start: int, rows: Array, weights: Ints, sums: Ints) -> None:
-    if len(columns) == 4:
-        a, b = bins[columns[0], start:], bins[columns[1], start:]
-        c, d = bins[columns[2], start:], bins[columns[3], start:]
-        for k in range(len(rows)):
-            row, weight = rows[k], weights[k]
-            sums[0, a[row]] += weight
-            sums[1, b[row]] += weight
-            sums[2, c[row]] += weight
-            sums[3, d[row]] += weight
-    else:
-        for column in range(len(columns)):
-            own, total = bins[columns[column], start:], sums[column]
-            for k in range(len(rows)):
-                total[own[rows[k]]] += weights[k]
+def dither(values: Floats, low: float, step: float) -> Bytes:
+    """Each value as `low` plus whole steps. Rounding errors are carried on, so that sums stay right."""
+    levels, carried = np.empty(len(values), np.uint8), 0.5
+    for i in range(len(values)):
+        carried += (values[i] - low) / step
+        levels[i] = min(int(carried), DITHERED)
+        carried -= levels[i]
+    return levels
+
+
+@kernel
+def step_histograms(bins: Bytes, firsts: Ints, edges: Ints, cover: Flags, sums: Floats) -> Floats:
+    """By step and bin, the three `sums` of the covered records. Step t has the records from `edges[t]`.
+
+    Column c has the bins from `firsts[c]`: its own, then one for other categories, and one for missing.
+    """
+    out, rows = np.zeros((len(edges) - 1, firsts[-1], 3)), np.empty(len(cover) + 1, np.uint32)
+    for t in range(len(edges) - 1):
+        size = np.uint64(0)
+        for i in range(np.uint32(edges[t]), np.uint32(edges[t + 1])):
+            rows[size] = i
+            size += np.uint64(cover[i])
+        for c in range(len(firsts) - 1):
+            own, total = bins[c], out[t, firsts[c] : firsts[c + 1]]
+            for k in range(size):
+                row = rows[k]
+                b = np.uint32(own[row] if own[row] < OTHER else len(total) - 2 + own[row] - OTHER)
+                total[b, 0] += sums[row, 0]
+                total[b, 1] += sums[row, 1]
+                total[b, 2] += sums[row, 2]
+    return out

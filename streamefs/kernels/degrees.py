@@ -73,6 +73,19 @@ def tally_labels(values: Floats, centres: Floats, y: Codes, sums: Ints) -> None:
 
 
 @kernel
+def tally_weighted_labels(values: Floats, centres: Floats, y: Codes, weights: Ints, sums: Ints) -> None:
+    """The same for rows that each stand for several records."""
+    for i in range(len(y)):
+        if y[i] >= 0 and values[i] == values[i]:
+            sums[y[i], 0] += ONE * weights[i]
+            for label in range(1, len(centres)):
+                rise = (values[i] - centres[label - 1]) * (ONE / (centres[label] - centres[label - 1])) + 0.5
+                amount = int(ONE if rise >= ONE else rise if rise > 0 else 0.0) * weights[i]
+                sums[y[i], label] += amount
+                sums[y[i], label - 1] -= amount
+
+
+@kernel
 def _sum_by_class(amounts: Codes, y: Codes, totals: Ints) -> None:
     for label in range(len(totals)):
         total = np.int32(0)

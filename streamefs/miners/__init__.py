@@ -9,26 +9,33 @@ from numpy.random import Generator
 
 from streamefs.arrays import Json
 from streamefs.data.spelling import match_name
+from streamefs.data.table import MOST_EXPANDED
 from streamefs.errors import InputError
 from streamefs.miners import classical, evolutionary
 from streamefs.miners.efs import Efs
 from streamefs.miners.parameters import configured, parameter_name
-from streamefs.miners.protocol import Known, Miner, Task
+from streamefs.miners.protocol import Miner, ModelMiner, Task
 from streamefs.rules import Rule
+from streamefs.rules.model import Known, RuleModel
 from streamefs.rules.significance import SearchSpace
 
 __all__ = [
     "MINERS",
-    "Known",
     "Miner",
+    "ModelMiner",
     "Task",
     "algorithm_name",
     "changed_settings",
+    "check_metric",
     "create",
     "run",
     "settings_by_miner",
     "settings_of",
 ]
+
+#: A published miner's rules get effects if there are no more than this.
+MOST_FITTED = 50
+_FITTED_ROWS = 300_000
 
 MINERS: dict[str, type[Miner]] = {"efs": Efs, **evolutionary.MINERS, **classical.MINERS}
 
@@ -97,10 +104,25 @@ def changed_settings(miner: Miner) -> Json:
     return {name: value for name, value in settings_of(miner).items() if value != defaults[name]}
 
 
+def check_metric(miners: Mapping[str, Miner], target: str) -> None:
+    """Refuse a metric for a miner that needs classes."""
+    for name, miner in miners.items():
+        if not isinstance(miner, ModelMiner):
+            raise InputError(
+                f'"{name}" needs classes, and the target "{target}" is a metric. Use efs, or make classes '
+                'with a comparison such as "latency > 500".'
+            )
+
+
 def run(miner: Miner, task: Task, rng: Generator) -> list[Rule]:
-    """A miner's distinct rules, counted exactly, each with a p-value corrected for the search."""
-    space, rules = SearchSpace(task.table, len(task.classes)), []
-    for rule in dict.fromkeys(miner.mine(task, rng)):
+    """A miner's distinct rules, counted exactly, each with its effect and a corrected p-value."""
+    table, as_model = task.table, isinstance(miner, ModelMiner)
+    space, rules = SearchSpace(table, len(task.classes)), []
+    searched = task if as_model else dataclasses.replace(task, table=table.unweighted(MOST_EXPANDED))
+    for rule in dict.fromkeys(miner.mine(searched, rng)):
         p_value = space.p_value(rule) if rule.p_value is None else rule.p_value
-        rules.append(dataclasses.replace(rule.counted(task.table), p_value=p_value))
-    return rules
+        rules.append(dataclasses.replace(rule.counted(table), p_value=p_value))
+    if not as_model and len(rules) > MOST_FITTED:
+        return rules
+    fitted = RuleModel(table.thinned(_FITTED_ROWS)).fitted([*map(Known, rules)])
+    return [each.rule if as_model else dataclasses.replace(each.rule, intercept=None) for each in fitted]

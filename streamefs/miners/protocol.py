@@ -1,39 +1,16 @@
 """What a miner is given, and what it must do."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
-import numpy as np
 from numpy.random import Generator
 
-from streamefs.arrays import Bytes, Flags
 from streamefs.data.table import Table
 from streamefs.fuzzy import Partition
 from streamefs.rules import Rule
-
-EARLIEST, LATEST = -(2**62), 2**62
-
-
-@dataclass(frozen=True)
-class Known:
-    """A rule that needs no finding, in force from `start` to `stop` on the table's time axis."""
-
-    rule: Rule
-    start: int = EARLIEST
-    stop: int = LATEST
-
-    @property
-    def in_force(self) -> bool:
-        return self.stop == LATEST
-
-    def levels(self, table: Table, cover: Flags | None = None) -> Bytes:
-        """1 for the records that the rule explains, 2 for those it covered before it started, else 0."""
-        levels = (self.rule.cover(table) if cover is None else cover).astype(np.uint8)
-        if table.time is not None:
-            levels[: table.time.searchsorted(self.start)] *= 2
-            levels[table.time.searchsorted(self.stop) :] = 0
-        return levels
+from streamefs.rules.model import Known
+from streamefs.stats.families import Family
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +30,15 @@ class Task:
     history: tuple[tuple[Rule, ...], ...] = ()
     notices: list[str] = field(default_factory=list)
     progress: Callable[[float], None] = lambda done: None
+    #: Whether the table is only the newest part of a window.
+    is_part: bool = False
+    #: For a metric, the family to use in place of the one that this table suggests.
+    family: Family | None = None
+
+    @property
+    def models(self) -> list[tuple[str, ...]]:
+        """The classes that share a model: a metric's high and low, or else each alone."""
+        return [(name,) for name in self.classes] if self.table.amounts is None else [self.classes]
 
 
 class Miner(Protocol):
@@ -60,4 +46,38 @@ class Miner(Protocol):
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         """The rules, best first. The caller counts them exactly and fills in any p-value left out."""
+        ...
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The `forms` of the tracked rules, in their order, and the new rules `found`.
+
+    `unproven` ones look strong, on records that come in too few runs to tell yet.
+    """
+
+    forms: list[Rule]
+    found: list[Rule]
+    unproven: list[Rule]
+
+
+@runtime_checkable
+class ModelMiner(Miner, Protocol):
+    """A miner whose rules are the terms of one model, so that each is judged given the others.
+
+    Only such a miner works on a metric, and on weighted rows as they are.
+    """
+
+    @property
+    def least_effect(self) -> float:
+        """The smallest effect that matters, on the scale of the link."""
+        ...
+
+    def update(
+        self, task: Task, tracked: Sequence[Known], watched: Sequence[Known] | None, rng: Generator
+    ) -> Revision:
+        """Revise a monitor's rules and search past them.
+
+        `watched` are its unproven rules, or None if it wants no more of those.
+        """
         ...

@@ -1,9 +1,14 @@
-"""Classification by aggregating emerging patterns (CAEP; Dong, Zhang, Wong and Li, 1999), for any rules."""
+"""Classification with rules: by their model, if they were found as one, or else by their votes.
 
-from collections.abc import Mapping, Sequence
+The votes are those of CAEP (Dong, Zhang, Wong and Li, 1999).
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, reduce
+from typing import Any
 
 import numpy as np
+from scipy import special
 
 from streamefs.arrays import Degrees, Floats, Ints
 from streamefs.data.table import Table
@@ -13,6 +18,35 @@ from streamefs.rules.measures import MEASURES
 from streamefs.rules.rule import Rule
 
 _CACHED_DEGREES = 2**25
+
+
+def is_model(rules: Sequence[Rule]) -> bool:
+    return bool(rules) and all(rule.intercept is not None for rule in rules)
+
+
+def linear_predictor(rules: Sequence[Rule], degrees: Iterable[Any]) -> Any:
+    """Of one class's model, given each rule's degrees. A rule that is left out counts at its mean degree."""
+    terms = (
+        (rule.effect or 0.0) * (degree - rule.fuzzy_covered / max(rule.counts.total, 1))
+        for rule, degree in zip(rules, degrees, strict=True)
+    )
+    return (rules[0].intercept or 0.0) + sum(terms)
+
+
+def probabilities(rules: Sequence[Rule], table: Table, totals: Mapping[str, int]) -> Floats:
+    """Each record's chance of each class in `totals`, which has each class's training records.
+
+    Each class's model is against all the others. Classes without a rule share what is left by their sizes.
+    """
+    chances, bare = np.zeros((len(totals), len(table))), np.zeros(len(totals))
+    for k, (name, total) in enumerate(totals.items()):
+        if own := [rule for rule in rules if rule.outcome == name]:
+            chances[k] = special.expit(linear_predictor(own, (rule.degrees(table) / ONE for rule in own)))
+        else:
+            bare[k] = total
+    if bare.any():
+        chances += np.outer(bare / bare.sum(), (1 - chances).prod(axis=0))
+    return (chances / chances.sum(axis=0)).T  # type: ignore[no-any-return]
 
 
 def class_scores(rules: Sequence[Rule], table: Table, classes: Sequence[str]) -> Floats:

@@ -1,14 +1,14 @@
 """When two rules tell one story."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from streamefs.arrays import Flags
-from streamefs.rules.condition import Condition
 from streamefs.rules.rule import Rule, jaccard
 
+# The Jaccard index from which any two rules are twins, and two that differ only in limits or categories.
 _TWINS, _VARIANTS = 0.5, 0.15
+# A cover with this share of its records inside another is nested in it.
+_NESTED = 0.8
 
 
 def _shape(rule: Rule) -> dict[str, object]:
@@ -19,23 +19,17 @@ def _shape(rule: Rule) -> dict[str, object]:
     }
 
 
-def united(rule: Rule, other: Rule) -> Rule | None:
-    """One rule for two that differ only in the categories that they list for one column."""
-    if rule.outcome != other.outcome or rule.columns != other.columns:
-        return None
-    theirs = {condition.column: condition for condition in other.conditions}
-    differing = [(own, theirs[own.column]) for own in rule.conditions if own != theirs[own.column]]
-    if len(differing) != 1 or not all(c.values and not c.negated for c in differing[0]):
-        return None
-    own, second = differing[0]
-    both = Condition.among(own.column, own.values + second.values)
-    return replace(rule, conditions=tuple(both if c is own else c for c in rule.conditions), notes=())
+def is_nested(cover: Flags, other: Flags) -> bool:
+    """Whether nearly all of a cover's records are in another."""
+    return bool(np.count_nonzero(cover & other) >= _NESTED * np.count_nonzero(cover) > 0)
 
 
 def are_twins(rule: Rule, cover: Flags, other: Rule, other_cover: Flags) -> bool:
-    """Whether they cover much the same records, or overlap and differ only in limits or categories."""
+    """Whether they cover much the same records, or are slices of the same columns that overlap."""
     if rule.outcome != other.outcome:
         return False
+    if rule.columns == other.columns and (is_nested(cover, other_cover) or is_nested(other_cover, cover)):
+        return True
     likeness = jaccard(cover, other_cover)
     if _shape(rule) == _shape(other):
         return likeness >= _VARIANTS

@@ -13,8 +13,8 @@ from streamefs.features.clocks import hours
 from streamefs.rules.condition import Condition
 from streamefs.rules.rule import Rule
 
-#: A tracked rule's id, by which it can be muted.
-RULE_ID = re.compile(r"[rp]\d+")
+#: The id of a rule or an incident, by which it can be muted.
+MUTED_ID = re.compile(r"[rpi]\d+")
 
 _TOKEN = re.compile(
     r"""\s*(?:"([^"]*)"|'([^']*)'|`([^`]*)`|(->|→|>=|<=|==|!=|[<>=≥≤(),\[\]])|((?:(?!->)[^\s<>=!≥≤→(),\[\]])+))"""

@@ -1,5 +1,6 @@
 """A rule: conditions, a class, and how it did on some records."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,12 +10,14 @@ import numpy as np
 from streamefs.arrays import Degrees, Flags, Floats, Ints, Json
 from streamefs.data.frames import as_frame
 from streamefs.data.table import Table
+from streamefs.fuzzy import Partition
 from streamefs.kernels.degrees import ONE, tally_rule
 from streamefs.rules.columns import table_for
 from streamefs.rules.condition import Condition
 from streamefs.rules.measures import Counts, measures, significance
 from streamefs.rules.queries import to_query
 from streamefs.rules.sql import to_sql
+from streamefs.rules.values import Values
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,6 +25,9 @@ class Rule:
     """Records that meet every condition tend to be of class `outcome`.
 
     It is both a class association rule (support, confidence) and an emerging pattern (growth rate).
+    A rule on a metric has `values` in place of hits. `effect` is its term in the model at full degree,
+    and `intercept` that model's value for an average record, if the rules were found as one model. An
+    `episode` is the start and end of a rule that held only once.
     Two rules are equal if their conditions and classes are, whatever they were counted on.
     """
 
@@ -33,6 +39,10 @@ class Rule:
     significance: float = field(default=0.0, compare=False)
     p_value: float | None = field(default=None, compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)
+    values: Values | None = field(default=None, compare=False)
+    effect: float | None = field(default=None, compare=False)
+    intercept: float | None = field(default=None, compare=False)
+    episode: tuple[str, str] | None = field(default=None, compare=False)
 
     def __hash__(self) -> int:
         return self._hash
@@ -64,6 +74,20 @@ class Rule:
         return {condition.source for condition in self.conditions}
 
     @property
+    def gradual_limits(self) -> int:
+        """How many of its limits are slopes, and not sharp."""
+        return sum((a != b) + (c != d) for each in self.conditions for a, b, c, d in each.trapezoids)
+
+    @property
+    def is_graded(self) -> bool:
+        return self.gradual_limits > 0
+
+    def named(self, partitions: Mapping[str, Partition]) -> "Rule":
+        """With the names that these labels give its limits."""
+        conditions = (c.named(partitions[c.column]) if c.column in partitions else c for c in self.conditions)
+        return replace(self, conditions=tuple(conditions))
+
+    @property
     def query(self) -> str:
         """Selects the covered records in `DataFrame.query`."""
         return to_query(self.conditions)
@@ -80,11 +104,15 @@ class Rule:
     @property
     def measures(self) -> dict[str, float | None]:
         k = self.counts
+        if self.values is not None:
+            return self.values.measures(k.covered, k.total)
         return measures(k.covered, k.hits, k.class_total, k.total) | {"significance": self.significance}
 
     @property
     def fuzzy_measures(self) -> dict[str, float | None]:
         """The same measures on sums of degrees."""
+        if self.values is not None:
+            return {"coverage": self.fuzzy_covered / max(self.counts.total, 1)}
         return measures(self.fuzzy_covered, self.fuzzy_hits, self.counts.class_total, self.counts.total)
 
     def __repr__(self) -> str:
@@ -120,12 +148,20 @@ class Rule:
     def tally(self, table: Table) -> Ints:
         """For each class, the covered records and their fixed-point degrees."""
         sums = np.zeros((len(table.classes), 2), np.int64)
-        tally_rule(self.cover(table), self.degrees(table), table.y, sums)
+        if table.weight is None:
+            tally_rule(self.cover(table), self.degrees(table), table.y, sums)
+        else:
+            amounts = np.column_stack([self.cover(table), self.degrees(table)]) * table.weight[:, None]
+            np.add.at(sums, table.y[table.y >= 0], amounts[table.y >= 0])
         return sums
 
     def counted(self, table: Table) -> "Rule":
         """The rule with its exact counts on a table."""
-        return self.with_tally(self.tally(table), table.target.counts(), table.classes)
+        rule = self.with_tally(self.tally(table), table.class_counts(), table.classes)
+        if table.amounts is None:
+            return rule
+        labelled = table.labelled()
+        return replace(rule, values=Values.of(labelled, self.cover(labelled)))
 
     def with_tally(self, tally: Ints, totals: Ints, classes: tuple[str, ...]) -> "Rule":
         own = np.array([name == self.outcome for name in classes], np.bool_)
@@ -140,7 +176,7 @@ class Rule:
         )
 
     def to_dict(self) -> Json:
-        return {
+        out: Json = {
             "class": self.outcome,
             "text": self.text,
             "conditions": [condition.to_dict() for condition in self.conditions],
@@ -152,7 +188,16 @@ class Rule:
             "query": self.query,
             "sql": self.sql,
             "notes": list(self.notes),
+            "effect": self.effect,
         }
+        if self.intercept is not None:
+            out["intercept"] = self.intercept
+        if self.episode:
+            out["episode"] = dict(zip(("start", "end"), self.episode, strict=True))
+        if self.values is not None:
+            out["counts"] = {"covered": self.counts.covered, "total": self.counts.total}
+            out |= {"fuzzy_counts": {"covered": self.fuzzy_covered}, "values": asdict(self.values)}
+        return out
 
     @classmethod
     def from_dict(cls, data: Json) -> "Rule":
@@ -161,10 +206,14 @@ class Rule:
             data["class"],
             Counts(**data["counts"]),
             data["fuzzy_counts"]["covered"],
-            data["fuzzy_counts"]["hits"],
-            data["measures"]["significance"],
+            data["fuzzy_counts"].get("hits", 0.0),
+            data["measures"].get("significance", 0.0),
             data["p_value"],
             tuple(data["notes"]),
+            Values(**data["values"]) if data.get("values") else None,
+            data.get("effect"),
+            data.get("intercept"),
+            (data["episode"]["start"], data["episode"]["end"]) if data.get("episode") else None,
         )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from streamefs.rules.measures import Counts
 from streamefs.rules.rule import Rule
 
 
@@ -17,10 +16,23 @@ def records(count: int) -> str:
     return f"{count:,} record{'s' * (count != 1)}"
 
 
-def rates(counts: Counts) -> str:
-    return (
-        f"{percent(counts.inside)} of {records(counts.covered)}, against {percent(counts.outside)} elsewhere"
-    )
+def amount(value: float | None) -> str:
+    """A metric's value, to three digits, and in full from 1,000."""
+    if value is None:
+        return "none"
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def sides(rule: Rule) -> tuple[str, str]:
+    """A counted rule's rate or metric, inside it and elsewhere."""
+    if rule.values is None:
+        return percent(rule.counts.inside), percent(rule.counts.outside)
+    return amount(rule.values.inside), amount(rule.values.elsewhere)
+
+
+def rates(rule: Rule) -> str:
+    (inside, elsewhere), word = sides(rule), "of" if rule.values is None else "in"
+    return f"{inside} {word} {records(rule.counts.covered)}, against {elsewhere} elsewhere"
 
 
 def giveaways(rules: Iterable[Rule]) -> list[str]:

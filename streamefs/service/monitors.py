@@ -43,7 +43,7 @@ class Monitors:
             return wanted
         stored = Monitor.from_bytes(self._checkpoint.monitors[name])
         try:
-            stored.retune(**{key: wanted.settings[key] for key in ("pin", "mute", "max_keys")})
+            stored.retune(**{key: wanted.settings[key] for key in Monitor.RETUNABLE})
         except InputError as error:
             raise InputError(f'The monitor "{name}" no longer fits its stored state. {error}') from None
         changes = [

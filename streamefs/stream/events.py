@@ -1,15 +1,17 @@
-"""What a monitor tells its users, and the sentences in which it does."""
+"""What a monitor tells its users."""
 
 from dataclasses import dataclass
 
 from streamefs.arrays import Json
-from streamefs.rules import Condition, Counts, Rule
-from streamefs.rules.wording import percent, records
+from streamefs.rules import Condition
+
+ALERT, RESOLVED, INFO = "alert", "resolved", "info"
+_LEVELS = {"spike": ALERT, "silent": ALERT, "recovered": RESOLVED, "resumed": RESOLVED}
 
 
 @dataclass(frozen=True)
 class Shift:
-    """One thing about a column that moved: `what` is "rate", "median", "share missing" and the like."""
+    """One thing about a column that moved: `what` is "median", "spread", "share missing" and the like."""
 
     column: str
     what: str
@@ -20,9 +22,9 @@ class Shift:
 
 @dataclass(frozen=True)
 class Event:
-    """One change. `kind` is emerged, strengthened, weakened, changed, vanished, drift or spike.
+    """One change, of a rule, of a segment (with a `metric`), or of some columns (with `shifts`).
 
-    `before` and `after` are the rates that the sentence quotes.
+    `before` and `after` are the values that the sentence quotes. `excess` is what a change has cost so far.
     """
 
     kind: str
@@ -34,6 +36,19 @@ class Event:
     conditions: tuple[Condition, ...] = ()
     shifts: tuple[Shift, ...] = ()
     id: str = ""
+    incident: str | None = None
+    since: str | int | None = None
+    direction: str | None = None
+    metric: str | None = None
+    reason: str | None = None
+    excess: float | None = None
+    #: For a spike, each of the last steps' `end`, `value` and `expected` value.
+    lead_up: tuple[Json, ...] = ()
+
+    @property
+    def level(self) -> str:
+        """`alert` should wake someone, `resolved` ends an alert, and the rest is `info`."""
+        return _LEVELS.get(self.kind, INFO)
 
     @property
     def columns(self) -> list[str]:
@@ -44,28 +59,15 @@ class Event:
         return self.text
 
     def to_dict(self) -> Json:
-        out: Json = {"id": self.id, "kind": self.kind, "text": self.text}
+        out: Json = {"id": self.id, "kind": self.kind, "level": self.level, "text": self.text}
         if self.shifts:
-            first = self.shifts[0]
-            out |= {
-                "columns": self.columns,
-                "size": abs(first.size),
-                "direction": "up" if first.size > 0 else "down",
-            }
-            return out | {"shifts": [vars(shift).copy() for shift in self.shifts]}
-        if self.rule is not None:
-            out["rule"] = self.rule
-        else:
+            out |= {"columns": self.columns, "size": abs(self.shifts[0].size)}
+            out["shifts"] = [vars(shift).copy() for shift in self.shifts]
+        if self.rule is not None or self.metric is not None:
+            out |= {"class": self.outcome, "before": self.before, "after": self.after}
+        if self.metric is not None:
             out["conditions"] = [condition.to_dict() for condition in self.conditions]
-        return out | {"class": self.outcome, "before": self.before, "after": self.after}
-
-
-def claim(rule: Rule, counts: Counts, outcome: str, before: float | None = None) -> str:
-    """`hour ≥ 15 → late 47% of the time, against 22% elsewhere (1,902 records)`, with the earlier rate."""
-    change = ""
-    if before is not None and percent(before) != percent(counts.inside):
-        change = f", {'up' if counts.inside > before else 'down'} from {percent(before)}"
-    return (
-        f"{rule.brief} → {outcome} {percent(counts.inside)} of the time{change}, "
-        f"against {percent(counts.outside)} elsewhere ({records(counts.covered)})"
-    )
+        if self.lead_up:
+            out["lead_up"] = list(self.lead_up)
+        optional = ("rule", "incident", "since", "direction", "metric", "reason", "excess")
+        return out | {name: value for name in optional if (value := getattr(self, name)) is not None}

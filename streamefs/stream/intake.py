@@ -15,15 +15,14 @@ from streamefs.data.calendar import calendar_columns
 from streamefs.data.encoding import Schema, as_categories, as_number
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
-from streamefs.data.target import MAX_CLASSES, Target, too_many_classes
+from streamefs.data.target import ALL, MAX_CLASSES, Target, too_many_classes
 from streamefs.data.times import instant, instants
+from streamefs.data.weights import unusable_ratios, weights_of
 from streamefs.errors import InputError, RecordError
-from streamefs.stream.stream import STRAY
+from streamefs.stream.stream import STRAY, UNUSABLE
 from streamefs.stream.window.clock import Clock
 
 MAX_COLUMNS = 10_000
-#: The one class of a monitor without a target.
-EVERYONE = "all"
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Wanted:
     kinds: dict[str, str]
     calendar: bool
     timezone: str | None
+    weight: str | None
 
 
 @dataclass
@@ -48,6 +48,7 @@ class Intake:
     target: Target | None = None
     time: str | None = None
     by: str | None = None
+    weight: str | None = None
     #: Whether times carry an offset; None before the first.
     aware: bool | None = None
     offset: int | None = None
@@ -68,12 +69,16 @@ class Intake:
                 met.time = match_name(wanted.time, names)
             if wanted.by and not met.by and _expected(wanted.by, names, complete):
                 met.by = match_name(wanted.by, names)
-            if (
-                wanted.target
-                and not met.target
-                and _expected(Target.as_written(wanted.target, names).column, names, complete)
-            ):
-                met.target = Target.parse(wanted.target, names)
+            if wanted.weight and not met.weight and _expected(wanted.weight, names, complete):
+                met.weight = match_name(wanted.weight, names)
+            # What a comparison names on its right may turn out to be a column.
+            if wanted.target and not (met.target and not met.target.value):
+                known = [*names, *sorted(self.columns.difference(names))]
+                if all(
+                    _expected(name, known, complete)
+                    for name in Target.as_written(wanted.target, known).columns
+                ):
+                    met.target = Target.parse(wanted.target, known)
             for given, kind in wanted.kinds.items():
                 if name := find_name(given, names):
                     met.schema.kinds.setdefault(name, kind)
@@ -110,7 +115,7 @@ class Intake:
 
     def classes_of(self, frame: pd.DataFrame, wanted: Wanted) -> Categories:
         if wanted.target is None:
-            return Categories(np.zeros(len(frame), np.int32), (EVERYONE,))
+            return Categories(np.zeros(len(frame), np.int32), (ALL,))
         classes = (self.target or Target("")).encode(frame)
         self.add_classes(classes.compact().names if not self.classes.issuperset(classes.names) else ())
         return classes
@@ -129,7 +134,11 @@ class Intake:
     def table(
         self, frame: pd.DataFrame, classes: Categories, times: Ints | None, wanted: Wanted, clock: Clock
     ) -> Table:
-        skip = {name for name in (self.target and self.target.column, self.time, self.by) if name}
+        skip = {
+            name
+            for name in (*(self.target.columns if self.target else ()), self.time, self.by, self.weight)
+            if name
+        }
         columns, strays = self.schema.encode(frame, skip)
         for name, stray in strays.items():
             columns[STRAY + name] = as_categories(frame[name].astype(object).where(stray))
@@ -139,7 +148,12 @@ class Intake:
                     name, [*self.columns, *(n for n, kind in wanted.kinds.items() if kind == "ignored")]
                 ):
                     columns[name] = column
-        return Table(columns, classes, times)
+        amounts = self.target.amounts(frame) if self.target else None
+        weights, faults = weights_of(frame, self.weight or "") if wanted.weight else (None, {})
+        if faults := faults | unusable_ratios(amounts):
+            reasons = np.select(list(faults.values()), range(len(faults)), -1)
+            columns[UNUSABLE] = Categories(reasons.astype(np.int32), tuple(faults))
+        return Table(columns, classes, times, amounts, weights)
 
 
 def _is_epoch(value: object) -> bool:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from streamefs.errors import InputError
 from streamefs.fuzzy import Vocabulary
 from streamefs.miners import Miner
-from streamefs.stream.detectors import DetectorSpec
+from streamefs.stats.policy import Policy
+from streamefs.stream.changes.detectors import DetectorSpec
 from streamefs.stream.window.clock import Span
 
 MAX_STEPS_PER_WINDOW = 10_000
@@ -26,8 +27,11 @@ class Plan:
     pin: tuple[str, ...]
     mute: tuple[str, ...]
     search_every: int
-    #: The keys that the false-alert budget is split between.
-    keys: int
+    #: The changes in the target that are alerts: up, down or both.
+    direction: str
+    #: The columns whose kind the user gave.
+    fixed: tuple[str, ...]
+    policy: Policy
     seed: int
 
 

@@ -12,9 +12,10 @@ from streamefs.data.encoding import as_category
 from streamefs.data.target import Target
 from streamefs.data.times import instant
 from streamefs.errors import RecordError
+from streamefs.miners import check_metric
 from streamefs.stream.intake import Intake, Wanted
-from streamefs.stream.outcome import Outcome
 from streamefs.stream.plan import Plan
+from streamefs.stream.results import StepResult
 from streamefs.stream.stream import Stream
 from streamefs.stream.waiting import Waiting
 from streamefs.stream.window.clock import Clock
@@ -51,7 +52,7 @@ class Router:
                 intake = intake.meeting(wanted, record, complete=False)
         time, offset = intake.time_of(record.get(intake.time), wanted) if intake.time else (0, None)
         target = intake.target
-        if target and not target.sign:
+        if target and not (target.sign or target.function):
             value = record.get(target.column)
             if (
                 not (type(value) is str and value in intake.classes)
@@ -66,14 +67,15 @@ class Router:
         return record, intake, key, time, offset
 
     def _check_keys(self, keys: set[str | None]) -> None:
-        if len(keys | self.streams.keys()) > self.plan.keys:
+        if len(keys | self.streams.keys()) > self.plan.policy.keys:
             new = next(key for key in keys if key not in self.streams)
             raise RecordError(
-                f'"{self.wanted.by}" has more than {self.plan.keys:,} different values, such as "{new}", and '
+                f'"{self.wanted.by}" has more than {self.plan.policy.keys:,} different values, '
+                f'such as "{new}", and '
                 "each needs a monitor. Raise max_keys (--max-keys), or group by another column."
             )
 
-    def take_one(self, record: Mapping[Any, Any]) -> list[Outcome]:
+    def take_one(self, record: Mapping[Any, Any]) -> list[StepResult]:
         record, intake, key, time, offset = self.inspect(record)
         waiting = self._waiting
         if intake is not self.intake or not waiting.times:
@@ -96,7 +98,7 @@ class Router:
             urgent = stream.progress.seen + count >= stream.due
         return self.drain() if urgent or len(waiting.times) * (len(waiting.names) + 1) >= _BATCH else []
 
-    def take_each(self, records: Sequence[Mapping[Any, Any]]) -> list[Outcome]:
+    def take_each(self, records: Sequence[Mapping[Any, Any]]) -> list[StepResult]:
         """As one by one, but only if all are accepted."""
         accepted, self.intake, keys = self.intake, replace(self.intake), set()
         try:
@@ -107,9 +109,9 @@ class Router:
         finally:
             self.intake = accepted
         self._check_keys(keys)
-        return [outcome for record in records for outcome in self.take_one(record)]
+        return [result for record in records for result in self.take_one(record)]
 
-    def drain(self) -> list[Outcome]:
+    def drain(self) -> list[StepResult]:
         """Pass on the lone records that wait. Only the last of them can close a step."""
         if not self._waiting.times:
             return []
@@ -117,7 +119,7 @@ class Router:
         times = np.array(waiting.times, np.int64) if self.wanted.time else None
         return list(self._route(waiting.frame(self.intake.schema.kinds), self.intake, times))
 
-    def take(self, frame: pd.DataFrame) -> Iterator[Outcome]:
+    def take(self, frame: pd.DataFrame) -> Iterator[StepResult]:
         """The steps that a table closes, in the order of the records that close them."""
         self.drain()
         if not len(frame):
@@ -127,18 +129,21 @@ class Router:
             frame, intake, intake.times_of(frame, self.wanted) if self.wanted.time else None
         )
 
-    def _route(self, frame: pd.DataFrame, intake: Intake, times: Ints | None) -> Iterator[Outcome]:
+    def _route(self, frame: pd.DataFrame, intake: Intake, times: Ints | None) -> Iterator[StepResult]:
         wanted = self.wanted
         classes, keys = intake.classes_of(frame, wanted), intake.keys_of(frame).compact()
         names: list[str | None] = [None, *keys.names]
         sizes = np.bincount(keys.codes + 1, minlength=len(names)) if keys.names else np.array([len(frame)])
         self._check_keys({name for name, size in zip(names, sizes, strict=True) if size})
 
+        if intake.target and intake.target.function:
+            check_metric(self.plan.miners, str(intake.target))
+
         self.intake = intake
         first = 0 if times is None else int(times[0])
         table = intake.table(frame, classes, times, wanted, self._clock(first))
         if sizes.max() == len(frame):
-            yield from (outcome for _, outcome in self._open(names[sizes.argmax()], first).take(table))
+            yield from (result for _, result in self._open(names[sizes.argmax()], first).take(table))
             return
         closed = []
         groups = np.split(keys.codes.argsort(kind="stable"), np.cumsum(sizes)[:-1])
@@ -147,8 +152,8 @@ class Router:
             ((n, r) for n, r in zip(names, groups, strict=True) if len(r)), key=lambda g: g[1][0]
         ):
             stream = self._open(name, 0 if times is None else int(times[rows[0]]))
-            closed += [(int(rows[at]), outcome) for at, outcome in stream.take(table[rows])]
-        yield from (outcome for _, outcome in sorted(closed, key=lambda pair: pair[0]))
+            closed += [(int(rows[at]), result) for at, result in stream.take(table[rows])]
+        yield from (result for _, result in sorted(closed, key=lambda pair: pair[0]))
 
     def _clock(self, first: int) -> Clock:
         if self.clock is None:
@@ -182,7 +187,7 @@ class Router:
     @property
     def target(self) -> Target | None:
         """As the user wrote it, until a record has shown its column."""
-        return self.intake.target or (Target(self.wanted.target) if self.wanted.target else None)
+        return self.intake.target or (Target.as_written(self.wanted.target) if self.wanted.target else None)
 
     def each(self) -> list[Stream]:
         """Every stream, up to date with the last record, in the order of their keys."""

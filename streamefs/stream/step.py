@@ -1,41 +1,56 @@
-"""One closed step, as the tracker and the detectors see it."""
+"""One closed step, as tracking and the change scan see it."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from numpy.random import Generator
 
-from streamefs.data.calendar import follows_calendar
+from streamefs.data.screening import without_identifiers
 from streamefs.data.table import Table
+from streamefs.data.target import Target
+from streamefs.features import derive
 from streamefs.fuzzy import Partition
+from streamefs.stats.policy import Policy
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.panes import before, times
+from streamefs.stream.window.panes import before, searchable
 
-# The promise is under one false `emerged` or `vanished` in this many steps, for all keys together.
-STEPS_PER_FALSE_ALERT = 500
+
+def searched(table: Table, fixed: tuple[str, ...], notices: list[str], *, sets: bool = True) -> Table:
+    """Records as a search sees them: with derived columns, and without identifiers."""
+    return without_identifiers(derive(searchable(table), notices, fixed=fixed, sets=sets), notices)
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A window's records in time order. Those from `fresh` on are new since the last step."""
+    """`window` has the window's records that have a target, in time order.
+
+    `arrived` has all the records that joined it in this step, late ones too, with or without a target.
+    """
 
     number: int
     clock: Clock
-    table: Table
+    window: Table
+    arrived: Table
     partitions: Mapping[str, Partition]
+    target: Target | None
+    #: The classes that rules are sought for, as the records spell them.
     classes: tuple[str, ...]
-    #: What the target's classes are called in a sentence, where that isn't their name.
-    spoken: Mapping[str, str]
-    keys: int
+    policy: Policy
     rng: Generator
     #: Whether the step holds warm-up history, whose standing rules are no news.
-    warming: bool
+    warming: bool = False
+    #: Whether the input ended well before the step did.
+    partial: bool = False
+    #: The columns whose kind the user gave.
+    fixed: tuple[str, ...] = ()
+    #: The columns that merely name the window's records.
+    identifiers: frozenset[str] = frozenset()
     notices: list[str] = field(default_factory=list)
 
     @cached_property
     def start(self) -> int:
+        """Of the window."""
         return self.clock.start(self.number)
 
     @cached_property
@@ -44,32 +59,17 @@ class Step:
 
     @cached_property
     def fresh(self) -> int:
+        """Where the step itself starts."""
         return self.clock.end(self.number - 1)
 
-    @cached_property
-    def lately(self) -> int:
-        """The start of the last quarter of the window, or of the last two steps if that is longer."""
-        return min(self.clock.end(self.number - 2), self.end - self.clock.window.size // 4)
-
-    @cached_property
-    def newest(self) -> Table:
-        return self.table[self.row(self.fresh) :]
-
     @property
-    def log_budget(self) -> float:
-        """The log of the false alerts that this key may raise in a step."""
-        return -math.log(STEPS_PER_FALSE_ALERT * self.keys)
+    def per_window(self) -> int:
+        return self.clock.per_window
 
-    @cached_property
-    def calendar(self) -> set[str]:
-        """The columns that only tell the time."""
-        sample = self.table[:: len(self.table) // 2000 + 1]
-        wall = self.clock.wall(times(sample)) if self.clock.timed else None
-        return {name for name, column in sample.columns.items() if follows_calendar(name, column, wall)}
-
-    def row(self, at: int) -> int:
-        """The first record at or after a time."""
-        return before(self.table, at)
+    def row(self, time: int) -> int:
+        """The window's first record at or after a time."""
+        return before(self.window, time)
 
     def say(self, outcome: str) -> str:
-        return self.spoken.get(outcome, outcome)
+        """What to call a class in a sentence."""
+        return self.target.spoken([outcome]).get(outcome, outcome) if self.target else outcome

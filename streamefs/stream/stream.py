@@ -8,24 +8,26 @@ import numpy as np
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target
 from streamefs.kernels.ordering import first_at_least
-from streamefs.miners.protocol import EARLIEST, LATEST
-from streamefs.rules import Rule
-from streamefs.rules.profiles import profiles
-from streamefs.rules.wording import giveaways, records
-from streamefs.stream.analyst import Analyst, is_muted
-from streamefs.stream.detectors import Detectors
-from streamefs.stream.outcome import Outcome, TrackedRule
+from streamefs.rules.model import EARLIEST, LATEST
+from streamefs.rules.wording import records
+from streamefs.stream.changes.detectors import Detectors
+from streamefs.stream.pipeline import Closed, Pipeline
 from streamefs.stream.plan import Plan
-from streamefs.stream.tracked import VANISHED
+from streamefs.stream.results import StepResult, step_result
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.panes import Window, before, times
+from streamefs.stream.window.panes import Window, times
 from streamefs.stream.window.tally import Tally
-from streamefs.stream.witness import Witness
 
 #: Time jumps by more than a window only when this many records in a row agree that it has.
 AGREEING = 5
 #: Before a numeric column's name, this marks a column of the stray words that it held.
 STRAY = "\0"
+#: The column that says why a row can't be used.
+UNUSABLE = "\0"
+# This many steps without records close after one that has some, so that a stop is seen. More are skipped.
+_EMPTY_STEPS = 3
+# A step is partial if it lacks this share at its end, and more than that quantile of the records' gaps.
+_EARLY, _USUAL_GAPS = 0.1, 0.999
 TOO_LATE, TOO_FAR_AHEAD = "too late for the window", "far ahead of the other records"
 # At the end of the input, a last few records this far ahead are taken to have a mistyped year.
 _MISTYPED = 300 * 86_400_000_000
@@ -51,13 +53,13 @@ class Progress:
 
 
 class Stream:
-    """A window, an analyst, and the records that wait to see if time has really jumped."""
+    """A window, its pipeline, and the records that wait to see if time has really jumped."""
 
     def __init__(self, plan: Plan, clock: Clock, key: str | None, first: int) -> None:
         self.plan, self.key = plan, key
         self.target: Target | None = None
         self.warming = False
-        self.progress, self.analyst, self.detectors = Progress(), Analyst(), Detectors(plan.detector)
+        self.progress, self.pipeline, self.detectors = Progress(), Pipeline(), Detectors(plan.detector)
         self.held: list[Table] = []
         self.window = Window(clock)
         self.move_to(max(clock.step_of(first - plan.lateness) - 1, 0))
@@ -71,7 +73,7 @@ class Stream:
         #: A record at `due` closes a step. One before `oldest` is too late for any window to come.
         self.due, self.oldest = self.clock.end(step + 1) + self.plan.lateness, self.clock.start(step + 1)
 
-    def take(self, table: Table) -> Iterator[tuple[int, Outcome]]:
+    def take(self, table: Table) -> Iterator[tuple[int, StepResult]]:
         """Take records in order of arrival; yield each step that closes, with the record that closed it."""
         at, progress = 0, self.progress
         if not self.clock.timed:
@@ -80,16 +82,16 @@ class Stream:
             if not self.clock.timed:
                 stop = min(at + self.due - progress.seen, len(table))
                 self._insert(table[at:stop])
-                yield from ((stop - 1, outcome) for outcome in self.advance(progress.seen))
+                yield from ((stop - 1, result) for result in self.advance(progress.seen))
             elif self.held or progress.seen < 2 or times(table)[at] >= self.due:
                 stop = at + 1
-                yield from ((at, outcome) for outcome in self._take_one(table[at:stop]))
+                yield from ((at, result) for result in self._take_one(table[at:stop]))
             else:
                 stop = first_at_least(times(table), at, self.due)
                 self._insert(table[at:stop])
             at = stop
 
-    def _take_one(self, record: Table) -> Iterator[Outcome]:
+    def _take_one(self, record: Table) -> Iterator[StepResult]:
         time, progress = int(times(record)[0]), self.progress
         if progress.seen == 1 and progress.closed == EARLIEST and time < self.oldest - self.plan.window.size:
             # The very first record may be the mistyped one: start again, and let the next ones decide.
@@ -111,7 +113,7 @@ class Stream:
             if len(self.held) >= AGREEING:
                 yield from self._jump()
 
-    def _jump(self) -> Iterator[Outcome]:
+    def _jump(self) -> Iterator[StepResult]:
         held, self.held = self.held, []
         yield from self.advance(min(int(times(record)[0]) for record in held) - self.plan.lateness)
         for record in held:
@@ -124,6 +126,14 @@ class Stream:
     def _insert(self, table: Table) -> None:
         progress = self.progress
         progress.seen += len(table)
+        if isinstance(reasons := table.columns.get(UNUSABLE), Categories):
+            for reason, count in reasons.totals().items():
+                self.set_aside(reason, count)
+            table = table[reasons.missing()]
+        if table.weight is not None:
+            table = table[table.weight > 0]
+        if not len(table):
+            return
         for name, words in table.columns.items():
             if (
                 name.startswith(STRAY)
@@ -136,7 +146,7 @@ class Stream:
         earliest = times(table).min()
         if earliest < self.oldest:
             kept = table[times(table) >= self.oldest]
-            self.set_aside(TOO_LATE, len(table) - len(kept))
+            self.set_aside(TOO_LATE, table.records - kept.records)
             table = kept
         if (
             self.clock.timed
@@ -150,17 +160,21 @@ class Stream:
             progress.warm = progress.latest if self.warming else progress.warm
             self.window.insert(table)
 
-    def advance(self, time: int) -> Iterator[Outcome]:
-        """Close the steps that end by a time, skipping those without new records."""
-        last = self.clock.step_of(time) - 1
-        if last > self.progress.step:
-            for number in sorted({self.clock.step_of(pane) for pane in self.window.arrived}):
-                if self.progress.step < number <= last:
+    def advance(self, time: int, *, ended: bool = False) -> Iterator[StepResult]:
+        """Close the steps that end by a time. If the input has `ended`, the last may be partial."""
+        last, done = self.clock.step_of(time) - 1, self.progress.step
+        if last > done:
+            filled = {max(self.clock.step_of(pane), done + 1) for pane in self.window.arrived}
+            filled |= (
+                {self.clock.step_of(self.progress.latest)} if self.progress.closed != EARLIEST else set()
+            )
+            for number in sorted({first + k for first in filled for k in range(_EMPTY_STEPS + 1)}):
+                if done < number <= last:
                     self.move_to(number)
-                    yield self._close(number)
+                    yield from self._close(number, partial=ended and number == last)
             self.move_to(last)
 
-    def flush(self) -> Iterator[Outcome]:
+    def flush(self) -> Iterator[StepResult]:
         """Close the steps that are still open, at the end of the input."""
         while self.held:
             gap = min(int(times(record)[0]) for record in self.held) - self.due
@@ -170,7 +184,10 @@ class Stream:
             else:
                 yield from self._jump()
         if self.window.arrived:
-            yield from self.advance(self.clock.end(self.clock.step_of(self.progress.latest)))
+            yield from self.advance(
+                self.clock.end(max(self.clock.step_of(self.progress.latest), self.progress.step + 1)),
+                ended=True,
+            )
 
     def counts(self) -> Tally:
         """The counts of the last window's length of records, up to the latest."""
@@ -181,9 +198,10 @@ class Stream:
         return self.window.counts_since(max(start, 0) if not self.clock.timed else start)
 
     def track(self) -> None:
-        """Have the window count what the analyst follows."""
-        rules = [each.rule for each in self.analyst.followed]
-        self.window.track(self.analyst.partitions, rules)
+        """Have the window count the labels, and the rules that snapshots show."""
+        self.window.track(
+            self.pipeline.labels.partitions, [each.rule for each in self.pipeline.registry.listed]
+        )
 
     def _intake_notices(self) -> list[str]:
         """What was odd about the records since the last snapshot."""
@@ -202,61 +220,28 @@ class Stream:
         progress.strays, progress.late = {}, (0, LATEST)
         return notices
 
-    def _close(self, number: int) -> Outcome:
-        plan, clock, progress, analyst, window = (
-            self.plan,
-            self.clock,
-            self.progress,
-            self.analyst,
-            self.window,
-        )
-        window.close(clock.start(number), clock.end(number))
+    def _close(self, number: int, *, partial: bool) -> Iterator[StepResult]:
+        """A step without new records has a result only if there is something to tell."""
+        clock, progress, window = self.clock, self.progress, self.window
+        arrived = window.close(clock.start(number), clock.end(number))
         progress.closed = number
-        warming = clock.end(number - 1) <= progress.warm
-        step = analyst.prepare(plan, clock, number, window.closed, self.target, self.key, warming)
-        witness = Witness(step)
-        events = analyst.study(plan, witness, window.closed, self.target, self.detectors)
-        self.track()
-
-        counts, rules = window.closed_counts(step.end), []
-        for each in analyst.followed:
-            # Without a target, a record's class changes as it ages, so there is nothing to keep count of.
-            rule = counts.counted(each.rule) if self.target else each.rule.counted(step.table)
-            muted = is_muted(each.rule, each.id, plan.mute, witness)
-            rules.append(
-                TrackedRule.of(
-                    rule, each.id, each.status, each.algorithm, muted, each.rule.counted(step.newest).counts
-                )
-            )
-        rules.sort(key=lambda rule: (rule.status == VANISHED, -(rule.measures["wracc"] or 0.0)))
-        muted_ids = {rule.id for rule in rules if rule.muted}
-        events = [
-            event
-            for event in events
-            if event.rule not in muted_ids
-            and not (
-                event.conditions
-                and is_muted(Rule(event.conditions, event.outcome or ""), None, plan.mute, witness)
-            )
-        ]
-        prefix = f"{number}" if self.key is None else f"{self.key}/{number}"
-        notices = [*step.notices, *(giveaways(rules) if self.target else ())]
-        notices += self._intake_notices()
-        set_aside, progress.set_aside = dict(sorted(progress.set_aside.items())), {}
-        return Outcome(
-            step=number,
-            key=self.key,
-            target=None if self.target is None else str(self.target),
-            start=clock.show(step.start),
-            end=clock.show(step.end),
-            records=len(window.closed),
-            classes=dict(sorted(counts.classes.items())) if self.target else step.table.target.totals(),
-            latest_records=len(window.closed) - before(window.closed, step.fresh),
-            latest_classes=step.newest.target.totals(),
-            rules=tuple(rules),
-            events=tuple(replace(event, id=f"{prefix}/{k}") for k, event in enumerate(events, 1)),
-            set_aside=set_aside,
-            notices=tuple(dict.fromkeys(notices)),
-            profiles=profiles(step.table, rules, step.partitions),
-            history=progress.latest <= progress.warm,
+        warming, unseen = clock.end(number - 1) <= progress.warm, progress.latest <= progress.warm
+        partial = partial and _ends_early(window.closed, clock, number)
+        closed = Closed(
+            number, clock, self.key, self.target, window.closed, arrived, warming, unseen, partial
         )
+        step, events, mutes = self.pipeline.close(closed, self.plan, self.detectors)
+        self.track()
+        if len(arrived) or events:
+            result = step_result(closed, step, self.pipeline, events, mutes, window.closed_counts(step.end))
+            set_aside, progress.set_aside = dict(sorted(progress.set_aside.items())), {}
+            notices = tuple(dict.fromkeys([*result.notices, *self._intake_notices()]))
+            yield replace(result, set_aside=set_aside, notices=notices)
+
+
+def _ends_early(window: Table, clock: Clock, number: int) -> bool:
+    """Whether the records stop well before a step ends, given the longest gaps that are usual."""
+    if not len(window):
+        return False
+    usual = np.quantile(np.diff(times(window)), _USUAL_GAPS, method="higher") if len(window) > 1 else 0
+    return bool(clock.end(number) - times(window)[-1] > max(1.5 * usual, _EARLY * clock.every.size))

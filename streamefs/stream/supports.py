@@ -16,10 +16,10 @@ def support_rows(stream: Stream) -> Iterator[tuple[object, ...]]:
     # Columns that no closed step has shown yet get labels for now, from the records so far.
     parts = [part for pane in sorted(window.arrived) for part in window.arrived[pane]]
     new = {name for part in parts for name, column in part.columns.items() if isinstance(column, Numbers)}
-    new -= stream.analyst.partitions.keys()
+    new -= stream.pipeline.labels.partitions.keys()
     narrow = [replace(part, columns={n: c for n, c in part.columns.items() if n in new}) for part in parts]
     unfitted = stream.plan.vocabulary.fit(concatenate(narrow).compact()) if new else {}
-    window.track(unfitted | stream.analyst.partitions, window.rules)
+    window.track(unfitted | stream.pipeline.labels.partitions, window.rules)
     partitions, counts = window.partitions, stream.counts()
     stream.track()
 
@@ -33,7 +33,7 @@ def support_rows(stream: Stream) -> Iterator[tuple[object, ...]]:
         for outcome in classes:
             count = float(counts.categories[name, category, outcome])
             yield stream.key, "label", name, category, outcome, count, count / total, None
-    for each in stream.analyst.followed:
+    for each in stream.pipeline.registry.listed:
         for outcome in classes:
             count = float(counts.sums.get((outcome, each.rule), (0, 0))[1]) / ONE
             yield stream.key, "rule", each.id, each.rule.text, outcome, count, count / total, None

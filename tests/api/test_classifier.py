@@ -25,7 +25,7 @@ def test_it_says_which_rules_fired():
     assert model.predict_one({"load": 90}) is None
     for x, y in pairs():
         model.learn_one(x, y)
-    busy, quiet = {"load": 90, "plan": "free"}, {"plan": "free"}
+    busy, quiet = {"load": 90, "plan": "free"}, {"load": 10, "plan": "free"}
     assert (model.predict_one(busy), model.predict_one(quiet)) == ("bad", "good")
     assert [rule.columns for rule in model.fired(busy) if rule.outcome == "bad"] == [{"load", "plan"}]
     assert all(rule.outcome == "good" for rule in model.fired(quiet))

@@ -18,7 +18,7 @@ FRAME = labelled(orders(3, 100))
         ({"ignore": ["lod"]}, 'Did you mean "load"'),
         ({"target": "load > high"}, "not a number"),
         ({"target": "load > 1000", "classes": None}, 'only the class "false"'),
-        ({"target": "size", "classes": None}, "use a comparison"),
+        ({"target": "size", "classes": None}, "or a comparison"),
         ({"algorithm": "efss"}, 'Did you mean "efs"'),
         ({"settings": {"alpha": 2}}, "alpha"),
         ({"settings": {"alfa": 0.01}}, 'Did you mean "alpha"'),

@@ -82,7 +82,7 @@ def test_a_comparison_of_two_tables_loads_without_a_target(tmp_path):
         (lambda text: "", "damaged"),
         (lambda text: "[1, 2]", "no saved rule set"),
         (lambda text: "[" * 100_000, "no saved rule set"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "needs a newer StreamEFS"),
+        (lambda text: text.replace('"format": 1', '"format": 99'), "needs a newer StreamEFS"),
         (lambda text: text.replace('"hits"', '"hots"'), r"rules\.0\.counts"),
         (lambda text: text.replace('"very"', '"rather"'), "hedge"),
         (lambda text: text.replace('"missing": true', '"missing": null'), "a condition needs one of"),

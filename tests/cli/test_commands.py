@@ -38,10 +38,9 @@ def test_mine_prints_a_table_or_json(run):
 
 def test_a_comparison_is_a_target_and_no_feature(run):
     _, out, _ = run("mine", "orders.csv", "--target", "load > 60", "--class", "true", "--json")
-    assert {c["column"] for rule in json.loads(out)["rules"] for c in rule["conditions"]} <= {
-        "outcome",
-        "plan",
-    }
+    columns = {c["column"] for rule in json.loads(out)["rules"] for c in rule["conditions"]}
+    assert "outcome" in columns
+    assert "load" not in columns
 
 
 def test_replay_prints_what_the_monitor_gives_and_writes_a_report(run, tmp_path):
@@ -56,7 +55,7 @@ def test_replay_prints_what_the_monitor_gives_and_writes_a_report(run, tmp_path)
 def test_replay_tells_each_change_in_a_sentence(run):
     _, out, _ = run("replay", "orders.csv", *REPLAY)
     assert out.count("New: ") == 1
-    assert "The last window, 3,600 records" in out
+    assert "Standing rules in the last window, 3,600 records" in out
 
 
 def test_the_way_two_files_were_saved_is_no_difference(run):

@@ -5,11 +5,12 @@ from streamefs.kernels.binning import (
     MISSING,
     OTHER,
     bin_numbers,
-    bin_tables,
     count_blocks,
+    dither,
     histograms,
     look_up,
     span_bits,
+    step_histograms,
 )
 
 RNG = np.random.default_rng(0)
@@ -32,13 +33,6 @@ def test_look_ups_and_block_counts_match_numpy():
     assert (count_blocks(bins, 3, 5) == expected).all()
 
 
-def test_bin_tables_match_numpy():
-    bins, within = RNG.choice(np.array([0, 1, 2, OTHER, MISSING], np.uint8), 500), RNG.random(500) < 0.7
-    strata, hits, expected = RNG.integers(0, 3, 500), RNG.integers(0, 2, 500), np.zeros((4, 3, 2), np.int64)
-    np.add.at(expected, (np.minimum(bins, 3), strata, hits), within)
-    assert (bin_tables(bins, 3, within, (4 * strata + hits).astype(np.int32), 3) == expected).all()
-
-
 @pytest.mark.parametrize("size", [1, 64, 1001])
 def test_span_bits_match_packed_comparisons(size):
     bins = RNG.choice(np.array([0, 1, 2, 7, OTHER, MISSING], np.uint8), (2, size))
@@ -50,14 +44,28 @@ def test_span_bits_match_packed_comparisons(size):
         ]
 
 
-@pytest.mark.parametrize(("share", "columns"), [(0.3, [5, 0, 1, 2, 4, 3]), (1.0, [2]), (0.0, [1])])
-def test_histograms_match_numpy(share, columns):
-    bins = RNG.choice(np.array([0, 1, 2, OTHER, MISSING], np.uint8), (6, 30_100))
-    # The fullest a counter can get: one bin, every record a hit, and a rate of 1.
-    bins[2] = 1
-    strata, hits, cover = RNG.integers(0, 3, 30_000), RNG.random(30_000) < share, RNG.random(30_000) < share
-    cells, rates = (4 * strata + hits).astype(np.int32), np.array([0.1, 0.37, 1.0]) ** (share < 1)
-    out = histograms(bins, np.array(columns), np.full(6, 3), 100, cover, cells, rates)
-    for own, column in zip(out, columns, strict=True):
-        for sums, weights in zip(own.T, (cover, cover & hits, cover * rates[strata]), strict=True):
-            assert sums == pytest.approx(np.bincount(bins[column, 100:], weights, 256), abs=1e-3)
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_histograms_match_numpy(share):
+    rng = np.random.default_rng(0)
+    bins = rng.choice([0, 1, 2, OTHER, MISSING], (3, 9000)).astype(np.uint8)
+    cover, sums = rng.random(8900) < share, rng.random((8900, 3))
+    expected = np.zeros((2, 256, 3))
+    for k, column in enumerate((2, 0)):
+        np.add.at(expected[k], bins[column, 100:][cover], sums[cover])
+    assert histograms(bins, np.array([2, 0]), 100, cover, sums) == pytest.approx(expected)
+
+
+def test_step_histograms_match_numpy():
+    rng = np.random.default_rng(0)
+    bins = np.array([rng.choice([*range(size), OTHER, MISSING], 500) for size in (3, 1)], np.uint8)
+    cover, sums, edges = rng.random(500) < 0.5, rng.random((500, 3)), np.array([0, 200, 200, 500])
+    expected, steps = np.zeros((3, 8, 3)), np.repeat([0, 2], [200, 300])
+    for own, first, size in zip(bins.astype(int), (0, 5), (3, 1), strict=True):
+        places = first + np.where(own < OTHER, own, own - OTHER + size)
+        np.add.at(expected, (steps[cover], places[cover]), sums[cover])
+    assert step_histograms(bins, np.array([0, 5, 8]), edges, cover, sums) == pytest.approx(expected)
+
+
+def test_dithered_values_add_up_to_within_one_step():
+    values = np.random.default_rng(0).uniform(2, 9, 5000)
+    assert abs(np.cumsum(2.0 + dither(values, 2.0, 1.0) - values)).max() <= 0.5 + 1e-6

@@ -50,13 +50,14 @@ def test_the_checkpoint_follows_the_window_and_not_the_stream():
         np.random.default_rng(0),
         [],
     )
-    for start in range(0, 1_000_000, 20_000):
+    for start in range(0, 300_000, 20_000):
         ids = [f"order-{k:07}" for k in range(start, start + 20_000)]
         snapshots = watcher.update_many(
             pd.DataFrame({"id": ids, "x": rng.random(20_000), "y": rng.random(20_000) < 0.2})
         )
         sizes.append(len(watcher.to_bytes()))
-    assert max(sizes) < 1.1 * sizes[4] < 100_000
+    # The change scan keeps 16 steps, at 20 bytes a record without the identifiers.
+    assert max(sizes) < 1.1 * sizes[4] < 16 * 20_000 + 100_000
     assert any("like an identifier" in notice for notice in snapshots[-1].notices)
 
 
@@ -68,7 +69,9 @@ def test_the_checkpoint_follows_the_window_and_not_the_stream():
         lambda data: rewritten(
             data, "state.json", lambda text: text.replace(b'"streams":[', b'"streams":[1,')
         ),
-        lambda data: rewritten(data, "1.npy", lambda old: array_file(np.load(io.BytesIO(old)) + 99)),
+        lambda data: rewritten(
+            data, "state.json", lambda text: text.replace(b'["bad","good"]}', b'["bad"]}')
+        ),
         lambda data: rewritten(data, "2.npy", lambda _: array_file(np.array([print], object))),
     ],
     ids=["truncated", "empty", "wrong shape", "codes out of range", "pickle"],

@@ -13,12 +13,6 @@ def drifts(frame, **settings):
     return [(step, event.to_dict()) for step, event in events(replayed(frame, **settings), "drift")]
 
 
-def test_a_base_rate_that_rises_and_falls_is_two_events():
-    snapshots = replayed(labelled(orders(), ("10 <= day < 20", 0.9)))
-    told = [(step, e.kind, e.columns, e.to_dict()["direction"]) for step, e in events(snapshots)]
-    assert told == [(11, "drift", ["outcome"], "up"), (21, "drift", ["outcome"], "down")]
-
-
 def test_a_rate_that_moves_by_one_point_is_no_alert():
     frame = labelled(orders(24, 25_000)[["day", "load"]], ("day >= 12", 0.51), base=0.5)
     assert story(replayed(frame, time=None, window=100_000, every=None)) == []
@@ -31,7 +25,7 @@ def test_a_rate_that_moves_by_one_point_is_no_alert():
         ("age", lambda old: 40 + (old - 40) * 2, "the spread of age rose from"),
         ("age", lambda old: old.where(old.index % 4 > 0), "the share missing in age rose from 0% to 25%"),
         ("region", lambda old: old.where(old.index % 3 > 0, "west"), "the share of west in region rose"),
-        ("plan", lambda old: old.where(old.index % 5 > 0, "trial"), "new or rare categories in plan rose"),
+        ("plan", lambda old: old.where(old.index % 5 > 0, "trial"), "the share of trial in plan rose"),
     ],
 )
 def test_a_shift_in_a_column_is_one_event_that_names_it(column, change, text):

@@ -3,7 +3,7 @@
 import pytest
 
 from streamefs import compare
-from tests.streams import events, orders, replayed, story
+from tests.streams import RULE_KINDS, events, orders, replayed, story
 
 
 def shifted(when, days=30):
@@ -20,7 +20,8 @@ def test_compare_names_the_column_and_the_category():
     frame = shifted("day >= 5", 10)
     rules = compare(frame[:7500], frame[7500:])
     assert {rule.outcome for rule in rules} == {"before", "after"}
-    for rule in rules:
+    for outcome in ("before", "after"):
+        rule = rules.filter(classes=outcome).sort("p_value")[0]
         assert rule.columns == {"age", "region"}
         assert rule.conditions[1].values == ("east",)
 
@@ -51,7 +52,8 @@ def test_ids_that_keep_turning_over_are_no_news():
 
 def test_a_lasting_change_is_announced_once_and_retires_quietly():
     snapshots = watched(shifted("day >= 12"))
-    ((step, event),) = events(snapshots)
+    assert [event.kind for _, event in events(snapshots)] == ["spike", "emerged", "recovered"]
+    ((step, event),) = events(snapshots, "emerged")
     assert (event.kind, step) == ("emerged", 14)
     (rule,) = (rule for rule in snapshots[step - 1].rules if rule.id == event.rule)
     assert rule.columns == {"age", "region"}
@@ -60,7 +62,7 @@ def test_a_lasting_change_is_announced_once_and_retires_quietly():
 
 
 def test_a_change_that_goes_back_vanishes():
-    assert story(watched(shifted("12 <= day < 15"))) == [("emerged", "r1"), ("vanished", "r1")]
+    assert story(watched(shifted("12 <= day < 15")), *RULE_KINDS) == [("emerged", "r1"), ("vanished", "r1")]
 
 
 @pytest.mark.parametrize(("window", "every"), [("6d", "1d"), ("1d", "6h"), (4000, 1000)])

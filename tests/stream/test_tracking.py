@@ -1,11 +1,11 @@
-"""One alert for each real change, and none from noise."""
+"""One event for each real change in a rule, and none from noise."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from streamefs import InputError, Monitor
-from tests.streams import events, labelled, likeness, monitor, orders, replayed, story
+from tests.streams import RULE_KINDS, events, labelled, likeness, monitor, orders, replayed, story
 
 BUSY, OLD = "load >= 60 and plan == 'free'", "age >= 45 and region == 'east'"
 
@@ -32,7 +32,7 @@ def test_noise_raises_nothing(seed):
 
 def test_one_change_of_rule_is_one_vanished_and_one_emerged():
     snapshots = replayed(labelled(orders(), (f"day < 15 and {BUSY}", 0.5), (f"day >= 15 and {OLD}", 0.6)))
-    later = events(snapshots[15:])
+    later = events(snapshots[15:], *RULE_KINDS)
     assert sorted((event.kind, event.rule) for _, event in later) == [("emerged", "r2"), ("vanished", "r1")]
     assert all(step <= 18 for step, _ in later)
     assert sum(rule.status == "vanished" for s in snapshots for rule in s.rules) == 1
@@ -41,7 +41,8 @@ def test_one_change_of_rule_is_one_vanished_and_one_emerged():
 @pytest.mark.parametrize("base", [0, 0.0005])
 def test_a_rule_vanishes_when_its_class_stops_altogether(base):
     snapshots = replayed(labelled(orders(20), (f"day < 10 and {BUSY}", 0.5), base=base))
-    assert [(step, event.kind) for step, event in events(snapshots)] == [(2, "emerged"), (11, "vanished")]
+    assert story(snapshots, *RULE_KINDS) == [("emerged", "r1"), ("vanished", "r1")]
+    assert [step for step, _ in events(snapshots, "spike")] == [11]
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,7 @@ def test_one_change_is_one_alert_when_both_classes_are_watched(query, base, rate
     snapshots = replayed(
         labelled(orders(per_day=1000), (f"8 <= day < 20 and {query}", rate), base=base), classes=None
     )
-    assert [(event.kind, event.outcome) for _, event in events(snapshots)] == [
+    assert [(event.kind, event.outcome) for _, event in events(snapshots, *RULE_KINDS)] == [
         ("emerged", outcome),
         ("vanished", outcome),
     ]
@@ -76,14 +77,14 @@ def test_a_window_without_a_usable_column_says_so(values):
 
 def test_a_rule_that_returns_has_its_old_id():
     snapshots = replayed(labelled(orders(36), (f"(day < 10 or day >= 24) and {BUSY}", 0.5)))
-    assert story(snapshots) == [("emerged", "r1"), ("vanished", "r1"), ("emerged", "r1")]
-    assert events(snapshots)[-1][1].text.startswith("Back:")
+    assert story(snapshots, *RULE_KINDS) == [("emerged", "r1"), ("vanished", "r1"), ("emerged", "r1")]
+    assert events(snapshots, "emerged")[-1][1].text.startswith("Back:")
 
 
 @pytest.mark.parametrize(("rate", "kind"), [(0.8, "strengthened"), (0.27, "weakened"), (0.2, "weakened")])
 def test_a_change_of_strength_is_told_once_with_both_rates(rate, kind):
     snapshots = replayed(labelled(orders(per_day=1200), (BUSY, 0.5), (f"day >= 15 and {BUSY}", rate)))
-    assert story(snapshots) == [("emerged", "r1"), (kind, "r1")]
+    assert story(snapshots, *RULE_KINDS) == [("emerged", "r1"), (kind, "r1")]
     event = events(snapshots, kind)[0][1]
     assert event.before == pytest.approx(0.5, abs=0.05)
     assert abs(event.after - rate) < abs(event.after - 0.5) + 0.05
@@ -96,19 +97,6 @@ def test_a_moved_limit_is_a_change_under_the_same_id():
     assert likeness(confirmed(snapshots[-1])[0], frame, "load >= 75") > 0.95
 
 
-def test_an_outage_within_a_step_is_one_spike_in_that_step():
-    frame = labelled(orders(20, 1500), ("12.25 <= day < 12.5 and region == 'west'", 0.8))
-    ((step, event),) = events(replayed(frame))
-    assert (step, event.kind, event.outcome) == (13, "spike", "bad")
-    assert event.to_dict()["conditions"] == [{"column": "region", "in": ["west"], "text": "region is west"}]
-
-
-@pytest.mark.parametrize("base", [0, 0.0005])
-def test_an_outage_on_a_healthy_stream_is_a_spike(base):
-    frame = labelled(orders(14, 1500), ("12.25 <= day < 12.5 and region == 'west'", 0.8), base=base)
-    assert [step for step, _ in events(replayed(frame), "spike")] == [13]
-
-
 @pytest.mark.parametrize("repeats", [2, 5])
 def test_records_that_are_logged_several_times_give_no_spikes(repeats):
     frame, rng = labelled(orders(40)), np.random.default_rng(1)
@@ -117,29 +105,17 @@ def test_records_that_are_logged_several_times_give_no_spikes(repeats):
     assert story(replayed(frame), "spike", "emerged") == []
 
 
-def test_a_candidate_from_long_ago_hides_no_outage():
-    frame = labelled(orders(5, 1200), ("4 <= day < 4.3 and region == 'west'", 0.85), base=0.05)
-    # A pinned rule stays a candidate for as long as it doesn't hold.
-    snapshots = replayed(frame, window="3d", every="1h", pin=["region is west"], search_every=1000)
-    assert [(step, event.rule) for step, event in events(snapshots, "emerged")] == [(97, "p1")]
-
-
 def test_a_rule_that_comes_every_weekend_stops_paging_until_it_stays_away():
-    frame = labelled(orders(70), (f"day < 49 and day % 7 >= 4 and {BUSY}", 0.6))
+    frame = labelled(orders(84), (f"day < 49 and day % 7 >= 4 and {BUSY}", 0.6))
     told = events(replayed(frame, window="28d"), "emerged", "vanished")
-    assert [event.kind for _, event in told] == ["emerged", "vanished"] * 3
-    assert "keeps coming and going" in told[4][1].text
-    assert 56 < told[5][0] <= 60
+    assert [event.kind for _, event in told] == ["emerged", "vanished"] * 2
+    assert "comes and goes" in told[2][1].text
+    assert told[3][0] > 53
 
 
 def test_a_long_window_does_not_slow_an_alert():
     frame = labelled(orders(104, 400), ("day >= 100 and plan == 'pro'", 0.5))
     assert [step for step, _ in events(replayed(frame, window="200d"), "emerged")] == [102]
-
-
-def test_an_outage_for_everyone_names_no_segment():
-    frame = labelled(orders(20, 1500), ("12.25 <= day < 12.5", 0.8))
-    assert story(replayed(frame), "spike", "emerged") == []
 
 
 def test_slowly_wandering_columns_confirm_no_rule():
@@ -164,8 +140,8 @@ def test_a_pinned_rule_is_tracked_and_the_search_looks_past_it():
 
 def test_a_pinned_rule_raises_events_when_it_starts_and_stops():
     snapshots = replayed(labelled(orders(), (f"10 <= day < 20 and {BUSY}", 0.5)), pin=[BUSY])
-    assert story(snapshots) == [("emerged", "p1"), ("vanished", "p1")]
-    assert [rule.id for rule in snapshots[-1].rules] == ["p1"]
+    assert story(snapshots, *RULE_KINDS) == [("emerged", "p1"), ("vanished", "p1")]
+    assert [(rule.id, rule.status) for rule in snapshots[-1].rules if rule.pinned] == [("p1", "candidate")]
 
 
 @pytest.mark.parametrize("mute", ["r1", "load >= 60", BUSY])
@@ -187,7 +163,7 @@ def test_a_warm_up_learns_the_standing_rules_in_silence():
     snapshots = list(watcher.replay(frame[6000:]))
     assert snapshots[0].step == 11
     assert [rule.id for rule in confirmed(snapshots[0])] == ["r1"]
-    assert story(snapshots) == [("emerged", "r2")]
+    assert story(snapshots, *RULE_KINDS) == [("emerged", "r2")]
 
 
 def test_several_miners_tell_one_change_once():

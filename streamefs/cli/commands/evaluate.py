@@ -26,6 +26,7 @@ def evaluate(
     ] = None,
     test: Annotated[str | None, option(metavar="FILE", help="Test on this file, and not on folds.")] = None,
     time: options.Time = None,
+    weight: options.Weight = None,
     ignore: options.Ignore = None,
     rank_by: Annotated[
         str, option(metavar="FIGURE", help="What ranks the algorithms; wracc by default.")
@@ -73,6 +74,7 @@ def evaluate(
             folds=5 if folds is None else folds, fold_column=fold_column,
             test=unseen[0] if unseen else None,
             time=time, settings=search.settings, seed=search.seed, jobs=jobs, progress=progress,
+            weight=weight,
         )  # fmt: skip
     for notice in result.notices:
         terminal.notice(notice)

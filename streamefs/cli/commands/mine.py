@@ -15,6 +15,7 @@ def mine(
     target: options.TargetName = None,
     classes: options.Classes = None,
     time: options.Time = None,
+    weight: options.Weight = None,
     ignore: options.Ignore = None,
     known: Annotated[
         list[str] | None,
@@ -46,6 +47,7 @@ def mine(
         found = mining.mine(
             frame, target, search.classes, name,
             time=time, known=known or (), labels=labels, partition=partition, settings=parameters,
+            weight=weight,
             seed=search.seed, progress=progress,
         )  # fmt: skip
     for later in tests:

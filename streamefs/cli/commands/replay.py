@@ -21,6 +21,7 @@ def replay(
     target: options.TargetName = None,
     classes: options.Classes = None,
     time: options.Time = None,
+    weight: options.Weight = None,
     ignore: options.Ignore = None,
     by: Annotated[
         str | None, option(metavar="COLUMN", help="Keep a monitor for each value of a column.")
@@ -42,6 +43,10 @@ def replay(
     origin: Annotated[
         str | None, option(metavar="TIME", panel="Time", help="The time from which steps count.")
     ] = None,
+    direction: Annotated[
+        str,
+        option(metavar="up|down|both", panel="Alerts", help="The changes that are alerts; both by default."),
+    ] = "both",
     pin: Annotated[
         list[str] | None,
         option(
@@ -52,7 +57,9 @@ def replay(
     ] = None,
     mute: Annotated[
         list[str] | None,
-        option(metavar="RULE", panel="Alerts", help="A rule or id that raises no events. Repeatable."),
+        option(
+            metavar="RULE", panel="Alerts", help="A rule, segment or id that raises no events. Repeatable."
+        ),
     ] = None,
     warm_up: Annotated[
         list[str] | None,
@@ -84,6 +91,7 @@ def replay(
         origin=origin, timezone=timezone, calendar=calendar, by=by, max_keys=max_keys, ignore=ignore or (),
         pin=pin or (), mute=mute or (), algorithm=list(search.settings), settings=search.settings,
         search_every=search_every, labels=labels, partition=partition, detector=detector, seed=search.seed,
+        weight=weight, direction=direction,
     )  # fmt: skip
     if warm_up:
         monitor.warm_up(warm_up, reading=reading)

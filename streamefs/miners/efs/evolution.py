@@ -1,88 +1,85 @@
-"""An exact search of one and two items, which seeds NSGA-II on unusualness and simplicity."""
+"""A search of single items and pairs, which seeds NSGA-II on the score and on simplicity."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.random import Generator
 
 from streamefs.arrays import Codes, Floats, Ints
 from streamefs.kernels.breeding import DRAWS, breed, is_new
-from streamefs.kernels.compiled import in_parallel
 from streamefs.kernels.pareto import best_first
-from streamefs.kernels.residuals import best_partners
-from streamefs.miners.efs.grid import Grid, Term
-from streamefs.miners.efs.landscape import Landscape
+from streamefs.miners.efs.items import BitsetScorer, Items
+from streamefs.miners.efs.options import Options
+from streamefs.search.bins import Term
+from streamefs.search.objective import Objective
 
-# Every pair is tried among this many items. A wider table pairs its most promising, and a halving of
-# each column, which finds columns that say nothing one at a time.
-_PAIRED = 256
-_PAIRED_HALVES = 512
+# Pairs are tried among the most promising items, at least this many and at most that many, and a halving
+# of each column, which finds columns that say nothing one at a time.
+_PROMISING = 16, 128
+_HALVES = 512
+# A table has a generation of `population` children for each of this many columns.
+_COLUMNS = 16
+_WORST = -1e9
 
 
 def evolve(
-    landscape: Landscape,
+    objective: Objective,
+    items: Items,
     seeds: Sequence[Sequence[Term]],
-    size: int,
-    generations: int,
-    longest: int,
+    options: Options,
     rng: Generator,
+    tick: Callable[[], None],
 ) -> list[list[Term]]:
-    """The best rule of each length, best first."""
-    grid = landscape.grid
-    if not grid.items:
+    """The best rule of each length, best first. `tick` is called in each generation."""
+    if not items.terms:
         return []
-    columns, kinds, ways = grid.item_table
-    costs, slots = np.append(landscape.costs[columns, ways], 0.0), 4 * columns + kinds
-    singles = landscape.gains(grid.bits, np.arange(len(slots), dtype=np.int32)[:, None]) - costs[:-1]
-    ranked = np.argsort(-singles, kind="stable")[: np.count_nonzero(np.isfinite(singles))]
+    scorer, longest, size = BitsetScorer(items, objective.baseline), options.conditions, options.population
+    costs = np.append(objective.costs[items.columns, items.cost_indices], 0.0)
+
+    def scores(population: Codes) -> Floats:
+        return np.maximum(scorer.gains(population) - costs[population].sum(axis=1), _WORST)
+
+    singles = scores(np.arange(len(items.terms), dtype=np.int32)[:, None])
+    ranked = np.argsort(-singles, kind="stable")[: np.count_nonzero(singles > _WORST)]
     if not len(ranked):
         return []
+    columns = len(objective.bins.names)
+    promising = _best_of_each(items.slots, ranked)[: np.clip(columns // 2, *_PROMISING)]
     starts = [[item] for item in ranked[: size // 2].tolist()]
-    starts += _best_pairs(landscape, costs, ranked)[:size] if longest > 1 else []
-    starts += [sorted({_nearest(grid, term) for term in terms} - {-1})[:longest] for terms in seeds]
-    seen = np.zeros(2 * (len(starts) + size * generations) + 1, np.int64)
-    rows = np.array([items + [-1] * (longest - len(items)) for items in starts if items], np.int32)
-    children = rows[[is_new(row, seen) for row in rows]]
-    promising = ranked[np.sort(np.unique(slots[ranked], return_index=True)[1])[:16]]
+    if longest > 1:
+        paired = np.union1d(promising, ranked[np.isin(ranked, items.halves)][:_HALVES]).astype(np.int32)
+        pairs = paired[np.column_stack(np.triu_indices(len(paired), 1))]
+        starts += pairs[np.argsort(-scores(pairs), kind="stable")[:size]].tolist()
+    starts += [items.nearest(terms)[:longest] for terms in seeds]
 
-    parents: Codes = children[:0]
-    objectives = np.empty((0, 2))
-    for generation in range(generations + 1):
+    brood = size * -(-columns // _COLUMNS)
+    seen = np.zeros(2 * (len(starts) + brood * options.generations) + 1, np.int64)
+    rows = np.array([rule + [-1] * (longest - len(rule)) for rule in starts if rule], np.int32)
+    children = rows[[is_new(row, seen) for row in rows]]
+    parents, objectives = children[:0], np.empty((0, 2))
+    for generation in range(options.generations + 1):
+        tick()
         if generation:
-            children = breed(parents, slots, promising, seen, rng.random((size, DRAWS)))
-        scored = np.empty((len(children), 2))
-        scored[:, 0] = np.maximum(landscape.gains(grid.bits, children) - costs[children].sum(axis=1), -1e9)
-        scored[:, 1] = (children < 0).sum(axis=1)
-        parents, objectives = np.concatenate([parents, children]), np.concatenate([objectives, scored])
-        kept = best_first(objectives)[:size]
+            children = breed(parents, items.slots, promising, seen, rng.random((brood, DRAWS)))
+        parents = np.concatenate([parents, children])
+        objectives = np.concatenate(
+            [objectives, np.column_stack([scores(children), (children < 0).sum(axis=1)])]
+        )
+        kept = _survivors(objectives, size)
         parents, objectives = parents[kept], objectives[kept]
 
-    order = np.argsort(-objectives[:, 0], kind="stable")
-    leaders = order[np.sort(np.unique(objectives[order, 1], return_index=True)[1])]
-    return [[grid.items[k] for k in parents[r] if k >= 0] for r in leaders if objectives[r, 0] > -1e9]
+    leaders = _best_of_each(objectives[:, 1], np.argsort(-objectives[:, 0], kind="stable"))
+    return [[items.terms[k] for k in parents[r] if k >= 0] for r in leaders if objectives[r, 0] > _WORST]
 
 
-def _best_pairs(landscape: Landscape, costs: Floats, ranked: Ints) -> list[list[int]]:
-    """Each item with its best partner, best first."""
-    grid, (planes, scale) = landscape.grid, landscape.planes
-    items = ranked
-    if len(ranked) > _PAIRED:
-        halves = ranked[np.isin(ranked, list(grid.central.values()))][:_PAIRED_HALVES]
-        items = np.union1d(ranked[: _PAIRED // 2], halves)
-    items, bits = np.sort(items), grid.bits
-    # Long and short rows in turn, so that threads get equal shares.
-    firsts = np.concatenate([np.arange(0, len(items), 2), np.arange(1, len(items), 2)])
-    partners, nets = np.empty(len(items), np.int64), np.empty(len(items))
-    in_parallel(
-        lambda a, b: best_partners(bits, planes, scale, costs, items, firsts[a:b], partners[a:b], nets[a:b]),
-        len(items),
-        len(items) ** 2 * bits.shape[1],
-    )
-    order = np.argsort(-nets, kind="stable")
-    return np.column_stack([items[firsts], partners])[order[partners[order] >= 0]].tolist()  # type: ignore[no-any-return]
+def _best_of_each(groups: Ints | Floats, ranked: Ints) -> Ints:
+    """The first of each group, in the order of their ranks."""
+    return ranked[np.sort(np.unique(groups[ranked], return_index=True)[1])]
 
 
-def _nearest(grid: Grid, term: Term) -> int:
-    """The item most like a term, or -1."""
-    alike = [k for k in grid.slots.get(term.slot, ()) if set(grid.items[k].members) <= set(term.members)]
-    return min(alike, key=lambda k: abs(grid.items[k].limit - term.limit), default=-1)
+def _survivors(objectives: Floats, size: int) -> Ints:
+    """In NSGA-II's order. Only the best of each length can survive, so only those are sorted into fronts."""
+    order = np.lexsort((-objectives[:, 0], objectives[:, 1]))
+    lengths = objectives[order, 1]
+    hopeful = order[np.arange(len(order)) - lengths.searchsorted(lengths) < size]
+    return hopeful[best_first(objectives[hopeful])[:size]]

@@ -4,113 +4,125 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamefs.arrays import Flags
-from streamefs.miners.efs.grid import Term
-from streamefs.miners.efs.landscape import Landscape
-from streamefs.miners.efs.sets import trimmed
-from streamefs.rules import Counts
-from streamefs.rules.significance import log_shapes
+import numpy as np
 
-# A rule that keeps this share of its log odds ratio where a condition fails doesn't depend on it.
-_ADDITIVE = 2 / 3
+from streamefs.arrays import Array, Flags, Floats
+from streamefs.search.bins import Term
+from streamefs.search.objective import Objective
+from streamefs.stats import contrast
+from streamefs.stats.baseline import Baseline
+from streamefs.stats.contrast import Evidence, log_tail
+from streamefs.stats.multiplicity import log_shapes
+from streamefs.stats.policy import Policy
+from streamefs.tuning.labels import WIDTH_COST
+
+# An episode's records lie within this share of the table.
+_EPISODE = 0.25
 
 
 @dataclass(frozen=True)
 class Verdict:
     """Why a rule fails; `fault` is empty if it passes.
 
-    It is `real` if independent records wouldn't give it by chance, and `unproven` if only their
-    coming in runs stands against it.
+    It is `real` if independent records wouldn't give it by chance, and `unproven` if only their coming
+    in runs stands against it.
     """
 
+    evidence: Evidence
     p_value: float
     fault: str
     real: bool
     unproven: bool
 
 
-def _splits(terms: list[Term]) -> list[tuple[Term, list[Term]]]:
-    return [(term, terms[:k] + terms[k + 1 :]) for k, term in enumerate(terms)]
-
-
-def _adds_up(landscape: Landscape, terms: Sequence[Term], other: Sequence[Term]) -> bool:
-    """Whether some terms have much the same effect where the others fail as where they hold.
-
-    Two such effects are clearer as two rules than as one on their overlap.
-    """
-    test, cover, where = landscape.outcomes.test, landscape.cover(terms), landscape.cover(other)
-    without = test(cover, ~where, plain=True)
-    return without.plain_z >= 3 and without.log_odds >= _ADDITIVE * test(cover, where, plain=True).log_odds
+def is_episode(cover: Flags) -> bool:
+    """Whether the covered records of a table in time order all lie in one short stretch."""
+    rows = np.flatnonzero(cover)
+    return bool(len(rows) and rows[-1] - rows[0] < _EPISODE * len(cover))
 
 
 @dataclass(frozen=True)
 class Gate:
-    """An error budget `alpha` for a search of some classes, and the least odds ratio that matters."""
+    """An error budget `alpha` for a search of some classes, and the least odds ratio that matters.
+
+    With `episodes`, a large effect in one stretch of time passes, although it has not happened twice.
+    """
 
     alpha: float
     odds_ratio: float
     classes: int
+    episodes: bool
 
-    def prune(self, landscape: Landscape, terms: Sequence[Term]) -> list[Term]:
-        """Drop the weakest term and retune, until each is needed."""
+    def prune(self, objective: Objective, terms: Sequence[Term], pooled: Baseline) -> list[Term]:
+        """Drop the weakest term and retune, until each is needed. `pooled` is as in `judge`."""
         terms = list(terms)
         while len(terms) > 1:
-            shorter = [others for term, others in _splits(terms) if not self._needs(landscape, term, others)]
+            splits = ((term, terms[:k] + terms[k + 1 :]) for k, term in enumerate(terms))
+            shorter = [others for term, others in splits if not self._needs(objective, term, others, pooled)]
             if not shorter:
                 break
-            terms = landscape.retune(max(shorter, key=landscape.score))[1]
-        return [
-            trimmed(landscape, term, others, math.log(self.odds_ratio)) for term, others in _splits(terms)
-        ]
+            terms = objective.retune(max(shorter, key=objective.score))[1]
+        return terms
 
-    def _needs(self, landscape: Landscape, term: Term, others: list[Term]) -> bool:
-        """Whether a term adds something significant and material, which isn't a rule of its own."""
-        grid, outcomes = landscape.grid, landscape.outcomes
-        cover, rest = landscape.cover([term]), landscape.cover(others)
-        evidence, reused = outcomes.test(cover, rest), False
-        if outcomes.size > 1:
-            # A term that repeats an earlier rule doesn't vary within the strata, so it is judged without.
-            pooled = outcomes.pooled.test(cover, rest)
-            reused = evidence.information * evidence.inflation < 0.2 * pooled.information * pooled.inflation
-            evidence = pooled if reused else evidence
-        ways = grid.ways[term.column, grid.way(term)] + math.log(len(grid.names))
-        if evidence.log_p + ways > math.log(self.alpha) or evidence.log_odds < math.log(self.odds_ratio):
-            return False
-        if not self._stands_out(evidence.counts):
-            return False
-        return reused or not _adds_up(landscape, others, [term])
+    def _needs(self, objective: Objective, term: Term, others: list[Term], pooled: Baseline) -> bool:
+        """Whether a term makes a material difference, which a rule of its own would not explain as well.
 
-    def judge(self, landscape: Landscape, terms: Sequence[Term], cover: Flags) -> Verdict:
-        """Test a rule's exact cover against the other records that the rules before it treat alike."""
-        grid, evidence = landscape.grid, landscape.outcomes.test(cover)
-        ways = sum(grid.ways[term.column, grid.way(term)] for term in terms)
-        size = math.log(self.classes) + log_shapes(len(grid.names), len(terms)) + ways
-        p_value = math.exp(min(evidence.log_p + size, 0.0))
-        real = evidence.plain_log_p + size <= math.log(self.alpha)
-        material = evidence.log_odds >= math.log(self.odds_ratio) and self._stands_out(evidence.counts)
+        It must do so without the other rules too, or it would only keep a rule off their records.
+        """
+        own, rest, response = objective.cover([term]), objective.cover(others), pooled.response
+        cells = np.array([rest & own, rest & ~own, ~rest & own, ~rest & ~own], np.float64)
+        for baseline in (pooled, objective.baseline):
+            w, y, e = (cells @ baseline.sums).T
+            shifts = response.sign * response.family.shift(w, y, e)
+            variances = response.family.level_variance(w, y) * baseline.dispersion
+            error = Policy.evident * math.sqrt(variances[:2].sum()) * (baseline is not objective.baseline)
+            if not w[:2].all() or shifts[0] - shifts[1] < max(
+                math.log(self.odds_ratio), min(error, math.log(Policy.large_factor))
+            ):
+                return False
+        return not w.all() or _is_one_effect(shifts, variances)
+
+    def judge(
+        self, objective: Objective, terms: Sequence[Term], degrees: Array, wide: int, pooled: Baseline
+    ) -> Verdict:
+        """Test a rule with `wide` gradual limits. `pooled` is the baseline without any other rule."""
+        bins, cover, least = objective.bins, degrees >= 0.5, math.log(self.odds_ratio)
+        size = math.log(self.classes) + log_shapes(len(bins.names), len(terms)) + wide * WIDTH_COST
+        size += sum(bins.costs[term.column, bins.cost_index(term)] for term in terms)
+        evidence = contrast.test(objective.baseline, degrees)
+        real = log_tail(evidence.plain_z) + size <= math.log(self.alpha)
         # Against like records it may be stark, and yet look like nothing to whoever counts it.
-        hidden = landscape.outcomes.size > 1 and landscape.outcomes.pooled.test(cover, plain=True).z < 2
+        shown = contrast.test(pooled, cover, wander=1.0)
+        if (
+            self.episodes
+            and real
+            and is_episode(cover)
+            and shown.plain_effect >= math.log(Policy.large_factor)
+        ):
+            evidence = max(
+                evidence, contrast.test(objective.baseline, degrees, episode=True), key=lambda e: e.z
+            )
+        p_value = math.exp(min(log_tail(evidence.z) + size, 0.0))
         if not real:
             fault = "a search this wide finds as much by chance"
-        elif not material:
+        elif evidence.plain_effect < least:
             fault = f"that is too small a difference to matter (odds_ratio is {self.odds_ratio:g})"
-        elif hidden:
+        elif shown.plain_effect < least or shown.plain_z < Policy.evident:
             fault = "it shows only beside the other rules"
-        elif evidence.thin:
-            fault = "its records come in too few runs to tell it from a passing disturbance"
         elif p_value > self.alpha:
-            fault = "it varies too much through time"
+            fault = "its records come in too few separate runs to tell it from a coincidence in time"
+            return Verdict(evidence, p_value, fault, real, unproven=True)
         else:
             fault = ""
-        unproven = real and material and not hidden and evidence.clumped and bool(fault)
-        return Verdict(p_value, fault, real, unproven)
+        return Verdict(evidence, p_value, fault, real, unproven=False)
 
-    def _stands_out(self, k: Counts) -> bool:
-        """As users read it: against the other records, and against all as half of them would.
 
-        A rule on nearly everything has a fine odds ratio when it is only the few others that are unusual.
-        """
-        if k.inside * (1 - k.outside) < self.odds_ratio * k.outside * (1 - k.inside):
-            return False
-        least = math.sqrt(self.odds_ratio) * 0.98
-        return k.hits * (k.total - k.class_total) > max(least, 1) * (k.covered - k.hits) * k.class_total
+def _is_one_effect(shifts: Floats, variances: Floats) -> bool:
+    """Whether one rule on an overlap fits four cells better than a rule on each side of it would.
+
+    The cells are: both sides, the first alone, the second alone, and neither. One rule stands until refuted.
+    """
+    precisions = 1 / variances[1:]
+    as_one = precisions @ (shifts[1:] - precisions @ shifts[1:] / precisions.sum()) ** 2
+    as_two = (shifts @ [1, -1, -1, 1]) ** 2 / variances.sum()
+    return bool(as_one <= as_two + 2 * Policy.refuted)

@@ -1,47 +1,119 @@
 """`efs`: a few distinct fuzzy rules, each of which chance can't explain."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from numpy.random import Generator
 
-from streamefs.miners.efs.challenge import challenge
+from streamefs.miners.efs.notes import low_remainder, synonyms
 from streamefs.miners.efs.options import Options
 from streamefs.miners.efs.search import Search
-from streamefs.miners.efs.terrain import Terrain
-from streamefs.miners.protocol import Known, Task
+from streamefs.miners.protocol import Revision, Task
 from streamefs.rules import Rule
-from streamefs.rules.likeness import are_twins
+from streamefs.rules.model import Known
+from streamefs.rules.wording import rates
+from streamefs.stats.policy import Policy
 
-_RUNNERS_UP = 6
+# The most unproven rules that one search offers for a class.
+_UNPROVEN = 2
 
 
 @dataclass(frozen=True)
 class Efs(Options):
     """A few distinct fuzzy rules that chance can't explain; the default.
 
-    An exact search of one and two conditions, with the last window's rules, seeds NSGA-II on unusualness
-    and simplicity. The best rule's labels are tuned by CHC, and it is kept if it passes the gate: it is
-    significant for the size of the search and for records that come in runs, each of its conditions adds
-    something, and its effect is large enough to matter. What it explains is then discounted, by
-    comparing only records that the rules so far treat alike, and the search repeats.
+    The rules are the terms of one model: link(E[y]) = level + Σ effect × degree. The best single
+    conditions and pairs, with the last window's rules, seed NSGA-II on the score and on simplicity. CHC
+    tunes the position and width of the best rule's labels. It is kept if it is significant for the size
+    of the search and for records that come in runs, each condition adds something, and its effect
+    matters. What it explains is then discounted, and the search repeats. Last, each rule is tuned again
+    given all the others, and the effects are fitted together.
     """
 
+    @property
+    def least_effect(self) -> float:
+        return math.log(self.odds_ratio)
+
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
-        search, rules = Search(Terrain(self, task)), []
-        for outcome in task.classes:
-            found = search.find(outcome, task.known, self.rules, rng, _RUNNERS_UP)
-            rules += _refitted(search.terrain, found) if len(found) > 1 else found
-        counted = [rule.counted(task.table) for rule in rules]
-        return sorted(counted, key=lambda rule: -(rule.measures["wracc"] or 0.0))
+        search, found = Search(self, task, rng, episodes=True), []
+        for outcomes in task.models:
+            own = [Known(rule) for rule in search.find(outcomes, task.known, self.rules)]
+            own += self._episodes(search, outcomes, own)
+            found += _revised(search, own, task.known, 0.0) if len(own) > 1 else own
+            if not own and not any(k.rule.outcome in outcomes for k in task.known):
+                task.notices.append(_why_none(search, outcomes))
+        rules = [_noted(search, each.rule.counted(task.table)) for each in found]
+        return sorted(rules, key=lambda rule: -abs(rule.measures["wracc"] or 0.0))
+
+    def _episodes(self, search: Search, outcomes: Sequence[str], found: list[Known]) -> list[Known]:
+        """The search shuns columns that come in runs, and yet a rule on one may pass the gate."""
+        known = [*search.task.known, *found]
+        for outcome in outcomes if len(found) < self.rules else ():
+            for each in search.on_runs(outcome, known):
+                if not each.verdict.fault and not any(search.model.twins(each.rule, k.rule) for k in known):
+                    return [Known(each.rule)]
+                if each.verdict.real and not (
+                    outcome in search.closest and search.closest[outcome].verdict.real
+                ):
+                    search.closest[outcome] = each
+        return []
+
+    def update(
+        self, task: Task, tracked: Sequence[Known], watched: Sequence[Known] | None, rng: Generator
+    ) -> Revision:
+        search = Search(self, task, rng, episodes=False)
+        forms = _revised(search, tracked, task.known, Policy.decisive)
+        known, found, unproven = [*task.known, *forms], [], []
+        for outcomes in task.models:
+            standing = sum(each.in_force and each.rule.outcome in outcomes for each in known)
+            own = search.find(outcomes, known, self.rules - standing)
+            found += [_noted(search, rule) for rule in own]
+            if watched is not None and standing + len(own) < self.rules:
+                given = [*known, *map(Known, own)]
+                taken = {
+                    name
+                    for k in (*given, *watched)
+                    if k.in_force and k.rule.outcome in outcomes
+                    for name in k.rule.columns
+                }
+                proposals = (
+                    p
+                    for outcome in outcomes
+                    for p in islice(search.on_runs(outcome, given, taken), _UNPROVEN)
+                )
+                unproven += [
+                    each.rule for each in proposals if each.verdict.unproven or not each.verdict.fault
+                ]
+            if not standing and not own:
+                task.notices.append(_why_none(search, outcomes))
+        return Revision([each.rule for each in forms], found, unproven)
 
 
-def _refitted(terrain: Terrain, rules: list[Rule]) -> list[Rule]:
-    """Challenge each rule given all the others, since the early ones were fitted without the later."""
-    for k, rule in enumerate(rules):
-        others = rules[:k] + rules[k + 1 :]
-        rival = challenge(terrain, Known(rule), [*terrain.task.known, *map(Known, others)], lead=k == 0)
-        if rival and not any(
-            are_twins(rival, terrain.cover(rival), each, terrain.cover(each)) for each in others
-        ):
-            rules[k] = rival
-    return rules
+def _revised(search: Search, rules: Sequence[Known], fixed: Sequence[Known], margin: float) -> list[Known]:
+    """Backfitting: each rule in turn takes its best form given all the others."""
+    known = (
+        search.model.fitted([*rules, *fixed]) if any(k.rule.is_graded for k in rules) else [*rules, *fixed]
+    )
+    for k in range(len(rules)):
+        known[k] = replace(known[k], rule=search.revise(known[k], known[:k] + known[k + 1 :], margin))
+    return known[: len(rules)]
+
+
+def _noted(search: Search, rule: Rule) -> Rule:
+    remainder = low_remainder(rule) if rule.counts.total else ()
+    return replace(rule, notes=(*synonyms(search.bins, rule), *remainder)).named(search.task.partitions)
+
+
+def _why_none(search: Search, outcomes: Sequence[str]) -> str:
+    names = " or ".join(f'"{outcome}"' for outcome in outcomes)
+    failed = [search.closest[outcome] for outcome in outcomes if outcome in search.closest]
+    if not failed:
+        return f"No rule for {names}: no column sets any of its records apart."
+    closest = max(failed, key=lambda proposal: proposal.score)
+    rule = closest.rule.counted(search.task.table)
+    return (
+        f"No rule for {names} in {rule.counts.total:,} records. The closest was {rule.brief} "
+        f"({rates(rule)}), but {closest.verdict.fault}."
+    )

@@ -1,139 +1,280 @@
-"""One table's search: find a rule, tune it, gate it, discount it, and look again."""
+"""One table's search: find a rule, tune it, test it, discount it, and look again."""
 
-from collections.abc import Sequence
-from itertools import chain
+import math
+import operator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 from numpy.random import Generator
 
-from streamefs.arrays import Flags
+from streamefs.arrays import Flags, Floats
+from streamefs.data.table import Categories
 from streamefs.miners.efs.evolution import evolve
-from streamefs.miners.efs.grid import Term
-from streamefs.miners.efs.landscape import Landscape
-from streamefs.miners.efs.lateral import shift_labels
-from streamefs.miners.efs.terrain import Terrain, Trial
-from streamefs.miners.efs.widening import excess, fits_nearly, widened
-from streamefs.miners.protocol import Known
+from streamefs.miners.efs.gate import Gate, Verdict
+from streamefs.miners.efs.items import Items
+from streamefs.miners.efs.options import Options
+from streamefs.miners.efs.sampling import stratified_sample
+from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
-from streamefs.rules.likeness import are_twins
-from streamefs.rules.wording import rates
-from streamefs.tuning.chc import Chc
+from streamefs.rules.likeness import is_nested
+from streamefs.rules.model import Known, RuleModel
+from streamefs.search.bins import Bins, Term
+from streamefs.search.limits import forms_of, sharp_limits, tuned_limits
+from streamefs.search.objective import Objective, Scored
+from streamefs.stats import contrast
+from streamefs.stats.policy import Policy
+from streamefs.tuning.labels import WIDTH_COST, LabelTuning
 
 # Rules that are real but refused, which a search discounts before it gives up.
 _REFUSALS = 2
+# How many of evolution's best rules climb to their nearest peak.
+_CLIMBS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """A tuned rule, its score, and what the gate says of it."""
+
+    rule: Rule
+    score: float
+    verdict: Verdict
 
 
 class Search:
-    """Finds the rules of one task, class by class."""
+    """The sample, bins and covers that all the searches of one task share."""
 
-    def __init__(self, terrain: Terrain) -> None:
-        self.terrain, self.task, self.miner, self.gate = terrain, terrain.task, terrain.miner, terrain.gate
-        #: By class, the rules that were real but refused.
-        self.refused: dict[str, list[Trial]] = {}
-        #: The standing rules of which a search found a variant that fits better.
-        self.contested: set[Rule] = set()
+    def __init__(self, options: Options, task: Task, rng: Generator, *, episodes: bool) -> None:
+        self.options, self.task, self.rng = options, task, rng
+        self.model = RuleModel(stratified_sample(task.table, options.sample), task.family)
+        self.gate = Gate(options.alpha, options.odds_ratio, len(task.classes), episodes)
+        #: By class, the best rule that failed.
+        self.closest: dict[str, Proposal] = {}
+        self._done = 0.0
+        self._inflation: dict[str, Floats] = {}
+        self.bins = Bins(self.model.table, interest=self._surprise)
 
-    def find(
-        self, outcome: str, known: Sequence[Known], most: int, rng: Generator, runners_up: int = 0
-    ) -> list[Rule]:
-        """Up to `most` rules for what the known ones don't explain.
+    @cached_property
+    def items(self) -> Items:
+        return Items(self.bins, self.task.partitions)
 
-        Where the best fails the gate, some `runners_up` are tried. A monitor has the next step for that.
-        """
-        found: list[Trial] = []
-        refused = self.refused[outcome] = []
-        standing = {
-            k.rule: self.terrain.cover(k.rule) for k in known if k.rule.outcome == outcome and k.in_force
-        }
-        seeds = [
-            self.terrain.grid.terms_of(rule.conditions) for rules in self.task.history[-1:] for rule in rules
-        ]
-        closest = None
-        while len(found) < most and len(refused) < _REFUSALS and self.terrain.grid.names:
-            landscape = self.terrain.landscape(outcome, known, [trial.cover for trial in found + refused])
-            ranked = self._ranked(landscape, [terms for terms in seeds if terms], rng, runners_up)
-            # A hopeless rule is only worth tuning to say what came closest.
-            if not ranked or (ranked[0][0] < 0 and (standing or closest) and not runners_up):
-                break
-            chc = Chc(population=16, evaluations=self.miner.tuning, bits=8)
-            best = self._gated(landscape, shift_labels(landscape, ranked[0][1], chc, rng), outcome, standing)
-            closest = closest or best
-            others = (
-                self._gated(landscape, terms, outcome, standing) for _, terms in ranked[1 : 1 + runners_up]
+    def _tick(self) -> None:
+        """A caller cancels the search by raising from here."""
+        self.task.progress(self._done)
+
+    def _surprise(self, column: Categories) -> Floats:
+        """Each category's largest excess for any class, in standard errors."""
+        scores = []
+        for outcome in self.task.classes:
+            baseline = self.model.baseline(outcome)
+            excess, variance = (
+                np.bincount(column.codes + 1, each, len(column.names) + 1)[1:]
+                for each in (baseline.residuals, baseline.variances)
             )
-            passing = (t for t in chain([best], others) if not t.verdict.fault and not _twins(t, standing))
-            trial = next(passing, None) if standing else self._headline(landscape, list(passing))
-            self.contested.update(_twins(best, standing) if best.verdict.real else ())
-            if trial is not None:
-                found.append(trial)
-                standing[trial.rule] = trial.cover
-            elif best.verdict.real:
-                refused.append(best)
-            else:
+            scores.append(excess / np.sqrt(variance + 1))
+        return np.max(scores, axis=0)  # type: ignore[no-any-return]
+
+    @cached_property
+    def halves(self) -> list[Flags]:
+        """For each column, a cover of about half the records, which shows how the column behaves in time."""
+        return [self.bins.cover([self.bins.halving(c)]) for c in range(len(self.bins.names))]
+
+    @cached_property
+    def in_runs(self) -> Flags:
+        """By column, whether it comes in runs, as the weather does."""
+        baseline = self.model.baseline(self.task.classes[0])
+        return np.array([contrast.comes_in_runs(baseline, half) for half in self.halves], np.bool_)
+
+    def objective(self, outcome: str, known: Sequence[Known], start: int = 0) -> Objective:
+        """For the records from row `start`, given some rules."""
+        if outcome not in self._inflation:
+            # A few steps are too short to tell a column that comes in runs from a coincidence.
+            self._inflation[outcome] = (
+                np.where(self.in_runs, np.inf, 1.0)
+                if self.task.is_part
+                else np.array(
+                    [contrast.inflation(self.model.baseline(outcome), half) for half in self.halves]
+                )
+            )
+        baseline = self.model.baseline(outcome, known, start)
+        return Objective(self.bins, baseline, self._inflation[outcome], start)
+
+    def find(self, outcomes: Sequence[str], known: Sequence[Known], most: int) -> list[Rule]:
+        """Up to `most` rules for what the known ones don't explain. The classes share one model."""
+        found: list[Known] = []
+        refused: list[Known] = []
+        while len(found) < most and len(refused) < _REFUSALS and self.bins.names:
+            self._done = (self.task.classes.index(outcomes[0]) + len(found) / most) / len(self.task.classes)
+            given = [*known, *found, *refused]
+            objectives = {outcome: self.objective(outcome, given) for outcome in outcomes}
+            best = self._best(
+                objectives, explain=not any(self.model.shares_model(k.rule, outcomes[0]) for k in given)
+            )
+            if best is None or not best.verdict.real:
                 break
-            done = self.task.classes.index(outcome) + len(found) / (most + 1)
-            self.task.progress(done / len(self.task.classes))
-        if not standing:
-            self.task.notices.append(self._why_none(outcome, closest))
-        return [self.terrain.noted(trial) for trial in found]
+            if best.verdict.fault or any(k.in_force and self.model.twins(best.rule, k.rule) for k in given):
+                refused.append(Known(best.rule))
+            else:
+                found.append(Known(best.rule))
+            if any(each.rule.is_graded for each in (*found, *refused)):
+                fitted = self.model.fitted([*found, *refused, *known])
+                found, refused, known = (
+                    fitted[: len(found)],
+                    fitted[len(found) :][: len(refused)],
+                    fitted[len(fitted) - len(known) :],
+                )
+        return [each.rule for each in found]
 
-    def _headline(self, landscape: Landscape, passing: list[Trial]) -> Trial | None:
-        """Of the rules that fit about best, and their wider forms, the one with the most excess cases."""
-        best, options = max((landscape.gain(trial.cover) for trial in passing), default=0.0), []
-        for trial in passing:
-            if fits_nearly(landscape.gain(trial.cover), best):
-                options.append(trial)
-                wider = widened(landscape, trial.terms)
-                if wider != trial.terms and self.gate.prune(landscape, wider) == wider:
-                    options.append(self.terrain.trial(landscape, wider, trial.rule.outcome, reach=1))
-        options = [trial for trial in options if not trial.verdict.fault]
-        return max(options, key=lambda trial: excess(landscape, trial.cover), default=None)
+    def _best(self, objectives: dict[str, Objective], explain: bool) -> Proposal | None:
+        """The best rule that passes the gate, or else the best; even a hopeless one, to `explain` why."""
+        peaks = [(*peak, outcome) for outcome, each in objectives.items() for peak in self._peaks(each)]
+        # A cover and its complement score alike, and the smaller is the one that stands out.
+        peaks.sort(
+            key=lambda peak: (-round(peak[0], 6), np.count_nonzero(objectives[peak[2]].cover(peak[1])))
+        )
+        failed: list[Proposal] = []
+        for score, terms, outcome in peaks:
+            # A gradual form can gain a little more than the sharp one that was scored.
+            if score < -Policy.refuted and (failed or not explain):
+                break
+            proposal = self.propose(
+                objectives[outcome], self._pruned(objectives[outcome], outcome, terms), outcome
+            )
+            if not proposal.verdict.fault:
+                return proposal
+            self.closest.setdefault(outcome, proposal)
+            failed.append(proposal)
+        return failed[0] if failed else None
 
-    def _gated(
-        self, landscape: Landscape, terms: list[Term], outcome: str, standing: dict[Rule, Flags]
-    ) -> Trial:
-        """The rule in the form that stands the best chance at the gate."""
-        terms = self.gate.prune(landscape, terms)
-        trial = self.terrain.trial(landscape, terms, outcome)
-        while trial.verdict.unproven and len(terms) > 1:
-            # A shorter rule has more of the error budget.
-            terms = max((terms[:k] + terms[k + 1 :] for k in range(len(terms))), key=landscape.score)
-            terms = self.gate.prune(landscape, landscape.retune(terms)[1])
-            trial = self.terrain.trial(landscape, terms, outcome)
-        for rule, cover in standing.items() if trial.verdict.real else ():
-            # An effect that only shows within an earlier rule is a narrowing of it, and must say so.
-            inside, outside = (landscape.outcomes.test(trial.cover, part) for part in (cover, ~cover))
+    def _peaks(self, objective: Objective) -> list[Scored]:
+        """The rules that hill climbing reaches from evolution's best, and the best single term."""
+        seeds = [
+            self.bins.terms_of(rule.conditions) or [] for rules in self.task.history[-1:] for rule in rules
+        ]
+        singles = [(score, [term]) for score, term in objective.extensions([], objective.usable)]
+        starts = evolve(objective, self.items, seeds, self.options, self.rng, self._tick)[:_CLIMBS]
+        climbs = (
+            objective.hill_climb(t, self.options.conditions) for t in (*starts, *(t for _, t in singles))
+        )
+        peaks = {frozenset(terms): (score, terms) for score, terms in climbs}
+        best = max(peaks.values(), key=lambda peak: peak[0], default=None)
+        return [best, *(single for single in singles if single[1] != best[1])] if best else []
+
+    def _pruned(self, objective: Objective, outcome: str, terms: Sequence[Term]) -> list[Term]:
+        return self.gate.prune(objective, terms, self.model.baseline(outcome, (), objective.rows.start))
+
+    def propose(self, objective: Objective, terms: Sequence[Term], outcome: str) -> Proposal:
+        """Some terms as a rule with tuned labels, before the gate."""
+        tuning = LabelTuning(self.options.tuning, self.options.widths, self._tick)
+        forms = [tuned_limits(objective, terms, tuning, self.rng)]
+        if any(limit.reach for limit in forms[0].values()):
+            forms.append(sharp_limits(objective, terms))
+        rules = [Rule(self.bins.conditions_of(terms, limits), outcome) for limits in forms]
+        score, rule = max(
+            ((operator.sub(*self._gain_and_cost(objective, terms, rule)), rule) for rule in rules),
+            key=lambda p: p[0],
+        )
+        degrees, pooled = (
+            self.model.degrees(rule)[objective.rows],
+            self.model.baseline(outcome, (), objective.rows.start),
+        )
+        verdict = self.gate.judge(objective, terms, degrees, rule.gradual_limits, pooled)
+        return Proposal(replace(rule, p_value=verdict.p_value), score, verdict)
+
+    def _gain_and_cost(self, objective: Objective, terms: Sequence[Term], rule: Rule) -> tuple[float, float]:
+        """By the rule's degrees, as if no column came in runs. `terms` are nearest to its conditions."""
+        cost = objective.plain_cost(terms)
+        return objective.gain(
+            self.model.degrees(rule)[objective.rows]
+        ), cost + WIDTH_COST * rule.gradual_limits
+
+    def revise(self, own: Known, others: Sequence[Known], margin: float) -> Rule:
+        """The best form of a rule given the others, if its score is higher by a margin; else the rule."""
+        rule, terms, start = own.rule, self.bins.terms_of(own.rule.conditions), self.model.row(own.start)
+        if terms is None or start == len(self.model.table):
+            return rule
+        objective = self.objective(rule.outcome, others, start)
+        if not math.isfinite(objective.cost(terms)):
+            return rule
+        climbed = self._pruned(
+            objective, rule.outcome, objective.hill_climb(terms, self.options.conditions)[1]
+        )
+        if not self._may_improve(objective, rule, terms, climbed, margin):
+            return rule
+        rival = self.propose(objective, climbed, rule.outcome)
+        if len(climbed) < len(terms):
+            # A term that only keeps a rule off another's records pays beside that rule, but not alone.
+            pooled = self.objective(rule.outcome, (), start)
+            objective = max(objective, pooled, key=lambda each: each.score(climbed) - each.score(terms))
+        if rival.verdict.fault and not (margin and rival.verdict.unproven):
+            return rule
+        (new, new_cost), (old, old_cost) = (
+            self._gain_and_cost(objective, *each) for each in ((climbed, rival.rule), (terms, rule))
+        )
+        if new - old - (new_cost - old_cost) <= margin:
+            return rule
+        # What the two forms differ in may be worth less than its records suggest, like any contrast.
+        difference = (self.model.degrees(rival.rule) * 1.0 - self.model.degrees(rule))[objective.rows]
+        won = (new - old) / contrast.inflation(objective.baseline, difference) - (new_cost - old_cost)
+        # A rule that would turn into a quite different one stands or falls as it is.
+        covers = self.model.cover(rival.rule), self.model.cover(rule)
+        related = self.model.twins(rival.rule, rule) or is_nested(*covers) or is_nested(*covers[::-1])
+        taken = any(
+            k.in_force and k.rule.columns != rule.columns and self.model.twins(rival.rule, k.rule)
+            for k in others
+        )
+        if won > margin and related and not taken:
+            return replace(
+                rival.rule, effect=rule.effect, p_value=rule.p_value if margin else rival.rule.p_value
+            )
+        return rule
+
+    def _may_improve(
+        self, objective: Objective, rule: Rule, terms: list[Term], climbed: list[Term], margin: float
+    ) -> bool:
+        """Whether other terms, or limits near the rule's, show a good part of the margin."""
+        if {term._replace(limit=0) for term in climbed} != {term._replace(limit=0) for term in terms}:
+            return True
+        ends = [
+            pair
+            for c in rule.conditions
+            for a, b, d, e in c.trapezoids
+            for pair in ((a, b), (d, e))
+            if pair[0] is not None
+        ]
+        if not ends:
+            return False
+        sharper = objective.gain(objective.cover(climbed)) - objective.gain(
+            self.model.degrees(rule)[objective.rows]
+        )
+        return max(sharper, forms_of(objective, terms).room(np.array(ends, np.float64))) > margin / 3
+
+    def on_runs(
+        self, outcome: str, known: Sequence[Known], taken: Collection[str] = ()
+    ) -> Iterator[Proposal]:
+        """The evident rule, if any, on each column that comes in runs and is not `taken`; the largest first.
+
+        Each is one term, alone or within a standing rule of one term, which then costs nothing to name.
+        """
+        columns = [c for c in np.flatnonzero(self.in_runs).tolist() if self.bins.names[c] not in taken]
+        if not columns:
+            return
+        strict = self.objective(outcome, known)
+        objective = Objective(self.bins, strict.baseline, strict.inflation, lenient=True)
+        standing = (
+            self.bins.terms_of(k.rule.conditions) for k in known if k.rule.outcome == outcome and k.in_force
+        )
+        options = [
+            (score + objective.cost(start), [*start, term])
+            for start in ([], *(terms for terms in standing if terms and len(terms) == 1))
+            for score, term in objective.extensions(start, np.array(columns), len(columns))
+            if score > 0 and all(term.column != other.column for other in start)
+        ]
+        best = {terms[-1].column: (score, terms) for score, terms in sorted(options)}
+        for _, terms in sorted(best.values(), reverse=True):
             if (
-                inside.exceeds(outside, 3)
-                and outside.plain_z < 3
-                and (wider := self.terrain.grid.terms_of(rule.conditions))
+                contrast.test(objective.baseline, objective.cover(terms), episode=self.gate.episodes).z
+                >= Policy.evident
             ):
-                joined = list({term.slot: term for term in (*wider, *terms)}.values())
-                if len(joined) <= self.miner.conditions and landscape.cover(joined).any():
-                    return self.terrain.trial(landscape, joined, outcome, rule)
-        return trial
-
-    def _ranked(
-        self, landscape: Landscape, seeds: list[list[Term]], rng: Generator, more: int
-    ) -> list[tuple[float, list[Term]]]:
-        """Distinct rules with their scores, best first: the peaks reached, and `more` short ones."""
-        miner = self.miner
-        starts = evolve(landscape, seeds, miner.population, miner.generations, miner.conditions, rng)[:2]
-        singles = [(score, [term]) for score, term in landscape.extensions([], landscape.usable, 1 + more)]
-        starts += [terms for _, terms in singles[: 1 + more // 2]]
-        scored = [*(landscape.polish(terms, miner.conditions) for terms in starts), *singles[:more]]
-        return sorted(
-            {frozenset(terms): (score, terms) for score, terms in scored}.values(), key=lambda pair: -pair[0]
-        )
-
-    def _why_none(self, outcome: str, closest: Trial | None) -> str:
-        if closest is None:
-            return f'No rule for "{outcome}": no column sets any of its records apart.'
-        counts = closest.rule.counted(self.task.table).counts
-        return (
-            f'No rule for "{outcome}" in {counts.total:,} records. The closest was {closest.rule.brief} '
-            f"({rates(counts)}), but {closest.verdict.fault}."
-        )
-
-
-def _twins(trial: Trial, standing: dict[Rule, Flags]) -> list[Rule]:
-    return [rule for rule, cover in standing.items() if are_twins(trial.rule, trial.cover, rule, cover)]
+                yield self.propose(objective, terms, outcome)

@@ -77,6 +77,11 @@ class Clock:
         return bool(self.window.unit)
 
     @property
+    def per_window(self) -> int:
+        """The steps in a window."""
+        return -(-self.window.size // self.every.size)
+
+    @property
     def tzinfo(self) -> dt.tzinfo | None:
         if self.offset is None:
             return None

@@ -47,7 +47,9 @@ def canonical(table: Table) -> Table:
     if later[1:].all():
         return table
     hashes = np.zeros(len(table), np.uint64)
-    for column in (*searchable(table).columns.values(), table.target):
+    amounts = () if table.amounts is None else (table.amounts.values, table.amounts.bases)
+    numbers = (Numbers(each) for each in amounts if each is not None)
+    for column in (*searchable(table).columns.values(), table.target, *numbers):
         if isinstance(column, Categories):
             mix(hashes, column.codes)
         else:
@@ -114,8 +116,8 @@ class Window:
             yield low, table[start:stop]
             start = stop
 
-    def close(self, start: int, end: int) -> None:
-        """Make `closed` the records from `start` to `end`."""
+    def close(self, start: int, end: int) -> Table:
+        """Make `closed` the records from `start` to `end`. Returns those that have joined it."""
         for pane in [pane for pane in self.panes if pane < start]:
             self.total.add(self.panes.pop(pane), -1)
             self.arrived.pop(pane, None)
@@ -123,11 +125,13 @@ class Window:
         kept = self.closed[before(self.closed, start) :]
         # Late records reopen the closed panes that they join.
         reopened = before(kept, due[0]) if due else len(kept)
-        parts = [kept[reopened:], *(part for pane in due for part in self.arrived.pop(pane))]
-        newest = canonical(concatenate([part for part in parts if len(part)]))
+        arrived = newest = canonical(concatenate([part for pane in due for part in self.arrived.pop(pane)]))
+        if reopened < len(kept):
+            newest = canonical(concatenate([kept[reopened:], arrived]))
         self.closed = kept = kept[:reopened]
-        del parts
-        self.closed = concatenate([kept, newest], consume=True).compact()
+        parts = [part for part in (kept, newest[:]) if len(part)]
+        self.closed = concatenate(parts, consume=True).compact()
+        return arrived
 
     def _less(self, tallies: Iterable[Tally]) -> Tally:
         rest = Tally()

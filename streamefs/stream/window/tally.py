@@ -10,7 +10,7 @@ import numpy as np
 from streamefs.arrays import Ints
 from streamefs.data.table import Categories, Table
 from streamefs.fuzzy import Partition
-from streamefs.kernels.degrees import tally_categories, tally_labels
+from streamefs.kernels.degrees import tally_categories, tally_labels, tally_weighted_labels
 from streamefs.rules import Rule
 
 K = TypeVar("K")
@@ -29,11 +29,14 @@ class Tally:
 
     @classmethod
     def of(cls, table: Table, partitions: Mapping[str, Partition], rules: Iterable[Rule]) -> "Tally":
-        tally = cls(len(table), Counter(table.target.totals()))
+        tally = cls(table.records, Counter(table.class_totals()))
         for name, column in table.columns.items():
             if isinstance(column, Categories):
                 counts = np.zeros((len(table.classes) + 1, len(column.names) + 1), np.int64)
-                tally_categories(column.codes, table.y, counts)
+                if table.weight is None:
+                    tally_categories(column.codes, table.y, counts)
+                else:
+                    np.add.at(counts, (table.y + 1, column.codes + 1), table.weight)
                 labels, codes = np.nonzero(counts[1:, 1:])
                 sizes = counts[1:, 1:][labels, codes].tolist()
                 for label, code, size in zip(labels.tolist(), codes.tolist(), sizes, strict=True):
@@ -72,7 +75,11 @@ def sums_of(
         column = table.columns.get(name)
         if column is not None and not isinstance(column, Categories):
             degrees = np.zeros((len(table.classes), len(partition)), np.int64)
-            tally_labels(column.values, np.array(partition.centres), table.y, degrees)
+            centres = np.array(partition.centres)
+            if table.weight is None:
+                tally_labels(column.values, centres, table.y, degrees)
+            else:
+                tally_weighted_labels(column.values, centres, table.y, table.weight, degrees)
             by_class[name] = degrees
     return {
         (outcome, what): amounts

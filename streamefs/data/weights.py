@@ -1,0 +1,55 @@
+"""Rows that stand for many records, and rows that a weight or a ratio makes unusable."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from streamefs.arrays import Flags, Ints
+from streamefs.data.encoding import as_numbers
+from streamefs.data.table import Amounts, Numbers, Table
+
+# Above this, a sum of degrees in fixed point could overflow.
+MOST_WEIGHT = 10**12
+_NAMED_COUNT = re.compile(
+    r"(?i)n|cnt|count(\(\*\))?|freq(uency)?|(n|num|number)[\W_]*(of[\W_]*)?(rows|records|events)"
+    r"|(row|record|event|request)[\W_]*count|rows|records"
+)
+
+
+def weights_of(frame: pd.DataFrame, column: str) -> tuple[Ints, dict[str, Flags]]:
+    """Each row's records; and by reason, the rows whose weight is unusable, which count as one."""
+    values = as_numbers(frame[column])[0].values if column in frame else np.full(len(frame), np.nan)
+    faults = {
+        "without a weight": np.isnan(values),
+        "with a negative weight": values < 0,
+        "with a weight that is no whole number": (values > 0) & (values != np.floor(values)),
+        f"with a weight above {MOST_WEIGHT:,}": (values > MOST_WEIGHT) & (values == np.floor(values)),
+    }
+    weights = np.where(np.logical_or.reduce(list(faults.values())), 1, values).astype(np.int64)
+    return weights, {reason: rows for reason, rows in faults.items() if rows.any()}
+
+
+def unusable_ratios(amounts: Amounts | None) -> dict[str, Flags]:
+    """By reason, the rows that a ratio can't use."""
+    if amounts is None or amounts.bases is None:
+        return {}
+    faults = {
+        "with a zero below a number that is not zero": (amounts.bases == 0) & (abs(amounts.values) > 0),
+        "with a negative number below the line": (amounts.bases < 0) & ~np.isnan(amounts.values),
+    }
+    return {reason: rows for reason, rows in faults.items() if rows.any()}
+
+
+def weight_notices(table: Table) -> list[str]:
+    """For a table without weights, a notice for each column that looks like a count of records."""
+    return [
+        f'"{name}" looks like a count of records. If each row stands for that many, pass --weight {name}.'
+        for name, column in table.columns.items()
+        if isinstance(column, Numbers) and _NAMED_COUNT.fullmatch(name) and _are_counts(column)
+    ]
+
+
+def _are_counts(column: Numbers) -> bool:
+    values = column.values
+    return bool(len(values) and (values == np.floor(values)).all() and values.min() >= 0 and values.max() > 1)

@@ -1,0 +1,52 @@
+"""What a reader should know beside a rule: columns that say the same, and a few records that are low."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamefs.arrays import Flags
+from streamefs.rules import Rule
+from streamefs.rules.rule import jaccard
+from streamefs.rules.wording import percent
+from streamefs.search.bins import Bins
+from streamefs.search.limits import sharp_limits
+from streamefs.search.objective import Objective
+from streamefs.stats.baseline import Baseline
+from streamefs.stats.families import BINOMIAL
+from streamefs.stats.response import Response
+
+# The Jaccard index from which two conditions say the same, and from which a limit on bins may, once exact.
+_SAME, _NEARLY = 0.98, 0.7
+_MOST_SYNONYMS = 3
+# With this share of the records inside a rule, it is the others that stand out.
+_MOST_RECORDS = 0.75
+
+
+def synonyms(bins: Bins, rule: Rule) -> Iterator[str]:
+    """A sentence for each condition that one on another column could replace."""
+    columns = np.array([c for c, name in enumerate(bins.names) if name not in rule.columns], np.int64)
+    for condition in rule.conditions if len(columns) else ():
+        cover = condition.cover(bins.table)
+        if alike := list(_alike(bins, columns, cover)):
+            yield f"{', and '.join(alike)} say{'s' * (len(alike) == 1)} the same as {condition.brief}."
+
+
+def _alike(bins: Bins, columns: np.ndarray, cover: Flags) -> Iterator[str]:  # type: ignore[type-arg]
+    objective = Objective(bins, Baseline.fit(Response(BINOMIAL, np.ones(len(cover)), cover * 1.0)))
+    for _, term in objective.extensions([], columns, _MOST_SYNONYMS):
+        if jaccard(cover, bins.cover([term])) >= (_NEARLY if term.is_limit else _SAME):
+            (other,) = bins.conditions_of([term], sharp_limits(objective, [term]))
+            met = other.cover(bins.table)
+            if min(jaccard(cover, met), jaccard(~cover, ~met)) >= _SAME:
+                yield other.brief
+
+
+def low_remainder(rule: Rule) -> Iterator[str]:
+    """For a counted rule of a class that covers most records, a sentence on the few others."""
+    k = rule.counts
+    if rule.values is None and k.covered >= _MOST_RECORDS * k.total:
+        condition, *more = rule.conditions
+        named = condition.negated and condition.values and not more
+        others = condition.among(condition.column, condition.values).brief if named else "the rest"
+        share = percent(1 - k.covered / k.total)
+        yield f"Low: {others} ({share} of the records), at {percent(k.outside)} against {percent(k.inside)}."

@@ -1,0 +1,117 @@
+"""What the rules so far expect of each record, against which one more rule is scored and tested."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamefs.arrays import Array, Floats, Ints
+from streamefs.kernels.ordering import split_in_time
+from streamefs.stats.families import BINOMIAL, GAUSSIAN, POISSON
+from streamefs.stats.response import Response
+
+# A moment is a run of records so short that slow changes don't show within it. There are at least
+# `_FEWEST_MOMENTS`, as far as each then has a few records.
+_MOMENT, _SHORTEST_MOMENT, _FEWEST_MOMENTS, _MOST_MOMENTS = 32, 4, 64, 1000
+_ITERATIONS, _CONVERGED = 12, 1e-2
+_TINY = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """Records that the same rules cover form a stratum, with a level of its own.
+
+    So two rules' effects needn't add up where they overlap, and no third rule is found to say so.
+    Within a stratum, graded rules still add their effect times their degree. `y` and `e` are each row's
+    response and expected response, on the scale on which they are compared.
+    """
+
+    response: Response
+    strata: Ints
+    y: Floats
+    e: Floats
+
+    @classmethod
+    def fit(
+        cls, response: Response, groups: Iterable[Array] = (), offset: Floats | None = None
+    ) -> "Baseline":
+        """`groups` each give every record a number from 0 to 2. `offset` is the graded rules' sum."""
+        strata, size = np.zeros(len(response), np.int64), 1
+        for group in groups:
+            strata, size = strata * 3 + group, size * 3
+            if size > 256:
+                used = np.bincount(strata, minlength=size) > 0
+                strata, size = (used.cumsum() - 1).take(strata), int(used.sum())
+        y, e = response.y, _expected(response, strata, offset)
+        if response.family is POISSON and response.records is not None:
+            # An amount's variance grows faster than its mean: as the power 1.5, between that of rare
+            # losses and that of prices. Unscaled, the noise of expensive strata would outweigh the rest.
+            scale = np.sqrt(response.w / np.maximum(e, _TINY))
+            y, e = y * scale, e * scale
+        return cls(response, strata, y, e)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Signed so that the wanted effect is positive."""
+        return self.y - self.e if self.response.sign > 0 else self.e - self.y
+
+    @cached_property
+    def variances(self) -> Floats:
+        return np.maximum(self.response.family.variance(self.response.w, self.e), 0.0)  # type: ignore[no-any-return]
+
+    @cached_property
+    def dispersion(self) -> float:
+        """How many times the family's variance the records have, taken as independent."""
+        records = self.response.records
+        if records is None:
+            return 1.0
+        return max(float((self.residuals**2 / records).sum() / max(self.variances.sum(), _TINY)), _TINY)
+
+    @cached_property
+    def sums(self) -> Floats:
+        """A row for each record, as the kernels read it."""
+        return np.column_stack([self.response.w, self.y, self.e])
+
+    @cached_property
+    def totals(self) -> Floats:
+        response = self.response
+        return np.array([response.w.sum(), self.y.sum(), self.e.sum(), response.family.code, response.sign])
+
+    @cached_property
+    def stratum_variances(self) -> Floats:
+        return np.maximum(np.bincount(self.strata, self.variances), _TINY)
+
+    @cached_property
+    def moments(self) -> Ints | None:
+        """The first row of each moment; None if the records have no order."""
+        time, size = self.response.time, len(self)
+        count = min(max(size // _MOMENT, min(size // _SHORTEST_MOMENT, _FEWEST_MOMENTS)), _MOST_MOMENTS)
+        return None if time is None or not size else split_in_time(time, count)[:-1]
+
+
+def _expected(response: Response, strata: Ints, offset: Floats | None) -> Floats:
+    """Expected responses that add up to the observed ones in each stratum."""
+    family, w = response.family, response.w
+    weight, total = np.maximum(np.bincount(strata, w), _TINY), np.bincount(strata, response.y)
+    if offset is None:
+        return w * (total / weight).take(strata)
+    if family is GAUSSIAN:
+        return w * (offset + ((total - np.bincount(strata, w * offset)) / weight).take(strata))
+    factor = np.exp(offset.clip(-30, 30))
+    exposure = np.maximum(np.bincount(strata, w * factor), _TINY)
+    if family is POISSON:
+        return w * factor * (total / exposure).take(strata)
+    odds = total / np.maximum(weight - total, _TINY * weight) * weight / exposure
+    for _ in range(_ITERATIONS):
+        raised = factor * odds.take(strata)
+        e = w * raised / (1 + raised)
+        lacking = total - np.bincount(strata, e)
+        step = lacking / (np.bincount(strata, BINOMIAL.variance(w, e)) + 1e-6)
+        if lacking @ step < _CONVERGED:
+            break
+        odds *= np.exp(step.clip(-2, 2))
+    return e

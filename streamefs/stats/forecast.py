@@ -1,0 +1,191 @@
+"""Whether the last steps of a series have left its past.
+
+Several simple forecasts are made from the past's sums: with and without the cycle's shape, and
+forgetting old steps at different rates. Each goes with several sizes of how far steps stray beyond
+sampling. The p-value is the mean over all of these, weighted by how well each forecast the past, so a
+short or restless past widens the doubt by itself (Bayesian model averaging).
+
+Arrays by step and series end in the axes [steps, series].
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from streamefs.arrays import Floats, Ints
+from streamefs.stats.families import Family
+
+# What is left of a step's weight after each further step, and the prior of each rate.
+_RETAINED, _RETAINED_PRIOR = np.array([1.0, 0.8, 0.35]), np.array([0.7, 0.2, 0.1])
+# Standard deviations on the scale of the link. Their prior is exponential.
+_STRAYS = np.array([0.008, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
+_STRAY_EDGES = np.r_[0, np.sqrt(_STRAYS[1:] * _STRAYS[:-1]), np.inf]
+_TINY = 1e-9
+
+#: A weight, a response and an expected response.
+Sums = tuple[Any, Any, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Several series of sums. A step without weight is left out.
+
+    `offset` is how far something else has moved each step, give or take `offset_variance`. `dispersion`
+    is by stretch and series. `stray` is the prior mean of how far steps stray. `borrowed` is a weight and
+    a response that count as past, for a series that has little of its own.
+    """
+
+    family: Family
+    w: Floats
+    y: Floats
+    dispersion: Floats
+    stray: float
+    offset: Any = 0.0
+    offset_variance: Any = 0.0
+    borrowed: tuple[Any, Any] = (0.0, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Cycles:
+    """What is known of the series' cycles: their `shapes`, by step, and what has happened before.
+
+    `precedents` are, by earlier time, stretch and series, how far the level then was from the past's
+    mean, give or take `errors`. A precedent excuses a departure of at most `excused`. `doubt` is a
+    further variance by stretch, where there is no precedent yet.
+    """
+
+    shapes: Floats
+    precedents: Floats
+    errors: Floats
+    excused: float
+    doubt: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Departures:
+    """By stretch and series. Sizes are on the scale of the link.
+
+    `size` is from the best forecast, `flat` from the past's mean, and `latest` that of the last step
+    alone. `evidence` is minus the log of the one-sided p-value, and `gain` the log likelihood gained, as
+    if steps didn't stray. The forecast is `level` + offset, plus the shape if `cyclic`, give or take
+    `variance`.
+    """
+
+    size: Floats
+    flat: Floats
+    latest: Floats
+    evidence: Floats
+    gain: Floats
+    level: Floats
+    cyclic: Floats
+    variance: Floats
+
+
+def compare(family: Family, now: Sums, past: Sums) -> tuple[Floats, Floats]:
+    """How far some sums lie from what the past's suggest, and the log likelihood gained by that.
+
+    It is the likelihood ratio test for two samples, so a past without any case is no trouble.
+    """
+    (w, y, e), (past_w, past_y, past_e) = now, past
+    own, other = (family.link(b / np.maximum(a, _TINY)) for a, b in ((w, e), (past_w, past_e)))
+    weight = np.maximum(w + past_w, _TINY)
+    common = family.link((y + past_y) / weight) - family.link((e + past_e) / weight)
+    fitted, past_fitted = w * family.mean(own + common), past_w * family.mean(other + common)
+    # One step of Newton's method, since the odds of a sum are not the sum of the odds.
+    curvature = family.variance(w, fitted) + family.variance(past_w, past_fitted)
+    common = common + np.clip((y + past_y - fitted - past_fitted) / (curvature + _TINY), -2, 2)
+    fitted, past_fitted = w * family.mean(own + common), past_w * family.mean(other + common)
+    gain = family.deviance(w, y, fitted) + family.deviance(past_w, past_y, past_fitted)
+    size = abs(family.shift(w, y, w * family.mean(own + family.shift(past_w, past_y, past_e))))
+    both = (w > 0) & (past_w > 0)
+    return np.copysign(size, y - fitted) * both, np.maximum(gain, 0.0) * both
+
+
+def tempered(family: Family, w: float, y: float, level: float, dispersion: float, variance: float) -> float:
+    """The log likelihood that some sums gain over a level which is only known to within a variance."""
+    e = w * family.mean(level)
+    gain, size = family.deviance(w, y, e) / dispersion, family.shift(w, y, e)
+    return float(gain * size**2 / max(size**2 + 2 * variance * gain, _TINY))
+
+
+def departures(series: Series, lengths: Ints, cycles: Cycles | None = None) -> Departures:
+    """For each of some stretches, which are the last `lengths` steps, against the steps before it."""
+    family, w, y, starts = series.family, series.w, series.y, len(series.w) - lengths
+    shapes = [0.0, cycles.shapes] if cycles is not None and cycles.shapes.any() else [0.0]
+    # Any level serves to work out expected sums, as only their ratios count. Axes: shape, rate, step, series.
+    base = family.level(w.sum(axis=0), y.sum(axis=0))
+    e = np.array([w * family.mean(base + series.offset + shape) for shape in shapes])[:, None]
+    active = (w > 0).cumsum(axis=0)
+    borrowed = (*series.borrowed, series.borrowed[0] * family.mean(base))
+    past = [_discounted(each, active) + extra for each, extra in zip((w, y, e), borrowed, strict=True)]
+    weights = _posterior(series, (w, y, e), (past[0], past[1], past[2]))[..., starts, :]
+
+    past_w, past_y, past_e = (each[..., starts, :] for each in past)
+    now = [each[..., ::-1, :].cumsum(axis=-2)[..., lengths - 1, :] for each in (w, y, e)]
+    size, gain = compare(family, (now[0], now[1], now[2]), (past_w, past_y, past_e))
+    latest, _ = compare(family, (w[-1], y[-1], e[..., -1:, :]), (past_w, past_y, past_e))
+    gain /= series.dispersion
+    best = weights.sum(axis=2).reshape(-1, *size.shape[2:]).argmax(axis=0)[None]
+
+    def chosen(array: Floats) -> Floats:
+        return np.take_along_axis(np.broadcast_to(array, size.shape).reshape(-1, *size.shape[2:]), best, 0)[0]
+
+    sign = np.sign(chosen(size))
+    beyond = sign * size if cycles is None else _unexcused(sign * size, sign * size[0, 0], sign, cycles)
+    steps, before = lengths[:, None], np.maximum(active[starts - 1], 1)
+    sampling = (size**2 + _TINY) / (2 * gain + _TINY)
+    moved = np.broadcast_to(series.offset_variance, w.shape)[::-1].cumsum(axis=0)[lengths - 1] / steps**2
+    strays, forgetting = _STRAYS[:, None, None] ** 2, (1 - _RETAINED[:, None, None, None]) ** 2
+    # Half of a step's straying is taken to last through the stretch; a level that is forgotten walks away.
+    variance = (sampling + moved)[:, :, None] + strays * ((1 + 1 / steps) / 2 + 1 / before)
+    variance = variance + forgetting * (steps - 1) / 3 * (sampling[:, :, None] * steps + strays)
+    doubt = 0.0 if cycles is None else cycles.doubt[:, None]
+    tails = np.log(weights + 1e-300) + special.log_ndtr(-beyond[:, :, None] / np.sqrt(variance + doubt))
+    top = tails.max(axis=(0, 1, 2))
+    uncertainty = series.dispersion * family.level_variance(past_w, past_y)
+    return Departures(
+        size=chosen(size),
+        flat=size[0, 0],
+        latest=chosen(latest),
+        evidence=-top - np.log(np.exp(tails - top).sum(axis=(0, 1, 2))),
+        gain=chosen(gain),
+        level=base + chosen(family.shift(past_w, past_y, past_e)),
+        cyclic=(best[0] >= len(_RETAINED)) * 1.0,
+        variance=(weights * strays).sum(axis=(0, 1, 2)) + np.minimum(chosen(uncertainty), _STRAYS[-4] ** 2),
+    )
+
+
+def _discounted(values: Floats, active: Ints) -> Floats:
+    """For each rate and step, the fading sum of the steps before. Only steps with weight age the others."""
+    retained = _RETAINED[:, None, None] ** active
+    sums = (values / retained).cumsum(axis=-2) * retained
+    return np.concatenate([np.zeros_like(sums[..., :1, :]), sums[..., :-1, :]], axis=-2)
+
+
+def _posterior(series: Series, now: Sums, past: Sums) -> Floats:
+    """By shape, rate, stray, step and series: the weight of that forecast, given the steps before."""
+    family, dispersion = series.family, series.dispersion.min(axis=0)
+    (w, _, e), (past_w, past_y, past_e) = now, past
+    _, gain = compare(family, now, past)
+    forecast = w * family.mean(family.link(e / np.maximum(w, _TINY)) + family.shift(past_w, past_y, past_e))
+    sampling = family.level_variance(w, forecast) + family.level_variance(past_w, past_y)
+    variance = (dispersion * sampling + series.offset_variance)[:, :, None] + _STRAYS[:, None, None] ** 2
+    fits = -(((2 * gain * sampling)[:, :, None] / variance + np.log(variance)) / 2)
+    fits *= ((w > 0) & (past_w > 0))[..., None, :, :]
+    stray_prior = np.log(-np.diff(np.exp(-_STRAY_EDGES / series.stray)) + 1e-30)
+    fits = fits.cumsum(axis=-2) - fits + (np.log(_RETAINED_PRIOR)[:, None] + stray_prior)[:, :, None, None]
+    # Forgetting implies that the level moves by a part of a step's noise, with the same prior as straying.
+    typical = np.count_nonzero(w, axis=0) / (family.variance(w, e[0, 0]).sum(axis=0) + _TINY)
+    fits -= (1 - _RETAINED[:, None, None, None]) * np.sqrt(dispersion * typical) / series.stray
+    weights = np.exp(fits - fits.max(axis=(0, 1, 2)))
+    return weights / weights.sum(axis=(0, 1, 2))  # type: ignore[no-any-return]
+
+
+def _unexcused(size: Floats, flat: Floats, sign: Floats, cycles: Cycles) -> Floats:
+    """What is left of a departure beyond the earlier time that came closest to it."""
+    left = np.nan_to_num(flat - sign * cycles.precedents + cycles.errors, nan=np.inf).min(
+        axis=0, initial=np.inf
+    )
+    return np.minimum(size, np.maximum(left, size - cycles.excused))  # type: ignore[no-any-return]

@@ -1,0 +1,36 @@
+"""The model: link(E[y]) = level + Σ effect × degree, fitted by Newton's method."""
+
+import numpy as np
+
+from streamefs.arrays import Floats
+from streamefs.stats.families import GAUSSIAN
+from streamefs.stats.response import Response
+
+# The precision of a normal prior on each effect, whose standard deviation is thus about 3. It keeps the
+# effect of a rule without exceptions finite.
+_RIDGE = 0.1
+_ITERATIONS, _CONVERGED = 30, 1e-3
+
+
+def fit_effects(response: Response, degrees: Floats, start: Floats | None = None) -> tuple[float, Floats]:
+    """The level, and the effect of each row of `degrees`. `start` has earlier effects, to save iterations."""
+    family, w, y = response.family, response.w, response.y
+    design = np.vstack([np.ones(len(y)), degrees])
+    ridge = np.r_[1e-9, np.full(len(degrees), 1e-9 if family is GAUSSIAN else _RIDGE)]
+    fit = np.r_[family.level(w.sum(), y.sum()), np.zeros(len(degrees)) if start is None else start]
+    fit[0] -= fit[1:] @ (degrees @ w) / (w.sum() or 1.0)
+    step = np.zeros(len(fit))
+    for _ in range(_ITERATIONS):
+        e = w * family.mean(fit @ design)
+        gradient = design @ (y - e) - ridge * fit
+        if gradient @ step < -0.5 * (step @ step) ** 0.5 * np.abs(gradient).max() and np.abs(step).max() > 1:
+            # A long step has overshot, so half of it is taken back.
+            step /= 2
+            fit -= step
+            continue
+        step = np.linalg.solve((design * family.variance(w, e)) @ design.T + np.diag(ridge), gradient)
+        step /= max(np.abs(step).max() / 2, 1.0)
+        fit += step
+        if gradient @ step < _CONVERGED:
+            break
+    return float(fit[0]), fit[1:]

@@ -1,0 +1,1 @@
+"""What has just changed: the scan of segments against their own past, incidents, and drift in columns."""

@@ -1,0 +1,70 @@
+"""What is expected of a segment: what it usually does, moved as the rest of the same step moved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streamefs.arrays import Floats
+from streamefs.stats.families import GAUSSIAN, Family
+from streamefs.stream.changes.signals import Signal
+
+# A segment without a past is taken to be like the rest, as surely as this many cases would show.
+_BORROWED_CASES = 8
+#: The least that a level is taken to stray from step to step, as a standard deviation.
+LEAST_STRAY = 0.05
+_TINY = 1e-9
+
+
+@dataclass(frozen=True)
+class Usual:
+    """A segment's past, frozen when a change began. All is on the scale of the link.
+
+    Its level is `level` when the rest's is `rest`, plus the cycle's shape if `cyclic`. The two levels
+    stray by `variance` and `rest_variance`.
+    """
+
+    level: float
+    variance: float
+    dispersion: float
+    cyclic: bool
+    rest: float
+    rest_variance: float
+
+
+def rest_move(
+    family: Family, w: Any, y: Any, level: Any, dispersion: Any, usual: Any = None
+) -> tuple[Any, Any, Any]:
+    """How far the rest lies from its `level`, the variance of that, and how far it `usual`ly does.
+
+    A move that few cases could give by chance is shrunk towards none (empirical Bayes). Unless it is
+    given, the usual variance is taken from all rows but the last.
+    """
+    e = w * family.mean(level)
+    move, noise = family.shift(w, y, e) * (w > 0), dispersion * family.level_variance(w, (y + e) / 2)
+    if usual is None:
+        precision = (w[:-1] > 0) / (noise[:-1] + LEAST_STRAY) ** 2
+        excess = (precision * (move**2 - noise)[:-1]).sum(axis=0) / (precision.sum(axis=0) + _TINY)
+        usual = np.maximum(excess, LEAST_STRAY**2)
+    real = np.maximum(usual, move**2 - noise)
+    kept = real / (real + noise) * (w > 0)
+    return kept * move, kept * noise, usual
+
+
+def borrowed_past(
+    family: Family, w: Floats, y: Floats, rest_w: Floats, rest_y: Floats, dispersion: Any
+) -> tuple[Floats, Floats]:
+    """A weight and a response at the rest's level, for segments whose own past is too small to differ."""
+    mean = family.mean(family.level(rest_w, rest_y))
+    wanted = np.minimum(_BORROWED_CASES * dispersion / (family.variance(1.0, mean) + _TINY), rest_w)
+    weight = np.maximum(wanted - w, 0) * np.exp(-family.deviance(w, y, w * mean) / dispersion)
+    return weight, weight * mean
+
+
+def record_dispersion(signal: Signal, sums: Floats) -> Any:
+    """How many times the family's variance the records behind some sums have. The sums are the last axis."""
+    if not signal.measured:
+        return np.ones(sums.shape[:-1])
+    w, y, squares = np.moveaxis(sums, -1, 0)
+    scatter = np.maximum(squares - (0.0 if signal.total else y**2 / np.maximum(w, _TINY)), 0.0)
+    return scatter / np.maximum(w if signal.family is GAUSSIAN else y, _TINY)

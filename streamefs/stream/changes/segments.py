@@ -1,0 +1,160 @@
+"""The last steps' records as bins, the conditions that can be said of them, and their sums by step."""
+
+import math
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from itertools import chain, islice
+
+import numpy as np
+
+from streamefs.arrays import Flags, Floats, Ints
+from streamefs.data.calendar import follows_calendar
+from streamefs.data.table import Table
+from streamefs.fuzzy import round_numbers
+from streamefs.kernels.binning import step_histograms
+from streamefs.kernels.gains import ABSENT, AMONG, AT_LEAST, BELOW
+from streamefs.rules import Condition, Rule
+from streamefs.search.bins import Bins, Term
+from streamefs.stream.changes.history import History
+from streamefs.stream.window.clock import Clock
+
+_SHARES = np.array([0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98])
+#: A change is sought in stretches of this many last steps.
+LENGTHS = np.array([1, 2, 3, 5, 8, 13])
+# A column tells the moment rather than the record, as a sensor or a counter does, if the step that a
+# record is in explains this share of its variance.
+_OF_THE_MOMENT = 0.1
+_SAMPLE, _ROUND_NUMBERS = 2000, 24
+
+
+def key_of(column: str, value: str | None) -> str:
+    """The name under which a category, or a missing value, is remembered."""
+    return column if value is None else f"{column}\n{value}"
+
+
+def keys_of(conditions: Iterable[Condition]) -> list[str]:
+    return [key_of(c.column, next(iter(c.values), None)) for c in conditions if not c.ranges]
+
+
+class Segments:
+    """An item is one condition: a category, a missing value, or a limit. Item k has the bins `spans[k]`."""
+
+    def __init__(self, table: Table, history: History, clock: Clock) -> None:
+        self.table, self.clock, self.edges = table, clock, history.edges
+        self.numbers, self.exposures = np.array(history.numbers), np.array(history.exposures)
+        self.lengths = LENGTHS[np.less(LENGTHS, len(self.numbers))]
+        self.everyone = np.ones(len(table), np.bool_)
+        newest = int(self.edges[-2])
+        self.bins = bins = Bins(table, _SHARES, lambda column: column[newest:].counts())
+        self.firsts = np.cumsum([0, *bins.sizes + 2])
+        parts = [np.empty((0, 4), np.int64)]
+        for c, size in enumerate(bins.sizes.tolist()):
+            b = np.arange(bins.numeric[c], size)
+            spans = [(AT_LEAST, b, size), (BELOW, 0, b)] if bins.numeric[c] else [(AMONG, b, b + 1)]
+            for span in (*spans, (ABSENT, [size + 1], size + 2)):
+                parts.append(np.column_stack(np.broadcast_arrays(c, *span)))
+        items = np.concatenate(parts)
+        self.columns, self.kinds, self._bins = items[:, 0], items[:, 1], items[:, 2:]
+        self.spans = self._bins + self.firsts[self.columns, None]
+
+    @cached_property
+    def walls(self) -> Ints:
+        """The wall clock in the middle of each step."""
+        return self.clock.wall(
+            np.array([self.clock.end(n) for n in self.numbers.tolist()]) - self.clock.every.size // 2
+        )
+
+    def term(self, item: int) -> Term:
+        column, kind, (first, stop) = (
+            int(self.columns[item]),
+            int(self.kinds[item]),
+            self._bins[item].tolist(),
+        )
+        if kind == AMONG:
+            return Term(column, kind, members=(first,))
+        return Term(column, kind, {AT_LEAST: first, BELOW: stop}.get(kind, 0))
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """Each item's name in the memory of cycles; empty for a limit."""
+        bins = self.bins
+        return [
+            "" if kind <= BELOW else key_of(bins.names[c], bins.categories[c][b] if kind == AMONG else None)
+            for c, kind, b in zip(
+                self.columns.tolist(), self.kinds.tolist(), self._bins[:, 0].tolist(), strict=True
+            )
+        ]
+
+    def histogram(self, sums: Floats, cover: Flags, starts: Ints | None = None) -> Floats:
+        """The covered records' sums by bin: for each step, or for the steps from each of some `starts`."""
+        edges = self.edges if starts is None else np.r_[self.edges[starts], self.edges[-1]]
+        return step_histograms(self.bins.codes, self.firsts, edges, cover, sums)
+
+    def by_item(self, histogram: Floats) -> Floats:
+        running = np.zeros((len(histogram), histogram.shape[1] + 1, *histogram.shape[2:]))
+        np.cumsum(histogram, axis=1, out=running[:, 1:])
+        return running[:, self.spans[:, 1]] - running[:, self.spans[:, 0]]  # type: ignore[no-any-return]
+
+    def by_step(self, sums: Floats, cover: Flags) -> Floats:
+        """The sums of the covered records in each step."""
+        return step_histograms(self._one_bin, np.array([0, 3]), self.edges, cover, sums)[:, 0]
+
+    @cached_property
+    def _one_bin(self) -> np.typing.NDArray[np.uint8]:
+        return np.zeros((1, len(self.table)), np.uint8)
+
+    def cover(self, conditions: tuple[Condition, ...]) -> Flags:
+        return Rule(conditions, "").cover(self.table)
+
+    def rounder(
+        self, conditions: tuple[Condition, ...], position: int, side: int
+    ) -> list[tuple[Condition, ...]]:
+        """A segment with one limit at each round number between its neighbouring cuts, roundest first."""
+        condition, bins = conditions[position], self.bins
+        limits, column = list(condition.ranges[0]), bins.names.index(condition.column)
+        edges = np.r_[bins.samples[column][0], bins.cuts[column], bins.samples[column][-1]]
+        at, moved = bins.limit_at(column, limits[side] or 0.0), []
+        values = chain.from_iterable(round_numbers(float(edges[at - 1]), float(edges[at + 1])))
+        for limits[side] in dict.fromkeys(islice(values, _ROUND_NUMBERS)):
+            own = Condition.interval(condition.column, (limits[0], limits[1]))
+            moved.append((*conditions[:position], own, *conditions[position + 1 :]))
+        return moved
+
+    def covered_by_any(self, segments: Collection[tuple[Condition, ...]]) -> Flags:
+        return np.logical_or.reduce([~self.everyone, *map(self.cover, segments)])  # type: ignore[no-any-return]
+
+    def first_step(self, number: int) -> int:
+        """The position of the first step from a number on."""
+        return int(self.numbers.searchsorted(number))
+
+    def of_the_moment(self, counts: Floats) -> Flags:
+        """By column, whether its values mostly follow the step. `counts` are records by step and item."""
+        found = np.zeros(len(self.bins.names), np.bool_)
+        for c in range(len(found)):
+            own = np.flatnonzero((self.columns == c) & (self.kinds != ABSENT))
+            if len(own):
+                # A limit's two sides are both items, so each record is in as many items as every other.
+                each = len(own) // 2 if self.bins.numeric[c] else 1
+                present = counts[:, own].sum(axis=1) / each
+                half = counts[:, own[abs(counts[:, own].sum(axis=0) - present.sum() / 2).argmin()]]
+                share, steps = half.sum() / max(present.sum(), 1), np.count_nonzero(present)
+                strays = ((half - share * present) ** 2 / np.maximum(present, 1)).sum()
+                found[c] = strays > share * (1 - share) * (2 * steps + _OF_THE_MOMENT * present.sum()) + 1e-9
+        return found
+
+    def tells_the_time(self, column: int) -> bool:
+        if column not in self._calendar:
+            name, rows = self.bins.names[column], slice(None, None, len(self.table) // _SAMPLE + 1)
+            assert self.table.time is not None
+            wall = self.clock.wall(self.table.time[rows]) if self.clock.timed else None
+            self._calendar[column] = follows_calendar(name, self.table.columns[name][rows], wall)
+        return self._calendar[column]
+
+    @cached_property
+    def _calendar(self) -> dict[int, bool]:
+        return {}
+
+    @cached_property
+    def condition_cost(self) -> float:
+        """Of choosing one more condition's column. Each condition halves the error budget."""
+        return math.log(2 * max(len(self.bins.names), 1))

@@ -1,0 +1,194 @@
+"""What happens when a step closes."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamefs.arrays import Json
+from streamefs.data.spelling import find_name
+from streamefs.data.table import Table
+from streamefs.data.target import HIGH, LOW, Target
+from streamefs.data.weights import weight_notices
+from streamefs.errors import InputError, suggestion
+from streamefs.features import Derived
+from streamefs.miners import ModelMiner
+from streamefs.rules import Rule
+from streamefs.rules.model import LATEST, Known, RuleModel
+from streamefs.rules.parsing import MUTED_ID, bound, parse_rule
+from streamefs.stream.alerts import Alerts, Mutes
+from streamefs.stream.changes.detectors import Detectors
+from streamefs.stream.changes.drift import Drift
+from streamefs.stream.changes.incidents import BACK
+from streamefs.stream.changes.watch import Changes, Watch
+from streamefs.stream.events import Event
+from streamefs.stream.labels import Labelling
+from streamefs.stream.plan import Plan
+from streamefs.stream.step import Step, searched
+from streamefs.stream.tracking.patterns import RECENT, follow_patterns, relabelled
+from streamefs.stream.tracking.registry import Registry
+from streamefs.stream.tracking.tracker import Tracker
+from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.panes import searchable
+
+
+@dataclass(frozen=True, eq=False)
+class Closed:
+    """A step as the window hands it over. `unseen` steps hold only warm-up history, and are not shown."""
+
+    number: int
+    clock: Clock
+    key: str | None
+    target: Target | None
+    window: Table
+    arrived: Table
+    warming: bool
+    unseen: bool
+    partial: bool
+
+
+@dataclass
+class Pipeline:
+    """Everything that one key's stream has learnt."""
+
+    labels: Labelling = field(default_factory=Labelling)
+    changes: Changes = field(default_factory=Changes)
+    drift: Drift = field(default_factory=Drift)
+    registry: Registry = field(default_factory=Registry)
+    alerts: Alerts = field(default_factory=Alerts)
+
+    def close(self, closed: Closed, plan: Plan, detectors: Detectors) -> tuple[Step, list[Event], Mutes]:
+        """Scan for changes, look for drift, follow the rules, and choose the events that users get."""
+        step = self._prepared(closed, plan)
+        pins = dict(zip(plan.pin, _bound(plan.pin, "pinned", step), strict=True))
+
+        wanted = [
+            find_name(name, (*step.window.classes, *self.changes.history.table.classes)) or name
+            for name in plan.classes
+        ]
+        if not self.changes.history.numbers:
+            self.changes.history.start_from(closed.window, step.number, step.clock)
+        watch = Watch(self.changes, step, wanted, [rule.conditions for rule in pins.values() if rule])
+        changed = watch.update()
+        drift = self.drift.update(step, watch.segments, watch.histogram, watch.explained_columns, detectors)
+
+        happened: list[Event] = []
+        if not len(step.arrived.labelled()):
+            self.registry.retire(step.start)
+        elif step.target is None:
+            happened = follow_patterns(self.registry, step, watch, plan.miners)
+        elif step.target.function != "count":
+            happened = Tracker(self.registry, step, plan.miners, self._passed(step)).update(
+                pins,
+                search=step.number % plan.search_every == 0 or self.registry.searched is None,
+                urgent=bool(drift),
+            )
+
+        ids = [text for text in plan.mute if MUTED_ID.fullmatch(text)]
+        texts = [text for text in plan.mute if text not in ids]
+        mutes = Mutes(
+            ids, [*filter(None, _bound(texts, "muted", step))], plan.direction, RuleModel(step.window), step
+        )
+        rules = {tracked.id: tracked.rule for tracked in self.registry.rules}
+        events = [
+            *self.alerts.of_incidents(changed, self.changes.incidents, mutes, unseen=closed.unseen),
+            *self.alerts.of_rules(happened, rules, self.changes.incidents, mutes),
+        ]
+        return step, [*events, drift] if drift else events, mutes
+
+    def _prepared(self, closed: Closed, plan: Plan) -> Step:
+        notices: list[str] = []
+        clock, target = closed.clock, closed.target
+        sets = all(isinstance(miner, ModelMiner) for miner in plan.miners.values())
+        window = searched(closed.window.expanded(), plan.fixed, notices, sets=sets)
+        if closed.window.weight is None and target is not None and not target.other:
+            notices += weight_notices(window)
+        used = {derived.source if (derived := Derived.parse(name)) else name for name in window.columns}
+        identifiers = frozenset(searchable(closed.window).columns.keys() - used)
+        partitions = self.labels.fitted_to(window, plan.vocabulary)
+        window = relabelled(window, clock.end(closed.number - 1)) if target is None else window.labelled()
+        classes = (RECENT,) if target is None else _classes(plan, window, target, notices)
+        seeds = [plan.seed, abs(closed.number), zlib.crc32((closed.key or "").encode(errors="replace"))]
+        return Step(
+            closed.number,
+            clock,
+            window,
+            closed.arrived.expanded(),
+            partitions,
+            target,
+            classes,
+            plan.policy,
+            np.random.default_rng(seeds),
+            closed.warming,
+            closed.partial,
+            plan.fixed,
+            identifiers,
+            notices,
+        )
+
+    def _passed(self, step: Step) -> list[Known]:
+        """The target's incidents that are no rule: those that are over, and those of the whole stream."""
+        clock, outcomes = step.clock, step.classes[: 1 if step.window.amounts else None]
+        return [
+            Known(
+                Rule(each.conditions, outcome),
+                clock.end(each.start - 1),
+                LATEST - 1 if each.stop is None else clock.end(each.stop - 1),
+            )
+            for each in self.changes.incidents
+            if each.metric == str(step.target)
+            and (each.reason == BACK or (each.is_open and not each.conditions))
+            for outcome in outcomes
+        ]
+
+    def open_incidents(self, mutes: Mutes) -> list[Json]:
+        """As a snapshot shows them."""
+        return [
+            {
+                "id": each.id,
+                "kind": "spike",
+                "text": each.text,
+                "since": mutes.step.clock.show(each.since),
+                "muted": mutes.hides(each),
+                "metric": each.metric,
+                "class": each.outcome,
+                "direction": each.direction,
+                "conditions": [condition.to_dict() for condition in each.conditions],
+                "value": each.value,
+                "expected": each.expected,
+                "excess": each.excess,
+            }
+            for each in self.changes.open()
+            if not each.echo
+        ]
+
+
+def _bound(texts: Sequence[str], what: str, step: Step) -> Iterable[Rule | None]:
+    """Rules that the user wrote, as the window spells them; None for one that doesn't fit."""
+    for text in texts:
+        try:
+            yield bound(parse_rule(text), step.window)
+        except InputError as error:
+            step.notices.append(f'The {what} rule "{text}" doesn\'t fit the records: {error}')
+            yield None
+
+
+def _classes(plan: Plan, table: Table, target: Target, notices: list[str]) -> tuple[str, ...]:
+    """The classes to seek rules for, as the window spells them."""
+    if target.function == "count":
+        return ()
+    present = (HIGH, LOW) if target.function and len(table) else table.classes
+    if len(present) < 2:
+        found = f'only the class "{present[0]}"' if present and not target.function else "no value"
+        notices.append(
+            f'The target "{target}" has {found} in this window, so there is nothing to tell apart.'
+        )
+        return ()
+    found_as = {name: find_name(name, present) for name in plan.classes}
+    notices += [
+        f'No record in this window has the class "{name}". {suggestion(name, present)}'
+        for name, spelt in found_as.items()
+        if spelt is None
+    ]
+    return tuple(dict.fromkeys(spelt for spelt in found_as.values() if spelt)) if plan.classes else present

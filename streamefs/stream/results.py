@@ -1,0 +1,139 @@
+"""What one step comes to."""
+
+from dataclasses import asdict, dataclass, field, fields, replace
+
+from streamefs.arrays import Json
+from streamefs.data.table import Table
+from streamefs.data.target import Target
+from streamefs.rules import Counts, Rule
+from streamefs.rules.profiles import profiles
+from streamefs.rules.values import metric_of
+from streamefs.rules.wording import giveaways
+from streamefs.stream.alerts import Mutes
+from streamefs.stream.events import Event
+from streamefs.stream.pipeline import Closed, Pipeline
+from streamefs.stream.step import Step
+from streamefs.stream.tracking.lifecycle import VANISHED
+from streamefs.stream.window.panes import before, times
+from streamefs.stream.window.tally import Tally
+
+
+@dataclass(frozen=True, repr=False)
+class TrackedRule(Rule):
+    """A rule in a snapshot, counted on its window. `latest` counts the newest step alone."""
+
+    id: str = ""
+    status: str = ""
+    algorithm: str = ""
+    muted: bool = False
+    latest: Counts = field(default_factory=Counts)
+
+    @classmethod
+    def of(
+        cls, rule: Rule, id: str, status: str, algorithm: str, muted: bool, latest: Counts
+    ) -> "TrackedRule":
+        own = {each.name: getattr(rule, each.name) for each in fields(Rule)}
+        return cls(**own, id=id, status=status, algorithm=algorithm, muted=muted, latest=latest)
+
+    @property
+    def pinned(self) -> bool:
+        return self.algorithm == "pinned"
+
+    def __repr__(self) -> str:
+        return f"<Rule {self.id}, {self.status}: {self}>"
+
+    def to_dict(self) -> Json:
+        head = {"id": self.id, "class": self.outcome, "status": self.status}
+        tail = {"algorithm": self.algorithm, "pinned": self.pinned, "muted": self.muted}
+        body = super().to_dict()
+        latest = {name: count for name, count in asdict(self.latest).items() if name in body["counts"]}
+        return head | body | tail | {"latest": latest}
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """The window holds the records with `start <= time < end`: ISO times, or positions from 0."""
+
+    step: int
+    key: str | None
+    target: str | None
+    start: str | int
+    end: str | int
+    records: int
+    classes: dict[str, int]
+    latest_records: int
+    latest_classes: dict[str, int]
+    rules: tuple[TrackedRule, ...]
+    events: tuple[Event, ...]
+    #: The records that were left out since the last snapshot, by reason.
+    set_aside: dict[str, int]
+    notices: tuple[str, ...]
+    profiles: dict[str, Json]
+    #: The incidents that are open.
+    incidents: tuple[Json, ...]
+    #: For a metric, its value in the window and in the newest step. A total is for one step.
+    value: float | None
+    latest_value: float | None
+    #: The time of the window's newest record, and whether the input ended well before the step did.
+    last_record: str | int | None
+    partial: bool
+    #: Whether the step holds nothing but warm-up history.
+    history: bool = False
+
+
+def step_result(
+    closed: Closed, step: Step, pipeline: Pipeline, events: list[Event], mutes: Mutes, counts: Tally
+) -> StepResult:
+    """`counts` are the panes' for the window. What the intake has to say is left for the caller to add."""
+    clock, target, window = step.clock, step.target, step.window
+    newest, is_metric = window[step.row(step.fresh) :], bool(target and target.function)
+    rules = []
+    for each in pipeline.registry.listed:
+        # Without a target a record's class changes as it ages, and a quantile is no sum.
+        rule = counts.counted(each.rule) if target and not is_metric else each.rule.counted(window)
+        latest = each.rule.with_tally(each.rule.tally(newest), newest.class_counts(), newest.classes).counts
+        muted = mutes.covers(each.rule, each.id)
+        rules.append(
+            TrackedRule.of(rule.named(step.partitions), each.id, each.status, each.algorithm, muted, latest)
+        )
+    rules.sort(key=lambda rule: (rule.status == VANISHED, -abs(rule.measures["wracc"] or 0.0)))
+    prefix = f"{step.number}" if closed.key is None else f"{closed.key}/{step.number}"
+    latest_records = closed.window[before(closed.window, step.fresh) :].records
+    steps = min(step.per_window, step.number - clock.step_of(int(times(window)[0])) + 1) if len(window) else 1
+    return StepResult(
+        step=step.number,
+        key=closed.key,
+        target=None if target is None else str(target),
+        start=clock.show(step.start),
+        end=clock.show(step.end),
+        records=closed.window.records,
+        classes={}
+        if is_metric
+        else dict(sorted(counts.classes.items()))
+        if target
+        else window.class_totals(),
+        latest_records=latest_records,
+        latest_classes={} if is_metric else newest.class_totals(),
+        rules=tuple(rules),
+        events=tuple(replace(event, id=f"{prefix}/{k}") for k, event in enumerate(events, 1)),
+        set_aside={},
+        notices=(*step.notices, *(giveaways(rules) if target else ())),
+        profiles=profiles(window, rules, step.partitions),
+        incidents=tuple(pipeline.open_incidents(mutes)),
+        value=_value(window, target, steps),
+        latest_value=_value(newest, target, 1),
+        last_record=clock.show(int(times(closed.window)[-1])) if len(closed.window) else None,
+        partial=step.partial,
+        history=closed.unseen,
+    )
+
+
+def _value(table: Table, target: Target | None, steps: int) -> float | None:
+    if target is None or not target.function:
+        return None
+    value = None if table.amounts is None else metric_of(table)
+    return (
+        (1.0 if target.function == "count" else value or 0.0) * table.records / steps
+        if target.is_total
+        else value
+    )

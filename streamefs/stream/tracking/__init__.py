@@ -1,0 +1,1 @@
+"""Standing rules through time: discovery, the lifecycle, and the registry of ids."""

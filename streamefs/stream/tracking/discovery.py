@@ -1,0 +1,219 @@
+"""Searches for new rules and better forms, and takes what they find as candidates."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamefs import miners
+from streamefs.miners import Miner, ModelMiner, Task
+from streamefs.rules import Rule
+from streamefs.rules.model import EARLIEST, Known, RuleModel
+from streamefs.stats import contrast
+from streamefs.stats.contrast import Evidence
+from streamefs.stream.step import Step
+from streamefs.stream.tracking.lifecycle import CANDIDATE, CONFIRMED, PINNED, Tracked
+from streamefs.stream.tracking.registry import Registry
+
+#: The most rules that are tracked for a published miner.
+MOST_TRACKED = 50
+_MOST_UNLISTED, _REMEMBERED_SEARCHES = 6, 5
+# The whole window is searched when this share of it is new. In between, the newest step is, and after
+# every four searches the last four steps, after every sixteen the last sixteen, and so on.
+_RENEWED, _GROWTH = 0.25, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Discovery:
+    """One step's searches. `passed` are the incidents that are no rule, which explain their records."""
+
+    registry: Registry
+    step: Step
+    model: RuleModel
+    miners: Mapping[str, Miner]
+    passed: Sequence[Known]
+
+    @property
+    def modelled(self) -> list[str]:
+        return [name for name, miner in self.miners.items() if isinstance(miner, ModelMiner)]
+
+    def is_paused(self, tracked: Tracked) -> bool:
+        """While the whole stream has an incident, its records say nothing of confirmed rules."""
+        return tracked.status == CONFIRMED and any(
+            k.stop >= self.step.end and not k.rule.conditions for k in self.passed
+        )
+
+    def known(self, start: int, without: Sequence[Tracked] = ()) -> list[Known]:
+        """What is already explained in the records from a time on."""
+        return [
+            *self.registry.known(self.modelled, start, without),
+            *(k for k in self.passed if k.stop > start),
+        ]
+
+    def given(self, tracked: Tracked, start: int) -> list[Known]:
+        """What a rule is judged beside: the rest of its model, or nothing."""
+        return self.known(start, [tracked]) if tracked.algorithm in self.modelled else []
+
+    def search(self, *, urgent: bool) -> None:
+        """An `urgent` search is of the whole window, because something has happened to a rule or a column."""
+        registry, step = self.registry, self.step
+        last = step.start if registry.searched is None else step.clock.end(registry.searched)
+        newest = len(step.window) - step.row(step.fresh)
+        whole = urgent or len(step.window) - step.row(last) + newest / 2 >= _RENEWED * len(step.window)
+        registry.searches, steps = registry.searches + 1, 1
+        while registry.searches % (steps * _GROWTH) == 0:
+            steps *= _GROWTH
+        recent = step.clock.end(step.number - steps)
+        for name, miner in self.miners.items():
+            if not isinstance(miner, ModelMiner):
+                self._search_published(name, miner)
+                continue
+            # A rule that has just begun is diluted in the whole window.
+            if _RENEWED * len(step.window) < step.row(recent) < len(step.window):
+                found = miner.update(self._task(name, recent), (), None, step.rng).found
+                whole |= bool(self._admit(found, name, listed=True))
+            else:
+                whole = True
+            if whole:
+                self._search_whole(name, miner)
+        if whole:
+            registry.searched, registry.searches = step.number, 0
+            self.measure()
+
+    def _task(self, algorithm: str, start: int, without: Sequence[Tracked] = ()) -> Task:
+        step, returned = self.step, tuple(self.registry.returned.get(algorithm, ()))
+        table, known = step.window[step.row(start) :], tuple(self.known(start, without))
+        notices = step.notices if start == step.start else []
+        return Task(
+            table,
+            step.classes,
+            step.partitions,
+            known,
+            returned,
+            notices,
+            is_part=start > step.start,
+            family=self.model.family,
+        )
+
+    def _search_whole(self, algorithm: str, miner: ModelMiner) -> None:
+        own = [t for t in self.registry.live if t.algorithm == algorithm]
+        # A rule whose effect may be changing keeps its form until that is decided.
+        listed = [t for t in own if t.listed and t.is_steady and not self.is_paused(t)]
+        unlisted = [t.known for t in own if not t.listed]
+        task, watched = (
+            self._task(algorithm, self.step.start, listed),
+            unlisted if len(unlisted) < _MOST_UNLISTED else None,
+        )
+        revision = miner.update(task, [t.known for t in listed], watched, self.step.rng)
+        for tracked, form in zip(listed, revision.forms, strict=True):
+            if tracked.status == CANDIDATE and not self.model.twins(form, tracked.rule):
+                # The new form has seen the records that the old one was tested on.
+                tracked.proof = replace(tracked.proof, evidence=0.0, score=0.0, information=0.0)
+            tracked.rule = replace(form, notes=tracked.rule.notes if form == tracked.rule else ())
+        self._admit(revision.found, algorithm, listed=True)
+        self._admit(revision.unproven, algorithm, listed=False)
+
+    def _search_published(self, algorithm: str, miner: Miner) -> None:
+        found = miners.run(miner, self._task(algorithm, self.step.start), self.step.rng)
+        own = [t.rule for t in self.registry.live if t.algorithm == algorithm]
+        standing, same = len(own), self.step.policy.same_cover
+        for rule in found[:MOST_TRACKED]:
+            if (
+                rule.counts.covered
+                and len(own) < MOST_TRACKED
+                and all(self.model.likeness(rule, old) < same for old in own)
+            ):
+                own.append(rule)
+        self._admit(own[standing:], algorithm, listed=True)
+        if len(found) > MOST_TRACKED:
+            self.step.notices.append(
+                f"{algorithm} found {len(found):,} rules; the first {MOST_TRACKED} are tracked."
+            )
+        returned = self.registry.returned.setdefault(algorithm, [])
+        returned[:] = [*returned, tuple(found[:MOST_TRACKED])][-_REMEMBERED_SEARCHES:]
+
+    def _admit(self, rules: Sequence[Rule], algorithm: str, *, listed: bool) -> list[Tracked]:
+        step, registry, admitted = self.step, self.registry, []
+        for rule in rules:
+            # The rules of one search share a step's budget, but for what a gate has already done.
+            gate = (
+                getattr(self.miners[algorithm], "alpha", 1.0)
+                if listed and algorithm in self.modelled
+                else 1.0
+            )
+            needed = max(step.policy.rule_evidence + math.log(len(rules) * gate), step.policy.refuted)
+            tracked = Tracked.candidate(rule, algorithm, step.end, needed)
+            twin = next((t for t in registry.live if not t.listed and self.model.twins(rule, t.rule)), None)
+            if twin is not None and not listed:
+                continue
+            if twin is not None:
+                registry.rules.remove(twin)
+                if twin.needed - twin.proof.evidence < needed:
+                    tracked.proof, tracked.needed = twin.proof, twin.needed
+            tracked.listed, tracked.expected = listed, step.warming
+            tracked.since = self._onset(tracked) if listed else EARLIEST
+            if listed:
+                registry.name(tracked, self.model, step.start)
+            registry.rules.append(tracked)
+            admitted.append(tracked)
+        self.measure(admitted)
+        return admitted
+
+    def _onset(self, tracked: Tracked) -> int:
+        """The start of the step from which a rule holds, if that fits decisively better than all along."""
+        step, rule = self.step, tracked.rule
+        baseline = self.model.baseline(rule.outcome, self.given(tracked, step.start))
+        backs = np.unique(np.geomspace(1, max(step.per_window - 1, 1), 24).astype(int)).tolist()
+        starts = [step.start, *(step.clock.end(step.number - back) for back in reversed(backs))]
+        sums = contrast.later_scores(
+            baseline, self.model.degrees(rule), np.array([step.row(s) for s in starts])
+        )
+        fits = np.maximum(sums[0], 0) ** 2 / (2 * sums[1] + 1e-9)
+        inflation = contrast.test(baseline, self.model.degrees(rule)).inflation
+        return (
+            starts[int(fits.argmax())]
+            if fits.max() - fits[0] > step.policy.decisive * inflation
+            else EARLIEST
+        )
+
+    def measure(self, rules: Sequence[Tracked] | None = None) -> None:
+        """Fit the effects together, and note what the window shows of some rules, or of all."""
+        step, registry, model = self.step, self.registry, self.model
+        if rules is not None and not rules:
+            return
+        groups = [registry.terms(self.modelled, step.start)]
+        groups += [
+            [t for t in registry.live if t.algorithm == name]
+            for name in self.miners
+            if name not in self.modelled
+        ]
+        for group in groups:
+            fitted = model.fitted([*(tracked.known for tracked in group), *self.passed])
+            for tracked, each in zip(group, fitted, strict=False):
+                tracked.rule = each.rule
+        for tracked in registry.live if rules is None else rules:
+            if tracked.is_steady and not self.is_paused(tracked):
+                given = self.given(tracked, tracked.since)
+                evidence = evidence_for(tracked.rule, model, given, model.row(tracked.since))
+                effect = evidence.effect if evidence.information else evidence.plain_effect
+                # A candidate is held to what it was found with.
+                if tracked.status == CANDIDATE and tracked.algorithm != PINNED:
+                    effect = max(effect, tracked.effect)
+                if evidence.information or tracked.status == CANDIDATE:
+                    tracked.effect, tracked.spread, tracked.wander = effect, evidence.spread, evidence.wander
+
+
+def evidence_for(
+    rule: Rule, model: RuleModel, given: Sequence[Known], start: int = 0, wander: float | None = None
+) -> Evidence:
+    """The lesser of a rule's effect beside the others, and its effect alone, which is how users check it."""
+    if start >= len(model.table):
+        return Evidence()
+    degrees, views = model.degrees(rule)[start:], [given, ()] if given else [()]
+    tests = [
+        contrast.test(model.baseline(rule.outcome, known, start), degrees, wander=wander) for known in views
+    ]
+    return replace(
+        min(tests, key=lambda evidence: evidence.effect), spread=tests[0].spread, wander=tests[0].wander
+    )

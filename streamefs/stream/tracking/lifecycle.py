@@ -1,0 +1,185 @@
+"""A rule's life, which is the only place that sets its status.
+
+Each step measures a rule's effect on records that it has not seen. For a candidate, the running log
+likelihood ratio of that effect over none confirms or drops it. For a confirmed rule, a CUSUM in each
+direction finds when the effect has changed, and the steps since then say to what.
+"""
+
+import math
+from dataclasses import dataclass
+
+from streamefs.rules import Rule
+from streamefs.rules.model import EARLIEST, LATEST, Known
+from streamefs.stats.policy import Policy
+from streamefs.stats.sequential import Cusum
+from streamefs.stream.changes.baselines import Usual
+
+CANDIDATE, CONFIRMED, VANISHED = "candidate", "confirmed", "vanished"
+EMERGED, STRENGTHENED, WEAKENED, CHANGED, DROPPED = (
+    "emerged",
+    "strengthened",
+    "weakened",
+    "changed",
+    "dropped",
+)
+PINNED = "pinned"
+
+# A search finds the effects that chance has enlarged, so a candidate is tested for this share of its own.
+_LASTING = 0.6
+_CANDIDATE_WINDOWS = 8
+#: Records say something of a rule if they measure its effect to within 1.
+LEAST_INFORMATION = 1.0
+# A rule is held to at least this many times the least effect, so that one below the least ends.
+_MARGIN = 2
+# The weight of a further step in the estimate of how much an effect varies.
+_LEARNING = 0.1
+
+
+@dataclass(eq=False)
+class Tracked:
+    """A rule under one id, from when it is found until long after it has vanished. Times are on the axis."""
+
+    id: str
+    rule: Rule
+    algorithm: str
+    found: int
+    #: The evidence that confirms it.
+    needed: float
+    proof: Cusum
+    fall: Cusum
+    rise: Cusum
+    #: The records from `untested` have yet to be tested. The last that said anything came before `informed`.
+    untested: int
+    informed: int
+    status: str = CANDIDATE
+    #: Whether snapshots show it. They don't show a candidate that its search could not tell from chance.
+    listed: bool = True
+    #: It is taken to be in force, as strong as it is now, from `since` until `ended`.
+    since: int = EARLIEST
+    ended: int = LATEST
+    #: Its usual effect, as the test measures it, and the variance of that between steps beyond chance.
+    effect: float = 0.0
+    variation: float = 0.0
+    #: What the window last showed of its degree's variance, and of the dispersion between moments.
+    spread: float = 0.0
+    wander: float = 1.0
+    #: Without a target, the frozen past of its share.
+    usual: Usual | None = None
+    #: The form that users were last told, if it was ever confirmed, with its figures inside and elsewhere.
+    announced: Rule | None = None
+    figures: tuple[float | None, float | None] = (None, None)
+    #: Its confirmation is no news: it was pinned, or learnt from history.
+    expected: bool = False
+    #: It tells the same story as another rule, which raises the events for both.
+    echo: bool = False
+
+    @classmethod
+    def candidate(cls, rule: Rule, algorithm: str, now: int, needed: float) -> "Tracked":
+        return cls("", rule, algorithm, now, needed, Cusum(now), Cusum(now), Cusum(now), now, now)
+
+    @property
+    def known(self) -> Known:
+        return Known(self.rule, self.since, self.ended)
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether no change is suspected, so that its effect may be measured anew."""
+        return max(self.fall.evidence, self.rise.evidence) < 1
+
+
+@dataclass(frozen=True)
+class Lifecycle:
+    """The decisions at the time `now`. `least` is the smallest effect that matters.
+
+    `confirmed` rules share the budget for a false end.
+    """
+
+    now: int
+    window: int
+    least: float
+    confirmed: int
+    policy: Policy
+
+    def observe(self, rule: Tracked, effect: float, information: float) -> str:
+        """Take what some unseen records show. Returns what has happened to the rule, if anything."""
+        rule.untested = self.now
+        if information >= LEAST_INFORMATION:
+            rule.informed = self.now
+        if rule.status == CANDIDATE:
+            return self._candidate(rule, effect, information)
+        if self.now - rule.informed >= self.window:
+            return self.end(rule, rule.informed)
+        return self._confirmed(rule, effect, information) if information else ""
+
+    def _candidate(self, rule: Tracked, effect: float, information: float) -> str:
+        pinned = rule.algorithm == PINNED
+        claimed = max(rule.effect, rule.proof.effect * pinned, _MARGIN * self.least)
+        rule.variation = (
+            max(rule.variation, (self.policy.variation * claimed) ** 2)
+            if rule.announced
+            else (self.policy.variation * claimed) ** 2
+        )
+        information = information / (1 + information * (self.policy.variation * claimed) ** 2)
+        # It must surely matter, so it is tested against the least effect and not against none.
+        rule.proof = rule.proof.added(
+            effect, information, self.least + _LASTING * (claimed - self.least), self.least
+        )
+        if rule.proof.evidence >= rule.needed:
+            rule.status, rule.listed = CONFIRMED, True
+            self._restart(rule, rule.proof.effect if pinned else min(rule.proof.effect, claimed))
+            return EMERGED
+        if pinned:
+            # A pinned rule waits for as long as it takes, so its test starts again instead of dropping it.
+            if rule.proof.evidence <= 0:
+                rule.proof, rule.since, rule.expected = (
+                    Cusum(self.now),
+                    self.now,
+                    rule.expected and not information,
+                )
+            return ""
+        stale = (
+            self.now - rule.informed >= self.window
+            or self.now - rule.found > _CANDIDATE_WINDOWS * self.window
+        )
+        if rule.proof.evidence <= -self.policy.refuted or stale:
+            self.end(rule, rule.found)
+            return DROPPED
+        return ""
+
+    def _confirmed(self, rule: Tracked, effect: float, information: float) -> str:
+        policy, usual, noise = self.policy, max(rule.effect, _MARGIN * self.least), 1 / information
+        change = max(math.log(policy.strength_factor), usual / 2)
+        information = 1 / (noise + rule.variation)
+        rule.fall = rule.fall.added(effect, information, max(usual - change, 0.0), usual).floored(self.now)
+        rule.rise = rule.rise.added(effect, information, usual + change, usual).floored(self.now)
+        # Capped, so that the first steps of a change don't pass for the usual variation.
+        strayed = min((effect - usual) ** 2, policy.evident**2 / information) - noise
+        rule.variation = max(rule.variation + _LEARNING * (strayed - rule.variation), 0.0)
+
+        needed, fall = policy.rule_evidence + math.log(max(self.confirmed, 1)), rule.fall
+        if rule.rise.evidence >= needed:
+            rule.since = rule.rise.since
+            self._restart(rule, rule.rise.effect)
+            return STRENGTHENED
+        if fall.evidence < needed:
+            return ""
+        error = policy.evident / math.sqrt(fall.information)
+        if fall.effect - error >= self.least:
+            rule.since = fall.since
+            self._restart(rule, fall.effect)
+            return WEAKENED
+        return (
+            self.end(rule, fall.since) if fall.effect + error < max(usual / 2, _MARGIN * self.least) else ""
+        )
+
+    def _restart(self, rule: Tracked, effect: float) -> None:
+        rule.effect, rule.fall, rule.rise = effect, Cusum(self.now), Cusum(self.now)
+
+    def end(self, rule: Tracked, when: int) -> str:
+        rule.status, rule.ended = VANISHED, when
+        return VANISHED
+
+    def await_return(self, rule: Tracked) -> None:
+        """A pinned rule that has vanished is a candidate again."""
+        rule.status, rule.proof, rule.since, rule.ended = CANDIDATE, Cusum(self.now), self.now, LATEST
+        rule.untested = self.now

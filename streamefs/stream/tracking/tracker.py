@@ -1,0 +1,226 @@
+"""Follows the rules through one step: tests them, searches, and says what has happened."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from streamefs.data.spelling import find_name
+from streamefs.data.target import HIGH
+from streamefs.miners import Miner, ModelMiner
+from streamefs.miners.efs import Efs
+from streamefs.rules import Rule
+from streamefs.rules.model import Known, RuleModel
+from streamefs.stats import contrast
+from streamefs.stats.families import FAMILIES
+from streamefs.stats.response import family_of
+from streamefs.stream.events import Event
+from streamefs.stream.step import Step
+from streamefs.stream.tracking.discovery import Discovery, evidence_for
+from streamefs.stream.tracking.lifecycle import (
+    CHANGED,
+    CONFIRMED,
+    DROPPED,
+    EMERGED,
+    LEAST_INFORMATION,
+    PINNED,
+    VANISHED,
+    Lifecycle,
+    Tracked,
+)
+from streamefs.stream.tracking.registry import Registry
+from streamefs.stream.tracking.sentences import rule_event
+
+# Records are tested together until their degrees vary this much of what the window's do, and they say
+# something. A step of one hour says nothing of a rule on the hour.
+_CONTRAST = 1 / 3
+
+
+class Tracker:
+    """One step's work on a registry. `passed` is as in `Discovery`."""
+
+    def __init__(
+        self, registry: Registry, step: Step, miners: Mapping[str, Miner], passed: Sequence[Known]
+    ) -> None:
+        self.registry, self.step = registry, step
+        if step.window.amounts is not None:
+            # A family only ever gives way to a more general one, so that effects keep their scale.
+            registry.family = max(
+                registry.family, family_of(step.window.amounts).name, key=["", *FAMILIES].index
+            )
+        self.model = RuleModel(step.window, FAMILIES.get(registry.family))
+        self.discovery = Discovery(registry, step, self.model, miners, passed)
+        least = min(
+            (m.least_effect for m in miners.values() if isinstance(m, ModelMiner)), default=Efs().least_effect
+        )
+        self.lifecycle = Lifecycle(
+            step.end, step.clock.window.size, least, len(registry.confirmed), step.policy
+        )
+        self._newest = RuleModel(step.arrived.labelled(), self.model.family)
+        self._models: dict[int, RuleModel] = {}
+
+    def update(
+        self,
+        pins: Mapping[str, Rule | None],
+        *,
+        search: bool,
+        urgent: bool,
+    ) -> list[Event]:
+        registry, step = self.registry, self.step
+        for tracked in registry.rules:
+            if tracked.algorithm == PINNED and tracked.status == VANISHED:
+                replace(self.lifecycle, now=step.fresh).await_return(tracked)
+        registry.retire(step.start)
+        self._pin(pins)
+        happened: dict[Tracked, tuple[str, int]] = {}
+        for tracked in registry.live:
+            if self.discovery.is_paused(tracked):
+                tracked.untested = tracked.informed = step.end
+            elif news := self._test(tracked):
+                happened[tracked] = news, tracked.ended if news == VANISHED else tracked.since
+        dropped = [tracked for tracked, (news, _) in happened.items() if news == DROPPED]
+        registry.rules = [tracked for tracked in registry.rules if tracked not in dropped]
+        registry.archive += [
+            replace(tracked, announced=None)
+            for tracked in dropped
+            if tracked.listed and tracked.since > step.start
+        ]
+        if step.classes and (search or urgent):
+            self.discovery.search(urgent=urgent or len(happened) > len(dropped))
+        elif len(happened) > len(dropped):
+            self.discovery.measure()
+        return [*self._told(happened), *self._reworded(), *self._merged()]
+
+    def _test(self, tracked: Tracked) -> str:
+        step, start = self.step, max(tracked.untested, self.step.start)
+        if start >= step.fresh:
+            model = self._newest
+        else:
+            model = self._models.setdefault(
+                start, RuleModel(step.window[step.row(start) :], self.model.family)
+            )
+        # Until the window has shown it, a pinned rule's records must show their own dispersion.
+        wander = tracked.wander if tracked.spread else None
+        evidence = evidence_for(tracked.rule, model, self.discovery.given(tracked, start), wander=wander)
+        enough = evidence.spread >= _CONTRAST * tracked.spread and evidence.information >= LEAST_INFORMATION
+        if enough or start < step.clock.start(step.number + 1):
+            return self.lifecycle.observe(tracked, evidence.effect, evidence.information)
+        return ""
+
+    def _pin(self, pins: Mapping[str, Rule | None]) -> None:
+        """`pins` has each pinned text's rule, or None if it doesn't fit the records."""
+        registry, step = self.registry, self.step
+        registry.pins = {text: name for text, name in registry.pins.items() if text in pins}
+        registry.rules = [
+            t for t in registry.rules if t.algorithm != PINNED or t.id in registry.pins.values()
+        ]
+        for text, rule in pins.items():
+            if rule is not None and text not in registry.pins and step.classes:
+                registry.pinned += 1
+                # The user wrote it without seeing the window, so all of that is evidence.
+                tracked = Tracked.candidate(
+                    self._with_class(rule),
+                    PINNED,
+                    step.start,
+                    step.policy.rule_evidence + math.log(len(pins)),
+                )
+                tracked.id = registry.pins[text] = f"p{registry.pinned}"
+                tracked.expected = True
+                registry.rules.append(tracked)
+        for tracked in registry.rules:
+            if tracked.algorithm == PINNED:
+                p_value = math.exp(contrast.log_tail(self._alone(tracked.rule).z))
+                tracked.rule = replace(tracked.rule, p_value=p_value)
+
+    def _alone(self, rule: Rule, given: Sequence[Known] = (), start: int = 0) -> contrast.Evidence:
+        return contrast.test(
+            self.model.baseline(rule.outcome, given, start), self.model.degrees(rule)[start:]
+        )
+
+    def _with_class(self, rule: Rule) -> Rule:
+        """The class that the rule names, or else the watched one that it raises most."""
+        step = self.step
+        if rule.outcome:
+            return replace(
+                rule, outcome=find_name(rule.outcome, (*step.classes, *step.window.classes)) or rule.outcome
+            )
+        options = (replace(rule, outcome=outcome) for outcome in step.classes or (HIGH,))
+        return max(options, key=lambda option: self._alone(option).plain_effect)
+
+    def _told(self, happened: Mapping[Tracked, tuple[str, int]]) -> Iterator[Event]:
+        for tracked, (news, since) in happened.items():
+            if news == EMERGED:
+                self.registry.name(tracked, self.model, self.step.start)
+                tracked.echo = tracked.algorithm != PINNED and self._is_echo(tracked)
+            if news != DROPPED:
+                event = rule_event(news, tracked, self.step, since)
+                if not tracked.echo and not (tracked.expected and news == EMERGED):
+                    yield event
+            if news == EMERGED:
+                tracked.announced, tracked.expected = tracked.rule, False
+
+    def _is_echo(self, tracked: Tracked) -> bool:
+        """Whether another miner has told it, or it is the other side of another class's clearer rules."""
+        rule, model, others = (
+            tracked.rule,
+            self.model,
+            [t for t in self.registry.live if t is not tracked and t.listed and not t.echo],
+        )
+        if any(t.announced and t.status == CONFIRMED and model.twins(rule, t.rule) for t in others):
+            return True
+        # Among many classes each has its own segments, and only a rule on most records is a mere remainder.
+        if model.table.amounts is not None or (
+            len(model.table.classes) > 2 and model.cover(rule).mean() < 0.5
+        ):
+            return False
+        start = model.row(tracked.since)
+
+        def clarity(each: Rule) -> tuple[float, int]:
+            # On the sharp cover, so that a rule and its complement tie, and the rarer class tells it.
+            evidence = contrast.test(
+                model.baseline(each.outcome, (), start), model.cover(each)[start:], wander=1.0
+            )
+            return round(evidence.plain_effect**2 * evidence.spread, 6), -int(
+                model.table.of_class(each.outcome).sum()
+            )
+
+        rivals = [t for t in others if t.rule.outcome != rule.outcome and t.rule.columns & rule.columns]
+        given = [
+            Known(replace(t.rule, outcome=rule.outcome, effect=-(t.rule.effect or 0.0)), t.since)
+            for t in rivals
+            if (t.announced and t.status == CONFIRMED) or clarity(t.rule) > clarity(rule)
+        ]
+        return bool(given) and self._alone(rule, given, start).plain_z < max(
+            self.step.policy.evident, self._alone(rule, (), start).plain_z / 2
+        )
+
+    def _reworded(self) -> Iterator[Event]:
+        """A rule is announced in rough form, so its sharpening in its first window is no news."""
+        step = self.step
+        for tracked in self.registry.confirmed:
+            if tracked.announced and tracked.announced != tracked.rule:
+                if tracked.found > step.start:
+                    tracked.announced = tracked.rule
+                elif self.model.likeness(tracked.rule, tracked.announced) < step.policy.same_cover:
+                    yield from [rule_event(CHANGED, tracked, step, tracked.since)] * (not tracked.echo)
+                    tracked.announced = tracked.rule
+
+    def _merged(self) -> Iterator[Event]:
+        """Of two rules of one model that have come to say the same, the older confirmed one stays."""
+        own = [t for t in self.registry.live if t.listed and t.algorithm in self.discovery.modelled]
+        own.sort(key=lambda tracked: (tracked.status != CONFIRMED, tracked.found))
+        for k, twin in enumerate(own if self.registry.searched == self.step.number else ()):
+            heir = next(
+                (
+                    t
+                    for t in own[:k]
+                    if t.status != VANISHED
+                    and t.rule.columns == twin.rule.columns
+                    and self.model.twins(t.rule, twin.rule)
+                ),
+                None,
+            )
+            if heir is not None and twin.status == CONFIRMED:
+                self.lifecycle.end(twin, self.step.start)
+                yield from [rule_event(CHANGED, heir, self.step, heir.since, absorbed=twin)] * (not twin.echo)
+            elif heir is not None:
+                self.registry.rules.remove(twin)
