@@ -30,7 +30,7 @@ from streamefs.stream.tracking.patterns import RECENT, follow_patterns, relabell
 from streamefs.stream.tracking.registry import Registry
 from streamefs.stream.tracking.tracker import Tracker
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.panes import searchable
+from streamefs.stream.window.panes import searchable, times
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,8 @@ class Closed:
     warming: bool
     unseen: bool
     partial: bool
+    #: Whether the input ended in this step.
+    last: bool = False
 
 
 @dataclass
@@ -122,6 +124,8 @@ class Pipeline:
             np.random.default_rng(seeds),
             closed.warming,
             closed.partial,
+            closed.partial
+            or (closed.last and not np.ptp(times(closed.arrived)[[0, -1]]) if len(closed.arrived) else False),
             plan.fixed,
             identifiers,
             notices,

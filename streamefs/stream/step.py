@@ -42,6 +42,8 @@ class Step:
     warming: bool = False
     #: Whether the input ended well before the step did.
     partial: bool = False
+    #: Whether records may be lacking: it is partial, or the input ends with rows that are rolled up by step.
+    cut_short: bool = False
     #: The columns whose kind the user gave.
     fixed: tuple[str, ...] = ()
     #: The columns that merely name the window's records.

@@ -226,9 +226,9 @@ class Stream:
         arrived = window.close(clock.start(number), clock.end(number))
         progress.closed = number
         warming, unseen = clock.end(number - 1) <= progress.warm, progress.latest <= progress.warm
-        partial = partial and _ends_early(window.closed, clock, number)
+        last, partial = partial, partial and _ends_early(window.closed, clock, number)
         closed = Closed(
-            number, clock, self.key, self.target, window.closed, arrived, warming, unseen, partial
+            number, clock, self.key, self.target, window.closed, arrived, warming, unseen, partial, last
         )
         step, events, mutes = self.pipeline.close(closed, self.plan, self.detectors)
         self.track()

@@ -62,7 +62,7 @@ class Drift:
         for state in (self.since, self.told, self.anchors, self.inputs):
             for name in state.keys() - set(names):
                 del state[name]
-        if step.partial or not counts[-1].any():
+        if step.cut_short or not counts[-1].any():
             return None
         traits = list(_traits(segments, counts))
         shifts = dict(self._jumps(step, segments, traits))

@@ -118,7 +118,7 @@ class Watch:
             state.replaced = {key: last for key, last in state.replaced.items() if last >= self.step.number}
             state.replaced |= dict.fromkeys(replacements(self.segments, self.counts), until)
             # A total says nothing of a step that is cut short.
-            signals = [signal for signal in self.signals if not (signal.total and self.step.partial)]
+            signals = [signal for signal in self.signals if not (signal.total and self.step.cut_short)]
             by_name = {signal.name: signal for signal in signals}
             events = [
                 e
@@ -136,7 +136,7 @@ class Watch:
 
     def _remember(self) -> None:
         clock, segments, memories = self.step.clock, self.segments, self.state.memories
-        if not clock.timed or self.step.partial:
+        if not clock.timed or self.step.cut_short:
             return
         weights = self.counts.sum(axis=0)
         common = np.flatnonzero(

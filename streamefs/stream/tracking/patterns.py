@@ -46,7 +46,7 @@ def follow_patterns(registry: Registry, step: Step, watch: Watch, chosen: Mappin
     least = math.log(step.policy.metric_factor)
     lifecycle = Lifecycle(step.end, step.clock.window.size, least, len(registry.confirmed), step.policy)
     events = []
-    for tracked in registry.live if not step.partial else ():
+    for tracked in registry.live if not step.cut_short else ():
         assert tracked.usual is not None
         reading = watch.reading(watch.volume, tracked.rule.conditions, tracked.usual)
         news = lifecycle.observe(tracked, reading.size, reading.information)
