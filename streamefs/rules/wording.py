@@ -38,7 +38,7 @@ def rates(rule: Rule) -> str:
 def giveaways(rules: Iterable[Rule]) -> list[str]:
     """A notice for each column that alone all but decides a class."""
     columns = {
-        rule.conditions[0].column
+        rule.conditions[0].source
         for rule in rules
         if len(rule.conditions) == 1
         and rule.counts.hits >= max(0.99 * rule.counts.covered, 0.99 * rule.counts.class_total, 10)

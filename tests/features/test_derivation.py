@@ -121,3 +121,10 @@ def test_a_records_value_does_not_depend_on_the_others():
     assert len(derived.columns) == 8
     for name, column in derived.columns.items():
         assert cells(column_of(whole[5:8].compact(), name)) == cells(column[5:8])
+
+
+def test_a_set_is_no_synonym_of_its_own_numbers():
+    rating = np.resize([1, 2, 3, 4, 5, np.nan, np.nan, np.nan], 600)
+    rules = streamefs.mine(pd.DataFrame({"rating": rating, "closed": rating > 0}), "closed", True)
+    assert (rules[0].text, rules[0].notes) == ("rating is present", ())
+    assert '"rating" gives the target away' in rules.notices[0]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamefs.arrays import Flags
+from streamefs.features import Derived
 from streamefs.rules import Rule
 from streamefs.rules.rule import jaccard
 from streamefs.rules.wording import percent
@@ -24,7 +25,9 @@ _MOST_RECORDS = 0.75
 
 def synonyms(bins: Bins, rule: Rule) -> Iterator[str]:
     """A sentence for each condition that one on another column could replace."""
-    columns = np.array([c for c, name in enumerate(bins.names) if name not in rule.columns], np.int64)
+    # Whole numbers and the set that is derived from them are one column to the reader.
+    own = rule.columns | rule.sources | {Derived("set", name).name for name in rule.sources}
+    columns = np.array([c for c, name in enumerate(bins.names) if name not in own], np.int64)
     for condition in rule.conditions if len(columns) else ():
         cover = condition.cover(bins.table)
         if alike := list(_alike(bins, columns, cover)):
