@@ -41,7 +41,7 @@ path = "snapshots.jsonl"
 [[sinks]]
 type = "webhook"
 url = "${CHAT_WEBHOOK}"
-events = ["emerged", "vanished", "spike", "silent"]
+levels = ["alert", "resolved"]
 """
 
 

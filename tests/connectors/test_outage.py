@@ -1,0 +1,81 @@
+"""A real outage, from the records to the person on call."""
+
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from tests.connectors.alerting import Alertmanager
+from tests.service.harness import (
+    FILE_SOURCE,
+    MONITOR,
+    Receiver,
+    append,
+    configure,
+    orders,
+    run_once,
+    stored,
+    wait_for,
+)
+from tests.service.made import PagerDuty
+
+WATCHED = MONITOR.replace('"4h"', '"8h"')
+START, END, HOURS = 10, 12, 18
+
+
+def outage(first=0, last=HOURS):
+    """Those hours of a stream in which 5% of the orders fail, but all from hour START to hour END."""
+    frame = orders(HOURS)
+    hour = frame.index // 300
+    failed = (np.random.default_rng(1).random(len(frame)) < 0.05) | ((hour >= START) & (hour < END))
+    return frame.assign(status=np.where(failed, "failed", "paid"))[first * 300 : last * 300]
+
+
+def test_a_webhook_that_lists_the_four_paging_kinds_hears_of_an_outage_in_its_first_step(tmp_path):
+    append(tmp_path / "orders.csv", outage())
+    with Receiver() as hook:
+        kinds = 'events = ["emerged", "vanished", "spike", "silent"]'
+        run_once(configure(tmp_path, FILE_SOURCE, WATCHED, hook.sink + kinds))
+    assert [(body["kind"], body["level"], body["step"]) for body in hook.bodies] == [
+        ("spike", "alert", START + 1)
+    ]
+
+
+def test_an_outage_in_every_key_is_one_page_and_one_resolution(tmp_path):
+    append(tmp_path / "orders.csv", outage())
+    with PagerDuty() as pager:
+        run_once(configure(tmp_path, FILE_SOURCE, WATCHED + 'by = "method"', pager.sink))
+    assert [body["event_action"] for body in pager.bodies] == ["trigger", "resolve"]
+    assert "Alerts in 3 keys" in pager.bodies[0]["payload"]["summary"] and pager.open == {}
+
+
+@contextmanager
+def killed_afterwards(path):
+    command = [sys.executable, "-c", "from streamefs.cli import main; main()", "run", path]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+    assert process.returncode == -signal.SIGKILL
+
+
+@pytest.mark.slow
+def test_kills_between_an_alert_and_its_resolution_leave_no_incident_open(tmp_path):
+    with PagerDuty() as pager, Receiver() as hook, Alertmanager(tmp_path, hook.url) as manager:
+        path = configure(tmp_path, FILE_SOURCE, WATCHED, pager.sink, manager.sink)
+        append(tmp_path / "orders.csv", outage(0, END))
+        with killed_afterwards(path):
+            wait_for(lambda: pager.open and manager.firing(), 300)
+        # This time the resolution is found, and PagerDuty is down until after the kill.
+        pager.answer = lambda event: 503
+        append(tmp_path / "orders.csv", outage(END))
+        with killed_afterwards(path):
+            wait_for(lambda: any(event["kind"] == "recovered" for event in stored(tmp_path, "events")), 300)
+        assert pager.open
+        pager.answer = pager.enqueue
+        run_once(path)
+        assert (pager.pages, pager.open, manager.firing()) == (1, {}, [])
