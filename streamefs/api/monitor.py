@@ -11,6 +11,7 @@ import pandas as pd
 
 from streamefs import miners
 from streamefs.api.replaying import check_names, check_target, chunks_in_time_order
+from streamefs.api.selection import Selection
 from streamefs.api.snapshot import Snapshot
 from streamefs.api.tables import names_of
 from streamefs.arrays import Json
@@ -273,7 +274,11 @@ class Monitor:
         router.each()[0].set_aside("without a time", timeless)
 
     def _shown(self, results: Iterable[StepResult]) -> Iterator[Snapshot]:
-        return (Snapshot(**vars(result)) for result in results if not result.history)
+        for result in results:
+            if not result.history:
+                yield Snapshot(
+                    **vars(result), selection=Selection.of(self._router.intake, self._router.wanted)
+                )
 
     def supports(self) -> pd.DataFrame:
         """The fuzzy support, by class, of every label, category and tracked rule, as of the last record.

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 import pandas as pd
 
+from streamefs.api.selection import where_in_table
 from streamefs.api.tables import ClassType, class_values, frame_of, names_of, table_of
 from streamefs.arrays import Array, Floats, Json
 from streamefs.atomic import write_atomically
@@ -33,6 +34,7 @@ FORMAT = 2
 
 _LESS_IS_BETTER = ("conditions", "p_value", "fpr")
 _MOST_ROWS = 30
+_OF_TEST = "In the test table: "
 _COUNTED = ("counts", "fuzzy_counts", "measures", "values")
 
 
@@ -202,7 +204,13 @@ class RuleSet(Sequence[Rule]):
 
     def tested(self, test: Any) -> "RuleSet":
         """The same rules, whose JSON and report also show how they do on another table."""
-        return replace(self, tests=dict(zip(self.rules, self._recounted(test), strict=True)))
+        told: list[str] = []
+        frame = frame_of(test, told)
+        tests = dict(zip(self.rules, self._recounted(frame, told), strict=True))
+        notices = [notice for notice in self.notices if not notice.startswith(_OF_TEST)]
+        return replace(
+            self, tests=tests, notices=(*notices, *(_OF_TEST + each for each in dict.fromkeys(told)))
+        )
 
     def plot(self, ax: "Axes | None" = None, *, kind: str = "rates") -> "Axes":
         """Draw the rules, as counted on the table that they were mined from.
@@ -219,11 +227,11 @@ class RuleSet(Sequence[Rule]):
             ax.xaxis.label.set_text(f"{ax.get_xlabel()} (the first {_MOST_ROWS} of {len(self):,} rules)")
         return ax
 
-    def _recounted(self, test: Any) -> list[Rule]:
-        table = self.table_for(test)
+    def _recounted(self, test: Any, notices: list[str] | None = None) -> list[Rule]:
+        table = self.table_for(test, notices)
         return [rule.counted(table) for rule in self]
 
-    def table_for(self, test: Any) -> Table:
+    def table_for(self, test: Any, notices: list[str] | None = None) -> Table:
         """Another table's labelled records, with the names and kinds that the rules expect."""
         if self.target is None:
             raise InputError("These rules compare two tables, so there is no target to test them on.")
@@ -233,7 +241,7 @@ class RuleSet(Sequence[Rule]):
             self.target,
             Schema(),
             None,
-            [],
+            [] if notices is None else notices,
             self._features(frame, "the test table").columns,
             self.weight,
         )
@@ -252,6 +260,7 @@ class RuleSet(Sequence[Rule]):
     def to_dict(self) -> Json:
         rules = [{"id": f"r{k}", **rule.to_dict()} for k, rule in enumerate(self, 1)]
         for out, rule in zip(rules, self, strict=True):
+            out["where"] = where_in_table(rule.conditions, self.target)
             if (test := self.tests.get(rule)) is not None:
                 out["test"] = {name: each for name, each in test.to_dict().items() if name in _COUNTED}
         return {

@@ -1,10 +1,13 @@
 """What a monitor knows at the end of a step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from streamefs.api.selection import Selection
 from streamefs.arrays import Json
+from streamefs.data.target import VOLUME
 from streamefs.rules.wording import rates, records
-from streamefs.stream.results import StepResult
+from streamefs.stream.events import Event
+from streamefs.stream.results import StepResult, TrackedRule
 
 FORMAT = 2
 
@@ -12,6 +15,8 @@ FORMAT = 2
 @dataclass(frozen=True, repr=False)
 class Snapshot(StepResult):
     """A window's `rules`, live ones first and best first, and the `events` of its step."""
+
+    selection: Selection = field(default=Selection(), compare=False, kw_only=True)
 
     def to_dict(self) -> Json:
         """Strict JSON, as `replay --jsonl` prints it."""
@@ -23,18 +28,34 @@ class Snapshot(StepResult):
             "key": self.key,
             "target": self.target,
             "window": {"start": self.start, "end": self.end, "records": self.records},
+            **({"weight": self.selection.weight} if self.selection.weight else {}),
             "classes": self.classes,
             "latest": latest | ({"value": self.latest_value} if is_metric else {}),
             **({"value": self.value} if is_metric else {}),
             **({"partial": True} if self.partial else {}),
             "last_record": self.last_record,
             "incidents": list(self.incidents),
-            "rules": [rule.to_dict() for rule in self.rules],
-            "events": [event.to_dict() for event in self.events],
+            "rules": [self._rule(rule) for rule in self.rules],
+            "events": [self._event(event) for event in self.events],
             "set_aside": self.set_aside,
             "notices": list(self.notices),
             "profiles": self.profiles,
         }
+
+    def _rule(self, rule: TrackedRule) -> Json:
+        return rule.to_dict() | {
+            "where": self.selection.where(rule.conditions, self.key, self.start, self.end)
+        }
+
+    def _event(self, event: Event) -> Json:
+        """A spike's `where` selects its segment from its start to the end of this step."""
+        if event.kind != "spike" or event.since is None:
+            return event.to_dict()
+        with_target = event.metric != VOLUME
+        where = self.selection.where(
+            event.conditions, self.key, event.since, self.end, with_target=with_target
+        )
+        return event.to_dict() | {"where": where}
 
     def __repr__(self) -> str:
         key = "" if self.key is None else f" of {self.key}"

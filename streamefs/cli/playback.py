@@ -71,6 +71,7 @@ def play(
         terminal.rules(
             snapshot.rules,
             f"Standing rules in the last window{f' of {key}' if key else ''}, {records(snapshot.records)}",
+            shares=snapshot.target is None,
         )
         for notice in snapshot.notices:
             if notice.startswith("No rule for"):
@@ -83,7 +84,9 @@ def play(
         if count > len(kept):
             kept[-1]["notices"].append(f"This report covers the last {len(kept):,} of {count:,} snapshots.")
         (out / "report.md").write_text(markdown(list(kept), title=title), encoding="utf-8")
-        report = f"Report: {write_report(list(kept), out / 'report.html', title=title).resolve()}"
+        page = write_report(list(kept), out / "report.html", title=title, settings=monitor.settings)
+        terminal.point_out_earlier(out / "rules.json")
+        report = f"Report: {page.resolve()}"
         if jsonl:
             terminal.notice(report)
         else:

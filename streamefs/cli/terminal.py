@@ -34,6 +34,15 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), style)
 
 
+def _shares(rule: Rule) -> list[str]:
+    """The figures that a report gives for a pattern."""
+    from streamefs.reports.effect import Effect
+    from streamefs.reports.wording import percent
+
+    effect = Effect.of({"class": rule.outcome, "counts": vars(rule.counts)}, {})
+    return [percent(effect.value), percent(effect.other_value), f"{effect.hits:,}", f"{effect.other_hits:,}"]
+
+
 class Terminal:
     """Results go to standard output; progress and notices to standard error."""
 
@@ -93,14 +102,25 @@ class Terminal:
             for each in shown:
                 self.say(plain(f"  {each['text']}") + plain(f" [{each['id']}]", "dim"))
 
-    def rules(self, rules: Sequence[Rule], title: str, tests: dict[Rule, Rule] | None = None) -> None:
+    def rules(
+        self,
+        rules: Sequence[Rule],
+        title: str,
+        tests: dict[Rule, Rule] | None = None,
+        *,
+        shares: bool = False,
+    ) -> None:
+        """With `shares`, the rules compare two periods, and each shows its share of both."""
         tracked = any(isinstance(rule, TrackedRule) for rule in rules)
         table = Table(title=plain(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
         for name in ["id"] * tracked + ["rule", "class"]:
             table.add_column(name, overflow="fold")
         is_metric = any(rule.values for rule in rules)
         own, cost = ("value", "excess") if is_metric else ("rate", "WRAcc")
-        for name in [own, "elsewhere", "records", cost, "p"] + [f"test {own}"] * bool(tests):
+        figures = (
+            ["now", "before", "records now", "records before"] if shares else [own, "elsewhere", "records"]
+        )
+        for name in [*figures, cost, "p"] + [f"test {own}"] * bool(tests):
             table.add_column(name, justify="right", no_wrap=True)
         for rule in rules[:_SHOWN]:
             counts, text = rule.counts, plain(rule.text)
@@ -113,8 +133,7 @@ class Terminal:
                 "" if rule.p_value is None else f"{rule.p_value:.1g}" if rule.p_value > 1e-99 else "<1e-99"
             )
             cells = [
-                *sides(rule),
-                f"{counts.covered:,}",
+                *(_shares(rule) if shares else (*sides(rule), f"{counts.covered:,}")),
                 amount(rule.values.excess) if rule.values else f"{rule.measures['wracc']:.3f}",
                 p_value,
             ]
@@ -133,10 +152,19 @@ class Terminal:
         if as_json:
             print(json.dumps(found.to_dict(), allow_nan=False))
         else:
-            self.rules(found.rules, f"{title}, {records(found.records)}", found.tests)
+            self.rules(
+                found.rules, f"{title}, {records(found.records)}", found.tests, shares=found.target is None
+            )
         if out is not None:
-            from streamefs.reports import write_rules_report
+            from streamefs.reports import rules_markdown, write_rules_report
 
             report = write_rules_report(found.to_dict(), out / "report.html", title=title)
             (out / "rules.json").write_text(json.dumps(found.to_dict(), allow_nan=False), encoding="utf-8")
+            (out / "report.md").write_text(rules_markdown(found.to_dict(), title=title), encoding="utf-8")
+            self.point_out_earlier(out / "snapshots.jsonl")
             self.notice(f"Report: {report.resolve()}")
+
+    def point_out_earlier(self, path: Path) -> None:
+        """Another command's results may be the only copy, so they are named and not removed."""
+        if path.exists():
+            self.notice(f"{path} is from an earlier command, and is no part of this report.")

@@ -120,6 +120,7 @@ def run(miner: Miner, task: Task, rng: Generator) -> list[Rule]:
     space, rules = SearchSpace(table, len(task.classes)), []
     searched = task if as_model else dataclasses.replace(task, table=table.unweighted(MOST_EXPANDED))
     for rule in dict.fromkeys(miner.mine(searched, rng)):
+        task.progress(1.0)  # Counting thousands of rules takes a while, and can be cancelled too.
         p_value = space.p_value(rule) if rule.p_value is None else rule.p_value
         rules.append(dataclasses.replace(rule.counted(table), p_value=p_value))
     if not as_model and len(rules) > MOST_FITTED:

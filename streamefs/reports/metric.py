@@ -35,7 +35,11 @@ class Metric:
         if not is_numeric(result):
             return cls("rate", outcome(outcome_name, result), outcome_name, is_share=True)
         if not (call := _CALL.fullmatch(target)):
-            return cls("level", target, is_share=0 <= (result.get("value") or 0) <= 1)
+            overall = [
+                result.get("value"),
+                *(rule.get("values", {}).get("overall") for rule in result["rules"]),
+            ]
+            return cls("level", target, is_share=all(0 <= (value or 0) <= 1 for value in overall))
         if call[1] == "sum":
             return cls("total", f"total {call[2]}")
         return cls("level" if call[1] == "mean" else "quantile", f"{call[1]} {call[2]}")
@@ -84,7 +88,11 @@ class Metric:
 
 def is_numeric(result: Json) -> bool:
     """Whether a result's target is a mean, a quantile, a ratio or a total, and so has no classes."""
-    return "value" in result or any("values" in rule for rule in result["rules"])
+    target = result.get("target") or ""
+    # A window without any target value has no classes either, so the target's form has to tell.
+    return not result.get("classes") and (
+        target == VOLUME or " / " in target or bool(_CALL.fullmatch(target))
+    )
 
 
 def watched(snapshots: Sequence[Json]) -> list[Metric]:

@@ -27,7 +27,7 @@ _KEYWORDS = (
 def to_sql(conditions: Sequence[Condition], dialect: str | None = None) -> str:
     """A `WHERE` clause. Without a `dialect`, a database either reads it rightly or refuses it."""
     dialect = _dialect(dialect) if dialect else ""
-    clause = " AND ".join(_sql(condition, dialect) for condition in conditions) or "1 = 1"
+    clause = standard_sql(conditions, dialect)
     if not dialect:
         return portable(clause)
     if dialect == "sqlite":
@@ -41,6 +41,11 @@ def to_sql(conditions: Sequence[Condition], dialect: str | None = None) -> str:
         match.replace(exp.var(f"{match.this.sql(dialect, identify=True)} REGEXP {pattern.sql(dialect)}"))
     # These two read a bare name in capitals, as their tables usually have it.
     return tree.sql(dialect, identify=dialect not in ("snowflake", "oracle"))
+
+
+def standard_sql(conditions: Sequence[Condition], dialect: str = "") -> str:
+    """The conditions as a part of a longer clause, before it is made `portable` or translated."""
+    return " AND ".join(_sql(condition, dialect) for condition in conditions) or "1 = 1"
 
 
 def portable(clause: str) -> str:

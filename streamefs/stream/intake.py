@@ -52,6 +52,8 @@ class Intake:
     #: Whether times carry an offset; None before the first.
     aware: bool | None = None
     offset: int | None = None
+    #: Whether times are written as epoch numbers.
+    epoch: bool = False
 
     def meeting(self, wanted: Wanted, columns: Iterable[Hashable], *, complete: bool) -> "Intake":
         """A copy that knows these columns too. A `complete` table must have every column that was named."""
@@ -98,6 +100,9 @@ class Intake:
             )
         return offset
 
+    def note_first_time(self, value: object, offset: int | None) -> None:
+        self.aware, self.offset, self.epoch = offset is not None, offset, _is_epoch(value)
+
     def time_of(self, value: object, wanted: Wanted) -> tuple[int, int | None]:
         time, offset = instant(value)
         return time, self.check_offset(value, offset, wanted)
@@ -110,7 +115,7 @@ class Intake:
         first = 0 if frame.attrs.get("epoch") else frame[self.time].iloc[0]
         offset = self.check_offset(first, None if offsets is None else int(offsets[0]), wanted)
         if self.aware is None:
-            self.aware, self.offset = offset is not None, offset
+            self.note_first_time(first, offset)
         return np.require(times, requirements="C")
 
     def classes_of(self, frame: pd.DataFrame, wanted: Wanted) -> Categories:

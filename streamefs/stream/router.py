@@ -84,7 +84,7 @@ class Router:
         stream = self.streams.get(key)
         if stream is None:
             if intake.aware is None and self.wanted.time:
-                intake.aware, intake.offset = offset is not None, offset
+                intake.note_first_time(record.get(intake.time), offset)
             stream = self._open(key, time)
         waiting.values += map(record.get, waiting.names)
         waiting.times.append(time)

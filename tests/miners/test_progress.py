@@ -37,8 +37,6 @@ def test_with_its_largest_budget_a_miner_moves_its_bar_and_can_be_cancelled(name
         if len(set(seen) - {0, 1}) == 3:
             raise Cancelled
 
-    if name == "efs":
-        pytest.skip("It reports once for each class.")
     with pytest.raises(Cancelled):
         streamefs.mine(tangled(600, 0), "y", "high", name, settings=settings, progress=progress)
     assert seen == sorted(seen) and seen[-1] < 1

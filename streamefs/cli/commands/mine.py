@@ -51,7 +51,5 @@ def mine(
             seed=search.seed, progress=progress,
         )  # fmt: skip
     for later in tests:
-        for notice in later.attrs["notices"]:
-            terminal.notice(notice)
         found = found.tested(later)
     terminal.rule_set(found, f"{found.target} in {Path(files[0]).name}", as_json, out)

@@ -43,6 +43,7 @@ class Choices(BaseModel):
     algorithm: str = "efs"
     settings: dict[str, str] = {}
     time: str | None = None
+    weight: str | None = None
     ignore: list[str] = []
     seed: NonNegativeInt = 0
 

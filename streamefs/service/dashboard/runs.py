@@ -42,6 +42,7 @@ class Run:
             "test file": test and test.file.name,
             "classes": choices.classes or "all",
             "time column": choices.time,
+            "weight": choices.weight,
             "ignored": choices.ignore or None,
             "seed": choices.seed,
         }
@@ -86,7 +87,8 @@ class Run:
             _check_test(choices, train, test)
         rules = streamefs.mine(
             train, choices.metric, choices.classes or None, choices.algorithm,
-            time=choices.time, seed=choices.seed, settings=choices.settings, progress=self._report,
+            time=choices.time, weight=choices.weight, seed=choices.seed, settings=choices.settings,
+            progress=self._report,
         )  # fmt: skip
         try:
             return (rules if test is None else rules.tested(test)).to_dict()

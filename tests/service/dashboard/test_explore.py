@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 import streamefs
 from streamefs.miners import MINERS
 from streamefs.miners.parameters import parameter
+from streamefs.reports import pages
 from streamefs.service.dashboard.choices import in_page_words
 from streamefs.service.dashboard.runs import as_csv
 from tests.reports import made
@@ -78,7 +79,7 @@ def test_from_a_file_to_rules_test_measures_and_downloads(page, client, tmp_path
     assert len(expected) >= 2
     expect(page.locator(".claim .text")).to_have_text([f"{rule['text']} → lost" for rule in expected])
     page.locator(".rule > summary").first.click()
-    expect(page.locator(".rule code").first).to_have_text(expected[0]["sql"])
+    expect(page.locator(".rule code").first).to_have_text(expected[0]["where"])
     page.get_by_role("tab", name="Test").click()
     hits = page.locator("[data-panel=test] tbody td:nth-child(5)")
     expect(hits).to_have_text([f"{rule['test']['counts']['hits']:,}" for rule in expected])
@@ -202,7 +203,8 @@ def test_figures_and_notices_equal_the_command_lines(client, tmp_path):
     expected = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout)
     assert searched(client, train, test, target="churned")[1] == expected
     assert expected["rules"][0]["test"]["counts"]["hits"] > 0
-    assert any("unreadable train" in notice for notice in expected["notices"])
+    page = pages.rules_page(expected, title="T")
+    assert "unreadable train" in page and "unreadable test" in page
 
 
 @pytest.mark.slow

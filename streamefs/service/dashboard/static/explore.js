@@ -36,7 +36,7 @@ function updateForm() {
   $("remove-test").hidden = !origins.test;
   $("begin").hidden = Boolean(origins.train);
   $("base").parentElement.hidden = measure !== "ratio";
-  $("time").parentElement.hidden = $("time").options.length < 2;
+  for (const id of ["time", "weight"]) $(id).parentElement.hidden = $(id).options.length < 2;
   for (const part of all("[data-algorithm]")) part.hidden = part.dataset.algorithm !== $("algorithm").value;
   if (!targetColumn()) return;
   $("comparison").parentElement.hidden = Boolean(measure) || targetColumn().kind !== "numeric";
@@ -104,6 +104,7 @@ async function show(role, loaded, chosen = {}) {
   if ($("time").options.length < 2) $("time").replaceChildren();
   setOptions($("target"), targets, chosen.target ?? targets.at(-1));
   setOptions($("base"), numbers, chosen.base ?? numbers[0]);
+  setOptions($("weight"), ["", ...numbers], chosen.weight ?? "");
   setOptions($("time"), ["", ...times], chosen.time ?? times[0] ?? "");
   updateForm();
   await fill($("columns"), "explore/columns", { file: loaded.id }, (html) => {
@@ -121,7 +122,7 @@ function showColumn(name) {
 function readForm() {
   if (!files.train) throw new Error("The file is not loaded. Choose another, or change the reading options.");
   if (origins.test && !files.test) throw new Error("The test file is not loaded. Choose another, or remove it.");
-  const [target, measure, base, time] = ["target", "measure", "base", "time"].map((id) => $(id).value);
+  const [target, measure, base, time, weight] = ["target", "measure", "base", "time", "weight"].map((id) => $(id).value);
   const classes = all("#classes :checked").map((box) => box.value);
   if (!classes.length && $("classes").children.length) throw new Error("Tick at least one class.");
   if (!classes.length && targetColumn().kind === "numeric") {
@@ -129,7 +130,7 @@ function readForm() {
   }
   const fields = all("[data-algorithm]:not([hidden]) [name]");
   const changed = fields.filter((field) => field.value.trim() && field.value !== field.dataset.default);
-  const needed = [measure !== "count" && target, measure === "ratio" && base, time];
+  const needed = [measure !== "count" && target, measure === "ratio" && base, time, weight];
   return {
     train: files.train.id,
     test: files.test?.id,
@@ -141,6 +142,7 @@ function readForm() {
     algorithm: $("algorithm").value,
     settings: Object.fromEntries(changed.map((field) => [field.name, field.value])),
     time: time || null,
+    weight: weight || null,
     ignore: all(".use:not(:checked)").map((box) => box.value).filter((name) => !needed.includes(name)),
     seed: $("seed").value.trim() || 0,
   };
