@@ -5,7 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = (
-    "errors arrays atomic data features kernels fuzzy stats rules tuning search miners stream reports api "
+    "errors arrays atomic data kernels features fuzzy stats rules tuning search miners stream reports api "
     "demo service cli"
 )
 PUBLIC = {"streamefs", "streamefs.errors", "streamefs.service", "streamefs.data.files"}

@@ -1,0 +1,38 @@
+"""Ids and entities as numbers."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamefs.arrays import Ints
+from streamefs.data.encoding import distinct, spell
+from streamefs.data.spelling import BLANKS
+from streamefs.kernels.hashing import hash_texts
+
+_BLANKS = pa.array(sorted(BLANKS), pa.large_string())
+
+
+def hashes(series: pd.Series) -> Ints:
+    """A number for each value's name as a category, so that 7, 7.0 and "7" agree. 0 is missing."""
+    if isinstance(series.dtype, pd.CategoricalDtype) and len(series.array.categories) <= len(series):
+        return np.append(hashes(pd.Series(series.array.categories)), 0).take(series.array.codes)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = pd.Series(series.array.categories.array.take(series.array.codes, allow_fill=True))
+    if series.dtype.kind in "iu" or isinstance(series.dtype, pd.StringDtype):
+        return _of_texts(pa.array(series))
+    codes, values = distinct(series)
+    return np.append(_of_texts(pa.array([*map(spell, values)], pa.large_string())), 0).take(codes)
+
+
+def _of_texts(values: pa.Array | pa.ChunkedArray) -> Ints:
+    if not len(values):
+        return np.empty(0, np.int64)
+    texts = pc.utf8_trim_whitespace(values.cast(pa.large_string()).fill_null(""))
+    texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+    _, offsets, data = texts.buffers()
+    found = hash_texts(
+        np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int64)[texts.offset :][: len(texts) + 1]
+    )
+    found[pc.is_in(texts, _BLANKS).to_numpy(zero_copy_only=False)] = 0
+    return found
