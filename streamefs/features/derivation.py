@@ -92,7 +92,8 @@ def _from_numbers(name: str, column: Numbers, records: int, sets: bool) -> dict[
         return {name: column}
     if not is_code and (len(values) > MAX_SET or follows_calendar(name, column, None)):
         return {name: column}
-    return {Derived("set", name).name: _as_set(column), **({} if is_code else {name: column})}
+    ordered: dict[str, Column] = {} if is_code else {name: column}
+    return ordered | {Derived("set", name).name: _as_set(column)}
 
 
 def _from_text(name: str, column: Categories, records: int, notices: list[str]) -> dict[str, Column]:

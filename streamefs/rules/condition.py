@@ -117,7 +117,7 @@ class Condition:
         """One limit or a band, with degree 0.5 at each limit."""
         a, b = (None, None) if low is None else low.ends
         c, d = (None, None) if high is None else high.ends
-        return cls(column, ((low and low.value, high and high.value),), ((a, b, c, d),))
+        return cls(column, ((low.value if low else None, high.value if high else None),), ((a, b, c, d),))
 
     def named(self, partition: Partition) -> "Condition":
         """With the labels that lie just inside its limits, as 2-tuples, unless it has a wording."""

@@ -4,7 +4,6 @@ import codecs
 import io
 from typing import Any
 
-import chardet
 import numpy as np
 
 from streamefs.data.files import limits
@@ -42,7 +41,7 @@ class Lines:
 
     def feed(self, data: bytes, last: bool) -> bytes:
         """The lines that `data` completes."""
-        if self.encoding is None and not (self._count and data.isascii()):
+        if self.encoding is None and (not data.isascii() or (b"\0" in data and not self._count)):
             self._use(encoding_of(data))
             if self.encoding == "Windows-1252":
                 self._notify(
@@ -85,6 +84,8 @@ def count_lines(data: bytes) -> int:
 
 def encoding_of(data: bytes) -> str | None:
     """None for plain ASCII, and for what is no text."""
+    import chardet
+
     found = chardet.detect(
         data, max_bytes=len(data) + 1, include_encodings=("ascii", *_ENCODINGS), empty_input_encoding="ascii"
     )
