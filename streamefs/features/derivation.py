@@ -92,8 +92,10 @@ def _from_numbers(name: str, column: Numbers, records: int, sets: bool) -> dict[
         return {name: column}
     if not is_code and (len(values) > MAX_SET or follows_calendar(name, column, None)):
         return {name: column}
-    ordered: dict[str, Column] = {} if is_code else {name: column}
-    return ordered | {Derived("set", name).name: _as_set(column)}
+    columns: dict[str, Column] = {Derived("set", name).name: _as_set(column)}
+    if not is_code:
+        columns[name] = column
+    return columns
 
 
 def _from_text(name: str, column: Categories, records: int, notices: list[str]) -> dict[str, Column]:
