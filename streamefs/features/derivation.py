@@ -108,7 +108,7 @@ def _from_text(name: str, column: Categories, records: int, notices: list[str]) 
         routes = _renamed(column, map(route, column.names)).compact()
         if len(routes.names) < paths:
             # One product's page can fail alone, which shows if each path has enough records.
-            own = {name: column} if paths * _RECORDS_EACH <= records else {}
+            own: dict[str, Column] = {name: column} if paths * _RECORDS_EACH <= records else {}
             return own | {Derived("route", name).name: routes}
     return {name: column}
 
