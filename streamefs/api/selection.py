@@ -173,4 +173,4 @@ def _joined(parts: list[str], conditions: Sequence[Condition], target: Target | 
     """Records without a target are in no count."""
     present = [Condition.is_present(name) for name in (target.columns if target else ())]
     rest = [standard_sql([*conditions, *present])] if conditions or present else []
-    return portable(" AND ".join([*parts, *rest]) or "1 = 1")
+    return portable(" AND ".join([*rest, *parts]) or "1 = 1")

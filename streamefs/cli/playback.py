@@ -18,6 +18,12 @@ _REPORTED = 2000
 _FIGURES = str.maketrans("", "", "0123456789,.")
 
 
+def _befores(snapshot: Snapshot, known: dict[str, float | None]) -> dict[str, float | None]:
+    """For each rule, the figure before it appeared, as its announcement gave it."""
+    told = {event.rule: event.before for event in snapshot.events if event.kind == "emerged"}
+    return {rule.id: told.get(rule.id, known.get(rule.id)) for rule in snapshot.rules}
+
+
 def play(
     monitor: Monitor,
     files: list[str],
@@ -33,6 +39,7 @@ def play(
     told: deque[str] = deque(maxlen=200)
     set_aside: Counter[str] = Counter()
     from_reader: list[str] = []
+    befores: dict[str | None, dict[str, float | None]] = {}
 
     def notify(notice: str) -> None:
         terminal.notice(notice)
@@ -46,6 +53,7 @@ def play(
         for snapshot in monitor.replay(files, reading=reading, notify=notify, progress=progress):
             last[snapshot.key], count = snapshot, count + 1
             set_aside.update(snapshot.set_aside)
+            befores[snapshot.key] = _befores(snapshot, befores.get(snapshot.key, {}))
             for notice in snapshot.notices:
                 if not notice.startswith("No rule for") and notice.translate(_FIGURES) not in told:
                     told.append(notice.translate(_FIGURES))
@@ -71,7 +79,7 @@ def play(
         terminal.rules(
             snapshot.rules,
             f"Standing rules in the last window{f' of {key}' if key else ''}, {records(snapshot.records)}",
-            shares=snapshot.target is None,
+            befores=None if snapshot.target else befores[key],
         )
         for notice in snapshot.notices:
             if notice.startswith("No rule for"):

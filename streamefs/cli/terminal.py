@@ -4,8 +4,9 @@ import json
 import re
 import sys
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -34,13 +35,16 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), style)
 
 
-def _shares(rule: Rule) -> list[str]:
+def _shares(rule: Rule, befores: Mapping[str, float | None]) -> list[str]:
     """The figures that a report gives for a pattern."""
     from streamefs.reports.effect import Effect
     from streamefs.reports.wording import percent
 
     effect = Effect.of({"class": rule.outcome, "counts": vars(rule.counts)}, {})
-    return [percent(effect.value), percent(effect.other_value), f"{effect.hits:,}", f"{effect.other_hits:,}"]
+    others = effect.other_hits
+    if isinstance(rule, TrackedRule):
+        effect, others = replace(effect, before=befores.get(rule.id)), effect.covered
+    return [percent(effect.value), percent(effect.other_value), f"{effect.hits:,}", f"{others:,}"]
 
 
 class Terminal:
@@ -108,9 +112,9 @@ class Terminal:
         title: str,
         tests: dict[Rule, Rule] | None = None,
         *,
-        shares: bool = False,
+        befores: Mapping[str, float | None] | None = None,
     ) -> None:
-        """With `shares`, the rules compare two periods, and each shows its share of both."""
+        """`befores` is for rules that compare two periods: by id, the shares before they appeared."""
         tracked = any(isinstance(rule, TrackedRule) for rule in rules)
         table = Table(title=plain(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
         for name in ["id"] * tracked + ["rule", "class"]:
@@ -118,7 +122,9 @@ class Terminal:
         is_metric = any(rule.values for rule in rules)
         own, cost = ("value", "excess") if is_metric else ("rate", "WRAcc")
         figures = (
-            ["now", "before", "records now", "records before"] if shares else [own, "elsewhere", "records"]
+            ["now", "before", "records now", "in the window" if tracked else "records before"]
+            if befores is not None
+            else [own, "elsewhere", "records"]
         )
         for name in [*figures, cost, "p"] + [f"test {own}"] * bool(tests):
             table.add_column(name, justify="right", no_wrap=True)
@@ -133,7 +139,7 @@ class Terminal:
                 "" if rule.p_value is None else f"{rule.p_value:.1g}" if rule.p_value > 1e-99 else "<1e-99"
             )
             cells = [
-                *(_shares(rule) if shares else (*sides(rule), f"{counts.covered:,}")),
+                *(_shares(rule, befores) if befores is not None else (*sides(rule), f"{counts.covered:,}")),
                 amount(rule.values.excess) if rule.values else f"{rule.measures['wracc']:.3f}",
                 p_value,
             ]
@@ -153,7 +159,10 @@ class Terminal:
             print(json.dumps(found.to_dict(), allow_nan=False))
         else:
             self.rules(
-                found.rules, f"{title}, {records(found.records)}", found.tests, shares=found.target is None
+                found.rules,
+                f"{title}, {records(found.records)}",
+                found.tests,
+                befores=None if found.target else {},
             )
         if out is not None:
             from streamefs.reports import rules_markdown, write_rules_report

@@ -8,9 +8,9 @@ from streamefs.reports.effect import Json
 from streamefs.reports.incidents import Incident
 from streamefs.reports.lives import by_key, lives
 from streamefs.reports.markup import isolated_plainly
-from streamefs.reports.metric import finding, watched
+from streamefs.reports.metric import finding, watched, whole_steps
 from streamefs.reports.news import News
-from streamefs.reports.wording import counted, moment, span, step_length
+from streamefs.reports.wording import counted, last_moment, moment, span, step_length
 
 _INCIDENTS = 5
 _CHANGES = 5
@@ -36,7 +36,7 @@ def markdown(
     if len(keys) == 1:
         blocks.append(_metric(*keys.values()))
     if snapshots:
-        blocks += _rules([steps[-1] for steps in keys.values()])
+        blocks += _rules(list(keys.values()))
     changes = [f"{moment(each.time)}: {_keyed(each.snapshot, each.event['text'])}" for each in news.changes]
     blocks += [news.summary, _bullets(changes, _CHANGES, "more change")]
     remarks = []
@@ -48,7 +48,7 @@ def markdown(
 
 def rules_markdown(rule_set: Json, *, title: str) -> str:
     """The short form of the result of `mine` or `compare`."""
-    blocks = [f"**{_text(title)}**", *_rules([rule_set])]
+    blocks = [f"**{_text(title)}**", *_rules([[rule_set]])]
     return _message(blocks, [_text(notice) for notice in rule_set["notices"]])
 
 
@@ -68,25 +68,25 @@ def _incident(incident: Incident) -> str:
 
 
 def _metric(snapshots: Sequence[Json]) -> str:
-    metric, last = watched(snapshots)[0], snapshots[-1]
-    step = step_length(snapshots) or "step"
-    step += ", which the records fill only in part" if last.get("partial") else ""
-    return _text(f"The {metric.title} was {metric.show(metric.in_steps([last]))} in the latest {step}.")
+    metric, last = watched(snapshots)[0], whole_steps(snapshots)[-1]
+    step = f"the {step_length(snapshots) or 'step'} to {moment(last_moment(last))}"
+    return _text(f"The {metric.title} was {metric.show(metric.in_steps([last]))} in {step}.")
 
 
-def _rules(latest: Sequence[Json]) -> list[str]:
+def _rules(keys: Sequence[Sequence[Json]]) -> list[str]:
     """A heading and a list, in which every key's best rule comes before any key's second."""
     ranked = [
         (rank, life)
-        for last in latest
-        for rank, life in enumerate(lives([last]))
+        for results in keys
+        for rank, life in enumerate(lives(results))
         if life.status in ("confirmed", "")
     ]
     ranked.sort(key=lambda item: item[0])
     rules = [
-        _keyed(life.result, f"{life.rule['text']} → {finding(life.rule, life.result)}") for _, life in ranked
+        _keyed(life.result, f"{life.rule['text']} → {finding(life.metric, life.effect)}")
+        for _, life in ranked
     ]
-    window = f", {span(latest[0]['window'])}" if len(latest) == 1 and "window" in latest[0] else ""
+    window = f", {span(keys[0][-1]['window'])}" if len(keys) == 1 and "window" in keys[0][-1] else ""
     heading = f"**Standing rules**{window}" if rules else f"No standing rule{window}."
     return [heading, _bullets(rules, _RULES, "more rule")]
 

@@ -37,6 +37,8 @@ class Effect:
     other_hits: int
     other_records: int
     shares: bool
+    #: The share before a monitor's pattern appeared, which the window's older records soon no longer show.
+    before: float | None = None
 
     @classmethod
     def of(cls, rule: Json, result: Json, counts: Json | None = None) -> "Effect":
@@ -56,6 +58,8 @@ class Effect:
 
     @property
     def other_value(self) -> float | None:
+        if self.before is not None:
+            return self.before
         return self.other_hits / self.other_records if self.other_records else None
 
     @property

@@ -11,6 +11,7 @@ from streamefs.reports.wording import brief, last_moment, length, position
 
 ALERTS = ("spike", "silent")
 RESOLUTIONS = ("recovered", "resumed")
+_BACK = "back to normal"
 
 
 class Point(NamedTuple):
@@ -79,8 +80,9 @@ class Incident:
 
     @property
     def until(self) -> str | int:
-        """Its end, or how far it is known to have lasted."""
-        return last_moment(self.last)
+        """Its end, or how far it is known to have lasted. The step in which it was back is no part of it."""
+        is_back = self.entries and not self.is_silence and self.ending == _BACK
+        return last_moment(self.entries[-1].snapshot if is_back else self.last)
 
     @property
     def length(self) -> str:
@@ -109,7 +111,7 @@ class Incident:
         reason = self.resolution and self.resolution.event.get("reason")
         if self.is_silence or not reason:
             return "ended"
-        return "became the new normal" if reason == "new normal" else "back to normal"
+        return "became the new normal" if reason == "new normal" else _BACK
 
     @property
     def points(self) -> list[Point]:

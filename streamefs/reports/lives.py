@@ -1,7 +1,7 @@
 """Snapshots regrouped as a reader follows them: by key, by rule and by event."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from streamefs.reports.effect import Effect, Json, NumericEffect, effect_of
@@ -46,7 +46,13 @@ class Life:
 
     @property
     def effect(self) -> Effect | NumericEffect:
-        return effect_of(self.rule, self.result)
+        effect = effect_of(self.rule, self.result)
+        told = [change.event.get("before") for change in self.changes if change.event["kind"] == "emerged"]
+        return (
+            replace(effect, before=told[-1])
+            if isinstance(effect, Effect) and effect.shares and told
+            else effect
+        )
 
     @property
     def metric(self) -> Metric:

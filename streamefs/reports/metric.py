@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from streamefs.reports.effect import NEWER, Effect, Json, effect_of
+from streamefs.reports.effect import NEWER, Effect, Json, NumericEffect, effect_of
 from streamefs.reports.wording import amount, counted, outcome, percent, signed
 
 VOLUME = "count()"
@@ -23,6 +23,8 @@ class Metric:
     outcome: str = ""
     #: Whether its values read best as percentages.
     is_share: bool = False
+    #: What its excess counts.
+    unit: str = "cases"
 
     @classmethod
     def of(cls, result: Json, outcome_name: str = "") -> "Metric":
@@ -31,7 +33,7 @@ class Metric:
         if target is None and outcome_name:
             return cls("rate", "share of the records", outcome_name, is_share=True)
         if target is None or (target == VOLUME and not result.get("classes")):
-            return cls("volume", "number of records")
+            return _RECORDS
         if not is_numeric(result):
             return cls("rate", outcome(outcome_name, result), outcome_name, is_share=True)
         if not (call := _CALL.fullmatch(target)):
@@ -39,33 +41,30 @@ class Metric:
                 result.get("value"),
                 *(rule.get("values", {}).get("overall") for rule in result["rules"]),
             ]
-            return cls("level", target, is_share=all(0 <= (value or 0) <= 1 for value in overall))
+            is_share = all(0 <= (value or 0) <= 1 for value in overall)
+            return cls("level", target, is_share=is_share, unit=target.partition(" / ")[0])
         if call[1] == "sum":
-            return cls("total", f"total {call[2]}")
-        return cls("level" if call[1] == "mean" else "quantile", f"{call[1]} {call[2]}")
+            return cls("total", f"total {call[2]}", unit=call[2])
+        if call[1] == "mean":
+            return cls("level", f"mean {call[2]}", unit=call[2])
+        return cls("quantile", f"{call[1]} {call[2]}", unit="high values")
 
     @classmethod
     def of_rule(cls, rule: Json, result: Json) -> "Metric":
         """A rule on a total compares what one record adds to it, inside and elsewhere."""
         metric = cls.of(result, rule["class"])
-        return (
-            cls("level", f"mean {metric.name.removeprefix('total ')}") if metric.kind == "total" else metric
-        )
+        return cls("level", f"mean {metric.unit}", unit=metric.unit) if metric.kind == "total" else metric
 
     @classmethod
     def of_event(cls, event: Json, snapshot: Json) -> "Metric":
         if event.get("metric") == VOLUME:
-            return cls("volume", "number of records")
+            return _RECORDS
         return cls.of(snapshot, event.get("class") or "")
 
     @property
     def title(self) -> str:
         """Its name where no sentence says that a class's name stands for its share of the records."""
         return f"share of “{self.name}”" if self.kind == "rate" and self.name[:6] != "share " else self.name
-
-    @property
-    def excess_unit(self) -> str:
-        return {"rate": "cases", "volume": "records", "quantile": "high values"}.get(self.kind, "in all")
 
     def show(self, value: float | None) -> str:
         return percent(value) if self.is_share else amount(value)
@@ -84,6 +83,14 @@ class Metric:
         found = [step.get("records" if self.kind == "volume" else "value") for step in steps]
         values = [value for value in found if value is not None]
         return sum(values) / len(values) if values else None
+
+
+_RECORDS = Metric("volume", "number of records", unit="records")
+
+
+def whole_steps(snapshots: Sequence[Json]) -> Sequence[Json]:
+    """Without a partial last step, whose total would read as a fall, unless there is no other."""
+    return snapshots[:-1] if snapshots[-1].get("partial") and len(snapshots) > 1 else snapshots
 
 
 def is_numeric(result: Json) -> bool:
@@ -118,9 +125,8 @@ def verdict(rule: Json, result: Json) -> str:
     return "more common" if rule["class"] in NEWER else "less common"
 
 
-def finding(rule: Json, result: Json) -> str:
+def finding(metric: Metric, effect: Effect | NumericEffect) -> str:
     """A rule's effect, to follow its text."""
-    effect, metric = effect_of(rule, result), Metric.of_rule(rule, result)
     value, other = metric.show(effect.value), metric.show(effect.other_value)
     records = counted(effect.records, "record")
     if not isinstance(effect, Effect):

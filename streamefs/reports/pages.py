@@ -30,7 +30,7 @@ _ENDED_RULES = 100
 _FILTERS = {
     wording: "amount brief counted interval last_moment measure moment outcome p_value percent span whole",
     markup: "headline isolated unbroken",
-    metric: "verdict",
+    metric: "verdict whole_steps",
 }
 
 

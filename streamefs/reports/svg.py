@@ -14,7 +14,7 @@ from streamefs.reports.effect import Json
 from streamefs.reports.incidents import Incident
 from streamefs.reports.lives import Life, lives
 from streamefs.reports.markup import isolated_plainly
-from streamefs.reports.metric import watched
+from streamefs.reports.metric import watched, whole_steps
 from streamefs.reports.plots import style
 from streamefs.reports.plots.columns import plot_labels
 from streamefs.reports.plots.history import TIMELINE_ROWS, plot_rule_history, plot_timeline
@@ -65,8 +65,7 @@ def sparkline(snapshots: Sequence[Json]) -> Markup:
 
     It is written without matplotlib, which would take seconds for a page of a hundred keys.
     """
-    measured, steps = watched(snapshots)[0], [each for each in snapshots if not each.get("partial")]
-    steps = steps or list(snapshots)
+    measured, steps = watched(snapshots)[0], whole_steps(snapshots)
     runs = [steps[run.start : run.stop] for run in pools(steps, _SPARK_POINTS)]
     values = [measured.in_steps(run) for run in runs]
     known = [0, *(value for value in values if value is not None)]

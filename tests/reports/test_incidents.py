@@ -23,7 +23,7 @@ def test_an_incident_runs_from_its_lead_up_to_its_end_and_open_ones_come_first()
     still, over = incidents(two())
     assert [(each.id, each.is_open, each.length) for each in (still, over)] == [
         ("i2", True, "21 days"),
-        ("i1", False, "28 days"),
+        ("i1", False, "21 days"),
     ]
     assert [point.value for point in over.points] == pytest.approx([0.26] * 3 + [0.7, 0.686, 0.672, 0.25])
     assert (over.ending, over.latest("excess")) == ("back to normal", 400)
@@ -54,7 +54,7 @@ def test_the_report_leads_with_incidents_then_the_metric_then_the_rules():
         "Standing rules",
     ]
     assert [text.index(part) for part in parts] == sorted(text.index(part) for part in parts)
-    assert "From 22 Jan 2013, for 28 days; back to normal 19 Feb 2013" in text
+    assert "From 22 Jan 2013, for 21 days; back to normal 12 Feb 2013" in text
     assert "\"carrier\" IN ('YY')" in text
 
 

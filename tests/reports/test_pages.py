@@ -204,6 +204,13 @@ def test_a_pattern_has_one_set_of_figures_wherever_it_stands():
     assert "Records now Records before Now Before" in text and "less common 0 26,910 0% 90%" in text
 
 
+def test_a_monitors_pattern_has_the_one_share_before_that_its_event_gave():
+    snapshots = [each | {"target": None} for each in made.snapshots(1, ended=0, name="recent")]
+    snapshots[2]["events"][0]["before"] = 0.025
+    for text in (words(pages.report_page(snapshots, title="T")), markdown(snapshots, title="T")):
+        assert set(re.findall(r"([\d.]+%) before", text)) == {"2.5%"}
+
+
 def test_a_report_names_its_settings_and_explains_its_words(tmp_path):
     text = words(report(made.snapshots(1), tmp_path, settings={"by": None, "algorithm": "efs"}))
     assert "Settings target status window 28 days every 7 days algorithm efs" in text

@@ -105,7 +105,10 @@ def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None"
     inside: dict[str, Any] = {"color": style.BLUE, "linewidth": 1.6, "marker": marker, "markersize": 3}
     outside: dict[str, Any] = {**inside, "color": style.GREY, "linewidth": 1.2, "linestyle": "--"}
     shares = snapshots[last].get("target") is None
-    entries = [("now" if shares else "inside", inside), ("before" if shares else "elsewhere", outside)]
+    entries = [
+        ("now" if shares else "inside", inside),
+        ("rest of window" if shares else "elsewhere", outside),
+    ]
     if not numeric:
         ax.vlines(
             steps.middles, lows, highs, color=style.SKY, linewidth=min(4, style.room(ax) * 3 / len(values))

@@ -10,6 +10,7 @@ from streamefs.reports.incidents import Incident, incidents
 from streamefs.reports.metric import watched
 from streamefs.reports.plots import style
 from streamefs.reports.plots.steps import DRIFT, Steps, place, time_axis
+from streamefs.reports.wording import last_moment
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,7 +67,7 @@ def draw_incident(incident: Incident, ax: "Axes | None" = None) -> "Axes":
     ends = [place(point.end) for point in points]
     # A step's value stands in its middle, so the first step that was off lies inside the shade.
     half = (ends[1] - ends[0] if len(ends) > 1 else ends[0] - place(incident.since)) / 2
-    middles = [end - half for end in ends]
+    middles = [min(end - half, place(last_moment(incident.last))) for end in ends]
     seen: dict[str, Any] = {
         "color": style.BLUE,
         "linewidth": 1.8,

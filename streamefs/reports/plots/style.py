@@ -159,7 +159,7 @@ def as_percent(axis: "Axis") -> None:
 def as_amount(axis: "Axis") -> None:
     from matplotlib.ticker import MaxNLocator
 
-    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3))
     axis.set_major_formatter(lambda value, _: _short(value))
     axis.grid(color=GRID, linewidth=0.8)
 
