@@ -31,7 +31,7 @@ name = "payments"
 target = "status"
 classes = ["failed"]
 time = "time"
-window = "4h"
+window = "12h"
 every = "1h"
 
 [[sinks]]

@@ -20,6 +20,8 @@ from streamefs.service.fields import duration
 RECORDS_A_STEP, CASES_A_STEP = 300, 10
 # Each step with a window of a few dozen steps, in round lengths.
 _WINDOWS = {"1min": "30min", "5min": "2h", "15min": "6h", "1h": "24h", "6h": "7d", "1d": "28d", "7d": "168d"}
+# An alert that takes a week is of little use, so a day is the step even with this share of the records.
+_SHARE_FOR_A_DAY = 1 / 3
 _STEPS_A_COUNTED_WINDOW = 24
 _SAMPLE = 200_000
 # This share of the times, at either end, may be mistakes. They must not decide the rate.
@@ -154,8 +156,11 @@ def _timed(seconds: np.ndarray, wanted: float, keys: int, base: Proposal) -> Pro
     resolution = float(np.median(gaps))
     rate = len(seconds) / (gaps.sum() + resolution)
     lengths = {step: duration(step).total_seconds() for step in _WINDOWS}
+    needs = dict.fromkeys(_WINDOWS, wanted) | {"1d": wanted * _SHARE_FOR_A_DAY}
     fitting = (
-        step for step, length in lengths.items() if length >= resolution and round(rate * length) >= wanted
+        step
+        for step, length in lengths.items()
+        if length >= resolution and round(rate * length) >= needs[step]
     )
     every = next(fitting, list(_WINDOWS)[-1])
     behind = float(np.quantile(np.maximum.accumulate(seconds) - seconds, 1 - _STRAY_SHARE))

@@ -44,7 +44,8 @@ def test_what_it_writes_runs_and_takes_every_record(init, tmp_path):
         (spaced(0.1), [], "1min"),
         (spaced(2), [], "15min"),
         (spaced(2), ["--by", "method"], "1h"),
-        (spaced(200), [], "1d"),
+        (spaced(600), [], "1d"),
+        (spaced(3600), [], "7d"),
         (spaced(2).assign(status=["failed", *["paid"] * 99] * 30), [], "1h"),
         (
             spaced(2).assign(time=lambda frame: frame["time"].mask(frame.index == 9, pd.Timestamp("1999"))),
@@ -55,7 +56,18 @@ def test_what_it_writes_runs_and_takes_every_record(init, tmp_path):
         (spaced(2).assign(time=np.repeat(["2024-03-20", "2024-03-21"], 1500)), [], "1d"),
         (spaced(2).drop(columns="time"), [], 300),
     ],
-    ids=["fast", "slower", "keys", "slow", "rare class", "a wrong date", "epoch", "dates only", "no time"],
+    ids=[
+        "fast",
+        "slower",
+        "keys",
+        "slow",
+        "slowest",
+        "rare class",
+        "a wrong date",
+        "epoch",
+        "dates only",
+        "no time",
+    ],
 )
 def test_the_step_suits_the_rate(init, frame, options, every):
     assert init(frame, *options)[1]["every"] == every
