@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from streamefs import miners
+from streamefs.api.entities import Entities
+from streamefs.api.preparing import prepared
 from streamefs.api.ruleset import RuleSet
 from streamefs.api.tables import (
     are_files,
@@ -26,6 +28,7 @@ from streamefs.data.table import Categories, Table
 from streamefs.data.target import HIGH, LOW, Target, check_classes, pick_classes
 from streamefs.data.weights import weight_notices
 from streamefs.errors import InputError
+from streamefs.features.options import StageOptions
 from streamefs.fuzzy import Labels, Vocabulary
 from streamefs.miners import Task
 from streamefs.miners.efs.gate import is_episode
@@ -44,6 +47,13 @@ def mine(
     *,
     time: str | None = None,
     weight: str | None = None,
+    id: str | None = None,
+    wait: object = None,
+    otherwise: object = None,
+    outcomes: Any = None,
+    entity: str | None = None,
+    history: object = (),
+    ahead: object = None,
     ignore: Iterable[str] = (),
     kinds: Mapping[str, str] | None = None,
     known: Iterable[str] = (),
@@ -70,6 +80,12 @@ def mine(
         The time column. Give it if there is one: tests then allow for records that come in runs.
     weight
         A column that says how many records each row stands for.
+    id, wait, otherwise, outcomes
+        Outcomes come late: a row with the same `id` supplies the target, within `wait`, or else the record
+        has the class `otherwise`. Those rows may be in a table or file of their own, `outcomes`.
+    entity, history, ahead
+        The column whose records belong together, such as a machine's; durations over which to sum up each
+        entity's recent records; and a duration within which the class must follow a record.
     ignore, kinds
         Columns to leave out, and kinds (`numeric` or `category`) for those that would be guessed wrong.
     known
@@ -87,25 +103,46 @@ def mine(
     'x >= 150.5'
     """
     notices: list[str] = []
-    frame = frame_of(data, notices)
+    stages, ignore = StageOptions.of(time, id, wait, otherwise, entity, history, ahead), names_of(ignore)
+    left_out = dict.fromkeys([*ignore, *names_of(weight)], "ignored")
+    ready = prepared(
+        frame_of(data, notices), str(target), names_of(classes), stages, notices,
+        outcomes=outcomes, kinds={**(kinds or {}), **left_out},
+    )  # fmt: skip
+    frame, time, entity = ready.frame, ready.options.time, ready.options.entity
+    ignore = tuple(name for name in ignore if not (id and find_name(name, [id])))
     goal = Target.parse(str(target), frame.columns)
     if goal.function == "count":
         raise InputError(
             "count() is the records in each step, so it needs steps or two tables. Use replay or explain."
         )
-    table = table_of(frame, goal, schema_of(frame, ignore, kinds), time, notices, weight=weight)
+    schema = schema_of(frame, [*ignore, *names_of(entity)], kinds)
+    # Each row is numbered as an entity, which then shows where it was in the frame.
+    table = table_of(frame, goal, schema, time, notices, weight=weight, entity=np.arange(len(frame)))
+    rows, table = np.asarray(table.entity), replace(table, entity=None)
     present = (HIGH, LOW) if goal.function and len(table) else table.classes
+    classes = ready.course.classes if ready.course else classes
+    if ready.course and len(present) < 2:
+        raise InputError(f'No record is followed within {ahead} by the class "{ready.course.classes[0]}".')
     check_classes(present, str(goal))
     wanted = pick_classes(names_of(classes), present, str(goal))
     if weight is None and goal.function != "ratio":
         notices += weight_notices(table)
     table = searched(table, frame, kinds, miners.algorithm_name(algorithm), notices)
+    ignored = [match_name(name, frame.columns) for name in ignore]
+    grouped = Entities.of(table, wanted, frame, rows, entity, ignored, notices)
+    table = replace(table, entity=grouped.hashes) if grouped else table
     task = Task(table, wanted, Vocabulary.of(labels, partition).fit(table), notices=notices)
     task = replace(task, known=_known(names_of(known), task), progress=progress or task.progress)
-    found = _search(task, goal, algorithm, settings, seed, frame, labelled=bool(labels or partition))
+    found = _search(
+        task, goal, algorithm, settings, seed, frame, labelled=bool(labels or partition), entities=grouped
+    )
     if weight is not None:
         found = replace(found, weight=match_name(weight, frame.columns), records=table.records)
-    return replace(found, rules=tuple(_with_episode(rule, table) for rule in found.rules))
+    rules = (_with_episode(rule, table).with_history_from(time, entity) for rule in found.rules)
+    return replace(
+        found, rules=ready.scored(rules), stages=ready.options if stages.has_stages else found.stages
+    )
 
 
 def _with_episode(rule: Rule, table: Table) -> Rule:
@@ -185,6 +222,7 @@ def _search(
     seed: int,
     frame: pd.DataFrame,
     labelled: bool = False,
+    entities: Entities | None = None,
 ) -> RuleSet:
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"The seed is {seed!r}, and must be a whole number of at least 0.")
@@ -194,6 +232,8 @@ def _search(
     if table.amounts is not None:
         miners.check_metric({miners.algorithm_name(algorithm): miner}, str(target))
     rules: list[Rule] = miners.run(miner, task, np.random.default_rng(seed))
+    if entities and isinstance(miner, miners.ModelMiner):
+        rules, table = entities.completed(rules, table, task.classes, task.notices)
     task.progress(1.0)
     return RuleSet(
         tuple(with_storage(rules, frame, table)),

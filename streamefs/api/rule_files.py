@@ -14,8 +14,10 @@ from streamefs.api.tables import ClassType
 from streamefs.arrays import Json
 from streamefs.data.target import HIGH, LOW, Target
 from streamefs.errors import InputError
+from streamefs.features.options import StageOptions
 from streamefs.rules import Counts, Rule
 from streamefs.rules.condition import HEDGES
+from streamefs.rules.precursor import Precursor
 from streamefs.rules.storage import Storage
 from streamefs.rules.values import Values
 
@@ -62,6 +64,7 @@ class _Counted(BaseModel):
     fuzzy_counts: dict[Literal["covered", "hits"], FiniteFloat] = Field(min_length=1)
     measures: dict[str, _Limit]
     values: Values | None = None
+    precursor: Precursor | None = None
 
     def model_post_init(self, _: object) -> None:
         if self.values is None and len(self.counts) + len(self.fuzzy_counts) < 6:
@@ -76,6 +79,7 @@ class _Rule(_Counted):
     effect: _Limit = None
     intercept: _Limit = None
     episode: dict[Literal["start", "end"], str] | None = None
+    history: dict[Literal["time", "entity"], str | None] | None = None
     test: _Counted | None = None
 
 
@@ -94,6 +98,7 @@ class _RuleSet(BaseModel):
     class_type: ClassType = "text"
     target_columns: list[str] = []
     weight: str | None = None
+    stages: StageOptions = StageOptions()
 
 
 def read_fields(path: Path, newest: int) -> Json:
@@ -123,6 +128,7 @@ def read_fields(path: Path, newest: int) -> Json:
     fields = saved.model_dump(
         include={"records", "classes", "algorithm", "settings", "profiles", "class_type", "weight"}
     )
+    fields["stages"] = StageOptions.of(**vars(saved.stages))
     return fields | {"rules": tuple(rules), "target": target, "notices": tuple(saved.notices), "tests": tests}
 
 
@@ -134,6 +140,7 @@ def _tested(rule: Rule, test: Json) -> Rule:
         fuzzy_hits=test["fuzzy_counts"].get("hits", 0.0),
         significance=test["measures"].get("significance", 0.0),
         values=Values(**test["values"]) if "values" in test else None,
+        precursor=Precursor.from_dict(test["precursor"]) if "precursor" in test else None,
     )
 
 

@@ -5,13 +5,14 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
 
+from streamefs.api.preparing import Prepared, prepared
 from streamefs.api.selection import where_in_table
 from streamefs.api.tables import ClassType, class_values, frame_of, names_of, table_of
 from streamefs.arrays import Array, Floats, Json
@@ -22,9 +23,11 @@ from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import HIGH, LOW, Target
 from streamefs.errors import InputError
+from streamefs.features.options import StageOptions
 from streamefs.kernels.degrees import ONE
 from streamefs.rules import Rule, aggregation, filters
 from streamefs.rules.columns import table_for
+from streamefs.rules.rule import with_history_for
 from streamefs.rules.wording import rates
 
 if TYPE_CHECKING:
@@ -35,7 +38,7 @@ FORMAT = 2
 _LESS_IS_BETTER = ("conditions", "p_value", "fpr")
 _MOST_ROWS = 30
 _OF_TEST = "In the test table: "
-_COUNTED = ("counts", "fuzzy_counts", "measures", "values")
+_COUNTED = ("counts", "fuzzy_counts", "measures", "values", "precursor")
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,6 +58,8 @@ class RuleSet(Sequence[Rule]):
     class_type: ClassType = "text"
     #: The column that says how many records a row stands for.
     weight: str | None = None
+    #: The stages that the records went through, as those of a test table do too.
+    stages: StageOptions = field(default_factory=StageOptions)
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -70,7 +75,7 @@ class RuleSet(Sequence[Rule]):
         return replace(self, rules=self.rules[index]) if isinstance(index, slice) else self.rules[index]
 
     def __repr__(self) -> str:
-        lines = [f"{rule}: {rates(rule)}" for rule in self]
+        lines = [f"{rule}: {rates(rule)}" + f". {rule.precursor}" * bool(rule.precursor) for rule in self]
         return "\n".join([*lines, *self.notices]) or "No rules."
 
     def _repr_html_(self) -> str:
@@ -228,8 +233,13 @@ class RuleSet(Sequence[Rule]):
         return ax
 
     def _recounted(self, test: Any, notices: list[str] | None = None) -> list[Rule]:
-        table = self.table_for(test, notices)
-        return [rule.counted(table) for rule in self]
+        notices, frame = [] if notices is None else notices, frame_of(test, [])
+        ready = Prepared(frame, self.stages)
+        if self.stages.delay:
+            failures = [name for name in self.classes if name in {rule.outcome for rule in self}]
+            ready = prepared(frame, str(self.target), failures, self.stages, notices, rules=self.rules)
+        table = self.table_for(ready.frame, notices)
+        return list(ready.scored(rule.counted(table) for rule in self))
 
     def table_for(self, test: Any, notices: list[str] | None = None) -> Table:
         """Another table's labelled records, with the names and kinds that the rules expect."""
@@ -255,12 +265,14 @@ class RuleSet(Sequence[Rule]):
         kinds = {
             name: "numeric" if "edges" in profile else "category" for name, profile in self.profiles.items()
         }
+        frame = with_history_for(self.rules, frame)
         return table_for([each for rule in self for each in rule.conditions], frame, kinds, where)
 
     def to_dict(self) -> Json:
         rules = [{"id": f"r{k}", **rule.to_dict()} for k, rule in enumerate(self, 1)]
         for out, rule in zip(rules, self, strict=True):
-            out["where"] = where_in_table(rule.conditions, self.target)
+            is_plain = not (self.stages.delay or rule.reads_history)
+            out["where"] = where_in_table(rule.conditions, self.target) if is_plain else None
             if (test := self.tests.get(rule)) is not None:
                 out["test"] = {name: each for name, each in test.to_dict().items() if name in _COUNTED}
         return {
@@ -270,6 +282,7 @@ class RuleSet(Sequence[Rule]):
             "target_column": None if self.target is None else self.target.column,
             "target_columns": [] if self.target is None else list(self.target.columns),
             "weight": self.weight,
+            **({"stages": asdict(self.stages) | self.stages.to_dict()} if self.stages.has_stages else {}),
             "classes": self.classes,
             "class_type": self.class_type,
             "algorithm": self.algorithm,
@@ -293,6 +306,11 @@ def _figures(rule: Rule) -> Json:
         "conditions": len(rule.conditions),
         **counts,
         **measures,
+        **(
+            {name: math.nan if x is None else x for name, x in vars(rule.precursor).items()}
+            if rule.precursor
+            else {}
+        ),
         "p_value": rule.p_value,
         "effect": math.nan if rule.effect is None else rule.effect,
     }

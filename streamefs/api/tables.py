@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from streamefs.arrays import Array
+from streamefs.arrays import Array, Ints
 from streamefs.data.encoding import Schema, as_categories, spelt_like
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame, typed
@@ -141,10 +141,11 @@ def table_of(
     notices: list[str],
     ready: Mapping[str, Column] = {},
     weight: str | None = None,
+    entity: Ints | None = None,
 ) -> Table:
     """The records that have a target, in time order if `time` names a column.
 
-    `ready` are more columns, which are typed already.
+    `ready` are more columns, which are typed already. `entity` has a number for each of the frame's rows.
     """
     skip = set(target.columns) if isinstance(target, Target) else set()
     if weight is not None:
@@ -167,7 +168,7 @@ def table_of(
         raise InputError(
             f"The table has {count} {reason}, the first at position {int(rows.argmax())}. Mend or drop them."
         )
-    table = Table({**columns, **ready}, classes, None, amounts, weights)
+    table = Table({**columns, **ready}, classes, None, amounts, weights, entity)
     if time is not None:
         timed = np.flatnonzero(frame[time].notna().to_numpy())
         if len(timed) < len(frame):

@@ -36,6 +36,44 @@ Weight = Annotated[
 Ignore = Annotated[
     list[str] | None, option("--ignore", metavar="COLUMN", help="A column to leave out. Repeatable.")
 ]
+_LATE, _ENTITIES = "Late outcomes", "Entities"
+Id = Annotated[
+    str | None, option("--id", metavar="COLUMN", panel=_LATE, help="What ties an outcome to its record.")
+]
+Wait = Annotated[
+    str | None, option("--wait", metavar="DURATION", panel=_LATE, help="How long an outcome may take.")
+]
+Otherwise = Annotated[
+    str | None,
+    option("--otherwise", metavar="CLASS", panel=_LATE, help="The class of a record that gets no outcome."),
+]
+Outcomes = Annotated[
+    str | None,
+    option(
+        "--outcomes", metavar="FILE", panel=_LATE, help="The outcomes, if they are in a file of their own."
+    ),
+]
+Entity = Annotated[
+    str | None,
+    option(
+        "--entity", metavar="COLUMN", panel=_ENTITIES, help="The customer or machine that a record is of."
+    ),
+]
+History = Annotated[
+    list[str] | None,
+    option(
+        "--history",
+        metavar="DURATION",
+        panel=_ENTITIES,
+        help="Add recent means, changes and counts. Repeatable.",
+    ),
+]
+Ahead = Annotated[
+    str | None,
+    option(
+        "--ahead", metavar="DURATION", panel=_ENTITIES, help="Find what comes this long before the class."
+    ),
+]
 Json = Annotated[bool, option("--json", help="Print one JSON object.")]
 Out = Annotated[Path | None, option("--out", metavar="DIR", help="Write the JSON and an HTML report there.")]
 Algorithms = Annotated[

@@ -133,7 +133,9 @@ class Terminal:
             head = [rule.id] if isinstance(rule, TrackedRule) else []
             if isinstance(rule, TrackedRule) and (rule.status != "confirmed" or rule.muted):
                 text += plain(f" ({'muted' if rule.muted else rule.status})", "dim")
-            for note in rule.notes:
+            tested = tests[rule].precursor if tests else None
+            warns = [rule.precursor, tested and f"In the test: {tested}"]
+            for note in (*(str(each) for each in warns if each), *rule.notes):
                 text += Text("\n") + plain(note, "dim")
             p_value = (
                 "" if rule.p_value is None else f"{rule.p_value:.1g}" if rule.p_value > 1e-99 else "<1e-99"

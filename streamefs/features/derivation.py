@@ -18,6 +18,7 @@ from streamefs.data.spelling import fold
 from streamefs.data.table import Categories, Column, Numbers, Table
 from streamefs.features.clocks import hours
 from streamefs.features.names import Derived
+from streamefs.features.recent import Recent
 from streamefs.features.routes import is_path, route
 from streamefs.features.tags import tags
 
@@ -34,7 +35,7 @@ _MOST = 0.9
 #: So many values are looked at before a whole column is.
 _SAMPLE = 50
 #: Numbers in a column with such a name have no order.
-_CODE_NAME = re.compile(r"(?i:(?<![a-z])(?:id|sku|zip|zip.?code|post(?:al)?.?code))$|[a-z](?:Id|ID)$")
+CODE_NAME = re.compile(r"(?i:(?<![a-z])(?:id|sku|zip|zip.?code|post(?:al)?.?code))$|[a-z](?:Id|ID)$")
 TRUTHS = ("false", "true")
 
 
@@ -47,7 +48,7 @@ def derive(table: Table, notices: list[str], *, fixed: Iterable[str] = (), sets:
     kept = set(map(fold, fixed))
     columns: dict[str, Column] = {}
     for name, column in table.columns.items():
-        if fold(name) in kept:
+        if fold(name) in kept or Recent.parse(name):
             columns[name] = column
         elif isinstance(column, Numbers):
             columns |= _from_numbers(name, column, table.records, sets)
@@ -80,7 +81,7 @@ def derived_column(derived: Derived, source: Column) -> Column:
 
 
 def _from_numbers(name: str, column: Numbers, records: int, sets: bool) -> dict[str, Column]:
-    is_code, start = bool(_CODE_NAME.search(name)), column.values[: 20 * _SAMPLE]
+    is_code, start = bool(CODE_NAME.search(name)), column.values[: 20 * _SAMPLE]
     if not is_code and (not sets or len(pd.unique(start)) > MAX_SET + 1 or (start > np.floor(start)).any()):
         return {name: column}
     values = pd.unique(column.values)

@@ -25,6 +25,13 @@ def hashes(series: pd.Series) -> Ints:
     return np.append(_of_texts(pa.array([*map(spell, values)], pa.large_string())), 0).take(codes)
 
 
+def hashes_in(frame: pd.DataFrame, name: str | None) -> Ints:
+    """Of a column that the records may lack. If none is named, all records are alike."""
+    if name is None:
+        return np.ones(len(frame), np.int64)
+    return hashes(frame[name]) if name in frame else np.zeros(len(frame), np.int64)
+
+
 def _of_texts(values: pa.Array | pa.ChunkedArray) -> Ints:
     if not len(values):
         return np.empty(0, np.int64)

@@ -12,6 +12,7 @@ from streamefs.data.encoding import as_category, as_number
 from streamefs.data.table import Categories, Numbers, Table
 from streamefs.features import Derived, column_of, derived_column
 from streamefs.features.clocks import show_clock
+from streamefs.features.recent import Recent
 from streamefs.fuzzy import Limit, Partition, Trapezoid, TwoTuple, show
 from streamefs.kernels.degrees import ONE, raise_to_trapezoid
 from streamefs.rules.storage import Storage
@@ -68,8 +69,13 @@ class Condition:
         return None if derived and derived.kind == "route" and self.ranges else derived
 
     @property
+    def recent(self) -> Recent | None:
+        """The figure of the entity's history that it is about, if any."""
+        return Recent.parse(self.column)
+
+    @property
     def source(self) -> str:
-        """The user's column that the condition reads."""
+        """The user's column that the condition reads; or a figure of history, which no one record gives."""
         return derived.source if (derived := self.derived) else self.column
 
     @property
@@ -207,6 +213,8 @@ class Condition:
         """Without the labels: `hour ≥ 14.5`."""
         if self.tag is not None:
             return f'{self.source} {"lacks" if self.excludes else "has"} "{self.tag}"'
+        if self.recent and len(self.ranges) == 1 and (plain := self.recent.within(*self.ranges[0], show)):
+            return plain
         if self.ranges:
             limits = self._limits()
             return f"{self._subject} {limits}" if limits[0] in "≥<" else f"{self._subject} is {limits}"
@@ -220,7 +228,7 @@ class Condition:
     def text(self) -> str:
         """With how gradual it is, or its label: `hour ≥ 13 (rising from 8 to 18)`, `load ≥ 90 (High)`."""
         if not self.wording:
-            remark = self._slopes() or self.label_name
+            remark = self._slopes() or ("" if self.recent else self.label_name)
             return f"{self.brief} ({remark})" if remark else self.brief
         return f"{self._subject} is {self.hedge + ' ' if self.hedge else ''}{self.wording} ({self._limits()})"
 
@@ -233,8 +241,9 @@ class Condition:
         return show_clock(limit) if (derived := self.derived) and derived.kind == "clock" else show(limit)
 
     def _slopes(self) -> str:
+        # Beside "rose" and "fell", the words "rising" and "falling" would seem to be about the column.
         return ", ".join(
-            f"{verb} from {self._show(start)} to {self._show(end)}"
+            f"{'gradual' if self.recent else verb} from {self._show(start)} to {self._show(end)}"
             for a, b, c, d in self.trapezoids
             for verb, start, end in (("rising", a, b), ("falling", c, d))
             if start is not None and end is not None and start < end

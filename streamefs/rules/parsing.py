@@ -10,6 +10,7 @@ from streamefs.data.table import Categories, Numbers, Table
 from streamefs.errors import InputError, suggestion
 from streamefs.features import Derived, column_of
 from streamefs.features.clocks import hours
+from streamefs.features.recent import Recent
 from streamefs.rules.condition import Condition
 from streamefs.rules.rule import Rule
 
@@ -66,6 +67,10 @@ def _condition(words: list[_Word]) -> Condition:
     if [_keyword(word) for word in words[:2]] == ["route", "("] and (")", False) in words:
         end = words.index((")", False))
         words = [(Derived("route", _joined(words[2:end])).name, True), *words[end + 1 :]]
+    if len(words) > 3 and words[1] == ("(", False) and (")", False) in words:
+        end = words.index((")", False))
+        if recent := Recent.parse(f"{_keyword(words[0])}({_joined(words[2:end]).replace(' ,', ',')})"):
+            words = [(recent.name, True), *words[end + 1 :]]
     signs = {*_SIGNS, ">=", "<=", "<", ">", "=", "!="}
     if len(words) > 2 and _keyword(words[-2]) in ("has", "lacks") and signs.isdisjoint(map(_keyword, words)):
         return Condition.has(_joined(words[:-2]), words[-1][0], negated=_keyword(words[-2]) == "lacks")

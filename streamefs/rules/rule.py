@@ -1,20 +1,23 @@
 """A rule: conditions, a class, and how it did on some records."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from streamefs.arrays import Degrees, Flags, Floats, Ints, Json
 from streamefs.data.frames import as_frame
 from streamefs.data.table import Table
+from streamefs.features.history import with_history
 from streamefs.fuzzy import Partition
 from streamefs.kernels.degrees import ONE, tally_rule
 from streamefs.rules.columns import table_for
 from streamefs.rules.condition import Condition
 from streamefs.rules.measures import Counts, measures, significance
+from streamefs.rules.precursor import Precursor
 from streamefs.rules.queries import to_query
 from streamefs.rules.sql import to_sql
 from streamefs.rules.values import Values
@@ -27,7 +30,8 @@ class Rule:
     It is both a class association rule (support, confidence) and an emerging pattern (growth rate).
     A rule on a metric has `values` in place of hits. `effect` is its term in the model at full degree,
     and `intercept` that model's value for an average record, if the rules were found as one model. An
-    `episode` is the start and end of a rule that held only once.
+    `episode` is the start and end of a rule that held only once. A rule on what comes before a failure has
+    its figures as a `precursor`. One that reads history has the `time` and `entity` columns that give it.
     Two rules are equal if their conditions and classes are, whatever they were counted on.
     """
 
@@ -43,6 +47,9 @@ class Rule:
     effect: float | None = field(default=None, compare=False)
     intercept: float | None = field(default=None, compare=False)
     episode: tuple[str, str] | None = field(default=None, compare=False)
+    precursor: Precursor | None = field(default=None, compare=False)
+    time: str | None = field(default=None, compare=False)
+    entity: str | None = field(default=None, compare=False)
 
     def __hash__(self) -> int:
         return self._hash
@@ -88,18 +95,26 @@ class Rule:
         return replace(self, conditions=tuple(conditions))
 
     @property
-    def query(self) -> str:
-        """Selects the covered records in `DataFrame.query`."""
-        return to_query(self.conditions)
+    def reads_history(self) -> bool:
+        """Whether it needs earlier records. It then has no `query` or `sql`."""
+        return any(condition.recent for condition in self.conditions)
+
+    def with_history_from(self, time: str | None, entity: str | None) -> Self:
+        return replace(self, time=time, entity=entity) if self.reads_history else self
 
     @property
-    def sql(self) -> str:
-        """Selects the covered records in a `WHERE` clause. A database that would misread it refuses it."""
-        return to_sql(self.conditions)
+    def query(self) -> str | None:
+        """Selects the covered records in `DataFrame.query`."""
+        return None if self.reads_history else to_query(self.conditions)
 
-    def to_sql(self, dialect: str) -> str:
+    @property
+    def sql(self) -> str | None:
+        """Selects the covered records in a `WHERE` clause. A database that would misread it refuses it."""
+        return None if self.reads_history else to_sql(self.conditions)
+
+    def to_sql(self, dialect: str) -> str | None:
         """The same for one database: postgres, mysql, bigquery, spark, or any other that sqlglot knows."""
-        return to_sql(self.conditions, dialect)
+        return None if self.reads_history else to_sql(self.conditions, dialect)
 
     @property
     def measures(self) -> dict[str, float | None]:
@@ -123,11 +138,11 @@ class Rule:
 
     def mask(self, frame: Any) -> Flags:
         """Which rows of a DataFrame the rule covers."""
-        return self.cover(table_for(self.conditions, as_frame(frame)))
+        return self.cover(table_for(self.conditions, with_history_for([self], as_frame(frame))))
 
     def membership(self, frame: Any) -> Floats:
         """Each row's degree, from 0 to 1."""
-        return self.degrees(table_for(self.conditions, as_frame(frame))) / ONE
+        return self.degrees(table_for(self.conditions, with_history_for([self], as_frame(frame)))) / ONE
 
     def cover(self, table: Table) -> Flags:
         if not self.conditions:
@@ -192,6 +207,10 @@ class Rule:
         }
         if self.intercept is not None:
             out["intercept"] = self.intercept
+        if self.precursor:
+            out["precursor"] = asdict(self.precursor) | {"text": str(self.precursor)}
+        if self.time:
+            out["history"] = {"time": self.time, "entity": self.entity}
         if self.episode:
             out["episode"] = dict(zip(("start", "end"), self.episode, strict=True))
         if self.values is not None:
@@ -214,7 +233,18 @@ class Rule:
             data.get("effect"),
             data.get("intercept"),
             (data["episode"]["start"], data["episode"]["end"]) if data.get("episode") else None,
+            Precursor.from_dict(data["precursor"]) if data.get("precursor") else None,
+            (data.get("history") or {}).get("time"),
+            (data.get("history") or {}).get("entity"),
         )
+
+
+def with_history_for(rules: Sequence[Rule], frame: pd.DataFrame) -> pd.DataFrame:
+    """A table with the history that some rules read, worked out from its own records."""
+    for time, entity in {(rule.time, rule.entity) for rule in rules if rule.time}:
+        figures = (each.recent for rule in rules if rule.entity == entity for each in rule.conditions)
+        frame = with_history(frame, filter(None, figures), str(time), entity)
+    return frame
 
 
 def jaccard(a: Flags, b: Flags) -> float:

@@ -1,5 +1,6 @@
 """`streamefs mine`: rules from one table."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,13 @@ def mine(
     test: Annotated[str | None, option(metavar="FILE", help="Count the rules on this file too.")] = None,
     out: options.Out = None,
     as_json: options.Json = False,
+    id: options.Id = None,
+    wait: options.Wait = None,
+    otherwise: options.Otherwise = None,
+    outcomes: options.Outcomes = None,
+    entity: options.Entity = None,
+    history: options.History = None,
+    ahead: options.Ahead = None,
     algorithm: options.Algorithms = None,
     settings: options.Settings = None,
     params: options.Params = None,
@@ -42,12 +50,16 @@ def mine(
     terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
     target = search.needed_target()
     name, parameters = search.single()
-    frame, *tests = terminal.read([files, test] if test else [files], options.ignoring(reading, ignore, time))
+    # An ignored column is read all the same, as it may group the records.
+    as_text = dict.fromkeys([*(ignore or ()), *filter(None, (id, entity))], "category")
+    reading = replace(reading, time=time, kinds={**reading.kinds, **as_text})
+    frame, *tests = terminal.read([files, test] if test else [files], reading)
     with terminal.progress("Searching") as progress:
         found = mining.mine(
             frame, target, search.classes, name,
             time=time, known=known or (), labels=labels, partition=partition, settings=parameters,
-            weight=weight,
+            weight=weight, ignore=ignore or (), id=id, wait=wait, otherwise=otherwise, outcomes=outcomes,
+            entity=entity, history=history, ahead=ahead,
             seed=search.seed, progress=progress,
         )  # fmt: skip
     for later in tests:

@@ -1,0 +1,148 @@
+"""The entities of a whole table: the column that groups its records, and those that stand apart."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from streamefs.arrays import Ints
+from streamefs.data.encoding import as_categories, as_category
+from streamefs.data.table import Categories, Column, Table
+from streamefs.features import Derived
+from streamefs.features.hashing import hashes
+from streamefs.rules import Condition, Rule
+from streamefs.rules.model import Known, RuleModel
+from streamefs.rules.wording import rates
+from streamefs.stats import contrast
+from streamefs.stats.entities import ALPHA, groups_outcomes, standing_apart
+
+# A column describes groups if it changes within them under this share as often as between them.
+_STEADY = 0.02
+# A feature identifies its records' entity if it has such a name, or so many categories.
+_ID_NAME, _MANY = re.compile(r"(?i:(?<![a-z])id)$|[a-z](?:Id|ID)$"), 100
+
+
+@dataclass(frozen=True, eq=False)
+class Entities:
+    """The column that groups a table's records, with its `cells` and their hashes at the table's rows.
+
+    It was `named` as the entity, is `ignored`, or is a `feature` like any other.
+    """
+
+    role: str
+    cells: pd.Series
+    entities: Ints
+
+    @property
+    def hashes(self) -> Ints | None:
+        """For the search's tests, unless the column is a feature: they would refuse every rule on it."""
+        return None if self.role == "feature" else self.entities
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        classes: Sequence[str],
+        frame: pd.DataFrame,
+        rows: Ints,
+        named: str | None,
+        ignored: Sequence[str],
+        notices: list[str],
+    ) -> "Entities | None":
+        """The column that was named, or else one that plainly groups the outcomes.
+
+        Some feature must describe that one's groups, as a plan does a customer. Otherwise no rule can take a
+        group's luck for its own effect, and the column may just be another form of the target.
+        """
+        if named:
+            return cls("named", frame[named].iloc[rows], hashes(frame[named])[rows])
+        features = [_source(name) for name, column in table.columns.items() if _identifies(name, column)]
+        model, found = RuleModel(table), []
+        for name in dict.fromkeys(name for name in (*ignored, *features) if name in frame):
+            entities = hashes(frame[name])[rows]
+            grouped = any(groups_outcomes(model.baseline(outcome), entities) for outcome in classes)
+            if grouped and _described_by(table, name, entities):
+                found.append(
+                    cls("ignored" if name in ignored else "feature", frame[name].iloc[rows], entities)
+                )
+        best = min(found, key=lambda each: len(pd.unique(each.entities)), default=None)
+        if best and best.role == "ignored":
+            notices.append(
+                f'Records with the same "{best.cells.name}" tend to have the same outcome, so the tests '
+                "take them together, as one entity's."
+            )
+        return best
+
+    def completed(
+        self, rules: list[Rule], table: Table, classes: Sequence[str], notices: list[str]
+    ) -> tuple[list[Rule], Table]:
+        """The rules with those on entities that stand apart, and a table to count them on."""
+        name, model = str(self.cells.name), RuleModel(replace(table, entity=self.entities))
+        if self.role == "feature":
+            kept = self._beyond_luck(rules, model, notices)
+            return (rules if len(kept) == len(rules) else _refitted(kept, table)), table
+        added, whole = [], table
+        for outcome in classes:
+            apart, p_value = standing_apart(
+                model.baseline(outcome, [*map(Known, rules)]), self.entities, ALPHA
+            )
+            values = [as_category(self.cells.iloc[int((self.entities == each).argmax())]) for each in apart]
+            if values:
+                whole = replace(table, columns=table.columns | {name: as_categories(self.cells)})
+                rule = Rule((Condition.among(name, filter(None, values)),), outcome, p_value=p_value)
+                note = f'It stands apart from every other "{name}".'
+                added.append(replace(rule.counted(whole), notes=(note,)))
+        if self.role == "ignored" or not added:
+            notices += [f"{rule}: {rates(rule)}. {rule.notes[0]} That column is ignored." for rule in added]
+            return rules, table
+        notices[:] = [notice for notice in notices if not notice.startswith("No rule for")]
+        return _refitted([*rules, *added], whole), whole
+
+    def _beyond_luck(self, rules: list[Rule], model: RuleModel, notices: list[str]) -> list[Rule]:
+        """Without the rules on what describes an entity that fail when each entity counts once."""
+        name, kept = str(self.cells.name), []
+        describing = _described_by(model.table, name, self.entities)
+        for rule in rules:
+            if name not in rule.sources and rule.columns & describing and rule.p_value is not None:
+                others = [Known(each) for each in rules if each != rule and name not in each.sources]
+                found = contrast.test(model.baseline(rule.outcome, others), model.degrees(rule))
+                size = len(model.table.columns) * 10 ** len(rule.conditions)
+                if contrast.log_tail(found.z) + np.log(size) > np.log(5 * ALPHA):
+                    notices.append(
+                        f'Left out {rule.brief} → {rule.outcome}: records with the same "{name}" tend to '
+                        "have the same outcome, and so few of those could give it by chance."
+                    )
+                    continue
+            kept.append(rule)
+        return kept
+
+
+def _refitted(rules: list[Rule], table: Table) -> list[Rule]:
+    fitted = (each.rule for each in RuleModel(table).fitted([*map(Known, rules)]))
+    return sorted(fitted, key=lambda rule: -abs(rule.measures["wracc"] or 0.0))
+
+
+def _source(name: str) -> str:
+    return derived.source if (derived := Derived.parse(name)) else name
+
+
+def _identifies(name: str, column: Column) -> bool:
+    return bool(_ID_NAME.search(_source(name))) or (
+        isinstance(column, Categories) and len(column.names) >= _MANY
+    )
+
+
+def _described_by(table: Table, own: str, entities: Ints) -> set[str]:
+    """The other columns in which a record nearly always has its entity's first value, but not another's."""
+    _, firsts, codes = np.unique(entities, return_index=True, return_inverse=True)
+    rows = np.flatnonzero((firsts[codes] != np.arange(len(codes))) & (entities != 0))
+    same, other = firsts[codes[rows]], firsts[codes[rows] - 1]
+    found = set()
+    for name, column in table.columns.items():
+        values = column.codes if isinstance(column, Categories) else np.nan_to_num(column.values, nan=np.inf)
+        within, between = (np.count_nonzero(values[rows] != values[each]) for each in (same, other))
+        if _source(name) != own and within < _STEADY * between:
+            found.add(name)
+    return found

@@ -1,0 +1,148 @@
+"""The stages in a row: outcomes are set apart, records gain their history, and then wait for their target."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, timedelta, timezone
+
+import pandas as pd
+
+from streamefs.arrays import Flags, Ints, Json
+from streamefs.data.spelling import find_name, match_name
+from streamefs.data.target import Target
+from streamefs.errors import InputError, RecordError
+from streamefs.features.ahead import Ahead
+from streamefs.features.hashing import hashes_in
+from streamefs.features.held import TIME, Held
+from streamefs.features.history import History
+from streamefs.features.options import StageOptions
+from streamefs.features.outcomes import Outcomes
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The target and the columns with a part of their own, as the user or the records spell them."""
+
+    target: str | None
+    time: str | None
+    id: str | None = None
+    entity: str | None = None
+    by: str | None = None
+    weight: str | None = None
+
+    def spelt_as(self, columns: Sequence[str]) -> "Roles":
+        given = {role: name for role, name in vars(self).items() if name and role != "target"}
+        return replace(self, **{role: find_name(name, columns) or name for role, name in given.items()})
+
+
+class Stages:
+    """Frames in, frames out. `classes` are the failures'. What was judged is recalled for `memory`."""
+
+    def __init__(
+        self,
+        options: StageOptions,
+        roles: Roles,
+        classes: Sequence[str],
+        kinds: Mapping[str, str],
+        memory: int,
+    ) -> None:
+        self.options, self.roles = options, roles
+        self.history = History(options.history, kinds) if options.history else None
+        delay = options.delay
+        self.outcomes = Outcomes(delay, options.otherwise, memory) if options.wait else None
+        self.ahead = Ahead(delay, classes, memory) if options.ahead else None
+        #: The offset of the first time, in seconds, and the kinds that the records' own types gave.
+        self.offset: int | None = None
+        self._kinds: dict[str, str] = {}
+        self._columns: dict[str, None] = {}
+        self.target = None if roles.target is None else Target.as_written(roles.target)
+
+    @property
+    def held(self) -> Held:
+        stage = self.outcomes or self.ahead
+        return stage.records if stage else Held()
+
+    def check(self, columns: Sequence[str], *roles: str) -> None:
+        """Refuse a table that lacks the column of one of some roles."""
+        try:
+            for name in filter(None, (getattr(self.roles, role) for role in roles)):
+                match_name(name, columns)
+        except InputError as error:
+            raise RecordError(str(error)) from None
+
+    def meet(self, columns: Sequence[str]) -> None:
+        """Learn how the records spell the columns that were named."""
+        if not self._columns.keys() >= set(columns):
+            self._columns |= dict.fromkeys(columns)
+            known = list(self._columns)
+            self.roles = self.roles.spelt_as(known)
+            if self.roles.target is not None:
+                target = Target.as_written(self.roles.target, known)
+                column, other = (find_name(name, known) or name for name in (target.column, target.other))
+                self.target = replace(target, column=column, other=other if target.other else "")
+
+    def take(self, frame: pd.DataFrame, times: Ints, clock: Ints) -> pd.DataFrame | None:
+        """Returns the records with their history, unless they have to wait for their target."""
+        self.meet(list(frame.columns))
+        roles, target, hidden = self.roles, self.target, {}
+        own = [name for name in (roles.time, roles.id) if name]
+        if self.outcomes and target:
+            rows, hidden = self.outcomes.sift(frame, target, hashes_in(frame, roles.id), times, clock, own)
+            frame, times, clock = frame[rows], times[rows], clock[rows]
+        if self.history or self.ahead:
+            entities = hashes_in(frame, roles.entity or roles.by)
+        if self.history:
+            skip = [*own, *(target.columns if target else ()), roles.entity, roles.by, roles.weight]
+            frame = self.history.take(frame, entities, times, clock, [*filter(None, skip)])
+        if self.ahead and target:
+            hidden = self.ahead.note(frame, target, entities, times)
+        if not self.options.delay:
+            return frame
+        # Joining two sets of categories gives plain text, whose kind would be guessed anew.
+        typed = [name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
+        self._kinds |= dict.fromkeys(typed, "category") | frame.attrs.get("kinds", {})
+        columns = {name: series.array for name, series in frame.items() if name not in own}
+        self.held.add(pd.DataFrame(columns | hidden | {TIME: times}, copy=True))
+        return None
+
+    def add_outcomes(self, frame: pd.DataFrame, times: Ints) -> None:
+        assert self.outcomes and self.target
+        named = [*self.target.columns, *filter(None, [self.roles.id])]
+        frame = frame.rename(columns={find_name(name, frame.columns): name for name in named})
+        self.outcomes.add(frame, self.target, hashes_in(frame, self.roles.id), times)
+
+    def release(self, until: int) -> tuple[pd.DataFrame, Flags | None]:
+        """The records from before a time, in order and with their targets; and which had an outcome."""
+        assert self.target is not None
+        if self.outcomes:
+            frame, known = self.outcomes.release(until, self.target)
+        else:
+            assert self.ahead is not None
+            frame, known = self.ahead.release(until, self.target), None
+        absent = dict.fromkeys(name for name in self.target.columns if name not in frame)
+        return self.as_records(frame.assign(**absent)), known
+
+    def as_records(self, held: pd.DataFrame) -> pd.DataFrame:
+        """Held records with their time column again."""
+        times = pd.Series(held[TIME].to_numpy().view("datetime64[us]"), held.index)
+        if self.offset is not None:
+            times = times.dt.tz_localize(UTC).dt.tz_convert(timezone(timedelta(seconds=self.offset)))
+        frame = held.drop(columns=TIME).assign(**{str(self.roles.time): times})
+        written = self.target.columns if self.target else ()
+        frame.attrs = {
+            "kinds": {n: kind for n, kind in self._kinds.items() if n in held and n not in written}
+        }
+        return frame
+
+    def _stages(self) -> dict[str, History | Outcomes | Ahead]:
+        stages = {"history": self.history, "outcomes": self.outcomes, "ahead": self.ahead}
+        return {name: stage for name, stage in stages.items() if stage is not None}
+
+    def state(self) -> Json:
+        own = {"offset": self.offset, "kinds": dict(self._kinds), "columns": list(self._columns)}
+        return own | {name: stage.state() for name, stage in self._stages().items()}
+
+    def restore(self, state: Json) -> None:
+        self.offset, self._kinds = state["offset"], dict(state["kinds"])
+        self.meet(state["columns"])
+        for name, stage in self._stages().items():
+            stage.restore(state[name])
