@@ -17,7 +17,7 @@ from streamefs.data.target import Target
 from streamefs.errors import InputError
 from streamefs.features.ahead import FAILURE, Ahead
 from streamefs.features.hashing import hashes_in
-from streamefs.features.held import KEY, LAST, TIME
+from streamefs.features.held import KEY, LAST, TIME, assigned
 from streamefs.features.history import figures_for, with_history
 from streamefs.features.options import StageOptions
 from streamefs.features.stages import Roles, Stages
@@ -191,7 +191,7 @@ def _with_what_follows(
     )
     if nameless := int((hidden[KEY] == 0).sum()):
         notices.append(f'Left out {records(nameless)} without a value of "{options.entity}".')
-    labelled = stage.labelled(frame.assign(**hidden, **{TIME: times})[judged], goal).drop(columns=TIME)
+    labelled = stage.labelled(assigned(frame, hidden | {TIME: times})[judged], goal).drop(columns=TIME)
     kinds = {name: kind for name, kind in frame.attrs.get("kinds", {}).items() if name not in goal.columns}
     labelled.attrs = frame.attrs | {"kinds": kinds}
     return Prepared(labelled, options, course)

@@ -1,5 +1,8 @@
 """Records that wait for their time, and their form in a checkpoint."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -64,6 +67,19 @@ def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
     if not frames:
         return pd.DataFrame({TIME: np.empty(0, np.int64), KEY: np.empty(0, np.int64)})
     return pd.concat(frames, ignore_index=True)
+
+
+def assigned(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """As `DataFrame.assign`, which is slow and warns on a table that was put together column by column."""
+    if not columns:
+        return frame
+    parts = [
+        frame.drop(columns=list(columns), errors="ignore"),
+        pd.DataFrame(columns, frame.index, copy=False),
+    ]
+    result = pd.concat(parts, axis="columns")
+    result.attrs = frame.attrs
+    return result
 
 
 def frame_state(frame: pd.DataFrame) -> Json:

@@ -11,6 +11,7 @@ from streamefs.data.spelling import fold, match_name
 from streamefs.data.times import instants
 from streamefs.features.derivation import CODE_NAME
 from streamefs.features.hashing import hashes, hashes_in
+from streamefs.features.held import assigned
 from streamefs.features.recent import Recent
 from streamefs.features.rolling import Rolling, as_values
 from streamefs.features.timeline import time_column
@@ -188,6 +189,6 @@ def _values_of(names: Iterable[str | None]) -> Floats:
 def _with_columns(frame: pd.DataFrame, figures: Mapping[Recent, Floats]) -> pd.DataFrame:
     """A column of the user's own comes before a figure of the same name."""
     added = {figure.name: values for figure, values in figures.items() if figure.name not in frame}
-    result = pd.concat([frame, pd.DataFrame(added, frame.index, copy=False)], axis="columns")
+    result = assigned(frame, added).copy(deep=False)
     result.attrs = frame.attrs | {"kinds": frame.attrs.get("kinds", {}) | dict.fromkeys(added, "numeric")}
     return result

@@ -7,6 +7,7 @@ from streamefs.arrays import Flags
 from streamefs.data.spelling import number, truth
 from streamefs.data.target import Target
 from streamefs.errors import InputError
+from streamefs.features.held import assigned
 
 
 def cells_for(target: Target, outcome: str) -> dict[str, object]:
@@ -36,4 +37,4 @@ def with_cells(frame: pd.DataFrame, rows: Flags, cells: dict[str, object]) -> pd
         column = frame[name].to_numpy(object, copy=True) if name in frame else np.full(len(frame), None)
         column[rows] = value
         columns[name] = pd.Series(column, frame.index, object)
-    return frame.assign(**columns)
+    return assigned(frame, columns)

@@ -12,7 +12,7 @@ from streamefs.data.target import Target
 from streamefs.errors import InputError, RecordError
 from streamefs.features.ahead import Ahead
 from streamefs.features.hashing import hashes_in
-from streamefs.features.held import TIME, Held
+from streamefs.features.held import TIME, Held, assigned
 from streamefs.features.history import History
 from streamefs.features.options import StageOptions
 from streamefs.features.outcomes import Outcomes
@@ -61,11 +61,14 @@ class Stages:
         stage = self.outcomes or self.ahead
         return stage.records if stage else Held()
 
-    def check(self, columns: Sequence[str], *roles: str) -> None:
+    def check(self, columns: Sequence[str], *roles: str, where: str = "") -> None:
         """Refuse a table that lacks the column of one of some roles."""
         try:
-            for name in filter(None, (getattr(self.roles, role) for role in roles)):
-                match_name(name, columns)
+            for role in roles:
+                if (name := getattr(self.roles, role)) and role == "target":
+                    Target.parse(name, columns)
+                elif name:
+                    match_name(name, columns, where=where)
         except InputError as error:
             raise RecordError(str(error)) from None
 
@@ -119,14 +122,14 @@ class Stages:
             assert self.ahead is not None
             frame, known = self.ahead.release(until, self.target), None
         absent = dict.fromkeys(name for name in self.target.columns if name not in frame)
-        return self.as_records(frame.assign(**absent)), known
+        return self.as_records(assigned(frame, absent)), known
 
     def as_records(self, held: pd.DataFrame) -> pd.DataFrame:
         """Held records with their time column again."""
         times = pd.Series(held[TIME].to_numpy().view("datetime64[us]"), held.index)
         if self.offset is not None:
             times = times.dt.tz_localize(UTC).dt.tz_convert(timezone(timedelta(seconds=self.offset)))
-        frame = held.drop(columns=TIME).assign(**{str(self.roles.time): times})
+        frame = assigned(held.drop(columns=TIME), {str(self.roles.time): times})
         written = self.target.columns if self.target else ()
         frame.attrs = {
             "kinds": {n: kind for n, kind in self._kinds.items() if n in held and n not in written}

@@ -7,6 +7,7 @@ from streamefs.arrays import Ints, Json
 from streamefs.data.frames import typed
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.times import instants
+from streamefs.features.held import assigned
 from streamefs.kernels.clock import NEVER, RECALLED, follow_times
 
 
@@ -56,4 +57,4 @@ def in_time_order(frame: pd.DataFrame, time: str, where: str = "") -> tuple[pd.D
     rows = np.flatnonzero(column.notna())
     times = instants(column.iloc[rows])[0]
     order = times.argsort(kind="stable")
-    return frame.assign(**{str(column.name): column.array}).iloc[rows[order]], str(column.name), times[order]
+    return assigned(frame, {str(column.name): column.array}).iloc[rows[order]], str(column.name), times[order]

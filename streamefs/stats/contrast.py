@@ -24,6 +24,8 @@ _EXACT = 50
 _IN_RUNS = 2
 # An effect may differ between this many blocks of time, by up to that standard deviation.
 _BLOCKS, _MOST_VARIATION = 20, 1.0
+# Residuals are moved along by whole multiples of one in this many of the rows; a prime, to avoid cycles.
+_SHIFTS = 7
 _TINY = 1e-9
 
 
@@ -77,7 +79,7 @@ def test(
     if baseline.moments is not None:
         found = _in_time(baseline, x, hx, found, wander, episode)
     if baseline.response.entity is not None:
-        found = replace(found, z=min(found.z, _between_entities(baseline, x, hx)))
+        found = replace(found, z=min(found.z, _between_entities(baseline, x)))
     if found.z > 0 < found.score:
         # The sequential tests read the score, which must not claim more than the z-score does.
         shrink = min(found.z**2 * found.information / found.score**2, 1.0)
@@ -235,17 +237,42 @@ def _autocorrelation(series: Floats) -> Floats:
     return covariances / max(covariances[0], _TINY)  # type: ignore[no-any-return]
 
 
-def _between_entities(baseline: Baseline, x: Floats, hx: Floats) -> float:
-    """The z-score by a sandwich variance in which each entity is one observation."""
+def _between_entities(baseline: Baseline, x: Floats) -> float:
+    """The z-score by a sandwich variance in which each entity is one observation.
+
+    A few entities can't show much that way. So the part within entities, which no entity's own level can
+    explain, may stand alone, with each entity's records in each block of time as one observation.
+    """
     entity = baseline.response.entity
     assert entity is not None
     codes = np.unique(np.where(entity == 0, np.arange(len(x)), entity), return_inverse=True)[1]
-    scores, information = np.bincount(codes, x * baseline.residuals), np.bincount(codes, hx * x)
-    freedom = information.sum() ** 2 / (information @ information) - 1
+    rows = codes.argsort(kind="stable")
+    codes, x, h, r = (each[rows] for each in (codes, x, baseline.variances, baseline.residuals))
+    weight = np.maximum(np.bincount(codes, h), _TINY)
+    within = x - (np.bincount(codes, h * x) / weight).take(codes)
+    left = r - h * (np.bincount(codes, r) / weight).take(codes)
+    cells = codes * _BLOCKS + rows * _BLOCKS // len(x)
+    return max(_clustered(codes, x, h, r), _clustered(cells, within, h, left))
+
+
+def _clustered(clusters: Ints, x: Floats, h: Floats, r: Floats) -> float:
+    """The z-score of `x @ r`, by how the sums of some runs of rows stray from their share of it."""
+    starts = np.flatnonzero(np.diff(clusters, prepend=-1))
+    scores, information = np.add.reduceat(x * r, starts), np.add.reduceat(h * x * x, starts)
+    if information.sum() < _TINY:
+        return 0.0
+    # Rare cases lie in a few of the clusters, and only those show how much the scores vary.
+    freedom = min(each.sum() ** 2 / max(each @ each, _TINY) for each in (information, np.abs(scores))) - 1
     if freedom < 1:
         return 0.0
     variance = ((scores - scores.sum() / information.sum() * information) ** 2).sum() * (1 + 1 / freedom)
-    return _normal(scores.sum() / math.sqrt(max(variance, _TINY)), freedom)
+    # Where a side has no case at all, its scores show no variance. Residuals from elsewhere show what
+    # chance would have given it.
+    spread = np.sqrt(np.maximum(h, _TINY))
+    shifted = (np.roll(r / spread, len(r) * k // _SHIFTS) for k in range(1, _SHIFTS))
+    by_chance = np.mean([(np.add.reduceat(x * spread * each, starts) ** 2).sum() for each in shifted])
+    t = scores.sum() / math.sqrt(max(variance, _TINY))
+    return min(_normal(t, freedom), float(scores.sum() / math.sqrt(max(by_chance, _TINY))))
 
 
 def _normal(t: float, freedom: float) -> float:

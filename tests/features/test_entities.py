@@ -96,6 +96,11 @@ def test_the_first_rule_on_a_fleet_names_the_change_that_comes_before_its_faults
     assert rule.query is rule.sql is plant[1].to_dict()["rules"][0]["where"] is None
 
 
+def test_a_few_machines_are_enough_for_a_change_within_each():
+    rules = streamefs.mine(fleet(0, machines=3, faults=12, days=180), "fault", "yes", **PRECURSORS)
+    assert rules[0].text.startswith("vibration rose by")
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_healthy_fleet_gives_no_rule(seed):
     assert not streamefs.mine(fleet(seed, ramp=0), "fault", "yes", **PRECURSORS)

@@ -111,6 +111,8 @@ class Gate:
             fault = "it shows only beside the other rules"
         elif p_value > self.alpha:
             fault = "its records come in too few separate runs to tell it from a coincidence in time"
+            if pooled.response.entity is not None:
+                fault = "its records come from too few entities or separate runs to tell it from chance"
             return Verdict(evidence, p_value, fault, real, unproven=True)
         else:
             fault = ""
