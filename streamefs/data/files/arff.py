@@ -1,26 +1,27 @@
 """ARFF as Weka and MOA write it, dense or sparse, and KEEL's dialect of it."""
 
+import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from streamefs.data import dates
 from streamefs.data.files import limits
-from streamefs.data.files.inputs import Block
 from streamefs.data.files.raw import CELLS, Loss, Notify, RawTable, distinct_names, shown, text_array
+from streamefs.data.files.text import Lines
 from streamefs.errors import InputError
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
-_CELL = re.compile(rf"\s*+(?:({_QUOTED})\s*+|([^,]*+))(,|$)")
+_CELL = re.compile(rf"\s*+((?:{_QUOTED})\s*+|[^,]*+),")
 _SPARSE_CELL = re.compile(rf"\s*+(\d{{1,9}})\s++({_QUOTED}|[^,]++)\s*+(?:,|$)")
 _WORD = re.compile(rf"{_QUOTED}|\S+")
 _COMMENT = re.compile(rf"(\\.|{_QUOTED})|(?<!\S)%.*")
 _WEIGHT = re.compile(r",\s*\{\s*([\d.eE+-]+)\s*\}$")
-_SPECIAL = re.compile(r"""['"%{]""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _MISSING = ("?", "<null>", "")
 _JAVA_FIELDS = {
@@ -31,8 +32,7 @@ _JAVA_FIELDS = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True)
-class _Attribute:
+class _Attribute(NamedTuple):
     name: str
     kind: str
     #: What a sparse row means by leaving it out.
@@ -41,37 +41,37 @@ class _Attribute:
 
 
 class Arff:
-    """The parser of one source."""
+    """The parser of one input."""
 
-    def __init__(self, name: str, notify: Notify) -> None:
-        self._name, self._notify = name, notify
+    def __init__(self, lines: Lines, notify: Notify) -> None:
+        self._lines, self._notify = lines, notify
         self._attributes: list[_Attribute] = []
         self._names: list[str] = []
-        self._declaration = ""
-        self._line = 0
-        self._weighted = False
+        self._declaration, self._line, self._weighted = "", 0, False
 
-    def feed(self, block: Block) -> Iterator[RawTable]:
-        rows: list[list[str | None]] = []
-        lines: list[int] = []
-        for line in block.data.decode().split("\n")[:-1]:
-            self._line += 1
-            line = (_COMMENT.sub(lambda found: found[1] or "", line) if "%" in line else line).strip()
+    def tables(self, last: bool) -> Iterator[RawTable]:
+        rows = self._rows()
+        for first in rows:
+            lines, records = zip(first, *itertools.islice(rows, CELLS // len(self._names)), strict=True)
+            columns = map(_column, self._attributes, zip(*records, strict=True))
+            kinds = {name: each.kind for name, each in zip(self._names, self._attributes, strict=True)}
+            yield RawTable(
+                self._lines.name, dict(zip(kinds, columns, strict=True)), np.array(lines), declared=kinds
+            )
+        if last and not self._names:
+            raise InputError(f"{self._lines.name} has no @data line, which ARFF and KEEL files need.")
+
+    def _rows(self) -> Iterator[tuple[int, list[str | None]]]:
+        for number, text in self._lines.numbered():
+            self._line = number
+            line = (_COMMENT.sub(lambda found: found[1] or "", text) if "%" in text else text).strip()
             if line and self._names:
-                rows.append(self._row(line))
-                lines.append(self._line)
+                yield self._line, self._row(line)
             elif line:
                 self._declare(line)
-            if len(rows) * len(self._names) > CELLS:
-                yield self._raw_table(rows, lines)
-                rows, lines = [], []
-        if rows:
-            yield self._raw_table(rows, lines)
-        if block.last and not self._names:
-            raise InputError(f"{self._name} has no @data line, which ARFF and KEEL files need.")
 
     def _error(self, problem: str) -> InputError:
-        return InputError(f"Line {self._line:,} of {self._name} {problem}.")
+        return InputError(f"{self._lines.place(self._line)} {problem}.")
 
     def _declare(self, line: str) -> None:
         line, self._declaration = self._declaration + line, ""
@@ -80,9 +80,11 @@ class Arff:
                 self._declaration = line + " "
                 return
             self._attributes.append(self._attribute(_value(match[1]) or match[1], match[2]))
-            limits.check_columns(len(self._attributes), self._name)
+            limits.check_columns(len(self._attributes), self._lines.name)
         elif line.casefold() == "@data" and self._attributes:
-            self._names = distinct_names((each.name for each in self._attributes), self._name, self._notify)
+            self._names = distinct_names(
+                (each.name for each in self._attributes), self._lines.name, self._notify
+            )
         elif not re.match("@(relation|inputs?|outputs?)", line, re.IGNORECASE):
             raise self._error(f"should be @relation, @attribute or, after those, @data, but is {shown(line)}")
 
@@ -99,27 +101,22 @@ class Arff:
 
     def _row(self, line: str) -> list[str | None]:
         width = len(self._names)
-        if not _SPECIAL.search(line):
-            cells = [None if cell in _MISSING else cell for cell in map(str.strip, line.split(","))]
-        else:
-            line = self._without_weight(line)
-            if line.startswith("{"):
-                return self._sparse(line)
-            cells = _cells(line)
+        if line.endswith("}") and (weight := _WEIGHT.search(line)):
+            if not self._weighted:
+                self._notify(
+                    Loss(
+                        f"{self._lines.name} gives its records weights, which are not used: each counts once."
+                    )
+                )
+            line, self._weighted = line[: weight.start()].rstrip(), True
+        if line.startswith("{"):
+            return self._sparse(line)
+        cells = _cells(line)
         if len(cells) == 1 < width:
             cells = [_value(word) for word in _WORD.findall(line)]
         if len(cells) < width or any(cells[width:]):
             raise self._error(f"has {len(cells)} values, but {width} attributes are declared: {shown(line)}")
         return cells[:width]
-
-    def _without_weight(self, line: str) -> str:
-        weight = _WEIGHT.search(line) if line.endswith("}") else None
-        if weight and not self._weighted:
-            self._weighted = True
-            self._notify(
-                Loss(f"{self._name} gives its records weights, which are not used: each counts once.")
-            )
-        return line[: weight.start()].rstrip() if weight else line
 
     def _sparse(self, line: str) -> list[str | None]:
         row = [attribute.omitted for attribute in self._attributes]
@@ -133,16 +130,12 @@ class Arff:
             row[int(match[1])], position = _value(match[2].strip()), match.end()
         return row
 
-    def _raw_table(self, rows: list[list[str | None]], lines: list[int]) -> RawTable:
-        columns, kinds = {}, {}
-        for name, attribute, cells in zip(
-            self._names, self._attributes, zip(*rows, strict=True), strict=True
-        ):
-            if attribute.time_format:
-                times = {cell: _iso(cell, attribute.time_format) for cell in set(cells) if cell}
-                cells = tuple(times.get(cell) for cell in cells)
-            columns[name], kinds[name] = text_array(cells), attribute.kind
-        return RawTable(self._name, columns, np.array(lines, dtype=np.int64), declared=kinds)
+
+def _column(attribute: _Attribute, cells: tuple[str | None, ...]) -> pa.Array:
+    if not attribute.time_format:
+        return text_array(cells)
+    times = {cell: cell and _iso(cell, attribute.time_format) for cell in set(cells)}
+    return text_array([times[cell] for cell in cells])
 
 
 def _value(token: str) -> str | None:
@@ -152,12 +145,9 @@ def _value(token: str) -> str | None:
 
 
 def _cells(text: str) -> list[str | None]:
-    cells = []
-    for match in _CELL.finditer(text):
-        cells.append(_value(match[1] or match[2].strip()))
-        if not match[3]:
-            break
-    return cells
+    if "'" not in text and '"' not in text:
+        return [None if cell in _MISSING else cell for cell in map(str.strip, text.split(","))]
+    return [_value(cell.strip()) for cell in _CELL.findall(text + ",")]
 
 
 def _time_format(pattern: str) -> str:

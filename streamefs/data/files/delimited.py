@@ -1,165 +1,144 @@
-"""CSV, TSV and their kin. Arrow splits the cells, once the rows that it would refuse are sorted out."""
+"""CSV, TSV and their kin. Arrow reads the cells, once every record has been made as wide as the table."""
 
-import io
-import itertools
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from streamefs.data.files import limits
 from streamefs.data.files.dialects import Dialect, find_dialect
 from streamefs.data.files.header import SAMPLE_ROWS, Header, find_header
-from streamefs.data.files.inputs import Block
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.raw import Notify, RawTable, Reject, Skipped, shown, text_array
+from streamefs.data.files.raw import Notify, RawTable, Reject, Skipped, refuse, shown
 from streamefs.data.files.rows import only_records
-from streamefs.data.files.text import count_lines
+from streamefs.data.files.text import Lines, count_lines
 
 #: A spreadsheet may add thousands of empty cells to a row.
 _WIDEST = 2 * limits.COLUMNS
-_SAMPLE_BYTES = 2**18
+_SAMPLE_BYTES, _FEWEST_LINES = 2**18, 10
 #: Each column costs a little for each raw table, so a wide table gets longer raw tables.
 _BYTES_PER_COLUMN = 2**12
+#: In a growing file, the records behind an open quote wait for so many lines at most.
+_QUOTED_LINES = 100
 
 
 class Delimited:
-    """The parser of one source. `line` counts the lines that it is done with."""
+    """The parser of one input. One that is still growing has a `reject`."""
 
-    def __init__(self, name: str, options: ReadOptions, notify: Notify, reject: Reject) -> None:
+    def __init__(self, lines: Lines, options: ReadOptions, notify: Notify, reject: Reject | None) -> None:
         self.layout: tuple[Dialect, Header] | None = None
-        self.line = 0
-        self.pending = b""
-        self._name, self._options, self._notify, self._reject = name, options, notify, reject
-        self._short = Skipped(notify, f"rows of {name} have too few cells")
+        self._lines, self._options, self._notify = lines, options, notify
+        self._reject, self._growing = reject or refuse, reject is not None
+        self._short = Skipped(notify, f"rows of {lines.name} have too few cells")
 
-    def feed(self, block: Block) -> Iterator[RawTable]:
-        """The records that these lines complete."""
-        self.pending += block.data
+    def tables(self, last: bool, paused: bool) -> Iterator[RawTable]:
+        lines = self._lines
         if self.layout is None:
-            if not block.last and b"\n" not in self.pending.strip():
+            # One line tells too little, and a growing file may be empty.
+            start = lines.pending.strip()
+            if (not last and b"\n" not in start) or (self._growing and not start):
                 return
             self.layout = self._find_layout()
         dialect, header = self.layout
-        waiting = len(self.pending) < len(header.names) * _BYTES_PER_COLUMN and not block.paused
-        if self.pending and (block.last or not waiting):
-            columns, lines = self._regular(dialect, header) or self._any(dialect, header, block.last)
-            raw = RawTable(
-                self._name,
-                dict(zip(header.names, columns, strict=True)),
-                np.asarray(lines, dtype=np.int64),
-                unnamed=header.unnamed,
-                separator=dialect.separator,
-            )
-            yield only_records(raw, header, block.last, self._notify)
-        if block.last:
+        if lines.pending and (last or paused or len(lines.pending) >= len(header.names) * _BYTES_PER_COLUMN):
+            if columns := _regular(bytes(lines.pending), dialect, len(header.names)):
+                numbers = lines.take()
+            else:
+                records, count = self._records(dialect, header, last)
+                columns = _columns("\n".join([*records.values(), ""]).encode(), dialect, len(header.names))
+                numbers = lines.take(count)[list(records)]
+            named = dict(zip(header.names, columns, strict=True))
+            raw = RawTable(lines.name, named, numbers, unnamed=header.unnamed, separator=dialect.separator)
+            yield only_records(raw, header, last, self._notify)
+        if last:
             self._short.finish()
 
     def _find_layout(self) -> tuple[Dialect, Header]:
-        separator = self._options.separator
-        if hint := re.match(rb'"?sep=([ -~\t])"?[,;]*\n', self.pending):
+        lines, separator = self._lines, self._options.separator
+        if hint := re.match(rb'"?sep=([ -~\t])"?[,;]*\n', lines.pending):
             separator = separator or hint[1].decode()
-            self._drop(1)
-        self._drop(len(self.pending) - len(self.pending.lstrip(b"\n")))
-        end = len(b"".join(itertools.islice(io.BytesIO(self.pending), 10)))
-        sample = self.pending[: max(end, self.pending.rfind(b"\n", 0, _SAMPLE_BYTES) + 1)].decode()
-        lines = sample.split("\n")[:-1][:SAMPLE_ROWS]
-        dialect = find_dialect(lines, separator)
-        records = [record for record, _ in dialect.records(dialect.unpadded("\n".join([*lines, ""])))]
-        header = find_header(_rows(records, dialect), self._name, self._options, self._notify)
+            lines.take(1)
+        lines.take(len(lines.pending) - len(lines.pending.lstrip(b"\n")))
+        count = min(max(lines.pending.count(b"\n", 0, _SAMPLE_BYTES), _FEWEST_LINES), SAMPLE_ROWS)
+        sample = [line.decode() for line in lines.pending.split(b"\n", count)[:-1]]
+        dialect = find_dialect(sample, separator)
+        found = list(dialect.records(dialect.unpadded("\n".join([*sample, ""]))))
+        records = [record for record, _ in found]
+        # An open quote, or a last backslash, would take the records after it.
+        closed = [record if open_at is None else re.sub(r'["\\]', "", record) for record, open_at in found]
+        header = find_header(_rows(closed, dialect), lines.name, self._options, self._notify)
         if header.cells and (below := records[header.skip :]):
             quoted = records[header.skip - 1].count('"') >= 2 * len(header.cells) and '"' in below[0]
             dialect = replace(dialect, bare_na=quoted)
-        self._drop(sum(record.count("\n") + 1 for record in records[: header.skip]))
+        lines.take(sum(record.count("\n") + 1 for record in records[: header.skip]))
         return dialect, header
 
-    def _drop(self, count: int) -> None:
-        self.pending = self.pending.split(b"\n", count)[-1]
-        self.line += count
-
-    def _regular(self, dialect: Dialect, header: Header) -> tuple[list[pa.Array], np.ndarray] | None:
-        """The block's columns if each of its lines is one full record."""
-        data, mark = self.pending, dialect.separator
-        if mark == " " or (b'"' in data and (f'{mark} "'.encode() in data or b'  "' in data)):
-            return None
-        if data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2:
-            return None
-        width = dialect.width(data[: data.find(b"\n")].decode())
-        if not len(header.names) <= width <= _WIDEST:
-            return None
-        try:
-            columns = _columns(data, dialect, width)
-        except pa.ArrowInvalid:
-            return None
-        count = count_lines(data)
-        if len(columns[0]) != count or any(
-            spare.null_count < count for spare in columns[len(header.names) :]
-        ):
-            return None
-        self.line, self.pending = self.line + count, b""
-        return columns[: len(header.names)], np.arange(self.line - count, self.line) + 1
-
-    def _any(self, dialect: Dialect, header: Header, last: bool) -> tuple[list[pa.Array], np.ndarray]:
-        text, width, done = dialect.unpadded(self.pending.decode()), len(header.names), 0
-        full: dict[int, str] = {}
-        others: dict[int, str] = {}
+    def _records(self, dialect: Dialect, header: Header, last: bool) -> tuple[dict[int, str], int]:
+        """The pending records by their first line, from 0, and how many lines are done with."""
+        text, first = dialect.unpadded(self._lines.pending.decode()), self._lines.taken + 1
+        records, done, width = dict[int, str](), 0, len(header.names)
         for record, open_at in dialect.records(text):
-            if open_at is None:
-                (full if dialect.width(record) == width else others)[done] = record
-            elif not last and dialect.is_unfinished(text, open_at) and self.can_close(text[open_at:]):
+            if open_at is None and dialect.width(record) == width:
+                records[done] = record
+            elif open_at is None:
+                if self._fits(
+                    record, cells := dialect.cells(record), header, self._lines.place(first + done)
+                ):
+                    records[done] = dialect.separator.join((cells + [""] * width)[:width])
+            elif not last and dialect.is_unfinished(text, open_at) and self._may_close(text[open_at:]):
                 break
             else:
                 self._reject(
                     record,
-                    f"A quote opens on line {self.line + done + 1:,} of {self._name} and is not closed. "
+                    f"A quote opens on line {first + done:,} of {self._lines.name} and is not closed. "
                     'Close it, and write a quote inside a cell as "".',
                 )
             done += record.count("\n") + 1
-        rows = zip(others.items(), _rows(list(others.values()), dialect), strict=True)
-        mended = {index: row for (index, record), row in rows if self._fit(row, header, record, index)}
-        columns = _columns("\n".join([*full.values(), ""]).encode(), dialect, width)
-        lines = np.array([*full, *mended], np.int64) + self.line + 1
-        if mended:
-            parts = zip(columns, zip(*mended.values(), strict=True), strict=True)
-            columns = [pa.concat_arrays([own, text_array(more)]).take(lines.argsort()) for own, more in parts]
-        self._drop(done)
-        return columns, np.sort(lines)
+        return records, done
 
-    def can_close(self, text: str) -> bool:
+    def _may_close(self, text: str) -> bool:
         """Whether to wait for the end of a quote that has taken this text so far."""
-        return len(text) <= limits.LINE_BYTES
+        return len(text) <= limits.LINE_BYTES and not (self._growing and text.count("\n") > _QUOTED_LINES)
 
-    def _fit(self, row: list[str], header: Header, text: str, index: int) -> bool:
-        """Make a row as wide as the table, and say if it is a record."""
-        width, place = len(header.names), f"Line {self.line + index + 1:,} of {self._name}"
-        if not any(cell.strip(",; \t") for cell in row) or [cell.strip() for cell in row] == header.cells:
+    def _fits(self, record: str, cells: list[str], header: Header, place: str) -> bool:
+        """Whether a row of another width than the table's is one of its records."""
+        width, row = len(header.names), [cell.strip('" \t') for cell in cells]
+        problem = f"{place} has {len(row)} cells, but there are {width} columns"
+        if not "".join(row).strip(",; \t") or row == header.cells:
             return False
-        if text.startswith("#") or (len(row) == 1 and width > 2):
-            self._short.add(text, f"{place} is not a record and was skipped: {shown(text)}.")
+        if record.startswith("#") or (len(row) == 1 and width > 2):
+            self._short.add(record, f"{place} is not a record and was skipped: {shown(record)}.")
             return False
-        if any(cell.strip(",; \t") for cell in row[width:]):
+        if "".join(row[width:]).strip(",; \t"):
             self._reject(
-                text,
-                f"{place} has {len(row)} cells, but there are {width} columns: {shown(text)}. Put quotes "
-                "around a cell that contains the separator, or name the right one with --separator.",
+                record,
+                f"{problem}: {shown(record)}. Put quotes around a cell that contains the separator, or name "
+                "the right one with --separator.",
             )
             return False
         if any(name not in header.unnamed for name in header.names[len(row) :]):
-            return self.short_row(
-                row, width, text, f"{place} has {len(row)} cells, but there are {width} columns"
-            )
-        row[:] = (row + [""] * width)[:width]
+            # Spreadsheets leave out empty cells at the end of a row. In a growing file it is a broken write.
+            if self._growing:
+                self._reject(record, f"{problem}.")
+                return False
+            self._short.add(record, f"{problem}. The last ones count as missing.")
         return True
 
-    def short_row(self, row: list[str], width: int, text: str, problem: str) -> bool:
-        """Spreadsheets leave out empty cells at the end of a row."""
-        self._short.add(text, f"{problem}. The last ones count as missing.")
-        row += [""] * (width - len(row))
-        return True
+
+def _regular(data: bytes, dialect: Dialect, wanted: int) -> list[pa.Array] | None:
+    """The quick way: the `wanted` columns, if each line is one record and any further cells are empty."""
+    mark, width = dialect.separator, dialect.width(data[: data.find(b"\n")].decode())
+    padded = mark == " " or (b'"' in data and (f'{mark} "'.encode() in data or b'  "' in data))
+    if padded or data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2 or not wanted <= width <= _WIDEST:
+        return None
+    try:
+        columns, count = _columns(data, dialect, width), count_lines(data)
+    except pa.ArrowInvalid:
+        return None
+    regular = len(columns[0]) == count and all(spare.null_count == count for spare in columns[wanted:])
+    return columns[:wanted] if regular else None
 
 
 def _columns(data: bytes, dialect: Dialect, width: int) -> list[pa.Array]:
@@ -182,23 +161,11 @@ def _columns(data: bytes, dialect: Dialect, width: int) -> list[pa.Array]:
     return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table]
 
 
-def _rows(records: Sequence[str], dialect: Dialect) -> list[list[str]]:
-    """The cells of records of any width."""
-    rows: list[list[str]] = [[] for _ in records]
-    by_width = defaultdict(list)
-    for index, record in enumerate(records):
-        # An open quote, or a last backslash, would take the records after it.
-        closed = record if dialect.is_closed(record) else re.sub(r'["\\]', "", record)
-        by_width[dialect.width(closed)].append((index, closed))
-    by_width.pop(0, None)
-    for width, group in by_width.items():
-        data = "".join(record + "\n" for _, record in group).encode()
-        # A row that is far too wide is refused whatever it holds.
-        columns = (
-            [cells.fill_null("").to_pylist() for cells in _columns(data, dialect, width)]
-            if width <= _WIDEST
-            else [["…"] * len(group)] * width
-        )
-        for (index, _), row in zip(group, zip(*columns, strict=True), strict=True):
-            rows[index] = list(row)
-    return rows
+def _rows(records: list[str], dialect: Dialect) -> list[list[str]]:
+    """The cells of a few records of any width."""
+    rows = [dialect.cells(record)[:_WIDEST] if record else [] for record in records]
+    # Two spare cells, so that no line is empty.
+    width = max(map(len, rows), default=0) + 2
+    text = "".join(dialect.separator.join(row + [""] * (width - len(row))) + "\n" for row in rows)
+    read = zip(*(cells.to_pylist() for cells in _columns(text.encode(), dialect, width)), strict=True)
+    return [[cell or "" for cell in cells[: len(row)]] for row, cells in zip(rows, read, strict=True)]

@@ -27,6 +27,7 @@ class Dialect:
         start = rf"(?<![^{mark}\n])"
         patterns = {
             "record": rf"({cell}(?:{mark}{cell})*+)\n|([^\n]*+)\n",
+            "cell": rf"({cell}){mark}",
             "unfinished": rf"(?:{cell}{mark})*+{opened}\Z",
             "quoted": rf'{start}{opened}"' + r'|\\."?' * bool(self.escape),
             "padding": rf'{start}(?: *+({opened}")| ++)' + r"| ++(?=\n)" * (self.separator == " "),
@@ -47,8 +48,11 @@ class Dialect:
             for found in self._patterns["record"].finditer(text)
         )
 
-    def is_closed(self, record: str) -> bool:
-        return next(self.records(record + "\n"))[1] is None
+    def cells(self, record: str) -> list[str]:
+        """The cells of a record that leaves no quote open, as they are written."""
+        if '"' in record or self.escape:
+            return self._patterns["cell"].findall(record + self.separator)
+        return record.split(self.separator)
 
     def is_unfinished(self, text: str, start: int) -> bool:
         """Whether the text ends within a quoted cell of the record at `start`."""

@@ -12,7 +12,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from streamefs.data.files import limits
 from streamefs.data.files.header import SAMPLE_ROWS, find_header
-from streamefs.data.files.inputs import DAMAGE, OpenInput
+from streamefs.data.files.inputs import DAMAGE, Input
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.raw import Notify, RawTable, shown, spelt, value_array
 from streamefs.data.files.rows import only_records
@@ -20,7 +20,7 @@ from streamefs.data.spelling import find_name, match_name
 from streamefs.errors import InputError
 
 
-def excel_tables(opened: OpenInput, options: ReadOptions, notify: Notify) -> Iterator[RawTable]:
+def excel_tables(opened: Input, options: ReadOptions, notify: Notify) -> Iterator[RawTable]:
     try:
         parts = _parts(opened)
         book = CalamineWorkbook.from_filelike(opened.whole())
@@ -53,7 +53,7 @@ def excel_tables(opened: OpenInput, options: ReadOptions, notify: Notify) -> Ite
     yield only_records(raw, header, True, notify)
 
 
-def _parts(opened: OpenInput) -> list[str]:
+def _parts(opened: Input) -> list[str]:
     """The names in a zipped workbook, once its size has been checked."""
     if not opened.head.startswith(b"PK"):
         return []

@@ -1,25 +1,22 @@
-"""Which format a source has, judged by its content, and its records as raw tables."""
+"""Which format an input has, judged by its content, and its records as raw tables."""
 
 import itertools
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from streamefs.data.files import jsonl, logs
 from streamefs.data.files.arff import Arff
 from streamefs.data.files.delimited import Delimited
-from streamefs.data.files.inputs import Input, OpenInput
-from streamefs.data.files.jsonl import REMARKS, JsonDocument, JsonLines
-from streamefs.data.files.logs import LogLines, log_format
+from streamefs.data.files.inputs import Input
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.raw import HasNumbers, Notify, RawTable, Skipped, refuse
+from streamefs.data.files.raw import HasNumbers, Notify, RawTable, Reject, Skipped, refuse
 from streamefs.data.files.text import Lines
 from streamefs.errors import InputError
 
 _MAGIC = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**16, 20
-_HOLDS_TABLE = re.compile(rb'":\s*+[\[{]')
-_ARFF_COMMENTS = re.compile(rb"(?:\s*+%[^\n]*+\n)*+\s*+")
+_ARFF_COMMENTS = rb"(?:\s*+%[^\n]*+\n)*+\s*+"
 
 
 def raw_tables(
@@ -29,88 +26,88 @@ def raw_tables(
     sizes = [max(source.size, 1) for source in inputs]
     total = sum(sizes)
     for source, size, end in zip(inputs, sizes, itertools.accumulate(sizes), strict=True):
-        with source.open() as opened:
-            if not opened.head and len(inputs) > 1:
+        with source.open():
+            if not source.head and len(inputs) > 1:
                 notify(f"{source.name} is empty.")
                 continue
-            for raw in _raw_tables(opened, options, notify, has_numbers):
-                if len(raw):
-                    yield replace(raw, done=(end - size * (1 - (raw.done or opened.done()))) / total)
+            for raw in filter(len, _raw_tables(source, options, notify, has_numbers)):
+                yield replace(raw, done=(end - size * (1 - (raw.done or source.done()))) / total)
+
+
+def _raw_tables(
+    source: Input, options: ReadOptions, notify: Notify, has_numbers: HasNumbers | None
+) -> Iterator[RawTable]:
+    chosen = options.format or _MAGIC.get(source.head)
+    if chosen == "parquet":
+        from streamefs.data.files.parquet import parquet_tables
+
+        yield from parquet_tables(source, notify, has_numbers)
+    elif chosen == "excel":
+        from streamefs.data.files.excel import excel_tables
+
+        yield from excel_tables(source, options, notify)
+    else:
+        parser = TextParser(source.name, options, notify)
+        for data, last, paused in source.blocks():
+            parser.lines.feed(data, last)
+            yield from (replace(raw, paused=paused) for raw in parser.tables(last, paused))
 
 
 def text_format(data: bytes) -> str:
     """The format of the text that starts so."""
     if re.match(rb'(?:\s*+(?:#|//|```).*+)*+\s*+(?:\{\s*+["}]|\[\s*+[{\]\[])', data):
         return "jsonl"
-    start = _after_comments(data)
-    if re.match(rb"@(?:relation|attribute)\b", start, re.IGNORECASE):
+    if re.match(_ARFF_COMMENTS + rb"@(?:relation|attribute)\b", data, re.IGNORECASE):
         return "arff"
     lines = data[:_SAMPLE_BYTES].decode(errors="ignore").strip().split("\n")
-    return log_format(lines[:_SAMPLE_LINES]) or "csv"
+    return logs.log_format(lines[:_SAMPLE_LINES]) or "csv"
 
 
-def _after_comments(data: bytes) -> bytes:
-    comments = _ARFF_COMMENTS.match(data)
-    return data[comments.end() if comments else 0 :][:100]
+class TextParser:
+    """The records of one input in any text format: feed its `lines`, then take its `tables`.
 
+    An input that is still growing has a `reject`, which takes the lines that would be an error in any other.
+    """
 
-def _spans_lines(data: bytes) -> bool:
-    """Whether JSON text starts with a list, or with an object that goes on past its first line."""
-    line = data.lstrip().partition(b"\n")[0]
-    try:
-        json.loads(line.rstrip().removesuffix(b","))
-    except json.JSONDecodeError:
-        return line.startswith((b"[", b"{"))
-    except (ValueError, RecursionError):
-        pass
-    return line.startswith(b"[")
+    def __init__(self, name: str, options: ReadOptions, notify: Notify, reject: Reject | None = None) -> None:
+        #: None until the first lines have shown it.
+        self.format: str | None = None
+        self.lines = Lines(name, options.encoding, notify)
+        self.delimited = Delimited(self.lines, options, notify, reject)
+        self._arff = Arff(self.lines, notify)
+        self._options, self._reject = options, reject
+        self._skipped = Skipped(notify, f"lines of {name} are no records, and were skipped")
 
+    def tables(self, last: bool, paused: bool) -> Iterator[RawTable]:
+        """The records that the lines so far complete."""
+        self.format = self.format or self._find_format(last, paused)
+        if self.format == "csv":
+            yield from self.delimited.tables(last, paused)
+        elif self.format == "arff":
+            yield from self._arff.tables(last)
+        elif self.format == "json":
+            yield from jsonl.document_tables(self.lines, last)
+        elif self.format == "jsonl":
+            yield from jsonl.line_tables(self.lines, self._reject or refuse)
+        elif self.format:
+            # Programs write other lines into their logs too, such as a stack trace.
+            yield from logs.PARSERS[self.format](self.lines, self._reject or self._skipped.add)
+        if last:
+            self._skipped.finish()
 
-def _raw_tables(
-    opened: OpenInput, options: ReadOptions, notify: Notify, has_numbers: HasNumbers | None
-) -> Iterator[RawTable]:
-    chosen = options.format or _MAGIC.get(opened.head)
-    if chosen == "parquet":
-        from streamefs.data.files.parquet import parquet_tables
-
-        return parquet_tables(opened, notify, has_numbers)
-    if chosen == "excel":
-        from streamefs.data.files.excel import excel_tables
-
-        return excel_tables(opened, options, notify)
-    return _text_tables(opened, options, notify)
-
-
-def _text_tables(opened: OpenInput, options: ReadOptions, notify: Notify) -> Iterator[RawTable]:
-    lines, parser, start = Lines(opened.name, options.encoding, notify), None, b""
-    skipped = Skipped(notify, f"lines of {opened.name} are no records, and were skipped")
-    for block in opened.blocks():
-        data = lines.feed(block.data, block.last)
-        if parser is None:
-            start += data
-            if not block.last and (not start or (block.paused and not _after_comments(start))):
-                continue
-            parser, data = _parser(start, block.last, opened.name, options, notify, skipped), start
-        for raw in parser.feed(replace(block, data=data)):
-            yield replace(raw, paused=block.paused)
-    skipped.finish()
-
-
-def _parser(
-    start: bytes, last: bool, name: str, options: ReadOptions, notify: Notify, skipped: Skipped
-) -> Arff | Delimited | JsonDocument | JsonLines | LogLines:
-    chosen = options.format or text_format(start)
-    if chosen == "arff":
-        return Arff(name, notify)
-    if chosen in ("access", "logfmt"):
-        # Programs write other lines into their logs too, such as a stack trace.
-        return LogLines(name, chosen, skipped.add)
-    if chosen == "jsonl":
-        start = REMARKS.sub(b"", start) if REMARKS.match(start.lstrip()) else start
-        # One object on one line is a whole table, unless the name says that it is a lone record.
-        alone = last and b"\n" not in start.strip() and not re.search(r"\.(?:jsonl|ndjson)\b", name)
-        whole = _spans_lines(start) or (alone and _HOLDS_TABLE.search(start))
-        return JsonDocument(name) if whole else JsonLines(name, refuse)
-    if not options.format and re.match(rb"\s*+(?:<[?!]|<html|<table|%PDF)", start, re.IGNORECASE):
-        raise InputError(f"{name} is a web page, XML or PDF. Export it as CSV, JSON Lines, Parquet or Excel.")
-    return Delimited(name, options, notify, refuse)
+    def _find_format(self, last: bool, paused: bool) -> str | None:
+        start, name = bytes(self.lines.pending), self.lines.name
+        found = self._options.format or text_format(start)
+        if self._reject:
+            if found not in ("csv", "jsonl", *logs.PARSERS):
+                raise InputError(
+                    f"{name} is {found}, but only CSV, JSON Lines and logs can be read as they grow."
+                )
+            return found if start.strip() else None
+        if not last and (not start or (paused and re.fullmatch(_ARFF_COMMENTS, start))):
+            return None
+        if not self._options.format and re.match(rb"\s*+(?:<[?!]|<html|<table|%PDF)", start, re.IGNORECASE):
+            raise InputError(
+                f"{name} is a web page, XML or PDF. Export it as CSV, JSON Lines, Parquet or Excel."
+            )
+        return "json" if found == "jsonl" and jsonl.is_document(start, last, name) else found

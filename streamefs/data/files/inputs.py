@@ -15,7 +15,6 @@ import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -38,44 +37,120 @@ _PACKINGS: dict[bytes, Callable[[Any], Any]] = {
 }
 
 
-@dataclass(frozen=True)
-class Block:
-    data: bytes
-    last: bool = False
-    #: A pipe had no more to give for now.
-    paused: bool = False
-
-
 class Input:
     """One input. A file can be opened again and again; a pipe only once."""
 
     def __init__(self, item: Any) -> None:
         self._item = sys.stdin.buffer if item == "-" else item
-        self._start = self.size = 0
-        if isinstance(self._item, Path):
-            self.name = str(item)
-            self.rereadable = self._item.is_file()
-            self.size = self._item.stat().st_size if self.rereadable else 0
-        else:
-            name = "standard input" if item == "-" else getattr(item, "name", None)
-            self.name = name if isinstance(name, str) else "the input"
-            self.rereadable = item != "-" and item.seekable()
-            self._start = item.tell() if self.rereadable else 0
+        is_path = isinstance(item, Path)
+        name = str(item) if is_path else "standard input" if item == "-" else getattr(item, "name", None)
+        self.name = name if isinstance(name, str) else "the input"
+        self.rereadable = item != "-" and (item.is_file() if is_path else item.seekable())
+        self._start = item.tell() if self.rereadable and not is_path else 0
+        #: In bytes; 0 for a pipe.
+        self.size = (
+            0 if not self.rereadable else item.stat().st_size if is_path else item.seek(0, os.SEEK_END)
+        )
 
     @contextlib.contextmanager
-    def open(self) -> Iterator["OpenInput"]:
-        with contextlib.ExitStack() as stack:
-            file = self._item
-            if isinstance(file, Path):
-                try:
-                    file = stack.enter_context(file.open("rb"))
-                except OSError as error:
-                    raise InputError(f"Can't open {self.name}: {error.strerror}.") from None
-            size = 0
-            if self.rereadable:
-                size = file.seek(0, os.SEEK_END)
-                file.seek(self._start)
-            yield OpenInput(self.name, file, size)
+    def open(self) -> Iterator[None]:
+        """Start at the beginning. Within this, `head` is the first bytes, unpacked."""
+        try:
+            file = (
+                self._item.open("rb") if isinstance(self._item, Path) else contextlib.nullcontext(self._item)
+            )
+        except OSError as error:
+            raise InputError(f"Can't open {self.name}: {error.strerror}.") from None
+        with file as self._raw:
+            with self._guard():
+                if self.rereadable:
+                    self._raw.seek(self._start)
+                self._enter(self._raw, seekable=self.size > 0 and not self._start)
+                if content := self._unpack():
+                    self._enter(content, seekable=False)
+            yield
+
+    def _enter(self, file: Any, seekable: bool) -> None:
+        # A pipe gives all that it has, as `_ready` can't see what waits in a buffer.
+        self._stream, self._whole = _Peeked(file, 4 if self.size else 2**16), file if seekable else None
+        self.head = self._stream.head
+
+    def _unpack(self) -> Any:
+        for magic, unpack in _PACKINGS.items():
+            if re.match(magic, self.head):
+                return unpack(self._stream)
+        if self.head != b"PK\x03\x04":
+            return None
+        archive = zipfile.ZipFile(self.whole())
+        if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+            return None  # A workbook.
+        names = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX/|(^|/)\.", name)]
+        if len(names) != 1:
+            raise InputError(f"{self.name} holds {len(names)} files. Unpack it and name the ones to read.")
+        if archive.getinfo(names[0]).flag_bits & 1:
+            raise InputError(f"{self.name} has a password. Unpack it first.")
+        return archive.open(names[0])
+
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except DAMAGE as error:
+            raise InputError(f"{self.name} is damaged or cut short: {error}.") from None
+
+    def whole(self) -> Any:
+        """The content as a file that can seek, for formats that are not read front to back."""
+        with self._guard():
+            self._whole = self._whole or io.BytesIO(self._stream.read())
+        self._whole.seek(0)
+        return self._whole
+
+    def done(self) -> float:
+        """The share that has been read; 0 for a pipe."""
+        return min(self._raw.tell() / self.size, 1.0) if self.size else 0.0
+
+    def blocks(self) -> Iterator[tuple[bytes, bool, bool]]:
+        """Each block, whether it is the last, and whether a slow pipe had no more to give for now."""
+        last = False
+        while not last:
+            with self._guard():
+                parts = [self._stream.read(BLOCK_BYTES)]
+                size, deadline, paused = len(parts[0]), time.monotonic() + _PATIENCE, False
+                while parts[-1] and size < BLOCK_BYTES and not (paused := not self._ready(deadline)):
+                    parts.append(self._stream.read(BLOCK_BYTES - size))
+                    size += len(parts[-1])
+            last = not parts[-1]
+            yield b"".join(parts), last, paused
+
+    def _ready(self, deadline: float) -> bool:
+        try:
+            return bool(
+                self.size or select.select([self._raw], [], [], max(deadline - time.monotonic(), 0))[0]
+            )
+        except (OSError, TypeError, ValueError):
+            # Windows can't wait on a pipe. A short read is then the only sign of a pause.
+            return False
+
+
+class _Peeked(io.RawIOBase):
+    """A stream whose first four bytes are known as `head`, and are still to be read."""
+
+    def __init__(self, file: Any, size: int) -> None:
+        self._read, self._start = getattr(file, "read1", file.read), b""
+        while len(self._start) < 4 and (more := self._read(size)):
+            self._start += more
+        self.head = self._start[:4]
+
+    def readable(self) -> bool:
+        return True
+
+    def read(self, size: int = -1) -> bytes:
+        if size < 0:
+            return self.readall()
+        data, self._start = self._start[:size], self._start[size:]
+        return data or self._read(size)
 
 
 def inputs_of(source: Any) -> list[Input]:
@@ -88,8 +163,8 @@ def inputs_of(source: Any) -> list[Input]:
 
 def unpacked(path: str | os.PathLike[str]) -> Iterator[bytes]:
     """A file's bytes in blocks, unpacked if it has any packing that `read` knows."""
-    with Input(Path(path)).open() as opened:
-        yield from (block.data for block in opened.blocks())
+    with (source := Input(Path(path))).open():
+        yield from (data for data, _, _ in source.blocks())
 
 
 def _expand(item: Any) -> list[Any]:
@@ -120,107 +195,3 @@ def _expand(item: Any) -> list[Any]:
 
 def _natural(path: str) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path))]
-
-
-class _Rewound(io.RawIOBase):
-    """A stream with its first bytes put back."""
-
-    def __init__(self, head: bytes, file: Any) -> None:
-        self._head = head
-        self._read = getattr(file, "read1", file.read)
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        if size < 0:
-            return self.readall()
-        data, self._head = self._head[:size], self._head[size:]
-        return data or self._read(size)
-
-
-class OpenInput:
-    """An open source, unpacked. `head` is its first bytes."""
-
-    def __init__(self, name: str, file: Any, size: int) -> None:
-        self.name = name
-        self._raw, self._size = file, size
-        self._file = file
-        self._seekable = size > 0 and file.tell() == 0
-        with self._guard():
-            self._peek()
-            if content := self._unpack():
-                self._file, self._seekable = content, False
-                self._peek()
-
-    def _peek(self) -> None:
-        read, start = getattr(self._file, "read1", self._file.read), b""
-        while len(start) < 4 and (more := read(2**16)):
-            start += more
-        self.head = start[:4]
-        if self._seekable:
-            self._file.seek(0)
-        else:
-            self._file = _Rewound(start, self._file)
-
-    def _unpack(self) -> Any:
-        for magic, unpack in _PACKINGS.items():
-            if re.match(magic, self.head):
-                return unpack(_Rewound(b"", self._file))
-        return self._member() if self.head == b"PK\x03\x04" else None
-
-    def _member(self) -> Any:
-        archive = zipfile.ZipFile(self.whole())
-        names = archive.namelist()
-        if "[Content_Types].xml" in names or "mimetype" in names:
-            return None
-        names = [name for name in names if not re.search(r"/$|^__MACOSX/|(^|/)\.", name)]
-        if len(names) != 1:
-            raise InputError(f"{self.name} holds {len(names)} files. Unpack it and name the ones to read.")
-        if archive.getinfo(names[0]).flag_bits & 1:
-            raise InputError(f"{self.name} has a password. Unpack it first.")
-        return archive.open(names[0])
-
-    @contextlib.contextmanager
-    def _guard(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except DAMAGE as error:
-            raise InputError(f"{self.name} is damaged or cut short: {error}.") from None
-
-    def whole(self) -> Any:
-        """The content as a file that can seek, for formats that are not read front to back."""
-        if not self._seekable:
-            with self._guard():
-                self._file, self._seekable = io.BytesIO(self._file.read()), True
-        self._file.seek(0)
-        return self._file
-
-    def done(self) -> float:
-        """The share that has been read; 0 for a pipe."""
-        return min(self._raw.tell() / self._size, 1.0) if self._size else 0.0
-
-    def blocks(self) -> Iterator[Block]:
-        """Full blocks, or what a slow pipe has given so far."""
-        read = getattr(self._file, "read1", self._file.read)
-        last = False
-        while not last:
-            with self._guard():
-                parts = [read(BLOCK_BYTES)]
-                size, deadline, paused = len(parts[0]), time.monotonic() + _PATIENCE, False
-                while parts[-1] and size < BLOCK_BYTES and not (paused := not self._ready(deadline)):
-                    parts.append(read(BLOCK_BYTES - size))
-                    size += len(parts[-1])
-            last = not parts[-1]
-            yield Block(b"".join(parts), last, paused)
-
-    def _ready(self, deadline: float) -> bool:
-        if self._size or self._seekable:
-            return True
-        try:
-            return bool(select.select([self._raw], [], [], max(deadline - time.monotonic(), 0))[0])
-        except (OSError, TypeError, ValueError):
-            # Windows can't wait on a pipe. A short read is then the only sign of a pause.
-            return False

@@ -12,13 +12,12 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from streamefs.data.files import limits
-from streamefs.data.files.inputs import Block
 from streamefs.data.files.raw import CELLS, RawTable, Reject, list_text, shown, value_array
-from streamefs.data.files.text import count_lines
+from streamefs.data.files.text import Lines, count_lines
 from streamefs.errors import InputError
 
 #: Comments and Markdown fences. No JSON value has such a line.
-REMARKS = re.compile(rb"^[ \t]*+(?:#|//|```).*+", re.MULTILINE)
+_REMARKS = re.compile(rb"^[ \t]*+(?:#|//|```).*+", re.MULTILINE)
 _TOO_DEEP = f"is nested more than {limits.NESTING} levels deep, which is the limit"
 
 
@@ -28,12 +27,10 @@ def flatten(record: Mapping[str, Any]) -> dict[str, Any]:
     >>> flatten({"user": {"plan": "free"}, "tags": ["a"]})
     {'user.plan': 'free', 'tags': '["a"]'}
     """
-    flat: dict[str, Any] = {}
-    _flatten(record, "", 1, flat)
-    return flat
+    return _flatten(record, "", 1, {})
 
 
-def _flatten(record: Mapping[str, Any], prefix: str, depth: int, flat: dict[str, Any]) -> None:
+def _flatten(record: Mapping[str, Any], prefix: str, depth: int, flat: dict[str, Any]) -> dict[str, Any]:
     _check_depth((), depth)
     for key, value in record.items():
         if isinstance(value, dict):
@@ -45,6 +42,7 @@ def _flatten(record: Mapping[str, Any], prefix: str, depth: int, flat: dict[str,
         if prefix + key in flat:
             raise InputError(f"The record has two fields named {shown(prefix + key)}")
         flat[prefix + key] = value
+    return flat
 
 
 def _check_depth(values: Iterable[Any], depth: int) -> None:
@@ -55,53 +53,49 @@ def _check_depth(values: Iterable[Any], depth: int) -> None:
             _check_depth(value.values() if isinstance(value, dict) else value, depth + 1)
 
 
-class JsonLines:
-    """The parser of one source. `line` counts the lines that it is done with."""
-
-    def __init__(self, name: str, reject: Reject) -> None:
-        self.line = 0
-        self._name, self._reject = name, reject
-
-    def feed(self, block: Block) -> Iterator[RawTable]:
-        count = count_lines(block.data)
-        if columns := _regular(block.data, count):
-            yield RawTable(self._name, columns, np.arange(self.line, self.line + count) + 1)
-        else:
-            yield from records_as_tables(self._records(block.data.decode()), self._name, "line")
-        self.line += count
-
-    def _records(self, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, line in enumerate(text.split("\n"), start=self.line + 1):
-            if not line.strip() or line.lstrip().startswith(("#", "//", "```")):
-                continue
+def line_tables(lines: Lines, reject: Reject) -> Iterator[RawTable]:
+    """The pending lines, each of which is a record."""
+    if columns := _regular(bytes(lines.pending)):
+        yield RawTable(lines.name, columns, lines.take())
+        return
+    records = {}
+    for number, line in lines.numbered():
+        if line.strip() and not line.lstrip().startswith(("#", "//", "```")):
             try:
-                record = _record(json.loads(line.rstrip().removesuffix(",")))
+                records[number] = _record(json.loads(line.rstrip().removesuffix(",")))
             except (ValueError, RecursionError) as error:
-                reason = f"Line {number:,} of {self._name} can't be read. {_reason(error)}: {shown(line)}."
-                self._reject(line, reason)
-            else:
-                yield number, record
+                reject(line, f"{lines.place(number)} can't be read. {_reason(error)}: {shown(line)}.")
+    yield from records_as_tables(records, lines.name)
 
 
-class JsonDocument:
-    """The parser of one JSON value that holds a whole table."""
+def is_document(start: bytes, last: bool, name: str) -> bool:
+    """Whether the JSON text that starts so is one value that holds a whole table."""
+    line, _, rest = (
+        (_REMARKS.sub(b"", start) if _REMARKS.match(start.lstrip()) else start).strip().partition(b"\n")
+    )
+    try:
+        json.loads(line.rstrip().removesuffix(b","))
+    except json.JSONDecodeError:
+        return line.startswith((b"[", b"{"))
+    except (ValueError, RecursionError):
+        pass
+    # One object on one line is a whole table, unless the name says that it is a lone record.
+    alone = last and not rest and not re.search(r"\.(?:jsonl|ndjson)\b", name)
+    return line.startswith(b"[") or bool(alone and re.search(rb'":\s*+[\[{]', line))
 
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._text = bytearray()
 
-    def feed(self, block: Block) -> Iterator[RawTable]:
-        self._text += block.data
-        if len(self._text) > limits.WHOLE_BYTES:
-            raise InputError(f"{self._name} is one JSON value of over 1 GB. Write one record a line.")
-        if not block.last:
-            return
-        try:
-            records = [_record(item) for item in _items(REMARKS.sub(b"", self._text).decode())]
-        except (ValueError, RecursionError) as error:
-            place = f"Line {error.lineno:,} of " if isinstance(error, json.JSONDecodeError) else ""
-            raise InputError(f"{place}{self._name} can't be read. {_reason(error)}.") from None
-        yield from records_as_tables(enumerate(records, start=1), self._name, "record")
+def document_tables(lines: Lines, last: bool) -> Iterator[RawTable]:
+    """The table in one JSON value, once its last line has come."""
+    if len(lines.pending) > limits.WHOLE_BYTES:
+        raise InputError(f"{lines.name} is one JSON value of over 1 GB. Write one record a line.")
+    try:
+        records = (
+            [_record(item) for item in _items(_REMARKS.sub(b"", lines.pending).decode())] if last else []
+        )
+    except (ValueError, RecursionError) as error:
+        place = lines.place(error.lineno) if isinstance(error, json.JSONDecodeError) else lines.name
+        raise InputError(f"{place} can't be read. {_reason(error)}.") from None
+    return records_as_tables(dict(enumerate(records, start=1)), lines.name, "record")
 
 
 def _items(text: str) -> list[Any]:
@@ -147,11 +141,9 @@ def _reason(error: Exception) -> str:
     return f"It {_TOO_DEEP}" if isinstance(error, RecursionError) else str(error).split(";")[0]
 
 
-def records_as_tables(
-    records: Iterable[tuple[int, Mapping[str, Any]]], source: str, unit: str
-) -> Iterator[RawTable]:
-    """Flat records, each with its position, as columns."""
-    numbered = [(position, record) for position, record in records if record]
+def records_as_tables(records: Mapping[int, Any], source: str, unit: str = "line") -> Iterator[RawTable]:
+    """Flat records, by their positions, as columns."""
+    numbered = [(position, record) for position, record in records.items() if record]
     names = dict.fromkeys(itertools.chain.from_iterable(record for _, record in numbered))
     limits.check_columns(len(names), source)
     size = CELLS // max(len(names), 1)
@@ -161,8 +153,9 @@ def records_as_tables(
         yield RawTable(source, columns, np.array(positions, np.int64), unit)
 
 
-def _regular(data: bytes, count: int) -> dict[str, pa.Array] | None:
-    """The block's columns if each line is a flat record with the first one's fields and types."""
+def _regular(data: bytes) -> dict[str, pa.Array] | None:
+    """The columns, if each line is a flat record with the first one's fields and types."""
+    count = count_lines(data)
     if not count or b"[" in data or data.count(b"{") != count:
         return None
     types = {str: pa.string(), bool: pa.bool_(), int: pa.float64(), float: pa.float64()}

@@ -13,7 +13,7 @@ from pyarrow.parquet import FileMetaData, ParquetFile
 
 from streamefs.data.files import limits
 from streamefs.data.files.arrow import flat_table
-from streamefs.data.files.inputs import OpenInput
+from streamefs.data.files.inputs import Input
 from streamefs.data.files.numbers import widened
 from streamefs.data.files.raw import HasNumbers, Notify, RawTable, distinct_names, list_text, text_array
 from streamefs.data.spelling import MAX_DIGITS
@@ -26,7 +26,7 @@ _PLAIN_BYTES = 4
 _TRUTH = pa.array(["false", "true"])
 
 
-def parquet_tables(opened: OpenInput, notify: Notify, has_numbers: HasNumbers | None) -> Iterator[RawTable]:
+def parquet_tables(opened: Input, notify: Notify, has_numbers: HasNumbers | None) -> Iterator[RawTable]:
     """The file's records. After the first table, numeric columns are left unread if `has_numbers` says so."""
     try:
         yield from _raw_tables(opened, notify, has_numbers)
@@ -34,7 +34,7 @@ def parquet_tables(opened: OpenInput, notify: Notify, has_numbers: HasNumbers | 
         raise InputError(f"{opened.name} is not a readable Parquet file: {error}") from None
 
 
-def _raw_tables(opened: OpenInput, notify: Notify, has_numbers: HasNumbers | None) -> Iterator[RawTable]:
+def _raw_tables(opened: Input, notify: Notify, has_numbers: HasNumbers | None) -> Iterator[RawTable]:
     plain = ParquetFile(opened.whole())
     metadata = plain.metadata
     limits.check_columns(metadata.num_columns, opened.name)

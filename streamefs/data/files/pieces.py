@@ -3,7 +3,6 @@
 import copy
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -12,51 +11,19 @@ import pandas as pd
 
 from streamefs.data.files.clocks import Join
 from streamefs.data.files.conversion import Conversion
-from streamefs.data.files.delimited import Delimited
 from streamefs.data.files.dialects import Dialect
-from streamefs.data.files.formats import text_format
+from streamefs.data.files.formats import TextParser
 from streamefs.data.files.header import Header
-from streamefs.data.files.inputs import Block
-from streamefs.data.files.jsonl import JsonLines
 from streamefs.data.files.kinds import Column
-from streamefs.data.files.logs import LogLines
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.raw import Notify, RawTable, shown
+from streamefs.data.files.raw import shown
 from streamefs.data.files.seen import Seen
 from streamefs.data.files.stamps import NO_TIME
 from streamefs.data.files.survey import Part, Survey
-from streamefs.data.files.text import Lines
 from streamefs.data.spelling import fold
 from streamefs.errors import InputError
 
 _FORMAT = 2
-#: The records behind an open quote wait for so many lines at most.
-_QUOTED_LINES = 100
-
-
-class _Growing(Delimited):
-    """In a growing file a short row is a broken write, and is set aside."""
-
-    #: The layout of the file that this one replaced, which holds unless a header comes again.
-    inherited: tuple[Dialect, Header] | None = None
-
-    def feed(self, block: Block) -> Iterator[RawTable]:
-        if self.inherited and block.data.strip():
-            names = {fold(cell) for cell in self.inherited[1].cells} - {""}
-            cells = re.split(r'[,;\t|"\n]', block.data[: 2**16].decode(errors="ignore"))
-            start = {fold(part) for cell in cells for part in cell.split(self.inherited[0].separator)}
-            if len(names & start) * 2 <= len(names):
-                self.layout = self.inherited
-            self.inherited = None
-        # An empty file is no fault here.
-        return super().feed(block) if self.layout or (self.pending + block.data).strip() else iter(())
-
-    def can_close(self, text: str) -> bool:
-        return text.count("\n") <= _QUOTED_LINES and super().can_close(text)
-
-    def short_row(self, row: list[str], width: int, text: str, problem: str) -> bool:
-        self._reject(text, f"{problem}.")
-        return False
 
 
 class PieceReader:
@@ -68,26 +35,23 @@ class PieceReader:
 
     def __init__(self, name: str, options: ReadOptions) -> None:
         self._name, self._options = name, options
-        #: None until the first line has shown it.
-        self.format: str | None = None
         self._notices: list[str] = []
         self._rejected: list[tuple[str, str]] = []
-        notify: Notify = self._notices.append
-        self._lines = Lines(name, options.encoding, notify)
-        self._parser: _Growing | JsonLines | LogLines | None = None
-        self._survey = Survey(options, notify)
-        self._conversion = Conversion(self._survey, notify, complete=False)
+        self._parser = TextParser(name, options, self._notices.append, self._reject)
+        #: The layout of the file that this one replaced, which holds unless a header comes again.
+        self._inherited: tuple[Dialect, Header] | None = None
+        self._survey = Survey(options, self._notices.append)
+        self._conversion = Conversion(self._survey, self._notices.append, complete=False)
 
     def feed(self, piece: bytes, last: bool = False) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
         """The records that a piece completes, and the text and the reason of each that can't be parsed.
 
         `last` says that the file ends here. What an option has to settle, such as 01/02/2024, is an error.
         """
-        data = self._decode(piece) + (self._lines.feed(b"", last=True) if last else b"")
-        if self._parser is None and data.strip():
-            self._open(self._options.format or text_format(data))
-        raws = self._parser.feed(Block(data, last, paused=True)) if self._parser else ()
-        parts = [self._survey.part(raw) for raw in raws if len(raw)]
+        self._decode(piece)
+        self._parser.lines.feed(b"", last)
+        self._inherit()
+        parts = [self._survey.part(raw) for raw in self._parser.tables(last, paused=True) if len(raw)]
         for part in parts:
             self._survey.add(part)
         self._survey.settle(complete=False)
@@ -98,14 +62,11 @@ class PieceReader:
 
     def next_file(self) -> "PieceReader":
         """A reader for the file that replaces this one. The columns keep their kinds and spellings."""
-        state = self.to_dict()
-        state |= {
-            "text": Lines(self._name, self._options.encoding, self._notices.append).state(),
-            "line": 0,
-            "pending": "",
-        }
-        state |= {"layout": None, "inherited": state.get("layout") or state.get("inherited")}
-        return PieceReader.from_dict(state, self._name, self._options)
+        reader = PieceReader.from_dict(self.to_dict(), self._name, self._options)
+        reader._parser = TextParser(self._name, self._options, reader._notices.append, reader._reject)
+        reader._parser.format = self._parser.format
+        reader._inherited = self._parser.delimited.layout or self._inherited
+        return reader
 
     def notices(self) -> list[str]:
         """The notices since the last call."""
@@ -124,34 +85,33 @@ class PieceReader:
             self._reject(json.dumps(record, ensure_ascii=False), reason)
         return part.without(rows) if rows else part
 
-    def _decode(self, piece: bytes) -> bytes:
+    def _decode(self, piece: bytes) -> None:
+        lines = self._parser.lines
         try:
-            return self._lines.feed(piece, last=False)
+            lines.feed(piece, last=False)
         except InputError:
-            if self._parser is None:
+            if self._parser.format is None:
                 raise
-        # One garbled line must not stop the source. An empty one keeps the count.
-        lines = []
-        for line in piece.splitlines(keepends=True):
-            try:
-                lines.append(self._lines.feed(line, last=False))
-            except InputError as error:
-                self._rejected.append((line.decode(errors="replace").rstrip(), str(error)))
-                lines.append(self._lines.feed(b"\n", last=False))
-        return b"".join(lines)
+            # One garbled line must not stop the source. An empty one keeps the count.
+            for line in piece.splitlines(keepends=True):
+                try:
+                    lines.feed(line, last=False)
+                except InputError as error:
+                    self._reject(line.decode(errors="replace").rstrip(), str(error))
+                    lines.feed(b"\n", last=False)
 
-    def _open(self, kind: str) -> None:
-        if kind == "csv":
-            self._parser = _Growing(self._name, self._options, self._notices.append, self._reject)
-        elif kind == "jsonl":
-            self._parser = JsonLines(self._name, self._reject)
-        elif kind in ("access", "logfmt"):
-            self._parser = LogLines(self._name, kind, self._reject)
-        else:
-            raise InputError(
-                f"{self._name} is {kind}, but only CSV, JSON Lines and logs can be read as they grow."
-            )
-        self.format = kind
+    def _inherit(self) -> None:
+        if self._inherited and (start := self._parser.lines.pending[: 2**16].decode(errors="ignore").strip()):
+            dialect, header = self._inherited
+            names = {fold(cell) for cell in header.cells} - {""}
+            cells = {
+                fold(part)
+                for cell in re.split(r'[,;\t|"\n]', start)
+                for part in cell.split(dialect.separator)
+            }
+            if len(names & cells) * 2 <= len(names):
+                self._parser.delimited.layout = self._inherited
+            self._inherited = None
 
     def _reject(self, text: str, reason: str) -> None:
         self._rejected.append((text, reason))
@@ -159,20 +119,15 @@ class PieceReader:
     def to_dict(self) -> dict[str, Any]:
         """The state after the last piece, as JSON values."""
         parser, survey = self._parser, self._survey
-        state: dict[str, Any] = {
+        return parser.lines.to_dict() | {
             "format": _FORMAT,
-            "text": self._lines.state(),
-            "parser": self.format,
-            "line": parser.line if parser else 0,
+            "parser": parser.format,
+            "layout": parser.delimited.layout and [*map(asdict, parser.delimited.layout)],
+            "inherited": self._inherited and [*map(asdict, self._inherited)],
             "columns": [asdict(column) for column in survey.columns.values()],
-            "joins": None if survey.joins is None else [asdict(join) for join in survey.joins],
+            "joins": survey.joins and [asdict(join) for join in survey.joins],
             "separator": survey.separator,
         }
-        if isinstance(parser, _Growing):
-            for key, layout in (("layout", parser.layout), ("inherited", parser.inherited)):
-                state[key] = layout and [asdict(part) for part in layout]
-            state["pending"] = parser.pending.decode()
-        return state
 
     @classmethod
     def from_dict(cls, state: dict[str, Any], name: str, options: ReadOptions) -> "PieceReader":
@@ -181,18 +136,13 @@ class PieceReader:
         if state.get("format") != _FORMAT:
             raise InputError(f"The saved position in {name} is from a later release. Upgrade StreamEFS.")
         reader = cls(name, options)
-        reader._lines.restore(state["text"])
-        if state["parser"]:
-            reader._open(state["parser"])
         parser, survey = reader._parser, reader._survey
-        if parser:
-            parser.line = state["line"]
-        if isinstance(parser, _Growing):
-            parser.layout, parser.inherited = (
-                layout and (Dialect(**layout[0]), Header(**layout[1]))
-                for layout in (state["layout"], state["inherited"])
-            )
-            parser.pending = state["pending"].encode()
+        parser.lines.restore(state)
+        parser.format = state["parser"]
+        parser.delimited.layout, reader._inherited = (
+            layout and (Dialect(**layout[0]), Header(**layout[1]))
+            for layout in (state["layout"], state["inherited"])
+        )
         for saved in copy.deepcopy(state["columns"]):
             survey.columns[saved["name"]] = Column(seen=Seen(**saved.pop("seen")), **saved)
         survey.joins = None if state["joins"] is None else [Join(**join) for join in state["joins"]]
@@ -205,4 +155,5 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         {"seen" if key == "evidence" else key: value for key, value in each.items()}
         for each in state["columns"]
     ]
-    return state | {"format": 2, "columns": columns}
+    only_of_csv = {"layout": None, "inherited": None, "pending": ""}
+    return only_of_csv | state | {"format": 2, "columns": columns, "text": state["text"][:4]}

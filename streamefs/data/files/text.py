@@ -1,10 +1,12 @@
-"""Blocks of bytes as blocks of whole lines, in UTF-8, ending in line feeds."""
+"""Bytes as lines of text, which wait for a parser to take them."""
 
 import codecs
 import io
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamefs.data.files import limits
 from streamefs.data.files.raw import Notify
@@ -14,14 +16,13 @@ _ENCODINGS = ("utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be")
 
 
 class Lines:
-    """Decodes one source. `encoding` stays None while the text is plain ASCII, which says nothing."""
+    """Decodes one input. `encoding` stays None while the text is plain ASCII, which says nothing."""
 
     def __init__(self, name: str, encoding: str | None, notify: Notify) -> None:
-        self._name, self._notify = name, notify
-        self._decoder = _decoder(encoding)
-        self.encoding = encoding
-        self._unfinished = b""
-        self._count = 0
+        self.name, self.encoding, self._notify = name, encoding, notify
+        self._decoder, self._unfinished = _decoder(encoding), b""
+        #: The whole lines that have not been taken, in UTF-8 with line feeds, and how many have been.
+        self.pending, self.taken = bytearray(), 0
 
     def _use(self, encoding: str | None) -> None:
         # The last bit of the state is a carriage return that waits for its line feed.
@@ -29,33 +30,52 @@ class Lines:
         self.encoding, self._decoder = encoding, _decoder(encoding)
         self._decoder.setstate((b"", self._decoder.getstate()[1] | waiting))
 
-    def state(self) -> list[Any]:
+    def to_dict(self) -> dict[str, Any]:
         undecoded, flags = self._decoder.getstate()
-        return [self.encoding, undecoded.hex(), flags, self._unfinished.decode(), self._count]
+        text = [self.encoding, undecoded.hex(), flags, self._unfinished.decode()]
+        return {"text": text, "pending": self.pending.decode(), "line": self.taken}
 
-    def restore(self, state: list[Any]) -> None:
-        encoding, undecoded, flags, unfinished, self._count = state
+    def restore(self, state: dict[str, Any]) -> None:
+        encoding, undecoded, flags, unfinished = state["text"]
         self._use(encoding)
         self._decoder.setstate((bytes.fromhex(undecoded), flags))
         self._unfinished = unfinished.encode()
+        self.pending, self.taken = bytearray(state["pending"].encode()), state["line"]
 
-    def feed(self, data: bytes, last: bool) -> bytes:
-        """The lines that `data` completes."""
-        if self.encoding is None and (not data.isascii() or (b"\0" in data and not self._count)):
+    def take(self, count: int | None = None) -> NDArray[np.int64]:
+        """Drop so many pending lines, or all, and give their numbers."""
+        first = self.taken + 1
+        self.taken += count_lines(self.pending) if count is None else count
+        self.pending = bytearray() if count is None else self.pending.split(b"\n", count)[-1]
+        return np.arange(first, self.taken + 1)
+
+    def numbered(self) -> Iterator[tuple[int, str]]:
+        """Take all the pending lines, each with its number."""
+        texts = self.pending.decode().split("\n")
+        return zip(self.take().tolist(), texts, strict=False)
+
+    def place(self, number: int) -> str:
+        return f"Line {number:,} of {self.name}"
+
+    def _next_place(self, before: bytes = b"") -> str:
+        return self.place(self.taken + count_lines(self.pending + before) + 1)
+
+    def feed(self, data: bytes, last: bool) -> None:
+        """Add the lines that `data` completes. After an error nothing has been added."""
+        started = self.taken or self.pending
+        if self.encoding is None and (not data.isascii() or (not started and b"\0" in data)):
             self._use(encoding_of(data))
             if self.encoding == "Windows-1252":
-                self._notify(
-                    f"Read {self._name} as Windows-1252. If its letters look wrong, pass --encoding."
-                )
+                self._notify(f"Read {self.name} as Windows-1252. If its letters look wrong, pass --encoding.")
         before = self._decoder.getstate()
         try:
             text = self._decoder.decode(data, last)
         except UnicodeError as error:
             self._decoder.setstate(before)
-            line = self._count + data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            place = self._next_place(data[: getattr(error, "start", 0)])
             wanted = f"valid {self.encoding}" if self.encoding else "text"
             raise InputError(
-                f"Line {line:,} of {self._name} is not {wanted}. Name the file's encoding with --encoding, "
+                f"{place} is not {wanted}. Name the file's encoding with --encoding, "
                 "or export it as CSV in UTF-8, JSON Lines, Parquet or Excel."
             ) from None
         # Files joined with cat have a byte-order mark at each seam, and fixed-width exports pad with NUL.
@@ -64,7 +84,7 @@ class Lines:
         data = self._unfinished + text.encode()
         if (data.find(b"\n") + 1 or len(data)) > limits.LINE_BYTES:
             raise InputError(
-                f"Line {self._count + 1:,} of {self._name} is over {limits.LINE_BYTES >> 20} MB long, "
+                f"{self._next_place()} is over {limits.LINE_BYTES >> 20} MB long, "
                 "which is the limit. Write one record a line."
             )
         if last:
@@ -73,11 +93,10 @@ class Lines:
             data += b"\n" * (data[-1:] not in b"\n")
         end = data.rfind(b"\n") + 1
         self._unfinished = data[end:]
-        self._count += count_lines(data)
-        return data[:end]
+        self.pending += memoryview(data)[:end]
 
 
-def count_lines(data: bytes) -> int:
+def count_lines(data: bytes | bytearray) -> int:
     """Several times as fast as `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
