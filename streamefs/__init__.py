@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from streamefs.api.classifier import RuleClassifier
     from streamefs.api.estimator import RuleMiner
     from streamefs.api.evaluation import evaluate
+    from streamefs.api.explaining import explain
+    from streamefs.api.explanation import Explanation
     from streamefs.api.mining import compare, mine
     from streamefs.api.monitor import Monitor
     from streamefs.api.ranking import Ranking
@@ -24,6 +26,7 @@ __all__ = [
     "Condition",
     "Evaluation",
     "Event",
+    "Explanation",
     "InputError",
     "Monitor",
     "Ranking",
@@ -36,6 +39,7 @@ __all__ = [
     "Target",
     "compare",
     "evaluate",
+    "explain",
     "mine",
     "read",
 ]
@@ -45,6 +49,7 @@ _HOMES = {
     "Condition": "rules",
     "Evaluation": "api.results",
     "Event": "stream.events",
+    "Explanation": "api.explanation",
     "Monitor": "api.monitor",
     "Ranking": "api.ranking",
     "Rule": "rules",
@@ -55,6 +60,7 @@ _HOMES = {
     "Target": "data.target",
     "compare": "api.mining",
     "evaluate": "api.evaluation",
+    "explain": "api.explaining",
     "mine": "api.mining",
     "read": "data.files",
 }

@@ -12,17 +12,15 @@ from streamefs.api.entities import Entities
 from streamefs.api.preparing import prepared
 from streamefs.api.ruleset import RuleSet
 from streamefs.api.tables import (
-    are_files,
     class_type,
     frame_of,
+    joined,
     names_of,
     schema_of,
     searched,
-    stored_like,
     table_of,
     with_storage,
 )
-from streamefs.data.files import read_alike
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import HIGH, LOW, Target, check_classes, pick_classes
@@ -170,26 +168,10 @@ def compare(
     Only the columns of both are compared, and time columns are left out. The rest is as in `mine`.
     """
     notices: list[str] = []
-    if are_files(before) and are_files(after):
-        before, after = read_alike([before, after])
-    old, new = frame_of(before, notices), frame_of(after, notices)
-    new = new.rename(columns=lambda name: name if name in old else find_name(name, old.columns) or name)
-    shared = [name for name in old.columns if name in new.columns]
-    if not shared:
-        raise InputError("The two tables have no column in common.")
-    if lone := sorted(set(old.columns) ^ set(new.columns)):
-        notices.append(f"Left out the columns that only one table has: {', '.join(lone)}.")
-    parts = (
-        {name: stored_like(part[name], other[name]) for name in shared}
-        for part, other in ((old, new), (new, old))
+    frame, old, schema = joined(before, after, ignore, kinds, notices)
+    sides = Categories(
+        np.repeat(np.array([1, 0], np.int32), [len(old), len(frame) - len(old)]), ("after", "before")
     )
-    frame = pd.concat([pd.DataFrame(part) for part in parts], ignore_index=True)
-    schema = schema_of(frame, [name for name in names_of(ignore) if not find_name(name, lone)], kinds)
-    for name in shared:
-        # Joining two sets of categories gives plain text, whose kind would be guessed anew.
-        if all(isinstance(part[name].dtype, pd.CategoricalDtype) for part in (old, new)):
-            schema.kinds.setdefault(name, "category")
-    sides = Categories(np.repeat(np.array([1, 0], np.int32), [len(old), len(new)]), ("after", "before"))
     table = table_of(frame, sides, schema, None, notices)
     table = searched(table, old, kinds, miners.algorithm_name(algorithm), notices)
     wanted = pick_classes(names_of(classes), table.classes, "compare")

@@ -11,7 +11,7 @@ from pandas.api.types import infer_dtype
 
 from streamefs.arrays import Array, Ints
 from streamefs.data.encoding import Schema, as_categories, spelt_like
-from streamefs.data.files import ReadOptions
+from streamefs.data.files import ReadOptions, read_alike
 from streamefs.data.frames import as_frame, typed
 from streamefs.data.screening import without_identifiers
 from streamefs.data.spelling import find_name, match_name, truth
@@ -131,6 +131,32 @@ def with_storage(rules: Sequence[Rule], frame: pd.DataFrame, table: Table) -> li
 def schema_of(frame: pd.DataFrame, ignore: object, kinds: Mapping[str, str] | None) -> Schema:
     given = {**ReadOptions(kinds=kinds or {}).kinds, **dict.fromkeys(names_of(ignore), "ignored")}
     return Schema({match_name(name, frame.columns): kind for name, kind in given.items()})
+
+
+def joined(
+    before: Any, after: Any, ignore: object, kinds: Mapping[str, str] | None, notices: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame, Schema]:
+    """Two tables as one, with the columns of both typed alike; then the first alone, and the schema."""
+    if are_files(before) and are_files(after):
+        before, after = read_alike([before, after])
+    old, new = frame_of(before, notices), frame_of(after, notices)
+    new = new.rename(columns=lambda name: name if name in old else find_name(name, old.columns) or name)
+    shared = [name for name in old.columns if name in new.columns]
+    if not shared:
+        raise InputError("The two tables have no column in common.")
+    if lone := sorted(set(old.columns) ^ set(new.columns)):
+        notices.append(f"Left out the columns that only one table has: {', '.join(lone)}.")
+    parts = (
+        {name: stored_like(part[name], other[name]) for name in shared}
+        for part, other in ((old, new), (new, old))
+    )
+    frame = pd.concat([pd.DataFrame(part) for part in parts], ignore_index=True)
+    schema = schema_of(frame, [name for name in names_of(ignore) if not find_name(name, lone)], kinds)
+    for name in shared:
+        # Joining two sets of categories gives plain text, whose kind would be guessed anew.
+        if all(isinstance(part[name].dtype, pd.CategoricalDtype) for part in (old, new)):
+            schema.kinds.setdefault(name, "category")
+    return frame, old, schema
 
 
 def table_of(

@@ -13,8 +13,9 @@ import jinja2
 from markupsafe import Markup
 
 from streamefs.atomic import write_atomically
-from streamefs.reports import markup, metric, svg, wording
+from streamefs.reports import explanation_svg, markup, metric, svg, wording
 from streamefs.reports.effect import Json, effect_of
+from streamefs.reports.explanation import Account
 from streamefs.reports.incidents import Incident, incidents
 from streamefs.reports.lives import Life, by_key, lives
 from streamefs.reports.metric import Metric
@@ -159,6 +160,7 @@ def templates() -> jinja2.Environment:
     for module, names in _FILTERS.items():
         environment.filters.update({name: getattr(module, name) for name in names.split()})
     environment.globals.update(svg=svg, effect_of=effect_of, is_numeric=metric.is_numeric)
+    environment.globals.update(account_of=Account, explanation_svg=explanation_svg)
     return environment
 
 

@@ -44,6 +44,8 @@ class Event:
     excess: float | None = None
     #: For a spike, each of the last steps' `end`, `value` and `expected` value.
     lead_up: tuple[Json, ...] = ()
+    #: For a spike, the JSON of `explain` for its steps against the steps before.
+    explanation: Json | None = None
 
     @property
     def level(self) -> str:
@@ -69,5 +71,5 @@ class Event:
             out["conditions"] = [condition.to_dict() for condition in self.conditions]
         if self.lead_up:
             out["lead_up"] = list(self.lead_up)
-        optional = ("rule", "incident", "since", "direction", "metric", "reason", "excess")
+        optional = ("rule", "incident", "since", "direction", "metric", "reason", "excess", "explanation")
         return out | {name: value for name in optional if (value := getattr(self, name)) is not None}

@@ -23,6 +23,7 @@ from streamefs.stream.changes.drift import Drift
 from streamefs.stream.changes.incidents import BACK
 from streamefs.stream.changes.watch import Changes, Watch
 from streamefs.stream.events import Event
+from streamefs.stream.explanation.incidents import with_explanations
 from streamefs.stream.labels import Labelling
 from streamefs.stream.plan import Plan
 from streamefs.stream.step import Step, searched
@@ -72,7 +73,7 @@ class Pipeline:
         if not self.changes.history.numbers:
             self.changes.history.start_from(closed.window, step.number, step.clock)
         watch = Watch(self.changes, step, wanted, [rule.conditions for rule in pins.values() if rule])
-        changed = watch.update()
+        changed = with_explanations(watch.update(), watch)
         drift = self.drift.update(step, watch.segments, watch.histogram, watch.explained_columns, detectors)
 
         happened: list[Event] = []

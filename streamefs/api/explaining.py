@@ -1,0 +1,263 @@
+"""Why a number moved: between two tables, or at a moment in one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from streamefs.api.explanation import Explanation
+from streamefs.api.tables import frame_of, joined, names_of, schema_of, searched, table_of
+from streamefs.arrays import Ints, Json
+from streamefs.data.frames import typed
+from streamefs.data.spelling import find_name, match_name, truth
+from streamefs.data.table import Numbers, Table
+from streamefs.data.target import HIGH, LOW, Target, pick_classes
+from streamefs.data.times import instant, instants
+from streamefs.data.weights import weight_notices
+from streamefs.errors import InputError
+from streamefs.stream.explanation.moment import (
+    SOUGHT,
+    STEPS,
+    Period,
+    largest_change,
+    step_bounds,
+    step_length,
+)
+from streamefs.stream.explanation.result import explained
+from streamefs.stream.explanation.sides import Sides
+from streamefs.stream.window.clock import Clock, Span
+
+# The column that tells the two tables apart while they are one. No user's column has such a name.
+_SIDE = "\0side"
+_SECOND = 1_000_000
+
+
+def explain(
+    before: Any,
+    after: Any = None,
+    target: str | None = None,
+    classes: Iterable[object] | object = None,
+    *,
+    time: str | None = None,
+    at: object = None,
+    until: object = None,
+    weight: str | None = None,
+    ignore: Iterable[str] = (),
+    kinds: Mapping[str, str] | None = None,
+) -> Explanation:
+    """Find the few segments that account for the change in a metric, each split into mix and rate.
+
+    Parameters
+    ----------
+    before, after
+        Two tables, each of any kind that `mine` takes. Or only one, with `time`.
+    target
+        As in `mine`, or `"count()"`.
+    classes
+        The class whose rate is explained; several count together. By default it is the one that means true,
+        or else the rarer of two, or else the one whose rate moved most.
+    time
+        The time column. With it, tests allow for records that come in runs, and causes have a history.
+        For two tables, it is by default a column of times in which they don't overlap.
+    at, until
+        For one table: the records from `at` to under `until` are compared with those before. Without `at`,
+        it is the moment of the largest change.
+    weight, ignore, kinds
+        As in `mine`.
+
+    Examples
+    --------
+    >>> before = pd.DataFrame({"shop": ["a", "b"] * 500, "sold": [1, 1, 0, 0] * 250})
+    >>> after = before.assign(sold=before.sold * (before.shop == "a"))
+    >>> [(cause.text, cause.mix, cause.rate) for cause in explain(before, after, "sold").causes]
+    [('shop is b', 0.0, -0.25)]
+    """
+    if target is None:
+        raise InputError('Name the number to explain, as in target="converted" or target="mean(amount)".')
+    if after is None and time is None:
+        raise InputError("Give two tables, before and after, or one table and its time column.")
+    if after is not None and (at is not None or until is not None):
+        raise InputError("A moment divides one table into before and after. Give one table, or no moment.")
+    notices: list[str] = []
+    if after is None:
+        frame = first = frame_of(before, notices)
+        schema, ready = schema_of(frame, ignore, kinds), {}
+    else:
+        frame, first, schema = joined(before, after, ignore, kinds, notices)
+        time = time or _dividing_time(frame, len(first), schema.kinds)
+        ready = {_SIDE: Numbers((np.arange(len(frame)) >= len(first)).astype(np.float64))}
+    goal = Target.parse(str(target), frame.columns)
+    table = table_of(frame, goal, schema, time, notices, ready, weight)
+    if not len(table):
+        raise InputError(f'No record has a value for the target "{goal}".')
+    if weight is None and goal.function != "ratio":
+        notices += weight_notices(table)
+    clock = None if time is None else _clock(frame, time)
+
+    periods, cost, sought = None, 0.0, after is None and at is None
+    if after is None:
+        assert clock is not None
+        table, periods, cost = _divided(table, goal, classes, clock, at, until)
+        split = int(_times(table).searchsorted(periods[1].start))
+    else:
+        table, split = _in_two(table)
+    _check_sides(table, goal, split)
+    wanted = _classes(table, goal, classes, split, notices)
+    table = searched(table, first, kinds, "efs", notices)
+    if clock is None or (split in (0, len(table)) and periods is None):
+        sides = Sides(table, goal, wanted, np.array([0, split, len(table)]), 1, np.ones(2))
+        return Explanation(explained(sides) | {"notices": notices})
+    data = _in_steps(table, goal, wanted, split, periods, clock, cost)
+    return Explanation(data | {"sought": sought, "notices": notices})
+
+
+def _dividing_time(frame: pd.DataFrame, split: int, kinds: Mapping[str, str]) -> str | None:
+    """The first column of times in which one table ends before the other starts."""
+    for name, column in frame.items():
+        if column.dtype.kind == "M" and name not in kinds and not column.hasnans:
+            old, new = column.iloc[:split], column.iloc[split:]
+            if old.max() < new.min() or new.max() < old.min():
+                return str(name)
+    return None
+
+
+def _times(table: Table) -> Ints:
+    assert table.time is not None
+    return table.time
+
+
+def _clock(frame: pd.DataFrame, time: str) -> Clock:
+    """One that shows times as the table has them, with the offset of its last."""
+    span = Span.of_time(_SECOND)
+    name = find_name(time, frame.columns)
+    if name is None or not len(present := frame[name].dropna().iloc[-1:]):
+        return Clock(span, span)
+    if present.dtype.kind != "M":
+        try:
+            present = typed(present.to_frame(), {}, name, [])[match_name(name, frame.columns)]
+        except InputError:
+            # Only the other dates can tell this one's day from its month, and such dates have no offset.
+            return Clock(span, span)
+    offsets, zone = instants(present)[1], getattr(getattr(present.dtype, "tz", None), "key", None)
+    return Clock(span, span, offset=None if offsets is None else int(offsets[0]), zone=zone)
+
+
+def _moment(value: object, name: str, clock: Clock) -> int:
+    """A time without an offset is read on the table's clock."""
+    try:
+        micros, offset = instant(value)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    is_epoch = isinstance(value, int | float) or (
+        str(value).replace(".", "", 1).isdigit() and len(str(value)) > 8
+    )
+    if offset is not None or is_epoch:
+        return micros
+    return clock.axis(replace(clock, offset=None).moment(micros))
+
+
+def _in_two(table: Table) -> tuple[Table, int]:
+    """The first table's records and then the second's, and where those start."""
+    columns = dict(table.columns)
+    side = columns.pop(_SIDE)
+    assert isinstance(side, Numbers)
+    table = replace(table, columns=columns)
+    if (np.diff(side.values) < 0).any():
+        table = table[np.argsort(side.values, kind="stable")]
+    return table, int(np.count_nonzero(side.values == 0))
+
+
+def _divided(
+    table: Table, goal: Target, classes: object, clock: Clock, at: object, until: object
+) -> tuple[Table, tuple[Period, Period], float]:
+    """The records up to the end of the period after, both periods, and the cost of having sought them."""
+    whole, cost = Period.of(_times(table)), 0.0
+    span = f"The records run from {clock.show(whole.start)} to {clock.show(int(_times(table)[-1]))}."
+    end = whole.end if until is None else min(_moment(until, "until", clock), whole.end)
+    table = table[: int(_times(table).searchsorted(end))]
+    if at is not None:
+        later = Period(_moment(at, "at", clock), end)
+        if not whole.start < later.start < later.end:
+            raise InputError(f"No records lie before {clock.show(later.start)}, or none from then on. {span}")
+    else:
+        times = _times(table)
+        if not len(times) or times[0] == times[-1]:
+            raise InputError(f"A change needs records of at least two times. {span}")
+        offset, period = (clock.offset or 0) * _SECOND, Period(whole.start, end)
+        bounds = step_bounds(period, step_length(times, period.length, SOUGHT), -offset)
+        if len(bounds) < 3 or bounds[1] > times[-1]:
+            bounds = np.r_[np.unique(times)[:: len(times) // SOUGHT + 1], end]
+        middle = len(table) // 2
+        wanted = _classes(table, goal, classes, middle, [])
+        sides = Sides(table, goal, wanted, np.array([0, middle, len(table)]), 1, np.ones(2))
+        later, cost = largest_change(sides, bounds, offset)
+    return (
+        table[: int(_times(table).searchsorted(later.end))],
+        (Period(whole.start, later.start), later),
+        cost,
+    )
+
+
+def _check_sides(table: Table, goal: Target, split: int) -> None:
+    bases = table.amounts.bases if table.amounts else None
+    for name, rows in (("before", slice(split)), ("after", slice(split, None))):
+        if not goal.is_total and not (len(table.y[rows]) if bases is None else bases[rows].any()):
+            raise InputError(f'The target "{goal}" has no value {name}, so there is nothing to compare.')
+
+
+def _classes(table: Table, goal: Target, given: object, split: int, notices: list[str]) -> tuple[str, ...]:
+    if goal.function:
+        pick_classes(names_of(given), (HIGH, LOW), str(goal))
+        return ()
+    present = ("false", "true") if goal.sign else table.classes
+    wanted = pick_classes(names_of(given), present, str(goal))
+    if names_of(given):
+        return wanted
+    if len(present) <= 2:
+        totals = table.class_totals()
+        return (min(present, key=lambda name: (not truth(name), totals.get(name, 0), name)),)
+    targets = replace(table, columns={})
+    before, after = (targets[rows].class_counts() for rows in (slice(split), slice(split, None)))
+    name = present[int(abs(after / max(after.sum(), 1) - before / max(before.sum(), 1)).argmax())]
+    notices.append(f'Of the classes of "{goal}", "{name}" moved most. Name a class to explain another.')
+    return (name,)
+
+
+def _in_steps(
+    table: Table,
+    goal: Target,
+    classes: tuple[str, ...],
+    split: int,
+    periods: tuple[Period, Period] | None,
+    clock: Clock,
+    cost: float,
+) -> Json:
+    """Totals of two tables are taken as they are. Of two `periods`, the first is scaled to the second."""
+    times = _times(table)
+    parts = times[:split], times[split:]
+    old, new = periods or (Period.of(parts[0]), Period.of(parts[1]))
+    length = step_length(times, old.length + new.length, STEPS)
+    if periods is None:
+        old, new = (replace(p, end=p.start + length) if p.length == 1 else p for p in (old, new))
+    bounds = [
+        step_bounds(old, length, old.end if periods else old.start),
+        step_bounds(new, length, new.start),
+    ]
+    edges = np.r_[
+        parts[0].searchsorted(bounds[0][:-1]), split + parts[1].searchsorted(bounds[1][:-1]), len(times)
+    ]
+    # Periods are as long as each other if they differ by less than the records leave between them.
+    alike = periods is None or abs(old.length - new.length) < np.diff(times).max(initial=0)
+    scale = 1.0 if alike else new.length / old.length
+    exposures = np.r_[np.diff(bounds[0]) / old.length / scale, np.diff(bounds[1]) / new.length]
+    sides = Sides(table, goal, classes, edges, len(bounds[0]) - 1, exposures)
+    data = explained(sides, timed=True, cost=cost)
+    shown = [[clock.show(bound) for bound in each.tolist()] for each in bounds]
+    data["history"] |= {"starts": shown[0][:-1] + shown[1][:-1], "ends": shown[0][1:] + shown[1][1:]}
+    data["periods"] = {
+        name: {"start": clock.show(period.start), "end": clock.show(period.end)}
+        for name, period in (("before", old), ("after", new))
+    }
+    return data | ({"scale": scale} if goal.is_total else {})

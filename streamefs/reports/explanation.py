@@ -1,0 +1,195 @@
+"""An explanation in words: its sentences and its table, from the JSON of `explain`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from streamefs.reports.effect import Json
+from streamefs.reports.metric import Metric
+from streamefs.reports.wording import amount, counted, moment, outcome, percent
+
+HEADINGS = ("cause", "share", "value", "mix", "rate", "together")
+# A cause's mix or rate is put in words if it is at least this part of both.
+_TOLD_PART = 0.2
+
+
+class Row(NamedTuple):
+    """A line of the table, under `HEADINGS`."""
+
+    cause: str
+    share: str
+    value: str
+    mix: str
+    rate: str
+    together: str
+
+
+@dataclass(frozen=True)
+class Account:
+    """All texts are plain, and hold users' names as they are."""
+
+    data: Json
+
+    @cached_property
+    def metric(self) -> Metric:
+        data = self.data
+        if data["classes"]:
+            name = " or ".join(outcome(name, data) for name in data["classes"])
+            return Metric("rate", name, data["classes"][0], is_share=True)
+        largest = max(data["before"], data["after"], key=abs)
+        return Metric.of({"target": data["target"], "value": largest, "rules": []})
+
+    @property
+    def change(self) -> float:
+        return float(self.data["after"] - self.data["before"])
+
+    def pair(self, before: float | None, after: float | None, *, shares: bool = False) -> tuple[str, str]:
+        """Two values, with the digits that it takes to tell them apart."""
+        is_share = shares or self.metric.is_share
+        old, new = map(percent if is_share else amount, (before, after))
+        for digits in (3, 4) if is_share else (4, 5):
+            if old == new and before is not None and after is not None and before != after and not shares:
+                old, new = (
+                    f"{x * 100:.{digits}g}%" if is_share else f"{x:,.{digits}g}" for x in (before, after)
+                )
+                old, new = (old, new) if "e" not in old else (amount(before), amount(after))
+        return old, new
+
+    def part(self, value: float) -> str:
+        """A part of the change, to the digits of the largest. Of a share, it is in percentage points."""
+        scale = 100 if self.metric.is_share else 1
+        largest = max([abs(self.change), *(abs(c[k]) for c in self.data["causes"] for k in ("mix", "rate"))])
+        text = amount(largest * scale)
+        if "e" in text:
+            return f"{value * scale:+.3g}".replace("-", "−", value < 0)
+        decimals = max(2 - int(f"{largest * scale:e}".partition("e")[2]), 0)
+        if not round(value * scale, decimals):
+            return "0"
+        return f"{value * scale:+,.{decimals}f}".replace("-", "−")
+
+    @property
+    def headline(self) -> str:
+        data, (old, new) = self.data, self.pair(self.data["before"], self.data["after"])
+        is_ratio = self.metric.kind == "level" and self.metric.name == data["target"]
+        subject = f"The {'ratio ' * is_ratio}{self.metric.title}"
+        if not self.change:
+            return f"{subject} stayed at {new}."
+        verb = "rose" if self.change > 0 else "fell"
+        when = f", starting {moment(data['periods']['after']['start'])}" if data.get("sought") else ""
+        return f"{subject} {verb} from {old} to {new}{when}."
+
+    @property
+    def reason(self) -> str:
+        """What accounts for the change, in a sentence for each cause."""
+        data = self.data
+        if data["verdict"] == "chance":
+            return "That is within chance." if self.change else "No segment moved it."
+        if data["verdict"] == "alike":
+            return "No segment stands out: as far as the records show, everything moved alike."
+        stories = [
+            f"Against that, {story}."
+            if (c["mix"] + c["rate"]) * self.change < 0
+            else f"{story[0].upper()}{story[1:]}."
+            for c in data["causes"]
+            for story in [self._story(c)]
+        ]
+        return " ".join(stories)
+
+    @property
+    def summary(self) -> str:
+        paradox = [self._paradox()] if self.data["paradox"] else []
+        return " ".join([self.headline, self.reason, *paradox])
+
+    def _paradox(self) -> str:
+        parts, whole = ("fell", "up") if self.change > 0 else ("rose", "down")
+        return (
+            f"This is Simpson's paradox: it {parts} both there and elsewhere, "
+            f"and only the mix of records took the whole {whole}."
+        )
+
+    def _story(self, cause: Json) -> str:
+        before, after, size = cause["before"], cause["after"], abs(cause["mix"]) + abs(cause["rate"])
+        old, new = self.pair(before["value"], after["value"])
+        old_share, new_share = self.pair(before["share"], after["share"], shares=True)
+        where, moved = f"where {cause['text']}", f"it went from {old} to {new}"
+        if not before["share"]:
+            told = f"records {where} are new: {new_share} of all, at {new}"
+        elif not after["share"]:
+            told = f"records {where} are gone: they were {old_share} of all, at {old}"
+        elif self.metric.kind == "total":
+            why = "number of records" if abs(cause["mix"]) >= abs(cause["rate"]) else "amount of each record"
+            told = f"{where}, {moved}, mostly by the {why}"
+        elif self.metric.kind == "volume" or abs(cause["mix"]) < _TOLD_PART * size:
+            told = f"{where}, {moved}"
+        elif abs(cause["rate"]) < _TOLD_PART * size:
+            side = "high" if cause["mix"] * (after["share"] - before["share"]) > 0 else "low"
+            told = f"records {where}, for which it is {side}, went from {old_share} to {new_share} of all"
+        else:
+            told = f"{where}, {moved}, and such records from {old_share} to {new_share} of all"
+        return f"{told} ({self.part(cause['mix'] + cause['rate'])}{' points' * self.metric.is_share})"
+
+    @property
+    def rows(self) -> list[Row]:
+        """A row for each cause and one for the rest; none without a cause."""
+        rows = [
+            Row(
+                cause["text"],
+                " → ".join(self.pair(cause["before"]["share"], cause["after"]["share"], shares=True)),
+                " → ".join(map(self.metric.show, (cause["before"]["value"], cause["after"]["value"]))),
+                *map(self.part, (cause["mix"], cause["rate"], cause["mix"] + cause["rate"])),
+            )
+            for cause in self.data["causes"]
+        ]
+        return rows and [*rows, Row("the rest", "", "", "", "", self.part(self.data["rest"]))]
+
+    @property
+    def key(self) -> str:
+        """What the table's words mean."""
+        is_total = self.metric.kind in ("total", "volume")
+        mix, rate = ("number", "the amount of each") if is_total else ("share", "its own value")
+        return (
+            f"Mix is the part of the change that is due to a segment's {mix} of records, "
+            f"and rate the part that is due to {rate}."
+            + " Both are in percentage points."
+            * self.metric.is_share
+        )
+
+    @property
+    def sides(self) -> str:
+        """What was compared."""
+        data, told = self.data, []
+        for side in ("before", "after"):
+            period = data.get("periods", {}).get(side)
+            span = f", {moment(period['start'])} to {moment(period['end'])}" if period else ""
+            told.append(f"{side.capitalize()}: {counted(data['records'][side], 'record')}{span}.")
+        return " ".join(told)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What else the reader should know: rival segments, columns that go together, and estimates."""
+        data, remarks = self.data, []
+        for cause in data["causes"]:
+            if names := cause["confounded"]:
+                remarks.append(f"The records can't tell these columns apart: {', '.join(names)}.")
+            if cause["alternatives"]:
+                others = "; ".join(each["text"] for each in cause["alternatives"])
+                remarks.append(f"Next best to “{cause['text']}”: {others}.")
+        if data["replaced"] and data["verdict"] == "alike":
+            remarks.append(
+                f"These columns changed along with everything, so any could be the cause: "
+                f"{', '.join(data['replaced'])}."
+            )
+        if data.get("scale", 1) != 1:
+            remarks.append(
+                f"Totals before are multiplied by {amount(data['scale'])}, for periods of equal length."
+            )
+        if data.get("per_step"):
+            remarks.append("Totals are those of one step.")
+        if data.get("sampled"):
+            remarks.append("Some of the figures are estimated from a sample of the records.")
+        return remarks
+
+    @property
+    def lines(self) -> list[str]:
+        """The short form, for a message."""
+        return [self.summary, *(remark for remark in self.remarks if not remark.startswith("Next best"))]

@@ -1,0 +1,105 @@
+"""The few segments that account for a change: first those of mix, then those of rate.
+
+Mix comes first, because a shift in shares makes the rate of every segment around it seem to move.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamefs.arrays import Flags, Floats
+from streamefs.stream.explanation.accounts import split
+from streamefs.stream.explanation.evidence import MixTest, RateTest, VolumeTest
+from streamefs.stream.explanation.search import ALPHA, Found, Search, corrected
+from streamefs.stream.explanation.sides import Sides
+from streamefs.stream.explanation.space import Space
+
+# The most causes of either kind.
+_MOST_MIX, _MOST_RATE = 3, 4
+# A cause accounts for at least this part of the change, and of the largest cause.
+_LEAST_PART = 0.1
+# Less than this part of the metric is an error of rounding.
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Cause:
+    found: Found
+    of_mix: bool
+
+
+def find_causes(space: Space) -> list[Cause]:
+    sides = space.sides
+    causes: list[Cause] = []
+    sums, kept = stratified(sides, []), sides.everyone
+    for _ in range(_MOST_MIX):
+        test = (VolumeTest if sides.target.is_total else MixTest)(space, sums, kept)
+        if not (found := Search(test).best()):
+            break
+        if not _matter(sides, [*causes, Cause(found, True)])[-1]:
+            break
+        causes.append(Cause(found, True))
+        kept = kept & ~found.cover
+    sums, kept = stratified(sides, _covers(causes)) if causes else sums, sides.everyone
+    for _ in range(_MOST_RATE * sides.has_response):
+        if not (found := Search(RateTest(space, sums, kept)).best()):
+            break
+        if not _matter(sides, [*causes, Cause(found, False)])[-1]:
+            break
+        # A change that is strongest in one part of a segment is found there first. It is still one cause.
+        causes = [each for each in causes if each.of_mix or not _is_part(sides, each.found, found)]
+        causes.append(Cause(found, False))
+        kept = kept & ~found.cover
+    causes = [cause for cause in causes if not (cause.of_mix and _is_echo(sides, cause, causes))]
+    # An early cause can shrink to nothing beside later ones.
+    while causes and not (matter := _matter(sides, causes)).all():
+        del causes[int(np.flatnonzero(~matter)[-1])]
+    return causes
+
+
+def parts_of(sides: Sides, causes: Sequence[Cause]) -> Floats:
+    """By cause, its mix and its rate."""
+    return split(sides, _covers(causes), [cause.of_mix for cause in causes])
+
+
+def stratified(sides: Sides, covers: list[Flags], *, by_side: bool = False) -> Floats:
+    """The signal's sums, where a row is expected to have the mean of the rows in just the same covers."""
+    sums, cells = sides.signal.sums.copy(), sides.cells(covers)
+    totals = sides.by_cell(sums, cells, 1 << len(covers))
+    for side, rows in enumerate(sides.rows):
+        w, y, _ = (totals[side] if by_side else totals.sum(axis=0)).T
+        means = np.divide(y, w, out=np.zeros(len(w)), where=w > 0)
+        sums[rows, 2] = sums[rows, 0] * (means.take(cells[rows]) if covers else means[0])
+    return sums
+
+
+def _covers(causes: Sequence[Cause]) -> list[Flags]:
+    return [cause.found.cover for cause in causes]
+
+
+def _matter(sides: Sides, causes: Sequence[Cause]) -> Flags:
+    """By cause, whether the part for which it was found, mix or rate, is large enough to be told."""
+    parts, (before, after) = abs(parts_of(sides, causes)), sides.values
+    own = np.where([cause.of_mix for cause in causes], parts[:, 0], parts[:, 1])
+    return own > max(_LEAST_PART * max(abs(after - before), parts.max()), _ROUNDING * abs(before + after))
+
+
+def _is_part(sides: Sides, earlier: Found, later: Found) -> bool:
+    """Whether a segment lies within a later one that has fewer conditions, and has moved the same way."""
+    if len(later.terms) >= len(earlier.terms) or (earlier.cover & ~later.cover).any():
+        return False
+    moves = [
+        np.diff(np.array(sides.side_values(c), float)) for c in (earlier.cover, later.cover & ~earlier.cover)
+    ]
+    return bool(moves[0] * moves[1] > 0)
+
+
+def _is_echo(sides: Sides, cause: Cause, causes: Sequence[Cause]) -> bool:
+    """Whether a cause of mix has nothing to add to those of rate, whose shares may have moved too."""
+    covers = _covers([other for other in causes if not other.of_mix])
+    if not covers or sides.target.is_total:
+        return any(np.array_equal(cause.found.cover, cover) for cover in covers)
+    found = cause.found
+    test = replace(found.search.test, sums=stratified(sides, covers, by_side=True))
+    return corrected(test.checked(found.cover, found.terms), found.scored.cost) > ALPHA

@@ -1,0 +1,201 @@
+"""The tests of a segment: whether its value moved unlike the rest's, and whether its share did.
+
+Sums are arrays by side, segment and (weight, response, expected response). A gain is a log likelihood.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamefs.arrays import Flags, Floats
+from streamefs.search.bins import Term
+from streamefs.stats.families import BINOMIAL, POISSON, Family
+from streamefs.stats.forecast import compare
+from streamefs.stats.policy import Policy
+from streamefs.stream.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
+from streamefs.stream.explanation.sides import Sides
+from streamefs.stream.explanation.space import Space
+
+# A segment has moved alike with the rest unless this part of its move is its own.
+_OWN_PART = 1 / 3
+# The segments with this share of the records show how restless segments are.
+_COMMON = 0.02
+# Luck can make a segment's steps look calmer than they are by this factor.
+_BY_LUCK = 2
+_TINY = 1e-9
+
+
+class Gains(NamedTuple):
+    """By segment. `evidence` is tested, `merit` ranks, and `growing` must rise with each condition."""
+
+    evidence: Floats
+    merit: Floats
+    growing: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Test(ABC):
+    """A test on the rows that are `kept`, which have these three `sums` each."""
+
+    space: Space
+    sums: Floats
+    kept: Flags
+
+    @property
+    def sides(self) -> Sides:
+        return self.space.sides
+
+    @cached_property
+    def whole(self) -> Floats:
+        return self.sides.summed(self.sums, self.kept, self.sides.side_edges)[:, None]
+
+    def rest(self, inside: Floats) -> Floats:
+        """What the other records have. Sums in another order can leave a trace where there is nothing."""
+        rest = self.whole - inside
+        return rest * (rest[..., :1] > _TINY * self.whole[..., :1])
+
+    @abstractmethod
+    def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
+        """With the dispersions of responses and of sizes that `noise` gives, or else the whole table's."""
+
+    def spreads(self, inside: Floats, wider: Floats) -> bool:
+        """Whether the records that a wider segment adds have changed as those inside have."""
+        return False
+
+    def checked(self, cover: Flags, terms: Collection[Term]) -> float:
+        """The evidence of one segment, which has these terms, allowing for how records and steps scatter.
+
+        Its steps' unrest counts as chance only as far as other segments share it. One that fails on and off
+        among steady ones is a cause.
+        """
+        sides, space, cover = self.sides, self.space, cover & self.kept
+        least = (
+            max(self.noise[0], draw_dispersion(sides, self.sums, cover, pooled=True)),
+            max(self.noise[1], size_dispersion(sides, self.sums, cover)),
+        )
+        inside, rest = (sides.summed(self.sums, c, sides.edges)[:, None] for c in (cover, self.kept & ~cover))
+        noise = self._unrest(inside, rest, least)[:, 0]
+        # All but one category leaves no other to compare with.
+        nearly_all = any(1 < len(term.members) == space.bins.sizes[term.column] - 1 for term in terms)
+        if (noise > least).any() and not nearly_all:
+            others = space.by_term(space.histogram(self.sums, self.kept & ~cover, sides.edges))
+            shares = others[..., 0].sum(axis=0) / (rest[..., 0].sum() or 1.0)
+            common = (shares >= _COMMON) & (shares <= 1 - _COMMON) & (space.lengths == 1)
+            common &= np.array([term not in terms for term in space.terms], np.bool_)
+            unrest = self._unrest(others[:, common], rest - others[:, common], least)
+            groups = [unrest, *(unrest[:, space.columns[common] == term.column] for term in terms)]
+            usual = np.max([np.array(least), *(_lower_median(each) for each in groups if each.size)], axis=0)
+            noise = np.minimum(_BY_LUCK * noise, usual) if common.any() else noise
+        return float(self.gains(np.add.reduceat(inside, [0, sides.first]), (noise[0], noise[1])).evidence[0])
+
+    def _unrest(self, inside: Floats, rest: Floats, least: tuple[float, float]) -> Floats:
+        """By segment, the dispersions of responses and of sizes that their steps show."""
+        sides = self.sides
+        sizes = [counted(each, sides.exposures[:, None]) for each in (inside, rest)]
+        return np.array(
+            [
+                step_dispersion(sides.signal.family, [inside, rest], sides.first, least[0]),
+                step_dispersion(POISSON, sizes, sides.first, least[1]),
+            ]
+        )
+
+    @cached_property
+    def noise(self) -> tuple[float, float]:
+        sides = self.sides
+        return draw_dispersion(sides, self.sums, self.kept), size_dispersion(sides, self.sums, self.kept)
+
+
+class RateTest(Test):
+    """The segment's own value has moved, and further than the rest's."""
+
+    def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
+        family, dispersion, rest = self.sides.signal.family, (noise or self.noise)[0], self.rest(inside)
+        evidence = _departure(family, inside, rest, dispersion)
+        # Odds that are multiplied alike are not the only way to move alike: so is adding the same amount.
+        own, other = (np.diff(_excess(each), axis=0)[0] for each in (inside, rest))
+        evidence *= (own - other) * own >= _OWN_PART * own**2
+        # Of segments that fit the change about equally, the one that it set apart from the rest is likelier.
+        sizes, gains = compare(family, _parts(inside), _parts(rest))
+        apart = np.where(abs(sizes[1]) > abs(sizes[0]), gains[1], gains[0]) / dispersion
+        return Gains(evidence, (evidence + np.minimum(apart, evidence)) / 2, evidence)
+
+    def spreads(self, inside: Floats, wider: Floats) -> bool:
+        parts = inside, wider - inside, self.rest(wider)
+        return _spreads(self.sides.signal.family, parts, self.noise[0])
+
+
+class MixTest(Test):
+    """The segment's share has moved, and its value differs from the rest's."""
+
+    def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
+        (of_responses, of_sizes), whole = noise or self.noise, self.whole[..., 0]
+        before, after = ((whole[side], inside[side, :, 0], whole[side] / 2) for side in (0, 1))
+        share = compare(BINOMIAL, after, before)[1] / of_sizes
+        sizes, gains = compare(self.sides.signal.family, _parts(inside), _parts(self.rest(inside)))
+        level = abs((np.sign(sizes) * gains).sum(axis=0)) / of_responses
+        # The geometric mean is about in proportion to the change in share times the difference in value.
+        return Gains(np.minimum(share, level), np.sqrt(share * level), share)
+
+
+class VolumeTest(Test):
+    """For a total: the segment's number of records has moved, and further than the rest's."""
+
+    def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
+        exposures = self.sides.side_exposures[:, None]
+        own, rest = (counted(each, exposures) for each in (inside, self.rest(inside)))
+        evidence = _departure(POISSON, own, rest, (noise or self.noise)[1]) * rest[..., 1].any(axis=0)
+        return Gains(evidence, evidence, evidence)
+
+    def spreads(self, inside: Floats, wider: Floats) -> bool:
+        exposures = self.sides.side_exposures[:, None]
+        parts = [counted(each, exposures) for each in (inside, wider - inside, self.rest(wider))]
+        return _spreads(POISSON, parts, self.noise[1])
+
+
+def counted(sums: Floats, exposures: Floats) -> Floats:
+    """Sums whose response is the number of records, and whose weight is the exposure."""
+    return np.stack(np.broadcast_arrays(exposures, sums[..., 0], exposures), axis=-1)
+
+
+def moved(family: Family, sums: Floats) -> Floats:
+    """What is gained by letting the two sides differ."""
+    return compare(family, _parts(sums[1]), _parts(sums[0]))[1]
+
+
+def _departure(family: Family, inside: Floats, rest: Floats, dispersion: float) -> Floats:
+    """The lesser of two gains: for the segment's own move, and for its difference from the rest's move."""
+    gain = moved(family, inside) / dispersion
+    own, other = (np.diff(_level(family, each), axis=0)[0] for each in (inside, rest))
+    variance = dispersion * family.level_variance(rest[..., 0], rest[..., 1]).sum(axis=0)
+    beyond = (own - other) ** 2 / (own**2 + 2 * gain * variance + _TINY)
+    counts = ((own - other) * own >= _OWN_PART * own**2) & (rest[..., 0] > 0).all(axis=0)
+    return gain * np.minimum(beyond, 1.0) * counts  # type: ignore[no-any-return]
+
+
+def _spreads(family: Family, parts: Sequence[Floats], dispersion: float) -> bool:
+    """Whether the second of three parts has evidently moved, and more like the first than like the third."""
+    own, added, rest = (np.diff(_level(family, each), axis=0).item() for each in parts)
+    evident = 2 * _departure(family, parts[1], parts[2], dispersion).item() >= Policy.evident**2
+    return bool(evident and (added - rest) * (own - rest) >= (own - rest) ** 2 / 2)
+
+
+def _lower_median(values: Floats) -> Floats:
+    return np.sort(values, axis=1)[:, (values.shape[1] - 1) // 2]
+
+
+def _level(family: Family, sums: Floats) -> Any:
+    w, y, e = _parts(sums)
+    return family.level(w, y) - family.link(e / np.maximum(w, _TINY))
+
+
+def _excess(sums: Floats) -> Any:
+    w, y, e = _parts(sums)
+    return (y - e) / np.maximum(w, _TINY)
+
+
+def _parts(sums: Floats) -> tuple[Floats, Floats, Floats]:
+    return sums[..., 0], sums[..., 1], sums[..., 2]

@@ -1,0 +1,82 @@
+"""Dispersions: how many times the family's variance some sums have. See `evidence` for the sums."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamefs.arrays import Flags, Floats
+from streamefs.stats.families import Family
+from streamefs.stream.explanation.sides import Sides
+
+# The median of a squared standard normal value, and the square from which one is taken for a real change.
+_MEDIAN_SQUARE, _LARGEST_SQUARE = 0.455, 9.0
+# A scatter within series needs so many degrees of freedom. Series that never vary are given a little.
+_LEAST_FREEDOM, _LEAST_SCATTER = 3.5, 1e-6
+_TINY = 1e-12
+
+
+def draw_dispersion(sides: Sides, sums: Floats, cover: Flags, *, pooled: bool = False) -> float:
+    """From how the covered rows' responses scatter about their side's mean.
+
+    If `pooled`, it is about the mean of both sides, so that a few odd records can't prove their own case.
+    """
+    if sides.draws is None:
+        return 1.0
+    if sides.series is not None and (within := _within_series(sides, sums, cover)):
+        return within
+    squares = variance = 0.0
+    for rows in [slice(0, None)] if pooled else sides.rows:
+        own = rows.start + np.flatnonzero(cover[rows])
+        w, y = sums[own, 0], sums[own, 1]
+        if total := w.sum():
+            squares += float(((y - w * (y.sum() / total)) ** 2 / sides.draws[own]).sum())
+            variance += float(sides.signal.family.variance(total, y.sum()))
+    return squares / variance if min(squares, variance) > _TINY else _TINY if sides.signal.measured else 1.0
+
+
+def _within_series(sides: Sides, sums: Floats, cover: Flags) -> float | None:
+    """For a table of totals: from how each combination's rows scatter. None if too few recur on a side."""
+    assert sides.series is not None
+    groups = (2 * sides.series + (np.arange(len(cover)) >= sides.rows[1].start))[cover]
+    w, y = sums[cover, 0], sums[cover, 1]
+    counts, total_w, total_y = (np.bincount(groups, each)[groups] for each in (None, w, y))
+    if (1 - 1 / counts).sum() < _LEAST_FREEDOM:
+        return None
+    e = w * total_y / np.maximum(total_w, _TINY)
+    variance = sides.signal.family.variance(w, e) @ (1 - w / np.maximum(total_w, _TINY))
+    return max(float(((y - e) ** 2 / sides.weights[cover]).sum() / max(variance, _TINY)), _LEAST_SCATTER)
+
+
+def size_dispersion(sides: Sides, sums: Floats, cover: Flags) -> float:
+    """Of the covered rows' weight, which varies more than a count does if draws weigh unequally."""
+    if sides.draws is None or (sides.bases is sides.weights and not sides.sampled):
+        return 1.0
+    w = sums[cover, 0]
+    if sides.series is not None and not (w % 1).any():
+        return 1.0
+    return float(w @ (w / sides.draws[cover]) / w.sum()) if w.any() else _TINY
+
+
+def step_dispersion(family: Family, parts: Sequence[Floats], first: int, least: float) -> Floats:
+    """By series: from how far its level jumps between neighbouring steps (von Neumann); at least `least`.
+
+    `parts` are sums by step and series: a segment's, and then the rest's if the level is their difference.
+    The few largest jumps are capped, so that a change within a side doesn't hide itself.
+    """
+    squares = []
+    for steps in (slice(first), slice(first, None)):
+        level = variance = np.zeros(parts[0][steps].shape[:2])
+        for sign, part in zip((1, -1), parts, strict=False):
+            w, y = part[steps, :, 0], part[steps, :, 1]
+            e = w * family.mean(family.level(w.sum(axis=0), y.sum(axis=0)))
+            information = np.where(w > _TINY, np.maximum(family.variance(w, e), _TINY), np.nan)
+            level, variance = level + sign * (y - e) / information, variance + 1 / information
+        # Steps without records are passed over.
+        order = np.argsort(np.isnan(level), axis=0, kind="stable")
+        level, variance = (np.take_along_axis(each, order, axis=0) for each in (level, variance))
+        squares.append(np.diff(level, axis=0) ** 2 / (variance[1:] + variance[:-1]))
+    jumps = np.sort(np.concatenate([*squares, np.full_like(parts[0][:1, :, 0], np.nan)]), axis=0)
+    count = np.count_nonzero(~np.isnan(jumps), axis=0)
+    median = np.take_along_axis(jumps, count[None] // 2, axis=0)[0]
+    capped = np.minimum(jumps, _LARGEST_SQUARE * np.fmax(median / _MEDIAN_SQUARE, least))
+    return np.maximum(np.nansum(capped, axis=0) / np.maximum(count, 1), least)  # type: ignore[no-any-return]

@@ -1,0 +1,122 @@
+"""An explanation as JSON, which docs/explain.md describes."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from streamefs.arrays import Flags, Floats, Json
+from streamefs.features import Derived
+from streamefs.rules import Condition, Rule
+from streamefs.stats.families import POISSON
+from streamefs.stream.explanation.causes import Cause, find_causes, parts_of, stratified
+from streamefs.stream.explanation.evidence import counted, moved
+from streamefs.stream.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
+from streamefs.stream.explanation.search import ALPHA, p_value
+from streamefs.stream.explanation.sides import Sides
+from streamefs.stream.explanation.space import Space
+
+
+def explained(sides: Sides, *, timed: bool = False, cost: float = 0.0) -> Json:
+    """If `timed`, it has histories. `cost` is that of a search for where the sides meet."""
+    space, (before, after) = Space(sides), sides.values
+    causes = find_causes(space)
+    parts = parts_of(sides, causes) if causes else np.empty((0, 2))
+    order = np.argsort(-abs(parts.sum(axis=1)), kind="stable").tolist()
+    whole = _whole_p_value(sides, cost)
+    used = {condition.column for cause in causes for condition in cause.found.conditions}
+    out: Json = {
+        "target": str(sides.target),
+        "classes": list(sides.classes),
+        "before": before,
+        "after": after,
+        "rest": after - before - math.fsum(parts.ravel()),
+        "verdict": "causes" if causes else "alike" if whole <= ALPHA and before != after else "chance",
+        "p_value": whole,
+        "paradox": _is_paradox(sides, causes),
+        "records": {
+            name: int(sides.weights[rows].sum()) for name, rows in zip(_SIDES, sides.rows, strict=True)
+        },
+        "causes": [_cause(sides, causes[k], parts[k], timed) for k in order],
+        "replaced": sorted({_source(name) for name in space.replaced} - set(map(_source, used))),
+    }
+    if timed:
+        out["history"] = {"first_after": sides.first, "values": _history(sides, sides.everyone)}
+    return out
+
+
+_SIDES = ("before", "after")
+
+
+def _cause(sides: Sides, cause: Cause, parts: Floats, timed: bool) -> Json:
+    found = cause.found
+    out, alternatives = _segment(found.conditions), found.search.alternatives(found)
+    sums = sides.summed(sides.account_sums, found.cover, sides.side_edges)
+    for name, rows, value, own in zip(_SIDES, sides.rows, sides.side_values(found.cover), sums, strict=True):
+        share = own[0] / (sides.bases[rows].sum() or 1.0)
+        out[name] = {"value": value, "share": float(share), "records": int(own[2])}
+    out |= {"mix": float(parts[0]) + 0.0, "rate": float(parts[1]) + 0.0, "p_value": found.p_value}
+    out["alternatives"] = [_segment(each.conditions) | {"overlap": each.overlap} for each in alternatives]
+    own_columns = Rule(found.conditions, "").sources
+    rivals = [Rule(each.conditions, "").sources for each in alternatives if each.tied]
+    out["confounded"] = sorted(
+        {
+            name
+            for theirs in rivals
+            if own_columns - theirs and theirs - own_columns
+            for name in theirs ^ own_columns
+        }
+    )
+    if timed:
+        own, whole = (
+            sides.summed(sides.account_sums, c, sides.edges)[:, 0] for c in (found.cover, sides.everyone)
+        )
+        shares = [a / b if b else None for a, b in zip(own.tolist(), whole.tolist(), strict=True)]
+        out["history"] = {"values": _history(sides, found.cover), "shares": shares}
+    return out
+
+
+def _segment(conditions: tuple[Condition, ...]) -> Json:
+    return {"text": Rule(conditions, "").text, "conditions": [each.to_dict() for each in conditions]}
+
+
+def _source(name: str) -> str:
+    return derived.source if (derived := Derived.parse(name)) else name
+
+
+def _history(sides: Sides, cover: Flags) -> list[float | None]:
+    """The metric in each step. A total is that of a step of the usual length."""
+    lengths = sides.exposures / np.median(sides.exposures)
+    steps = zip(pairwise(sides.edges.tolist()), lengths.tolist(), strict=True)
+    return [sides.value(cover, slice(*rows), length) for rows, length in steps]
+
+
+def _whole_p_value(sides: Sides, cost: float) -> float:
+    """That the whole metric moved by chance. A sum has two tests: of its records, and of their mean."""
+    sums = stratified(sides, [])
+    steps, tests = sides.summed(sums, sides.everyone, sides.edges), []
+    if sides.has_response:
+        tests.append((sides.signal.family, steps, draw_dispersion(sides, sums, sides.everyone)))
+    if sides.target.is_total:
+        tests.append((POISSON, counted(steps, sides.exposures), size_dispersion(sides, sums, sides.everyone)))
+    gain = max(
+        float(moved(family, np.add.reduceat(own, [0, sides.first])))
+        / step_dispersion(family, [own[:, None]], sides.first, least)[0]
+        for family, own, least in tests
+    )
+    return p_value(gain, cost + math.log(len(tests)))
+
+
+def _is_paradox(sides: Sides, causes: Sequence[Cause]) -> bool:
+    """Simpson's: in each cause and outside them the metric moved against the whole, and not by chance."""
+    covers, (before, after) = [cause.found.cover for cause in causes], sides.values
+    if not covers or sides.target.is_total:
+        return False
+    groups = [*covers, ~np.logical_or.reduce(covers)]
+    moves = [new - old for old, new in map(sides.side_values, groups) if old is not None and new is not None]
+    if len(moves) < 2 or any(move * (after - before) >= 0 for move in moves):
+        return False
+    sums = stratified(sides, covers)
+    gain = moved(sides.signal.family, sides.summed(sums, sides.everyone, sides.side_edges))
+    return p_value(float(gain) / draw_dispersion(sides, sums, sides.everyone)) <= ALPHA

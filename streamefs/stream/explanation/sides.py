@@ -1,0 +1,194 @@
+"""The records before and after, as the sums that the tests and the accounts read."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from streamefs.arrays import Bytes, Flags, Floats, Ints
+from streamefs.data.table import Categories, Numbers, Table
+from streamefs.data.target import VOLUME, Target
+from streamefs.kernels.binning import step_histograms
+from streamefs.rules.values import metric_of
+from streamefs.stats.families import BINOMIAL
+from streamefs.stats.response import quantile
+from streamefs.stream.changes.signals import Scale, Signal, target_signals, volume_signal
+
+# A metric's scale is fitted to at most this many rows.
+_SCALE_ROWS = 200_000
+# In a table of totals, at least this share of the rows have their like at another time.
+_RECURRING = 0.5
+_FIRST_ROWS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Sides:
+    """A table in steps, of which those from `first` on are the side after. Every record has a target.
+
+    Step t has the rows from `edges[t]`. Totals are counted for each unit of `exposures`, which are by step.
+    A class's rate is the share of the records that have any of `classes`. If `sampled`, the rows were drawn
+    from more records, so a row's weight adds nothing to what is known.
+    """
+
+    table: Table
+    target: Target
+    classes: tuple[str, ...]
+    edges: Ints
+    first: int
+    exposures: Floats
+    sampled: bool = False
+
+    @cached_property
+    def rows(self) -> tuple[slice, slice]:
+        split = int(self.edges[self.first])
+        return slice(0, split), slice(split, len(self.table))
+
+    @cached_property
+    def side_edges(self) -> Ints:
+        return self.edges[[0, self.first, -1]]
+
+    @cached_property
+    def side_exposures(self) -> Floats:
+        return np.add.reduceat(self.exposures, [0, self.first])
+
+    @cached_property
+    def everyone(self) -> Flags:
+        return np.ones(len(self.table), np.bool_)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The records that each row stands for."""
+        return np.ones(len(self.table)) if self.table.weight is None else self.table.weight.astype(np.float64)
+
+    @cached_property
+    def bases(self) -> Floats:
+        """What each row adds to the metric's denominator. A segment's share is its share of these."""
+        bases = self.table.amounts.bases if self.table.amounts else None
+        return self.weights if bases is None else self.weights * bases
+
+    @property
+    def is_quantile(self) -> bool:
+        return self.table.amounts is not None and self.table.amounts.function == "quantile"
+
+    @cached_property
+    def responses(self) -> Floats:
+        """What each row adds to the metric's numerator.
+
+        A quantile has none. Its stand-in is the mean of the amounts when they are held between the two
+        sides' quantiles, which moves only as records cross from one of these to the other.
+        """
+        if self.table.amounts is None:
+            return self.weights * (self.table.target.among(self.classes) if self.classes else 1.0)
+        values = self.table.amounts.values
+        if self.is_quantile:
+            low, high = sorted(self.values)
+            values = values.clip(low, high) - low
+        return self.weights * values
+
+    def value(self, cover: Flags, rows: slice, exposure: float) -> float | None:
+        """The metric of the covered records among some rows; None if it has no value there."""
+        if self.is_quantile:
+            return metric_of(replace(self.table, columns={})[rows], cover[rows])
+        base = exposure if self.target.is_total else self.bases[rows] @ cover[rows]
+        return float(self.responses[rows] @ cover[rows] / base) if base else None
+
+    def side_values(self, cover: Flags) -> list[float | None]:
+        return [self.value(cover, *side) for side in zip(self.rows, self.side_exposures, strict=True)]
+
+    @cached_property
+    def values(self) -> tuple[float, float]:
+        """The metric before and after."""
+        before, after = self.side_values(self.everyone)
+        return before or 0.0, after or 0.0
+
+    @property
+    def can_be_compared(self) -> bool:
+        """A total is 0 without records, but any other metric needs some on both sides."""
+        filled = [self.bases[rows].any() for rows in self.rows]
+        return bool(any(filled) and self.side_exposures.all() if self.target.is_total else all(filled))
+
+    @cached_property
+    def signal(self) -> Signal:
+        """The response that is tested. For a sum it is the mean, as the count of records is tested apart."""
+        table, amounts = replace(self.table, columns={}), self.table.amounts
+        if self.target.function == "count":
+            return volume_signal(table, None)
+        if amounts is None:
+            wanted = Categories(table.target.among(self.classes).view(np.int8), ("other", "wanted"))
+            return next(target_signals(replace(table, target=wanted), self.target, ["wanted"], None))
+        if amounts.function == "sum":
+            table = replace(table, amounts=replace(amounts, function="mean"))
+        scale = replace(Scale.fit(table.thinned(_SCALE_ROWS), len(table)), floor=0.0)
+        if self.is_quantile:
+            # The threshold must lie below the higher quantile, also where many amounts tie with that.
+            middle = quantile(amounts.values, amounts.share, table.weight)
+            scale = replace(scale, threshold=min(middle, math.nextafter(max(self.values), -math.inf)))
+        return next(target_signals(table, self.target, (), scale))
+
+    @property
+    def has_response(self) -> bool:
+        """False for a count, in which all records are alike."""
+        return self.signal.name != VOLUME
+
+    @cached_property
+    def draws(self) -> Floats | None:
+        """The independent draws behind each row; None if its denominator is that many trials."""
+        if self.sampled:
+            return np.ones(len(self.table))
+        trials = self.signal.family is BINOMIAL and (not self.is_ratio or self.series is not None)
+        return None if trials else self.weights
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.table.amounts is not None and self.table.amounts.bases is not None
+
+    @cached_property
+    def series(self) -> Ints | None:
+        """For a table of totals, as GROUP BY gives it, the number of each row's combination of values.
+
+        Such a table has each combination at most once at a time, and at several times. The rows of any other
+        are such things as orders or sessions, which are drawn one by one.
+        """
+        table = self.table
+        if table.amounts is None or self.sampled or (table.time is None and not self.is_ratio):
+            return None
+        when = np.arange(len(table)) >= self.rows[1].start if table.time is None else table.time
+        if 2 * (np.count_nonzero(when[1:] != when[:-1]) + 1) > len(table):
+            return None
+        # The first rows alone settle it for most tables that are none.
+        for rows in (slice(_FIRST_ROWS), slice(None)):
+            combination = np.zeros(len(when[rows]), np.uint64)
+            for column in table.columns.values():
+                cells = column.values if isinstance(column, Numbers) else column.codes
+                combination = pd.util.hash_array(combination) ^ pd.util.hash_array(cells[rows])
+            if pd.Index(pd.util.hash_array(combination) ^ pd.util.hash_array(when[rows])).has_duplicates:
+                return None
+        series: Ints = pd.factorize(combination)[0]
+        return series if (np.bincount(series)[series] > 1).mean() >= _RECURRING else None
+
+    def summed(self, sums: Floats, cover: Flags, edges: Ints) -> Floats:
+        """Three `sums` of the covered rows, for each run of rows between two edges."""
+        return step_histograms(self._one_bin, np.array([0, 3]), edges, cover, sums)[:, 0]
+
+    @cached_property
+    def _one_bin(self) -> Bytes:
+        return np.zeros((1, len(self.table)), np.uint8)
+
+    def by_cell(self, sums: Floats, cells: Bytes, count: int) -> Floats:
+        """Three `sums` by side and cell, where each row is in one of `count` cells."""
+        firsts = np.array([0, count + 2])
+        return step_histograms(cells[None], firsts, self.side_edges, self.everyone, sums)[:, :count]
+
+    def cells(self, covers: list[Flags]) -> Bytes:
+        """Each row's cell, in which bit k says whether it is in cover k. There are at most seven."""
+        cells = np.zeros(len(self.table), np.uint8)
+        for k, cover in enumerate(covers):
+            cells += cover.view(np.uint8) * np.uint8(1 << k)
+        return cells
+
+    @cached_property
+    def account_sums(self) -> Floats:
+        """By row: its base, its response and its records."""
+        return np.column_stack([self.bases, self.responses, self.weights])
