@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from streamefs.reports import notices as data_notices
 from streamefs.reports.effect import Json
+from streamefs.reports.explanation import Account
 from streamefs.reports.incidents import Incident
 from streamefs.reports.lives import by_key, lives
 from streamefs.reports.markup import isolated_plainly
@@ -25,13 +26,15 @@ def markdown(
     title: str,
     since: Mapping[str | None, int] | None = None,
     notices: Sequence[str] = (),
+    explanation: Json | None = None,
 ) -> str:
     """The incidents, the metric, the best standing rules and what else changed, short enough for a message.
 
     The parameters are those of `write_report`.
     """
     news, keys = News.of(snapshots, since), by_key(snapshots)
-    blocks = [f"**{_text(title)}**", *map(_text, notices), news.lead]
+    opening = Account(explanation).lines if explanation else []
+    blocks = [f"**{_text(title)}**", *map(_text, [*notices, *opening]), news.lead]
     blocks.append(_bullets([_incident(each) for each in news.incidents], _INCIDENTS, "more incident"))
     if len(keys) == 1:
         blocks.append(_metric(*keys.values()))

@@ -114,13 +114,17 @@ def write_report(
     since: Mapping[str | None, int] | None = None,
     notices: Sequence[str] = (),
     settings: Json | None = None,
+    explanation: Json | None = None,
 ) -> Path:
     """Write a monitor's report as one self-contained HTML file.
 
     `since` gives, for each key, the last step that was already reported. Later events are the news.
     `notices` are the caller's own, and stand at the top. `settings` are the monitor's.
+    An `explanation` of the period against the one before, as the JSON of `explain`, opens the report.
     """
-    page = report_page(snapshots, title=title, since=since, notices=notices, settings=settings)
+    page = report_page(
+        snapshots, title=title, since=since, notices=notices, settings=settings, explanation=explanation
+    )
     return _write(path, page)
 
 

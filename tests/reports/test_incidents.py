@@ -1,18 +1,24 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
+import streamefs
 from streamefs import reports
 from streamefs.errors import InputError
+from streamefs.reports.explanation import Account
 from streamefs.reports.incidents import incidents
 from streamefs.reports.news import News
 from streamefs.reports.pages import report_page
 from streamefs.service.history import monitor_names, read_snapshots
 from tests.reports import made
 from tests.reports.test_pages import words
+
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 def two():
@@ -98,3 +104,31 @@ def test_stored_snapshots_of_format_1_show(tmp_path):
         assert {each["format"] for each in snapshots} == {1}
         assert all(f"{rule['counts']['hits']:,}" in text for rule in snapshots[-1]["rules"])
         assert "Standing rules" in text and "T" in reports.markdown(snapshots, title="T")
+
+
+@pytest.mark.parametrize("target", ["fate", "mean(wait)", "p90(wait)", "sum(wait)", "wait / n", "count()"])
+def test_a_real_incident_is_shown_with_its_explanation_for_every_kind_of_target(target):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"time": pd.date_range("2024-05-06", periods=3600, freq="10s"), "n": 2})
+    frame["shop"] = rng.choice(list("abc"), 3600)
+    hit = (frame.shop == "b") & (frame.time >= "2024-05-06 08:00")
+    if target == "fate":
+        frame["fate"] = np.where(rng.random(3600) < 0.05 + 0.7 * hit, "lost", "fine")
+    elif target == "count()":
+        frame.loc[hit, "n"] = 12
+    else:
+        frame["wait"] = rng.gamma(9, 10, 3600) * (1 + 3 * hit)
+    weight = None if "/" in target else "n"
+    monitor = streamefs.Monitor(target, time="time", window="6h", every="1h", weight=weight, search_every=99)
+    snapshots = [snapshot.to_dict() for snapshot in monitor.replay(frame)]
+    spike = next(event for snapshot in snapshots for event in snapshot["events"] if event["kind"] == "spike")
+    text = words(report_page(snapshots, title="T"))
+    (shown,) = re.findall(r"Open shop is b → .*? to ([\d,.]+)(%?), usually", text)
+    assert float(shown[0].replace(",", "")) == pytest.approx(
+        spike["after"] * (100 if shown[1] else 1), rel=0.02
+    )
+    assert Account(spike["explanation"]).headline in text and spike["where"] in text
+
+    for form in (report_page, reports.markdown):
+        opened = words(form(snapshots, title="T", explanation=spike["explanation"]))
+        assert opened.index(Account(spike["explanation"]).headline) < opened.index("1 incident is open")

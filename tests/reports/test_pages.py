@@ -42,6 +42,7 @@ def test_importing_reports_loads_no_matplotlib():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_news_holds_only_what_is_new(tmp_path):
     text = words(report(made.snapshots(rules=1), tmp_path, since={None: 8}))
     news = text[text.index("What else changed") : text.index("When each rule held")]
@@ -49,6 +50,7 @@ def test_news_holds_only_what_is_new(tmp_path):
     assert "New:" not in news and "Gone:" not in news
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_a_rule_shows_the_counts_behind_its_claim(tmp_path):
     rule_set = made.rule_set(1)
     rule_set["rules"][0]["counts"] = {"covered": 1000, "hits": 500, "class_total": 3000, "total": 26000}
@@ -57,6 +59,7 @@ def test_a_rule_shows_the_counts_behind_its_claim(tmp_path):
     assert "likely range 47% to 53%), against 2,500 of the 25,000 others" in text
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_a_rule_that_chance_could_explain_is_marked():
     rule_set = made.rule_set(2)
     rule_set["rules"][1]["p_value"] = 0.4
@@ -64,6 +67,7 @@ def test_a_rule_that_chance_could_explain_is_marked():
     assert rules_html(rule_set).count("could be chance") == 1
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_earlier_notices_are_kept_with_their_date(tmp_path):
     snapshots = made.snapshots(rules=0, ended=0)
     snapshots[1]["notices"] = ["temp held a stray word."]
@@ -72,6 +76,7 @@ def test_earlier_notices_are_kept_with_their_date(tmp_path):
     assert "Set aside: 2 records (too late). temp held a stray word. (15 Jan 2013)" in text
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_why_there_is_no_rule_is_said_once_and_crowds_out_no_notice(tmp_path):
     snapshots = made.snapshots(rules=0, ended=0)
     for snapshot in snapshots:
@@ -83,6 +88,7 @@ def test_why_there_is_no_rule_is_said_once_and_crowds_out_no_notice(tmp_path):
     assert "in step 12" in snapshot_html(snapshots[-1])
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_a_tested_rule_shows_its_rates_on_the_test_file():
     rules = streamefs.mine(orders(0), "fate", ["lost"])
     later = orders(1, worse=0.2)
@@ -141,6 +147,7 @@ def test_a_mined_report_agrees_with_the_data_and_holds_no_record():
     assert "order-0-" not in html
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_a_comparison_shows_shares_of_each_file():
     before, after = orders(0).drop(columns="order"), orders(1).drop(columns="order")
     after.loc[:1500, "shop"] = "b"
@@ -166,6 +173,7 @@ def test_the_year_of_flights_fits_in_two_megabytes(flights, tmp_path):
     assert len(html.encode()) < 2_000_000
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_every_notice_and_all_that_was_set_aside_is_shown(tmp_path):
     snapshots = made.snapshots(rules=0, ended=0, steps=30)
     for snapshot in snapshots:
@@ -176,6 +184,7 @@ def test_every_notice_and_all_that_was_set_aside_is_shown(tmp_path):
     assert text.index("3 dead letters.") < text.index("Incidents")
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_with_keys_the_last_steps_changes_come_first_and_are_not_folded():
     snapshots = [step for key in "abcdefg" for step in made.snapshots(1, key=key)]
     for last in snapshots[11::12]:
@@ -185,6 +194,7 @@ def test_with_keys_the_last_steps_changes_come_first_and_are_not_folded():
     assert re.findall(r"(New|Gone|Changed) :", in_view) == ["Changed"] * 7
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_a_partial_step_is_marked_and_its_changes_are_dated_by_its_last_record():
     snapshots = made.snapshots(0, steps=9, ended=0)
     snapshots[-1] |= {"partial": True, "last_record": "2013-02-27T08:30:00"}
@@ -193,6 +203,7 @@ def test_a_partial_step_is_marked_and_its_changes_are_dated_by_its_last_record()
     assert "partial: the records end 27 Feb 2013 08:30" in text and "27 Feb 2013 08:30 Drift" in text
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_a_pattern_has_one_set_of_figures_wherever_it_stands():
     rule_set = made.rule_set(1, name="before") | {
         "target": None,
@@ -204,6 +215,7 @@ def test_a_pattern_has_one_set_of_figures_wherever_it_stands():
     assert "Records now Records before Now Before" in text and "less common 0 26,910 0% 90%" in text
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_a_monitors_pattern_has_the_one_share_before_that_its_event_gave():
     snapshots = [each | {"target": None} for each in made.snapshots(1, ended=0, name="recent")]
     snapshots[2]["events"][0]["before"] = 0.025
@@ -211,6 +223,7 @@ def test_a_monitors_pattern_has_the_one_share_before_that_its_event_gave():
         assert set(re.findall(r"([\d.]+%) before", text)) == {"2.5%"}
 
 
+@pytest.mark.usefixtures("no_plots")
 def test_a_report_names_its_settings_and_explains_its_words(tmp_path):
     text = words(report(made.snapshots(1), tmp_path, settings={"by": None, "algorithm": "efs"}))
     assert "Settings target status window 28 days every 7 days algorithm efs" in text
@@ -221,6 +234,7 @@ def test_a_report_names_its_settings_and_explains_its_words(tmp_path):
     ("target", "name"),
     [("p90(ms)", "p90 ms"), ("mean(ms)", "mean ms"), ("sum(ms)", "total ms"), ("ms / n", "ms / n")],
 )
+@pytest.mark.usefixtures("no_plots")
 def test_a_numeric_metric_is_shown_in_its_own_units(target, name):
     snapshots = made.with_incident(made.numeric(made.snapshots(1, ended=0), target), 10)
     text = words(pages.report_page(snapshots, title="T"))

@@ -28,10 +28,11 @@ _OPTION = re.compile(rf"(?:\b([Pp])ass |(?<!\S))--({'|'.join(_FIELDS)})\b( (?=[\
 
 
 class Choices(BaseModel):
-    """The Explore form. `train` and `test` are the ids of uploads."""
+    """The Explore form. `train` and `test` are the ids of uploads: for `explain`, before and after."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    mode: Literal["rules", "explain"] = "rules"
     train: str
     test: str | None = None
     target: str
@@ -44,6 +45,8 @@ class Choices(BaseModel):
     settings: dict[str, str] = {}
     time: str | None = None
     weight: str | None = None
+    #: The moment of the change to explain in one file.
+    at: str | None = None
     ignore: list[str] = []
     seed: NonNegativeInt = 0
 

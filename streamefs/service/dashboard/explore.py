@@ -17,9 +17,10 @@ from streamefs.errors import InputError
 from streamefs.miners import MINERS
 from streamefs.miners.parameters import allowed
 from streamefs.reports.effect import Json
+from streamefs.reports.explanation_page import explanation_page
 from streamefs.reports.pages import Section, rules_page
 from streamefs.service.dashboard.choices import Choices, in_page_words
-from streamefs.service.dashboard.runs import Run, as_csv
+from streamefs.service.dashboard.runs import Run, as_csv, causes_csv
 from streamefs.service.dashboard.uploads import File, Upload, read_options
 from streamefs.service.dashboard.views import download, render, rule_detail
 
@@ -115,6 +116,8 @@ class Explore:
     def result(self, request: Request) -> Response:
         run = self._finished(request)
         result = {**run.result, "notices": [*map(in_page_words, run.result["notices"])]}
+        if run.explains:
+            return render("causes.html", explanation=result, run=run, id=request.query_params["run"])
         return render("result.html", section=Section.of([result]), run=run, id=request.query_params["run"])
 
     def rule(self, request: Request) -> Response:
@@ -122,14 +125,21 @@ class Explore:
 
     def download(self, request: Request) -> Response:
         run = self._finished(request)
+        name = "explanation" if run.explains else "rules"
         match request.query_params.get("format"):
             case "json":
                 text = json.dumps(run.result, indent=1, ensure_ascii=False)
-                return download(text, "rules.json", "application/json")
+                return download(text, f"{name}.json", "application/json")
             case "csv":
-                return download(as_csv(run.result), "rules.csv", "text/csv")
+                return download(
+                    (causes_csv if run.explains else as_csv)(run.result), f"{name}.csv", "text/csv"
+                )
             case "html":
-                return download(rules_page(run.result, title=run.title), "rules.html", "text/html")
+                return download(
+                    (explanation_page if run.explains else rules_page)(run.result, title=run.title),
+                    f"{name}.html",
+                    "text/html",
+                )
         raise InputError("The format must be json, csv or html.")
 
     def _upload(self, name: str) -> Upload:

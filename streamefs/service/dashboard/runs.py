@@ -36,15 +36,19 @@ class Run:
         self.result: Json = {}
         #: When its page was left, if that has not come back.
         self.left: float | None = None
+        self.explains = choices.mode == "explain"
         self.title = f"{choices.metric} in {train.file.name}"
+        if self.explains and test:
+            self.title = f"{choices.metric} from {train.file.name} to {test.file.name}"
         self.facts: dict[str, Any] = {
             "file": train.file.name,
-            "test file": test and test.file.name,
-            "classes": choices.classes or "all",
+            "file after" if self.explains else "test file": test and test.file.name,
+            "classes": choices.classes or (None if self.explains else "all"),
             "time column": choices.time,
             "weight": choices.weight,
             "ignored": choices.ignore or None,
-            "seed": choices.seed,
+            "moment": choices.at,
+            "seed": None if self.explains else choices.seed,
         }
         self._lock = threading.Lock()
         threading.Thread(target=self._work, args=(choices, train, test), daemon=True).start()
@@ -70,7 +74,7 @@ class Run:
         try:
             files = [train.file, test.file] if test else [train.file]
             frames = read_together(files, train.options_for(choices.ignore, choices.time))
-            self.result = self._mined(choices, *frames)
+            self.result = (_explained if self.explains else self._mined)(choices, *frames)
             self.facts["took"] = f"{time.perf_counter() - started:.1f} s"
             self._end("done")
         except _Cancelled:
@@ -97,6 +101,13 @@ class Run:
             return result | {"notices": [f"The rules could not be tested. {error}", *result["notices"]]}
 
 
+def _explained(choices: Choices, before: pd.DataFrame, after: pd.DataFrame | None = None) -> Json:
+    if after is None and choices.time is None:
+        raise InputError("A change needs a before and an after. Choose a second file, or a time column.")
+    options: dict[str, Any] = {"time": choices.time, "at": choices.at, "weight": choices.weight}
+    return streamefs.explain(before, after, choices.metric, choices.classes or None, **options).to_dict()
+
+
 def _check_test(choices: Choices, train: pd.DataFrame, test: pd.DataFrame) -> None:
     """Refuse, before the search, a test file on which no rule could be counted."""
     target = Target.parse(choices.metric, train.columns)
@@ -113,17 +124,33 @@ def _check_test(choices: Choices, train: pd.DataFrame, test: pd.DataFrame) -> No
 
 
 def as_csv(rule_set: Json) -> str:
-    """One row a rule. It starts with the mark that makes Excel read UTF-8."""
+    """One row a rule."""
     rows = []
     for rule in rule_set["rules"]:
         row = {"id": rule["id"], "rule": rule["text"], "class": rule["class"], **_figures(rule)}
         row |= {"p_value": rule["p_value"], "sql": rule["sql"]}
         row |= {f"test_{name}": value for name, value in _figures(rule.get("test", {})).items()}
-        rows.append({name: _inert(value) for name, value in row.items()})
+        rows.append(row)
+    return _csv(rows, ["id", "rule", "class"])
+
+
+def causes_csv(explanation: Json) -> str:
+    """One row a cause, and one for the rest."""
+    rows = [
+        {"cause": cause["text"], "together": cause["mix"] + cause["rate"]}
+        | {name: cause[name] for name in ("mix", "rate", "p_value")}
+        | {f"{name}_{side}": cause[side][name] for name in ("value", "share") for side in ("before", "after")}
+        for cause in explanation["causes"]
+    ]
+    return _csv([*rows, {"cause": "the rest", "together": explanation["rest"]}], [])
+
+
+def _csv(rows: list[dict[str, Any]], fallback: list[str]) -> str:
+    """`fallback` heads a table without rows. The text starts with the mark that makes Excel read UTF-8."""
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]) if rows else ["id", "rule", "class"])
+    writer = csv.DictWriter(text, list(rows[0]) if rows else fallback)
     writer.writeheader()
-    writer.writerows(rows)
+    writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
     return "\ufeff" + text.getvalue()
 
 

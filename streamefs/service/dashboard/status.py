@@ -1,8 +1,9 @@
 """How the service of a state folder is doing, in words for the person on call."""
 
 import json
+import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -91,16 +92,24 @@ def dead_letters(folder: Path, monitor: str | None = None) -> list[str]:
         return []
     except OSError as error:
         return [f"Can't read {DEAD_LETTERS}: {error.strerror}."]
-    reasons: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
+    wordings: dict[str, set[str]] = defaultdict(set)
     for line in lines:
         try:
             letter = json.loads(line)
             if monitor is None or letter.get("monitor") in (None, monitor):
-                reasons[str(letter["reason"])] += 1
+                # A reason may end with the record's own text. Those that differ in a value are of one kind.
+                reason = re.sub(r': ".*', "", str(letter["reason"]), flags=re.DOTALL).rstrip(".")
+                kind = re.sub(r'"[^"]*"|\d[\d,]*', "", reason)
+                counts[kind] += 1
+                wordings[kind].add(reason)
         except (ValueError, KeyError, AttributeError):  # The first line and the last may be cut.
             continue
-    common = reasons.most_common(_REASONS)
-    if others := reasons.total() - sum(count for _, count in common):
+    common = [
+        (f"{'such as: ' * (len(wordings[kind]) > 1)}{min(wordings[kind])}", count)
+        for kind, count in counts.most_common(_REASONS)
+    ]
+    if others := counts.total() - sum(count for _, count in common):
         common.append(("other reasons", others))
     at_least = "at least " if start else ""
     return [

@@ -295,3 +295,34 @@ def test_choices_and_results_last_exactly_as_long_as_their_file(page, client, tm
     page.get_by_role("button", name="Find rules").click()
     expect(page.locator("#error")).to_contain_text("only the class")
     expect(page.locator(".claim")).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_it_explains_a_weighted_metric_and_mines_it_as_python_does(page, client, tmp_path):
+    rng, frames = np.random.default_rng(0), []
+    for name, factor in (("before", 1), ("after", 3)):
+        shop = rng.choice(list("abc"), 1500)
+        wait = (rng.gamma(9, 10, 1500) * np.where(shop == "b", factor, 1)).round()
+        pd.DataFrame({"shop": shop, "n": rng.integers(1, 5, 1500), "wait": wait}).to_csv(
+            tmp_path / f"{name}.csv", index=False
+        )
+        frames.append(streamefs.read(tmp_path / f"{name}.csv"))
+    page.goto(f"{client.base_url}explore")
+    page.get_by_label("Question").select_option("explain")
+    page.set_input_files("#train", tmp_path / "before.csv")
+    page.set_input_files("#test", tmp_path / "after.csv")
+    page.locator("#measure").select_option("mean")
+    page.locator("#weight").select_option("n")
+    page.get_by_role("button", name="Explain").click()
+    expected = streamefs.explain(*frames, "mean(wait)", weight="n")
+    expect(page.locator("[data-panel=causes]")).to_contain_text(str(expected))
+    run = page.get_by_label("Download CSV").get_attribute("href")
+    rows = pd.read_csv(io.BytesIO(client.get(run).content))
+    assert rows.cause[0] == "shop is b" and rows.together.sum() == pytest.approx(
+        expected.after - expected.before
+    )
+    assert "Where shop is b" in client.get(run.replace("csv", "html")).text
+
+    result = searched(client, tmp_path / "after.csv", target="wait", measure="p90", weight="n")[1]
+    assert result == streamefs.mine(frames[1], "p90(wait)", weight="n").to_dict()
+    assert f"{result['rules'][0]['values']['inside']:.0f}</b> inside" in pages.rules_page(result, title="T")

@@ -183,11 +183,13 @@ def test_the_page_tells_the_services_state(client, folder, status, age, expected
 
 def test_dead_letters_show_with_their_reasons_wherever_the_monitor_does(client, folder):
     served(folder, {"delays": made.snapshots(0, ended=0)})
-    letters = [{"reason": "not JSON", "text": "private"}] * 3 + [{"reason": "no time", "monitor": "other"}]
+    letters = [{"reason": f'Line {n} is not JSON: "private".'} for n in (7, 8, 90)] + [
+        {"reason": "no time", "monitor": "other"}
+    ]
     (folder / "dead-letters.jsonl").write_text("".join(json.dumps(each) + "\n" for each in letters))
     for address in ("/watch", "/watch?monitor=delays", "/watch/report?monitor=delays"):
         text = client.get(address).text
-        assert "3 records (not JSON)" in text and "private" not in text
+        assert "3 records (such as: Line 7 is not JSON)" in text and "private" not in text
         assert ("(no time)" in text) == (address == "/watch")
 
 

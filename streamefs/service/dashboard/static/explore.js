@@ -29,7 +29,10 @@ const targetColumn = () => files.train?.columns.find((column) => column.name ===
 
 /** Show the fields that the choices so far call for. Nothing is disabled during a load, as it would lose the focus. */
 function updateForm() {
-  const measure = $("measure").value;
+  for (const part of all("[data-mode]")) part.hidden = part.dataset.mode !== $("mode").value;
+  if ($("measure").selectedOptions[0].hidden) $("measure").value = "";
+  const [measure, explains] = [$("measure").value, $("mode").value === "explain"];
+  $("at").parentElement.hidden = !explains || Boolean(origins.test) || !$("time").value;
   $("question").disabled = $("method").disabled = $("run").disabled = !$("target").options.length;
   $("run").hidden = running;
   $("progress").hidden = $("cancel").hidden = !running;
@@ -40,7 +43,8 @@ function updateForm() {
   for (const part of all("[data-algorithm]")) part.hidden = part.dataset.algorithm !== $("algorithm").value;
   if (!targetColumn()) return;
   $("comparison").parentElement.hidden = Boolean(measure) || targetColumn().kind !== "numeric";
-  listClasses(measure ? ["high", "low"] : comparison() ? ["true", "false"] : targetColumn().classes);
+  const levels = explains ? [] : ["high", "low"];
+  listClasses(measure ? levels : comparison() ? ["true", "false"] : targetColumn().classes);
 }
 
 const comparison = () => ($("comparison").parentElement.hidden ? "" : $("comparison").value.trim());
@@ -125,13 +129,15 @@ function readForm() {
   const [target, measure, base, time, weight] = ["target", "measure", "base", "time", "weight"].map((id) => $(id).value);
   const classes = all("#classes :checked").map((box) => box.value);
   if (!classes.length && $("classes").children.length) throw new Error("Tick at least one class.");
-  if (!classes.length && targetColumn().kind === "numeric") {
+  if (!classes.length && !measure && targetColumn().kind === "numeric") {
     throw new Error(`“${target}” has too many values to be classes. Pick a measure, or give a comparison such as > 15.`);
   }
   const fields = all("[data-algorithm]:not([hidden]) [name]");
   const changed = fields.filter((field) => field.value.trim() && field.value !== field.dataset.default);
   const needed = [measure !== "count" && target, measure === "ratio" && base, time, weight];
   return {
+    mode: $("mode").value,
+    at: ($("at").parentElement.hidden ? "" : $("at").value.trim()) || null,
     train: files.train.id,
     test: files.test?.id,
     target,
@@ -175,7 +181,7 @@ async function follow(id) {
     if (run !== id) return;
     await fill($("result"), "explore/result", { run });
     for (const tab of all("[data-tab]")) tab.disabled = false;
-    openTab("rules");
+    openTab($("mode").value === "explain" ? "causes" : "rules");
   } finally {
     running = false;
     updateForm();
@@ -227,6 +233,7 @@ $("remove-test").onclick = guarded(() => {
   origins.test = null;
   return load("test");
 });
+$("mode").onchange = clearResult;
 $("reading").onchange = guarded(() => Promise.all(ROLES.map(load)));
 $("target").onchange = guarded(() => {
   $("comparison").value = "";
