@@ -2,8 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from streamefs.atomic import write_atomically
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import match_name
+from streamefs.data.target import Target
 from streamefs.data.times import instant
 from streamefs.errors import InputError
 from streamefs.fuzzy import Labels, Vocabulary
@@ -27,7 +27,8 @@ from streamefs.stats.policy import Policy
 from streamefs.stream import checkpoint
 from streamefs.stream.alerts import DIRECTIONS
 from streamefs.stream.changes.detectors import DetectorSpec
-from streamefs.stream.intake import Wanted
+from streamefs.stream.encoder import Wanted
+from streamefs.stream.ledger import TIMELESS
 from streamefs.stream.plan import Plan, spans, whole_number
 from streamefs.stream.results import StepResult
 from streamefs.stream.router import Router
@@ -77,7 +78,10 @@ class Monitor:
     """
 
     #: The settings that `retune` takes.
-    RETUNABLE = ("pin", "mute", "max_keys", "direction")
+    RETUNABLE = (
+        "pin", "mute", "max_keys", "direction", "classes", "kinds", "ignore", "calendar", "lateness",
+        "search_every", "settings", "labels", "partition", "detector", "seed",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -116,7 +120,13 @@ class Monitor:
         if (calendar or timezone or origin is not None) and not (time and (whole.unit or origin is None)):
             raise InputError("calendar, timezone and origin need a time column, and origin a window of time.")
         chosen = miners.settings_by_miner(names_of(algorithm), settings or {})
+        pins, mutes, most = names_of(pin), names_of(mute), whole_number(max_keys, "max_keys", 1)
+        if pins and target is None:
+            raise InputError("A pinned rule needs a target to be tracked against.")
+        for text in (*pins, *(text for text in mutes if not MUTED_ID.fullmatch(text))):
+            parse_rule(text)
         plan = Plan(
+            target=Target.as_written(target) if target else None,
             window=whole,
             every=step,
             lateness=wait.size,
@@ -127,12 +137,12 @@ class Monitor:
             },
             vocabulary=Vocabulary.of(labels, partition),
             detector=None if detector is None else DetectorSpec.of(detector),
-            pin=(),
-            mute=(),
+            pin=pins,
+            mute=mutes,
             search_every=whole_number(search_every, "search_every", 1),
-            direction=DIRECTIONS[0],
+            direction=match_name(str(direction or DIRECTIONS[0]), DIRECTIONS, "direction"),
             fixed=tuple(kinds or ()),
-            policy=Policy(),
+            policy=Policy(keys=most if by else 1),
             seed=whole_number(seed, "seed", 0),
         )
         if origin is not None:
@@ -146,13 +156,13 @@ class Monitor:
             "target": target, "classes": list(plan.classes), "window": str(whole), "every": str(step),
             "time": time, "lateness": str(wait) if wait.size else None, "origin": origin, "timezone": zone,
             "weight": weight,
-            "calendar": bool(calendar), "by": by, "max_keys": max_keys, "ignore": list(names_of(ignore)),
+            "calendar": bool(calendar), "by": by, "max_keys": most, "ignore": list(names_of(ignore)),
             "kinds": kinds, "algorithm": list(plan.miners), "search_every": plan.search_every,
             "settings": {name: miners.changed_settings(miner) for name, miner in plan.miners.items()},
             "labels": copy.deepcopy(labels), "partition": partition, "seed": plan.seed,
             "detector": plan.detector and {"name": plan.detector.name, **plan.detector.parameters},
+            "pin": list(pins), "mute": list(mutes), "direction": plan.direction,
         }  # fmt: skip
-        self.retune(pin=pin, mute=mute, direction=direction)
 
     @property
     def settings(self) -> Json:
@@ -162,38 +172,30 @@ class Monitor:
     @property
     def pending(self) -> int:
         """How many records have been taken, over all keys, and wait for their step to close."""
-        panes = (parts for stream in self._router.each() for parts in stream.window.arrived.values())
-        return sum(part.records for parts in panes for part in parts)
+        return sum(stream.pending for stream in self._router.each())
 
     def __repr__(self) -> str:
         shown = ("target", "classes", "time", "window", "every", "by")
         return f"Monitor({', '.join(f'{k}={self._settings[k]!r}' for k in shown if self._settings[k])})"
 
-    def retune(
-        self,
-        *,
-        pin: Iterable[str] | None = None,
-        mute: Iterable[str] | None = None,
-        max_keys: int | None = None,
-        direction: str | None = None,
-    ) -> None:
-        """Replace some of the settings that leave the window valid, from the next step on."""
+    def retune(self, **settings: Any) -> None:
+        """Replace some of the `RETUNABLE` settings, which leave the window valid, from the next step on.
+
+        None leaves `pin`, `mute`, `max_keys` and `direction` as they are, and is the default of any other.
+        """
+        if fixed := [name for name in settings if name not in self.RETUNABLE]:
+            raise InputError(
+                f"{fixed[0]} can't change in a running monitor. These can: {', '.join(self.RETUNABLE)}."
+            )
+        kept = {"pin", "mute", "max_keys", "direction"}
+        given = {name: value for name, value in settings.items() if value is not None or name not in kept}
+        changed = Monitor(
+            **{name: value for name, value in (self._settings | given).items() if value is not None}
+        )
         router = self._router
-        given = self._settings["max_keys"] if max_keys is None else max_keys
-        most = whole_number(given, "max_keys", max(len(router.streams), 1))
-        pins = router.plan.pin if pin is None else names_of(pin)
-        mutes = router.plan.mute if mute is None else names_of(mute)
-        direction = match_name(str(direction or router.plan.direction), DIRECTIONS, "direction")
-        if pins and router.wanted.target is None:
-            raise InputError("A pinned rule needs a target to be tracked against.")
-        for text in (*pins, *(text for text in mutes if not MUTED_ID.fullmatch(text))):
-            parse_rule(text)
-        streams = router.each()
-        policy = Policy(keys=most if router.wanted.by else 1)
-        router.plan = replace(router.plan, pin=pins, mute=mutes, direction=direction, policy=policy)
-        self._settings |= {"pin": list(pins), "mute": list(mutes), "max_keys": most, "direction": direction}
-        for stream in streams:
-            stream.plan = router.plan
+        whole_number(changed._settings["max_keys"], "max_keys", max(len(router.streams.roster.heard), 1))
+        router.retune(changed._router.plan, changed._router.wanted)
+        self._settings = changed._settings
 
     def update(self, record: Mapping[Any, Any]) -> list[Snapshot]:
         """Take one record, and return the snapshots that fell due.
@@ -211,7 +213,11 @@ class Monitor:
 
     def check(self, record: Mapping[Any, Any]) -> None:
         """Raise `RecordError` if `update` would."""
-        self._router.inspect(record)
+        self._router.check(record)
+
+    def note_refused(self, count: int) -> list[Snapshot]:
+        """Count records that raised `RecordError` and were given up, so that losing many is an alert."""
+        return list(self._shown(self._router.refuse(whole_number(count, "count", 0))))
 
     def time_of(self, record: Mapping[Any, Any]) -> int:
         """A record's time in microseconds since 1970."""
@@ -220,14 +226,13 @@ class Monitor:
     def advance(self, time: object) -> list[Snapshot]:
         """Close the steps that end by a time less the lateness, on a stream that has gone quiet."""
         router = self._router
-        closed: list[StepResult] = []
-        for stream in router.each() if router.plan.window.unit else ():
-            closed += stream.advance(router.on_axis(time, stream.clock) - router.plan.lateness)
-        return list(self._shown(closed))
+        if router.watermark is None:
+            return []
+        return list(self._shown(router.advance(router.on_axis(time, router.watermark.clock))))
 
     def flush(self) -> list[Snapshot]:
         """Close the open steps, at the end of the input."""
-        return list(self._shown(result for stream in self._router.each() for result in stream.flush()))
+        return list(self._shown(self._router.flush()))
 
     def replay(
         self,
@@ -271,13 +276,13 @@ class Monitor:
             yield from router.take(frame)
         if not taken:
             raise InputError("No record has a time." if timeless else "There are no records to replay.")
-        router.each()[0].set_aside("without a time", timeless)
+        max(router.each(), key=lambda stream: stream.pending).progress.ledger.report(TIMELESS, timeless)
 
     def _shown(self, results: Iterable[StepResult]) -> Iterator[Snapshot]:
         for result in results:
             if not result.history:
                 yield Snapshot(
-                    **vars(result), selection=Selection.of(self._router.intake, self._router.wanted)
+                    **vars(result), selection=Selection.of(self._router.encoder, self._router.wanted)
                 )
 
     def supports(self) -> pd.DataFrame:
@@ -286,29 +291,30 @@ class Monitor:
         `count` sums the degrees over the last window's length of records, and `support` divides it by
         those of them that have a class. For a rule, `column` is its id and `label` its text.
         """
+        streams = self._router.each()
+        believed = self._router.streams.believed(self._router.watermark)
         frame = pd.DataFrame(
-            [row for stream in self._router.each() for row in support_rows(stream)], columns=COLUMNS
+            [row for each in streams for row in support_rows(each, believed)], columns=COLUMNS
         )
         return frame if self._router.wanted.by else frame.drop(columns="key")
 
-    def to_bytes(self) -> bytes:
-        """The whole state, from which `from_bytes` goes on as if there had been no stop."""
+    def to_bytes(self, parts: MutableMapping[str, bytes] | None = None) -> bytes:
+        """The whole state, from which `from_bytes` goes on as if there had been no stop.
+
+        Given a store of `parts`, the result only names the records, and the store gets those that it lacks.
+        """
         router = self._router
         if any(callable(value) for miner in router.plan.miners.values() for value in vars(miner).values()):
             raise InputError(
                 "A checkpoint holds no code, so a monitor with your own function can't be saved."
             )
-        streams = [*map(checkpoint.saved_stream, router.each())]
-        return checkpoint.pack(checkpoint.Saved(self._settings, router.intake, router.clock, streams))
+        return checkpoint.pack(checkpoint.Saved.of(router, self._settings), parts)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Monitor":
-        saved = checkpoint.unpack(data)
+    def from_bytes(cls, data: bytes, parts: Mapping[str, bytes] | None = None) -> "Monitor":
+        saved = checkpoint.unpack(data, parts)
         monitor = cls(**saved.settings)
-        router = monitor._router
-        router.intake, router.clock = saved.intake, saved.clock
-        for stream in saved.streams:
-            router.streams[stream.key] = checkpoint.revive(stream, router.plan)
+        saved.restore(monitor._router)
         return monitor
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -19,7 +19,7 @@ from streamefs.data.target import HIGH, LOW, check_classes, pick_classes
 from streamefs.data.times import instants
 from streamefs.errors import InputError
 from streamefs.rules.parsing import MUTED_ID, parse_rule
-from streamefs.stream.intake import Wanted
+from streamefs.stream.encoder import Wanted
 from streamefs.stream.router import Router
 
 _CHUNK = 262_144
@@ -90,7 +90,7 @@ def check_names(router: Router, frame: pd.DataFrame, data: Any) -> None:
 
 def check_target(router: Router) -> None:
     """After the whole input: the target must have had two classes, and those that were asked for."""
-    target, seen = router.target, sorted(router.intake.classes)
+    target, seen = router.target, sorted(router.encoder.classes)
     if target is None:
         return
     if target.function and not seen:

@@ -16,7 +16,7 @@ from streamefs.fuzzy import show
 from streamefs.rules import Condition, Rule
 from streamefs.rules.queries import in_ranges
 from streamefs.rules.sql import identifier, portable, standard_sql
-from streamefs.stream.intake import Intake, Wanted
+from streamefs.stream.encoder import Encoder, Wanted
 
 Period = tuple[datetime, datetime]
 
@@ -49,17 +49,17 @@ class Selection:
     offset: int | None = None
 
     @classmethod
-    def of(cls, intake: Intake, wanted: Wanted) -> "Selection":
-        derived = tuple(name for name in CALENDAR if wanted.calendar and not find_name(name, intake.columns))
+    def of(cls, encoder: Encoder, wanted: Wanted) -> "Selection":
+        derived = tuple(name for name in CALENDAR if wanted.calendar and not find_name(name, encoder.columns))
         return cls(
-            intake.time,
-            intake.by,
-            intake.target,
-            intake.weight,
+            encoder.time,
+            encoder.by,
+            encoder.target,
+            encoder.weight,
             derived,
             wanted.timezone,
-            intake.epoch,
-            intake.offset,
+            encoder.epoch,
+            encoder.offset,
         )
 
     def where(

@@ -7,15 +7,6 @@ from streamefs.kernels.compiled import kernel
 
 
 @kernel
-def first_at_least(times: Ints, start: int, limit: int) -> int:
-    """The first position from `start` whose time reaches `limit`, or the length."""
-    for i in range(start, len(times)):
-        if times[i] >= limit:
-            return i
-    return len(times)
-
-
-@kernel
 def split_in_time(times: Ints, parts: int) -> Ints:
     """The edges of about equal runs of records in time order, which never separate tied times."""
     edges, count = np.zeros(max(parts, 1) + 1, np.int64), 1

@@ -1,12 +1,17 @@
 """The checkpoint: monitors, the source's position and unpublished results, in one file, replaced whole.
 
 The file is a zip archive of `checkpoint.json` and one member a monitor. Its checksums show any damage.
+The monitors' records are parts in a database beside it, each written once. A checkpoint's parts are there
+before it is, and stay until neither it nor the one after it is kept, so a kill at any moment loses nothing.
 """
 
 import io
 import json
+import sqlite3
 import zipfile
 import zlib
+from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,10 +19,12 @@ from typing import Any
 from streamefs.atomic import write_atomically
 from streamefs.errors import InputError
 from streamefs.service.connector import log
+from streamefs.stream.checkpoint import name_of, parts_named
 
-FORMAT = 1
+FORMAT = 2
 CURRENT = "checkpoint.zip"
 PREVIOUS = "checkpoint.previous.zip"
+PARTS = "checkpoint.parts.sqlite"
 DAMAGED = "checkpoint.damaged"
 _UNFINISHED = "checkpoint.unfinished"
 _MANIFEST = "checkpoint.json"
@@ -41,6 +48,16 @@ class Checkpoint:
     snapshots: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     alerts: list[dict[str, Any]] = field(default_factory=list)
     dead_letters: list[str] = field(default_factory=list)
+    parts: dict[str, bytes] = field(default_factory=dict)
+    """The monitors' parts by name. Those on the disk are emptied, once the monitors have been restored."""
+    stored: set[str] = field(default_factory=set)
+    """The parts of the checkpoint that is on the disk."""
+
+    def forget_stored_parts(self) -> None:
+        self.parts = dict.fromkeys(self.stored, b"")
+
+
+_FIELDS = [name for name in vars(Checkpoint()) if name not in ("parts", "stored")]
 
 
 class _DamagedError(Exception):
@@ -49,21 +66,66 @@ class _DamagedError(Exception):
 
 def save(checkpoint: Checkpoint, folder: Path) -> None:
     """Replace the checkpoint, and keep the one before it. A failure leaves the last one as it was."""
-    manifest = vars(checkpoint) | {"format": FORMAT, "monitors": list(checkpoint.monitors)}
+    manifest = {name: getattr(checkpoint, name) for name in _FIELDS}
+    manifest |= {"format": FORMAT, "monitors": list(checkpoint.monitors)}
+    named = _parts_of(checkpoint.monitors.values())
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest))
         for number, state in enumerate(checkpoint.monitors.values()):
             archive.writestr(f"monitor-{number}", state)
     try:
+        if new := named - checkpoint.stored:
+            _add_parts(folder, {name: checkpoint.parts[name] for name in sorted(new)})
         write_atomically(
             folder / CURRENT, packed.getvalue(), draft=folder / _UNFINISHED, backup=folder / PREVIOUS
         )
-    except OSError as error:
+        if (folder / PARTS).exists():
+            _keep_parts(folder, named | checkpoint.stored)
+    except (OSError, sqlite3.Error) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
         raise InputError(
-            f"Can't write a checkpoint in {folder}: {error.strerror}. The last checkpoint is intact. "
+            f"Can't write a checkpoint in {folder}: {cause}. The last checkpoint is intact. "
             "Make room on the disk and start again, and the service goes on from there."
         ) from error
+    checkpoint.stored = named
+    checkpoint.forget_stored_parts()
+
+
+def _parts_of(monitors: Iterable[bytes]) -> set[str]:
+    return {name for state in monitors for name in parts_named(state)}
+
+
+def _database(folder: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(folder / PARTS)
+    # Some builds overwrite what they delete, which would write every record twice more.
+    database.execute("PRAGMA secure_delete = OFF")
+    database.execute("CREATE TABLE IF NOT EXISTS parts (name TEXT PRIMARY KEY, content BLOB NOT NULL)")
+    return database
+
+
+def _add_parts(folder: Path, parts: dict[str, bytes]) -> None:
+    with closing(_database(folder)) as database, database:
+        database.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?)", parts.items())
+
+
+def _keep_parts(folder: Path, names: set[str]) -> None:
+    with closing(_database(folder)) as database, database:
+        unused = [row for row in database.execute("SELECT name FROM parts").fetchall() if row[0] not in names]
+        database.executemany("DELETE FROM parts WHERE name = ?", unused)
+
+
+def _read_parts(folder: Path, names: set[str]) -> dict[str, bytes]:
+    if not names:
+        return {}
+    if not (folder / PARTS).exists():
+        raise ValueError(f"{PARTS} is missing")
+    with closing(_database(folder)) as database:
+        query = "SELECT content FROM parts WHERE name = ?"
+        parts = {name: row[0] for name in names for row in database.execute(query, [name])}
+    if any(name not in parts or name_of(parts[name]) != name for name in names):
+        raise ValueError(f"some of its records in {PARTS} are missing or changed")
+    return parts
 
 
 def load(folder: Path) -> Checkpoint | None:
@@ -96,10 +158,13 @@ def _read(path: Path) -> Checkpoint:
             with zipfile.ZipFile(file) as archive:
                 manifest = json.loads(archive.read(_MANIFEST))
                 found = manifest.pop("format")
-                if found == FORMAT:
+                if found <= FORMAT:
+                    if odd := manifest.keys() ^ set(_FIELDS):
+                        raise ValueError(f"unknown or missing fields: {', '.join(sorted(odd))}")
                     names = enumerate(manifest["monitors"])
                     manifest["monitors"] = {name: archive.read(f"monitor-{n}") for n, name in names}
-                    return Checkpoint(**manifest)
+                    stored = _parts_of(manifest["monitors"].values())
+                    return Checkpoint(**manifest, parts=_read_parts(path.parent, stored), stored=stored)
         except (
             zipfile.BadZipFile,
             zlib.error,
@@ -108,6 +173,9 @@ def _read(path: Path) -> Checkpoint:
             ValueError,
             OSError,
             RuntimeError,
+            TypeError,
+            InputError,
+            sqlite3.Error,
         ) as error:
             raise _DamagedError(error) from error
     raise InputError(f"{path} has format {found}, and this release reads up to {FORMAT}. Upgrade StreamEFS.")

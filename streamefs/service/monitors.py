@@ -36,12 +36,13 @@ class Monitors:
                     'The monitor "%s" joins the stream here, after %d records.', name, checkpoint.records
                 )
         checkpoint.active = list(self._monitors)
+        checkpoint.forget_stored_parts()
 
     def _restored(self, name: str) -> Monitor:
         wanted = Monitor(**self._parameters[name])
         if not self._checkpoint.taken.get(name):
             return wanted
-        stored = Monitor.from_bytes(self._checkpoint.monitors[name])
+        stored = Monitor.from_bytes(self._checkpoint.monitors[name], self._checkpoint.parts)
         try:
             stored.retune(**{key: wanted.settings[key] for key in Monitor.RETUNABLE})
         except InputError as error:
@@ -63,8 +64,7 @@ class Monitors:
         """What a source should know to read for these monitors."""
         first, *others = (_file_kinds(monitor.settings) for monitor in self._monitors.values())
         kinds = {column: kind for column, kind in first.items() if all(o.get(column) == kind for o in others)}
-        # A monitor with keys tells no time for a key past its limit, though the others take that record.
-        for monitor in sorted(self._monitors.values(), key=lambda monitor: bool(monitor.settings["by"])):
+        for monitor in self._monitors.values():
             if time := monitor.settings["time"]:
                 return Intake(once, time, kinds, monitor.time_of)
         return Intake(once, kinds=kinds)
@@ -76,6 +76,8 @@ class Monitors:
             refused = self._feed(name, records)
             if not self._checkpoint.taken.get(name) and _show_a_mistyped_column(records, refused):
                 raise InputError(f'The monitor "{name}" can take no record. {refused[0][1]}')
+            if refused:
+                self._keep(name, self._monitors[name].note_refused(len(refused)))
             refusals += [(name, record, reason) for record, reason in refused]
         return refusals
 
@@ -121,7 +123,8 @@ class Monitors:
         }
 
     def store(self) -> None:
-        self._checkpoint.monitors |= {name: monitor.to_bytes() for name, monitor in self._monitors.items()}
+        for name, monitor in self._monitors.items():
+            self._checkpoint.monitors[name] = monitor.to_bytes(self._checkpoint.parts)
 
     def _keep(self, name: str, snapshots: list[Snapshot]) -> None:
         self._checkpoint.snapshots.extend((name, snapshot.to_dict()) for snapshot in snapshots)

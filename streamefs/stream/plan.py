@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from streamefs.data.target import Target
 from streamefs.errors import InputError
 from streamefs.fuzzy import Vocabulary
 from streamefs.miners import Miner
@@ -17,6 +18,8 @@ MAX_STEPS_PER_WINDOW = 10_000
 class Plan:
     """What all the streams of one monitor share."""
 
+    #: As the user wrote it. The encoder has it as the records spell it, once they have shown its columns.
+    target: Target | None
     window: Span
     every: Span
     lateness: int

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, fields, replace
 
 from streamefs.arrays import Json
-from streamefs.data.table import Table
+from streamefs.data.table import Table, concatenate
 from streamefs.data.target import Target
 from streamefs.rules import Counts, Rule
 from streamefs.rules.profiles import profiles
@@ -14,6 +14,7 @@ from streamefs.stream.events import Event
 from streamefs.stream.pipeline import Closed, Pipeline
 from streamefs.stream.step import Step
 from streamefs.stream.tracking.lifecycle import VANISHED
+from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.panes import before, times
 from streamefs.stream.window.tally import Tally
 
@@ -84,7 +85,7 @@ class StepResult:
 def step_result(
     closed: Closed, step: Step, pipeline: Pipeline, events: list[Event], mutes: Mutes, counts: Tally
 ) -> StepResult:
-    """`counts` are the panes' for the window. What the intake has to say is left for the caller to add."""
+    """`counts` are the panes' for the window. The caller adds what was set aside, and the events' ids."""
     clock, target, window = step.clock, step.target, step.window
     newest, is_metric = window[step.row(step.fresh) :], bool(target and target.function)
     rules = []
@@ -97,7 +98,6 @@ def step_result(
             TrackedRule.of(rule.named(step.partitions), each.id, each.status, each.algorithm, muted, latest)
         )
     rules.sort(key=lambda rule: (rule.status == VANISHED, -abs(rule.measures["wracc"] or 0.0)))
-    prefix = f"{step.number}" if closed.key is None else f"{closed.key}/{step.number}"
     latest_records = closed.window[before(closed.window, step.fresh) :].records
     steps = min(step.per_window, step.number - clock.step_of(int(times(window)[0])) + 1) if len(window) else 1
     return StepResult(
@@ -115,7 +115,7 @@ def step_result(
         latest_records=latest_records,
         latest_classes={} if is_metric else newest.class_totals(),
         rules=tuple(rules),
-        events=tuple(replace(event, id=f"{prefix}/{k}") for k, event in enumerate(events, 1)),
+        events=tuple(events),
         set_aside={},
         notices=(*step.notices, *(giveaways(rules) if target else ())),
         profiles=profiles(window, rules, step.partitions),
@@ -126,6 +126,31 @@ def step_result(
         partial=step.partial,
         history=closed.unseen,
     )
+
+
+def farewell(
+    number: int, clock: Clock, key: str | None, target: Target | None, pipeline: Pipeline, events: list[Event]
+) -> StepResult:
+    """The result for a window without records, whose rules have all just ended."""
+    nothing = concatenate([])
+    rules = (
+        TrackedRule.of(each.rule.counted(nothing), each.id, each.status, each.algorithm, False, Counts())
+        for each in pipeline.registry.listed
+    )
+    return StepResult(
+        number, key, None if target is None else str(target), clock.show(clock.start(number)),
+        clock.show(clock.end(number)), records=0, classes={}, latest_records=0, latest_classes={},
+        rules=tuple(rules), events=tuple(events), set_aside={}, notices=(), profiles={}, incidents=(),
+        value=None, latest_value=None, last_record=None, partial=False,
+    )  # fmt: skip
+
+
+def numbered(result: StepResult, shift: int) -> StepResult:
+    """With the number that its step is shown under, and ids for its events."""
+    number = result.step + shift
+    prefix = f"{number}" if result.key is None else f"{result.key}/{number}"
+    events = (replace(event, id=f"{prefix}/{k}") for k, event in enumerate(result.events, 1))
+    return replace(result, step=number, events=tuple(events))
 
 
 def _value(table: Table, target: Target | None, steps: int) -> float | None:

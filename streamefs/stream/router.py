@@ -1,6 +1,6 @@
-"""Sends records to the stream of their key, a table at a time."""
+"""Takes a monitor's records, shows their times to its clock, and sends them to the stream of their key."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +9,26 @@ import pandas as pd
 
 from streamefs.arrays import Ints
 from streamefs.data.encoding import as_category
+from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target
 from streamefs.data.times import instant
 from streamefs.errors import RecordError
+from streamefs.kernels.arrivals import NOTHING
 from streamefs.miners import check_metric
-from streamefs.stream.intake import Intake, Wanted
+from streamefs.rules.model import EARLIEST
+from streamefs.stream.changes.detectors import Detectors
+from streamefs.stream.encoder import MAX_COLUMNS, Encoder, Wanted
+from streamefs.stream.keys import Key, Roster
+from streamefs.stream.labels import Labelling
+from streamefs.stream.ledger import REFUSED
 from streamefs.stream.plan import Plan
 from streamefs.stream.results import StepResult
-from streamefs.stream.stream import Stream
+from streamefs.stream.stream import Closing, Stream
+from streamefs.stream.streams import Streams
 from streamefs.stream.waiting import Waiting
 from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.kinds import CATEGORY, NUMERIC
+from streamefs.stream.window.watermark import Move, Watermark
 
 # Lone records are checked at once, but typed and counted together when a step is due, or when
 # this many values wait.
@@ -26,144 +36,277 @@ _BATCH = 200_000
 
 
 class Router:
-    """A stream for each key, on one clock. Whatever it refuses, it refuses before changing anything."""
+    """A stream for each key, on one clock. Whatever it refuses, it refuses before changing anything.
+
+    A window of records has no watermark, since each key counts its own.
+    """
 
     def __init__(self, plan: Plan, wanted: Wanted, origin: str | None) -> None:
         self.plan, self.wanted, self.origin = plan, wanted, origin
-        self.intake = Intake()
-        self.clock: Clock | None = None
+        self.encoder = Encoder()
+        self.watermark: Watermark | None = None
         #: Whether the records are history, whose rules are no news.
         self.warming = False
-        self.streams: dict[str | None, Stream] = {}
+        self.streams = Streams()
         self._waiting = Waiting()
 
-    def inspect(
-        self, record: Mapping[Any, Any]
-    ) -> tuple[Mapping[str, Any], Intake, str | None, int, int | None]:
-        """A record with names of text, the intake after it, and its key, time and offset."""
+    @property
+    def clock(self) -> Clock | None:
+        """None before the first record."""
+        return (
+            self.watermark.clock if self.watermark else next((s.clock for s in self.streams.values()), None)
+        )
+
+    @property
+    def due(self) -> int:
+        """The least time of a record that is past the end of an open step."""
+        return self.watermark.due if self.watermark else EARLIEST
+
+    @property
+    def target(self) -> Target | None:
+        """As the user wrote it, until a record has shown its column."""
+        return self.encoder.target or self.plan.target
+
+    def inspect(self, record: Mapping[Any, Any]) -> tuple[Mapping[str, Any], Encoder, Key, int, int | None]:
+        """A record with names of text, the encoder after it, and its key, time and offset."""
         if type(record) is not dict and not isinstance(record, Mapping):
             raise RecordError(
                 f"A record must be a dict of column names and values, not {type(record).__name__}."
             )
-        intake, wanted = self.intake, self.wanted
-        if not intake.columns.issuperset(record) or not intake.columns:
+        encoder, wanted = self.encoder, self.wanted
+        if not encoder.columns.issuperset(record) or not encoder.columns:
             record = {str(name): value for name, value in record.items()}
-            if not intake.columns.issuperset(record) or not intake.columns:
-                intake = intake.meeting(wanted, record, complete=False)
-        time, offset = intake.time_of(record.get(intake.time), wanted) if intake.time else (0, None)
-        target = intake.target
-        if target and not (target.sign or target.function):
-            value = record.get(target.column)
-            if (
-                not (type(value) is str and value in intake.classes)
-                and (name := as_category(value))
-                and name not in intake.classes
-            ):
-                intake = replace(intake, classes={*intake.classes})
-                intake.add_classes([name])
-        key = as_category(record.get(intake.by)) if intake.by else None
-        if key not in self.streams:
-            self._check_keys({key})
-        return record, intake, key, time, offset
+            if not encoder.columns.issuperset(record) or not encoder.columns:
+                encoder = self._meeting(record.keys(), complete=False)
+        time, offset = encoder.time_of(record.get(encoder.time), wanted) if encoder.time else (0, None)
+        return record, encoder, as_category(record.get(encoder.by)) if encoder.by else None, time, offset
 
-    def _check_keys(self, keys: set[str | None]) -> None:
-        if len(keys | self.streams.keys()) > self.plan.policy.keys:
-            new = next(key for key in keys if key not in self.streams)
-            raise RecordError(
-                f'"{self.wanted.by}" has more than {self.plan.policy.keys:,} different values, '
-                f'such as "{new}", and '
-                "each needs a monitor. Raise max_keys (--max-keys), or group by another column."
+    def check(self, record: Mapping[Any, Any]) -> None:
+        self._check_room(self.streams.roster, [self.inspect(record)[2]])
+
+    def _meeting(self, columns: Collection[str], *, complete: bool) -> Encoder:
+        """At the limit, the columns that have left every window make room."""
+        encoder = self.encoder
+        if len(encoder.columns.union(columns)) > MAX_COLUMNS:
+            tables = (
+                t for s in self.streams.values() for t in (s.window.closed, s.window.waiting(), *s.held)
             )
+            encoder = encoder.within({name for t in tables for name in t.columns} | self._waiting.filled())
+        return encoder.meeting(self.wanted, columns, complete=complete)
+
+    def _check_room(self, roster: Roster, keys: Iterable[Key]) -> None:
+        new = [key for key in keys if key not in roster.heard]
+        if len(roster.heard) + len(new) > self.plan.policy.keys:
+            raise RecordError(
+                f'"{self.wanted.by}" has more than {self.plan.policy.keys:,} different values in the window, '
+                f'such as "{new[-1]}", and each needs a monitor. Raise max_keys (--max-keys), or group by '
+                "another column."
+            )
+
+    def _check_keys(self, keys: Categories, times: Ints | None, encoder: Encoder) -> None:
+        """Keys leave the window as time passes, so near the limit this takes a trial run of the clock."""
+        roster = self.streams.roster
+        if len(roster.heard.keys() | {None, *keys.names}) <= self.plan.policy.keys or not self.wanted.by:
+            return
+        if times is None or not self.plan.window.unit:
+            self._check_room(roster, (key for key, _ in _groups(keys)))
+            return
+        roster = replace(roster, heard=dict(roster.heard))
+        watermark = self.watermark.copy() if self.watermark else self._first_watermark(int(times[0]), encoder)
+        for rows, verdict in watermark.runs(times):
+            present = [key for key, _ in _groups(keys[rows])]
+            self._check_room(roster, present)
+            roster.heard |= dict.fromkeys(present, watermark.step)
+            if move := watermark.follow(verdict):
+                roster.expire(move.last, watermark.clock)
 
     def take_one(self, record: Mapping[Any, Any]) -> list[StepResult]:
-        record, intake, key, time, offset = self.inspect(record)
-        waiting = self._waiting
-        if intake is not self.intake or not waiting.times:
-            self.intake = intake
-            waiting.widen(name for name in intake.columns if name != intake.time)
-        stream = self.streams.get(key)
-        if stream is None:
-            if intake.aware is None and self.wanted.time:
-                intake.note_first_time(record.get(intake.time), offset)
-            stream = self._open(key, time)
+        record, encoder, key, time, offset = self.inspect(record)
+        waiting, heard = self._waiting, self.streams.roster.heard
+        if key not in heard:
+            self._check_room(self.streams.roster, [key])
+            if encoder.aware is None and self.wanted.time:
+                encoder.note_first_time(record.get(encoder.time), offset)
+            self._start(time, encoder)
+        if encoder is not self.encoder or not waiting.times:
+            self.encoder = encoder
+            waiting.widen(name for name in encoder.columns if name != encoder.time)
         waiting.values += map(record.get, waiting.names)
         waiting.times.append(time)
-        if self.plan.window.unit:
-            # An early second record may show that the first was mistyped, which moves the steps.
-            urgent = (
-                time >= stream.due or bool(stream.held) or (time < stream.oldest and stream.progress.seen < 2)
-            )
+        if watermark := self.watermark:
+            heard[key] = watermark.step
+            if (time >= watermark.due or len(waiting.times) >= waiting.count_at) and (
+                verdict := self._vote()
+            ):
+                return self.drain(verdict)
         else:
+            stream, heard[key] = self.streams.get(key) or self._stream(key), 0
             count = waiting.counts[key] = waiting.counts.get(key, 0) + 1
-            urgent = stream.progress.seen + count >= stream.due
-        return self.drain() if urgent or len(waiting.times) * (len(waiting.names) + 1) >= _BATCH else []
+            if stream.progress.seen + count >= stream.due:
+                return self.drain()
+        return self.drain() if len(waiting.times) * (len(waiting.names) + 1) >= _BATCH else []
+
+    def _vote(self) -> int:
+        """Show the clock the lone records that it hasn't seen. Only the last of them can move it."""
+        waiting, watermark = self._waiting, self.watermark
+        if watermark is None or waiting.voted == len(waiting.times):
+            return NOTHING
+        _, verdict = watermark.verdict(np.array(waiting.times[waiting.voted :], np.int64), 0)
+        waiting.voted, waiting.count_at = len(waiting.times), len(waiting.times) + watermark.patience
+        return verdict
 
     def take_each(self, records: Sequence[Mapping[Any, Any]]) -> list[StepResult]:
         """As one by one, but only if all are accepted."""
-        accepted, self.intake, keys = self.intake, replace(self.intake), set()
+        accepted, self.encoder = self.encoder, replace(self.encoder)
+        codes: dict[Key, int] = {None: -1}
+        keys, times = [], []
         try:
             for record in records:
-                _, self.intake, key, _, offset = self.inspect(record)
-                self.intake.aware = offset is not None if self.wanted.time else None
-                keys.add(key)
+                record, self.encoder, key, time, offset = self.inspect(record)
+                if self.encoder.aware is None and self.wanted.time:
+                    self.encoder.note_first_time(record.get(self.encoder.time), offset)
+                keys.append(codes.setdefault(key, len(codes) - 1))
+                times.append(time)
+            if records and self.wanted.by:
+                self._vote()
+                names = tuple(key for key in codes if key is not None)
+                self._check_keys(Categories(np.array(keys, np.int32), names), np.array(times), self.encoder)
         finally:
-            self.intake = accepted
-        self._check_keys(keys)
+            self.encoder = accepted
         return [result for record in records for result in self.take_one(record)]
 
-    def drain(self) -> list[StepResult]:
-        """Pass on the lone records that wait. Only the last of them can close a step."""
+    def drain(self, verdict: int = NOTHING) -> list[StepResult]:
+        """Pass on the lone records that wait, and follow the `verdict` that the last of them gave."""
         if not self._waiting.times:
             return []
-        waiting, self._waiting = self._waiting, Waiting()
+        self._vote()
+        waiting, self._waiting, encoder = self._waiting, Waiting(), self.encoder
+        frame = waiting.frame(encoder.schema.kinds)
         times = np.array(waiting.times, np.int64) if self.wanted.time else None
-        return list(self._route(waiting.frame(self.intake.schema.kinds), self.intake, times))
+        table, keys = (
+            self._typed(frame, encoder.classes_of(frame, self.wanted), times),
+            encoder.keys_of(frame),
+        )
+        if self.watermark is None:
+            return list(self._count(table, keys))
+        self._share_out(table, keys, self.watermark)
+        return list(self._follow(self.watermark.follow(verdict)))
 
     def take(self, frame: pd.DataFrame) -> Iterator[StepResult]:
-        """The steps that a table closes, in the order of the records that close them."""
+        """The steps that a table closes, in order."""
         self.drain()
         if not len(frame):
             return
-        intake = self.intake.meeting(self.wanted, frame.columns, complete=True)
-        yield from self._route(
-            frame, intake, intake.times_of(frame, self.wanted) if self.wanted.time else None
-        )
+        wanted, encoder = self.wanted, self._meeting(frame.columns, complete=True)
+        times = encoder.times_of(frame, wanted) if wanted.time else None
+        classes, keys = encoder.classes_of(frame, wanted), encoder.keys_of(frame)
+        if not encoder.classes:
+            encoder.check_first_classes(classes, self.plan.classes)
+        self._check_keys(keys, times, encoder)
+        self._start(0 if times is None else int(times[0]), encoder)
 
-    def _route(self, frame: pd.DataFrame, intake: Intake, times: Ints | None) -> Iterator[StepResult]:
-        wanted = self.wanted
-        classes, keys = intake.classes_of(frame, wanted), intake.keys_of(frame).compact()
-        names: list[str | None] = [None, *keys.names]
-        sizes = np.bincount(keys.codes + 1, minlength=len(names)) if keys.names else np.array([len(frame)])
-        self._check_keys({name for name, size in zip(names, sizes, strict=True) if size})
-
-        if intake.target and intake.target.function:
-            check_metric(self.plan.miners, str(intake.target))
-
-        self.intake = intake
-        first = 0 if times is None else int(times[0])
-        table = intake.table(frame, classes, times, wanted, self._clock(first))
-        if sizes.max() == len(frame):
-            yield from (result for _, result in self._open(names[sizes.argmax()], first).take(table))
+        self.encoder = encoder
+        table = self._typed(frame, classes, times)
+        if times is None or (watermark := self.watermark) is None:
+            yield from self._count(table, keys)
             return
-        closed = []
-        groups = np.split(keys.codes.argsort(kind="stable"), np.cumsum(sizes)[:-1])
-        # In order of first appearance, as lone records would open them.
-        for name, rows in sorted(
-            ((n, r) for n, r in zip(names, groups, strict=True) if len(r)), key=lambda g: g[1][0]
-        ):
-            stream = self._open(name, 0 if times is None else int(times[rows[0]]))
-            closed += [(int(rows[at]), result) for at, result in stream.take(table[rows])]
-        yield from (result for _, result in sorted(closed, key=lambda pair: pair[0]))
+        for rows, verdict in watermark.runs(times):
+            self._share_out(table[rows], keys[rows], watermark)
+            yield from self._follow(watermark.follow(verdict))
 
-    def _clock(self, first: int) -> Clock:
-        if self.clock is None:
-            clock = Clock(self.plan.window, self.plan.every, 0, self.intake.offset, self.wanted.timezone)
-            if self.origin is not None:
-                clock = replace(clock, origin=self.on_axis(self.origin, clock))
-            elif clock.timed:
-                clock = replace(clock, origin=clock.floor(first))
-            self.clock = clock
-        return self.clock
+    def _start(self, first: int, encoder: Encoder) -> None:
+        if encoder.target and encoder.target.function:
+            check_metric(self.plan.miners, str(encoder.target))
+        if self.plan.window.unit and self.watermark is None:
+            self.watermark = self._first_watermark(first, encoder)
+
+    def _plain_clock(self, encoder: Encoder) -> Clock:
+        return Clock(self.plan.window, self.plan.every, 0, encoder.offset, self.wanted.timezone)
+
+    def _first_watermark(self, first: int, encoder: Encoder) -> Watermark:
+        clock = self._plain_clock(encoder)
+        if self.origin is not None:
+            clock = replace(clock, origin=self.on_axis(self.origin, clock))
+        return Watermark.starting(clock, self.plan.lateness, first, anchored=self.origin is not None)
+
+    def _typed(self, frame: pd.DataFrame, classes: Categories, times: Ints | None) -> Table:
+        encoder = self.encoder
+        encoder.note_classes(classes, self.plan.classes)
+        return encoder.table(frame, classes, times, self.wanted, self._plain_clock(encoder))
+
+    def _share_out(self, table: Table, keys: Categories, watermark: Watermark) -> None:
+        for key, rows in _groups(keys):
+            self.streams.roster.heard[key] = watermark.step
+            self._stream(key).take(table[rows], watermark.oldest, watermark.due)
+
+    def _count(self, table: Table, keys: Categories) -> Iterator[StepResult]:
+        """The steps that a table closes in a window of records, in the order of the records that do so."""
+        closed = []
+        for key, rows in _groups(keys):
+            self.streams.roster.heard[key] = 0
+            steps = self._stream(key).take_counted(table[rows])
+            if isinstance(rows, slice):
+                yield from (result for _, result in steps)
+            else:
+                closed += [(int(rows[at]), result) for at, result in steps]
+        yield from (result for _, result in sorted(closed, key=lambda pair: pair[0]))
+        self._adopt_kinds()
+
+    def _follow(self, move: Move | None) -> Iterator[StepResult]:
+        if move is not None and self.watermark is not None:
+            self.each()
+            yield from self.streams.follow(move, self.watermark)
+            self._adopt_kinds()
+
+    def _adopt_kinds(self) -> None:
+        """Once every stream takes a column as numeric, stop making categories of its values first."""
+        own = [each.progress.kinds for each in self.streams.values() if not each.progress.retired]
+        for name in own[0] if own else ():
+            if self.encoder.schema.kinds.get(name) == CATEGORY and all(k.get(name) == NUMERIC for k in own):
+                self.encoder.schema.kinds[name] = NUMERIC
+
+    def advance(self, time: int) -> Iterator[StepResult]:
+        """Close the steps that end by a time on the axis, less the lateness."""
+        self.drain()
+        if self.watermark is not None:
+            yield from self._follow(self.watermark.advance(time - self.plan.lateness))
+
+    def refuse(self, count: int) -> Iterator[StepResult]:
+        """Count records that were refused against the monitor's sight."""
+        self.drain()
+        if count and self.clock is not None:
+            self._stream(None).progress.ledger.lose(REFUSED, count)
+            if self.watermark is not None:
+                yield from self._follow(self.watermark.follow(self.watermark.refuse(count)))
+
+    def flush(self) -> Iterator[StepResult]:
+        """Close the steps that are still open, at the end of the input."""
+        streams = self.each()
+        if self.watermark is not None:
+            yield from self.streams.flush(self.watermark)
+            return
+        for stream in streams:
+            if stream.pending or stream.progress.ledger.set_aside:
+                progress = stream.progress
+                yield from stream.close(Closing(max(progress.closed, 0) + 1, ended=progress.seen - 1))
+
+    def retune(self, plan: Plan, wanted: Wanted) -> None:
+        """Go on with settings that leave the window valid."""
+        streams, before = self.each(), self.plan
+        kinds = self.encoder.retune(self.wanted, wanted)
+        self.plan, self.wanted = plan, wanted
+        if self.watermark is not None:
+            self.watermark = replace(self.watermark, lateness=plan.lateness)
+        for stream in streams:
+            stream.plan = plan
+            if plan.detector != before.detector:
+                stream.detectors, stream.pipeline.drift.inputs = Detectors(plan.detector), {}
+            if plan.vocabulary != before.vocabulary:
+                stream.pipeline.labels = Labelling()
+            if kinds:
+                stream.progress.kinds = {n: k for n, k in stream.progress.kinds.items() if n not in kinds}
+                stream.retype(kinds)
+            stream.track()
 
     @staticmethod
     def on_axis(value: object, clock: Clock) -> int:
@@ -175,21 +318,26 @@ class Router:
             return int(replace(clock, offset=offset).wall(np.array([time]))[0])
         return time
 
-    def _open(self, key: str | None, first: int) -> Stream:
-        if key not in self.streams:
-            clock = self._clock(first)
-            self.streams[key] = Stream(self.plan, clock, key, first if clock.timed else 0)
-            self.streams[key].progress.movable = self.origin is None and self.wanted.by is None
-        stream = self.streams[key]
-        stream.target, stream.warming = self.target, self.warming
+    def _stream(self, key: Key) -> Stream:
+        stream = self.streams.get(key) or self.streams.open(
+            key, self.plan, self.clock or self._plain_clock(self.encoder), self.encoder
+        )
+        stream.encoder, stream.warming = self.encoder, self.warming
         return stream
-
-    @property
-    def target(self) -> Target | None:
-        """As the user wrote it, until a record has shown its column."""
-        return self.intake.target or (Target.as_written(self.wanted.target) if self.wanted.target else None)
 
     def each(self) -> list[Stream]:
         """Every stream, up to date with the last record, in the order of their keys."""
         self.drain()
-        return [self._open(key, 0) for key in sorted(self.streams, key=lambda key: key or "")]
+        return [self._stream(stream.key) for stream in self.streams.in_order()]
+
+
+def _groups(keys: Categories) -> Iterator[tuple[Key, Ints | slice]]:
+    """Each key that occurs, and its rows."""
+    names: list[Key] = [None, *keys.names]
+    sizes = np.bincount(keys.codes + 1) if keys.names else np.array([len(keys.codes)])
+    present = np.flatnonzero(sizes)
+    if len(present) == 1:
+        yield names[present[0]], slice(None)
+        return
+    groups = np.split(keys.codes.argsort(kind="stable"), np.cumsum(sizes[present])[:-1])
+    yield from zip((names[code] for code in present), groups, strict=True)

@@ -1,201 +1,305 @@
-"""One key's records, from their arrival to the steps that they close."""
+"""One key's records, from their arrival to the results of its steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from streamefs.data.table import Categories, Table
-from streamefs.data.target import Target
-from streamefs.kernels.ordering import first_at_least
-from streamefs.rules.model import EARLIEST, LATEST
-from streamefs.rules.wording import records
+from streamefs.data.table import Categories, Numbers, Table, concatenate
+from streamefs.rules.model import EARLIEST
+from streamefs.stream import revisions
+from streamefs.stream.blindness import Arrivals, Blindness
 from streamefs.stream.changes.detectors import Detectors
+from streamefs.stream.encoder import UNUSABLE, Encoder
+from streamefs.stream.keys import EMPTY_STEPS, Key, Presence, lifetime
+from streamefs.stream.ledger import TOO_FAR_AHEAD, TOO_LATE, Ledger
 from streamefs.stream.pipeline import Closed, Pipeline
 from streamefs.stream.plan import Plan
-from streamefs.stream.results import StepResult, step_result
+from streamefs.stream.results import StepResult, farewell, numbered, step_result
+from streamefs.stream.window.classes import Classes, renamed
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.panes import Window, times
+from streamefs.stream.window.kinds import CATEGORY, NUMERIC, changed_kinds, retyped
+from streamefs.stream.window.panes import Window, before, canonical, times
 from streamefs.stream.window.tally import Tally
 
-#: Time jumps by more than a window only when this many records in a row agree that it has.
-AGREEING = 5
-#: Before a numeric column's name, this marks a column of the stray words that it held.
-STRAY = "\0"
-#: The column that says why a row can't be used.
-UNUSABLE = "\0"
-# This many steps without records close after one that has some, so that a stop is seen. More are skipped.
-_EMPTY_STEPS = 3
 # A step is partial if it lacks this share at its end, and more than that quantile of the records' gaps.
 _EARLY, _USUAL_GAPS = 0.1, 0.999
-TOO_LATE, TOO_FAR_AHEAD = "too late for the window", "far ahead of the other records"
-# At the end of the input, a last few records this far ahead are taken to have a mistyped year.
-_MISTYPED = 300 * 86_400_000_000
+# A step's totals say nothing if this many of its records were set aside, for each that was taken.
+_INCOMPLETE = 0.2
 
 
 @dataclass
 class Progress:
-    """Where a stream stands. `step` is the last one that time has passed."""
+    """Where a stream stands, and what its records have shown."""
 
-    step: int = 0
+    #: The last step that closed; and the last in which it had records, usable or not.
     closed: int = EARLIEST
+    active: int = EARLIEST
+    #: What is added to a step's number when it is shown, so that numbers go on rising if the clock goes back.
+    shift: int = 0
+    #: In a window of records, how many have come.
     seen: int = 0
     latest: int = EARLIEST
     #: The last time in the warm-up history.
     warm: int = EARLIEST
-    #: Whether the origin came from this stream's first record, and may move if that was mistyped.
-    movable: bool = False
-    set_aside: dict[str, int] = field(default_factory=dict)
-    #: The records that came after their own step had closed, and the earliest of their times.
-    late: tuple[int, int] = (0, LATEST)
-    #: By column, how many stray words came since the last snapshot, and the first in sorted order.
-    strays: dict[str, tuple[int, str]] = field(default_factory=dict)
+    #: Whether its key has left the window.
+    retired: bool = False
+    #: The kinds that its own values have changed.
+    kinds: dict[str, str] = field(default_factory=dict)
+    classes: Classes = field(default_factory=Classes)
+    presence: Presence = field(default_factory=Presence)
+    ledger: Ledger = field(default_factory=Ledger)
+    blindness: Blindness = field(default_factory=Blindness)
+
+
+@dataclass(frozen=True)
+class Closing:
+    """How a step closes. If the input has ended in it, `ended` is the time of the last record of any key.
+
+    A `stalled` step is closed before its time, because the records are lost or else their times are `frozen`.
+    A `doubtful` one is closed by so few records that they may be mistaken.
+    `everyone` is how many records all keys have in it.
+    """
+
+    number: int
+    ended: int | None = None
+    stalled: bool = False
+    frozen: bool = False
+    doubtful: bool = False
+    everyone: int = 0
 
 
 class Stream:
-    """A window, its pipeline, and the records that wait to see if time has really jumped."""
+    """A window, its pipeline, and the records that are `held` because they lie outside the open steps."""
 
-    def __init__(self, plan: Plan, clock: Clock, key: str | None, first: int) -> None:
-        self.plan, self.key = plan, key
-        self.target: Target | None = None
+    def __init__(self, plan: Plan, clock: Clock, key: Key, encoder: Encoder) -> None:
+        self.plan, self.key, self.encoder = plan, key, encoder
         self.warming = False
         self.progress, self.pipeline, self.detectors = Progress(), Pipeline(), Detectors(plan.detector)
         self.held: list[Table] = []
         self.window = Window(clock)
-        self.move_to(max(clock.step_of(first - plan.lateness) - 1, 0))
 
     @property
     def clock(self) -> Clock:
         return self.window.clock
 
-    def move_to(self, step: int) -> None:
-        self.progress.step = step
-        #: A record at `due` closes a step. One before `oldest` is too late for any window to come.
-        self.due, self.oldest = self.clock.end(step + 1) + self.plan.lateness, self.clock.start(step + 1)
+    @property
+    def pending(self) -> int:
+        """The records that no step has counted yet."""
+        return self.window.arriving() + sum(table.records for table in self.held)
 
-    def take(self, table: Table) -> Iterator[tuple[int, StepResult]]:
-        """Take records in order of arrival; yield each step that closes, with the record that closed it."""
+    @property
+    def is_blind(self) -> bool:
+        return bool(self.progress.blindness.reason)
+
+    def take(self, table: Table, oldest: int, due: int) -> None:
+        """Take the records from the time `oldest` up to `due` into the window, and hold the others."""
+        table, at = self._conformed(table), times(table)
+        if at.min() < oldest or at.max() >= due:
+            outside = (at < oldest) | (at >= due)
+            self.held.append(table[outside].copy())
+            # Merging equal sizes keeps the parts few, at a logarithmic cost.
+            while len(self.held) > 1 and len(self.held[-2]) <= len(self.held[-1]):
+                self.held[-2:] = [concatenate(self.held[-2:])]
+            table = table[~outside]
+        self._insert(table)
+
+    def admit(self, oldest: int, due: int) -> None:
+        """Take the held records between two times into the window, and go on holding the others."""
+        held, self.held = self.held, []
+        for table in held:
+            self.take(table, oldest, due)
+
+    def release(self, oldest: int, due: int, horizon: int | None = None) -> None:
+        """Take the held records that time has reached. Set aside those too late, or from `horizon` on."""
+        if not self.held:
+            return
+        table = concatenate(self.held)
+        at, ledger = times(table), self.progress.ledger
+        waits = (at >= due) & (horizon is None or at < horizon)
+        ledger.lose(TOO_LATE, table[at < oldest].records)
+        ledger.lose(TOO_FAR_AHEAD, table[(at >= due) & ~waits].records)
+        self.held = [table[waits].copy()] if waits.any() else []
+        self._insert(table[(at >= oldest) & (at < due)])
+
+    @property
+    def due(self) -> int:
+        """In a window of records, how many will have come when the next step closes."""
+        return self.clock.end(max(self.progress.closed, 0) + 1)
+
+    def take_counted(self, table: Table) -> Iterator[tuple[int, StepResult]]:
+        """In a window of records: yield each step that these close, with the record that closed it."""
         at, progress = 0, self.progress
-        if not self.clock.timed:
-            table = replace(table, time=np.arange(progress.seen, progress.seen + len(table)))
+        table = replace(self._conformed(table), time=np.arange(progress.seen, progress.seen + len(table)))
         while at < len(table):
-            if not self.clock.timed:
-                stop = min(at + self.due - progress.seen, len(table))
-                self._insert(table[at:stop])
-                yield from ((stop - 1, result) for result in self.advance(progress.seen))
-            elif self.held or progress.seen < 2 or times(table)[at] >= self.due:
-                stop = at + 1
-                yield from ((at, result) for result in self._take_one(table[at:stop]))
-            else:
-                stop = first_at_least(times(table), at, self.due)
-                self._insert(table[at:stop])
+            stop = min(at + self.due - progress.seen, len(table))
+            progress.seen += stop - at
+            oldest = self.clock.start(max(progress.closed, 0) + 1)
+            progress.ledger.lose(TOO_LATE, table[at:stop][: before(table[at:stop], oldest)].records)
+            self._insert(table[at:stop][before(table[at:stop], oldest) :])
+            if progress.seen == self.due:
+                yield from ((stop - 1, each) for each in self.close(Closing(max(progress.closed, 0) + 1)))
             at = stop
 
-    def _take_one(self, record: Table) -> Iterator[StepResult]:
-        time, progress = int(times(record)[0]), self.progress
-        if progress.seen == 1 and progress.closed == EARLIEST and time < self.oldest - self.plan.window.size:
-            # The very first record may be the mistyped one: start again, and let the next ones decide.
-            self.held, progress.seen, progress.latest = [], 0, EARLIEST
-            first = self.window.waiting()
-            self.window = Window(
-                replace(self.clock, origin=self.clock.floor(time)) if progress.movable else self.clock
-            )
-            self.move_to(self.clock.step_of(time - self.plan.lateness) - 1)
-            self._insert(record)
-            self.held = [first] if len(first) else []
-        elif time < self.due + self.plan.window.size:
-            self.set_aside(TOO_FAR_AHEAD, len(self.held))
-            self.held = []
-            yield from self.advance(time - self.plan.lateness)
-            self._insert(record)
-        else:
-            self.held.append(record.copy())
-            if len(self.held) >= AGREEING:
-                yield from self._jump()
-
-    def _jump(self) -> Iterator[StepResult]:
-        held, self.held = self.held, []
-        yield from self.advance(min(int(times(record)[0]) for record in held) - self.plan.lateness)
-        for record in held:
-            yield from self._take_one(record)
-
-    def set_aside(self, reason: str, count: int) -> None:
-        if count:
-            self.progress.set_aside[reason] = self.progress.set_aside.get(reason, 0) + count
+    def _conformed(self, table: Table) -> Table:
+        """With the kinds that the window has now, which may have changed since the records were typed."""
+        own, usual = self.progress.kinds, self.encoder.schema.kinds
+        wrong = {
+            name: kind
+            for name, column in table.columns.items()
+            if (kind := own.get(name) or usual.get(name))
+            == (CATEGORY if type(column) is Numbers else NUMERIC)
+        }
+        return retyped(table, wrong) if wrong else table
 
     def _insert(self, table: Table) -> None:
         progress = self.progress
-        progress.seen += len(table)
         if isinstance(reasons := table.columns.get(UNUSABLE), Categories):
             for reason, count in reasons.totals().items():
-                self.set_aside(reason, count)
+                progress.ledger.lose(reason, count)
             table = table[reasons.missing()]
+            del table.columns[UNUSABLE]
         if table.weight is not None:
             table = table[table.weight > 0]
-        if not len(table):
-            return
-        for name, words in table.columns.items():
-            if (
-                name.startswith(STRAY)
-                and isinstance(words, Categories)
-                and (count := int(words.counts().sum()))
-            ):
-                total, word = progress.strays.get(name[1:], (0, words.compact().names[0]))
-                progress.strays[name[1:]] = total + count, min(word, words.compact().names[0])
-        table = replace(table, columns={n: c for n, c in table.columns.items() if not n.startswith(STRAY)})
-        earliest = times(table).min()
-        if earliest < self.oldest:
-            kept = table[times(table) >= self.oldest]
-            self.set_aside(TOO_LATE, table.records - kept.records)
-            table = kept
-        if (
-            self.clock.timed
-            and progress.closed != EARLIEST
-            and earliest < (end := self.clock.end(progress.closed))
-        ):
-            late = times(table)[times(table) < end]
-            progress.late = progress.late[0] + len(late), int(late.min(initial=progress.late[1]))
         if len(table):
-            progress.latest = max(progress.latest, int(times(table).max()))
+            progress.latest, progress.retired = max(progress.latest, int(times(table).max())), False
             progress.warm = progress.latest if self.warming else progress.warm
-            self.window.insert(table)
+            self.window.insert(progress.classes.matched(table, self.plan.classes))
 
-    def advance(self, time: int, *, ended: bool = False) -> Iterator[StepResult]:
-        """Close the steps that end by a time. If the input has `ended`, the last may be partial."""
-        last, done = self.clock.step_of(time) - 1, self.progress.step
-        if last > done:
-            filled = {max(self.clock.step_of(pane), done + 1) for pane in self.window.arrived}
-            filled |= (
-                {self.clock.step_of(self.progress.latest)} if self.progress.closed != EARLIEST else set()
-            )
-            for number in sorted({first + k for first in filled for k in range(_EMPTY_STEPS + 1)}):
-                if done < number <= last:
-                    self.move_to(number)
-                    yield from self._close(number, partial=ended and number == last)
-            self.move_to(last)
-
-    def flush(self) -> Iterator[StepResult]:
-        """Close the steps that are still open, at the end of the input."""
-        while self.held:
-            gap = min(int(times(record)[0]) for record in self.held) - self.due
-            if gap > max(_MISTYPED, 10 * self.plan.window.size):
-                self.set_aside(TOO_FAR_AHEAD, len(self.held))
-                self.held = []
-            else:
-                yield from self._jump()
-        if self.window.arrived:
-            yield from self.advance(
-                self.clock.end(max(self.clock.step_of(self.progress.latest), self.progress.step + 1)),
-                ended=True,
-            )
-
-    def counts(self) -> Tally:
-        """The counts of the last window's length of records, up to the latest."""
+    def next_step(self, done: int) -> int | None:
+        """The first step after `done` that has to close, if any."""
         progress = self.progress
-        start = progress.latest + 1 - self.plan.window.size
+        if progress.ledger.is_due or progress.active <= done < progress.active + EMPTY_STEPS:
+            return done + 1
+        firsts = [*self.window.arrived, *(int(times(table).min()) for table in self.held)]
+        return max(self.clock.step_of(min(firsts)), done + 1) if firsts else None
+
+    def has_left(self, number: int) -> bool:
+        """Whether its key has just left the window at a step."""
+        progress = self.progress
+        idle = not (
+            progress.retired or progress.ledger.is_due or self.window.arriving(self.clock.end(number))
+        )
+        return idle and EARLIEST < progress.active <= number - lifetime(self.clock)
+
+    def close(self, closing: Closing) -> Iterator[StepResult]:
+        """A step without new records has a result only if there is something to tell."""
+        clock, progress, window, number = self.clock, self.progress, self.window, closing.number
+        ledger = progress.ledger
+        ledger.lose(TOO_LATE, window.arriving(clock.start(number)))
+        arrived = self._fitted(window.close(clock.start(number), clock.end(number)))
+        ledger.note(arrived, clock, progress.closed)
+        lost, progress.closed = ledger.take_lost(), number
+        if len(arrived) or lost:
+            progress.active, progress.retired = number, False
+        warming, unseen = clock.end(number - 1) <= progress.warm, EARLIEST < progress.latest <= progress.warm
+
+        # The records that a monitor refuses have no key, and are a share of those of all keys.
+        taken = max(arrived.records, closing.everyone if self.key is None else 0)
+        stalled = closing.frozen and progress.active == number
+        arrivals = Arrivals(arrived.records, int(arrived.class_counts().sum()), lost, taken, stalled)
+        target, blindness = self.encoder.target or self.plan.target, progress.blindness
+        told = (
+            []
+            if unseen
+            else blindness.update(arrivals, target and str(target), bool(self.encoder.target), clock, number)
+        )
+
+        partial = closing.ended is not None and _ends_early(window.closed, closing.ended, clock, number)
+        incomplete = closing.stalled or closing.doubtful or sum(lost.values()) > _INCOMPLETE * taken
+        closed = Closed(
+            *(number, clock, self.key, target, window.closed, arrived, warming, unseen),
+            partial=partial or incomplete or self._is_leaving(number, arrived.records),
+            last=closing.ended is not None,
+        )
+        step, events, mutes = self.pipeline.close(closed, self.plan, self.detectors)
+        self.track()
+        if len(arrived) or events or told or ledger.set_aside or (lost and self.is_blind):
+            counts = window.closed_counts(step.end)
+            result = step_result(closed, step, self.pipeline, [*told, *events], mutes, counts)
+            result = replace(
+                result, partial=partial, incidents=(*blindness.incidents(clock), *result.incidents)
+            )
+            yield numbered(ledger.reported(result), progress.shift)
+
+    def _is_leaving(self, number: int, records: int) -> bool:
+        """Whether its records have fallen off as is usual for keys. If it stays on, that is its new level."""
+        presence = self.progress.presence
+        if presence.leaving is not None and records and number - presence.leaving >= EMPTY_STEPS:
+            revisions.rescale(self.pipeline, presence.leaving, records / presence.usual)
+            presence.usual, presence.leaving = records, None
+            return True
+        return presence.leaving is not None
+
+    def _fitted(self, arrived: Table) -> Table:
+        """Let the kinds and classes follow the window that has just closed. Returns its new records."""
+        progress, window, encoder = self.progress, self.window, self.encoder
+        first, worded = progress.closed == EARLIEST, encoder.worded.union(progress.kinds)
+        if kinds := changed_kinds(window.closed, encoder.given, worded, first=first):
+            if not first:
+                progress.ledger.note_kinds(kinds)
+            progress.kinds |= kinds
+            self.retype(kinds)
+            arrived = canonical(retyped(arrived, kinds))
+        if rare := progress.classes.excess(window.total.classes, self.plan.classes):
+            progress.ledger.note_classes()
+            window.change(lambda table: renamed(table, rare))
+            arrived = canonical(renamed(arrived, rare))
+        return arrived
+
+    def retype(self, kinds: Mapping[str, str]) -> None:
+        """Change the kinds of some columns in all the records that it has."""
+        self.window.change(lambda table: retyped(table, kinds))
+        self.held = [retyped(table, kinds) for table in self.held]
+        revisions.retype(self.pipeline, kinds)
+
+    def retire(self, number: int) -> Iterator[StepResult]:
+        """The last result of a key that has left the window, if it has anything to end."""
+        clock, progress = self.clock, self.progress
+        self.window.close(clock.start(number), clock.end(number))
+        progress.closed, progress.retired, progress.presence = number, True, Presence()
+        events = progress.blindness.end("new normal", "this key has sent nothing for a window", clock)
+        events += revisions.wind_up(self.pipeline, number, clock, self.plan.policy)
+        result = farewell(number, clock, self.key, self.encoder.target, self.pipeline, events)
+        if result.events or result.rules:
+            yield numbered(
+                replace(result, history=EARLIEST < progress.latest <= progress.warm), progress.shift
+            )
+        self.pipeline.registry.retire(clock.start(number))
+        self.track()
+
+    def rewind(self, clock: Clock, step: int, shift: int) -> None:
+        """Go back to a step. The records after it are held, to be counted when time reaches them again."""
+        progress, closed, now = self.progress, self.window.closed, clock.end(step)
+        # Closed records that are far ahead have been counted once, and are not wanted again.
+        again = closed[before(closed, now) : before(closed, now + lifetime(clock) * clock.every.size)]
+        self.held += [table for table in (again, self.window.waiting()) if len(table)]
+        self.window = Window(clock)
+        progress.shift = max(shift, progress.shift + progress.closed - step)
+        if progress.closed > step:
+            revisions.rewind(self.pipeline, step, clock)
+            progress.ledger.note_rewind(clock, step)
+            progress.closed, progress.active = step, min(progress.active, step)
+        progress.presence = Presence()
+        self.track()
+        self.window.restore(closed[: before(closed, now)].compact())
+        progress.latest = int(times(self.window.closed).max(initial=EARLIEST))
+        progress.warm = min(progress.warm, progress.latest)
+
+    def counts(self, believed: int | None) -> Tally:
+        """The counts of the last window's length of records, with those held up to a `believed` time."""
+        progress, window, held = self.progress, self.window, concatenate(self.held)
+        held = held[times(held) <= (EARLIEST if believed is None else believed)]
+        if (latest := int(times(held).max(initial=progress.latest))) == EARLIEST:
+            return Tally()
+        start = latest + 1 - self.plan.window.size
         if progress.closed != EARLIEST:
             start = max(start, self.clock.start(progress.closed))
-        return self.window.counts_since(max(start, 0) if not self.clock.timed else start)
+        counts = window.counts_since(max(start, 0) if not self.clock.timed else start)
+        if len(held := held[times(held) >= start]):
+            held = Classes(dict(progress.classes.spellings)).matched(held, self.plan.classes)
+            counts.add(Tally.of(held, window.partitions, window.rules))
+        return counts
 
     def track(self) -> None:
         """Have the window count the labels, and the rules that snapshots show."""
@@ -203,45 +307,8 @@ class Stream:
             self.pipeline.labels.partitions, [each.rule for each in self.pipeline.registry.listed]
         )
 
-    def _intake_notices(self) -> list[str]:
-        """What was odd about the records since the last snapshot."""
-        progress = self.progress
-        notices = [
-            f'The numeric column "{name}" held a word such as "{word}" in {records(count)}, '
-            "taken as missing. If it holds categories, name its kind."
-            for name, (count, word) in sorted(progress.strays.items())
-        ]
-        count, earliest = progress.late
-        if count:
-            notices.append(
-                f"Earlier snapshots lack {records(count)} that came late, from {self.clock.say(earliest)} "
-                "on. This one has them. Raise lateness to wait for such records."
-            )
-        progress.strays, progress.late = {}, (0, LATEST)
-        return notices
 
-    def _close(self, number: int, *, partial: bool) -> Iterator[StepResult]:
-        """A step without new records has a result only if there is something to tell."""
-        clock, progress, window = self.clock, self.progress, self.window
-        arrived = window.close(clock.start(number), clock.end(number))
-        progress.closed = number
-        warming, unseen = clock.end(number - 1) <= progress.warm, progress.latest <= progress.warm
-        last, partial = partial, partial and _ends_early(window.closed, clock, number)
-        closed = Closed(
-            number, clock, self.key, self.target, window.closed, arrived, warming, unseen, partial, last
-        )
-        step, events, mutes = self.pipeline.close(closed, self.plan, self.detectors)
-        self.track()
-        if len(arrived) or events:
-            result = step_result(closed, step, self.pipeline, events, mutes, window.closed_counts(step.end))
-            set_aside, progress.set_aside = dict(sorted(progress.set_aside.items())), {}
-            notices = tuple(dict.fromkeys([*result.notices, *self._intake_notices()]))
-            yield replace(result, set_aside=set_aside, notices=notices)
-
-
-def _ends_early(window: Table, clock: Clock, number: int) -> bool:
-    """Whether the records stop well before a step ends, given the longest gaps that are usual."""
-    if not len(window):
-        return False
+def _ends_early(window: Table, latest: int, clock: Clock, number: int) -> bool:
+    """Whether the input stops well before a step ends, given the longest gaps that are usual."""
     usual = np.quantile(np.diff(times(window)), _USUAL_GAPS, method="higher") if len(window) > 1 else 0
-    return bool(clock.end(number) - times(window)[-1] > max(1.5 * usual, _EARLY * clock.every.size))
+    return bool(clock.end(number) - latest > max(1.5 * usual, _EARLY * clock.every.size))

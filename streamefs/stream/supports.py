@@ -10,8 +10,8 @@ from streamefs.stream.stream import Stream
 COLUMNS = ["key", "kind", "column", "label", "class", "count", "support", "trapezoid"]
 
 
-def support_rows(stream: Stream) -> Iterator[tuple[object, ...]]:
-    """A row for each class of each label, category and tracked rule."""
+def support_rows(stream: Stream, believed: int | None) -> Iterator[tuple[object, ...]]:
+    """A row for each class of each label, category and tracked rule. See `Stream.counts` for `believed`."""
     window = stream.window
     # Columns that no closed step has shown yet get labels for now, from the records so far.
     parts = [part for pane in sorted(window.arrived) for part in window.arrived[pane]]
@@ -20,7 +20,7 @@ def support_rows(stream: Stream) -> Iterator[tuple[object, ...]]:
     narrow = [replace(part, columns={n: c for n, c in part.columns.items() if n in new}) for part in parts]
     unfitted = stream.plan.vocabulary.fit(concatenate(narrow).compact()) if new else {}
     window.track(unfitted | stream.pipeline.labels.partitions, window.rules)
-    partitions, counts = window.partitions, stream.counts()
+    partitions, counts = window.partitions, stream.counts(believed)
     stream.track()
 
     classes, total = sorted(counts.classes), max(counts.classes.total(), 1)

@@ -19,6 +19,8 @@ class Waiting:
         self.names: tuple[str, ...] = ()
         self.values: list[Any] = []
         self.times: list[int] = []
+        #: How many of them the clock has seen, and at how many it must see the rest.
+        self.voted = self.count_at = 0
         #: How many each key has, in a monitor that counts records.
         self.counts: dict[str | None, int] = {}
         #: For each time that columns were added: the records and the values until then.
@@ -29,6 +31,11 @@ class Waiting:
         if new := sorted(set(names) - set(self.names)):
             self.names += tuple(new)
             self._marks.append((len(self.times), len(self.values)))
+
+    def filled(self) -> set[str]:
+        """The columns that have a value."""
+        frame = self.frame({})
+        return set(frame.columns[frame.notna().any()])
 
     def frame(self, kinds: Mapping[str, str]) -> pd.DataFrame:
         """As a table. It guesses no types, so nothing in it can fail."""

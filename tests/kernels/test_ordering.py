@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamefs.kernels.ordering import first_at_least, mix, split_in_time
+from streamefs.kernels.ordering import mix, split_in_time
 
 RNG = np.random.default_rng(0)
 
@@ -13,14 +13,6 @@ def test_runs_in_time_match_numpy(size, distinct, parts):
     times = np.sort(RNG.integers(0, distinct, size))
     starts = np.unique(times.searchsorted(times[np.arange(parts) * size // parts]))
     assert split_in_time(times, parts).tolist() == [*starts, size]
-
-
-def test_the_first_time_at_a_limit_matches_a_loop():
-    times = RNG.integers(0, 100, 50)
-    for start, limit in RNG.integers(0, [50, 110], (40, 2)):
-        assert first_at_least(times, start, limit) == next(
-            (i for i in range(start, 50) if times[i] >= limit), 50
-        )
 
 
 def test_mixing_matches_whole_numbers():

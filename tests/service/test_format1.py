@@ -52,7 +52,7 @@ def recount(rule, window):
 def test_it_opens_whole_and_delivers_what_waited(folder):
     stored = checkpoint.load(folder / "state")
     assert (stored.records, stored.taken) == (1400, {"orders": 1400})
-    (last,) = Monitor.from_bytes(stored.monitors["orders"]).flush()
+    (last,) = Monitor.from_bytes(stored.monitors["orders"], stored.parts).flush()
     assert (last.to_dict()["step"], last.to_dict()["window"]["records"]) == (5, 1100)
     before = [snapshot for _, snapshot in history.read_snapshots(folder / "state", "orders")]
     assert [snapshot["step"] for snapshot in before] == [1, 2, 3, 4]

@@ -162,8 +162,8 @@ def test_a_renamed_monitor_is_announced_and_the_old_state_is_kept(path, caplog):
 def test_state_from_a_later_release_is_refused(path):
     state = path.with_name("state")
     with zipfile.ZipFile(state / checkpoint.CURRENT, "w") as archive:
-        archive.writestr("checkpoint.json", json.dumps({"format": 2}))
-    with pytest.raises(InputError, match=r"checkpoint.zip has format 2.*Upgrade"):
+        archive.writestr("checkpoint.json", json.dumps({"format": 99}))
+    with pytest.raises(InputError, match=r"checkpoint.zip has format 99.*Upgrade"):
         run_once(path)
     with closing(sqlite3.connect(state / history.FILE)) as db:
         db.execute("PRAGMA user_version = 2")

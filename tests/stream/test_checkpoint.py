@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from streamefs import InputError, Monitor
+from streamefs.stream.checkpoint import name_of
 from tests.streams import as_json, labelled, monitor, orders, replayed
 
 
@@ -22,6 +23,22 @@ def rewritten(data, name, change):
     with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(out, "w") as new:
         for member in old.namelist():
             new.writestr(member, change(old.read(member)) if member == name else old.read(member))
+    return out.getvalue()
+
+
+def part_with(data, text):
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        parts = ((name, archive.read(name)) for name in archive.namelist() if name.startswith("parts/"))
+        return next((name, part) for name, part in parts if text in part)
+
+
+def with_part(data, text, change):
+    """With the first part that holds a text changed, under the name that is right for its new content."""
+    member, part = part_with(data, text)
+    old, new = name_of(part), name_of(change(part))
+    out = io.BytesIO(rewritten(data, "state.json", lambda state: state.replace(old.encode(), new.encode())))
+    with zipfile.ZipFile(out, "a") as archive:
+        archive.writestr(member.replace(old, new), change(part))
     return out.getvalue()
 
 
@@ -69,12 +86,13 @@ def test_the_checkpoint_follows_the_window_and_not_the_stream():
         lambda data: rewritten(
             data, "state.json", lambda text: text.replace(b'"streams":[', b'"streams":[1,')
         ),
-        lambda data: rewritten(
-            data, "state.json", lambda text: text.replace(b'["bad","good"]}', b'["bad"]}')
-        ),
-        lambda data: rewritten(data, "2.npy", lambda _: array_file(np.array([print], object))),
+        lambda data: with_part(data, b'["bad","good"]', lambda part: part.replace(b'"bad",', b"", 1)),
+        lambda data: with_part(data, b'["bad","good"]', lambda part: part[:-8]),
+        lambda data: with_part(data, b"NUMPY", lambda _: array_file(np.array([print], object))),
+        lambda data: with_part(data, b"NUMPY", lambda _: array_file(np.zeros(1, np.int64))),
+        lambda data: rewritten(data, part_with(data, b'"bad"')[0], lambda part: part[:-1] + b"?"),
     ],
-    ids=["truncated", "empty", "wrong shape", "codes out of range", "pickle"],
+    ids=["truncated", "empty", "wrong shape", "codes out of range", "short", "pickle", "votes", "changed"],
 )
 def test_a_damaged_checkpoint_is_refused(saved, damage):
     with pytest.raises(InputError, match="damaged"):

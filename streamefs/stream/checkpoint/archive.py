@@ -1,147 +1,144 @@
-"""A monitor's state as one zip file of JSON and plain arrays. Nothing in it is code."""
+"""A monitor's state as a zip file: JSON, and the parts that it names. Nothing in it is code.
+
+The larger parts can be kept in a store outside the file, which is then given only those that it lacks.
+"""
 
 import dataclasses
 import io
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
-from functools import cache
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from streamefs.arrays import Array, Json
-from streamefs.data.table import Amounts, Categories, Numbers, Table
+from streamefs.arrays import Ints
+from streamefs.data.table import Table, concatenate
 from streamefs.errors import InputError
+from streamefs.stream.checkpoint import schema
 from streamefs.stream.checkpoint.migrations import FORMAT, migrated
-from streamefs.stream.intake import Intake
-from streamefs.stream.pipeline import Pipeline
-from streamefs.stream.plan import Plan
-from streamefs.stream.stream import Progress, Stream
-from streamefs.stream.window.clock import Clock
+from streamefs.stream.checkpoint.parts import array_part, name_of, read_array, read_table, table_part
+from streamefs.stream.checkpoint.saved import Saved
+
+_STATE, _OUTSIDE, _PARTS = "state.json", "outside.json", "parts/"
+# A part of fewer bytes stays in the file. A table of fewer rows is not cut, and no part has more than those.
+_SMALL_PART, _SMALL_TABLE, _MOST_ROWS = 4096, 512, 500_000
+
+# Tables never change, so one that has been stored needn't be read again to know the names of its parts.
+_names_of: WeakKeyDictionary[Table, list[str]] = WeakKeyDictionary()
 
 
-@dataclass
-class SavedStream:
-    key: str | None
-    clock: Clock
-    progress: Progress
-    pipeline: Pipeline
-    closed: Table
-    waiting: Table
-    held: list[Table]
+class _Writer:
+    def __init__(self, store: MutableMapping[str, bytes] | None, edges: Mapping[Table, Ints]) -> None:
+        self.store, self.edges = store, edges
+        self.inside: dict[str, bytes] = {}
+        self.outside: set[str] = set()
 
-
-@dataclass
-class Saved:
-    settings: Json
-    intake: Intake
-    clock: Clock | None
-    streams: list[SavedStream]
-
-    __pydantic_config__ = {"arbitrary_types_allowed": True, "extra": "forbid"}  # noqa: RUF012
-
-
-def saved_stream(stream: Stream) -> SavedStream:
-    window = stream.window
-    return SavedStream(
-        stream.key,
-        stream.clock,
-        stream.progress,
-        stream.pipeline,
-        window.closed,
-        window.waiting(),
-        stream.held,
-    )
-
-
-def revive(saved: SavedStream, plan: Plan) -> Stream:
-    """The stream as it was. Its counts are made again from its records."""
-    stream = Stream(plan, saved.clock, saved.key, saved.clock.origin)
-    stream.progress, stream.pipeline, stream.held = saved.progress, saved.pipeline, saved.held
-    stream.move_to(saved.progress.step)
-    stream.track()
-    stream.window.restore(saved.closed)
-    stream.window.insert(saved.waiting)
-    return stream
-
-
-def pack(saved: Saved) -> bytes:
-    arrays: list[Array] = []
-
-    def plain(value: Any) -> Any:
+    def plain(self, value: Any) -> Any:
+        """What JSON is to hold for a live value."""
         if isinstance(value, np.ndarray):
-            arrays.append(value)
-            return {"$array": len(arrays) - 1}
+            return {"array": self._keep(array_part(value)), "stored": "array"}
         if isinstance(value, Table):
-            columns = [[n, c.compact() if isinstance(c, Categories) else c] for n, c in value.columns.items()]
-            return {"$table": vars(value) | {"columns": columns}}
+            return {"parts": self._table(value), "stored": "table"}
         if dataclasses.is_dataclass(value):
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return sorted(value) if isinstance(value, set) else value.item()
 
-    text = json.dumps({"format": FORMAT, **plain(saved)}, separators=(",", ":"), default=plain)
-    buffer = io.BytesIO()
+    def _table(self, table: Table) -> list[str]:
+        names = _names_of.get(table)
+        if names and self.store is not None and all(name in self.store for name in names):
+            self.outside.update(names)
+            return names
+        cut = self.store is not None and len(table) >= _SMALL_TABLE and table in self.edges
+        edges = sorted({0, len(table), *(self.edges[table].tolist() if cut else ())})
+        pieces = [
+            table[first : min(first + _MOST_ROWS, stop)]
+            for start, stop in pairwise(edges)
+            for first in range(start, stop, _MOST_ROWS)
+        ]
+        names = _names_of[table] = [self._keep(table_part(piece)) for piece in pieces or [table]]
+        return names
+
+    def _keep(self, part: bytes) -> str:
+        name = name_of(part)
+        if self.store is None or len(part) < _SMALL_PART:
+            self.inside[name] = part
+        else:
+            self.store.setdefault(name, part)
+            self.outside.add(name)
+        return name
+
+
+def pack(saved: Saved, store: MutableMapping[str, bytes] | None = None) -> bytes:
+    edges = {table: rows for stream in saved.streams for table, rows in stream.edges().items()}
+    writer, buffer = _Writer(store, {} if store is None else edges), io.BytesIO()
+    text = json.dumps({"format": FORMAT, **writer.plain(saved)}, separators=(",", ":"), default=writer.plain)
     with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("state.json"), text, zipfile.ZIP_DEFLATED, 1)
-        for k, array in enumerate(arrays):
-            with archive.open(zipfile.ZipInfo(f"{k}.npy"), "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+        archive.writestr(zipfile.ZipInfo(_STATE), text, zipfile.ZIP_DEFLATED, 1)
+        if writer.outside:
+            archive.writestr(zipfile.ZipInfo(_OUTSIDE), json.dumps(sorted(writer.outside)))
+        for name, part in writer.inside.items():
+            archive.writestr(zipfile.ZipInfo(_PARTS + name), part)
     return buffer.getvalue()
 
 
-@cache
-def _adapter() -> Any:
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Saved)
-
-
-def unpack(data: bytes) -> Saved:
+@contextmanager
+def _opened(data: bytes) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-
-            def live(value: Any) -> Any:
-                if isinstance(value, list):
-                    return [*map(live, value)]
-                if not isinstance(value, dict):
-                    return value
-                if value.keys() == {"$array"}:
-                    return np.load(io.BytesIO(archive.read(f"{value['$array']}.npy")), allow_pickle=False)
-                value = {name: live(each) for name, each in value.items()}
-                return _table(**value["$table"]) if value.keys() == {"$table"} else value
-
-            saved: Saved = _adapter().validate_python(live(migrated(json.loads(archive.read("state.json")))))
-            return saved
+            yield archive
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, TypeError, EOFError, RuntimeError) as error:
-        raise InputError(f"The checkpoint is damaged, or is no checkpoint: {str(error)[:200]}.") from None
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        LookupError,
+        TypeError,
+        EOFError,
+        RuntimeError,
+    ) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+        raise InputError(f"The checkpoint is damaged, or is no checkpoint: {cause}.") from None
 
 
-def _table(
-    columns: list[Any], target: Json, time: Array, amounts: Json | None, weight: Any, entity: Any
-) -> Table:
-    # Kernels don't check their bounds, so nothing may reach them unchecked.
-    def checked(array: Any, kind: type) -> Any:
-        if array is not None and array.shape != (len(time),):
-            raise ValueError("a column doesn't fit its table")
-        return None if array is None else array.astype(kind)
+def parts_named(data: bytes) -> list[str]:
+    """The parts that a checkpoint keeps in a store outside it."""
+    with _opened(data) as archive:
+        return list(json.loads(archive.read(_OUTSIDE))) if _OUTSIDE in archive.namelist() else []
 
-    def column(saved: Json) -> Any:
-        if "values" in saved:
-            return Numbers(checked(saved["values"], np.float64))
-        if ((saved["codes"] < -1) | (saved["codes"] >= len(saved["names"]))).any():
-            raise ValueError("a column doesn't fit its categories")
-        return Categories(checked(saved["codes"], np.int32), tuple(saved["names"]))
 
-    numbers = {name: checked(amounts[name], np.float64) for name in ("values", "bases")} if amounts else {}
-    return Table(
-        {name: column(saved) for name, saved in columns},
-        column(target),
-        checked(time, np.int64),
-        Amounts(**amounts | numbers) if amounts else None,
-        checked(weight, np.int64),
-        checked(entity, np.int64),
-    )
+def unpack(data: bytes, store: Mapping[str, bytes] | None = None) -> Saved:
+    with _opened(data) as archive:
+        members = (name for name in archive.namelist() if name.startswith(_PARTS))
+        inside = {name.removeprefix(_PARTS): archive.read(name) for name in members}
+        state = migrated(json.loads(archive.read(_STATE)), archive.read, inside)
+        schema.checked(schema.State, state)
+        saved: Saved = schema.checked(Saved, _live(state, ChainMap(inside, dict(store or {}))))
+        return saved
+
+
+def _live(value: Any, parts: Mapping[str, bytes]) -> Any:
+    """With tables and arrays in place of the names of their parts."""
+
+    def part(name: str) -> bytes:
+        if name not in parts:
+            raise ValueError(f"its part {name} is missing")
+        if name_of(parts[name]) != name:
+            raise ValueError(f"its part {name} has changed")
+        return parts[name]
+
+    if isinstance(value, list):
+        return [_live(each, parts) if isinstance(each, list | dict) else each for each in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"stored", "array"} and value["stored"] == "array":
+        return read_array(part(value["array"]))
+    if value.keys() == {"stored", "parts"} and value["stored"] == "table":
+        return concatenate([read_table(part(name)) for name in value["parts"]], consume=True)
+    return {name: _live(each, parts) for name, each in value.items()}

@@ -1,17 +1,18 @@
 """The records that a monitor holds, and their counts, pane by pane."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from streamefs.arrays import Ints
 from streamefs.data.encoding import means_missing
-from streamefs.data.table import Categories, Numbers, Table, concatenate
+from streamefs.data.table import Categories, Column, Numbers, Table, concatenate
 from streamefs.fuzzy import Partition
 from streamefs.kernels.ordering import mix
 from streamefs.rules import Rule
 from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.kinds import HIDDEN
 from streamefs.stream.window.tally import Tally, sums_of
 
 # Records that are counted at a time, so that a column is still in the cache for the next rule.
@@ -29,13 +30,16 @@ def before(table: Table, at: int) -> int:
 
 
 def searchable(table: Table) -> Table:
-    """Without the columns that hold nothing yet but words which may turn out to mean missing."""
-    columns = {
+    """Without hidden columns, and those that hold nothing yet but words which may come to mean missing."""
+    return replace(table, columns={n: c for n, c in _filled(table).items() if not n.startswith(HIDDEN)})
+
+
+def _filled(table: Table) -> dict[str, Column]:
+    return {
         name: column
         for name, column in table.columns.items()
         if isinstance(column, Numbers) or not all(map(means_missing, column.names))
     }
-    return replace(table, columns=columns)
 
 
 def canonical(table: Table) -> Table:
@@ -49,7 +53,7 @@ def canonical(table: Table) -> Table:
     hashes = np.zeros(len(table), np.uint64)
     amounts = () if table.amounts is None else (table.amounts.values, table.amounts.bases)
     numbers = (Numbers(each) for each in amounts if each is not None)
-    for column in (*searchable(table).columns.values(), table.target, *numbers):
+    for column in (*_filled(table).values(), table.target, *numbers):
         if isinstance(column, Categories):
             mix(hashes, column.codes)
         else:
@@ -92,6 +96,18 @@ class Window:
         self.closed = closed
         for pane, part in self._by_pane(closed, ordered=True):
             self._count(pane, part)
+
+    def change(self, changed: Callable[[Table], Table]) -> None:
+        """Apply a change of columns or classes to all the records, and count them anew."""
+        closed, waiting = canonical(changed(self.closed)), changed(self.waiting())
+        self.arrived, self.panes, self.total = {}, {}, Tally()
+        self.restore(closed)
+        self.insert(waiting)
+
+    def arriving(self, end: int | None = None) -> int:
+        """How many records have arrived since the last step closed: all, or those before a pane's edge."""
+        panes = (parts for pane, parts in self.arrived.items() if end is None or pane < end)
+        return sum(part.records for parts in panes for part in parts)
 
     def _count(self, pane: int, part: Table) -> None:
         for start in range(0, len(part), _BLOCK):

@@ -12,6 +12,7 @@ from streamefs.data.table import Categories, Table
 from streamefs.fuzzy import Partition
 from streamefs.kernels.degrees import tally_categories, tally_labels, tally_weighted_labels
 from streamefs.rules import Rule
+from streamefs.stream.window.kinds import HIDDEN
 
 K = TypeVar("K")
 
@@ -31,7 +32,7 @@ class Tally:
     def of(cls, table: Table, partitions: Mapping[str, Partition], rules: Iterable[Rule]) -> "Tally":
         tally = cls(table.records, Counter(table.class_totals()))
         for name, column in table.columns.items():
-            if isinstance(column, Categories):
+            if isinstance(column, Categories) and not name.startswith(HIDDEN):
                 counts = np.zeros((len(table.classes) + 1, len(column.names) + 1), np.int64)
                 if table.weight is None:
                     tally_categories(column.codes, table.y, counts)

@@ -11,18 +11,21 @@ import pandas as pd
 
 from streamefs.arrays import Ints
 from streamefs.data import dates
-from streamefs.data.calendar import calendar_columns
+from streamefs.data.calendar import CALENDAR, calendar_columns
 from streamefs.data.encoding import Schema, as_categories, as_number
-from streamefs.data.spelling import find_name, match_name
+from streamefs.data.spelling import find_name, fold, match_name, number
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import ALL, MAX_CLASSES, Target, too_many_classes
 from streamefs.data.times import instant, instants
 from streamefs.data.weights import unusable_ratios, weights_of
 from streamefs.errors import InputError, RecordError
-from streamefs.stream.stream import STRAY, UNUSABLE
+from streamefs.features.hashing import hashes
 from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.kinds import CATEGORY, HIDDEN, NUMERIC, mostly_words
 
 MAX_COLUMNS = 10_000
+#: The column that says why a row can't be used.
+UNUSABLE = HIDDEN
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,19 @@ class Wanted:
     calendar: bool
     timezone: str | None
     weight: str | None
+    entity: str | None = None
 
 
 @dataclass
-class Intake:
+class Encoder:
     """What the records have shown so far: their columns, kinds and classes, and how they write times."""
 
     schema: Schema = field(default_factory=Schema)
     columns: set[str] = field(default_factory=set)
+    #: The columns whose kind the user gave; and those taken as categories because of words in them.
+    given: set[str] = field(default_factory=set)
+    worded: set[str] = field(default_factory=set)
+    #: The first classes that came, and the wanted ones, for the checks at the end of a replay.
     classes: set[str] = field(default_factory=set)
     target: Target | None = None
     time: str | None = None
@@ -55,13 +63,15 @@ class Intake:
     #: Whether times are written as epoch numbers.
     epoch: bool = False
 
-    def meeting(self, wanted: Wanted, columns: Iterable[Hashable], *, complete: bool) -> "Intake":
+    def meeting(self, wanted: Wanted, columns: Iterable[Hashable], *, complete: bool) -> "Encoder":
         """A copy that knows these columns too. A `complete` table must have every column that was named."""
         names = [str(name) for name in columns]
         met = replace(
             self,
             schema=Schema(dict(self.schema.kinds)),
             columns={*self.columns, *names},
+            given={*self.given},
+            worded={*self.worded},
             classes={*self.classes},
         )
         if len(met.columns) > MAX_COLUMNS:
@@ -84,9 +94,40 @@ class Intake:
             for given, kind in wanted.kinds.items():
                 if name := find_name(given, names):
                     met.schema.kinds.setdefault(name, kind)
+                    met.given.add(name)
         except InputError as error:
             raise RecordError(str(error)) from None
         return met
+
+    def within(self, columns: Collection[str]) -> "Encoder":
+        """A copy that has forgotten the other features."""
+        kept = {*columns, *(self.target.columns if self.target else ()), self.time, self.by, self.weight}
+        kinds = {name: kind for name, kind in self.schema.kinds.items() if name in kept}
+        return replace(
+            self,
+            schema=Schema(kinds),
+            columns=self.columns & kept,
+            given=self.given & kept,
+            worded=self.worded & kept,
+        )
+
+    def retune(self, before: Wanted, after: Wanted) -> dict[str, str]:
+        """Follow a change in the kinds that the user gives. Returns the columns that have a new one."""
+        known = [*self.columns, *CALENDAR]
+        old, new = (
+            {name: kind for given, kind in wanted.kinds.items() if (name := find_name(given, known))}
+            for wanted in (before, after)
+        )
+        for name in old.keys() - new.keys():
+            self.given.discard(name)
+            if old[name] == CATEGORY:
+                self.worded.add(name)
+            elif old[name] != NUMERIC:
+                self.schema.kinds.pop(name, None)
+        changed = {name: kind for name, kind in new.items() if kind != old.get(name)}
+        self.schema.kinds |= {name: kind for name, kind in changed.items() if name in self.columns}
+        self.given |= changed.keys()
+        return changed
 
     def check_offset(self, value: object, offset: int | None, wanted: Wanted) -> int | None:
         """The offset of a time, which must have one if the earlier ones did, and only then."""
@@ -121,14 +162,24 @@ class Intake:
     def classes_of(self, frame: pd.DataFrame, wanted: Wanted) -> Categories:
         if wanted.target is None:
             return Categories(np.zeros(len(frame), np.int32), (ALL,))
-        classes = (self.target or Target("")).encode(frame)
-        self.add_classes(classes.compact().names if not self.classes.issuperset(classes.names) else ())
-        return classes
+        return (self.target or Target("")).encode(frame)
 
-    def add_classes(self, names: Collection[str]) -> None:
-        if len(self.classes.union(names)) > MAX_CLASSES:
-            raise RecordError(too_many_classes(str(self.target), len(self.classes.union(names))))
-        self.classes.update(names)
+    def check_first_classes(self, classes: Categories, wanted: Collection[str]) -> None:
+        """Refuse a first table whose target plainly holds no classes, but amounts or identifiers."""
+        totals = classes.totals()
+        if len(totals) <= MAX_CLASSES or set(map(fold, wanted)) & set(map(fold, totals)):
+            return
+        commonest = sum(sorted(totals.values())[-MAX_CLASSES:])
+        if 2 * commonest < sum(totals.values()) or all(number(name) is not None for name in totals):
+            raise RecordError(too_many_classes(str(self.target), len(totals)))
+
+    def note_classes(self, classes: Categories, wanted: Collection[str]) -> None:
+        if not self.classes.issuperset(classes.names):
+            known, kept = set(map(fold, self.classes)), set(map(fold, wanted))
+            for name in classes.compact().names:
+                if fold(name) not in known and (fold(name) in kept or len(known) < MAX_CLASSES - len(kept)):
+                    known.add(fold(name))
+                    self.classes.add(name)
 
     def keys_of(self, frame: pd.DataFrame) -> Categories:
         """Each record's key; missing where there is none."""
@@ -144,9 +195,23 @@ class Intake:
             for name in (*(self.target.columns if self.target else ()), self.time, self.by, self.weight)
             if name
         }
+        entity = wanted.entity and find_name(wanted.entity, self.columns)
+        skip |= {entity} if entity else set()
+        new = [name for name in frame.columns if name not in self.schema.kinds]
         columns, strays = self.schema.encode(frame, skip)
+        self.given.update(frame.attrs.get("kinds", ()))
+        for name in new:
+            if self.schema.kinds.get(name) == CATEGORY and isinstance(column := columns[name], Categories):
+                # A table that declares categories is believed, unless a few words may be all that it went by.
+                declared = isinstance(frame[name].dtype, pd.CategoricalDtype)
+                if (
+                    mostly_words(column)
+                    if declared
+                    else any(as_number(n) is None for n in column.names[::-1])
+                ):
+                    self.worded.add(name)
         for name, stray in strays.items():
-            columns[STRAY + name] = as_categories(frame[name].astype(object).where(stray))
+            columns[HIDDEN + name] = as_categories(frame[name].astype(object).where(stray))
         if wanted.calendar and times is not None:
             for name, column in calendar_columns(clock.wall(times)).items():
                 if not find_name(
@@ -158,7 +223,8 @@ class Intake:
         if faults := faults | unusable_ratios(amounts):
             reasons = np.select(list(faults.values()), range(len(faults)), -1)
             columns[UNUSABLE] = Categories(reasons.astype(np.int32), tuple(faults))
-        return Table(columns, classes, times, amounts, weights)
+        entities = hashes(frame[entity]) if entity and entity in frame else None
+        return Table(columns, classes, times, amounts, weights, entities)
 
 
 def _is_epoch(value: object) -> bool:

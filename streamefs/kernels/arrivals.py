@@ -1,0 +1,112 @@
+"""Records' times, in order of arrival, as votes on where a stream's clock stands.
+
+A record is on time if it lies in a step that is open, ahead if it would close one, and behind if its step
+has closed. stream/window/watermark.py sets the limits and acts on the verdicts.
+"""
+
+import numpy as np
+
+from streamefs.arrays import Ints
+from streamefs.kernels.compiled import kernel
+
+#: The rows of `samples`: the last times on time, the last ones ahead, and the first ones behind.
+#: The same places in `votes` count the times that each row has been given.
+ON_TIME, AHEAD, BEHIND = range(3)
+#: The other places in `votes`:
+#: LEAD and LAG, by how many the records ahead, and those behind, outnumber the ones against them;
+#: RUN and RUN_START, the records ahead in a row and in order, and the first of their times;
+#: STUCK, the records in a row that are too late or repeat a time; PREVIOUS, the last record's time;
+#: TAKEN and TICKS, the records on time since the clock moved, and those of them with a new time.
+LEAD, LAG, RUN, RUN_START, STUCK, PREVIOUS, TAKEN, TICKS = range(3, 11)
+VOTES, SAMPLE = 11, 15
+NOTHING, FOLLOWS, JUMPS, GOES_BACK, STALLS = range(5)
+
+#: Fewer records than this never move the clock far.
+FEW = 8
+#: With this many different times in a step, times are finer than steps.
+FINE = 10
+# A time is an outlier this many median absolute deviations from the median.
+_DEVIATIONS = 5
+_SHORTEST_RUN = 3
+
+
+@kernel
+def centre_and_reach(times: Ints) -> tuple[int, int]:
+    """The median of a few times, and how far from it one can lie without being an outlier."""
+    median, deviation, middle = np.iinfo(np.int64).min, 0, len(times) // 2
+    # Counting ranks compiles far sooner than a sort, and is as fast on so few.
+    for time in times:
+        below = 0
+        for other in times:
+            below += other < time
+        if below <= middle:
+            median = max(median, time)
+    for time in times:
+        below = 0
+        for other in times:
+            below += abs(other - median) < abs(time - median)
+        if below <= middle:
+            deviation = max(deviation, abs(time - median))
+    return median, _DEVIATIONS * deviation
+
+
+@kernel
+def next_verdict(times: Ints, start: int, limits: Ints, samples: Ints, votes: Ints) -> tuple[int, int]:
+    """Count the votes from `start` up to the first verdict. Returns the position after it, and that."""
+    oldest, opened, due, every, window, usual, ticks, support, stall = limits
+    for i in range(start, len(times)):
+        time, previous = times[i], votes[PREVIOUS]
+        votes[PREVIOUS] = time
+        fine = max(ticks, votes[TICKS]) >= FINE
+        votes[STUCK] = votes[STUCK] + 1 if time < oldest or (time == previous and ticks >= FINE) else 0
+        if time < opened:
+            if votes[LAG] == 0:
+                votes[BEHIND] = 0
+            if votes[BEHIND] < SAMPLE:
+                samples[BEHIND, votes[BEHIND]] = time
+                votes[BEHIND] += 1
+            votes[LAG] += 1
+            behind = samples[BEHIND, : votes[BEHIND]]
+            if votes[LAG] >= lag_limit(usual, support + votes[TAKEN]) and time > centre_and_reach(behind)[0]:
+                return i + 1, GOES_BACK
+        elif time < due:
+            samples[ON_TIME, votes[ON_TIME] % SAMPLE] = time
+            votes[ON_TIME] += 1
+            votes[TAKEN] += 1
+            votes[TICKS] += time != previous
+            votes[LEAD], votes[LAG], votes[RUN] = max(votes[LEAD] - 1, 0), max(votes[LAG] - 1, 0), 0
+        else:
+            if votes[LEAD] == 0:
+                votes[AHEAD] = 0
+            samples[AHEAD, votes[AHEAD] % SAMPLE] = time
+            votes[AHEAD] += 1
+            votes[LEAD], votes[LAG] = votes[LEAD] + 1, max(votes[LAG] - 1, 0)
+            if votes[RUN] == 0 or due <= previous > time:
+                votes[RUN], votes[RUN_START] = 0, time
+            votes[RUN] += 1
+
+            near = time < due + window
+            if votes[ON_TIME] < SAMPLE:
+                follows = near
+            else:
+                centre, reach = centre_and_reach(samples[ON_TIME])
+                follows = time <= centre + reach + (every // FINE if fine else every)
+            # A trickle of records, as in an outage, shows time passing before it can outnumber anything.
+            trickles = votes[RUN] >= _SHORTEST_RUN and near and time - votes[RUN_START] >= every // 2
+            if follows or trickles:
+                return i + 1, FOLLOWS
+            lasts = votes[RUN] >= FEW and centre_and_reach(samples[AHEAD, : votes[AHEAD]])[1] >= every // 2
+            if lasts or votes[LEAD] >= max(FEW, max(usual, votes[TAKEN]) // 4):
+                return i + 1, JUMPS
+        if votes[STUCK] >= stall:
+            return i + 1, STALLS
+    return len(times), NOTHING
+
+
+@kernel
+def lag_limit(usual: int, support: int) -> int:
+    """The records behind that take the clock back: twice those that bore it out, within limits.
+
+    The limits are half a usual step's records, and three steps'.
+    """
+    return max(FEW, min(max(2 * support, usual // 2), 3 * usual) if usual else 2 * support)

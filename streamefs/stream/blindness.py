@@ -1,0 +1,147 @@
+"""Tells when a stream can't see: it loses many records, has lost its target, or its time stands still."""
+
+from dataclasses import dataclass, field
+
+from streamefs.arrays import Json
+from streamefs.rules.wording import percent, records
+from streamefs.stream.events import Event
+from streamefs.stream.window.clock import Clock
+
+LOSING, NO_TARGET, STALLED = "records set aside", "no target", "time stands still"
+
+# Steps are pooled until this many records are lost, or were expected to have a target.
+_ENOUGH = 20
+# Losing the first share is told at once, and the second when it happens twice running. Half of that is clear.
+_MANY, _SOME = 0.2, 0.05
+# The target is lost if the share of the records with one falls to this part of the usual; or to the second
+# part, if nearly all had one, since their share then doesn't follow the traffic.
+_FALLEN, _FALLEN_FROM_ALL, _NEARLY_ALL = 0.25, 0.5, 0.9
+# A target's column may be mostly empty by design, so it takes this many records to say that it is always so.
+_NEVER_FILLED = 1000
+# The weight of a further judgement in the usual share.
+_LEARNING = 0.2
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """A step's new `records`, and those of them that are `labelled`; the `lost`, against the `taken`."""
+
+    records: int
+    labelled: int
+    lost: dict[str, int]
+    taken: int
+    stalled: bool
+
+
+@dataclass
+class Losses:
+    """Whether too many records are set aside."""
+
+    taken: int = 0
+    lost: dict[str, int] = field(default_factory=dict)
+    #: How many judgements in a row were bad (above 0) or clear (below).
+    streak: int = 0
+    fault: str = ""
+
+    def update(self, taken: int, lost: dict[str, int]) -> None:
+        self.taken += taken
+        self.lost = {reason: self.lost.get(reason, 0) + lost.get(reason, 0) for reason in self.lost | lost}
+        count = sum(self.lost.values())
+        total = count + self.taken
+        if count < _ENOUGH and total < (_ENOUGH / _SOME if count else _ENOUGH):
+            return
+        if count >= _SOME * total:
+            self.streak = max(self.streak, 0) + 1
+            if count >= _MANY * total or self.streak > 1:
+                reason = max(sorted(self.lost), key=self.lost.__getitem__)
+                self.fault = f"{count:,} of the last {records(total)} were set aside, mainly as {reason}"
+        else:
+            self.streak = min(self.streak, 0) - 1 if count < _SOME / 2 * total else 0
+            self.fault = "" if self.streak < -1 else self.fault
+        self.taken, self.lost = 0, {}
+
+
+@dataclass
+class Labels:
+    """Whether the records still have a target about as often as they did."""
+
+    records: int = 0
+    labelled: int = 0
+    usual: float = 0.0
+    #: The steps for which a lower share has lasted.
+    steps: int = 0
+    fault: str = ""
+
+    def update(self, arrivals: Arrivals, target: str, has_column: bool, per_window: int) -> None:
+        self.records, self.labelled = self.records + arrivals.records, self.labelled + arrivals.labelled
+        self.steps = self.steps + 1 if self.fault and self.labelled else 0
+        if self.usual:
+            enough = max(self.usual * self.records, self.labelled) >= _ENOUGH
+        else:
+            enough = self.records >= (_NEVER_FILLED if has_column and not self.labelled else _ENOUGH)
+        if not enough:
+            return
+        share, part = self.labelled / self.records, _FALLEN_FROM_ALL if self.usual >= _NEARLY_ALL else _FALLEN
+        if share > part * self.usual:
+            self.usual += (_LEARNING if self.usual else 1.0) * (share - self.usual)
+            self.fault = ""
+        elif self.steps > per_window and self.labelled >= _ENOUGH:
+            # The window has filled at the lower share, and that is enough to work with.
+            self.usual, self.fault = share, ""
+        else:
+            usual = f", where {percent(self.usual)} usually do" if self.usual else ""
+            self.fault = (
+                f'{self.labelled:,} of the last {records(self.records)} have a value for "{target}"{usual}'
+            )
+        self.records = self.labelled = 0
+
+
+@dataclass
+class Blindness:
+    """At most one incident is open at a time. It has a `reason`, and lasts until nothing is wrong."""
+
+    losses: Losses = field(default_factory=Losses)
+    labels: Labels = field(default_factory=Labels)
+    issued: int = 0
+    reason: str = ""
+    since: int = 0
+    text: str = ""
+
+    def update(
+        self, arrivals: Arrivals, target: str | None, has_column: bool, clock: Clock, number: int
+    ) -> list[Event]:
+        """Take the step `number`. `has_column` says whether any record has named the target's columns."""
+        self.losses.update(arrivals.taken, arrivals.lost)
+        if target is not None:
+            self.labels.update(arrivals, target, has_column, clock.per_window)
+        stalled = "records keep coming, but their times don't move on" if arrivals.stalled else ""
+        faults = {LOSING: self.losses.fault, STALLED: stalled, NO_TARGET: self.labels.fault}
+        reason = next((reason for reason, fault in faults.items() if fault), "")
+        if reason and not self.reason:
+            self.issued, self.reason, self.since = self.issued + 1, reason, clock.end(number - 1)
+            self.text = f"Can't see since {clock.say(self.since)}: {faults[reason]}."
+            return [self._event("silent", self.text, reason, clock)]
+        return (
+            self.end("back", "the records can be used again", clock) if arrivals.taken and not reason else []
+        )
+
+    def end(self, reason: str, why: str, clock: Clock) -> list[Event]:
+        """Resolve the open incident, if there is one."""
+        if not self.reason:
+            return []
+        self.reason, self.losses, self.labels = "", Losses(), Labels(usual=self.labels.usual)
+        text = f"No longer blind, as it was from {clock.say(self.since)}: {why}."
+        return [self._event("resumed", text, reason, clock)]
+
+    def _event(self, kind: str, text: str, reason: str, clock: Clock) -> Event:
+        return Event(kind, text, incident=f"s{self.issued}", since=clock.show(self.since), reason=reason)
+
+    def incidents(self, clock: Clock) -> list[Json]:
+        """The open one, as a snapshot lists it."""
+        shown = {
+            "id": f"s{self.issued}",
+            "kind": "silent",
+            "text": self.text,
+            "since": clock.show(self.since),
+        }
+        return [shown | {"muted": False, "reason": self.reason}] if self.reason else []

@@ -1,0 +1,91 @@
+"""The live objects that make up a monitor's state, taken out of a router and put back."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamefs.arrays import Ints, Json
+from streamefs.data.table import Table
+from streamefs.stream.encoder import Encoder
+from streamefs.stream.keys import Roster
+from streamefs.stream.pipeline import Pipeline
+from streamefs.stream.router import Router
+from streamefs.stream.stream import Progress
+from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.panes import times
+from streamefs.stream.window.watermark import Watermark
+
+# A window is stored in at most about this many parts. With more steps than that, several share one.
+_MOST_PARTS = 64
+
+
+@dataclass
+class SavedStream:
+    key: str | None
+    clock: Clock
+    progress: Progress
+    pipeline: Pipeline
+    closed: Table
+    waiting: list[Table]
+    held: list[Table]
+
+    def edges(self) -> dict[Table, Ints]:
+        """For its long tables, the rows at which to cut them so that the pieces stay as they are."""
+        history, clock, at = self.pipeline.changes.history, self.clock, times(self.closed)
+        if not len(at):
+            return {history.table: history.edges}
+        stride, first = -(-clock.per_window // _MOST_PARTS), clock.step_of(int(at[0]))
+        steps = range(first - first % stride, clock.step_of(int(at[-1])), stride)
+        return {
+            history.table: history.edges,
+            self.closed: at.searchsorted(np.array([*map(clock.end, steps)])),
+        }
+
+
+@dataclass
+class Saved:
+    settings: Json
+    encoder: Encoder
+    watermark: Watermark | None
+    roster: Roster
+    shift: int
+    streams: list[SavedStream]
+    #: The state of whatever prepares the records before the router: JSON, with arrays among its values.
+    stages: Json | None
+
+    __pydantic_config__ = {"arbitrary_types_allowed": True}  # noqa: RUF012
+
+    @classmethod
+    def of(cls, router: Router, settings: Json, stages: Json | None = None) -> "Saved":
+        streams = [
+            SavedStream(
+                *(each.key, each.clock, each.progress, each.pipeline, each.window.closed),
+                [part for pane in sorted(each.window.arrived) for part in each.window.arrived[pane]],
+                each.held,
+            )
+            for each in router.each()
+        ]
+        # JSON has no null among its names, and no key is empty.
+        roster = router.streams.roster
+        roster = replace(roster, heard=dict(sorted((key or "", at) for key, at in roster.heard.items())))
+        return cls(settings, router.encoder, router.watermark, roster, router.streams.shift, streams, stages)
+
+    def restore(self, router: Router) -> None:
+        """Put this state into a new router. The windows' counts are made again from their records."""
+        router.encoder, router.watermark, streams = self.encoder, self.watermark, router.streams
+        if router.watermark is not None:
+            router.watermark = replace(router.watermark, lateness=router.plan.lateness)
+        streams.roster = replace(
+            self.roster, heard={key or None: at for key, at in self.roster.heard.items()}
+        )
+        streams.shift = self.shift
+        for saved in self.streams:
+            stream = streams.open(saved.key, router.plan, saved.clock, self.encoder)
+            stream.progress, stream.pipeline, stream.held = saved.progress, saved.pipeline, saved.held
+            stream.track()
+            stream.window.restore(saved.closed)
+            for part in saved.waiting:
+                stream.window.insert(part)
+            if router.watermark is not None:
+                # Format 1 leaves all its waiting records held.
+                stream.admit(router.watermark.oldest, router.watermark.due)

@@ -1,0 +1,94 @@
+"""Which keys count towards the limit, and which of them may stop without an alert."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from streamefs.stream.window.clock import Clock
+
+Key = str | None
+
+#: This many steps without records close after one that has some, so that a stop is seen. More are skipped.
+EMPTY_STEPS = 3
+# A key has fallen if it has under this share of its usual records. So has the total, of all keys.
+_FALLEN, _TOTAL_FALLEN = 0.75, 0.5
+# New keys replace those that have fallen if they bring this part of what those lost.
+_REPLACED = 0.5
+# Keys come and go as a rule if this many have done each within that many steps, or four windows.
+_AS_A_RULE, _STEPS_REMEMBERED = 3, 48
+
+
+def lifetime(clock: Clock) -> int:
+    """The steps after its last record at which a key has left the window."""
+    return max(clock.per_window, EMPTY_STEPS + 1)
+
+
+@dataclass
+class Presence:
+    """A key's records by step. It has had some from the step `first` to the step `last`."""
+
+    first: int | None = None
+    last: int | None = None
+    usual: int = 0
+    #: The step from which its records have fallen off in the way that is usual for keys.
+    leaving: int | None = None
+
+
+@dataclass
+class Roster:
+    #: The keys that count towards the limit, each with the step that had passed when it last sent a record.
+    heard: dict[Key, int] = field(default_factory=dict)
+    #: The first step that closed; and the last steps in which a further key came, and in which one stopped.
+    first: int | None = None
+    came: list[int] = field(default_factory=list)
+    went: list[int] = field(default_factory=list)
+    #: The highest number in an id of the keys that are forgotten. A key that returns counts on from it.
+    issued: int = 0
+
+    def expire(self, step: int, clock: Clock) -> None:
+        """Stop counting the keys that have left the window, now that time has passed a step."""
+        self.heard = {key: min(at, step) for key, at in self.heard.items() if step - at <= lifetime(clock)}
+
+    def update(
+        self, presences: Mapping[Key, Presence], counts: Mapping[Key, int], number: int, clock: Clock
+    ) -> None:
+        """Take each key's records in a step, and mark those that are leaving."""
+        self.first = number if self.first is None else min(self.first, number)
+        for key, presence in presences.items():
+            if counts[key] and presence.first is None:
+                presence.first = number
+                self.came = [*self.came, number][-_AS_A_RULE:] if number > self.first else self.came
+            elif not counts[key] and presence.last == number - 1:
+                self.went = [*self.went, number][-_AS_A_RULE:]
+        fallen = {key for key, each in presences.items() if counts[key] < _FALLEN * each.usual}
+        excused = self._excused(presences, counts, fallen, number, clock)
+        for key, presence in presences.items():
+            if key not in fallen or (presence.leaving is None and key not in excused):
+                presence.usual, presence.leaving = counts[key], None
+            elif presence.leaving is None:
+                presence.leaving = number
+            presence.last = number if counts[key] else presence.last
+
+    def _excused(
+        self,
+        presences: Mapping[Key, Presence],
+        counts: Mapping[Key, int],
+        fallen: Collection[Key],
+        number: int,
+        clock: Clock,
+    ) -> set[Key]:
+        """The keys that new ones have replaced; or else the young ones, if such keys come and go."""
+        staying = {key: each for key, each in presences.items() if each.leaving is None}
+        if sum(counts.values()) < _TOTAL_FALLEN * sum(each.usual for each in staying.values()):
+            return set()
+        ages = {
+            key: number - each.first
+            for key, each in presences.items()
+            if each.first is not None and each.first != self.first
+        }
+        gained = sum(counts[key] for key, age in ages.items() if age <= EMPTY_STEPS)
+        if gained >= _REPLACED * sum(staying[key].usual - counts[key] for key in fallen if key in staying):
+            return set(fallen)
+        memory = max(_STEPS_REMEMBERED, 4 * clock.per_window)
+        if all(len(steps) == _AS_A_RULE and number - steps[0] <= memory for steps in (self.came, self.went)):
+            return {key for key, age in ages.items() if age <= memory}
+        return set()

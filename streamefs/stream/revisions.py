@@ -1,0 +1,87 @@
+"""Brings what a pipeline has learnt into line with a window that has changed under it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from streamefs.stats.policy import Policy
+from streamefs.stats.sequential import Cusum
+from streamefs.stream.changes.drift import Drift
+from streamefs.stream.changes.history import History
+from streamefs.stream.changes.incidents import NEW_NORMAL
+from streamefs.stream.events import Event
+from streamefs.stream.pipeline import Pipeline
+from streamefs.stream.tracking.lifecycle import CONFIRMED, VANISHED, Lifecycle
+from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.kinds import retyped
+
+
+def retype(pipeline: Pipeline, kinds: Mapping[str, str]) -> None:
+    """Some columns have changed their kinds, or are now ignored."""
+    history = pipeline.changes.history
+    history.table = retyped(history.table, kinds).compact()
+    for name in kinds:
+        pipeline.labels.partitions.pop(name, None)
+        pipeline.drift.anchors.pop(name, None)
+
+
+def rewind(pipeline: Pipeline, step: int, clock: Clock) -> None:
+    """The clock has gone back to a step. Rules and open incidents stay, and are tested from there on."""
+    changes, now = pipeline.changes, clock.end(step)
+    history = changes.history
+    kept = sum(number <= step for number in history.numbers)
+    changes.history = History(
+        history.table[: history.edges[kept]].compact(),
+        history.numbers[:kept],
+        history.sizes[:kept],
+        history.exposures[:kept],
+    )
+    changes.incidents = [each for each in changes.incidents if each.stop is None or each.stop <= step]
+    for incident in changes.open():
+        incident.start, incident.back = min(incident.start, step + 1), Cusum(step + 1)
+    changes.replaced, pipeline.alerts.told = {}, {}
+    pipeline.drift, pipeline.registry.searched = Drift(memory=pipeline.drift.memory), None
+    for tracked in pipeline.registry.rules:
+        for name in ("found", "untested", "informed", "since"):
+            setattr(tracked, name, min(getattr(tracked, name), now))
+        tracked.proof = replace(tracked.proof, since=min(tracked.proof.since, now))
+        tracked.fall, tracked.rise = Cusum(now), Cusum(now)
+
+
+def rescale(pipeline: Pipeline, step: int, share: float) -> None:
+    """From a step on, the stream rightly gets only a share of the records that it did."""
+    history = pipeline.changes.history
+    history.exposures = [
+        exposure / share if number < step else exposure
+        for number, exposure in zip(history.numbers, history.exposures, strict=True)
+    ]
+
+
+def wind_up(pipeline: Pipeline, step: int, clock: Clock, policy: Policy) -> list[Event]:
+    """End the incidents and rules of a key that has left. Its cycles and ids stay, in case it returns."""
+    changes, alerts, registry = pipeline.changes, pipeline.alerts, pipeline.registry
+    events = [
+        Event(
+            "recovered",
+            f"No longer watched, as this key has sent nothing for a window. It was: {each.text}",
+            outcome=each.outcome,
+            conditions=each.conditions,
+            incident=each.id,
+            since=clock.show(each.since),
+            direction=each.direction,
+            metric=each.metric,
+            reason=NEW_NORMAL,
+            excess=each.excess,
+        )
+        for each in changes.open()
+        if each.id in alerts.raised and not each.echo
+    ]
+    changes.history, changes.incidents, alerts.raised, alerts.held = History(), [], [], {}
+    pipeline.drift = Drift(memory=pipeline.drift.memory)
+    registry.retire(clock.start(step))
+    lifecycle = Lifecycle(clock.end(step), clock.window.size, 0.0, 0, policy)
+    for tracked in registry.live:
+        if tracked.status == CONFIRMED and not tracked.echo:
+            text = f"Gone: {tracked.rule.brief}, as this key has sent nothing for a window."
+            events.append(Event(VANISHED, text, tracked.id, outcome=tracked.rule.outcome))
+        lifecycle.end(tracked, min(tracked.informed, lifecycle.now))
+    return events
