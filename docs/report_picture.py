@@ -21,14 +21,14 @@ MOST_BYTES = 250_000
 
 
 def photograph(report: Path) -> Image.Image:
-    """The page down to its third rule, with the best rule open."""
+    """The page down to its second rule, with every incident folded."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": WIDTH, "height": 800}, device_scale_factor=1.5)
         page.goto(report.as_uri())
         rules = page.locator("#rules > .rule")
-        rules.first.evaluate("rule => rule.open = true")
-        bottom = rules.all()[:3][-1].evaluate("rule => rule.getBoundingClientRect().bottom")
+        page.evaluate("document.querySelectorAll('.incident').forEach((box) => (box.open = false))")
+        bottom = rules.all()[:2][-1].evaluate("rule => rule.getBoundingClientRect().bottom")
         top = page.screenshot(full_page=True, clip={"x": 0, "y": 0, "width": WIDTH, "height": bottom + 6})
         return Image.open(io.BytesIO(top)).convert("RGB")
 

@@ -103,7 +103,7 @@ def is_numeric(result: Json) -> bool:
 
 
 def watched(snapshots: Sequence[Json]) -> list[Metric]:
-    """One key's metrics. Of many classes, those that have rules; of two, one tells the whole story."""
+    """One key's metrics. Of many classes, those with rules or incidents; of two, one tells the whole story."""
     last = snapshots[-1]
     if last.get("target") is None or is_numeric(last):
         return [Metric.of(last)]
@@ -111,6 +111,7 @@ def watched(snapshots: Sequence[Json]) -> list[Metric]:
     for snapshot in snapshots:
         sizes.update(snapshot.get("classes"))
     ruled = {rule["class"] for snapshot in snapshots for rule in snapshot["rules"]}
+    ruled |= {each.get("class") for step in snapshots for each in step.get("incidents", ())} & sizes.keys()
     names = sorted(ruled or sizes, key=lambda name: (sizes[name], name))
     metrics = [Metric.of(last, name) for name in (names[:1] if len(sizes) <= 2 else names)]
     return metrics or [Metric.of({**last, "target": None})]

@@ -52,6 +52,7 @@ class Section:
         """From one key's snapshots, or from a list of one rule set."""
         every = lives(results)
         live, ended = [life for life in every if not life.ended], [life for life in every if life.ended]
+        live.sort(key=lambda life: life.status == "candidate")
         snapshots = results if "step" in results[-1] else ()
         unlisted = len(live[_LIVE_RULES:]), len(ended[_ENDED_RULES:])
         return cls(number, results[-1], snapshots, live[:_LIVE_RULES], ended[:_ENDED_RULES], *unlisted)

@@ -63,7 +63,7 @@ def test_an_earlier_step_shows_what_was_known_then_and_has_an_address(page, clie
     page.get_by_label("Step", exact=True).fill("1")
     for _ in range(2):
         expect(page.locator(".overview")).to_contain_text("to 15 Jan 2013")
-        expect(page.locator(".rule .tags")).to_have_text(["r1 on trial", "r4 · confirmed"])
+        expect(page.locator(".rule .tags")).to_have_text(["r4 · confirmed", "r1 on trial"])
         page.reload()
     with page.expect_download() as download:
         page.get_by_text("Download report").click()
