@@ -48,8 +48,10 @@ def find_causes(space: Space) -> list[Cause]:
         if not _matter(sides, [*causes, Cause(found, False)])[-1]:
             break
         # A change that is strongest in one part of a segment is found there first. It is still one cause.
-        causes = [each for each in causes if each.of_mix or not _is_part(sides, each.found, found)]
-        causes.append(Cause(found, False))
+        parts = [each for each in causes if not each.of_mix and _is_part(sides, each.found, found)]
+        if parts:
+            found = replace(parts[0].found, conditions=found.conditions, cover=found.cover, terms=found.terms)
+        causes = [*(each for each in causes if each not in parts), Cause(found, False)]
         kept = kept & ~found.cover
     causes = [cause for cause in causes if not (cause.of_mix and _is_echo(sides, cause, causes))]
     # An early cause can shrink to nothing beside later ones.
@@ -80,14 +82,19 @@ def _covers(causes: Sequence[Cause]) -> list[Flags]:
 
 def _matter(sides: Sides, causes: Sequence[Cause]) -> Flags:
     """By cause, whether the part for which it was found, mix or rate, is large enough to be told."""
-    parts, (before, after) = abs(parts_of(sides, causes)), sides.values
+    covers, taken = [], ~sides.everyone
+    for cause in causes:
+        # A cause of rate has to earn its place with the records that no earlier one has.
+        covers.append(cause.found.cover if cause.of_mix else cause.found.cover & ~taken)
+        taken = taken if cause.of_mix else taken | cause.found.cover
+    parts, (before, after) = abs(split(sides, covers, [cause.of_mix for cause in causes])), sides.values
     own = np.where([cause.of_mix for cause in causes], parts[:, 0], parts[:, 1])
     return own > max(_LEAST_PART * max(abs(after - before), parts.max()), _ROUNDING * abs(before + after))
 
 
 def _is_part(sides: Sides, earlier: Found, later: Found) -> bool:
-    """Whether a segment lies within a later one that has fewer conditions, and has moved the same way."""
-    if len(later.terms) >= len(earlier.terms) or (earlier.cover & ~later.cover).any():
+    """Whether a segment is a later one with more conditions, and has moved the same way."""
+    if not set(later.terms) < set(earlier.terms):
         return False
     moves = [
         np.diff(np.array(sides.side_values(c), float)) for c in (earlier.cover, later.cover & ~earlier.cover)

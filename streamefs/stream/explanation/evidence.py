@@ -62,9 +62,12 @@ class Test(ABC):
     def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
         """With the dispersions of responses and of sizes that `noise` gives, or else the whole table's."""
 
-    def spreads(self, inside: Floats, wider: Floats) -> bool:
-        """Whether the records that a wider segment adds have changed as those inside have."""
-        return False
+    def spread(self, inside: Floats, wider: Floats) -> float:
+        """How far the records that a wider segment adds have evidently changed too.
+
+        It is their move as a part of the segment's, or their part of the wider one's change if that is more.
+        """
+        return 0.0
 
     def checked(self, cover: Flags, terms: Collection[Term]) -> float:
         """The evidence of one segment, which has these terms, allowing for how records and steps scatter.
@@ -78,7 +81,7 @@ class Test(ABC):
             max(self.noise[1], size_dispersion(sides, self.sums, cover)),
         )
         inside, rest = (sides.summed(self.sums, c, sides.edges)[:, None] for c in (cover, self.kept & ~cover))
-        noise = self._unrest(inside, rest, least)[:, 0]
+        noise = self._unrest(inside, rest, least)[:, 0] if sides.has_runs else np.array(least)
         # All but one category leaves no other to compare with.
         nearly_all = any(1 < len(term.members) == space.bins.sizes[term.column] - 1 for term in terms)
         if (noise > least).any() and not nearly_all:
@@ -123,9 +126,9 @@ class RateTest(Test):
         apart = np.where(abs(sizes[1]) > abs(sizes[0]), gains[1], gains[0]) / dispersion
         return Gains(evidence, (evidence + np.minimum(apart, evidence)) / 2, evidence)
 
-    def spreads(self, inside: Floats, wider: Floats) -> bool:
+    def spread(self, inside: Floats, wider: Floats) -> float:
         parts = inside, wider - inside, self.rest(wider)
-        return _spreads(self.sides.signal.family, parts, self.noise[0])
+        return _spread(self.sides.signal.family, parts, self.noise[0])
 
 
 class MixTest(Test):
@@ -150,10 +153,10 @@ class VolumeTest(Test):
         evidence = _departure(POISSON, own, rest, (noise or self.noise)[1]) * rest[..., 1].any(axis=0)
         return Gains(evidence, evidence, evidence)
 
-    def spreads(self, inside: Floats, wider: Floats) -> bool:
+    def spread(self, inside: Floats, wider: Floats) -> float:
         exposures = self.sides.side_exposures[:, None]
         parts = [counted(each, exposures) for each in (inside, wider - inside, self.rest(wider))]
-        return _spreads(POISSON, parts, self.noise[1])
+        return _spread(POISSON, parts, self.noise[1])
 
 
 def counted(sums: Floats, exposures: Floats) -> Floats:
@@ -176,11 +179,18 @@ def _departure(family: Family, inside: Floats, rest: Floats, dispersion: float) 
     return gain * np.minimum(beyond, 1.0) * counts  # type: ignore[no-any-return]
 
 
-def _spreads(family: Family, parts: Sequence[Floats], dispersion: float) -> bool:
-    """Whether the second of three parts has evidently moved, and more like the first than like the third."""
+def _spread(family: Family, parts: Sequence[Floats], dispersion: float) -> float:
+    """The parts are the segment, the added records and the rest. Moves count from the rest's."""
     own, added, rest = (np.diff(_level(family, each), axis=0).item() for each in parts)
-    evident = 2 * _departure(family, parts[1], parts[2], dispersion).item() >= Policy.evident**2
-    return bool(evident and (added - rest) * (own - rest) >= (own - rest) ** 2 / 2)
+    evident = _departure(family, parts[1], parts[2], dispersion).item() >= Policy.decisive
+    if not evident or (added - rest) * (own - rest) <= 0:
+        return 0.0
+    moves = [np.diff(_excess(each), axis=0).item() for each in parts]
+    means = [each[..., 1].sum() / max(each[..., 0].sum(), _TINY) for each in parts]
+    # Where effects multiply, each part would share the rest's move in proportion to its mean.
+    scales = [mean / (means[2] or 1.0) if family is POISSON else 1.0 for mean in means]
+    inside, outside = (abs(moves[k] - moves[2] * scales[k]) * parts[k][..., 0].sum() for k in (0, 1))
+    return float(max((added - rest) / (own - rest), outside / (inside + outside + _TINY)))
 
 
 def _lower_median(values: Floats) -> Floats:

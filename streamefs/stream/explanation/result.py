@@ -102,7 +102,7 @@ def _whole_p_value(sides: Sides, cost: float) -> float:
         tests.append((POISSON, counted(steps, sides.exposures), size_dispersion(sides, sums, sides.everyone)))
     gain = max(
         float(moved(family, np.add.reduceat(own, [0, sides.first])))
-        / step_dispersion(family, [own[:, None]], sides.first, least)[0]
+        / (step_dispersion(family, [own[:, None]], sides.first, least)[0] if sides.has_runs else least)
         for family, own, least in tests
     )
     return p_value(gain, cost + math.log(len(tests)))

@@ -25,14 +25,18 @@ ALPHA = 0.05
 # records some narrower segment always fits better; it has to fit better by a share to be worth reading.
 _KEPT = 0.92
 _DEPTH = 3
+# A condition is dropped if the records that it leaves out have this part of the change.
+_SPREAD = 0.2
 # The segments that are refined at each depth, and how many instead in a table of many rows.
 _BEAM, _NARROW_BEAM, _MANY_ROWS = 8, 3, 200_000
 # The best segments that are checked before the search gives up, and that may become alternatives.
 _CHECKED, _RUNNERS_UP, _ALTERNATIVES = 3, 12, 3
-# An alternative has this part of the cause's score, and this part of the smaller one's records in common.
+# An alternative has this part of the cause's evidence, and this part of the smaller one's records in common.
 _NEAR, _SHARED = 0.25, 0.5
 # Limits whose merits are this close fit equally well; the roundest of so many is taken.
 _AS_GOOD, _ROUND_NUMBERS = 1.0, 200
+# More than an error of rounding.
+_MORE = 1 + 1e-9
 
 Terms = tuple[Term, ...]
 
@@ -106,19 +110,17 @@ class Search:
             if (p := corrected(gain, self.scored[evident].cost)) <= ALPHA:
                 # One segment can be evident while a wider or a narrower one says better where the change is.
                 terms = next(t for t in ranked if set(t) <= set(evident) or set(evident) <= set(t))
-                terms = self._simplest(terms)
+                terms = self._widened(terms)
                 conditions = self._conditions(terms)
                 cover = Rule(conditions, "").cover(self.space.sides.table)
                 return Found(conditions, cover, self.scored[evident], p, terms, self)
         return None
 
-    def _simplest(self, terms: Terms) -> Terms:
+    def _widened(self, terms: Terms) -> Terms:
         """Without each term that only leaves out records which have changed too."""
-        inside = self._total(terms)
-        for parent in (_without(terms, term) for term in terms if len(terms) > 1):
-            if self.test.spreads(inside, self._total(parent)):
-                return self._simplest(parent)
-        return terms
+        inside, parents = self._total(terms), [_without(terms, term) for term in terms if len(terms) > 1]
+        spreads = [self.test.spread(inside, self._total(parent)) for parent in parents]
+        return self._widened(parents[np.argmax(spreads)]) if max(spreads, default=0) >= _SPREAD else terms
 
     def _ranked(self) -> list[Terms]:
         """Of two that mirror each other, the smaller comes first. Errors of rounding decide nothing."""
@@ -142,8 +144,8 @@ class Search:
         costs = costs + sum(map(space.cost, parent)) + log_shapes(len(space.bins.names), len(parent) + 1)
         return merit * _KEPT ** (lengths - 1 + sum(map(space.length, parent))) - costs, costs
 
-    def _children(self, parents: Sequence[Terms], most: int) -> dict[Terms, Scored]:
-        """The best segments of one more term, which must add something."""
+    def _children(self, parents: Sequence[Terms], most: int, *, adding: bool = True) -> dict[Terms, Scored]:
+        """The best segments of one more term. It must add evidence if `adding`, or else keep most records."""
         if not parents:
             return {}
         space, children = self.space, {}
@@ -157,7 +159,8 @@ class Search:
             if parent:
                 least = np.maximum(self._alone, self._growing(parent))
                 # "All but one category" stands alone, or it would trim every segment to its worst part.
-                usable &= (growing > least * (1 + 1e-9)) & (space.lengths == 1)
+                usable &= space.lengths == 1
+                usable &= growing > least * _MORE if adding else self._keep_most(parent, sizes)
             for term in parent:
                 band = term.is_limit & (space.kinds + term.kind == AT_LEAST + BELOW)
                 usable &= (space.columns != term.column) | band
@@ -166,6 +169,11 @@ class Search:
                 terms = tuple(sorted((*parent, space.terms[k])))
                 children[terms] = Scored(scores[k], evidence[k], growing[k], costs[k], sizes[k])
         return children
+
+    def _keep_most(self, parent: Terms, sizes: Floats) -> Flags:
+        """Which of some narrower segments have most of a parent's weight, but not all."""
+        whole = self._total(parent)[..., 0].sum()
+        return (sizes >= Policy.same_cover * whole) & (sizes * _MORE < whole)  # type: ignore[no-any-return]
 
     def _sums(self, parent: Terms, term: Term) -> Floats:
         return self._histogram(parent)[:, self.space.places(term)].sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
@@ -185,13 +193,13 @@ class Search:
             self.scored = self._children(parents, _NARROW_BEAM) | self.scored
             for parent, term in zip(parents, terms, strict=True):
                 if term.kind == AMONG and len(term.members) < MOST_NAMED:
-                    self._widen(parent, term)
+                    self._add_category(parent, term)
             best = self._ranked()[0]
             if best == terms:
                 return
             terms = best
 
-    def _widen(self, parent: Terms, term: Term) -> None:
+    def _add_category(self, parent: Terms, term: Term) -> None:
         """Score a segment with the best further category in one of its terms."""
         space, first = self.space, int(self.space.firsts[term.column])
         others = [b for b in range(space.bins.sizes[term.column]) if b not in term.members]
@@ -234,21 +242,24 @@ class Search:
 
     def alternatives(self, found: Found) -> list[Alternative]:
         """The next best segments that hold much the same change."""
+        if len(found.terms) < _DEPTH:
+            self.scored = self._children([found.terms], _NARROW_BEAM, adding=False) | self.scored
         return list(islice(self._alternatives(found), _ALTERNATIVES))
 
     def _alternatives(self, found: Found) -> Iterator[Alternative]:
-        own, cover, seen = found.scored, found.cover, [_shape(found.terms)]
-        for terms in self._ranked()[:_RUNNERS_UP]:
+        own, cover, seen = found.scored, found.cover, {_columns(found.terms)}
+        for terms in self._ranked():
             other = self.scored[terms]
-            if other.score < _NEAR * own.score or _shape(terms) in seen:
+            # Other values of the same columns are no news, and a limit can always trim a few records off.
+            shapes = {_columns(terms), *(_columns(_without(terms, t)) for t in terms if t.is_limit)}
+            if other.evidence < _NEAR * own.evidence or shapes & seen:
                 continue
-            # A limit can always trim a few records off a better segment.
-            if any(_shape(_without(terms, term)) in seen for term in terms if term.is_limit):
-                continue
+            if len(seen) > _RUNNERS_UP:
+                return
+            seen.add(_columns(terms))
             theirs = self.space.bins.cover(terms)
             smaller = min(np.count_nonzero(cover), np.count_nonzero(theirs))
             if np.count_nonzero(cover & theirs) >= _SHARED * smaller:
-                seen.append(_shape(terms))
                 conditions = self._conditions(terms)
                 overlap = jaccard(cover, Rule(conditions, "").cover(self.space.sides.table))
                 as_good = len(terms) <= len(found.terms) and other.evidence >= own.evidence - Policy.refuted
@@ -260,6 +271,5 @@ def _without(terms: Terms, term: Term) -> Terms:
     return tuple(each for each in terms if each != term)
 
 
-def _shape(terms: Terms) -> Terms:
-    """A segment without the places of its limits."""
-    return tuple(term._replace(limit=0) for term in terms)
+def _columns(terms: Terms) -> frozenset[int]:
+    return frozenset(term.column for term in terms)

@@ -104,6 +104,14 @@ class Sides:
         return before or 0.0, after or 0.0
 
     @property
+    def has_runs(self) -> bool:
+        """Whether both sides have several steps, so that it is chance which steps were good or bad.
+
+        Where a side is one step, the question is about that very step, and what happened in it is an answer.
+        """
+        return 1 < self.first < len(self.exposures) - 1
+
+    @property
     def can_be_compared(self) -> bool:
         """A total is 0 without records, but any other metric needs some on both sides."""
         filled = [self.bases[rows].any() for rows in self.rows]
