@@ -182,7 +182,7 @@ def _departure(family: Family, inside: Floats, rest: Floats, dispersion: float) 
 def _spread(family: Family, parts: Sequence[Floats], dispersion: float) -> float:
     """The parts are the segment, the added records and the rest. Moves count from the rest's."""
     own, added, rest = (np.diff(_level(family, each), axis=0).item() for each in parts)
-    evident = _departure(family, parts[1], parts[2], dispersion).item() >= Policy.decisive
+    evident = 2 * _departure(family, parts[1], parts[2], dispersion).item() >= Policy.evident**2
     if not evident or (added - rest) * (own - rest) <= 0:
         return 0.0
     moves = [np.diff(_excess(each), axis=0).item() for each in parts]
