@@ -42,5 +42,5 @@ def test_explanations_build_on_the_scan_and_not_the_other_way():
         modules = {module for path in (ROOT / folder).glob("*.py") for module, _ in imports(path)}
         return {module.split(".")[2] for module in modules if module.startswith("streamefs.stream.")}
 
-    assert used("streamefs/stream/explanation") <= {"explanation", "changes", "events"}
+    assert used("streamefs/stream/explanation") <= {"explanation", "changes", "events", "window"}
     assert "explanation" not in used("streamefs/stream/changes") | used("streamefs/stream/tracking")

@@ -104,12 +104,12 @@ def explain(
     else:
         table, split = _in_two(table)
     _check_sides(table, goal, split)
-    wanted = _classes(table, goal, classes, split, notices)
+    wanted = explained_classes(table, goal, classes, split, notices)
     table = searched(table, first, kinds, "efs", notices)
     if clock is None or (split in (0, len(table)) and periods is None):
         sides = Sides(table, goal, wanted, np.array([0, split, len(table)]), 1, np.ones(2))
         return Explanation(explained(sides) | {"notices": notices})
-    data = _in_steps(table, goal, wanted, split, periods, clock, cost)
+    data = in_steps(table, goal, wanted, split, periods, clock, cost)
     return Explanation(data | {"sought": sought, "notices": notices})
 
 
@@ -190,7 +190,7 @@ def _divided(
         if len(bounds) < 3 or bounds[1] > times[-1]:
             bounds = np.r_[np.unique(times)[:: len(times) // SOUGHT + 1], end]
         middle = len(table) // 2
-        wanted = _classes(table, goal, classes, middle, [])
+        wanted = explained_classes(table, goal, classes, middle, [])
         sides = Sides(table, goal, wanted, np.array([0, middle, len(table)]), 1, np.ones(2))
         later, cost = largest_change(sides, bounds, offset)
     return (
@@ -207,7 +207,9 @@ def _check_sides(table: Table, goal: Target, split: int) -> None:
             raise InputError(f'The target "{goal}" has no value {name}, so there is nothing to compare.')
 
 
-def _classes(table: Table, goal: Target, given: object, split: int, notices: list[str]) -> tuple[str, ...]:
+def explained_classes(
+    table: Table, goal: Target, given: object, split: int, notices: list[str]
+) -> tuple[str, ...]:
     if goal.function:
         pick_classes(names_of(given), (HIGH, LOW), str(goal))
         return ()
@@ -225,14 +227,16 @@ def _classes(table: Table, goal: Target, given: object, split: int, notices: lis
     return (name,)
 
 
-def _in_steps(
+def in_steps(
     table: Table,
     goal: Target,
     classes: tuple[str, ...],
     split: int,
     periods: tuple[Period, Period] | None,
     clock: Clock,
-    cost: float,
+    cost: float = 0.0,
+    *,
+    sampled: bool = False,
 ) -> Json:
     """Totals of two tables are taken as they are. Of two `periods`, the first is scaled to the second."""
     times = _times(table)
@@ -252,7 +256,7 @@ def _in_steps(
     alike = periods is None or abs(old.length - new.length) < np.diff(times).max(initial=0)
     scale = 1.0 if alike else new.length / old.length
     exposures = np.r_[np.diff(bounds[0]) / old.length / scale, np.diff(bounds[1]) / new.length]
-    sides = Sides(table, goal, classes, edges, len(bounds[0]) - 1, exposures)
+    sides = Sides(table, goal, classes, edges, len(bounds[0]) - 1, exposures, sampled)
     data = explained(sides, timed=True, cost=cost)
     shown = [[clock.show(bound) for bound in each.tolist()] for each in bounds]
     data["history"] |= {"starts": shown[0][:-1] + shown[1][:-1], "ends": shown[0][1:] + shown[1][1:]}

@@ -3,12 +3,14 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from streamefs import miners
+from streamefs.api.periods import Periods
 from streamefs.api.replaying import check_names, check_target, chunks_in_time_order
 from streamefs.api.selection import Selection
 from streamefs.api.snapshot import Snapshot
@@ -152,6 +154,7 @@ class Monitor:
         all_kinds = kinds | dict.fromkeys(names_of(ignore), "ignored")
         zone = zone_named(timezone).key if timezone else None
         self._router = Router(plan, Wanted(target, time, by, all_kinds, bool(calendar), zone, weight), origin)
+        self._periods = Periods()
         self._settings: Json = {
             "target": target, "classes": list(plan.classes), "window": str(whole), "every": str(step),
             "time": time, "lateness": str(wait) if wait.size else None, "origin": origin, "timezone": zone,
@@ -280,10 +283,20 @@ class Monitor:
 
     def _shown(self, results: Iterable[StepResult]) -> Iterator[Snapshot]:
         for result in results:
+            self._periods = self._periods.added(result, self._router.encoder.by)
             if not result.history:
-                yield Snapshot(
-                    **vars(result), selection=Selection.of(self._router.encoder, self._router.wanted)
-                )
+                selection = Selection.of(self._router.encoder, self._router.wanted)
+                yield Snapshot(**vars(result) | {"arrival": None}, selection=selection)
+
+    def keep_periods(self, length: int | None, since: int | None = None) -> None:
+        """Keep a bounded sample of two periods of a `length` in microseconds, and of all `since` a time."""
+        self._periods = replace(self._periods, length=length, since=since)
+
+    @property
+    def periods(self) -> Periods:
+        """What `keep_periods` has kept, from which a scheduled report explains its period."""
+        plan, target = self._router.plan, self._router.encoder.target
+        return replace(self._periods, target=target, classes=plan.classes, fixed=plan.fixed)
 
     def supports(self) -> pd.DataFrame:
         """The fuzzy support, by class, of every label, category and tracked rule, as of the last record.
@@ -308,13 +321,16 @@ class Monitor:
             raise InputError(
                 "A checkpoint holds no code, so a monitor with your own function can't be saved."
             )
-        return checkpoint.pack(checkpoint.Saved.of(router, self._settings), parts)
+        return checkpoint.pack(
+            checkpoint.Saved.of(router, self._settings, recent=self._periods.recent), parts
+        )
 
     @classmethod
     def from_bytes(cls, data: bytes, parts: Mapping[str, bytes] | None = None) -> "Monitor":
         saved = checkpoint.unpack(data, parts)
         monitor = cls(**saved.settings)
         saved.restore(monitor._router)
+        monitor._periods = Periods(saved.recent)
         return monitor
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,7 +1,7 @@
 """The configured monitors: restored from a checkpoint if they still fit it, and fed batch by batch."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
@@ -115,10 +115,15 @@ class Monitors:
         for name, monitor in self._monitors.items():
             self._keep(name, monitor.flush())
 
+    def keep_periods(self, needs: Callable[[str], tuple[int | None, int | None]]) -> None:
+        """Tell each monitor, by its name, which records its reports will need."""
+        for name, monitor in self._monitors.items():
+            monitor.keep_periods(*needs(name))
+
     def standings(self) -> dict[str, Standing]:
         refused = self._checkpoint.dead_letter_count
         return {
-            name: Standing(monitor.settings, monitor.pending, refused)
+            name: Standing(monitor.settings, monitor.pending, refused, monitor.periods)
             for name, monitor in self._monitors.items()
         }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from streamefs.api.periods import Periods
 from streamefs.atomic import write_atomically
 from streamefs.service.config import Report
 from streamefs.service.connector import Message, log
@@ -24,6 +25,7 @@ class Standing(NamedTuple):
     """The records in steps that are still open."""
     dead_letters: int
     """All that the service has set aside so far, for this monitor or another."""
+    periods: Periods
 
 
 def pending_notice(records: int) -> str:
@@ -52,7 +54,7 @@ def make_reports(
     """A report for each monitor, on every step since it was last covered. True if any was made."""
     made = False
     for monitor in report.monitors or monitors:
-        mark, (settings, pending, dead_letters) = f"{name} covers {monitor}", monitors[monitor]
+        mark, (settings, pending, dead_letters, periods) = f"{name} covers {monitor}", monitors[monitor]
         covered, newest = history.mark(mark), history.newest(monitor)
         if only_news and covered == newest:
             continue
@@ -71,7 +73,14 @@ def make_reports(
                 "dead-letters.jsonl, in its state folder, gives the reasons."
             )
         title = report.title or monitor
-        message = _render(report, snapshots, settings, title=title, since=since or None, notices=notices)
+        _, reported = history.mark(f"{mark} in period", (None, None))
+        period = periods.latest(reported, _length(report, now))
+        options = {
+            "since": since or None,
+            "notices": notices,
+            "explanation": period and periods.explain(period),
+        }
+        message = _render(report, snapshots, settings, title=title, **options)
         message |= {"id": f"{stem}-report", "monitor": monitor, "file_name": f"{stem}.html"}
         if report.path:
             _write(report.path, stem, message)
@@ -80,8 +89,26 @@ def make_reports(
                 history.enqueue(sink, message)
             history.set_mark(mark, newest)
             history.set_mark(f"{mark} and dead letters", dead_letters)
+            if period:
+                history.set_mark(f"{mark} in period", (period.start, period.end))
         made = True
     return made
+
+
+def needs(
+    reports: Mapping[str, Report], monitor: str, history: History, now: datetime
+) -> tuple[int | None, int | None]:
+    """For `Monitor.keep_periods`: the reports' longest period, and where their last ones started."""
+    own = {name: report for name, report in reports.items() if monitor in (report.monitors or [monitor])}
+    marks = [history.mark(f"{name} covers {monitor} in period") for name in own]
+    longest = max((_length(report, now) for report in own.values()), default=None)
+    return longest, min((mark[0] for mark in marks if mark), default=None)
+
+
+def _length(report: Report, now: datetime) -> int:
+    """From its next time to the one after, in microseconds."""
+    due = report.next_after(now)
+    return (report.next_after(due) - due) // timedelta(microseconds=1)
 
 
 def _render(report: Report, snapshots: list[Message], settings: Message, **options: Any) -> Message:

@@ -76,6 +76,7 @@ class _Service:
         self._state = State(config, resources)
         self._history, self._checkpoint = self._state.history, self._state.checkpoint
         self._monitors = Monitors(config, self._checkpoint)
+        self._keep_periods()
         self._standings = self._monitors.standings()
         self._unstored = False
         self._patience = silence.patience(config)
@@ -243,6 +244,7 @@ class _Service:
         self._monitors.store()
         news = self._state.commit(time.time())
         self._unstored, self._standings = False, self._monitors.standings()
+        self._keep_periods()
         self._status.note_checkpoint(news)
         self._wake_sinks()
         try:
@@ -250,6 +252,10 @@ class _Service:
         except (ConnectorError, OSError) as error:
             self._health.fail("source", error)
         self._announce(news)
+
+    def _keep_periods(self) -> None:
+        reports, now = self._config.reports, datetime.now(UTC)
+        self._monitors.keep_periods(lambda name: reporting.needs(reports, name, self._history, now))
 
     def _wake_sinks(self) -> None:
         for delivery in self._deliveries:

@@ -11,6 +11,7 @@ from streamefs.rules.values import metric_of
 from streamefs.rules.wording import giveaways
 from streamefs.stream.alerts import Mutes
 from streamefs.stream.events import Event
+from streamefs.stream.explanation.recent import Arrival
 from streamefs.stream.pipeline import Closed, Pipeline
 from streamefs.stream.step import Step
 from streamefs.stream.tracking.lifecycle import VANISHED
@@ -80,6 +81,8 @@ class StepResult:
     partial: bool
     #: Whether the step holds nothing but warm-up history.
     history: bool = False
+    #: The step's records, on their way to the monitor. A snapshot has none.
+    arrival: Arrival | None = field(default=None, compare=False, repr=False)
 
 
 def step_result(

@@ -11,6 +11,7 @@ from streamefs.stream import revisions
 from streamefs.stream.blindness import Arrivals, Blindness
 from streamefs.stream.changes.detectors import Detectors
 from streamefs.stream.encoder import UNUSABLE, Encoder
+from streamefs.stream.explanation.recent import Arrival
 from streamefs.stream.keys import EMPTY_STEPS, Key, Presence, lifetime
 from streamefs.stream.ledger import TOO_FAR_AHEAD, TOO_LATE, Ledger
 from streamefs.stream.pipeline import Closed, Pipeline
@@ -220,6 +221,7 @@ class Stream:
             result = replace(
                 result, partial=partial, incidents=(*blindness.incidents(clock), *result.incidents)
             )
+            result = replace(result, arrival=Arrival(clock, number, arrived))
             yield numbered(ledger.reported(result), progress.shift)
 
     def _is_leaving(self, number: int, records: int) -> bool:

@@ -74,6 +74,7 @@ def _from_1(state: Json, arrays: _Arrays) -> Json:
         "shift": 0,
         "streams": [_stream_from_1(stream, arrays, timed) for stream in streams],
         "stages": None,
+        "recent": None,
     }
 
 

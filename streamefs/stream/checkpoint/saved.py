@@ -7,6 +7,7 @@ import numpy as np
 from streamefs.arrays import Ints, Json
 from streamefs.data.table import Table
 from streamefs.stream.encoder import Encoder
+from streamefs.stream.explanation.recent import Recent
 from streamefs.stream.keys import Roster
 from streamefs.stream.pipeline import Pipeline
 from streamefs.stream.router import Router
@@ -52,11 +53,15 @@ class Saved:
     streams: list[SavedStream]
     #: The state of whatever prepares the records before the router: JSON, with arrays among its values.
     stages: Json | None
+    #: The records that are kept for reports.
+    recent: Recent | None
 
     __pydantic_config__ = {"arbitrary_types_allowed": True}  # noqa: RUF012
 
     @classmethod
-    def of(cls, router: Router, settings: Json, stages: Json | None = None) -> "Saved":
+    def of(
+        cls, router: Router, settings: Json, stages: Json | None = None, recent: Recent | None = None
+    ) -> "Saved":
         streams = [
             SavedStream(
                 *(each.key, each.clock, each.progress, each.pipeline, each.window.closed),
@@ -68,7 +73,9 @@ class Saved:
         # JSON has no null among its names, and no key is empty.
         roster = router.streams.roster
         roster = replace(roster, heard=dict(sorted((key or "", at) for key, at in roster.heard.items())))
-        return cls(settings, router.encoder, router.watermark, roster, router.streams.shift, streams, stages)
+        return cls(
+            settings, router.encoder, router.watermark, roster, router.streams.shift, streams, stages, recent
+        )
 
     def restore(self, router: Router) -> None:
         """Put this state into a new router. The windows' counts are made again from their records."""

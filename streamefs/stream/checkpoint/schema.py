@@ -430,6 +430,14 @@ class Pipeline(Stored):
     alerts: Alerts
 
 
+class Recent(Stored):
+    clock: Clock
+    start: int
+    end: int
+    thinned: int
+    parts: list[Table]
+
+
 class Stream(Stored):
     key: str | None
     clock: Clock
@@ -477,3 +485,4 @@ class State(Stored):
     shift: int
     streams: list[Stream]
     stages: dict[str, Any] | None
+    recent: Recent | None

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -110,7 +111,7 @@ class Search:
             if (p := corrected(gain, self.scored[evident].cost)) <= ALPHA:
                 # One segment can be evident while a wider or a narrower one says better where the change is.
                 terms = next(t for t in ranked if set(t) <= set(evident) or set(evident) <= set(t))
-                terms = self._widened(terms)
+                terms = terms if (wider := self._widened(terms)) == terms else self._narrowed(wider)
                 conditions = self._conditions(terms)
                 cover = Rule(conditions, "").cover(self.space.sides.table)
                 return Found(conditions, cover, self.scored[evident], p, terms, self)
@@ -121,6 +122,16 @@ class Search:
         inside, parents = self._total(terms), [_without(terms, term) for term in terms if len(terms) > 1]
         spreads = [self.test.spread(inside, self._total(parent)) for parent in parents]
         return self._widened(parents[np.argmax(spreads)]) if max(spreads, default=0) >= _SPREAD else terms
+
+    def _narrowed(self, terms: Terms) -> Terms:
+        """With the best further term that raises the score, and leaves out only records that have not changed."""
+        own, children = self._total(terms), self._children([terms], _NARROW_BEAM)
+        self.scored |= children
+        (least,), _ = self._scores(
+            terms[1:], self.test.gains(own).merit, self.space.cost(terms[0]), self.space.length(terms[0])
+        )
+        better = sorted((t for t in children if children[t].score > least), key=lambda t: -children[t].score)
+        return next((t for t in better if self.test.spread(self._total(t), own) < _SPREAD), terms)
 
     def _ranked(self) -> list[Terms]:
         """Of two that mirror each other, the smaller comes first. Errors of rounding decide nothing."""
@@ -138,7 +149,7 @@ class Search:
         """By term, what a segment that has it must exceed."""
         return self.test.gains(self.space.by_term(self._histogram(()))).growing
 
-    def _scores(self, parent: Terms, merit: Floats, costs: Floats, lengths: Floats) -> tuple[Floats, Floats]:
+    def _scores(self, parent: Terms, merit: Floats, costs: Any, lengths: Any) -> tuple[Floats, Any]:
         """The scores and whole costs of a parent with one more term, from that term's own."""
         space = self.space
         costs = costs + sum(map(space.cost, parent)) + log_shapes(len(space.bins.names), len(parent) + 1)

@@ -1,0 +1,78 @@
+"""What a monitor keeps so that a report can explain its period against the one before."""
+
+from dataclasses import dataclass, replace
+
+from streamefs.api.explaining import explained_classes, in_steps
+from streamefs.arrays import Json
+from streamefs.data.spelling import find_name
+from streamefs.data.target import Target
+from streamefs.stream.explanation.moment import Period
+from streamefs.stream.explanation.recent import Recent
+from streamefs.stream.results import StepResult
+from streamefs.stream.step import searched
+from streamefs.stream.window.panes import before
+
+
+@dataclass(frozen=True)
+class Periods:
+    """It never changes, so another thread may read it. Times are microseconds, or positions of records.
+
+    Nothing is kept unless a period has a `length`. Two such are kept, and all from `since` on.
+    """
+
+    recent: Recent | None = None
+    length: int | None = None
+    since: int | None = None
+    #: The monitor's target as its records spell it, its classes, and the columns whose kind was given.
+    target: Target | None = None
+    classes: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()
+
+    def added(self, result: StepResult, by: str | None) -> "Periods":
+        """With a step's records. `by` is the column of the keys."""
+        if self.length is None or (arrival := result.arrival) is None:
+            return self if self.length or self.recent is None else Periods()
+        key = None if by is None or result.key is None else (by, result.key)
+        recent = (self.recent or Recent.starting(arrival)).added(arrival, key, partial=result.partial)
+        starts = [recent.end - 2 * self._in_steps(self.length, recent)] if recent.clock.timed else []
+        starts += [] if self.since is None else [self.since]
+        return replace(self, recent=recent.since(min(starts, default=recent.start)))
+
+    @staticmethod
+    def _in_steps(length: int, recent: Recent) -> int:
+        return -(-length // recent.clock.every.size) * recent.clock.every.size
+
+    def latest(self, reported: int | None, length: int) -> Period | None:
+        """From where the last report ended; for a first one, the last `length`. None if nothing is new."""
+        if (recent := self.recent) is None:
+            return None
+        usual = recent.end - self._in_steps(length, recent) if recent.clock.timed else recent.start
+        start = max(usual if reported is None or reported > recent.end else reported, recent.start)
+        return Period(start, recent.end) if start < recent.end else None
+
+    def explain(self, period: Period) -> Json | None:
+        """Against as long a period before it, or what is kept of that. None if either has no value."""
+        assert self.recent is not None
+        table, target = self.recent.table, self.target or Target("", function="count")
+        earlier = Period(max(period.start - period.length, self.recent.start), period.start)
+        table = table[before(table, earlier.start) :].compact()
+        split = before(table, period.start)
+        bases = table.amounts.bases if table.amounts else None
+        if split in (0, len(table)) or (
+            bases is not None and not (bases[:split].any() and bases[split:].any())
+        ):
+            return None
+        named = (
+            []
+            if target.function
+            else [name for each in self.classes if (name := find_name(each, table.classes))]
+        )
+        if self.classes and not named and not target.function:
+            return None
+        wanted, sampled = (
+            explained_classes(table, target, named[:1], split, []),
+            self.recent.thinned > earlier.start,
+        )
+        table = searched(table, self.fixed, [])
+        data = in_steps(table, target, wanted, split, (earlier, period), self.recent.clock, sampled=sampled)
+        return data | {"sampled": sampled}
