@@ -124,7 +124,7 @@ class Search:
         return self._widened(parents[np.argmax(spreads)]) if max(spreads, default=0) >= _SPREAD else terms
 
     def _narrowed(self, terms: Terms) -> Terms:
-        """With the best further term that raises the score, and leaves out only records that have not changed."""
+        """With the best further term that raises the score and leaves out only unchanged records."""
         own, children = self._total(terms), self._children([terms], _NARROW_BEAM)
         self.scored |= children
         (least,), _ = self._scores(
