@@ -13,7 +13,7 @@ import sys
 
 from figures.measure import measured
 
-PARTS = ["step", "intake", "replay", "service", "counting", "scaling", "startup", "soak"]
+PARTS = ["step", "intake", "entities", "replay", "service", "counting", "scaling", "startup", "soak"]
 
 
 def main():

@@ -1,7 +1,7 @@
 """The entities of a whole table: the column that groups its records, and those that stand apart."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,17 +9,18 @@ import pandas as pd
 
 from streamefs.arrays import Ints
 from streamefs.data.encoding import as_categories, as_category
+from streamefs.data.spelling import find_name
 from streamefs.data.table import Categories, Column, Table
+from streamefs.data.target import HIGH, LOW
 from streamefs.features import Derived
+from streamefs.features.directory import Directory
 from streamefs.features.hashing import hashes
 from streamefs.rules import Condition, Rule
 from streamefs.rules.model import Known, RuleModel
 from streamefs.rules.wording import rates
 from streamefs.stats import contrast
-from streamefs.stats.entities import ALPHA, groups_outcomes, standing_apart
+from streamefs.stats.entities import ALPHA, describing, groups_outcomes, standing_apart
 
-# A column describes groups if it changes within them under this share as often as between them.
-_STEADY = 0.02
 # A feature identifies its records' entity if it has such a name, or so many categories.
 _ID_NAME, _MANY = re.compile(r"(?i:(?<![a-z])id)$|[a-z](?:Id|ID)$"), 100
 
@@ -63,7 +64,7 @@ class Entities:
         for name in dict.fromkeys(name for name in (*ignored, *features) if name in frame):
             entities = hashes(frame[name])[rows]
             grouped = any(groups_outcomes(model.baseline(outcome), entities) for outcome in classes)
-            if grouped and _described_by(table, name, entities):
+            if grouped and _others(describing(table, entities), name):
                 found.append(
                     cls("ignored" if name in ignored else "feature", frame[name].iloc[rows], entities)
                 )
@@ -103,9 +104,9 @@ class Entities:
     def _beyond_luck(self, rules: list[Rule], model: RuleModel, notices: list[str]) -> list[Rule]:
         """Without the rules on what describes an entity that fail when each entity counts once."""
         name, kept = str(self.cells.name), []
-        describing = _described_by(model.table, name, self.entities)
+        traits = _others(describing(model.table, self.entities), name)
         for rule in rules:
-            if name not in rule.sources and rule.columns & describing and rule.p_value is not None:
+            if name not in rule.sources and rule.columns & traits and rule.p_value is not None:
                 others = [Known(each) for each in rules if each != rule and name not in each.sources]
                 found = contrast.test(model.baseline(rule.outcome, others), model.degrees(rule))
                 size = len(model.table.columns) * 10 ** len(rule.conditions)
@@ -117,6 +118,24 @@ class Entities:
                     continue
             kept.append(rule)
         return kept
+
+
+def apart_in_window(
+    window: Table, classes: Sequence[str], rules: Sequence[Rule], name: str, directory: Directory
+) -> Iterator[str]:
+    """A sentence for each class in which some entities stand apart, given a monitor's rules."""
+    if window.entity is None or not len(window):
+        return
+    present = window.classes if window.amounts is None else (HIGH, LOW)
+    for outcome in filter(None, (find_name(each, present) for each in classes or present)):
+        baseline = RuleModel(window).baseline(outcome, [*map(Known, rules)])
+        apart = standing_apart(baseline, window.entity, ALPHA)[0]
+        if len(apart) and (values := directory.names(apart)):
+            own = Categories(np.isin(window.entity, apart).astype(np.int32) - 1, (values[0],))
+            rule = Rule((Condition.among(name, values),), outcome).counted(
+                replace(window, columns={name: own})
+            )
+            yield f'{rule}: {rates(rule)}. It stands apart from every other "{name}".'
 
 
 def _refitted(rules: list[Rule], table: Table) -> list[Rule]:
@@ -134,15 +153,5 @@ def _identifies(name: str, column: Column) -> bool:
     )
 
 
-def _described_by(table: Table, own: str, entities: Ints) -> set[str]:
-    """The other columns in which a record nearly always has its entity's first value, but not another's."""
-    _, firsts, codes = np.unique(entities, return_index=True, return_inverse=True)
-    rows = np.flatnonzero((firsts[codes] != np.arange(len(codes))) & (entities != 0))
-    same, other = firsts[codes[rows]], firsts[codes[rows] - 1]
-    found = set()
-    for name, column in table.columns.items():
-        values = column.codes if isinstance(column, Categories) else np.nan_to_num(column.values, nan=np.inf)
-        within, between = (np.count_nonzero(values[rows] != values[each]) for each in (same, other))
-        if _source(name) != own and within < _STEADY * between:
-            found.add(name)
-    return found
+def _others(columns: set[str], own: str) -> set[str]:
+    return {name for name in columns if _source(name) != own}

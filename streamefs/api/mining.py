@@ -138,9 +138,9 @@ def mine(
     if weight is not None:
         found = replace(found, weight=match_name(weight, frame.columns), records=table.records)
     rules = (_with_episode(rule, table).with_history_from(time, entity) for rule in found.rules)
-    return replace(
-        found, rules=ready.scored(rules), stages=ready.options if stages.has_stages else found.stages
-    )
+    # A wide rule covers the most records before each failure, but a surer one is the better warning.
+    ranked = sorted(ready.scored(rules), key=lambda rule: (rule.p_value or 0.0) if ready.course else 0.0)
+    return replace(found, rules=tuple(ranked), stages=ready.options if stages.has_stages else found.stages)
 
 
 def _with_episode(rule: Rule, table: Table) -> Rule:

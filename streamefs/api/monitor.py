@@ -14,16 +14,19 @@ from streamefs.api.periods import Periods
 from streamefs.api.replaying import check_names, check_target, chunks_in_time_order
 from streamefs.api.selection import Selection
 from streamefs.api.snapshot import Snapshot
-from streamefs.api.tables import names_of
+from streamefs.api.staging import Staging
+from streamefs.api.tables import are_files, names_of
 from streamefs.arrays import Json
 from streamefs.atomic import write_atomically
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
-from streamefs.data.spelling import match_name
+from streamefs.data.spelling import find_name, match_name
 from streamefs.data.target import Target
 from streamefs.data.times import instant
 from streamefs.errors import InputError
+from streamefs.features.options import StageOptions
 from streamefs.fuzzy import Labels, Vocabulary
+from streamefs.rules import wording
 from streamefs.rules.parsing import MUTED_ID, parse_rule
 from streamefs.stats.policy import Policy
 from streamefs.stream import checkpoint
@@ -60,6 +63,12 @@ class Monitor:
         Add `hour`, `weekday` and `month` from the time column.
     by, max_keys
         Keep a monitor for each value of a column, up to a limit, which shares the false-alert budget.
+    id, wait, otherwise, outcomes
+        Outcomes come late: a row with the same `id` supplies the target, within `wait`, or else the record
+        has the class `otherwise`. Those rows may be in a table or files of their own, `outcomes`.
+    entity, history, ahead, warn
+        The column whose records belong together; durations over which to sum up each entity's recent
+        records; a duration within which the class must follow; and whether an entity at risk is an alert.
     ignore, kinds
         Columns to leave out, and kinds (`numeric` or `category`) for those that would be guessed wrong.
     pin, mute
@@ -82,7 +91,7 @@ class Monitor:
     #: The settings that `retune` takes.
     RETUNABLE = (
         "pin", "mute", "max_keys", "direction", "classes", "kinds", "ignore", "calendar", "lateness",
-        "search_every", "settings", "labels", "partition", "detector", "seed",
+        "search_every", "settings", "labels", "partition", "detector", "seed", "warn",
     )  # fmt: skip
 
     def __init__(
@@ -101,6 +110,14 @@ class Monitor:
         calendar: bool = False,
         by: str | None = None,
         max_keys: int = 100,
+        id: str | None = None,
+        wait: object = None,
+        otherwise: object = None,
+        outcomes: Any = None,
+        entity: str | None = None,
+        history: object = (),
+        ahead: object = None,
+        warn: bool = False,
         ignore: Iterable[str] = (),
         kinds: Mapping[str, str] | None = None,
         pin: Iterable[str] = (),
@@ -113,7 +130,9 @@ class Monitor:
         detector: Any = None,
         seed: int = 0,
     ) -> None:
-        whole, step, wait = spans(window, every, lateness, time)
+        whole, step, patience = spans(window, every, lateness, time)
+        stages = StageOptions.of(time, id, wait, otherwise, entity, history, ahead)
+        classes = stages.watched(target, names_of(classes), has_outcomes=outcomes is not None, warn=warn)
         if target is None and (step.size == whole.size or names_of(classes)):
             raise InputError(
                 "Without a target, the latest step is compared with the rest of the window: there are no "
@@ -131,7 +150,7 @@ class Monitor:
             target=Target.as_written(target) if target else None,
             window=whole,
             every=step,
-            lateness=wait.size,
+            lateness=patience.size,
             classes=names_of(classes),
             miners={
                 name: miners.create(name, own, labelled=bool(labels or partition))
@@ -144,7 +163,7 @@ class Monitor:
             search_every=whole_number(search_every, "search_every", 1),
             direction=match_name(str(direction or DIRECTIONS[0]), DIRECTIONS, "direction"),
             fixed=tuple(kinds or ()),
-            policy=Policy(keys=most if by else 1),
+            policy=Policy(keys=most if by else 1, ahead=stages.delay if stages.ahead else 0),
             seed=whole_number(seed, "seed", 0),
         )
         if origin is not None:
@@ -153,18 +172,30 @@ class Monitor:
         kinds = dict(ReadOptions(kinds=kinds or {}).kinds)
         all_kinds = kinds | dict.fromkeys(names_of(ignore), "ignored")
         zone = zone_named(timezone).key if timezone else None
-        self._router = Router(plan, Wanted(target, time, by, all_kinds, bool(calendar), zone, weight), origin)
+        # The stages read these two, as they are written.
+        own = [name for name in (stages.id, stages.entity) if name]
+        all_kinds = {name: kind for name, kind in all_kinds.items() if not find_name(name, own)}
+        all_kinds |= dict.fromkeys(own, "category")
+        wanted = Wanted(target, time, by, all_kinds, bool(calendar), zone, weight, stages.entity)
+        self._router = Router(plan, wanted, origin)
+        is_staged = stages.has_stages or (stages.entity and time)
+        self._staging = (
+            Staging(stages, self._router, self._shown, outcomes, warn=bool(warn)) if is_staged else None
+        )
+        paths = outcomes if isinstance(outcomes, list | tuple) else [outcomes]
         self._periods = Periods()
         self._settings: Json = {
             "target": target, "classes": list(plan.classes), "window": str(whole), "every": str(step),
-            "time": time, "lateness": str(wait) if wait.size else None, "origin": origin, "timezone": zone,
-            "weight": weight,
+            "time": time, "lateness": str(patience) if patience.size else None, "origin": origin,
+            "timezone": zone, "weight": weight,
             "calendar": bool(calendar), "by": by, "max_keys": most, "ignore": list(names_of(ignore)),
             "kinds": kinds, "algorithm": list(plan.miners), "search_every": plan.search_every,
             "settings": {name: miners.changed_settings(miner) for name, miner in plan.miners.items()},
             "labels": copy.deepcopy(labels), "partition": partition, "seed": plan.seed,
             "detector": plan.detector and {"name": plan.detector.name, **plan.detector.parameters},
             "pin": list(pins), "mute": list(mutes), "direction": plan.direction,
+            **stages.to_dict(), "warn": bool(warn),
+            "outcomes": [*map(os.fspath, paths)] if outcomes is not None and are_files(outcomes) else None,
         }  # fmt: skip
 
     @property
@@ -175,7 +206,18 @@ class Monitor:
     @property
     def pending(self) -> int:
         """How many records have been taken, over all keys, and wait for their step to close."""
-        return sum(stream.pending for stream in self._router.each())
+        return sum(stream.pending for stream in self._caught_up().each())
+
+    @property
+    def waiting(self) -> int:
+        """How many records can't be judged yet, as their `wait` or time `ahead` is not over."""
+        self._caught_up()
+        return len(self._staging.stages.held) if self._staging else 0
+
+    def _caught_up(self) -> Router:
+        if self._staging:
+            self._staging.catch_up()
+        return self._router
 
     def __repr__(self) -> str:
         shown = ("target", "classes", "time", "window", "every", "by")
@@ -195,7 +237,9 @@ class Monitor:
         changed = Monitor(
             **{name: value for name, value in (self._settings | given).items() if value is not None}
         )
-        router = self._router
+        router = self._caught_up()
+        if self._staging:
+            self._staging.retune(self._settings, changed._settings)
         whole_number(changed._settings["max_keys"], "max_keys", max(len(router.streams.roster.heard), 1))
         router.retune(changed._router.plan, changed._router.wanted)
         self._settings = changed._settings
@@ -205,37 +249,61 @@ class Monitor:
 
         A record without a readable time, or past a limit, raises `RecordError` and changes nothing.
         """
+        if self._staging:
+            return self._staging.take_one(record)
         closed = self._router.take_one(record)
         return list(self._shown(closed)) if closed else []
 
     def update_many(self, records: Any) -> list[Snapshot]:
         """Take a table or dicts, with the same result as one by one. If one is refused, none is taken."""
         if isinstance(records, list | tuple) and all(isinstance(record, Mapping) for record in records):
-            return list(self._shown(self._router.take_each(records)))
-        return list(self._shown(self._router.take(as_frame(records))))
+            staging = self._staging
+            return (
+                staging.take_each(records) if staging else list(self._shown(self._router.take_each(records)))
+            )
+        return list(self._take(as_frame(records)))
+
+    def _take(self, frame: pd.DataFrame) -> Iterator[Snapshot]:
+        return self._staging.take(frame) if self._staging else self._shown(self._router.take(frame))
+
+    def add_outcomes(self, outcomes: Any) -> None:
+        """Take a table or dicts of late outcomes from a source of their own, before any later records."""
+        if not self._staging or not self._settings["wait"]:
+            raise InputError("This monitor takes no late outcomes. Give it id and wait.")
+        self._staging.catch_up()
+        self._staging.add_outcomes(as_frame(outcomes))
+
+    def at_risk(self) -> pd.DataFrame:
+        """The entities whose newest record meets a confirmed rule on what lies `ahead`."""
+        if not self._staging or not self._settings["ahead"]:
+            raise InputError("This monitor has no rules on what comes before a failure. Give it ahead.")
+        return self._staging.at_risk()
 
     def check(self, record: Mapping[Any, Any]) -> None:
         """Raise `RecordError` if `update` would."""
-        self._router.check(record)
+        (self._staging.inspect if self._staging else self._router.check)(record)
 
     def note_refused(self, count: int) -> list[Snapshot]:
         """Count records that raised `RecordError` and were given up, so that losing many is an alert."""
-        return list(self._shown(self._router.refuse(whole_number(count, "count", 0))))
+        closed = self._caught_up().refuse(whole_number(count, "count", 0))
+        return list(self._staging.told(closed) if self._staging else self._shown(closed))
 
     def time_of(self, record: Mapping[Any, Any]) -> int:
         """A record's time in microseconds since 1970."""
-        return self._router.inspect(record)[3]
+        return self._staging.inspect(record)[2] if self._staging else self._router.inspect(record)[3]
 
     def advance(self, time: object) -> list[Snapshot]:
         """Close the steps that end by a time less the lateness, on a stream that has gone quiet."""
         router = self._router
+        if self._staging:
+            return list(self._staging.advance(time))
         if router.watermark is None:
             return []
         return list(self._shown(router.advance(router.on_axis(time, router.watermark.clock))))
 
     def flush(self) -> list[Snapshot]:
         """Close the open steps, at the end of the input."""
-        return list(self._shown(self._router.flush()))
+        return list(self._staging.flush() if self._staging else self._shown(self._router.flush()))
 
     def replay(
         self,
@@ -250,13 +318,20 @@ class Monitor:
         Records without a time are set aside. `notify` hears what the reader notices, and `progress` the
         share that has been read.
         """
-        yield from self._shown(self._take_all(data, reading, notify, progress))
+        yield from self._take_all(data, reading, notify, progress)
         yield from self.flush()
+        delay = self._settings["wait"] or self._settings["ahead"]
+        if self.waiting and self._router.clock is None:
+            raise InputError(f"No record is {delay} older than the newest, so none can be judged yet.")
+        if self.waiting and notify:
+            notify(
+                f"Left out {wording.records(self.waiting)} from the last {delay}, which can't be judged yet."
+            )
         check_target(self._router)
 
     def warm_up(self, history: Any, *, reading: ReadOptions | None = None) -> None:
         """Learn the standing rules from earlier records. They are confirmed without being announced."""
-        self._router.drain()
+        self._caught_up().drain()
         self._router.warming = True
         try:
             for _ in self._take_all(history, reading, None, None):
@@ -270,16 +345,19 @@ class Monitor:
         reading: ReadOptions | None,
         notify: Callable[[str], None] | None,
         progress: Callable[[float], None] | None,
-    ) -> Iterator[StepResult]:
+    ) -> Iterator[Snapshot]:
         router, taken, timeless = self._router, 0, 0
+        if self._staging:
+            self._staging.notify = notify
         for frame, without in chunks_in_time_order(data, router.wanted, reading, notify, progress):
             if len(frame) and not taken:
                 check_names(router, frame, data)
             taken, timeless = taken + len(frame), timeless + without
-            yield from router.take(frame)
+            yield from self._take(frame)
         if not taken:
             raise InputError("No record has a time." if timeless else "There are no records to replay.")
-        max(router.each(), key=lambda stream: stream.pending).progress.ledger.report(TIMELESS, timeless)
+        if streams := router.each():
+            max(streams, key=lambda stream: stream.pending).progress.ledger.report(TIMELESS, timeless)
 
     def _shown(self, results: Iterable[StepResult]) -> Iterator[Snapshot]:
         for result in results:
@@ -304,7 +382,7 @@ class Monitor:
         `count` sums the degrees over the last window's length of records, and `support` divides it by
         those of them that have a class. For a rule, `column` is its id and `label` its text.
         """
-        streams = self._router.each()
+        streams = self._caught_up().each()
         believed = self._router.streams.believed(self._router.watermark)
         frame = pd.DataFrame(
             [row for each in streams for row in support_rows(each, believed)], columns=COLUMNS
@@ -321,9 +399,8 @@ class Monitor:
             raise InputError(
                 "A checkpoint holds no code, so a monitor with your own function can't be saved."
             )
-        return checkpoint.pack(
-            checkpoint.Saved.of(router, self._settings, recent=self._periods.recent), parts
-        )
+        stages = self._staging.state() if self._staging else None
+        return checkpoint.pack(checkpoint.Saved.of(router, self._settings, stages, recent=self._periods.recent), parts)
 
     @classmethod
     def from_bytes(cls, data: bytes, parts: Mapping[str, bytes] | None = None) -> "Monitor":
@@ -331,6 +408,8 @@ class Monitor:
         monitor = cls(**saved.settings)
         saved.restore(monitor._router)
         monitor._periods = Periods(saved.recent)
+        if monitor._staging:
+            monitor._staging.restore(saved.stages or {})
         return monitor
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -19,18 +19,13 @@ from streamefs.features.ahead import FAILURE, Ahead
 from streamefs.features.hashing import hashes_in
 from streamefs.features.held import KEY, LAST, TIME, assigned
 from streamefs.features.history import figures_for, with_history
-from streamefs.features.options import StageOptions
+from streamefs.features.options import NEEDS_ID, StageOptions
 from streamefs.features.stages import Roles, Stages
 from streamefs.features.timeline import in_time_order
 from streamefs.rules import Rule
 from streamefs.rules.columns import table_for
 from streamefs.rules.precursor import Precursor
-from streamefs.rules.wording import records
-
-_CASES = {
-    "repeated": "came again", "early": "came before their record",
-    "late": "came too late", "unmatched": "have no record",
-}  # fmt: skip
+from streamefs.rules.wording import outcome_counts, records
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +77,7 @@ def prepared(
 ) -> Prepared:
     """`kinds` has the ignored columns too. Given `rules`, only the history that they read is worked out."""
     if outcomes is not None and options.id is None:
-        raise InputError("outcomes needs id, the column that ties an outcome to its record, and wait.")
+        raise InputError(NEEDS_ID)
     if options.entity:
         options = replace(options, entity=match_name(options.entity, frame.columns))
     if not options.has_stages:
@@ -142,15 +137,8 @@ def _joined(
     )
     stages.outcomes.settle()
     assert has_one is not None
-    cases = [
-        f"{stages.outcomes.cases[case]:,} {text}"
-        for case, text in _CASES.items()
-        if stages.outcomes.cases[case]
-    ]
-    notices.append(
-        f"{int(has_one.sum()):,} of {records(len(joined))} got an outcome within {options.wait}."
-        + f" Of the outcomes, {', '.join(cases)}." * bool(cases)
-    )
+    counts = {"judged": len(joined), "with_outcome": int(has_one.sum()), **stages.outcomes.cases}
+    notices.append(outcome_counts(counts))
     if waiting := len(stages.held):
         notices.append(f"Left out {records(waiting)} from the last {options.wait}, whose wait is not over.")
     if not len(joined):

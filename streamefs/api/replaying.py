@@ -18,6 +18,7 @@ from streamefs.data.spelling import match_name
 from streamefs.data.target import HIGH, LOW, check_classes, pick_classes
 from streamefs.data.times import instants
 from streamefs.errors import InputError
+from streamefs.features.recent import Recent
 from streamefs.rules.parsing import MUTED_ID, parse_rule
 from streamefs.stream.encoder import Wanted
 from streamefs.stream.router import Router
@@ -85,7 +86,8 @@ def check_names(router: Router, frame: pd.DataFrame, data: Any) -> None:
             match_name(name, columns)
     for text in (*plan.pin, *plan.mute):
         for name in () if MUTED_ID.fullmatch(text) else parse_rule(text).columns:
-            match_name(name, columns, where=f'the records, for the rule "{text}"')
+            if not Recent.parse(name):
+                match_name(name, columns, where=f'the records, for the rule "{text}"')
 
 
 def check_target(router: Router) -> None:

@@ -73,9 +73,11 @@ class Selection:
     ) -> str | None:
         """A key's records from `start` up to `end` that meet the conditions, and that have a target.
 
-        None if SQL can't say it: for positions in the stream, or for a time that is made of two columns.
+        None if SQL can't say it: for positions in the stream, a time that is made of two columns, or history.
         """
         if self.time is None or "+" in self.time or not isinstance(start, str) or not isinstance(end, str):
+            return None
+        if any(each.recent for each in conditions):
             return None
         hours = [each for each in conditions if self._is_hour_in_text(each)]
         dated = [each for each in conditions if each.source in self.calendar and each not in hours]

@@ -17,6 +17,10 @@ class Snapshot(StepResult):
     """A window's `rules`, live ones first and best first, and the `events` of its step."""
 
     selection: Selection = field(default=Selection(), compare=False, kw_only=True)
+    #: With late outcomes, their counts since the last snapshot.
+    outcomes: dict[str, int] | None = field(default=None, kw_only=True)
+    #: With `ahead`, the entities whose newest record meets a confirmed rule.
+    at_risk: tuple[Json, ...] | None = field(default=None, kw_only=True)
 
     def to_dict(self) -> Json:
         """Strict JSON, as `replay --jsonl` prints it."""
@@ -37,6 +41,8 @@ class Snapshot(StepResult):
             "incidents": list(self.incidents),
             "rules": [self._rule(rule) for rule in self.rules],
             "events": [self._event(event) for event in self.events],
+            **({} if self.outcomes is None else {"outcomes": self.outcomes}),
+            **({} if self.at_risk is None else {"at_risk": list(self.at_risk)}),
             "set_aside": self.set_aside,
             "notices": list(self.notices),
             "profiles": self.profiles,

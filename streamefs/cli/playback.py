@@ -10,7 +10,7 @@ from streamefs.api.snapshot import Snapshot
 from streamefs.arrays import Json
 from streamefs.cli.terminal import Terminal, plain
 from streamefs.data.files import ReadOptions
-from streamefs.rules.wording import records
+from streamefs.rules.wording import outcome_counts, records
 
 # The report covers this many snapshots, the latest, so that memory doesn't grow with the input.
 _REPORTED = 2000
@@ -38,6 +38,7 @@ def play(
     last: dict[str | None, Snapshot] = {}
     told: deque[str] = deque(maxlen=200)
     set_aside: Counter[str] = Counter()
+    outcomes: Counter[str] = Counter()
     from_reader: list[str] = []
     befores: dict[str | None, dict[str, float | None]] = {}
 
@@ -53,6 +54,7 @@ def play(
         for snapshot in monitor.replay(files, reading=reading, notify=notify, progress=progress):
             last[snapshot.key], count = snapshot, count + 1
             set_aside.update(snapshot.set_aside)
+            outcomes.update(snapshot.outcomes)
             befores[snapshot.key] = _befores(snapshot, befores.get(snapshot.key, {}))
             for notice in snapshot.notices:
                 if not notice.startswith("No rule for") and notice.translate(_FIGURES) not in told:
@@ -73,9 +75,12 @@ def play(
 
     for reason, size in set_aside.items():
         terminal.notice(f"Set aside {records(size)}: {reason}.")
+    if outcomes:
+        terminal.notice(outcome_counts(outcomes))
     for key, snapshot in () if jsonl else last.items():
         terminal.say(plain(""))
         terminal.incidents(snapshot)
+        terminal.at_risk(snapshot)
         terminal.rules(
             snapshot.rules,
             f"Standing rules in the last window{f' of {key}' if key else ''}, {records(snapshot.records)}",

@@ -106,6 +106,12 @@ class Terminal:
             for each in shown:
                 self.say(plain(f"  {each['text']}") + plain(f" [{each['id']}]", "dim"))
 
+    def at_risk(self, snapshot: Snapshot) -> None:
+        """The entities that meet a precursor rule."""
+        if snapshot.at_risk:
+            names = (f"{each['entity'] or 'the stream'} [{each['rule']}]" for each in snapshot.at_risk)
+            self.say(plain("At risk now: ", _STYLES["info"]) + plain(", ".join(names)))
+
     def rules(
         self,
         rules: Sequence[Rule],

@@ -62,6 +62,10 @@ class Ahead:
         )["row"].fillna(-1).to_numpy(np.int64)  # fmt: skip
         return np.append(failures[FAILURE], -1)[rows], np.append(failures[TIME], LAST)[rows]
 
+    def has_failed(self, entity: int, since: int) -> bool:
+        failures = self._failures
+        return bool(((failures.column(KEY) == entity) & (failures.column(TIME) > since)).any())
+
     def release(self, until: int, target: Target) -> pd.DataFrame:
         """The records from before a time, with their targets."""
         self._failures.pop(min(until, self.records.earliest) - self._memory)

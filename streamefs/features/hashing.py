@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from streamefs.arrays import Ints
 from streamefs.data.encoding import distinct, spell
 from streamefs.data.spelling import BLANKS
-from streamefs.kernels.hashing import hash_texts
+from streamefs.kernels.hashing import hash_texts, hash_wholes
 
 _BLANKS = pa.array(sorted(BLANKS), pa.large_string())
 
@@ -19,6 +19,8 @@ def hashes(series: pd.Series) -> Ints:
         return np.append(hashes(pd.Series(series.array.categories)), 0).take(series.array.codes)
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = pd.Series(series.array.categories.array.take(series.array.codes, allow_fill=True))
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind == "i":
+        return hash_wholes(np.array(series, np.int64))
     if series.dtype.kind in "iu" or isinstance(series.dtype, pd.StringDtype):
         return _of_texts(pa.array(series))
     codes, values = distinct(series)

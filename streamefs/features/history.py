@@ -30,7 +30,8 @@ class History:
 
     def __init__(self, spans: Sequence[str], kinds: Mapping[str, str]) -> None:
         self._spans = sorted(spans, key=lambda span: Recent("count", span).length)
-        self._given = {fold(name): kind for name, kind in kinds.items()}
+        self._given = {fold(name): kind for name, kind in kinds.items() if kind != "ignored"}
+        self.leave_out(name for name, kind in kinds.items() if kind == "ignored")
         self.rolling = Rolling([Recent("count", span).length for span in spans])
         for span in self._spans:
             self.rolling.add(Recent("count", span))
@@ -39,13 +40,19 @@ class History:
         #: By column of categories, the names in the block that is not yet full.
         self._block: dict[str, list[str | None]] = {}
 
+    def leave_out(self, names: Iterable[str]) -> None:
+        """Give no figures of these columns, in place of those that were left out so far."""
+        self._ignored = set(map(fold, names))
+
     def take(
         self, frame: pd.DataFrame, entities: Ints, times: Ints, clock: Ints, skip: Collection[str]
     ) -> pd.DataFrame:
         """The records with their figures. The columns to `skip` have none."""
         values: dict[str, Floats] = {}
         starts: dict[Recent, int] = {}
-        for name in sorted(set(frame.columns).difference(skip)):
+        for name in sorted(
+            name for name in frame.columns if name not in skip and fold(name) not in self._ignored
+        ):
             if name not in self._kinds and len(self._kinds) < MAX_SOURCES:
                 self._meet(frame, name)
             if self._kinds.get(name) == "numeric":
@@ -61,7 +68,7 @@ class History:
         )
         for figure, start in starts.items():
             figures[figure][:start] = np.nan
-        return _with_columns(frame, figures)
+        return _with_columns(frame, {f: v for f, v in figures.items() if fold(f.source) not in self._ignored})
 
     def _meet(self, frame: pd.DataFrame, name: str) -> None:
         """Settle a column's kind by its first value, if it has one yet."""

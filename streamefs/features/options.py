@@ -13,6 +13,7 @@ from streamefs.features.labels import cells_for
 
 #: More spans than this only slow the search.
 MAX_SPANS = 8
+NEEDS_ID = "outcomes needs id, the column that ties an outcome to its record, and wait."
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,22 @@ class StageOptions:
             )
         if target and self.otherwise is not None:
             cells_for(target, self.otherwise)
+
+    def watched(
+        self, target: str | None, classes: tuple[str, ...], *, has_outcomes: bool, warn: bool
+    ) -> tuple[str, ...]:
+        """A monitor's classes, once its other parameters are seen to fit the stages."""
+        if has_outcomes and self.id is None:
+            raise InputError(NEEDS_ID)
+        if warn and self.ahead is None:
+            raise InputError("warn alerts on the entities that meet a precursor rule, so it needs ahead.")
+        goal = Target.as_written(target) if target and self.delay else None
+        self.check(goal)
+        if goal and self.ahead and not classes:
+            if not goal.sign:
+                raise InputError("With ahead, name the class that is a failure with classes (--class).")
+            return ("true",)
+        return classes
 
     def to_dict(self) -> Json:
         """The parameters other than the time column."""

@@ -11,11 +11,15 @@ from streamefs.data.spelling import find_name, match_name
 from streamefs.data.target import Target
 from streamefs.errors import InputError, RecordError
 from streamefs.features.ahead import Ahead
+from streamefs.features.directory import Directory
 from streamefs.features.hashing import hashes_in
 from streamefs.features.held import TIME, Held, assigned
 from streamefs.features.history import History
 from streamefs.features.options import StageOptions
 from streamefs.features.outcomes import Outcomes
+
+# Past this many, the names of further columns are not kept.
+_MOST_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Stages:
         delay = options.delay
         self.outcomes = Outcomes(delay, options.otherwise, memory) if options.wait else None
         self.ahead = Ahead(delay, classes, memory) if options.ahead else None
+        self.directory = Directory(memory) if options.entity else None
         #: The offset of the first time, in seconds, and the kinds that the records' own types gave.
         self.offset: int | None = None
         self._kinds: dict[str, str] = {}
@@ -66,7 +71,8 @@ class Stages:
         try:
             for role in roles:
                 if (name := getattr(self.roles, role)) and role == "target":
-                    Target.parse(name, columns)
+                    for column in Target.as_written(name, columns).columns:
+                        match_name(column, columns, where=where)
                 elif name:
                     match_name(name, columns, where=where)
         except InputError as error:
@@ -74,7 +80,7 @@ class Stages:
 
     def meet(self, columns: Sequence[str]) -> None:
         """Learn how the records spell the columns that were named."""
-        if not self._columns.keys() >= set(columns):
+        if not self._columns.keys() >= set(columns) and len(self._columns) < _MOST_COLUMNS:
             self._columns |= dict.fromkeys(columns)
             known = list(self._columns)
             self.roles = self.roles.spelt_as(known)
@@ -91,8 +97,9 @@ class Stages:
         if self.outcomes and target:
             rows, hidden = self.outcomes.sift(frame, target, hashes_in(frame, roles.id), times, clock, own)
             frame, times, clock = frame[rows], times[rows], clock[rows]
-        if self.history or self.ahead:
-            entities = hashes_in(frame, roles.entity or roles.by)
+        entities = hashes_in(frame, roles.entity or roles.by)
+        if self.directory and roles.entity in frame and len(frame):
+            self.directory.note(frame[roles.entity], entities, times, int(clock[0]))
         if self.history:
             skip = [*own, *(target.columns if target else ()), roles.entity, roles.by, roles.weight]
             frame = self.history.take(frame, entities, times, clock, [*filter(None, skip)])
@@ -108,8 +115,13 @@ class Stages:
         return None
 
     def add_outcomes(self, frame: pd.DataFrame, times: Ints) -> None:
+        """Take outcomes from a source of their own, which may spell the columns in its own way."""
+        own = [*self._columns, str(self.roles.id), str(self.roles.time)]
+        self.meet([name for name in frame.columns if not find_name(name, own)])
         assert self.outcomes and self.target
-        named = [*self.target.columns, *filter(None, [self.roles.id])]
+        if not any(find_name(name, frame.columns) for name in self.target.columns):
+            self.check(list(frame.columns), "target", where="the outcomes")
+        named = [*self.target.columns, str(self.roles.id)]
         frame = frame.rename(columns={find_name(name, frame.columns): name for name in named})
         self.outcomes.add(frame, self.target, hashes_in(frame, self.roles.id), times)
 
@@ -136,8 +148,13 @@ class Stages:
         }
         return frame
 
-    def _stages(self) -> dict[str, History | Outcomes | Ahead]:
-        stages = {"history": self.history, "outcomes": self.outcomes, "ahead": self.ahead}
+    def _stages(self) -> dict[str, History | Outcomes | Ahead | Directory]:
+        stages = {
+            "history": self.history,
+            "outcomes": self.outcomes,
+            "ahead": self.ahead,
+            "names": self.directory,
+        }
         return {name: stage for name, stage in stages.items() if stage is not None}
 
     def state(self) -> Json:

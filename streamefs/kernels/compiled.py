@@ -9,7 +9,8 @@ from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from llvmlite import ir
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -31,6 +32,22 @@ def _popcount(context: Any, word: Any) -> Any:
 
 
 popcount: Callable[[Any], int] = intrinsic(_popcount)
+
+
+def _prefetch(context: Any, array: Any, position: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = context.make_array(array)(context, builder, args[0]).data
+        address, flag = builder.bitcast(builder.gep(start, [args[1]]), cgutils.voidptr_t), cgutils.int32_t
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        # For reading, into every level of the cache of data.
+        call = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(call, [address, flag(0), flag(3), flag(1)])
+
+    return numba.void(array, numba.int64), build
+
+
+#: Asks for an element of a contiguous array, by its flat position, to be cached. Any position is harmless.
+prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
 
 
 def threads() -> int:

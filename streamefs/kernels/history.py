@@ -7,7 +7,7 @@ has a row of `places`, and three running `sums` for each figure.
 import numpy as np
 
 from streamefs.arrays import Floats, Ints
-from streamefs.kernels.compiled import kernel
+from streamefs.kernels.compiled import kernel, prefetch
 
 MEAN, CHANGE, DEVIATION, COUNT, MATCHES = range(5)
 #: The columns of `places`: the entity's hash, its newest row and that row's time, the stream's time then,
@@ -18,6 +18,8 @@ KEY, NEWEST, TIME, SEEN, BEHIND, FIRST = range(6)
 WHEN, NEXT = range(2)
 #: The usual level is a mean whose weights halve in this many spans.
 HALF_LIFE = 10
+# How many records ahead memory is asked for, and the numbers in a cache line.
+_AHEAD, _LINE = 4, 8
 
 
 @kernel
@@ -40,18 +42,16 @@ def find_slots(keys: Ints, index: Ints, places: Ints, used: int) -> tuple[Ints, 
 
 
 @kernel
-def _add(sums: Floats, slot: int, figure: int, kind: int, value: float, match: float, sign: float) -> None:
-    if kind == COUNT or (kind == MATCHES and value == match):
-        sums[slot, figure, 2] += sign
-    elif kind == MEAN and not np.isnan(value):
-        # Neumaier's summation, so that one huge value leaves no trace once it is gone.
-        before, value = sums[slot, figure, 0], sign * value
-        total = before + value
-        lost = (before - total) + value if abs(before) >= abs(value) else (value - total) + before
-        sums[slot, figure, 2] += sign
-        is_empty = sums[slot, figure, 2] == 0
-        sums[slot, figure, 0] = 0.0 if is_empty else total
-        sums[slot, figure, 1] = 0.0 if is_empty else sums[slot, figure, 1] + lost
+def _added(total: float, lost: float, count: float, value: float, sign: float) -> tuple[float, float, float]:
+    """Neumaier's summation, so that one huge value leaves no trace once it is gone."""
+    if np.isnan(value):
+        return total, lost, count
+    if count + sign == 0:
+        return 0.0, 0.0, 0.0
+    value *= sign
+    after = total + value
+    lost += (total - after) + value if abs(total) >= abs(value) else (value - after) + total
+    return after, lost, count + sign
 
 
 @kernel
@@ -75,6 +75,15 @@ def roll(
     """
     out = np.full((len(figures), len(slots)), np.nan)
     for k, slot in enumerate(slots):
+        # Entities come in no order, so the time goes in waiting for memory unless it is asked for early.
+        if k + 2 * _AHEAD < len(slots):
+            far, near = max(slots[k + 2 * _AHEAD], 0), max(slots[k + _AHEAD], 0)
+            prefetch(places, far * places.shape[1])
+            for at in range(0, 3 * len(figures) + _LINE, _LINE):
+                prefetch(sums, far * 3 * len(figures) + at)
+            prefetch(links, 2 * places[near, NEWEST])
+            prefetch(links, 2 * places[near, -2])
+            prefetch(values, places[near, -2] * values.shape[1])
         if slot < 0:
             continue
         row, time = start + k, links[start + k, WHEN]
@@ -101,8 +110,12 @@ def roll(
             first, inside = places[slot, FIRST + 2 * s], places[slot, FIRST + 2 * s + 1]
             while links[inside, WHEN] <= time - span:
                 for f in range(len(figures)):
-                    if figures[f, 2] == s:
-                        _add(sums, slot, f, figures[f, 0], values[inside, figures[f, 1]], matches[f], -1.0)
+                    kind, value = figures[f, 0] if figures[f, 2] == s else -1, values[inside, figures[f, 1]]
+                    if kind == MEAN:
+                        left = _added(sums[slot, f, 0], sums[slot, f, 1], sums[slot, f, 2], value, -1.0)
+                        sums[slot, f, 0], sums[slot, f, 1], sums[slot, f, 2] = left
+                    elif kind >= COUNT:
+                        sums[slot, f, 2] -= kind == COUNT or value == matches[f]
                 inside = links[inside, NEXT]
             while links[first, WHEN] < time - span:
                 first = links[first, NEXT]
@@ -112,15 +125,17 @@ def roll(
         for f in range(len(figures)):
             kind, column, s = figures[f, 0], figures[f, 1], figures[f, 2]
             value, found = values[row, column], np.nan
-            _add(sums, slot, f, kind, value, matches[f], 1.0)
             if kind == MEAN:
-                found = (sums[slot, f, 0] + sums[slot, f, 1]) / sums[slot, f, 2]
+                total, lost, count = _added(sums[slot, f, 0], sums[slot, f, 1], sums[slot, f, 2], value, 1.0)
+                sums[slot, f, 0], sums[slot, f, 1], sums[slot, f, 2] = total, lost, count
+                found = (total + lost) / count
             elif kind == DEVIATION:
                 found = value - sums[slot, f, 0] / sums[slot, f, 2]
                 is_present = not np.isnan(value)
                 sums[slot, f, 0] = sums[slot, f, 0] * decay + (value if is_present else 0.0)
                 sums[slot, f, 2] = sums[slot, f, 2] * decay + is_present
-            elif kind != CHANGE:
+            elif kind >= COUNT:
+                sums[slot, f, 2] += kind == COUNT or value == matches[f]
                 found = sums[slot, f, 2]
             elif not np.isnan(value):
                 earliest = places[slot, FIRST + 2 * s]

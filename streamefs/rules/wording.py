@@ -1,6 +1,6 @@
 """Rates and rules as people read them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from streamefs.rules.rule import Rule
 
@@ -14,6 +14,19 @@ def percent(share: float) -> str:
 
 def records(count: int) -> str:
     return f"{count:,} record{'s' * (count != 1)}"
+
+
+def outcome_counts(counts: Mapping[str, int]) -> str:
+    """What became of late outcomes, from the counts that a snapshot has."""
+    names = {
+        "repeated": "came again",
+        "early": "came before their record",
+        "late": "came too late",
+        "unmatched": "had no record",
+    }
+    cases = ", ".join(f"{counts[case]:,} {text}" for case, text in names.items() if counts.get(case))
+    text = f"{counts['with_outcome']:,} of {records(counts['judged'])} got an outcome in time."
+    return f"{text} Of the outcomes, {cases}." if cases else text
 
 
 def amount(value: float | None) -> str:

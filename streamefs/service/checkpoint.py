@@ -48,6 +48,8 @@ class Checkpoint:
     snapshots: list[tuple[str, dict[str, Any]]] = field(default_factory=list)
     alerts: list[dict[str, Any]] = field(default_factory=list)
     dead_letters: list[str] = field(default_factory=list)
+    outcomes: dict[str, Any] = field(default_factory=dict)
+    """By monitor, its source of late outcomes and the position in that."""
     parts: dict[str, bytes] = field(default_factory=dict)
     """The monitors' parts by name. Those on the disk are emptied, once the monitors have been restored."""
     stored: set[str] = field(default_factory=set)
@@ -159,6 +161,7 @@ def _read(path: Path) -> Checkpoint:
                 manifest = json.loads(archive.read(_MANIFEST))
                 found = manifest.pop("format")
                 if found <= FORMAT:
+                    manifest |= {"outcomes": {}} if found == 1 else {}
                     if odd := manifest.keys() ^ set(_FIELDS):
                         raise ValueError(f"unknown or missing fields: {', '.join(sorted(odd))}")
                     names = enumerate(manifest["monitors"])

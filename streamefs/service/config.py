@@ -82,6 +82,10 @@ class _SourceKeys(BaseModel):
     silence: Duration | Literal[False] | None = None
 
 
+class _OutcomeKeys(BaseModel):
+    type: str
+
+
 class _SinkKeys(BaseModel):
     type: str
     name: str | None = None
@@ -140,6 +144,8 @@ class Config:
     """How long a call to the source or a sink is waited for."""
     watch_url: str | None
     """Where people reach the dashboard, without a slash at the end."""
+    outcomes: dict[str, tuple[Source, Table]]
+    """By monitor, its source of late outcomes, and what tells that one's stream from any other."""
 
 
 def load(path: str | Path, environment: Mapping[str, str] = os.environ) -> Config:
@@ -166,6 +172,7 @@ class _Reader:
         self._secrets = secrets
         self._mistakes: list[str] = []
         self._monitors: dict[str, Table] = {}
+        self._outcomes: dict[str, tuple[Source, Table]] = {}
         self._routes: list[Route] = []
         self._paths: dict[Path, str] = {}
         self._reports: dict[str, Report] = {}
@@ -187,16 +194,22 @@ class _Reader:
             prune = self._schedule(Pruning, document.prune, "prune")
         if self._mistakes:
             raise InputError("\n".join(self._mistakes))
-        stream = {key: self._public(document.source.get(key)) for key in ("type", *source.identity)}
+        stream = self._stream(document.source, source)
         own = {self._file, document.state, *(report.path for report in self._reports.values() if report.path)}
-        own |= {path for path, user in self._paths.items() if user != "source"}
+        own |= {
+            path for path, user in self._paths.items() if user != "source" and not user.endswith(".outcomes")
+        }
         return Config(
             *(document.state, source, stream, keys.silence, self._monitors, self._routes, self._reports),
             *(checkpoint, close, prune, self._secrets, frozenset(path.resolve() for path in own)),
             stall=document.stall,
             call_timeout=document.call_timeout,
             watch_url=document.watch_url and document.watch_url.rstrip("/"),
+            outcomes=self._outcomes,
         )
+
+    def _stream(self, table: Table, source: Source) -> Table:
+        return {key: self._public(table.get(key)) for key in ("type", *source.identity)}
 
     @contextmanager
     def _noting(self) -> Iterator[None]:
@@ -221,7 +234,9 @@ class _Reader:
         own = {name: value for name, value in table.items() if name not in keys_of(common)}
         connector = checked(connector_class(group, keys.type, key), own, key, self._folder, keys_of(common))
         path = getattr(connector, "path", None)
-        if isinstance(path, Path) and (user := self._paths.setdefault(path.resolve(), key)) != key:
+        user = self._paths.setdefault(path.resolve(), key) if isinstance(path, Path) else key
+        # Several monitors may read the same outcomes.
+        if user != key and not (user.endswith(".outcomes") and key.endswith(".outcomes")):
             raise InputError(f"{key}.path: {user} has this path too. Each needs its own.")
         return keys, connector
 
@@ -231,6 +246,12 @@ class _Reader:
             raise InputError(f'{key}.name: another monitor is named "{name}".')
         self._monitors[name] = parameters = {k: value for k, value in table.items() if k != "name"}
         checked(_MonitorParameters, parameters, key, self._folder)
+        if (outcomes := parameters.pop("outcomes", None)) is not None:
+            if "id" not in parameters or not isinstance(outcomes, str | dict):
+                raise InputError(f"{key}.outcomes: give a path, or a table like [source]; and id and wait.")
+            outcomes = {"type": "file", "path": outcomes} if isinstance(outcomes, str) else outcomes
+            source = self._connector(_OutcomeKeys, "streamefs.sources", outcomes, f"{key}.outcomes")[1]
+            self._outcomes[name] = source, self._stream(outcomes, source)
         try:
             Monitor(**parameters)
         except (ValueError, TypeError, AttributeError) as error:

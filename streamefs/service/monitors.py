@@ -69,6 +69,24 @@ class Monitors:
                 return Intake(once, time, kinds, monitor.time_of)
         return Intake(once, kinds=kinds)
 
+    def outcome_intake(self, name: str, once: bool) -> Intake:
+        """The same for one monitor's source of outcomes."""
+        monitor = self._monitors[name]
+        return Intake(once, monitor.settings["time"], {monitor.settings["id"]: "category"}, monitor.time_of)
+
+    def take_outcomes(self, name: str, records: Records) -> list[tuple[Record, str]]:
+        """Give a monitor late outcomes. Returns the refusals: outcome and reason."""
+        try:
+            self._monitors[name].add_outcomes(records)
+        except RecordError as error:
+            if not isinstance(records, list) and str(error).startswith(_NO_COLUMN):
+                raise InputError(f'The monitor "{name}" can take no outcome. {error}') from None
+            if len(records) == 1:
+                return [(_rows(records)[0], str(error))]
+            halves = range(len(records) // 2), range(len(records) // 2, len(records))
+            return [each for half in halves for each in self.take_outcomes(name, _chosen(records, half))]
+        return []
+
     def take(self, records: Records) -> list[tuple[str, Record, str]]:
         """Give every monitor the records. Returns the refusals: monitor, record and reason."""
         refusals = []
@@ -137,6 +155,7 @@ class Monitors:
 
 def _file_kinds(settings: dict[str, Any]) -> dict[str, str]:
     kinds = settings["kinds"] | dict.fromkeys(settings["ignore"], "ignored")
+    kinds |= dict.fromkeys(filter(None, (settings["id"], settings["entity"])), "category")
     made = ("hour", "weekday", "month") if settings["calendar"] else ()
     return {column: kind for column, kind in kinds.items() if column.casefold() not in made}
 

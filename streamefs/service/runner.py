@@ -19,6 +19,7 @@ from streamefs.service.delivery import Delivery
 from streamefs.service.health import Health
 from streamefs.service.heartbeat import Heartbeat
 from streamefs.service.monitors import Monitors
+from streamefs.service.outcomes import OutcomeSources
 from streamefs.service.schedule import Timer
 from streamefs.service.scheduler import Job, Scheduler
 from streamefs.service.state import News, State
@@ -78,6 +79,7 @@ class _Service:
         self._monitors = Monitors(config, self._checkpoint)
         self._keep_periods()
         self._standings = self._monitors.standings()
+        self._outcomes = OutcomeSources(config, self._checkpoint, health, stop)
         self._unstored = False
         self._patience = silence.patience(config)
         self._limit = _SMALLEST_BATCH
@@ -96,6 +98,7 @@ class _Service:
         intake = replace(self._monitors.intake(self._once), own=config.own)
         self._source.open(self._checkpoint.position, intake)
         resources.callback(self._source.close)
+        self._outcomes.open(partial(self._monitors.outcome_intake, once=self._once), resources)
         for route in config.routes:
             delivery = Delivery(
                 route, self._status.for_sinks, config.call_timeout, self._history, self._health
@@ -138,7 +141,7 @@ class _Service:
         while not finished and not self._stop.is_set():
             finished = self._turn()
         self._scheduler.stop()
-        problem = self._health.problems().get("source")
+        problem = self._health.problems().get("source") or self._outcomes.problem
         if finished and flush and not problem:
             self._monitors.flush()
         self._store()
@@ -167,14 +170,16 @@ class _Service:
         """One batch, and a checkpoint if one is due. True when the work is done."""
         started, polled_at = time.monotonic(), datetime.now(UTC)
         self._status.note_turn()
-        batch = self._poll()
+        has_outcomes = self._take_outcomes()
+        # Records would move the clock past outcomes that are still to be read.
+        batch = self._poll() if self._outcomes.caught_up else Batch()
         heard = bool(len(batch.records) or batch.refused)
         usable = self._take(batch)
         # A source that is behind, or out of reach, may still hold records of the steps to be closed.
         close, timer = self._config.close, self._close_timer
         if close and timer and batch.caught_up and (self._once or timer.take(polled_at)):
             self._monitors.advance(close.monitors, polled_at - batch.lag - close.after)
-        failures = self._health.failures("source")
+        failures = max(self._health.failures("source"), self._outcomes.failures)
         if heard or batch.caught_up or failures:
             self._answered_at = time.monotonic()
         # A source may need a while to find its backlog, but one that never settles is silent too.
@@ -192,7 +197,7 @@ class _Service:
         if batch.ended or (self._once and (batch.caught_up or failures >= _TRIES_BEFORE_EXIT)):
             return True
         self._pace(len(batch.records), time.monotonic() - started)
-        if not heard:
+        if not heard and not has_outcomes:
             time.sleep(_IDLE_SECONDS)
         return False
 
@@ -215,6 +220,23 @@ class _Service:
             self._health.recover("source")
         return batch
 
+    def _take_outcomes(self) -> bool:
+        """True if there were any."""
+        heard = wants_commit = False
+        for name, batch in self._outcomes.poll(_LARGEST_BATCH):
+            for refused in batch.refused:
+                self._set_aside({"reason": self._config.secrets.hide(refused.reason), "text": refused.text})
+            for record, reason in (
+                self._monitors.take_outcomes(name, batch.records) if len(batch.records) else ()
+            ):
+                self._set_aside({"reason": reason, "monitor": name, "record": record})
+            heard |= bool(len(batch.records) or batch.refused)
+            wants_commit |= batch.wants_commit
+        self._unstored |= heard or wants_commit
+        if wants_commit:
+            self._store()
+        return heard
+
     def _take(self, batch: Batch) -> bool:
         """True if any monitor accepted a record."""
         before = sum(self._checkpoint.taken.values())
@@ -235,11 +257,11 @@ class _Service:
 
     def _store(self) -> None:
         checkpoint = self._checkpoint
-        position = self._source.position()
-        moved = position != checkpoint.position
+        position, outcomes = self._source.position(), self._outcomes.positions()
+        moved = position != checkpoint.position or outcomes != checkpoint.outcomes
         if not (moved or self._unstored or checkpoint.snapshots or checkpoint.alerts):
             return
-        checkpoint.position = position
+        checkpoint.position, checkpoint.outcomes = position, outcomes
         checkpoint.heard = checkpoint.heard or time.time()
         self._monitors.store()
         news = self._state.commit(time.time())
@@ -251,6 +273,7 @@ class _Service:
             self._source.commit()
         except (ConnectorError, OSError) as error:
             self._health.fail("source", error)
+        self._outcomes.commit()
         self._announce(news)
 
     def _keep_periods(self) -> None:

@@ -37,6 +37,8 @@ def test_a_value_has_one_hash_whatever_its_type():
     )
     assert len({tuple(hashes(pd.Series(form))) for form in forms}) == 1
     assert hashes(pd.Series(["", None, "NULL"])).tolist() == [0, 0, 0]
+    wholes = pd.Series([0, -1, 10, 987654321, 2**63 - 1, -(2**63)])
+    assert hashes(wholes).tolist() == hashes(wholes.astype(str)).tolist()
     # Checkpoints hold these.
     assert hashes(pd.Series(["7"]))[0] == -2790459438765771342
 
@@ -165,3 +167,14 @@ def test_conditions_on_history_read_plainly(written, said):
 def test_options_that_cannot_work_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         streamefs.mine(fleet(0, days=20, machines=2), "fault", "yes", **options)
+
+
+def test_a_rule_for_tomorrows_ozone_holds_in_later_years(shared):
+    folder = shared / "data/files/ozone"
+    listed = (folder / "eighthr.names").read_text().splitlines()
+    names = [*(line.split(":")[0] for line in listed[1:] if ":" in line), "ozone"]
+    days = streamefs.read(folder / "eighthr.data", names=names, time="Date")
+    rules = streamefs.mine(days[days.Date < "2002"], "ozone", 1, time="Date", ahead="1d")
+    later = rules.evaluate(days[days.Date >= "2002"]).iloc[0]
+    assert later["lift"] > 2
+    assert later["warned"] > later["failures"] / 2

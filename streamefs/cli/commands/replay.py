@@ -68,6 +68,16 @@ def replay(
     detector: Annotated[
         str | None, option(metavar="NAME", panel="Alerts", help="A river drift detector.")
     ] = None,
+    id: options.Id = None,
+    wait: options.Wait = None,
+    otherwise: options.Otherwise = None,
+    outcomes: options.Outcomes = None,
+    entity: options.Entity = None,
+    history: options.History = None,
+    ahead: options.Ahead = None,
+    warn: Annotated[
+        bool, option("--warn", panel="Entities", help="Alert on each entity that meets a precursor rule.")
+    ] = False,
     algorithm: options.Algorithms = None,
     settings: options.Settings = None,
     params: options.Params = None,
@@ -91,7 +101,8 @@ def replay(
         origin=origin, timezone=timezone, calendar=calendar, by=by, max_keys=max_keys, ignore=ignore or (),
         pin=pin or (), mute=mute or (), algorithm=list(search.settings), settings=search.settings,
         search_every=search_every, labels=labels, partition=partition, detector=detector, seed=search.seed,
-        weight=weight, direction=direction,
+        weight=weight, direction=direction, id=id, wait=wait, otherwise=otherwise, outcomes=outcomes,
+        entity=entity, history=history, ahead=ahead, warn=warn,
     )  # fmt: skip
     if warm_up:
         monitor.warm_up(warm_up, reading=reading)

@@ -59,7 +59,9 @@ def _from_1(state: Json, arrays: _Arrays) -> Json:
     timed = bool(streams and streams[0]["clock"]["window"]["unit"])
     steps = {stream["key"] or "": stream["progress"]["step"] if timed else 0 for stream in streams}
     return {
-        "settings": settings | {"weight": None, "direction": "both"},
+        "settings": settings
+        | {"weight": None, "direction": "both", "history": [], "warn": False}
+        | dict.fromkeys(("id", "wait", "otherwise", "outcomes", "entity", "ahead")),
         "encoder": intake
         | {
             "target": intake["target"] and intake["target"] | {"function": "", "other": "", "quoted": False},

@@ -475,6 +475,14 @@ class Settings(Stored):
     pin: Any
     mute: Any
     direction: Any
+    id: Any
+    wait: Any
+    otherwise: Any
+    outcomes: Any
+    entity: Any
+    history: Any
+    ahead: Any
+    warn: Any
 
 
 class State(Stored):

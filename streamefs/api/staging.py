@@ -1,0 +1,419 @@
+"""Puts a monitor's records through the stages, and hands them to its router once they can be judged."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from streamefs.api.arrivals import Arrivals
+from streamefs.api.entities import apart_in_window
+from streamefs.api.replaying import chunks_in_time_order
+from streamefs.api.risks import MOST_LISTED, Risks, Warnings
+from streamefs.api.snapshot import Snapshot
+from streamefs.api.tables import are_files
+from streamefs.arrays import Flags, Ints, Json
+from streamefs.data.encoding import as_categories
+from streamefs.data.frames import as_frame
+from streamefs.data.spelling import find_name
+from streamefs.data.table import Table
+from streamefs.errors import InputError, RecordError
+from streamefs.features.hashing import hashes
+from streamefs.features.held import LAST, TIME, assigned
+from streamefs.features.options import StageOptions
+from streamefs.features.outcomes import CASES
+from streamefs.features.stages import Roles, Stages
+from streamefs.features.timeline import StreamClock
+from streamefs.kernels.clock import AGREEING, NEVER
+from streamefs.rules import Counts
+from streamefs.rules.precursor import Precursor
+from streamefs.stream.encoder import Encoder, Wanted
+from streamefs.stream.results import StepResult, TrackedRule
+from streamefs.stream.router import Router
+from streamefs.stream.tracking.lifecycle import CONFIRMED
+from streamefs.stream.window.clock import Clock
+
+# Lone records are checked at once, and go through the stages together when one may close a step, or when
+# this many wait.
+_BATCH = 20_000
+# Where steps have no times, records are judged this many times in each `wait` or `ahead`.
+_RELEASES = 16
+
+Show = Callable[[Iterable[StepResult]], Iterator[Snapshot]]
+
+
+class Staging:
+    """Records that wait for their target are judged a step at a time, once the stream is past the step's end
+    by that wait. A table is cut at the record that shows this, so results don't depend on its size.
+    """
+
+    def __init__(
+        self, options: StageOptions, router: Router, show: Show, outcomes: Any, *, warn: bool
+    ) -> None:
+        wanted, plan = router.wanted, router.plan
+        self._router, self._show, self._delay, self.warn = router, show, options.delay, warn
+        self._reach = options.delay + (plan.window.size if plan.window.unit else 0) or LAST // 4
+        roles = Roles(wanted.target, wanted.time, options.id, options.entity, wanted.by, wanted.weight)
+        self.stages = Stages(options, roles, plan.classes, wanted.kinds, min(self._reach, LAST // 4))
+        self._clock = StreamClock(self._reach)
+        #: Reads the times alone, as the router would.
+        self._encoder, self._timed = (
+            Encoder(),
+            Wanted(None, wanted.time, None, {}, False, wanted.timezone, None),
+        )
+        #: The records from before this time have been handed on; and the newest outcome from another source.
+        self._judged, self.newest_outcome = NEVER, NEVER
+        self._lone: list[Mapping[str, Any]] = []
+        self._lone_times: list[int] = []
+        self._due = NEVER
+        self._ready: list[Snapshot] = []
+        self._arrivals: dict[str | None, Arrivals] = {}
+        self._warnings: dict[str | None, Warnings] = {}
+        self._muted: dict[str | None, list[str]] = {}
+        #: The files of outcomes, their chunks once they are open, and how many rows have been taken.
+        self._files = outcomes if outcomes is not None and are_files(outcomes) else None
+        self._chunks: Iterator[tuple[pd.DataFrame, int]] | None = None
+        self._read = self._skip = 0
+        self.notify: Callable[[str], None] | None = None
+        if outcomes is not None and self._files is None:
+            self.add_outcomes(as_frame(outcomes))
+
+    def inspect(self, record: Mapping[Any, Any], encoder: Encoder | None = None) -> tuple[Json, Encoder, int]:
+        """A copy of a record, the encoder after it, and its time. Nothing changes."""
+        if not isinstance(record, Mapping):
+            raise RecordError(
+                f"A record must be a dict of column names and values, not {type(record).__name__}."
+            )
+        copy, encoder = {str(name): value for name, value in record.items()}, encoder or self._encoder
+        if encoder.time is None:
+            encoder = encoder.meeting(self._timed, copy, complete=False)
+            self.stages.check(list(copy), "id", "entity")
+        time, offset = encoder.time_of(copy.get(str(encoder.time)), self._timed)
+        if encoder.aware is None:
+            encoder.note_first_time(copy[str(encoder.time)], offset)
+        return copy, encoder, time
+
+    def take_one(self, record: Mapping[Any, Any]) -> list[Snapshot]:
+        copy, self._encoder, time = self.inspect(record)
+        self._lone.append(copy)
+        self._lone_times.append(time)
+        # Only records far behind can turn the clock back.
+        is_behind = max(self._lone_times[-2:]) < self._due - self._reach
+        return self.drain() if time >= self._due or is_behind or len(self._lone) >= _BATCH else []
+
+    def take_each(self, records: Sequence[Mapping[Any, Any]]) -> list[Snapshot]:
+        """As one by one, but only if all are accepted."""
+        encoder, copies, times = self._encoder, [], []
+        for record in records:
+            copy, encoder, time = self.inspect(record, encoder)
+            copies.append(copy)
+            times.append(time)
+        self._encoder, self._lone, self._lone_times = encoder, self._lone + copies, self._lone_times + times
+        return self.drain()
+
+    def drain(self) -> list[Snapshot]:
+        """Pass on the lone records that wait."""
+        lone, times, ready = self._lone, np.array(self._lone_times, np.int64), self._ready
+        self._lone, self._lone_times, self._ready = [], [], []
+        return [*ready, *(self._take(as_frame(pd.DataFrame(lone, dtype=object)), times) if lone else ())]
+
+    def catch_up(self) -> None:
+        """The same before a look at the state. Any snapshot comes with the next record."""
+        self._ready = self.drain()
+
+    def take(self, frame: pd.DataFrame) -> Iterator[Snapshot]:
+        if len(frame):
+            columns, encoder = list(frame.columns), replace(self._encoder)
+            self.stages.check(
+                columns, "id", "entity", "by", "weight", *["target"] * (not self.stages.outcomes)
+            )
+            encoder = encoder if encoder.time else encoder.meeting(self._timed, columns, complete=True)
+            times = encoder.times_of(frame, self._timed)
+            yield from self.drain()
+            self._encoder = encoder
+            yield from self._take(frame, times)
+
+    def add_outcomes(self, frame: pd.DataFrame) -> None:
+        """Take outcomes from a source of their own, which must not lag behind the records."""
+        if not len(frame):
+            return
+        # Their times must carry an offset if the records' do, and only then.
+        encoder = replace(self._encoder, time=None).meeting(self._timed, frame.columns, complete=True)
+        self.stages.check(list(frame.columns), "id", where="the outcomes")
+        times = encoder.times_of(frame, self._timed)
+        self.stages.add_outcomes(frame, times)
+        self.newest_outcome = max(self.newest_outcome, int(times.max()))
+
+    def _read_outcomes(self, until: int) -> None:
+        """Read the files until they are past a time. After a restart, skip what was taken before it."""
+        if self._files is not None and self._chunks is None:
+            wanted = replace(self._timed, kinds={str(self.stages.options.id): "category"})
+            self._chunks, self._skip = (
+                chunks_in_time_order(self._files, wanted, None, self.notify, None),
+                self._read,
+            )
+        while self._chunks and self.newest_outcome <= until and (chunk := next(self._chunks, None)):
+            frame, self._skip = chunk[0].iloc[self._skip :], max(self._skip - len(chunk[0]), 0)
+            self.add_outcomes(frame)
+            self._read += len(frame)
+
+    def _take(self, frame: pd.DataFrame, times: Ints) -> Iterator[Snapshot]:
+        clock, at = self._clock.follow(times), 0
+        self.stages.offset = self._encoder.offset
+        while at < len(frame):
+            horizon = clock[at:] - self._delay
+            cuts = (
+                (horizon >= self._edge(self._judged, 1)) | (horizon < self._judged)
+                if self._delay
+                else [False]
+            )
+            stop = at + int(np.argmax(cuts)) + 1 if np.any(cuts) else len(frame)
+            ready = self.stages.take(frame.iloc[at:stop], times[at:stop], clock[at:stop])
+            yield from self._release(int(clock[stop - 1])) if ready is None else self.told(self._feed(ready))
+            at = stop
+        self._note_due()
+
+    def _note_due(self) -> None:
+        self._due = self._edge(self._judged, 1) + self._delay if self._delay else self._router.due
+
+    def _edge(self, time: int, later: int) -> int:
+        """The last time up to a given one at which records are handed on, or a `later` one."""
+        clock, plan = self._router.clock, self._router.plan
+        if time == NEVER:
+            return NEVER + 1
+        if clock is not None and clock.timed:
+            return clock.end(clock.step_of(time - plan.lateness) - 1 + later) + plan.lateness
+        gap = max(min(self._delay // _RELEASES, plan.every.size if plan.every.unit else LAST), 1)
+        return (time // gap + later) * gap
+
+    def _release(self, now: int) -> Iterator[Snapshot]:
+        """Judge the steps whose records have all waited long enough."""
+        if now == NEVER:
+            return
+        self._read_outcomes(now)
+        horizon, held = now - self._delay, self.stages.held
+        self._judged = min(horizon, held.earliest if self._judged == NEVER else self._judged)
+        while (edge := self._edge(self._judged, 1)) <= horizon:
+            self._judged = max(edge, self._edge(min(held.earliest, horizon), 0))
+            yield from self.told(self._hand_on(self._judged))
+            # As in any monitor, it takes a later record to close a step. Outcomes alone don't.
+            if len(held):
+                yield from self.told(self._router.advance(self._judged))
+
+    def _hand_on(self, until: int) -> Iterator[StepResult]:
+        frame, known = self.stages.release(until)
+        if known is not None and len(frame):
+            self._count(frame, known)
+        return self._feed(frame)
+
+    def _count(self, frame: pd.DataFrame, known: Flags) -> None:
+        by = self.stages.roles.by
+        keys = as_categories(frame[by] if by in frame else pd.Series([None])) if by else None
+        codes = keys.codes + 1 if keys and keys.names else np.zeros(len(frame), np.int32)
+        counts = zip(
+            [None, *(keys.names if keys else ())], np.bincount(codes), np.bincount(codes, known), strict=False
+        )
+        for key, judged, with_outcome in counts:
+            if judged:
+                arrivals = self._arrivals.setdefault(key, Arrivals())
+                arrivals.judged += int(judged)
+                arrivals.known += int(with_outcome)
+
+    def _feed(self, frame: pd.DataFrame) -> Iterator[StepResult]:
+        """The stages have taken these records, so those that the router refuses are set aside."""
+        roles, target = self.stages.roles, self.stages.target
+        named = (roles.by, roles.weight, roles.entity, *(target.columns if target else ()))
+        frame = assigned(frame, {name: None for name in named if name and name not in frame})
+        try:
+            yield from self._router.take(frame)
+        except RecordError:
+            if len(frame) == 1:
+                yield from self._router.refuse(1)
+                return
+            if roles.by is None:
+                raise
+            # Too many keys: those that the monitor has come first, and then each other key in turn.
+            keys = as_categories(frame[roles.by])
+            have = keys.among([key for key in self._router.streams if key is not None])
+            for rows in (have, *(keys.codes == code for code in pd.unique(keys.codes[~have]))):
+                try:
+                    yield from self._router.take(frame[rows])
+                except RecordError:
+                    yield from self._router.refuse(int(rows.sum()))
+
+    def advance(self, time: object) -> Iterator[Snapshot]:
+        """Take it that the stream has come this far."""
+        yield from self.drain()
+        if self._encoder.aware is None:
+            return
+        plan, router = self._router.plan, self._router
+        clock = router.clock or Clock(plan.window, plan.every, 0, self._encoder.offset, self._timed.timezone)
+        now = router.on_axis(time, clock)
+        if self._delay:
+            self._clock.advance(now)
+            yield from self._release(self._clock.now)
+        yield from self.told(router.advance(min(now, self._judged) if self._delay else now))
+        self._note_due()
+
+    def flush(self) -> Iterator[Snapshot]:
+        """At the end of the input. Records whose wait is not over stay, unless all have their outcome."""
+        yield from self.drain()
+        outcomes, target, recent = self.stages.outcomes, self.stages.target, self._clock.times
+        if self._delay and target and len(recent):
+            self._read_outcomes(LAST)
+            # The last few records have had no others to agree with them. Only a wild time is doubted.
+            usual = max(self._clock.now, int(recent[-AGREEING:].min()))
+            last = int(recent[recent <= usual + AGREEING * self._reach].max(initial=usual))
+            now = min(max(last, self.newest_outcome), last + self._delay)
+            if outcomes and outcomes.are_all_in(target, now):
+                now = last + self._delay
+            yield from self._release(now)
+            yield from self.told(self._hand_on(now - self._delay + 1))
+            if outcomes:
+                outcomes.settle()
+        yield from self.told(self._router.flush())
+        self._note_due()
+
+    def told(self, results: Iterable[StepResult]) -> Iterator[Snapshot]:
+        """The snapshots, with what the stages have to add."""
+        roles = self.stages.roles
+        for snapshot in self._show(results):
+            told, rules = len(snapshot.events), snapshot.rules
+            rules = tuple(rule.with_history_from(roles.time, roles.entity or roles.by) for rule in rules)
+            selection = replace(snapshot.selection, time=None) if self._delay else snapshot.selection
+            snapshot = replace(snapshot, rules=rules, selection=selection)
+            snapshot = self._with_outcomes(snapshot) if self.stages.outcomes else snapshot
+            snapshot = self._with_precursors(snapshot) if self.stages.ahead else snapshot
+            snapshot = self._with_entities(snapshot) if self.stages.directory else snapshot
+            prefix = f"{snapshot.step}" if snapshot.key is None else f"{snapshot.key}/{snapshot.step}"
+            added = (
+                replace(each, id=f"{prefix}/{k}") for k, each in enumerate(snapshot.events[told:], told + 1)
+            )
+            yield replace(snapshot, events=(*snapshot.events[:told], *added))
+
+    def _with_entities(self, snapshot: Snapshot) -> Snapshot:
+        """With a notice on the entities that stand apart, since no rule reads their column."""
+        directory, stream = self.stages.directory, self._router.streams.get(snapshot.key)
+        if directory is None or stream is None or not (self.stages.target and self.stages.target.columns):
+            return snapshot
+        window, rules = (
+            stream.window.closed.labelled(),
+            [rule for rule in snapshot.rules if rule.status == CONFIRMED],
+        )
+        notices = apart_in_window(
+            window, self._router.plan.classes, rules, str(self.stages.roles.entity), directory
+        )
+        return replace(snapshot, notices=(*snapshot.notices, *notices))
+
+    def _with_outcomes(self, snapshot: Snapshot) -> Snapshot:
+        stage, router = self.stages.outcomes, self._router
+        assert stage is not None and router.clock is not None
+        self._arrivals = {key: each for key, each in self._arrivals.items() if key in router.streams}
+        clock, otherwise = router.clock, self.stages.options.otherwise is not None
+        start = clock.show(clock.end(snapshot.step - 1))
+        arrivals = self._arrivals.setdefault(snapshot.key, Arrivals())
+        snapshot = arrivals.told(snapshot, start, otherwise, router.plan.policy, clock.per_window)
+        cases = {case: stage.cases.pop(case, 0) for case in CASES} | {"waiting": len(stage.records)}
+        return replace(snapshot, outcomes=(snapshot.outcomes or {}) | cases)
+
+    def _with_precursors(self, snapshot: Snapshot) -> Snapshot:
+        streams, clock = self._router.streams, self._router.clock
+        assert clock is not None and self.stages.ahead is not None
+        if clock.timed and (stream := streams.get(snapshot.key)):
+            snapshot = replace(snapshot, rules=self._scored(snapshot, stream.window.closed.labelled()))
+        risks = self.risks(snapshot.key, snapshot.rules, MOST_LISTED)
+        times = [clock.moment(each.time).isoformat() for each in risks.now]
+        listed = zip(risks.now, times, strict=True)
+        snapshot = replace(
+            snapshot, at_risk=tuple({"entity": r.entity, "rule": r.rule.id, "time": t} for r, t in listed)
+        )
+        self._muted = {key: each for key, each in self._muted.items() if key in streams}
+        self._muted[snapshot.key] = [rule.id for rule in snapshot.rules if rule.muted]
+        self._warnings = {key: each for key, each in self._warnings.items() if key in streams and self.warn}
+        if not self.warn:
+            return snapshot
+        warnings = self._warnings.setdefault(snapshot.key, Warnings())
+        return warnings.told(snapshot, risks, self.stages.ahead, self.stages.roles.entity, clock)
+
+    def _scored(self, snapshot: Snapshot, window: Table) -> tuple[TrackedRule, ...]:
+        stage, rules, times = self.stages.ahead, snapshot.rules, window.time
+        assert stage is not None and times is not None
+        if not rules or not len(window):
+            return tuple(rules)
+        # Without an entity column, each key is one.
+        own = hashes(pd.Series([snapshot.key]))[0] if self.stages.roles.by else 1
+        entities = np.full(len(window), own) if window.entity is None else window.entity
+        coming, at = stage.following(entities, times)
+        scored = []
+        for rule in rules:
+            name = find_name(rule.outcome, stage.classes)
+            failures = np.where(coming == (stage.classes.index(name) if name else -2), at, LAST)
+            precursor = Precursor.of(rule.cover(window), entities, times, failures, stage.span, LAST)
+            scored.append(replace(rule, precursor=precursor))
+        return tuple(scored)
+
+    def at_risk(self) -> pd.DataFrame:
+        self.catch_up()
+        rows, clock = [], self._router.clock
+        for stream in self._router.each() if clock else ():
+            window, mutes = stream.window.closed.labelled(), self._muted.get(stream.key, [])
+            rules = [
+                TrackedRule.of(
+                    each.rule.counted(window),
+                    each.id,
+                    each.status,
+                    each.algorithm,
+                    each.id in mutes,
+                    Counts(),
+                )
+                for each in stream.pipeline.registry.listed
+            ]
+            rows += [
+                (stream.key, each.entity, each.rule.id, each.rule.brief, stream.clock.moment(each.time))
+                for each in self.risks(stream.key, rules, None).now
+            ]
+        frame = pd.DataFrame(rows, columns=["key", "entity", "rule", "text", "time"])
+        return frame if self.stages.roles.by else frame.drop(columns="key")
+
+    def risks(self, key: str | None, rules: Sequence[TrackedRule], most: int | None) -> Risks:
+        """Among the records of a key whose target is not yet known."""
+        roles, recent = self.stages.roles, self.stages.held.frame()
+        # A record from the future would stay its entity's newest.
+        recent = recent[recent[TIME] <= self._clock.now + self._reach].sort_values(TIME, kind="stable")
+        if roles.by in recent:
+            keys = as_categories(recent[roles.by])
+            recent = recent[keys.missing() if key is None else keys.among([key])]
+        return Risks.of(recent, rules, roles.entity, most)
+
+    def retune(self, before: Json, after: Json) -> None:
+        """Follow a change of the monitor's settings."""
+        if self.stages.ahead and before["classes"] != after["classes"]:
+            raise InputError("With ahead, the classes say what a failure is, so they can't change.")
+        self.warn, self._due = after["warn"], NEVER
+        if self.stages.history:
+            self.stages.history.leave_out(after["ignore"])
+
+    def state(self) -> Json:
+        self.catch_up()
+        encoder = {name: getattr(self._encoder, name) for name in ("time", "aware", "offset", "epoch")}
+        return {
+            "stages": self.stages.state(), "clock": self._clock.state(), "times": encoder,
+            "read": self._read, "judged": self._judged, "newest_outcome": self.newest_outcome,
+            "muted": [*map(list, self._muted.items())],
+            "arrivals": [[key, asdict(each)] for key, each in self._arrivals.items()],
+            "warnings": [[key, asdict(each)] for key, each in self._warnings.items()],
+        }  # fmt: skip
+
+    def restore(self, state: Json) -> None:
+        try:
+            self.stages.restore(state["stages"])
+            self._clock.restore(state["clock"])
+            self._encoder = Encoder(**state["times"])
+            self._judged, self.newest_outcome = int(state["judged"]), int(state["newest_outcome"])
+            self._read, self._muted = int(state["read"]), dict(state["muted"])
+            self._arrivals = {key: Arrivals(**each) for key, each in state["arrivals"]}
+            self._warnings = {key: Warnings(**each) for key, each in state["warnings"]}
+        except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
+            raise InputError(f"The checkpoint is damaged: {str(error)[:200]}.") from None
+        self._note_due()
