@@ -163,7 +163,7 @@ class Monitor:
             search_every=whole_number(search_every, "search_every", 1),
             direction=match_name(str(direction or DIRECTIONS[0]), DIRECTIONS, "direction"),
             fixed=tuple(kinds or ()),
-            policy=Policy(keys=most if by else 1, ahead=stages.delay if stages.ahead else 0),
+            policy=Policy(keys=most if by else 1, ahead=stages.delay if stages.ahead and whole.unit else 0),
             seed=whole_number(seed, "seed", 0),
         )
         if origin is not None:
@@ -400,7 +400,9 @@ class Monitor:
                 "A checkpoint holds no code, so a monitor with your own function can't be saved."
             )
         stages = self._staging.state() if self._staging else None
-        return checkpoint.pack(checkpoint.Saved.of(router, self._settings, stages, recent=self._periods.recent), parts)
+        return checkpoint.pack(
+            checkpoint.Saved.of(router, self._settings, stages, recent=self._periods.recent), parts
+        )
 
     @classmethod
     def from_bytes(cls, data: bytes, parts: Mapping[str, bytes] | None = None) -> "Monitor":

@@ -37,6 +37,8 @@ class Policy:
     drift_size: float = 0.2
     #: The keys that share the error budgets evenly.
     keys: int = 1
+    #: Where the target is what follows a record: the microseconds before a failure that all have its class.
+    ahead: int = 0
 
     @property
     def rule_evidence(self) -> float:

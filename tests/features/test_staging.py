@@ -220,12 +220,15 @@ def test_a_machine_is_listed_and_alerted_on_before_its_fault(plant):
     # A step ends six hours and a day before the fault, so it is judged six hours before it.
     origin = fault.time - pd.Timedelta("30h") - 150 * DAY
     monitor = Monitor("fault", "yes", **PLANT, warn=True, origin=origin)
-    last = monitor.update_many(frame[frame.time <= fault.time - pd.Timedelta("3h")])[-1]
-    assert fault.machine in {each["entity"] for each in last.at_risk} & set(monitor.at_risk().entity)
+    last = monitor.update_many(frame[frame.time <= fault.time - pd.Timedelta("4h")])[-1]
+    assert fault.machine in [each["entity"] for each in last.at_risk]
+    met = np.any([rule.mask(frame) for rule in last.rules if rule.status == "confirmed"], axis=0)
+    now = frame.machine[met & (frame.time == fault.time - pd.Timedelta("4h"))]
+    assert sorted(monitor.at_risk().entity) == sorted(now) != []
     (alert,) = (e for e in last.events if e.level == "alert" and e.conditions[0].values == (fault.machine,))
     assert alert.incident in [each["id"] for each in last.incidents]
 
-    later = monitor.update_many(frame[frame.time > fault.time - pd.Timedelta("3h")]) + monitor.flush()
+    later = monitor.update_many(frame[frame.time > fault.time - pd.Timedelta("4h")]) + monitor.flush()
     assert [e.level for each in later for e in each.events if e.incident == alert.incident] == ["resolved"]
 
 
@@ -240,3 +243,12 @@ def test_a_machine_is_listed_and_alerted_on_before_its_fault(plant):
 def test_a_monitor_refuses_options_that_cannot_work(options, message):
     with pytest.raises(InputError, match=message):
         Monitor("fault", **PLAIN, **options)
+
+
+def test_a_few_failures_more_or_less_are_no_alert_and_a_failing_fleet_is():
+    frame = fleet(0, ramp=0, faults=6).drop(columns=["pressure", "current"])
+    frame.loc[frame.time.between("2024-03-20", "2024-03-23") & (frame.time.dt.hour == 5), "fault"] = "yes"
+    options = {"window": "30d", "every": "3d", "entity": "machine", "ahead": "24h", "search_every": 50}
+    found = Monitor("fault", "yes", time="time", **options).replay(frame)
+    (alert,) = (event for each in found for event in each.events if event.level == "alert")
+    assert (alert.direction, alert.since[:9]) == ("up", "2024-03-1")

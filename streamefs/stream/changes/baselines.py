@@ -64,7 +64,7 @@ def borrowed_past(
 def record_dispersion(signal: Signal, sums: Floats) -> Any:
     """How many times the family's variance the records behind some sums have. The sums are the last axis."""
     if not signal.measured:
-        return np.ones(sums.shape[:-1])
+        return np.full(sums.shape[:-1], signal.run)
     w, y, squares = np.moveaxis(sums, -1, 0)
     scatter = np.maximum(squares - (0.0 if signal.total else y**2 / np.maximum(w, _TINY)), 0.0)
     return scatter / np.maximum(w if signal.family is GAUSSIAN else y, _TINY)

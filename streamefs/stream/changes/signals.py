@@ -66,6 +66,8 @@ class Signal:
     outcome: str = ""
     measured: bool = False
     sign: int = 1
+    #: For a class, how many records one case makes.
+    run: float = 1.0
 
     def least(self, policy: Policy) -> float:
         """The smallest change that matters, on the scale of the link."""
@@ -94,6 +96,14 @@ def volumes(table: Table, scale: Scale | None) -> Floats:
     bases = table.amounts and table.amounts.bases
     counted = bases is not None and scale is not None and scale.family == BINOMIAL.name
     return _weights(table) * (np.nan_to_num(bases) if counted else 1.0)  # type: ignore[arg-type]
+
+
+def run_length(table: Table, ahead: int) -> float:
+    """How many records of its entity come within `ahead` before a typical record; at least 1."""
+    if not ahead or table.time is None or len(table) < 2:
+        return 1.0
+    sizes = np.array([len(table)]) if table.entity is None else np.unique(table.entity, return_counts=True)[1]
+    return max(float(sizes @ sizes) / len(table) * min(ahead / max(int(np.ptp(table.time)), 1), 1.0), 1.0)
 
 
 def volume_signal(table: Table, scale: Scale | None) -> Signal:

@@ -22,7 +22,7 @@ from streamefs.stream.changes.incidents import NEW_NORMAL, WORSE, Incident, Read
 from streamefs.stream.changes.recall import WHOLE, Recall
 from streamefs.stream.changes.scan import Finding, Scan
 from streamefs.stream.changes.segments import Segments, keys_of
-from streamefs.stream.changes.signals import Scale, Signal, target_signals, volume_signal
+from streamefs.stream.changes.signals import Scale, Signal, run_length, target_signals, volume_signal
 from streamefs.stream.changes.turnover import replacements
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step, searched
@@ -91,9 +91,10 @@ class Watch:
                 key=lambda name: (name not in told, past.get(name, 0), name),
             )
             # Two classes mirror each other, and the rarer one tells it better.
-            yield from target_signals(
+            signals = target_signals(
                 table, step.target, classes[: 1 if len(table.classes) <= 2 else None], self.state.scale
             )
+            yield from (replace(each, run=run_length(table, self.policy.ahead)) for each in signals)
         if step.clock.timed or self._watches_shares:
             yield self.volume
 
