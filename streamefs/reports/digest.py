@@ -73,7 +73,7 @@ def _incident(incident: Incident) -> str:
 def _metric(snapshots: Sequence[Json]) -> str:
     metric, last = watched(snapshots)[0], whole_steps(snapshots)[-1]
     step = f"the {step_length(snapshots) or 'step'} to {moment(last_moment(last))}"
-    return _text(f"The {metric.title} was {metric.show(metric.in_steps([last]))} in {step}.")
+    return _text(f"The {metric.title} was {metric.say(metric.in_steps([last]))} in {step}.")
 
 
 def _rules(keys: Sequence[Sequence[Json]]) -> list[str]:

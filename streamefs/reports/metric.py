@@ -69,6 +69,10 @@ class Metric:
     def show(self, value: float | None) -> str:
         return percent(value) if self.is_share else amount(value)
 
+    def say(self, value: float | None) -> str:
+        """A value in a sentence, where a dash would read as a minus."""
+        return "not known" if value is None else self.show(value)
+
     def show_excess(self, excess: float | None) -> str:
         if excess is None or self.kind in ("rate", "volume", "quantile"):
             return signed(excess)
