@@ -107,7 +107,7 @@ def is_numeric(result: Json) -> bool:
 
 
 def watched(snapshots: Sequence[Json]) -> list[Metric]:
-    """One key's metrics. Of many classes, those with rules or incidents; of two, one tells the whole story."""
+    """One key's metrics. Of many classes, those with rules or incidents; of two, one is enough."""
     last = snapshots[-1]
     if last.get("target") is None or is_numeric(last):
         return [Metric.of(last)]
