@@ -11,8 +11,10 @@ import pandas as pd
 import pytest
 
 import streamefs
+from streamefs.api.selection import Selection
 from streamefs.reports import pages
 from streamefs.reports.pages import report_page, rules_page
+from streamefs.rules import Condition
 from tests.connectors.servers import Postgres
 
 # How the input writes its times, and their type in PostgreSQL.
@@ -132,6 +134,14 @@ def test_records_that_come_one_by_one_give_the_same_where():
     *_, last = [snapshot for record in frame.to_dict("records") for snapshot in monitor.update(record)]
     whole = streamefs.Monitor("fate", "lost", **options).update_many(frame)[-1]
     assert last.to_dict()["rules"][0]["where"] == whole.to_dict()["rules"][0]["where"]
+
+
+def test_a_condition_on_an_entitys_history_has_no_where():
+    for column, is_sql in (("heat", True), ("change(heat, 6h)", False)):
+        where = Selection("time").where(
+            [Condition.interval(column, (1, None))], None, "2024-01-01", "2024-01-02"
+        )
+        assert (where is not None) == is_sql
 
 
 def test_a_window_of_so_many_records_has_no_where():
