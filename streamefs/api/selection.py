@@ -79,8 +79,6 @@ class Selection:
             return None
         if any(each.recent for each in conditions):
             return None
-        if Rule(tuple(conditions), "").reads_history:
-            return None
         hours = [each for each in conditions if self._is_hour_in_text(each)]
         dated = [each for each in conditions if each.source in self.calendar and each not in hours]
         periods = self._periods((datetime.fromisoformat(start), datetime.fromisoformat(end)), dated)
