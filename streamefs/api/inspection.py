@@ -24,9 +24,9 @@ _FEW_CLASSES = 10
 def inspect_file(source: Any, options: ReadOptions, target: str | None = None) -> Json:
     """Each column's kind and why, what is missing, its range and labels or top values, and the classes."""
     notices: list[str] = []
-    described = describe(source, options, lambda notice: notices.append(str(notice)))
-    frame, columns = described.frame, []
-    for name, (kind, why) in described.kinds.items():
+    frame, kinds = describe(source, options, lambda notice: notices.append(str(notice)))
+    columns = []
+    for name, (kind, why) in kinds.items():
         missing = int(frame[name].isna().sum()) if name in frame else 0
         column = {"name": name, "kind": kind, "why": why, "missing": missing}
         column["missing_share"] = missing / len(frame)

@@ -18,7 +18,7 @@ from streamefs.data.files.cells import Cells
 from streamefs.data.files.kinds import LABEL_NAME, settle_kind
 from streamefs.data.files.numbers import widened
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.raw import Notify, RawTable, list_text, text_array, value_array
+from streamefs.data.files.raw import Notify, RawTable, ignore, list_text, text_array, value_array
 from streamefs.data.files.stamps import TIME_NAME
 from streamefs.data.files.survey import Part, Survey
 from streamefs.data.spelling import BLANKS, MAX_DIGITS, MISSING_WORDS, TRUTH_WORDS, number, truth
@@ -138,8 +138,8 @@ def _text_numbers(texts: list[str]) -> list[float | None]:
     cells = Cells(text_array(texts))
     if cells.plain is not None:
         return list(cells.plain.tolist())
-    values = cells.numbers.values(cells.decimal_mark())
-    return list(np.where(np.isnan(values) & ~cells.absent, None, values)[cells.distinct.positions].tolist())  # type: ignore[call-overload]
+    values = cells.values(cells.decimal_mark())
+    return list(np.where(np.isnan(values) & cells.present, None, values).tolist())  # type: ignore[call-overload]
 
 
 def as_numbers(series: pd.Series) -> tuple[Numbers, Flags | None]:
@@ -190,12 +190,10 @@ def _cell(value: object) -> str | float | None:
 
 
 def surveyed(columns: dict[str, pa.Array], options: ReadOptions, notify: Notify) -> tuple[Survey, Part]:
-    """Columns in memory, with their kinds decided as a file's are. A comma in 1,234 groups digits."""
+    """Columns in memory, with their kinds decided as a file's are."""
     positions = np.arange(len(next(iter(columns.values()))))
     survey = Survey(options, notify)
-    part = survey.part(RawTable("the table", columns, positions, "position", separator=","))
-    survey.add(part)
-    return survey, part
+    return survey, survey.add(RawTable("the table", columns, positions, "position"))
 
 
 def kind_of(series: pd.Series) -> str | None:
@@ -206,8 +204,8 @@ def kind_of(series: pd.Series) -> str | None:
         return None
     if (cells := as_cells(series)) is None:
         return {"b": "category", "M": "time", "O": "time"}.get(series.dtype.kind, "numeric")
-    (column,) = surveyed({str(series.name): cells}, ReadOptions(), lambda notice: None)[0].columns.values()
-    settle_kind(column, False, lambda notice: None)
+    (column,) = surveyed({str(series.name): cells}, ReadOptions(), ignore)[0].columns.values()
+    settle_kind(column, False, ignore)
     return column.kind
 
 

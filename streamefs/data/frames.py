@@ -15,7 +15,7 @@ from streamefs.data.files import ReadOptions, limits
 from streamefs.data.files.arrow import flat_table
 from streamefs.data.files.conversion import Conversion
 from streamefs.data.files.jsonl import flatten
-from streamefs.data.files.kinds import own_decimal, settle_kind
+from streamefs.data.files.kinds import settle_kind
 from streamefs.data.spelling import MAX_DIGITS
 from streamefs.errors import InputError
 
@@ -85,17 +85,8 @@ def typed(
         settle_kind(column, True, notices.append)
         if column.kind == "time" and column is not survey.time:
             column.kind = "ignored"
-    for column in survey.columns.values():
-        doubt = column.seen.examples.get("comma or thousands")
-        if doubt and column.kind == "numeric" and not any(map(own_decimal, survey.columns.values())):
-            notices.append(
-                f'In "{column.name}", {doubt} is read as thousands. If that is a decimal comma, convert the '
-                "column to numbers first."
-            )
     survey.settle(complete=True)
-    conversion = Conversion(survey, notices.append, complete=True)
-    read = conversion.frame([part])
-    conversion.finish()
+    read = Conversion(survey).whole([part])
     columns = {name: frame[name].array for name in frame.columns if name not in cells}
     columns |= {name: series.array for name, series in read.items()}
     order = [name for name in dict.fromkeys([*frame.columns, *read.columns]) if name in columns]

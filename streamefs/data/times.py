@@ -128,12 +128,12 @@ def epoch_micros(values: NDArray[np.int64] | NDArray[np.float64]) -> NDArray[np.
     return np.where(usable, np.where(size >= _MICROSECONDS, whole // 1000, micros), np.iinfo(np.int64).min)
 
 
-def plain_iso(texts: pa.Array) -> NDArray[np.int64] | None:
-    """The microseconds of texts that are all ISO times without an offset, else None. Nulls give NaT's."""
+def try_cast(values: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """The values as another type, or None unless Arrow can read them all."""
     try:
-        # A cast is slow to fail, as it goes on to the end: try one value first.
-        texts.slice(0, 1).cast(pa.timestamp("us"))
-        return np.asarray(texts.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)).view(np.int64)
+        # A cast is slow to fail, as it goes on to the end: try a few values first.
+        values[:20].cast(kind)
+        return values.cast(kind)
     except pa.ArrowInvalid:
         return None
 
@@ -157,7 +157,8 @@ def _at_once(series: pd.Series) -> NDArray[np.int64] | None:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "if":
         return epoch_micros(series.to_numpy(np.int64 if series.dtype.kind == "i" else np.float64))
     if pd.api.types.infer_dtype(series, skipna=False) == "string":
-        return plain_iso(pa.array(series.tolist(), pa.string(), from_pandas=True))
+        times = try_cast(pa.array(series.tolist(), pa.string(), from_pandas=True), pa.timestamp("us"))
+        return None if times is None else np.asarray(times.to_numpy(zero_copy_only=False)).view(np.int64)
     return None
 
 

@@ -219,3 +219,22 @@ def test_a_small_file_of_a_billion_records_is_refused_by_its_start(tmp_path, mon
     with pytest.raises(InputError, match="can be loaded at once"):
         streamefs.mine(tmp_path / "t.gz", "y")
     assert max(counts) < 10**7
+
+
+def test_a_comma_that_nothing_settles_groups_thousands_with_a_notice_in_every_form(tmp_path):
+    for form, data in forms({"x": ["1,100", "2,200"] * 50, "y": [0, 1] * 50}, tmp_path).items():
+        rules = streamefs.mine(data, "y", 1)
+        assert (rules[0].mask(pd.DataFrame({"x": [2.2, 1100, 2200]})) == [False, False, True]).all(), form
+        assert sum('"1,100"' in notice and "thousands" in notice for notice in rules.notices) == 1, form
+    for name in ("t.csv", "t.jsonl"):
+        frame = streamefs.read(tmp_path / name, decimal=",")
+        assert (frame.x[0], frame.attrs["notices"]) == (1.1, [])
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32])
+def test_a_narrow_float_is_its_own_shortest_decimal_or_else_unchanged(kind):
+    size = np.dtype(kind).itemsize
+    values = np.random.default_rng(0).integers(256**size, size=40_000).astype(f"u{size}").view(kind)
+    values = values[np.isfinite(values)]
+    wide, shortest = widened(values), values.astype(str).astype(np.float64)
+    assert ((wide == shortest) | (wide == values)).all()

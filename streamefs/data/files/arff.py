@@ -1,6 +1,5 @@
 """ARFF as Weka and MOA write it, dense or sparse, and KEEL's dialect of it."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from datetime import datetime
@@ -23,7 +22,7 @@ _WORD = re.compile(rf"{_QUOTED}|\S+")
 _COMMENT = re.compile(rf"(\\.|{_QUOTED})|(?<!\S)%.*")
 _WEIGHT = re.compile(r",\s*\{\s*([\d.eE+-]+)\s*\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
-_MISSING = ("?", "<null>", "")
+_MISSING = {"?", "<null>", ""}
 _JAVA_FIELDS = {
     "yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d", "d": "%d",
     "HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "m": "%M", "ss": "%S", "s": "%S", "SSS": "%f",
@@ -50,25 +49,28 @@ class Arff:
         self._declaration, self._line, self._weighted = "", 0, False
 
     def tables(self, last: bool) -> Iterator[RawTable]:
-        rows = self._rows()
-        for first in rows:
-            lines, records = zip(first, *itertools.islice(rows, CELLS // len(self._names)), strict=True)
-            columns = map(_column, self._attributes, zip(*records, strict=True))
-            kinds = {name: each.kind for name, each in zip(self._names, self._attributes, strict=True)}
-            yield RawTable(
-                self._lines.name, dict(zip(kinds, columns, strict=True)), np.array(lines), declared=kinds
-            )
-        if last and not self._names:
-            raise InputError(f"{self._lines.name} has no @data line, which ARFF and KEEL files need.")
-
-    def _rows(self) -> Iterator[tuple[int, list[str | None]]]:
+        rows: dict[int, list[str | None]] = {}
         for number, text in self._lines.numbered():
             self._line = number
             line = (_COMMENT.sub(lambda found: found[1] or "", text) if "%" in text else text).strip()
             if line and self._names:
-                yield self._line, self._row(line)
+                rows[number] = self._row(line)
             elif line:
                 self._declare(line)
+            if len(rows) * len(self._names) > CELLS:
+                yield self._raw_table(rows)
+                rows = {}
+        if rows:
+            yield self._raw_table(rows)
+        if last and not self._names:
+            raise InputError(f"{self._lines.name} has no @data line, which ARFF and KEEL files need.")
+
+    def _raw_table(self, rows: dict[int, list[str | None]]) -> RawTable:
+        kinds = {name: each.kind for name, each in zip(self._names, self._attributes, strict=True)}
+        columns = dict(
+            zip(kinds, map(_column, self._attributes, zip(*rows.values(), strict=True)), strict=True)
+        )
+        return RawTable(self._lines.name, columns, np.array(list(rows)), declared=kinds)
 
     def _error(self, problem: str) -> InputError:
         return InputError(f"{self._lines.place(self._line)} {problem}.")
@@ -101,7 +103,7 @@ class Arff:
 
     def _row(self, line: str) -> list[str | None]:
         width = len(self._names)
-        if line.endswith("}") and (weight := _WEIGHT.search(line)):
+        if line[-1] == "}" and (weight := _WEIGHT.search(line)):
             if not self._weighted:
                 self._notify(
                     Loss(
@@ -145,9 +147,10 @@ def _value(token: str) -> str | None:
 
 
 def _cells(text: str) -> list[str | None]:
-    if "'" not in text and '"' not in text:
-        return [None if cell in _MISSING else cell for cell in map(str.strip, text.split(","))]
-    return [_value(cell.strip()) for cell in _CELL.findall(text + ",")]
+    if "'" in text or '"' in text:
+        return [_value(cell.strip()) for cell in _CELL.findall(text + ",")]
+    cells = map(str.strip, text.split(","))
+    return [None if cell in _MISSING else cell for cell in cells] if "?" in text or "<" in text else [*cells]
 
 
 def _time_format(pattern: str) -> str:

@@ -1,8 +1,8 @@
 """One column of one raw table, with each way of reading it worked out at most once."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamefs.data.files.numbers import Numbers, missing_words, plain_numbers, read_numbers
+from streamefs.data.files.raw import shown
 from streamefs.data.spelling import MAX_DIGITS
 
 _SAMPLE = 1000
 
 
-@dataclass(frozen=True)
-class Distinct:
+class Distinct(NamedTuple):
     """A column's distinct texts, without padding."""
 
     texts: pa.Array
@@ -24,17 +24,15 @@ class Distinct:
     positions: NDArray[np.intp]
     counts: NDArray[np.intp]
 
-    def first_row(self, which: NDArray[np.bool_]) -> int:
-        """The first row that has one of the chosen texts."""
-        return int(which[self.positions].argmax())
-
 
 class Cells:
-    """`markers` are the texts that the user says mean missing."""
+    """`markers` are the texts that the user says mean missing, and `place` says where a row stands."""
 
-    def __init__(self, array: pa.Array, markers: Collection[str] = ()) -> None:
+    def __init__(
+        self, array: pa.Array, markers: Collection[str] = (), place: Callable[[int], str] = str
+    ) -> None:
         self._stored, self._coded = array, bool(pa.types.is_dictionary(array.type))
-        self.markers = markers
+        self.markers, self._place = markers, place
         self.is_text = self._coded or bool(pa.types.is_string(array.type))
         self.empty = bool(array.null_count == len(array))
 
@@ -44,6 +42,16 @@ class Cells:
 
     def text(self, row: int) -> str:
         return str(self._stored.slice(row, 1).cast(pa.string())[0].as_py() or "").strip()
+
+    def example(self, row: int) -> str:
+        return f"{shown(self.text(row))} on {self._place(row)}"
+
+    def head(self, count: int) -> "Cells":
+        return Cells(self._stored[:count], self.markers, self._place)
+
+    def first_row(self, texts: NDArray[np.bool_]) -> int:
+        """The first row that has one of the chosen distinct texts."""
+        return int(texts[self.distinct.positions].argmax())
 
     @cached_property
     def plain(self) -> NDArray[np.float64] | None:
@@ -75,7 +83,9 @@ class Cells:
             texts, positions, counts = texts.filter(used), (used.cumsum() - 1).take(positions), counts[used]
         if pa.types.is_floating(texts.type):
             # Arrow would write 10000000000.0 as 1e+10.
-            texts = pa.array([_spelt(value) for value in texts.to_pylist()], pa.string())
+            texts = pa.array(
+                [x if x is None else repr(x).removesuffix(".0") for x in texts.to_pylist()], pa.string()
+            )
         trimmed = pc.dictionary_encode(pc.utf8_trim_whitespace(texts.cast(pa.string()).fill_null("")))
         if len(trimmed.dictionary) < len(texts):
             positions = trimmed.indices.to_numpy().astype(np.intp).take(positions)
@@ -87,12 +97,13 @@ class Cells:
         wanted = pa.array([*texts, *self.markers], pa.string())
         return np.asarray(pc.is_in(self.distinct.texts, wanted).to_numpy(zero_copy_only=False))
 
+    def marked(self) -> NDArray[np.bool_] | np.bool_:
+        """Which rows hold a marker."""
+        return self.among(())[self.distinct.positions] if self.markers else np.False_
+
     def decimal_mark(self) -> str | None:
         """The one decimal mark that the first values can only be read with, if there is one."""
-        if not self.is_text:
-            return None
-        texts = self._stored.slice(0, _SAMPLE).cast(pa.string()).drop_null().unique()
-        numbers = read_numbers(pc.utf8_trim_whitespace(texts))
+        numbers = read_numbers(self.head(_SAMPLE if self.is_text else 0).distinct.texts)
         point, comma = ~np.isnan(numbers.point), ~np.isnan(numbers.comma)
         points, commas = (point & ~comma).any(), (comma & ~point).any()
         return None if points == commas else "." if points else ","
@@ -108,6 +119,16 @@ class Cells:
         """The distinct texts as numbers."""
         return read_numbers(self.distinct.texts)
 
+    @cached_property
+    def present(self) -> NDArray[np.bool_]:
+        """Which rows hold something, among numbers or times."""
+        if pa.types.is_timestamp(self._stored.type):
+            return np.asarray(self._stored.is_valid())
+        return ~(self.absent[self.distinct.positions] if self.plain is None else np.isnan(self.plain))
 
-def _spelt(value: float | None) -> str | None:
-    return None if value is None else repr(float(value)).removesuffix(".0")
+    def values(self, decimal: str | None) -> NDArray[np.float64]:
+        """Each row as a number; NaN where it holds none."""
+        values = self.plain
+        if values is None or (decimal == "," and self.is_text):
+            values = np.where(self.absent, np.nan, self.numbers.values(decimal))[self.distinct.positions]
+        return values

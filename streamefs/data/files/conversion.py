@@ -1,4 +1,4 @@
-"""Batches as typed frames, once their columns are settled, with a notice for each value that is lost."""
+"""Parts as typed frames, once their columns are settled, with a notice for each value that is lost."""
 
 from collections import Counter
 from typing import Any
@@ -14,7 +14,7 @@ from streamefs.data.files.cells import Cells
 from streamefs.data.files.kinds import GIVEN, Column
 from streamefs.data.files.markers import likely_marker
 from streamefs.data.files.numbers import read_numbers
-from streamefs.data.files.raw import SHOWN, Loss, Notify, shown
+from streamefs.data.files.raw import Losses, shown
 from streamefs.data.files.stamps import EPOCH_STYLES, NO_TIME
 from streamefs.data.files.survey import Part, Survey
 from streamefs.data.spelling import BLANKS, TRUTH_WORDS, fold, number
@@ -26,99 +26,85 @@ _SPELLINGS, _SPELLING_LENGTH = 500, 100
 
 
 class Conversion:
-    """`complete` says that the survey has seen the whole input."""
-
-    def __init__(self, survey: Survey, notify: Notify, complete: bool) -> None:
-        self._survey, self._notify, self._complete = survey, notify, complete
-        self._strays: Counter[str] = Counter()
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self._notify = survey, survey.notify
+        self._strays: dict[str, Losses] = {}
         self._searched: Counter[str] = Counter()
         self._twins: set[str] = set()
         self._pointed_out: set[str] = set()
         #: Each column's last categories, as pandas is slow to check them again.
         self._dtypes: dict[str, tuple[pa.Array, pd.CategoricalDtype]] = {}
 
-    def columns(self) -> list[Column]:
-        """The columns that frames have."""
-        every = self._survey.columns.values()
-        return [
-            column for column in every if column.kind != "ignored" and (column.kind or not column.unnamed)
-        ]
-
     def frame(self, parts: list[Part]) -> pd.DataFrame:
         """One frame of consecutive parts."""
         rows = sum(len(part.raw) for part in parts)
         convert = {"numeric": self._numeric, "category": self._category, "time": self._time}
-        data: dict[str, Any] = {}
-        for column in self.columns():
-            for part in parts:
-                if column.name not in part.cells:
-                    part.cells[column.name] = Cells(pa.nulls(len(part.raw), pa.string()))
-            if column.kind:
-                data[column.name] = convert[column.kind](column, parts)
-            else:
-                data[column.name] = pd.Series(np.full(rows, None), dtype=object)
+        columns = [
+            each
+            for each in self._survey.columns.values()
+            if each.kind in convert or not (each.kind or each.unnamed)
+        ]
+        data = {
+            each.name: convert[each.kind](each, parts)
+            if each.kind
+            else pd.Series([None] * rows, dtype=object)
+            for each in columns
+        }
         self._point_out_markers(data)
         frame = pd.DataFrame(data, index=pd.RangeIndex(rows), copy=False)
         time = self._survey.time
-        times = [time] if time else [column for column in self.columns() if column.kind == "time"]
+        times = [time] if time else [column for column in columns if column.kind == "time"]
         if times and all(column.time_style in EPOCH_STYLES for column in times):
             frame.attrs["epoch"] = True
-        if given := {column.name: column.kind for column in self.columns() if column.why == GIVEN}:
+        if given := {column.name: column.kind for column in columns if column.why == GIVEN}:
             frame.attrs["kinds"] = given
         return frame
 
-    def finish(self) -> None:
-        for name, count in self._strays.items():
-            if count > SHOWN:
-                self._notify(
-                    Loss(
-                        f"In all, {count:,} values of {shown(name)} could not be read and count as "
-                        f'missing. If they are categories, pass --kind "{name}=category".'
-                    )
-                )
+    def whole(self, parts: list[Part]) -> pd.DataFrame:
+        """The frame of all the parts that there are."""
+        frame = self.frame(parts)
+        self.finish()
+        return frame
 
-    def _report(self, column: Column, part: Part, stray: NDArray[np.bool_], what: str) -> None:
-        rows = np.flatnonzero(stray)
-        for row in rows[: max(SHOWN - self._strays[column.name], 0)].tolist():
-            text, place = shown(part.cells[column.name].text(row)), part.raw.place(row)
-            self._notify(
-                Loss(f"In {shown(column.name)}, {text} on {place} is not {what}; it counts as missing.")
+    def finish(self) -> None:
+        for strays in self._strays.values():
+            strays.finish()
+
+    def _report(self, column: Column, cells: Cells, stray: NDArray[np.bool_], what: str) -> None:
+        name, rows = shown(column.name), np.flatnonzero(stray).tolist()
+        if rows:
+            advice = f'If they are categories, pass --kind "{column.name}=category"'
+            total = f"values of {name} could not be read and count as missing. {advice}"
+            reasons = (
+                f"In {name}, {cells.example(row)} is not {what}; it counts as missing." for row in rows
             )
-        self._strays[column.name] += len(rows)
+            self._strays.setdefault(name, Losses(self._notify, total)).add_many(reasons, len(rows))
 
     def _numeric(self, column: Column, parts: list[Part]) -> NDArray[Any]:
-        pieces = [self._numbers(column, part) for part in parts]
+        survey, seen, pieces = self._survey, column.seen, []
+        for part in parts:
+            cells = part[column.name]
+            pieces.append(cells.values(survey.own_marks.get(part.raw.source, column.decimal)))
+            if cells.plain is None:
+                self._report(column, cells, np.isnan(pieces[-1]) & cells.present, "a number")
         values = np.concatenate(pieces) if len(pieces) > 1 else np.require(pieces[0], requirements="W")
-        if markers := self._survey.markers(column.name):
+        if markers := survey.markers(column.name):
             values[np.isin(values, read_numbers(pa.array(markers)).values(column.decimal))] = np.nan
-        seen = column.seen
-        decimals = ("comma or thousands" if column.decimal == "," else "point or thousands") in seen.examples
-        sure = self._complete and not decimals and not markers and not self._survey.own_marks
-        whole = sure and seen.whole and not np.isnan(values).any()
-        return values.astype(np.int64) if whole else values
-
-    def _numbers(self, column: Column, part: Part) -> NDArray[np.float64]:
-        cells = part.cells[column.name]
-        decimal = self._survey.own_marks.get(part.raw.source, column.decimal)
-        if cells.plain is not None and not (decimal == "," and cells.is_text):
-            return cells.plain
-        values = np.where(cells.absent, np.nan, cells.numbers.values(decimal))
-        if (stray := np.isnan(values) & ~cells.absent).any():
-            self._report(column, part, stray[cells.distinct.positions], "a number")
-        return values[cells.distinct.positions]
+        decimals = "comma or thousands" if column.decimal == "," else "point or thousands"
+        whole = not any(seen[look] for look in ("gap", "fraction", "too large for an integer", decimals))
+        sure = survey.complete and not markers and not survey.own_marks
+        return values.astype(np.int64) if whole and sure and not np.isnan(values).any() else values
 
     def _time(self, column: Column, parts: list[Part]) -> pd.DatetimeIndex:
-        pieces = []
-        for part in parts:
-            micros = part.times(column)
+        pieces = [part.times(column) for part in parts]
+        for part, micros in zip(parts, pieces, strict=True):
             stray = part.stamps(column).present & (micros == NO_TIME)
-            self._report(column, part, stray, "a time like the others")
-            pieces.append(micros)
+            self._report(column, part[column.name], stray, "a time like the others")
         times = pd.DatetimeIndex(np.concatenate(pieces).view("datetime64[us]"))
         return times.tz_localize("UTC").tz_convert(column.seen.zone) if column.aware else times
 
     def _category(self, column: Column, parts: list[Part]) -> pd.Categorical:
-        every = [part.cells[column.name] for part in parts]
+        every = [part[column.name] for part in parts]
         texts = pa.concat_arrays([self._texts(column, cells) for cells in every])
         categories = texts.drop_null().unique()
         categories = categories.take(pc.sort_indices(categories))

@@ -11,7 +11,7 @@ from streamefs.data.files import limits
 from streamefs.data.files.dialects import Dialect, find_dialect
 from streamefs.data.files.header import SAMPLE_ROWS, Header, find_header
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.raw import Notify, RawTable, Reject, Skipped, refuse, shown
+from streamefs.data.files.raw import Losses, Notify, RawTable, Reject, refuse, shown
 from streamefs.data.files.rows import only_records
 from streamefs.data.files.text import Lines, count_lines
 
@@ -31,7 +31,7 @@ class Delimited:
         self.layout: tuple[Dialect, Header] | None = None
         self._lines, self._options, self._notify = lines, options, notify
         self._reject, self._growing = reject or refuse, reject is not None
-        self._short = Skipped(notify, f"rows of {lines.name} have too few cells")
+        self._short = Losses(notify, f"rows of {lines.name} have too few cells")
 
     def tables(self, last: bool, paused: bool) -> Iterator[RawTable]:
         lines = self._lines
@@ -43,7 +43,7 @@ class Delimited:
             self.layout = self._find_layout()
         dialect, header = self.layout
         if lines.pending and (last or paused or len(lines.pending) >= len(header.names) * _BYTES_PER_COLUMN):
-            if columns := _regular(bytes(lines.pending), dialect, len(header.names)):
+            if columns := _regular(lines.pending, dialect, len(header.names)):
                 numbers = lines.take()
             else:
                 records, count = self._records(dialect, header, last)
@@ -109,7 +109,7 @@ class Delimited:
         if not "".join(row).strip(",; \t") or row == header.cells:
             return False
         if record.startswith("#") or (len(row) == 1 and width > 2):
-            self._short.add(record, f"{place} is not a record and was skipped: {shown(record)}.")
+            self._short.add(f"{place} is not a record and was skipped: {shown(record)}.")
             return False
         if "".join(row[width:]).strip(",; \t"):
             self._reject(
@@ -123,11 +123,11 @@ class Delimited:
             if self._growing:
                 self._reject(record, f"{problem}.")
                 return False
-            self._short.add(record, f"{problem}. The last ones count as missing.")
+            self._short.add(f"{problem}. The last ones count as missing.")
         return True
 
 
-def _regular(data: bytes, dialect: Dialect, wanted: int) -> list[pa.Array] | None:
+def _regular(data: bytearray, dialect: Dialect, wanted: int) -> list[pa.Array] | None:
     """The quick way: the `wanted` columns, if each line is one record and any further cells are empty."""
     mark, width = dialect.separator, dialect.width(data[: data.find(b"\n")].decode())
     padded = mark == " " or (b'"' in data and (f'{mark} "'.encode() in data or b'  "' in data))
@@ -141,7 +141,7 @@ def _regular(data: bytes, dialect: Dialect, wanted: int) -> list[pa.Array] | Non
     return columns[:wanted] if regular else None
 
 
-def _columns(data: bytes, dialect: Dialect, width: int) -> list[pa.Array]:
+def _columns(data: bytes | bytearray, dialect: Dialect, width: int) -> list[pa.Array]:
     """The cells of records that all have the same width, as text."""
     names = [str(index) for index in range(width)]
     table = pyarrow.csv.read_csv(

@@ -22,10 +22,10 @@ from streamefs.errors import InputError
 
 def excel_tables(opened: Input, options: ReadOptions, notify: Notify) -> Iterator[RawTable]:
     try:
-        parts = _parts(opened)
+        # An ods file doesn't tell which cells are merged.
+        merges = "mimetype" not in _parts(opened)
         book = CalamineWorkbook.from_filelike(opened.whole())
-        # An ods file, known by its "mimetype", doesn't tell which cells are merged.
-        sheet = _sheet(book, opened.name, options.sheet, notify, merges="mimetype" not in parts)
+        sheet = _sheet(book, opened.name, options.sheet, notify, merges)
         rows = sheet.to_python(skip_empty_area=False)
     except InputError:
         raise
@@ -39,7 +39,7 @@ def excel_tables(opened: Input, options: ReadOptions, notify: Notify) -> Iterato
     start += header.skip
     if start == len(rows):
         return
-    for (top, left), (bottom, _) in [] if "mimetype" in parts else sheet.merged_cell_ranges:
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else []:
         # A cell that is merged down several records holds for each of them.
         if start <= top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:

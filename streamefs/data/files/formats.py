@@ -10,7 +10,7 @@ from streamefs.data.files.arff import Arff
 from streamefs.data.files.delimited import Delimited
 from streamefs.data.files.inputs import Input
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.raw import HasNumbers, Notify, RawTable, Reject, Skipped, refuse
+from streamefs.data.files.raw import HasNumbers, Losses, Notify, RawTable, Reject, refuse
 from streamefs.data.files.text import Lines
 from streamefs.errors import InputError
 
@@ -76,7 +76,7 @@ class TextParser:
         self.delimited = Delimited(self.lines, options, notify, reject)
         self._arff = Arff(self.lines, notify)
         self._options, self._reject = options, reject
-        self._skipped = Skipped(notify, f"lines of {name} are no records, and were skipped")
+        self._skipped = Losses(notify, f"lines of {name} are no records, and were skipped")
 
     def tables(self, last: bool, paused: bool) -> Iterator[RawTable]:
         """The records that the lines so far complete."""
@@ -91,7 +91,9 @@ class TextParser:
             yield from jsonl.line_tables(self.lines, self._reject or refuse)
         elif self.format:
             # Programs write other lines into their logs too, such as a stack trace.
-            yield from logs.PARSERS[self.format](self.lines, self._reject or self._skipped.add)
+            yield from logs.PARSERS[self.format](
+                self.lines, self._reject or (lambda _, reason: self._skipped.add(reason))
+            )
         if last:
             self._skipped.finish()
 

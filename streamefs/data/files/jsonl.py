@@ -55,7 +55,7 @@ def _check_depth(values: Iterable[Any], depth: int) -> None:
 
 def line_tables(lines: Lines, reject: Reject) -> Iterator[RawTable]:
     """The pending lines, each of which is a record."""
-    if columns := _regular(bytes(lines.pending)):
+    if columns := _regular(lines.pending):
         yield RawTable(lines.name, columns, lines.take())
         return
     records = {}
@@ -153,7 +153,7 @@ def records_as_tables(records: Mapping[int, Any], source: str, unit: str = "line
         yield RawTable(source, columns, np.array(positions, np.int64), unit)
 
 
-def _regular(data: bytes) -> dict[str, pa.Array] | None:
+def _regular(data: bytearray) -> dict[str, pa.Array] | None:
     """The columns, if each line is a flat record with the first one's fields and types."""
     count = count_lines(data)
     if not count or b"[" in data or data.count(b"{") != count:

@@ -3,9 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.raw import Notify, shown
-from streamefs.data.files.seen import FEW, Seen, pooled
+from streamefs.data.files.seen import FEW, Seen
 from streamefs.data.files.stamps import TIME_NAME
 from streamefs.errors import InputError
 
@@ -52,27 +51,30 @@ def settle_kind(column: Column, complete: bool, notify: Notify) -> None:
     seen = column.seen
     if column.kind is not None:
         return
-    if seen.times and (seen.times >= 4 * seen.words or seen.times > seen.words == 1):
+    if seen["time"] and (seen["time"] >= 4 * seen["word"] or seen["time"] > seen["word"] == 1):
         spelling = {"epoch": "epoch numbers", "compact": "dates such as 20240331"}
         column.kind, column.why = "time", f"its values are {spelling.get(column.time_style or '', 'dates')}"
     elif column.row_names and seen.values:
         column.kind, column.why = "ignored", "it holds row names"
     elif seen.values:
         column.kind, column.why = _by_values(column.name, seen)
-        days = seen.some_numbers and all(_SERIAL_DAYS[0] <= x <= _SERIAL_DAYS[1] for x in seen.some_numbers)
+        days = all(_SERIAL_DAYS[0] <= x <= _SERIAL_DAYS[1] for x in seen.distinct("numbers") or [0])
         if column.kind == "numeric" and days and TIME_NAME.search(column.name):
             notify(
                 f"{shown(column.name)} is read as numbers. If they are a spreadsheet's dates, pass "
                 "--time-unit days."
             )
-    elif complete and len(seen.soft_words) > 1:
+    elif complete and len(seen.distinct("soft words")) > 1:
         column.kind, column.why = "category", "its values are words"
 
 
 def share_kind(columns: list[Column]) -> None:
     """Decide one column of several inputs by all its values, where they made numbers here and words there."""
     typed = [column for column in columns if column.kind in ("numeric", "category")]
-    every = pooled([column.seen for column in typed])
+    every = Seen()
+    for column in typed:
+        every.add(column.seen)
+        column.spellings = typed[0].spellings
     # Each input alone may hold only 2.1, or only 2.10.
     labels = len(typed) > 1 and typed[0].why != GIVEN and _why_labels(typed[0].name, every)
     if labels or len({column.kind for column in typed}) > 1:
@@ -82,75 +84,75 @@ def share_kind(columns: list[Column]) -> None:
             kind, why = _by_values(typed[0].name, every)
         for column in typed:
             column.kind, column.why = kind, why
-    for column in typed:
-        column.spellings = typed[0].spellings
 
 
 def _by_values(name: str, seen: Seen) -> tuple[str, str]:
-    if not seen.numbers:
-        share = f"{seen.words:,} of its values are no dates, such as {seen.examples['word']}"
-        return "category", share if seen.times else "its values are words"
-    codes = seen.codes and (seen.codes * 100 >= seen.numbers or seen.codes > 10)
-    if codes and not seen.fractions and not _PADDED_NAME.fullmatch(name):
+    numbers, words, codes, signs = seen["number"], seen["word"], seen["code"], seen.distinct("signs")
+    if not numbers:
+        share = f"{words:,} of its values are no dates, such as {seen.examples['word']}"
+        return "category", share if seen["time"] else "its values are words"
+    if (codes * 100 >= numbers or codes > 10) and not seen["fraction"] and not _PADDED_NAME.fullmatch(name):
         return "category", f"its values are codes, such as {seen.examples['code']}"
     if reason := _why_labels(name, seen):
         return "category", reason
-    if len(seen.signs) > 1:
-        return "category", f"it mixes {' and '.join(seen.signs)}"
-    if not seen.words:
+    if len(signs) > 1:
+        return "category", f"it mixes {' and '.join(signs)}"
+    if not words:
         return "numeric", "its values are numbers"
-    if len(seen.some_numbers) <= FEW:
+    if len(seen.distinct("numbers")) <= FEW:
         # 1, 2, 3 and "4+" are levels, unless the word is a rarity.
-        stray = seen.words * 100 <= seen.values or (seen.words == 1 and seen.numbers > 1)
+        stray = words * 100 <= seen.values or (words == 1 and numbers > 1)
     else:
-        stray = seen.words * 10 <= seen.values or (
-            len(seen.some_words) <= 3 and seen.words <= 4 * seen.numbers
-        )
+        stray = words * 10 <= seen.values or (len(seen.distinct("words")) <= 3 and words <= 4 * numbers)
     if stray:
-        return "numeric", f"all but {seen.words:,} of its values are numbers"
-    return "category", f"{seen.words:,} of its values are words, such as {seen.examples['word']}"
+        return "numeric", f"all but {words:,} of its values are numbers"
+    return "category", f"{words:,} of its values are words, such as {seen.examples['word']}"
 
 
 def _why_labels(name: str, seen: Seen) -> str | None:
     """Why values with points in them are names, which a number would merge or put in a false order."""
-    if seen.addresses * 2 > seen.values:
+    if seen["address"] * 2 > seen.values:
         return "its values are IP addresses"
-    if LABEL_NAME.search(name) and (seen.fractions or seen.dotted):
+    if LABEL_NAME.search(name) and (seen["fraction"] or seen["dotted"]):
         return "its name says that it holds versions or codes"
-    if not seen.measured and seen.dotted > 1 and seen.dotted * 100 >= seen.values:
+    if seen["measured"]:
+        return None
+    if seen["dotted"] > 1 and seen["dotted"] * 100 >= seen.values:
         return "its values are versions, some with three parts"
     # A program writes measurements with the same number of decimals each, or else without zeros at the end.
     short, zero = seen.examples.get("short minor"), seen.examples.get("minor with a zero")
-    return (
-        f"its values are versions, such as {short} and {zero}"
-        if short and zero and not seen.measured
-        else None
-    )
+    return short and zero and f"its values are versions, such as {short} and {zero}"
 
 
 def own_decimal(column: Column) -> str | None:
     """The decimal mark that a numeric column's own values show."""
     seen = column.seen
-    if column.kind != "numeric" or not (seen.points or seen.commas):
+    if column.kind != "numeric" or not (seen["point"] or seen["comma"]):
         return None
-    return "," if seen.commas > seen.points else "."
+    return "," if seen["comma"] > seen["point"] else "."
 
 
-def settle_decimal(column: Column, options: ReadOptions, others: set[str], separator: str | None) -> None:
+def settle_decimal(column: Column, others: set[str], separator: str | None, notify: Notify) -> None:
     """Decide between 1.234 and 1,234 by the column, else by the `others`' marks, else by the separator."""
-    examples = column.seen.examples
-    column.decimal = column.decimal or options.decimal or own_decimal(column)
-    doubt = examples.get("comma or thousands") or examples.get("point or thousands")
-    if column.decimal or not doubt:
+    column.decimal = column.decimal or own_decimal(column)
+    comma, point = (column.seen.examples.get(f"{mark} or thousands") for mark in ("comma", "point"))
+    if column.decimal or not (comma or point):
         return
+    doubt = f"In {shown(column.name)}, {comma or point}"
     if len(others) == 1:
         column.decimal = next(iter(others))
-    elif separator == "," or ("comma or thousands" not in examples and separator != ";"):
-        column.decimal = "."
-    else:
+        return
+    # Writers of decimal commas choose another separator. JSON and tables in memory have none.
+    if separator == ";" or (comma and separator not in (",", None)):
         raise Ambiguous(
-            f"In {shown(column.name)}, {doubt} could have decimals or thousands. Name the decimal mark: "
-            '--decimal "." or --decimal ",".'
+            f'{doubt} could have decimals or thousands. Name the decimal mark: --decimal "." or '
+            '--decimal ",".'
+        )
+    column.decimal = "."
+    if comma:
+        notify(
+            f'{doubt} is read as thousands. If that is a decimal comma, pass --decimal "," or, for a table '
+            "in memory, convert the column to numbers."
         )
 
 
@@ -160,15 +162,15 @@ def own_order(column: Column) -> bool | None:
     return day if column.kind == "time" and day != month else None
 
 
-def settle_time(column: Column, options: ReadOptions, others: set[bool], notify: Notify) -> None:
+def settle_time(column: Column, dayfirst: bool | None, others: set[bool], notify: Notify) -> None:
     """Decide the order of day and month, by the column or else the `others`, and if there are offsets."""
     seen, name = column.seen, shown(column.name)
     examples = seen.examples
     if column.dayfirst is None:
-        column.dayfirst = _dayfirst(name, examples, options.dayfirst, others)
+        column.dayfirst = _dayfirst(name, examples, dayfirst, others)
     if column.aware is not None:
         return
-    if seen.words > max(seen.times, 1):
+    if seen["word"] > max(seen["time"], 1):
         raise InputError(
             f"{name} does not hold times: it has {examples['word']}. Times look like 2024-03-31 14:05, "
             '31/03/2024 or epoch seconds; name a date and a clock column together as "Date+Time".'
@@ -178,7 +180,7 @@ def settle_time(column: Column, options: ReadOptions, others: set[bool], notify:
             f"In {name}, {examples['offset']} has an offset and {examples['no offset']} has none, so they "
             "can't be put in order. Give every time an offset, or none."
         )
-    if seen.times:
+    if seen["time"]:
         if column.time_style == "epoch":
             _check_epoch(name, seen, notify)
         column.aware = "offset" in examples

@@ -1,7 +1,6 @@
 """Numbers as they are written in tables: decimal commas, grouped digits, currency and percent signs."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +8,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamefs.data.spelling import MAX_DIGITS, MISSING_WORDS
+from streamefs.data.times import try_cast
 
 _MISSING_WORDS = pa.array(sorted(MISSING_WORDS))
-#: A float holds these, and ten times the last, exactly.
-_POWERS = np.array([float(10**power) for power in range(22)])
+#: So many narrow floats are widened at a time, which keeps the work in the processor's cache.
+_CACHED = 2**14
 _GAP = r" '’\x{a0}\x{202f}\x{2009}"
 _SIGN = r"[$€£¥₹%]"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
@@ -37,8 +37,7 @@ _REWRITES = (
 )
 
 
-@dataclass(frozen=True)
-class Numbers:
+class Numbers(NamedTuple):
     """What texts mean with a decimal point and with a decimal comma; NaN where that reading fails."""
 
     point: NDArray[np.float64]
@@ -58,54 +57,54 @@ def read_numbers(texts: pa.Array) -> Numbers:
     """Read texts that have no padding and no nulls."""
     point, comma = np.full(len(texts), np.nan), np.full(len(texts), np.nan)
     code = np.zeros(len(texts), dtype=bool)
-    rows = matching(texts, rf"^(?:[\d.,eE()+−∞-]|[{_GAP}]|{_SIGN}|(?i:inf|infinity))+$")
+    rows = np.flatnonzero(matches(texts, rf"^(?:[\d.,eE()+−∞-]|[{_GAP}]|{_SIGN}|(?i:inf|infinity))+$"))
     if not len(rows):
         return Numbers(point, comma, code, [])
-    texts = texts.take(rows)
-    signs = []
-    if len(matching(texts, rf"{_SIGN}|[(−∞]|-$")):
+    texts, signs = texts.take(rows), []
+    if matches(texts, rf"{_SIGN}|[(−∞]|-$").any():
         signs = pc.unique(pc.extract_regex(texts, f"(?P<sign>{_SIGN})").field(0)).to_pylist()
         for pattern, replacement in _REWRITES:
             texts = pc.replace_substring_regex(texts, pattern, replacement, max_replacements=1)
     for values, pattern, group in ((point, _POINT, ","), (comma, _COMMA, ".")):
-        found = matching(texts, pattern)
-        bare = pc.replace_substring_regex(texts.take(found), f"[{group}{_GAP}]", "")
+        found = matches(texts, pattern)
+        bare = pc.replace_substring_regex(texts.filter(found), f"[{group}{_GAP}]", "")
         values[rows[found]] = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy()
-    code[rows[matching(texts, _CODE)]] = True
+    code[rows] = matches(texts, _CODE)
     return Numbers(point, comma, code, [sign for sign in signs if sign])
 
 
 def plain_numbers(texts: pa.Array) -> NDArray[np.float64] | None:
     """The values of a column of plain numbers, with NaN for missing; None if it holds anything else."""
-    # A cast is slow to fail, as it goes on to the end: try a few values first.
-    start = texts.slice(0, 100)
-    values = None if _cast(start) is None else _cast(texts)
-    if values is None:
-        if _cast(_bare(start)) is None:
-            return None
+    numbers = try_cast(texts, pa.float64())
+    if numbers is None and try_cast(_bare(texts[:100]), pa.float64()) is not None:
         texts = _bare(texts)
         # NA and None on their own may be categories.
-        values = None if texts.null_count == len(texts) else _cast(texts)
-    if values is None or texts.null_count == len(texts):
-        return values
-    first = byte_at(texts, 0)
-    suspects = np.flatnonzero(
-        (((first == ord("0")) | (first == ord("+"))) & (values >= 1)) | (values >= 10.0**MAX_DIGITS)
-    )
-    has_codes = len(suspects) and len(matching(texts.take(suspects), _CODE))
-    return None if has_codes else values
+        numbers = None if texts.null_count == len(texts) else try_cast(texts, pa.float64())
+    if numbers is None:
+        return None
+    values = np.asarray(numbers.to_numpy(zero_copy_only=False))
+    suspects = values >= 10.0**MAX_DIGITS
+    if texts.null_count < len(texts):
+        first = byte_at(texts, 0)
+        suspects |= ((first == ord("0")) | (first == ord("+"))) & (values >= 1)
+    return None if suspects.any() and matches(texts.filter(suspects), _CODE).any() else values
 
 
 def widened(values: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
     """Narrow floats as the decimals that they stand for: a float32's 0.7 is 0.7, not 0.699999988."""
+    about = np.finfo(values.dtype)
+    # For each binary exponent, the most decimals at which neighbouring decimals are still different floats.
+    gaps = np.maximum(np.arange(2**about.nexp), 1) + about.minexp - 1 - about.nmant
+    scales = np.array([float(10**power) for power in range(23)]).take(
+        np.floor(-gaps * np.log10(2)).astype(int), mode="clip"
+    )
+    wide = np.empty(len(values))
     with np.errstate(all="ignore"):
-        wide = values.astype(np.float64)
-        # The scale at which each value has as many whole digits as its type is sure to keep.
-        powers = np.floor(np.log10(np.abs(values))).astype(np.int8)
-        scale = _POWERS.take(np.finfo(values.dtype).precision - 1 - powers, mode="clip")
-        for factor in (10 * scale, scale):
-            short = np.rint(values * factor) / factor
-            np.copyto(wide, short, where=short.astype(values.dtype) == values)
+        for start in range(0, len(values), _CACHED):
+            part = values[start : start + _CACHED]
+            scale = scales.take(part.view(f"u{part.itemsize}") << 1 >> about.nmant + 1)
+            short = np.rint(part * scale) / scale
+            wide[start : start + _CACHED] = np.where(short.astype(part.dtype) == part, short, part)
     return wide
 
 
@@ -114,13 +113,6 @@ def byte_at(texts: pa.Array, at: int) -> NDArray[np.uint8]:
     _, offsets, data = texts.buffers()
     edges = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
     return np.frombuffer(data, np.uint8).take((edges[1:] if at < 0 else edges[:-1]) + at, mode="clip")
-
-
-def _cast(texts: pa.Array) -> NDArray[np.float64] | None:
-    try:
-        return np.asarray(texts.cast(pa.float64()).to_numpy(zero_copy_only=False))
-    except pa.ArrowInvalid:
-        return None
 
 
 def _bare(texts: pa.Array) -> pa.Array:
@@ -133,5 +125,5 @@ def missing_words(texts: pa.Array) -> pa.Array:
     return pc.is_in(pc.ascii_lower(texts), _MISSING_WORDS)
 
 
-def matching(texts: pa.Array, pattern: str) -> NDArray[np.intp]:
-    return np.flatnonzero(pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False))
+def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False))

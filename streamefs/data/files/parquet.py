@@ -56,8 +56,8 @@ def _raw_tables(opened: Input, notify: Notify, has_numbers: HasNumbers | None) -
         read = [name for name in names if name not in unread]
         yield RawTable(
             opened.name,
-            {name: _plain(_whole(cells)) for name, cells in zip(read, flat_table(table), strict=True)}
-            | {name: _constant(value, len(table)) for name, value in folders.items()},
+            {name: _plain(cells) for name, cells in zip(read, flat_table(table), strict=True)}
+            | {name: pa.repeat(pa.scalar(value, pa.string()), len(table)) for name, value in folders.items()},
             np.arange(start + 1, start + len(table) + 1),
             "row",
             declared=dict.fromkeys(factors, "category"),
@@ -129,26 +129,18 @@ def _partition(name: str) -> dict[str, str | None]:
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
-def _constant(text: str | None, size: int) -> pa.Array:
-    return pa.repeat(pa.scalar(text, pa.string()), size)
-
-
-def _whole(cells: pa.ChunkedArray) -> pa.Array:
-    if cells.num_chunks == 1:
-        return cells.chunk(0)
-    if pa.types.is_dictionary(cells.type):
-        # The dictionaries together may have more entries than narrow codes can tell apart.
-        cells = cells.cast(pa.dictionary(pa.int32(), cells.type.value_type))
-    return cells.combine_chunks()
-
-
-def _plain(cells: pa.Array) -> pa.Array:
+def _plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A column as numbers, times or text."""
+    if isinstance(cells, pa.ChunkedArray):
+        if pa.types.is_dictionary(cells.type):
+            # The dictionaries together may have more entries than narrow codes can tell apart.
+            cells = cells.cast(pa.dictionary(pa.int32(), cells.type.value_type))
+        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     kind = cells.type
     if pa.types.is_dictionary(kind):
         texts = _plain(cells.dictionary)
         if pa.types.is_string(texts.type) and len(texts) <= len(cells):
-            return pa.DictionaryArray.from_arrays(cells.indices.cast(pa.int32()), texts, safe=False)
+            return pa.DictionaryArray.from_arrays(cells.indices, texts, safe=False)
         return texts.take(cells.indices)
     if pa.types.is_boolean(kind):
         return pa.DictionaryArray.from_arrays(cells.cast(pa.int32()), _TRUTH, safe=False)

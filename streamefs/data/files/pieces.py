@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -16,7 +17,6 @@ from streamefs.data.files.formats import TextParser
 from streamefs.data.files.header import Header
 from streamefs.data.files.kinds import Column
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.raw import shown
 from streamefs.data.files.seen import Seen
 from streamefs.data.files.stamps import NO_TIME
 from streamefs.data.files.survey import Part, Survey
@@ -41,7 +41,7 @@ class PieceReader:
         #: The layout of the file that this one replaced, which holds unless a header comes again.
         self._inherited: tuple[Dialect, Header] | None = None
         self._survey = Survey(options, self._notices.append)
-        self._conversion = Conversion(self._survey, self._notices.append, complete=False)
+        self._conversion = Conversion(self._survey)
 
     def feed(self, piece: bytes, last: bool = False) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
         """The records that a piece completes, and the text and the reason of each that can't be parsed.
@@ -51,9 +51,7 @@ class PieceReader:
         self._decode(piece)
         self._parser.lines.feed(b"", last)
         self._inherit()
-        parts = [self._survey.part(raw) for raw in self._parser.tables(last, paused=True) if len(raw)]
-        for part in parts:
-            self._survey.add(part)
+        parts = [self._survey.add(raw) for raw in self._parser.tables(last, paused=True) if len(raw)]
         self._survey.settle(complete=False)
         parts = [timed for part in parts if len((timed := self._timed(part)).raw)]
         frame = self._conversion.frame(parts) if parts else pd.DataFrame()
@@ -75,15 +73,17 @@ class PieceReader:
 
     def _timed(self, part: Part) -> Part:
         """Set aside the records whose time can't be read, while their text is still at hand."""
-        time = self._survey.time
-        if time is None or time.name not in part.cells:
+        time, columns = self._survey.time, self._survey.columns
+        if time is None or time.name not in part.raw.columns:
             return part
         rows = np.flatnonzero(part.stamps(time).present & (part.times(time) == NO_TIME)).tolist()
         for row in rows:
-            record = {name: cells.text(row) for name, cells in part.cells.items()}
-            reason = f"The time {shown(record[time.name])} on {part.raw.place(row)} can't be read."
+            record = {
+                name: part[name].text(row) for name in part.raw.columns if columns[name].kind != "ignored"
+            }
+            reason = f"The time {part[time.name].example(row)} can't be read."
             self._reject(json.dumps(record, ensure_ascii=False), reason)
-        return part.without(rows) if rows else part
+        return Part(part.raw.without(rows), self._survey.markers) if rows else part
 
     def _decode(self, piece: bytes) -> None:
         lines = self._parser.lines
@@ -122,10 +122,10 @@ class PieceReader:
         return parser.lines.to_dict() | {
             "format": _FORMAT,
             "parser": parser.format,
-            "layout": parser.delimited.layout and [*map(asdict, parser.delimited.layout)],
-            "inherited": self._inherited and [*map(asdict, self._inherited)],
-            "columns": [asdict(column) for column in survey.columns.values()],
-            "joins": survey.joins and [asdict(join) for join in survey.joins],
+            "layout": _as_dicts(parser.delimited.layout),
+            "inherited": _as_dicts(self._inherited),
+            "columns": _as_dicts(survey.columns.values()),
+            "joins": _as_dicts(survey.joins),
             "separator": survey.separator,
         }
 
@@ -150,10 +150,26 @@ class PieceReader:
         return reader
 
 
+def _as_dicts(items: Iterable[Any] | None) -> list[dict[str, Any]] | None:
+    return None if items is None else [asdict(item) for item in items]
+
+
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
-    columns = [
-        {"seen" if key == "evidence" else key: value for key, value in each.items()}
-        for each in state["columns"]
-    ]
+    columns = copy.deepcopy(state["columns"])
+    for column in columns:
+        old = column.pop("evidence")
+        counts = {
+            look: int(old[f"{look}s"])
+            for look in ("number", "code", "word", "point", "comma", "fraction", "time")
+        }
+        some = {
+            "numbers": old["some_numbers"],
+            "words": old["some_words"],
+            "soft words": old["soft_words"],
+            "signs": old["signs"],
+        }
+        column["seen"] = {"counts": counts, "some": some} | {
+            key: old[key] for key in ("examples", "span", "ascending", "zone")
+        }
     only_of_csv = {"layout": None, "inherited": None, "pending": ""}
     return only_of_csv | state | {"format": 2, "columns": columns, "text": state["text"][:4]}

@@ -1,5 +1,6 @@
 """What every format's parser hands on: cells that have no kind yet, and where each record stood."""
 
+import itertools
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,7 @@ HasNumbers = Callable[[str], bool]
 #: A raw table built from sparse records has at most this many cells.
 CELLS = 2_000_000
 #: So many faults of one kind are shown with their lines.
-SHOWN = 3
+_SHOWN = 3
 
 
 class Loss(str):
@@ -31,20 +32,27 @@ class ReadWarning(UserWarning):
     """`read` left values or rows out."""
 
 
-class Skipped:
-    """Tells of the first few lines that are left out or incomplete, and at the end how many there were."""
+class Losses:
+    """Tells of the first few losses of one kind, and at the end how many there were."""
 
     def __init__(self, notify: Notify, total: str) -> None:
         self._notify, self._total, self._count = notify, total, 0
 
-    def add(self, text: str, reason: str) -> None:
-        self._count += 1
-        if self._count <= SHOWN:
+    def add(self, reason: str) -> None:
+        self.add_many([reason], 1)
+
+    def add_many(self, reasons: Iterable[str], count: int) -> None:
+        for reason in itertools.islice(reasons, max(_SHOWN - self._count, 0)):
             self._notify(Loss(reason))
+        self._count += count
 
     def finish(self) -> None:
-        if self._count > SHOWN:
+        if self._count > _SHOWN:
             self._notify(Loss(f"In all, {self._count:,} {self._total}."))
+
+
+def ignore(_: object) -> None:
+    pass
 
 
 def refuse(text: str, reason: str) -> NoReturn:

@@ -4,11 +4,10 @@ A file is surveyed to its end before any kind is decided, so the result doesn't 
 value stands. A pipe is decided by its start.
 """
 
-import copy
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -17,9 +16,8 @@ from streamefs.data.files import limits
 from streamefs.data.files.conversion import Conversion
 from streamefs.data.files.formats import raw_tables
 from streamefs.data.files.inputs import Input, inputs_of
-from streamefs.data.files.kinds import Ambiguous
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.raw import Loss, Notify, RawTable, ReadWarning
+from streamefs.data.files.raw import Loss, Notify, ReadWarning, ignore
 from streamefs.data.files.survey import Part, Survey, agree
 from streamefs.errors import InputError
 
@@ -30,14 +28,6 @@ HELD_BYTES = 2**24
 #: A pipe is held so much longer while a value such as 01/02/2024 is in doubt.
 _DOUBT_FACTOR = 16
 _SORTED_ROWS = 2**15
-
-
-@dataclass(frozen=True)
-class Described:
-    """All the records, and for each of the input's columns its kind and the reason for it."""
-
-    frame: pd.DataFrame
-    kinds: dict[str, tuple[str, str]]
 
 
 def read(source: Any, **options: Any) -> pd.DataFrame:
@@ -71,7 +61,7 @@ def _read(sources: Sequence[Any], options: ReadOptions) -> list[pd.DataFrame]:
     agree([survey for survey, _ in loaded])
     frames = []
     for (survey, parts), own in zip(loaded, notices, strict=True):
-        frames.append(_converted(survey, parts, own.append))
+        frames.append(Conversion(survey).whole(parts))
         frames[-1].attrs["notices"] = [str(notice) for notice in own]
         for notice in own:
             if isinstance(notice, Loss):
@@ -82,7 +72,7 @@ def _read(sources: Sequence[Any], options: ReadOptions) -> list[pd.DataFrame]:
 def _load(source: Any, options: ReadOptions, notify: Notify) -> tuple[Survey, list[Part]]:
     inputs = inputs_of(source)
     survey = Survey(options, notify, len(inputs))
-    parts = _all(_surveyed(raw_tables(inputs, options, notify), survey))
+    parts = _all(map(survey.add, raw_tables(inputs, options, notify)))
     _settle(inputs, survey, complete=True)
     return survey, parts
 
@@ -96,17 +86,11 @@ def _all(parts: Iterator[Part]) -> list[Part]:
     return held
 
 
-def _converted(survey: Survey, parts: list[Part], notify: Notify) -> pd.DataFrame:
-    conversion = Conversion(survey, notify, complete=True)
-    frame = conversion.frame(parts)
-    conversion.finish()
-    return frame
-
-
-def describe(source: Any, options: ReadOptions, notify: Notify) -> Described:
-    """Read everything at once, and say how."""
+def describe(
+    source: Any, options: ReadOptions, notify: Notify
+) -> tuple[pd.DataFrame, dict[str, tuple[str, str]]]:
+    """All the records, and for each of the input's columns its kind and the reason for it."""
     survey, parts = _load(source, options, notify)
-    frame = _converted(survey, parts, notify)
     kinds = {}
     for name, column in survey.columns.items():
         if column.kind or not column.unnamed:
@@ -115,35 +99,7 @@ def describe(source: Any, options: ReadOptions, notify: Notify) -> Described:
             if join.name == name:
                 apart = [each for each in (join.date, join.clock) if each != name]
                 kinds |= dict.fromkeys(apart, ("ignored", f'it is part of "{name}"'))
-    return Described(frame, kinds)
-
-
-def read_chunks(
-    source: Any, options: ReadOptions, *, notify: Notify, progress: Progress | None = None
-) -> Iterator[pd.DataFrame]:
-    """The records of `read`, a frame at a time, in bounded memory. A slow pipe's come as they arrive."""
-    return _frames(source, options, notify, progress or _ignore, ordered=False)
-
-
-def read_in_time_order(
-    source: Any, options: ReadOptions, *, notify: Notify, progress: Progress | None = None
-) -> Iterator[pd.DataFrame]:
-    """As `read_chunks`, but files that are out of order are loaded whole and sorted by `options.time`.
-
-    Ties keep their order. A pipe passes as it comes.
-    """
-    return _frames(source, options, notify, progress or _ignore, ordered=True)
-
-
-def _ignore(_: object) -> None:
-    pass
-
-
-def _surveyed(raws: Iterator[RawTable], survey: Survey) -> Iterator[Part]:
-    for raw in raws:
-        part = survey.part(raw)
-        survey.add(part)
-        yield part
+    return Conversion(survey).whole(parts), kinds
 
 
 def _settle(inputs: list[Input], survey: Survey, complete: bool) -> None:
@@ -153,21 +109,34 @@ def _settle(inputs: list[Input], survey: Survey, complete: bool) -> None:
     survey.settle(complete)
 
 
-def _frames(
-    source: Any, options: ReadOptions, notify: Notify, progress: Progress, ordered: bool
+def read_chunks(
+    source: Any,
+    options: ReadOptions,
+    *,
+    notify: Notify,
+    progress: Progress | None = None,
+    ordered: bool = False,
 ) -> Iterator[pd.DataFrame]:
+    """The records of `read`, a frame at a time, in bounded memory. A slow pipe's come as they arrive.
+
+    If they must be `ordered`, files that are out of order are loaded whole and sorted by `options.time`.
+    Ties keep their order. A pipe passes as it comes.
+    """
+    progress = progress or ignore
     inputs = inputs_of(source)
     survey = Survey(options, notify, len(inputs))
     rereadable = all(source.rereadable for source in inputs)
-    parts = _surveyed(raw_tables(inputs, options, notify, survey.has_numbers if rereadable else None), survey)
+    parts: Iterator[Part] = map(
+        survey.add, raw_tables(inputs, options, notify, survey.has_numbers if rereadable else None)
+    )
     held, complete = _start(parts, survey, rereadable)
     if rereadable and not complete:
         held.clear()
         for _ in parts:
             progress(0.0)
-        parts, complete = map(survey.part, raw_tables(inputs, options, _ignore)), True
+        parts, complete = map(survey.part, raw_tables(inputs, options, ignore)), True
     _settle(inputs, survey, complete)
-    conversion = Conversion(survey, notify, complete)
+    conversion = Conversion(survey)
     parts = itertools.chain((held.pop(0) for _ in range(len(held))), parts)
     time = survey.time
     if ordered and rereadable and time and time.seen.ascending[time.dayfirst is False] is None:
@@ -186,6 +155,9 @@ def _frames(
     progress(1.0)
 
 
+read_in_time_order = partial(read_chunks, ordered=True)
+
+
 def _start(parts: Iterator[Part], survey: Survey, rereadable: bool) -> tuple[list[Part], bool]:
     """The first parts, and whether they are all there is."""
     held, size = [], 0
@@ -194,16 +166,6 @@ def _start(parts: Iterator[Part], survey: Survey, rereadable: bool) -> tuple[lis
         size += sum(cells.nbytes for cells in part.raw.columns.values())
         if part.raw.paused or part.raw.unread or size > HELD_BYTES * _DOUBT_FACTOR:
             return held, False
-        if size > HELD_BYTES and (rereadable or not _in_doubt(survey)):
+        if size > HELD_BYTES and (rereadable or not survey.in_doubt()):
             return held, False
     return held, True
-
-
-def _in_doubt(survey: Survey) -> bool:
-    trial = Survey(survey.options, _ignore)
-    trial.columns, trial.separator = copy.deepcopy(survey.columns), survey.separator
-    try:
-        trial.settle(complete=False)
-    except Ambiguous:
-        return True
-    return False

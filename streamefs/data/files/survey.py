@@ -1,43 +1,38 @@
 """The columns of an input: what they show as raw tables arrive, and the options that apply to each."""
 
-from dataclasses import dataclass, field, replace
+import copy
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamefs.data.files import limits
+from streamefs.data.files import kinds, limits
 from streamefs.data.files.cells import Cells
 from streamefs.data.files.clocks import Join, find_joins
-from streamefs.data.files.kinds import (
-    GIVEN,
-    LABEL_NAME,
-    Column,
-    own_decimal,
-    own_order,
-    settle_decimal,
-    settle_kind,
-    settle_time,
-    share_kind,
-)
+from streamefs.data.files.kinds import GIVEN, LABEL_NAME, Column
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.raw import Notify, RawTable, shown
+from streamefs.data.files.raw import Notify, RawTable, ignore, shown
 from streamefs.data.files.stamps import NO_TIME, Stamps, read_stamps, time_style
 from streamefs.data.spelling import find_name, fold, match_name
 from streamefs.errors import InputError
 
 
-@dataclass
-class Part:
-    """A raw table under its columns' final names. It keeps what the survey worked out, for the conversion."""
+class Part(dict[str, Cells]):
+    """A raw table's cells by their columns' final names. They keep what the survey worked out."""
 
-    raw: RawTable
-    cells: dict[str, Cells]
-    _stamps: dict[str, Stamps] = field(default_factory=dict)
+    def __init__(self, raw: RawTable, markers: Callable[[str], list[str]]) -> None:
+        self.raw, self._markers, self._stamps = raw, markers, dict[str, Stamps]()
+
+    def __missing__(self, name: str) -> Cells:
+        array = self.raw.columns[name] if name in self.raw.columns else pa.nulls(len(self.raw), pa.string())
+        return self.setdefault(name, Cells(array, self._markers(name), self.raw.place))
 
     def stamps(self, column: Column) -> Stamps:
         if column.name not in self._stamps:
-            self._stamps[column.name] = read_stamps(self.cells[column.name], column.time_style or "text")
+            self._stamps[column.name] = read_stamps(self[column.name], column.time_style or "text")
         return self._stamps[column.name]
 
     def times(self, column: Column) -> NDArray[np.int64]:
@@ -45,10 +40,6 @@ class Part:
         stamps = self.stamps(column)
         micros = stamps.month_first if column.dayfirst is False else stamps.day_first
         return np.where(stamps.aware == bool(column.aware), micros, NO_TIME)
-
-    def without(self, rows: list[int]) -> "Part":
-        raw = self.raw.without(rows)
-        return Part(raw, {name: Cells(raw.columns[name], old.markers) for name, old in self.cells.items()})
 
 
 class Survey:
@@ -59,11 +50,12 @@ class Survey:
         self.joins: list[Join] | None = None
         self.source = ""
         self.separator: str | None = None
-        self.options, self._notify, self._files = options, notify, files
-        self._markers: dict[str, list[str]] = {}
+        self.options, self.notify, self._files = options, notify, files
+        #: Whether the whole input had been seen when the columns were settled.
+        self.complete = False
         self._compared: set[str] = set()
         #: For each file, the decimal mark that each column's first values show.
-        self._marks: dict[str, dict[str, str]] = {}
+        self._marks: dict[str, dict[str, str | None]] = {}
         #: Each file's own mark, if the files disagree.
         self.own_marks: dict[str, str] = {}
 
@@ -75,16 +67,12 @@ class Survey:
 
     def markers(self, name: str) -> list[str]:
         """The values that the user says mean missing in a column."""
-        if name not in self._markers:
-            pairs = [str(marker).rpartition("=") for marker in self.options.missing]
-            self._markers[name] = [
-                value for column, _, value in pairs if not column or find_name(column, self.columns) == name
-            ]
-        return self._markers[name]
+        pairs = [str(marker).rpartition("=") for marker in self.options.missing]
+        return [value for column, _, value in pairs if not column or find_name(column, self.columns) == name]
 
     def has_numbers(self, name: str) -> bool:
         """Whether a column has shown numbers that are no times."""
-        return name in self.columns and self.columns[name].seen.numbers > 0 and not LABEL_NAME.search(name)
+        return name in self.columns and self.columns[name].seen["number"] > 0 and not LABEL_NAME.search(name)
 
     def part(self, raw: RawTable) -> Part:
         """Match a raw table's columns with those seen before."""
@@ -99,8 +87,7 @@ class Survey:
             raw = join.apply(raw)
         if new := [name for name in raw.columns if name not in self.columns]:
             self._register(new, raw)
-        kept = [name for name in raw.columns if self.columns[name].kind != "ignored"]
-        return Part(raw, {name: Cells(raw.columns[name], self.markers(name)) for name in kept})
+        return Part(raw, self.markers)
 
     def _renamed(self, raw: RawTable) -> RawTable:
         """A later file's raw table, with the first file's spelling of the names."""
@@ -120,7 +107,7 @@ class Survey:
         for lacking, absent in ((source, set(known) - set(names)), (self.source, set(names) - set(known))):
             if absent:
                 listed = ", ".join(map(shown, sorted(absent)[:10]))
-                self._notify(f"{lacking} has no {listed}, which counts as missing in its records.")
+                self.notify(f"{lacking} has no {listed}, which counts as missing in its records.")
 
     def _register(self, names: list[str], raw: RawTable) -> None:
         limits.check_columns(len(self.columns) + len(names), raw.source)
@@ -131,7 +118,7 @@ class Survey:
             if column.unnamed and (name == next(iter(raw.columns)) or name.startswith("__index")):
                 column.row_names = pc.count_distinct(Cells(raw.columns[name]).array).as_py() == len(raw)
             # The records before this raw table lack it.
-            column.seen.whole = not self.columns or names[0] == next(iter(self.columns))
+            column.seen.count("gap", names[0] != next(iter(self.columns), names[0]))
             self.columns[name] = column
         for join in self.joins or ():
             if join.name in names:
@@ -143,22 +130,25 @@ class Survey:
         if self.time and self.time.name in names and self.time.kind != "time":
             self.time.kind, self.time.why = "time", "it was named as the time"
 
-    def add(self, part: Part) -> None:
-        if self._files > 1 and part.raw.source not in self._marks:
-            marks = {name: cells.decimal_mark() for name, cells in part.cells.items()}
-            self._marks[part.raw.source] = {name: mark for name, mark in marks.items() if mark}
+    def add(self, raw: RawTable) -> Part:
+        part = self.part(raw)
         for name, column in self.columns.items():
-            cells, seen = part.cells.get(name), column.seen
-            if cells is None or cells.empty:
-                seen.whole = False
-                seen.numbers += len(part.raw) * (name in part.raw.unread)
-            elif column.kind != "category":
-                if column.kind != "numeric" and not seen.values and _has_values(cells):
-                    column.time_style = time_style(cells, name, column.kind == "time", self.options.time_unit)
-                if column.time_style:
-                    seen.add_times(part.stamps(column), cells, part.raw)
-                else:
-                    seen.add_values(cells, part.raw)
+            if column.kind in ("ignored", "category"):
+                continue
+            cells, seen = part[name], column.seen
+            if cells.empty:
+                seen.count("gap", len(raw))
+                seen.count("number", len(raw) * (name in raw.unread))
+                continue
+            if column.kind != "numeric" and not seen.values and (cells.present & ~cells.marked()).any():
+                column.time_style = time_style(cells, name, column.kind == "time", self.options.time_unit)
+            if column.time_style:
+                seen.add_times(part.stamps(column), cells)
+            else:
+                seen.add_values(cells)
+        if self._files > 1 and raw.source not in self._marks:
+            self._marks[raw.source] = {name: cells.decimal_mark() for name, cells in part.items()}
+        return part
 
     def check_names(self) -> None:
         """Refuse options that name a column which is not there."""
@@ -168,36 +158,41 @@ class Survey:
             match_name(name, [*self.columns, *joined], where=self.source)
 
     def settle(self, complete: bool) -> None:
-        for column in self.columns.values():
-            settle_kind(column, complete, self._notify)
-        self._settle_own_marks()
-        marks = {mark for column in self.columns.values() if (mark := own_decimal(column))}
-        orders = {order for column in self.columns.values() if (order := own_order(column)) is not None}
-        for column in self.columns.values():
+        self.complete, columns = complete, self.columns.values()
+        for column in columns:
+            kinds.settle_kind(column, complete, self.notify)
+        marks = {mark for column in columns if (mark := kinds.own_decimal(column))}
+        orders = {order for column in columns if (order := kinds.own_order(column)) is not None}
+        for column in columns:
             if column.kind == "numeric":
-                settle_decimal(column, self.options, marks, self.separator)
+                column.decimal = column.decimal or self.options.decimal
+                kinds.settle_decimal(column, marks, self.separator, self.notify)
             elif column.kind == "time":
-                settle_time(column, self.options, orders, self._notify)
-
-    def _settle_own_marks(self) -> None:
+                kinds.settle_time(column, self.options.dayfirst, orders, self.notify)
         own = {}
-        for source, marks in self._marks.items():
-            found = {mark for name, mark in marks.items() if self.columns[name].kind == "numeric"}
+        for source, shown_marks in self._marks.items():
+            found = {
+                mark for name, mark in shown_marks.items() if mark and self.columns[name].kind == "numeric"
+            }
             if len(found) == 1:
                 own[source] = found.pop()
         self.own_marks = own if len(set(own.values())) > 1 and not self.options.decimal else {}
+
+    def in_doubt(self) -> bool:
+        """Whether a value can be read in two ways, which later ones may settle."""
+        trial = copy.copy(self)
+        trial.columns, trial.notify = copy.deepcopy(self.columns), ignore
+        try:
+            trial.settle(complete=False)
+        except kinds.Ambiguous:
+            return True
+        return False
 
 
 def agree(surveys: list[Survey]) -> None:
     """Give the columns that settled inputs share one kind, and one spelling of each category."""
     for name in surveys[0].columns:
         found = [(each, find_name(name, each.columns)) for each in surveys]
-        share_kind([each.columns[own] for each, own in found if own])
+        kinds.share_kind([each.columns[own] for each, own in found if own])
     for survey in surveys:
         survey.settle(complete=True)
-
-
-def _has_values(cells: Cells) -> bool:
-    if cells.plain is not None and not cells.markers:
-        return not np.isnan(cells.plain).all()
-    return not Cells(cells.array[:100], cells.markers).absent.all() or not cells.absent.all()
