@@ -97,3 +97,33 @@ def assert_recounts(rule, frame, target="outcome"):
     }
     assert abs(rule.fuzzy_covered - degrees.sum()) <= 1e-4 * len(frame)
     assert abs(rule.fuzzy_hits - degrees[hit].sum()) <= 1e-4 * len(frame)
+
+
+def requests(hours=24, per_hour=400, seed=0, start=START):
+    """A service's requests, without a target. `hour` counts from 0, and `failing` takes it out again."""
+    rng, size = np.random.default_rng(seed), hours * per_hour
+    return pd.DataFrame(
+        {
+            "time": start + pd.to_timedelta(np.arange(size) * 3600 // per_hour, unit="s"),
+            "hour": np.arange(size) / per_hour,
+            "region": rng.choice(["eu", "us", "asia", "africa"], size, p=[0.35, 0.35, 0.2, 0.1]),
+            "device": rng.choice(["web", "ios", "android"], size),
+            "version": "v1",
+            "size": rng.lognormal(2, 1, size).round(1),
+        }
+    )
+
+
+def failing(frame, *changes, base=0.05):
+    """As `labelled`, for `requests`."""
+    return labelled(frame.assign(day=0), *changes, base=base).drop(columns="hour")
+
+
+def paged(frame, **settings):
+    """The alerts and their ends, each with its step, for a window of 8h every 1h. No rule is searched for."""
+    usual = {"window": "8h", "every": "1h", "search_every": 10_000}
+    return [(step, e) for step, e in events(replayed(frame, **usual | settings)) if e.level != "info"]
+
+
+def segment(event):
+    return " and ".join(condition.brief for condition in event.conditions)

@@ -19,7 +19,7 @@ from streamefs.stats.families import Family
 
 # What is left of a step's weight after each further step, and the prior of each rate.
 _RETAINED, _RETAINED_PRIOR = np.array([1.0, 0.8, 0.35]), np.array([0.7, 0.2, 0.1])
-# Standard deviations on the scale of the link. Their prior is exponential.
+# Standard deviations on the scale of the link.
 _STRAYS = np.array([0.008, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
 _STRAY_EDGES = np.r_[0, np.sqrt(_STRAYS[1:] * _STRAYS[:-1]), np.inf]
 _TINY = 1e-9
@@ -33,7 +33,9 @@ class Series:
     """Several series of sums. A step without weight is left out.
 
     `offset` is how far something else has moved each step, give or take `offset_variance`. `dispersion`
-    is by stretch and series. `stray` is the prior mean of how far steps stray. `borrowed` is a weight and
+    is by stretch and series. `stray` is the scale of the prior of how far steps stray, and `tail` its
+    shape (Weibull's): 1 where steps may well stray much further, and 2 where other series show that they don't.
+    `borrowed` is a weight and
     a response that count as past, for a series that has little of its own.
     """
 
@@ -45,6 +47,7 @@ class Series:
     offset: Any = 0.0
     offset_variance: Any = 0.0
     borrowed: tuple[Any, Any] = (0.0, 0.0)
+    tail: int = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +72,7 @@ class Departures:
 
     `size` is from the best forecast, `flat` from the past's mean, and `latest` that of the last step
     alone. `evidence` is minus the log of the one-sided p-value, and `gain` the log likelihood gained, as
-    if steps didn't stray. The forecast is `level` + offset, plus the shape if `cyclic`, give or take
+    if steps neither strayed nor were forgotten. The forecast is `level` + offset, plus the shape if `cyclic`, give or take
     `variance`.
     """
 
@@ -150,7 +153,7 @@ def departures(series: Series, lengths: Ints, cycles: Cycles | None = None) -> D
         flat=size[0, 0],
         latest=chosen(latest),
         evidence=-top - np.log(np.exp(tails - top).sum(axis=(0, 1, 2))),
-        gain=chosen(gain),
+        gain=chosen(gain[:, :1]),
         level=base + chosen(family.shift(past_w, past_y, past_e)),
         cyclic=(best[0] >= len(_RETAINED)) * 1.0,
         variance=(weights * strays).sum(axis=(0, 1, 2)) + np.minimum(chosen(uncertainty), _STRAYS[-4] ** 2),
@@ -174,7 +177,9 @@ def _posterior(series: Series, now: Sums, past: Sums) -> Floats:
     variance = (dispersion * sampling + series.offset_variance)[:, :, None] + _STRAYS[:, None, None] ** 2
     fits = -(((2 * gain * sampling)[:, :, None] / variance + np.log(variance)) / 2)
     fits *= ((w > 0) & (past_w > 0))[..., None, :, :]
-    stray_prior = np.log(-np.diff(np.exp(-_STRAY_EDGES / series.stray)) + 1e-30)
+    stray_prior = np.log(
+        -np.diff(np.exp(-((_STRAY_EDGES / series.stray) ** series.tail) / series.tail)) + 1e-30
+    )
     fits = fits.cumsum(axis=-2) - fits + (np.log(_RETAINED_PRIOR)[:, None] + stray_prior)[:, :, None, None]
     # Forgetting implies that the level moves by a part of a step's noise, with the same prior as straying.
     typical = np.count_nonzero(w, axis=0) / (family.variance(w, e[0, 0]).sum(axis=0) + _TINY)

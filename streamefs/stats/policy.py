@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from streamefs.data.calendar import DAY
+from streamefs.data.calendar import DAY, HOUR
 
 
 @dataclass(frozen=True)
@@ -14,11 +14,13 @@ class Policy:
     steps_per_false_rule: int = 500
     #: Noise raises under one alert in this many steps, or in this many days if that is longer.
     steps_per_needless_alert: int = 1000
-    days_per_needless_alert: int = 30
+    days_per_needless_alert: int = 7
     #: The evidence that drops a candidate: 20 to 1.
     refuted: float = math.log(20)
     #: The evidence that ends an incident: 100 to 1.
     recovered: float = math.log(100)
+    #: So that a flapping segment is one incident, it must stay back this many steps, or an hour if that is less.
+    steps_to_settle: int = 3
     #: The evidence that changes a rule's form, or places the start of a change: 400 to 1.
     decisive: float = math.log(400)
     #: The z-score at which an effect is plainly there, where no search has to be allowed for.
@@ -44,6 +46,9 @@ class Policy:
     def rule_evidence(self) -> float:
         """What a test of one rule must reach in order to spend half a step's budget."""
         return math.log(2 * self.steps_per_false_rule * self.keys)
+
+    def settling_steps(self, step: int | None) -> int:
+        return min(self.steps_to_settle, -(-HOUR // step)) if step else 1
 
     def alert_evidence(self, step: int | None) -> float:
         """Minus the log of a step's budget for needless alerts. A `step` of time is in microseconds."""

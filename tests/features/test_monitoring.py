@@ -30,6 +30,7 @@ def monitor():
 @pytest.mark.parametrize(
     ("kind", "text"),
     [
+        ("shop", "shop is 1007, 1023 or 1041"),
         ("flags", 'flags has "new-checkout"'),
         ("path", "route(path) is /users/{id}/orders"),
     ],

@@ -13,6 +13,8 @@ from streamefs.stream.changes.signals import Signal
 _BORROWED_CASES = 8
 #: The least that a level is taken to stray from step to step, as a standard deviation.
 LEAST_STRAY = 0.05
+# The precision of the prior that a segment moves just as the rest does.
+_FOLLOWS = 4
 _TINY = 1e-9
 
 
@@ -49,6 +51,19 @@ def rest_move(
     real = np.maximum(usual, move**2 - noise)
     kept = real / (real + noise) * (w > 0)
     return kept * move, kept * noise, usual
+
+
+def followed(family: Family, w: Floats, y: Floats, moves: Floats, dispersion: Any) -> Floats:
+    """The part of the rest's `moves` that a segment is expected to share, as far as its past has.
+
+    A move beyond all earlier ones is expected in full.
+    """
+    e = w * family.mean(family.level(w[:-1].sum(axis=0), y[:-1].sum(axis=0)))
+    own, past = family.shift(w, y, e)[:-1], moves[:-1]
+    precision = (w > 0)[:-1] / (dispersion * family.level_variance(w, (y + e) / 2)[:-1] + LEAST_STRAY**2)
+    slope = ((precision * own * past).sum(axis=0) + _FOLLOWS) / ((precision * past**2).sum(axis=0) + _FOLLOWS)
+    seen = abs(past).max(axis=0, initial=0.0)
+    return moves - (1 - slope.clip(0, 1)) * moves.clip(-seen, seen)  # type: ignore[no-any-return]
 
 
 def borrowed_past(

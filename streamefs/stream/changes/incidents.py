@@ -1,7 +1,7 @@
 """An incident: a change from when it is found until the segment is back, or it is the new normal."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from streamefs.rules import Condition
 from streamefs.stats.families import Family
@@ -87,9 +87,19 @@ class Incident:
         return self.stop is None
 
     def follow(
-        self, reading: Reading, number: int, per_window: int, least: float, needed: float, policy: Policy
+        self,
+        reading: Reading,
+        number: int,
+        per_window: int,
+        settling: int,
+        least: float,
+        needed: float,
+        policy: Policy,
     ) -> str:
-        """Take the step `number`. Returns BACK, NEW_NORMAL or WORSE if that is news, or else nothing."""
+        """Take the step `number`. Returns BACK, NEW_NORMAL or WORSE if that is news, or else nothing.
+
+        A segment is back only after `settling` steps.
+        """
         sign, varying = math.copysign(1, self.size), (policy.variation * self.size) ** 2
         # A segment that has no records any more, such as a release that was rolled back, does no harm.
         ratio = (
@@ -103,7 +113,10 @@ class Incident:
             back.information + reading.information,
         )
         self.back = back = Cusum(back.since, back.evidence + ratio, score, information).floored(number + 1)
-        if back.evidence >= policy.recovered:
+        if back.evidence >= policy.recovered and number - back.since + 1 < settling:
+            # No surer than it need be, so that one relapse starts the wait again.
+            self.back = replace(back, evidence=policy.recovered)
+        elif back.evidence >= policy.recovered:
             if sign * back.z < policy.evident or sign * back.effect < least:
                 self.stop, self.reason = back.since, BACK
                 return BACK

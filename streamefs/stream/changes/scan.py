@@ -5,7 +5,7 @@ its own steps, and is a finding if its p-value fits the error budget for the siz
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -19,7 +19,14 @@ from streamefs.rules import Condition
 from streamefs.search.bins import Term
 from streamefs.stats.forecast import Departures, Series, compare, departures
 from streamefs.stats.policy import Policy
-from streamefs.stream.changes.baselines import LEAST_STRAY, Usual, borrowed_past, record_dispersion, rest_move
+from streamefs.stream.changes.baselines import (
+    LEAST_STRAY,
+    Usual,
+    borrowed_past,
+    followed,
+    record_dispersion,
+    rest_move,
+)
 from streamefs.stream.changes.recall import WHOLE, Recall
 from streamefs.stream.changes.segments import Segments, keys_of
 from streamefs.stream.changes.signals import Signal
@@ -34,6 +41,9 @@ _LOOKS = math.log(2 * 3)
 _LARGEST, _LEAST_MOVED = 0.9, 0.02
 # The whole stream's steps are expected to stray by this much, before they show how far they do.
 _WHOLE_STRAY = 0.15
+# Against the rest, a segment's are expected to stray by at most this much. A few segments that jump about
+# must not make every other's change look usual.
+_MOST_STRAY = 0.1
 # About this many limits of a column are tests of their own.
 _LIMITS = 12
 # A part of a change that counts: of its size in its last step, and in the segment's own figures.
@@ -113,10 +123,10 @@ class Scan:
         counted = np.count_nonzero(pairs > _TINY, axis=0)
         squares = (np.diff(residuals, axis=0) ** 2 * pairs).sum(axis=0)[counted > 0] / counted[counted > 0]
         if not len(squares):
-            return 1.0, _WHOLE_STRAY
+            return 1.0, _MOST_STRAY
         repeats, precision = max(float(np.median(squares)), 1.0), 2 * pairs.mean(axis=0)[counted > 0]
         stray = (squares - repeats) @ precision / (precision @ precision + _TINY)
-        return repeats, math.sqrt(max(stray, LEAST_STRAY**2))
+        return repeats, min(math.sqrt(max(stray, LEAST_STRAY**2)), _MOST_STRAY)
 
     @cached_property
     def _record_dispersion(self) -> float:
@@ -243,12 +253,13 @@ class Scan:
         past = [each[:-1].sum(axis=0) for each in (w, y, rest_w, rest_y)]
         rest = family.level(past[2], past[3])
         offset, offset_variance, rest_variance = rest_move(family, rest_w, rest_y, rest, shared)
+        offset = offset if self.signal.total else followed(family, w, y, offset, shared)
         borrowed = (
             (0.0, 0.0)
             if self.signal.total
             else borrowed_past(family, past[0], past[1], past[2], past[3], shared)
         )
-        series = Series(family, w, y, dispersion, self._noise[1], offset, offset_variance, borrowed)
+        series = Series(family, w, y, dispersion, self._noise[1], offset, offset_variance, borrowed, tail=2)
         keys = [keys_of(conditions) for conditions, _ in candidates]
         found, whole = self._departures(series, keys), self._whole_departures
 
@@ -305,17 +316,21 @@ class Scan:
         """The segments that a forecast could find evident, with their costs."""
         segments, scored = self.segments, {}
         beam: list[tuple[int, ...]] = [()]
+        refined: set[tuple[int, ...]] = set()
         for width in (*_BEAM, 0) if self.allowed.any() else ():
             children: dict[tuple[int, ...], tuple[float, float]] = {}
             for parent in beam:
                 children |= self._children(parent, scored.get(parent, (0.0, 0.0))[0])
-            scored |= children
+            scored, refined = scored | children, {*refined, *beam}
             ranked = sorted(children, key=lambda items: children[items][1] - children[items][0])
             beam = [
                 items
                 for items in ranked[:width]
                 if children[items][0] > children[items][1] - self.policy.refuted / 2
             ]
+            if beam and len(beam[0]) == 2:
+                # Each limit of the best pair was placed without the other, so it may find a better one.
+                beam += [(k,) for k in beam[0] if (k,) not in refined]
         hopeful = [
             items for items, (gain, cost) in scored.items() if gain - cost > self.needed - self.policy.refuted
         ]
@@ -323,9 +338,24 @@ class Scan:
         timeless = (
             items for items in hopeful if not any(segments.tells_the_time(segments.columns[k]) for k in items)
         )
-        return [
+        proposed = [
             ([segments.term(k) for k in items], scored[items][1]) for items in islice(timeless, _FINALISTS)
         ]
+        return [*proposed, *self._sets(scored)]
+
+    def _sets(self, scored: dict[tuple[int, ...], tuple[float, float]]) -> Iterator[tuple[list[Term], float]]:
+        """Categories of one column that have changed together, as a few shops behind one server do."""
+        segments = self.segments
+        found: dict[int, tuple[tuple[int, ...], float, float]] = {}
+        for (k, *more), (gain, cost) in sorted(scored.items(), key=lambda each: each[1][1] - each[1][0]):
+            column, cost = int(segments.columns[k]), cost - segments.condition_cost
+            if more or segments.kinds[k] != AMONG or gain <= cost or segments.tells_the_time(column):
+                continue
+            members, gains, costs = found.get(column, ((), 0.0, segments.condition_cost))
+            members = tuple(sorted(members + segments.term(k).members))
+            found[column] = members, gains, costs = members, gains + gain, costs + cost
+            if len(members) > 1 and gains - costs > self.needed - self.policy.refuted:
+                yield [Term(column, AMONG, members=members)], costs
 
     @staticmethod
     def _shares(sums: Floats, whole: Floats) -> Floats:
@@ -399,6 +429,7 @@ class Scan:
         )
         # As if steps strayed as the commonest categories' do, so that a large segment's usual unrest loses.
         gain = gain * size**2 / (size**2 * shared + 2 * gain * self._noise[1] ** 2 + _TINY)
+        gain *= self.signal.total or (size + move) * size > _PART * size**2
         gain = gain.max(axis=0, initial=0.0)
 
         by_rarity = segments.kinds >= AMONG
@@ -433,7 +464,10 @@ class Scan:
             left.size[k, 0] * whole.size >= _PART * whole.size**2
             and left.evidence[k, 0] > self.policy.decisive
         )
-        return [whole] if rest_moved or sum(each.gain for each in found) <= whole.gain else found
+        # Most of the stream explains about as much as all of it, whatever has changed.
+        mostly = rest.whole[-1, 0] < self.whole[-1, 0] / 2 and not self.signal.total
+        explained = sum(each.gain for each in found) - whole.gain > self.policy.decisive * mostly
+        return found if explained and not rest_moved else [whole]
 
 
 def _sides(sums: Floats, whole: Floats, exposures: Floats | None) -> tuple[Floats, Floats, Floats, Floats]:

@@ -397,8 +397,15 @@ class Watch:
             reading = replace(
                 reading, absent=incident.share * int(np.count_nonzero(signal.sums[segments.edges[-2] :, 0]))
             )
+        settling = self.policy.settling_steps(step.clock.every.size if step.clock.timed else None)
         news = incident.follow(
-            reading, step.number, step.per_window, signal.least(self.policy), self.needed, self.policy
+            reading,
+            step.number,
+            step.per_window,
+            settling,
+            signal.least(self.policy),
+            self.needed,
+            self.policy,
         )
         figures = Figures(segments, signal, segments.cover(incident.conditions))
         incident.value = figures.value(last)

@@ -61,6 +61,8 @@ class Discovery:
         last = step.start if registry.searched is None else step.clock.end(registry.searched)
         newest = len(step.window) - step.row(step.fresh)
         whole = urgent or len(step.window) - step.row(last) + newest / 2 >= _RENEWED * len(step.window)
+        # A candidate that came from a few records soon has enough for a better form.
+        whole |= any(t.listed and t.status == CANDIDATE and t.found == step.fresh for t in registry.rules)
         registry.searches, steps = registry.searches + 1, 1
         while registry.searches % (steps * _GROWTH) == 0:
             steps *= _GROWTH

@@ -27,8 +27,6 @@ PINNED = "pinned"
 # A search finds the effects that chance has enlarged, so a candidate is tested for this share of its own.
 _LASTING = 0.6
 _CANDIDATE_WINDOWS = 8
-#: Records say something of a rule if they measure its effect to within 1.
-LEAST_INFORMATION = 1.0
 # A rule is held to at least this many times the least effect, so that one below the least ends.
 _MARGIN = 2
 # The weight of a further step in the estimate of how much an effect varies.
@@ -81,6 +79,10 @@ class Tracked:
     def known(self) -> Known:
         return Known(self.rule, self.since, self.ended)
 
+    def is_informed_by(self, information: float) -> bool:
+        """Whether some records measure its effect to within its size, or to within 1 if that is more."""
+        return information * max(self.effect, 1.0) ** 2 >= 1
+
     @property
     def is_steady(self) -> bool:
         """Whether no change is suspected, so that its effect may be measured anew."""
@@ -103,7 +105,7 @@ class Lifecycle:
     def observe(self, rule: Tracked, effect: float, information: float) -> str:
         """Take what some unseen records show. Returns what has happened to the rule, if anything."""
         rule.untested = self.now
-        if information >= LEAST_INFORMATION:
+        if rule.is_informed_by(information):
             rule.informed = self.now
         if rule.status == CANDIDATE:
             return self._candidate(rule, effect, information)

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from streamefs.data.spelling import find_name
-from streamefs.data.target import HIGH
+from streamefs.data.target import HIGH, LOW
 from streamefs.miners import Miner, ModelMiner
 from streamefs.miners.efs import Efs
 from streamefs.rules import Rule
 from streamefs.rules.model import Known, RuleModel
 from streamefs.stats import contrast
-from streamefs.stats.families import FAMILIES
+from streamefs.stats.families import BINOMIAL, FAMILIES, POISSON
 from streamefs.stats.response import family_of
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step
@@ -21,9 +21,10 @@ from streamefs.stream.tracking.lifecycle import (
     CONFIRMED,
     DROPPED,
     EMERGED,
-    LEAST_INFORMATION,
     PINNED,
+    STRENGTHENED,
     VANISHED,
+    WEAKENED,
     Lifecycle,
     Tracked,
 )
@@ -101,7 +102,9 @@ class Tracker:
         # Until the window has shown it, a pinned rule's records must show their own dispersion.
         wander = tracked.wander if tracked.spread else None
         evidence = evidence_for(tracked.rule, model, self.discovery.given(tracked, start), wander=wander)
-        enough = evidence.spread >= _CONTRAST * tracked.spread and evidence.information >= LEAST_INFORMATION
+        enough = evidence.spread >= _CONTRAST * tracked.spread and tracked.is_informed_by(
+            evidence.information
+        )
         if enough or start < step.clock.start(step.number + 1):
             return self.lifecycle.observe(tracked, evidence.effect, evidence.information)
         return ""
@@ -153,10 +156,27 @@ class Tracker:
                 tracked.echo = tracked.algorithm != PINNED and self._is_echo(tracked)
             if news != DROPPED:
                 event = rule_event(news, tracked, self.step, since)
-                if not tracked.echo and not (tracked.expected and news == EMERGED):
+                if (
+                    self._shows(event, tracked.rule)
+                    and not tracked.echo
+                    and not (tracked.expected and news == EMERGED)
+                ):
                     yield event
             if news == EMERGED:
                 tracked.announced, tracked.expected = tracked.rule, False
+
+    def _shows(self, event: Event, rule: Rule) -> bool:
+        """A rule's effect also moves when other rules come and go, which is no news if its own figure stays."""
+        if event.kind not in (STRENGTHENED, WEAKENED) or event.before is None or event.after is None:
+            return True
+        family = BINOMIAL if self.step.window.amounts is None else POISSON
+        sign = (1 if event.kind == STRENGTHENED else -1) * (-1 if rule.outcome == LOW else 1)
+        if min(event.before, event.after) < 0:
+            return sign * (event.after - event.before) > 0
+        return bool(
+            sign * (family.link(event.after) - family.link(event.before))
+            >= math.log(self.step.policy.metric_factor)
+        )
 
     def _is_echo(self, tracked: Tracked) -> bool:
         """Whether another miner has told it, or it is the other side of another class's clearer rules."""
