@@ -19,7 +19,7 @@ class Policy:
     refuted: float = math.log(20)
     #: The evidence that ends an incident: 100 to 1.
     recovered: float = math.log(100)
-    #: So that a flapping segment is one incident, it must stay back this many steps, or an hour if that is less.
+    #: A segment must stay back this many steps, or an hour if that is less, so that flapping is one incident.
     steps_to_settle: int = 3
     #: The evidence that changes a rule's form, or places the start of a change: 400 to 1.
     decisive: float = math.log(400)

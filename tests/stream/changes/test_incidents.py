@@ -14,7 +14,9 @@ def told(frame, **settings):
     return [(step, event.kind, segment(event)) for step, event in paged(frame, **settings)]
 
 
-@pytest.mark.parametrize(("hours", "start"), [(14, 10), (5, 2), (125, 122)], ids=["usual", "first day", "Saturday"])
+@pytest.mark.parametrize(
+    ("hours", "start"), [(14, 10), (5, 2), (125, 122)], ids=["usual", "first day", "Saturday"]
+)
 def test_a_total_outage_is_told_in_its_first_step_and_names_no_segment(hours, start):
     assert told(failing(requests(hours, 200), (f"hour >= {start}", 1.0))) == [(start + 1, "spike", "")]
 
@@ -32,8 +34,21 @@ def test_an_alert_says_what_how_much_since_when_and_what_it_costs():
         f"{alert.before:.1%} ({alert.excess:.0f} more cases so far). Elsewhere is as usual."
     )
     keys = ("level", "incident", "since", "direction", "metric", "class")
-    assert [alert.to_dict()[key] for key in keys] == ["alert", "i1", "2024-01-01T14:00:00", "up", "outcome", "bad"]
-    assert (step, end.kind, end.level, end.incident, end.reason) == (17, "recovered", "resolved", "i1", "back")
+    assert [alert.to_dict()[key] for key in keys] == [
+        "alert",
+        "i1",
+        "2024-01-01T14:00:00",
+        "up",
+        "outcome",
+        "bad",
+    ]
+    assert (step, end.kind, end.level, end.incident, end.reason) == (
+        17,
+        "recovered",
+        "resolved",
+        "i1",
+        "back",
+    )
 
 
 def test_a_change_within_a_long_step_is_dated_within_it():
@@ -91,8 +106,14 @@ def test_a_difference_that_was_there_all_along_is_info():
 
 
 def test_two_changes_at_once_are_two_incidents():
-    frame = failing(requests(22), ("12 <= hour < 15 and region == 'asia'", 0.6), ("12 <= hour < 19 and device == 'ios'", 0.6))
-    ends = {segment(event): (step, event.incident) for step, event in paged(frame) if event.kind == "recovered"}
+    frame = failing(
+        requests(22),
+        ("12 <= hour < 15 and region == 'asia'", 0.6),
+        ("12 <= hour < 19 and device == 'ios'", 0.6),
+    )
+    ends = {
+        segment(event): (step, event.incident) for step, event in paged(frame) if event.kind == "recovered"
+    }
     assert len(paged(frame)) == 4
     assert (ends["region is asia"][0], ends["device is ios"][0]) == (16, 20)
     assert ends["region is asia"][1] != ends["device is ios"][1]
@@ -106,19 +127,25 @@ def test_a_lasting_change_becomes_the_new_normal_and_its_rule_is_info_within_it(
 
 
 def test_a_flapping_segment_is_one_incident():
-    frame = failing(requests(1, 24_000), ("hour >= 0.34 and hour < 0.6 and hour * 60 % 2 >= 1 and region == 'eu'", 0.5))
+    frame = failing(
+        requests(1, 24_000), ("hour >= 0.34 and hour < 0.6 and hour * 60 % 2 >= 1 and region == 'eu'", 0.5)
+    )
     assert [kind for _, kind, _ in told(frame, window="30min", every="1min")] == ["spike", "recovered"]
 
 
 def test_the_same_outage_a_day_or_a_week_later_is_told_again():
-    frame = failing(requests(24 * 9, 60), ("hour % 24 >= 14 and hour % 24 < 15 and hour // 24 in [1, 2, 8]", 1.0))
+    frame = failing(
+        requests(24 * 9, 60), ("hour % 24 >= 14 and hour % 24 < 15 and hour // 24 in [1, 2, 8]", 1.0)
+    )
     assert [step % 24 for step, kind, _ in told(frame) if kind == "spike"] == [15] * 3
 
 
 def test_classes_that_mirror_each_other_share_an_incident():
     frame = failing(requests(14), ("hour >= 12 and region == 'eu'", 0.5))
     frame.loc[(frame.outcome == "good") & (frame.index % 4 == 0), "outcome"] = "slow"
-    assert [(event.outcome, segment(event)) for _, event in paged(frame, classes=None)] == [("bad", "region is eu")]
+    assert [(event.outcome, segment(event)) for _, event in paged(frame, classes=None)] == [
+        ("bad", "region is eu")
+    ]
 
 
 def test_a_tumbling_window_has_a_past_too():
@@ -144,7 +171,9 @@ def test_a_muted_incident_is_listed_and_raises_nothing(mute):
 
 
 def test_a_muted_segment_hides_no_outage_of_the_whole_stream():
-    assert told(failing(requests(14), ("hour >= 12", 0.9)), mute=["region is not africa"]) == [(13, "spike", "")]
+    assert told(failing(requests(14), ("hour >= 12", 0.9)), mute=["region is not africa"]) == [
+        (13, "spike", "")
+    ]
 
 
 def test_an_incident_that_is_muted_after_its_alert_is_still_resolved():

@@ -23,14 +23,26 @@ def test_a_slower_segment_is_told_in_the_metrics_units(target):
     (step, alert), (later, _) = paged(frame, target=target, classes=None)
     inside = frame[(frame.region == "asia") & (frame.time.dt.hour == 12)].latency
     share = {"med": 0.5, "p90": 0.9, "p99": 0.99}.get(target[:3])
-    assert (step, later, segment(alert), alert.outcome, alert.metric) == (13, 15, "region is asia", "high", target)
-    assert alert.after == pytest.approx(np.quantile(inside, share, method="inverted_cdf") if share else inside.mean())
+    assert (step, later, segment(alert), alert.outcome, alert.metric) == (
+        13,
+        15,
+        "region is asia",
+        "high",
+        target,
+    )
+    assert alert.after == pytest.approx(
+        np.quantile(inside, share, method="inverted_cdf") if share else inside.mean()
+    )
     assert f"{target.partition('(')[0]} latency {alert.after:,.0f}, usually {alert.before:.0f}" in alert.text
 
 
 def test_a_fast_route_that_slows_down_is_told_although_it_stays_below_the_streams_p90():
-    frame = timed("(5 - 4.7 * (region == 'africa')) * (1 + 3 * (region == 'africa' and hour >= 12))", sigma=0.3)
-    assert [(step, segment(e)) for step, e in paged(frame, target="p90(latency)", classes=None)] == [(13, "region is africa")]
+    frame = timed(
+        "(5 - 4.7 * (region == 'africa')) * (1 + 3 * (region == 'africa' and hour >= 12))", sigma=0.3
+    )
+    assert [(step, segment(e)) for step, e in paged(frame, target="p90(latency)", classes=None)] == [
+        (13, "region is africa")
+    ]
 
 
 def test_a_slower_tail_alone_is_told():
@@ -67,16 +79,22 @@ def test_a_standing_rule_on_a_metric_has_the_values_of_a_recount():
 
 
 def rolled_up(frame):
-    groups = frame.assign(time=frame.time.dt.floor("h"), errors=frame.outcome == "bad").groupby(["time", "region", "device"])
+    groups = frame.assign(time=frame.time.dt.floor("h"), errors=frame.outcome == "bad").groupby(
+        ["time", "region", "device"]
+    )
     return groups.errors.agg(errors="sum", requests="size").reset_index()
 
 
 @pytest.mark.parametrize("times", [1, 1_000_000])
 def test_counts_out_of_totals_give_the_alert_of_the_single_records(times):
-    frame = failing(requests(16), ("hour >= 12 and region == 'eu' and device == 'web'", 0.5)).drop(columns="size")
+    frame = failing(requests(16), ("hour >= 12 and region == 'eu' and device == 'web'", 0.5)).drop(
+        columns="size"
+    )
     ((step, single),) = paged(frame)
     rows = rolled_up(frame).assign(errors=lambda f: f.errors * times, requests=lambda f: f.requests * times)
-    later, alert = next(each for each in paged(rows, target="errors / requests", classes=None) if each[0] >= step)
+    later, alert = next(
+        each for each in paged(rows, target="errors / requests", classes=None) if each[0] >= step
+    )
     assert (later, segment(alert), alert.after) == (step, segment(single), pytest.approx(single.after))
 
 
@@ -85,7 +103,9 @@ def test_counts_out_of_totals_give_the_alert_of_the_single_records(times):
 def test_weighted_rows_give_the_snapshots_of_their_records(target, seed):
     rng = np.random.default_rng(seed)
     rows = failing(requests(10, 120, seed), ("region == 'eu'", 0.3), ("hour >= 8", 0.7))
-    rows = rows.assign(time=rows.time.dt.floor("10min"), size=rows["size"].round() * (1 + (rows.device == "ios")))
+    rows = rows.assign(
+        time=rows.time.dt.floor("10min"), size=rows["size"].round() * (1 + (rows.device == "ios"))
+    )
     rows["n"] = rng.integers(0, 5, len(rows))
     records = rows.loc[rows.index.repeat(rows.n)].drop(columns="n")
     weighted = as_json(replayed(rows, target=target, weight="n", **HOURLY))
@@ -98,11 +118,15 @@ def test_rows_that_stand_for_millions_are_counted_exactly():
     last = replayed(rows, weight="n", window="8h", every="1h")[-1]
     assert last.records == 600 * 3_000_000
     assert last.classes["bad"] == (rows.outcome == "bad").sum() * 3_000_000
-    assert [rule.counts.covered for rule in last.rules] == [rule.mask(rows).sum() * 3_000_000 for rule in last.rules]
+    assert [rule.counts.covered for rule in last.rules] == [
+        rule.mask(rows).sum() * 3_000_000 for rule in last.rules
+    ]
 
 
 def test_unusable_weights_and_ratios_are_set_aside_with_the_reason():
-    frame = pd.DataFrame({"x": "a", "a": [1, 1, 1, 0, 1, 1], "b": [2, 2, 0, 0, 2, 2], "n": [3, -1, 1, 1, 0.5, None]})
+    frame = pd.DataFrame(
+        {"x": "a", "a": [1, 1, 1, 0, 1, 1], "b": [2, 2, 0, 0, 2, 2], "n": [3, -1, 1, 1, 0.5, None]}
+    )
     (snapshot,) = Monitor("a / b", weight="n", window=6, every=6).replay(frame)
     assert (snapshot.records, snapshot.value) == (4, 0.5)
     assert snapshot.set_aside == {

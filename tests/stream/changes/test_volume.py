@@ -29,7 +29,10 @@ def test_every_monitor_with_a_time_tells_a_fall_in_its_volume():
 
 
 def test_a_stream_that_stops_for_some_steps_is_told_when_they_close():
-    assert told(failing(thinned(requests(24), "hour < 12 or hour >= 18"))) == [(13, "spike", ""), (19, "recovered", "")]
+    assert told(failing(thinned(requests(24), "hour < 12 or hour >= 18"))) == [
+        (13, "spike", ""),
+        (19, "recovered", ""),
+    ]
 
 
 @pytest.mark.parametrize("target", [None, "count()", "sum(size)"])
@@ -73,9 +76,13 @@ def test_a_new_value_that_replaces_none_is_told():
 def test_sensors_that_wander_and_counters_that_grow_are_no_alert():
     rng, size = np.random.default_rng(0), 84 * 120
     walks = pd.DataFrame(rng.normal(size=(size, 8))).ewm(alpha=0.002).mean() + rng.normal(0, 0.01, (size, 8))
-    frame = walks.add_prefix("s").assign(total=rng.poisson(0.02, size).cumsum(), time=START + pd.to_timedelta(range(size), "s"))
+    frame = walks.add_prefix("s").assign(
+        total=rng.poisson(0.02, size).cumsum(), time=START + pd.to_timedelta(range(size), "s")
+    )
     snapshots = list(Monitor(time="time", window="20min", every="2min").replay(frame))
-    assert [event for _, event in events(snapshots) if event.kind != "drift" or "total" in event.columns] == []
+    assert [
+        event for _, event in events(snapshots) if event.kind != "drift" or "total" in event.columns
+    ] == []
 
 
 def test_a_partial_last_step_is_marked_and_raises_no_fall_and_no_drift():
