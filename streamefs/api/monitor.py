@@ -219,6 +219,16 @@ class Monitor:
             self._staging.catch_up()
         return self._router
 
+    @property
+    def keys(self) -> list[str | None]:
+        """The keys that have not left the window."""
+        return [stream.key for stream in self._router.each() if not stream.progress.retired or stream.held]
+
+    @property
+    def due(self) -> int | None:
+        """The time that closes the next step, as `time_of` gives it; None if there is none yet."""
+        return None if self._router.watermark is None else self._router.watermark.due
+
     def __repr__(self) -> str:
         shown = ("target", "classes", "time", "window", "every", "by")
         return f"Monitor({', '.join(f'{k}={self._settings[k]!r}' for k in shown if self._settings[k])})"
@@ -292,14 +302,18 @@ class Monitor:
         """A record's time in microseconds since 1970."""
         return self._staging.inspect(record)[2] if self._staging else self._router.inspect(record)[3]
 
-    def advance(self, time: object) -> list[Snapshot]:
-        """Close the steps that end by a time less the lateness, on a stream that has gone quiet."""
+    def advance(self, time: object, *, other_keys: bool = False) -> list[Snapshot]:
+        """Close the steps that end by a time less the lateness, on a stream that has gone quiet.
+
+        `other_keys` says that keys which other monitors take have gone on, so that its own may have left.
+        """
         router = self._router
         if self._staging:
             return list(self._staging.advance(time))
         if router.watermark is None:
             return []
-        return list(self._shown(router.advance(router.on_axis(time, router.watermark.clock))))
+        at = router.on_axis(time, router.watermark.clock)
+        return list(self._shown(router.advance(at, other_keys=other_keys)))
 
     def flush(self) -> list[Snapshot]:
         """Close the open steps, at the end of the input."""

@@ -9,10 +9,11 @@ import pandas as pd
 
 from streamefs.arrays import Ints
 from streamefs.data.encoding import as_category
+from streamefs.data.files import flatten
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target
 from streamefs.data.times import instant
-from streamefs.errors import RecordError
+from streamefs.errors import InputError, RecordError
 from streamefs.kernels.arrivals import NOTHING
 from streamefs.miners import check_metric
 from streamefs.rules.model import EARLIEST
@@ -75,7 +76,7 @@ class Router:
             )
         encoder, wanted = self.encoder, self.wanted
         if not encoder.columns.issuperset(record) or not encoder.columns:
-            record = {str(name): value for name, value in record.items()}
+            record = _flattened(record)
             if not encoder.columns.issuperset(record) or not encoder.columns:
                 encoder = self._meeting(record.keys(), complete=False)
         time, offset = encoder.time_of(record.get(encoder.time), wanted) if encoder.time else (0, None)
@@ -126,7 +127,7 @@ class Router:
         if key not in heard:
             self._check_room(self.streams.roster, [key])
             if encoder.aware is None and self.wanted.time:
-                encoder.note_first_time(record.get(encoder.time), offset)
+                encoder.note_first_time(record.get(encoder.time or ""), offset)
             self._start(time, encoder)
         if encoder is not self.encoder or not waiting.times:
             self.encoder = encoder
@@ -164,7 +165,7 @@ class Router:
             for record in records:
                 record, self.encoder, key, time, offset = self.inspect(record)
                 if self.encoder.aware is None and self.wanted.time:
-                    self.encoder.note_first_time(record.get(self.encoder.time), offset)
+                    self.encoder.note_first_time(record.get(self.encoder.time or ""), offset)
                 keys.append(codes.setdefault(key, len(codes) - 1))
                 times.append(time)
             if records and self.wanted.by:
@@ -265,11 +266,11 @@ class Router:
             if self.encoder.schema.kinds.get(name) == CATEGORY and all(k.get(name) == NUMERIC for k in own):
                 self.encoder.schema.kinds[name] = NUMERIC
 
-    def advance(self, time: int) -> Iterator[StepResult]:
+    def advance(self, time: int, *, other_keys: bool = False) -> Iterator[StepResult]:
         """Close the steps that end by a time on the axis, less the lateness."""
         self.drain()
-        if self.watermark is not None:
-            yield from self._follow(self.watermark.advance(time - self.plan.lateness))
+        if self.watermark is not None and (move := self.watermark.advance(time - self.plan.lateness)):
+            yield from self._follow(replace(move, other_keys=other_keys))
 
     def refuse(self, count: int) -> Iterator[StepResult]:
         """Count records that were refused against the monitor's sight."""
@@ -329,6 +330,14 @@ class Router:
         """Every stream, up to date with the last record, in the order of their keys."""
         self.drain()
         return [self._stream(stream.key) for stream in self.streams.in_order()]
+
+
+def _flattened(record: Mapping[Any, Any]) -> dict[str, Any]:
+    """With names of text, and nested fields as columns of their own, as in a table."""
+    try:
+        return flatten({str(name): value for name, value in record.items()})
+    except InputError as error:
+        raise RecordError(str(error)) from None
 
 
 def _groups(keys: Categories) -> Iterator[tuple[Key, Ints | slice]]:

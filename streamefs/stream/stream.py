@@ -175,13 +175,20 @@ class Stream:
         firsts = [*self.window.arrived, *(int(times(table).min()) for table in self.held)]
         return max(self.clock.step_of(min(firsts)), done + 1) if firsts else None
 
+    @property
+    def leaves_at(self) -> int | None:
+        """The step at which its key will have left the window, unless more records come."""
+        progress = self.progress
+        return (
+            None
+            if progress.retired or progress.active == EARLIEST
+            else progress.active + lifetime(self.clock)
+        )
+
     def has_left(self, number: int) -> bool:
         """Whether its key has just left the window at a step."""
-        progress = self.progress
-        idle = not (
-            progress.retired or progress.ledger.is_due or self.window.arriving(self.clock.end(number))
-        )
-        return idle and EARLIEST < progress.active <= number - lifetime(self.clock)
+        idle = not (self.progress.ledger.is_due or self.window.arriving(self.clock.end(number)))
+        return idle and self.leaves_at is not None and self.leaves_at <= number
 
     def close(self, closing: Closing) -> Iterator[StepResult]:
         """A step without new records has a result only if there is something to tell."""
@@ -203,11 +210,14 @@ class Stream:
         told = (
             []
             if unseen
-            else blindness.update(arrivals, target and str(target), bool(self.encoder.target), clock, number)
+            else blindness.update(
+                arrivals, str(target) if target else None, bool(self.encoder.target), clock, number
+            )
         )
 
         partial = closing.ended is not None and _ends_early(window.closed, closing.ended, clock, number)
-        incomplete = closing.stalled or closing.doubtful or sum(lost.values()) > _INCOMPLETE * taken
+        lacking = max(sum(lost.values()), sum(ledger.set_aside.values()))
+        incomplete = closing.stalled or closing.doubtful or lacking > _INCOMPLETE * taken
         closed = Closed(
             *(number, clock, self.key, target, window.closed, arrived, warming, unseen),
             partial=partial or incomplete or self._is_leaving(number, arrived.records),

@@ -49,12 +49,12 @@ class Streams(dict[Key, Stream]):
         else:
             done = move.done
             # Records far ahead are given up once the others have closed a step without them.
-            horizon = None if move.jump else watermark.due + clock.window.size
-            while (number := self._next_step(streams, done)) is not None and number <= move.last:
+            horizon = None if move.jump or move.other_keys else watermark.due + clock.window.size
+            while (number := self._next_step(streams, done, move)) is not None and number <= move.last:
                 for stream in streams:
                     stream.release(*watermark.bounds(number - 1), horizon)
                 last = ended if number == move.last else None
-                yield from self._close(streams, number, last, move.stalled, doubtful)
+                yield from self._close(streams, number, last, move, doubtful)
                 done = number
         for stream in streams:
             stream.release(watermark.oldest, watermark.due)
@@ -62,11 +62,13 @@ class Streams(dict[Key, Stream]):
         self._forget()
 
     @staticmethod
-    def _next_step(streams: list[Stream], done: int) -> int | None:
-        return min((n for stream in streams if (n := stream.next_step(done)) is not None), default=None)
+    def _next_step(streams: list[Stream], done: int, move: Move) -> int | None:
+        steps = [stream.next_step(done) for stream in streams]
+        steps += [stream.leaves_at for stream in streams if move.other_keys]
+        return min((max(number, done + 1) for number in steps if number is not None), default=None)
 
     def _close(
-        self, streams: list[Stream], number: int, ended: int | None, stalled: bool, doubtful: bool
+        self, streams: list[Stream], number: int, ended: int | None, move: Move, doubtful: bool
     ) -> Iterator[StepResult]:
         clock = streams[0].clock
         counts = {stream.key: stream.window.arriving(clock.end(number)) for stream in streams}
@@ -78,10 +80,14 @@ class Streams(dict[Key, Stream]):
         streams = [stream for stream in streams if stream.progress.closed < number]
         self.roster.update({each.key: each.progress.presence for each in streams}, counts, number, clock)
         everyone, lost = sum(counts.values()), sum(sum(s.progress.ledger.lost.values()) for s in streams)
-        closing = Closing(number, ended, stalled, stalled and lost < everyone, doubtful, everyone)
+        closing = Closing(number, ended, move.stalled, move.stalled and lost < everyone, doubtful, everyone)
         for stream in streams:
             # While all keys are quiet none has left, just as a stream without keys keeps its rules.
-            if closing.everyone and stream.has_left(number) and not (stream.key is None and stream.is_blind):
+            if (
+                (everyone or move.other_keys)
+                and stream.has_left(number)
+                and not (stream.key is None and stream.is_blind)
+            ):
                 yield from stream.retire(number)
             elif stream.next_step(number - 1) == number or (stream.is_blind and stream.key is None):
                 yield from stream.close(closing)

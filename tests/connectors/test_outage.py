@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
+from streamefs.service import read_status
 from tests.connectors.alerting import Alertmanager
 from tests.service.harness import (
     FILE_SOURCE,
@@ -79,3 +80,27 @@ def test_kills_between_an_alert_and_its_resolution_leave_no_incident_open(tmp_pa
         pager.answer = pager.enqueue
         run_once(path)
         assert (pager.pages, pager.open, manager.firing()) == (1, {}, [])
+
+
+def test_a_lost_target_pages_and_shows_in_the_state_folder_until_it_is_back(tmp_path):
+    frame = outage(0, 9)
+    frame["status"] = frame.status.mask((frame.index >= 1200) & (frame.index < 2100))
+    with PagerDuty() as pager:
+        path = configure(tmp_path, FILE_SOURCE, WATCHED, pager.sink)
+        append(tmp_path / "orders.csv", frame[:2000])
+        run_once(path)
+        assert [(each["monitor"], each["id"]) for each in read_status(tmp_path / "state").silent] == [
+            ("orders", "s1")
+        ]
+        assert "Can't see since" in pager.bodies[0]["payload"]["summary"]
+        append(tmp_path / "orders.csv", frame[2000:])
+        run_once(path)
+        assert (pager.pages, pager.open, list(read_status(tmp_path / "state").silent)) == (1, {}, [])
+
+
+def test_a_monitor_whose_records_have_all_become_dead_letters_pages(tmp_path):
+    frame = outage(0, 9).astype({"time": object})
+    frame.loc[1000:, "time"] = None
+    append(tmp_path / "orders.csv", frame)
+    events = run_once(configure(tmp_path, FILE_SOURCE, WATCHED))
+    assert [(e["kind"], e["monitor"]) for e in events if e["level"] == "alert"] == [("silent", "orders")]

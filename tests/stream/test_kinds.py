@@ -128,3 +128,11 @@ def test_every_other_retunable_setting_takes_effect_and_the_rest_are_refused():
         with pytest.raises(InputError, match=message):
             watcher.retune(seed=4, **wrong)
     assert watcher.to_bytes() == before
+
+
+def test_nested_fields_of_lone_records_are_columns_as_in_a_table():
+    records, watcher = requests(2).to_dict("records"), monitor()
+    for record in records:
+        record["user"] = {"region": record.pop("region")}
+    watcher.update_many(records)
+    assert columns(watcher) == {"amount": True, "user.region": False}

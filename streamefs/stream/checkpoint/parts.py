@@ -85,7 +85,9 @@ def read_table(part: bytes) -> Table:
         for name, names in header.columns.items()
     }
     own = header.amounts
-    amounts = own and Amounts(own.function, array(_REAL), array(_REAL) if own.bases else None, own.share)
+    amounts = (
+        Amounts(own.function, array(_REAL), array(_REAL) if own.bases else None, own.share) if own else None
+    )
     weight, entity = (array(_WHOLE) if has else None for has in (header.weight, header.entity))
     if at != len(part):
         raise ValueError("a table doesn't fit its columns")

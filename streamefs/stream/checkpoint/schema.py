@@ -23,7 +23,8 @@ def checked(shape: type[T], data: Any) -> T:
     from pydantic import ValidationError
 
     try:
-        instance: T = _adapter(shape).validate_python(data)
+        kind: type = shape
+        instance: T = _adapter(kind).validate_python(data)
     except ValidationError as error:
         faults = {"missing": "is missing", "unexpected_keyword_argument": "is unknown"}
         said = [

@@ -40,12 +40,13 @@ def _series(column: Categories) -> pd.Series:
 
 
 def _spelt(numbers: Numbers | None, words: Categories | None) -> Categories | None:
-    spelt = numbers and as_categories(pd.Series(numbers.values))
+    spelt = None if numbers is None else as_categories(pd.Series(numbers.values))
     if spelt is None or words is None:
         return spelt or words
     names = tuple(sorted({*spelt.names, *words.names}))
     positions = {name: code for code, name in enumerate(names)}
-    return Categories(np.maximum(*(each.recoded(names, positions).codes for each in (spelt, words))), names)
+    own, others = (each.recoded(names, positions).codes for each in (spelt, words))
+    return Categories(np.maximum(own, others), names)
 
 
 def mostly_words(column: Categories) -> bool:

@@ -43,7 +43,8 @@ class Move:
     """The clock has gone from the step `done` to the step `last`, in one of these ways.
 
     It goes `back` when it was wrong. A `stalled` clock is pushed on by a step, so that this can be told.
-    After a `jump`, records still further ahead may yet be borne out.
+    After a `jump`, records still further ahead may yet be borne out. It may have been moved by
+    `other_keys`, whose records go to other monitors.
     """
 
     done: int
@@ -51,6 +52,7 @@ class Move:
     back: bool = False
     stalled: bool = False
     jump: bool = False
+    other_keys: bool = False
 
 
 @dataclass
@@ -160,8 +162,8 @@ class Watermark:
 
     def advance(self, time: int) -> Move | None:
         """To a time that the caller vouches for."""
-        last = self.clock.step_of(time) - 1
-        return replace(self._forward(last), jump=True) if last > self.step else None
+        last, ahead = self.clock.step_of(time) - 1, bool(self.votes[LEAD])
+        return replace(self._forward(last), jump=ahead) if last > self.step else None
 
     def verdict_at_end(self) -> int:
         """With no more records to come, a bare majority takes the clock back."""

@@ -1,0 +1,40 @@
+"""Stored checkpoints of format 2 open and go on. If the schema has changed, see format2/make.py."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.service.harness import FILE_SOURCE, configure, run_once, stored
+from tests.stream.format2.make import SERVICE
+from tests.stream.test_migrations import Resumed
+
+HERE = Path(__file__).parent / "format2"
+
+
+@pytest.mark.parametrize("name", ["keys", "metric"])
+def test_a_monitor_keeps_its_steps_records_rules_and_incidents(name):
+    resumed = Resumed(name, HERE)
+    counted = sum(s.latest_records + sum(s.set_aside.values()) for s in resumed.snapshots)
+    assert counted == resumed.pending + (resumed.rest.n.sum() if name == "metric" else len(resumed.rest))
+    for last in resumed.told["last"]:
+        key, first = last["key"], resumed.of(last["key"])[0]
+        confirmed = {rule["id"] for rule in last["rules"] if rule["status"] == "confirmed"}
+        assert first.step == last["step"] + 1
+        assert set() < confirmed <= {rule.id for rule in first.rules if rule.status != "candidate"}
+        assert not confirmed & {event.rule for event in resumed.events(key, "emerged")}
+        opened = [incident["id"] for incident in last["incidents"]]
+        assert [incident["id"] for incident in first.incidents] == opened
+        assert [event.incident for event in resumed.events(key, "recovered", "resumed")] == opened
+
+
+def test_a_service_goes_on_from_its_state_folder(tmp_path):
+    shutil.copytree(HERE / "service", tmp_path / "state")
+    text = b"".join((HERE / "service" / name).read_bytes() for name in ("orders.csv", "later.csv"))
+    (tmp_path / "orders.csv").write_bytes(text)
+    run_once(configure(tmp_path, FILE_SOURCE, SERVICE))
+    hourly = pd.read_csv(tmp_path / "orders.csv").time.str[:13].value_counts().sort_index()
+    windows = [snapshot["window"]["records"] for snapshot in stored(tmp_path, "snapshots")]
+    # The stored steps are pruned once they are old, so only the new ones are compared.
+    assert windows[-2:] == hourly.rolling(4).sum().tolist()[3:5]
