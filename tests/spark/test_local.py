@@ -62,18 +62,66 @@ def test_a_stopped_query_loses_nothing_once_its_settings_are_mended(spark, tmp_p
     frame = frame[(frame.shop != "west") | (frame.time > "2024-04-01")]
     # No batch holds more than two keys, so only the roster can know.
     frame = frame[(frame.shop != "south") | (frame.time < "2024-03-29")]
+    alone = SHOPS | {"shared_clock": False}
     query = Query(spark, tmp_path)
     query.add(*pieces(frame, 2))
     with pytest.raises(StreamingQueryException, match='more than 2 different values, such as "west"'):
-        query.run(**SHOPS, max_keys=2)
+        query.run(**alone, max_keys=2)
     with pytest.raises(StreamingQueryException, match="window was '4d' and is now '6d'"):
-        query.run(**SHOPS | {"window": "6d"}, max_keys=3)
+        query.run(**alone | {"window": "6d"}, max_keys=3)
 
     local, (first, second) = streamefs.Monitor(**SHOPS, max_keys=2), pieces(frame, 2)
     expected = local.update_many(first)
     local.retune(max_keys=3, pin=["weight < 20"])
     expected += local.update_many(second)
-    assert query.run(**SHOPS, max_keys=3, pin=["weight < 20"]) == plain(expected)
+    # Without a shared clock, the key that has stopped closes no further step.
+    expected = [snapshot for snapshot in expected if snapshot.key != "south" or snapshot.step < 2]
+    assert query.run(**alone, max_keys=3, pin=["weight < 20"]) == plain(expected)
+
+
+def test_a_key_that_stops_is_an_alert_as_it_is_locally_and_no_late_record_is_dropped(spark, tmp_path):
+    frame = orders(14_000, days=14)
+    frame = frame[(frame.shop != "south") | (frame.time < "2024-04-01")]
+    frame = frame.assign(n=frame.index % 3 + 1, cost=frame.weight + (frame.route == "air") * 50)
+    settings = SHOPS | {"target": "mean(cost)", "classes": None, "weight": "n", "direction": "up"}
+    settings |= {"window": "2d", "every": "1d", "ignore": ["weight"], "max_keys": 2}
+    late = frame[frame.shop == "north"].head(5)
+    batches = [frame[frame.time < "2024-04-02"], pd.concat([late, frame[frame.time >= "2024-04-02"]])]
+    batches.append(frame.tail(100))
+    query = Query(spark, tmp_path)
+    query.add(*batches)
+    found = query.run(**settings)
+    assert found == live(pd.concat(batches), **settings)
+    assert [s["set_aside"] for s in found if s["set_aside"]] == [{"too late for the window": late.n.sum()}]
+    rows = on_spark.events(query.written).where("level != 'info'").orderBy("step").collect()
+    assert [(row.key, row.level, row.metric) for row in rows] == [
+        ("south", "alert", "count()"),
+        ("south", "resolved", "count()"),
+    ]
+    replayed = parsed(on_spark.replay(table(spark, frame, tmp_path), **settings))
+    assert replayed == plain(streamefs.Monitor(**settings).replay(frame))
+
+
+@pytest.mark.parametrize(
+    ("target", "weight"),
+    [("mean(cost)", None), ("p90(cost)", "n"), ("cost / n", None), ("cost > limit", "n")],
+)
+def test_rules_on_a_metric_or_on_weighted_rows_are_counted_on_the_whole_table(
+    spark, tmp_path, target, weight
+):
+    frame, rng = orders(12_000).drop(columns=["status", "time"]), np.random.default_rng(1)
+    cost = rng.lognormal(3, 0.5, len(frame)) * np.where(frame.route == "air", 2, 1) - 10
+    frame = frame.assign(cost=np.where(frame.index % 50, cost, np.nan), n=frame.index % 3 + 1, limit=30)
+    data = table(spark, frame, tmp_path).repartition(2)
+    rules = on_spark.mine(data, target, weight=weight, sample=3000)
+    assert any(rule.columns == {"route"} for rule in rules) and "Searched a sample" in rules.notices[0]
+    whole = rules.table_for(frame)
+    for rule in rules:
+        recounted = rule.counted(whole)
+        assert rule.counts == recounted.counts
+        assert (rule.values and vars(rule.values)) == (
+            recounted.values and pytest.approx(vars(recounted.values))
+        )
 
 
 def test_replay_gives_the_local_snapshots_whatever_the_names_and_types(spark, tmp_path):

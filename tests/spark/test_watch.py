@@ -1,5 +1,8 @@
 """One key's batches, each through the state that Spark would keep. No session is needed."""
 
+import json
+from pathlib import Path
+
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -7,6 +10,7 @@ import pytest
 pytest.importorskip("pyspark")
 
 from streamefs import InputError, Monitor
+from streamefs_connectors.spark.roster import Roster
 from streamefs_connectors.spark.watch import Watch
 from tests.spark.running import live, orders, pieces, plain
 
@@ -59,12 +63,13 @@ def test_records_after_a_true_outage_are_all_taken(count):
 def test_a_flood_of_old_records_does_not_make_the_new_ones_far_ahead():
     frame = orders(3000, days=6)
     first, *rest = pieces(frame, 3)
-    old = frame.assign(time=pd.Timestamp("2020-01-01"))
+    old = frame.head(1500).assign(time=pd.Timestamp("2020-01-01"))
     found = taken(
         [pd.concat([first, rest[0]]), *(pd.concat([old, new]) for new in pieces(rest[1], 4))], **DAILY
     )
-    assert without_set_aside(found) == without_set_aside(live(frame, **DAILY))
+    assert [s["window"] for s in found] == [s["window"] for s in live(frame, **DAILY)]
     assert set(set_aside(found)) == {"too late for the window"}
+    assert [incident["kind"] for incident in found[-1]["incidents"]] == ["silent"]
 
 
 def test_records_without_a_usable_time_are_counted_in_the_next_snapshot():
@@ -88,6 +93,32 @@ def test_tied_times_fall_into_windows_of_records_alike_in_any_order():
     frame = orders(1200).assign(time=pd.Timestamp("2024-01-01"))
     settings = DAILY | {"window": 500, "every": 500}
     assert taken([frame], **settings) == taken([frame[::-1]], **settings) != []
+
+
+def test_the_state_that_format_1_kept_opens_with_settings_that_may_change():
+    checkpoint = (Path(__file__).parents[1] / "stream/format1/stuck.checkpoint").read_bytes()
+    notes = json.dumps({"size": len(checkpoint), "closed": 0, "set_aside": {}})
+    settings = Monitor.from_bytes(checkpoint).settings | {"lateness": "5min", "ignore": ["x"]}
+    watch = Watch.from_state((pa.compress(checkpoint, "zstd", asbytes=True), None, notes), settings)
+    assert (watch.monitor.settings, watch.monitor.pending) == (settings, 5)
+
+
+def test_a_shared_time_far_ahead_of_a_keys_new_records_is_not_followed():
+    frame, watch = orders(1000, days=2), Watch(Monitor(**DAILY))
+    found = watch.take(pa.table(frame), "time", shared=pd.Timestamp("2042-01-01").value // 1000)
+    assert plain(found) == live(frame, **DAILY) and not watch.follows
+
+
+def test_the_roster_counts_the_keys_of_one_window():
+    roster, known = Roster("pod", 2, 10), ["old"]
+    for pod in range(6):
+        known = roster.after(
+            known,
+            [json.dumps({f"pod {pod}": [pod * 20, pod * 20 + 15]})] * 2 if pod else [b'{"old": [0, 0]}'],
+        )
+    assert len(known) <= 2
+    with pytest.raises(InputError, match='such as "b"'):
+        roster.after(known, [json.dumps({"a": [116, 120], "b": [117, 120]})])
 
 
 def test_the_state_of_another_monitor_is_refused():

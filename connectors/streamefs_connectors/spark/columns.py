@@ -40,11 +40,16 @@ def prepared(data: DataFrame, settings: dict[str, Any], time: str | None) -> Dat
     _check_names(data, settings)
     target = Target.parse(settings["target"], data.columns) if settings["target"] else None
     by = settings["by"] and column_named(settings["by"], data)
-    needed = {time, by, target and target.column}
+    weight = settings["weight"] and column_named(settings["weight"], data)
+    needed = {time, by, weight, *(target.columns if target else ())}
     ignored = {name.casefold() for name in settings["ignore"]}
     categories = {name for name, kind in settings["kinds"].items() if kind == "category"}
-    categories |= {by or "", target.column if target and not target.sign else ""}
+    categories |= {by or "", target.column if target and not (target.sign or target.function) else ""}
     categories = {name.casefold() for name in categories}
+    # Two columns that are compared for equality may be long identifiers too.
+    categories |= (
+        {name.casefold() for name in target.columns} if target and _compares_alike(target, data) else set()
+    )
     columns = [
         sql.lit(None).cast("boolean")
         if field.name.casefold() in ignored and field.name not in needed
@@ -52,6 +57,11 @@ def prepared(data: DataFrame, settings: dict[str, Any], time: str | None) -> Dat
         for k, field in enumerate(data.schema)
     ]
     return _numbered(data).select(columns).toDF(*data.columns)
+
+
+def _compares_alike(target: Target, data: DataFrame) -> bool:
+    is_equality = bool(target.other) and target.sign in ("=", "==", "!=")
+    return is_equality and len({data.schema[name].dataType for name in target.columns}) == 1
 
 
 def _check_names(data: DataFrame, settings: dict[str, Any]) -> None:

@@ -7,79 +7,135 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
-from pyspark.sql import DataFrame, GroupedData, types
+from pyspark.sql import DataFrame, types
+from pyspark.sql import functions as sql
 from pyspark.sql.streaming.state import GroupState, GroupStateTimeout
 
 from streamefs import InputError, Monitor
 from streamefs_connectors.spark import columns, parcels, results
-from streamefs_connectors.spark.watch import STATE, Watch, check_unchanged
+from streamefs_connectors.spark.roster import Roster
+from streamefs_connectors.spark.watch import STATE, Watch, check_unchanged, length, reach_of
+
+# The state of a key that sends nothing is removed after this many windows, or when its cycles are forgotten.
+_KEPT_WINDOWS, _KEPT = 10, length("22d")
+# As in a local monitor, a key counts towards the limit for a window, and at least this many steps.
+_LEAST_STEPS = 4
+_1970 = "TIMESTAMP_NTZ'1970-01-01 00:00:00'"
 
 
 def monitor(
-    stream: DataFrame, target: str | None = None, classes: object = None, *, time: str, **settings: Any
+    stream: DataFrame,
+    target: str | None = None,
+    classes: object = None,
+    *,
+    time: str,
+    shared_clock: bool = True,
+    **settings: Any,
 ) -> DataFrame:
     """A stream of snapshots, from a monitor for each value of `by`. Write it in append mode.
 
     The parameters are those of `streamefs.Monitor`. With `by`, a window of time needs an `origin`. The
-    monitors' state is kept in the query's `checkpointLocation`.
+    monitors' state is kept in the query's `checkpointLocation`. Without a `shared_clock`, only a key's own
+    records close its steps, so one that stops raises no alert.
     """
     columns.check_frame(stream, "monitor", streaming=True)
-    job, groups = _grouped(stream, Monitor(target, classes, time=time, **settings).settings)
-    lines = groups.applyInPandasWithState(
-        job.take_batch, results.SCHEMA, STATE, "append", GroupStateTimeout.NoTimeout
+    job, rows = _prepared(stream, Monitor(target, classes, time=time, **settings).settings, shared_clock)
+    timeout = GroupStateTimeout.EventTimeTimeout if job.shares_clock else GroupStateTimeout.NoTimeout
+    groups = (_with_watermark(rows) if job.shares_clock else rows.drop("bulk")).groupBy("group")
+    return results.with_columns(
+        groups.applyInPandasWithState(job.take_batch, results.SCHEMA, STATE, "append", timeout)
     )
-    return results.with_columns(lines)
+
+
+def _with_watermark(rows: DataFrame) -> DataFrame:
+    """Spark's watermark follows the bulk of the records, and wakes the keys that have sent none."""
+    marked = rows.withColumn("bulk", sql.timestamp_micros("bulk")).withWatermark("bulk", "0 seconds")
+    # Spark drops the rows behind its watermark. Monitors judge lateness themselves, so no row may seem so.
+    never_late = sql.timestamp_micros(sql.lit(parcels.NEVER))
+    return marked.select("group", "parcel", never_late.alias("bulk", metadata=marked.schema["bulk"].metadata))
 
 
 def replay(
-    table: DataFrame, target: str | None = None, classes: object = None, *, time: str, **settings: Any
+    table: DataFrame,
+    target: str | None = None,
+    classes: object = None,
+    *,
+    time: str,
+    shared_clock: bool = True,
+    **settings: Any,
 ) -> DataFrame:
     """The snapshots of a table that ends, with each key's last step closed. The rest is as in `monitor`."""
     columns.check_frame(table, "replay", streaming=False)
-    job, groups = _grouped(table, Monitor(target, classes, time=time, **settings).settings)
-    if columns.only(table, [job.time]).toDF("time").where("time IS NOT NULL").isEmpty():
+    job, rows = _prepared(table, Monitor(target, classes, time=time, **settings).settings, shared_clock)
+    times = columns.only(table, [job.time]).toDF("time").where("time IS NOT NULL")
+    if times.isEmpty():
         raise InputError(f'No record has a time in "{job.time}".')
-    return results.with_columns(groups.applyInPandas(lambda rows: job.take_all(rows), results.SCHEMA))
+    end = _end_of(times, reach_of(job.settings)) if job.shares_clock else None
+    groups = rows.groupBy("group")
+    return results.with_columns(groups.applyInPandas(lambda rows: job.take_all(rows, end), results.SCHEMA))
+
+
+def _end_of(times: DataFrame, reach: int) -> int:
+    """The newest time, in microseconds, that is not far ahead of nearly all the others."""
+    is_instant = isinstance(times.schema["time"].dataType, types.TimestampType)
+    since_1970 = (
+        "unix_micros(time)" if is_instant else f"timestampdiff(MICROSECOND, {_1970}, time::timestamp_ntz)"
+    )
+    micros = times.selectExpr(f"{since_1970} AS time")
+    (nearly_all,) = micros.agg(sql.percentile_approx("time", 0.99)).collect()[0]
+    return int(micros.where(sql.col("time") <= nearly_all + reach).agg(sql.max("time")).collect()[0][0])
 
 
 @dataclass(frozen=True)
 class _Job:
-    """What executors do with a group's parcels. `time` and `by` are spelt as the table spells them."""
+    """What executors do with a group's parcels. `time` is spelt as the table spells it."""
 
     settings: dict[str, Any]
     time: str
-    by: str | None
+    roster: Roster | None
+    shares_clock: bool
 
     def take_batch(
         self, group: Any, frames: Iterable[pd.DataFrame], state: GroupState
     ) -> Iterator[pd.DataFrame]:
         arrived = [parcel for frame in frames for parcel in frame["parcel"]]
-        if group[0] == parcels.ROSTER:
-            settings, keys = json.loads(state.get[2]) if state.exists else (self.settings, [])
+        if self.roster and group[0] == parcels.ROSTER:
+            settings, known = json.loads(state.get[2]) if state.exists else (self.settings, {})
             # A new key has no state of its own that could show the settings to have changed.
             check_unchanged(settings, self.settings)
-            state.update((None, None, json.dumps([settings, self._enrol(keys, arrived)])))
+            state.update((None, None, json.dumps([settings, self.roster.after(known, arrived)])))
             return
         watch = (
             Watch.from_state(state.get, self.settings) if state.exists else Watch(Monitor(**self.settings))
         )
-        snapshots = watch.take(parcels.unpack(arrived), self.time)
+        shared = state.getCurrentWatermarkMs() * 1000 if self.shares_clock else 0
+        if state.hasTimedOut and not watch.monitor.keys:
+            state.remove()
+            return
+        snapshots = (
+            watch.take(parcels.unpack(arrived), self.time, shared or None)
+            if arrived
+            else watch.advance(shared)
+        )
         state.update(watch.to_state())
+        if self.shares_clock and watch.follows and (due := watch.monitor.due) is not None:
+            kept = max(_KEPT, _KEPT_WINDOWS * length(self.settings["window"]))
+            # Spark wakes a key once the watermark is past this time.
+            state.setTimeoutTimestamp(
+                max(due - 1 if watch.monitor.keys else shared + kept, shared, 1000) // 1000
+            )
         if snapshots:
             yield results.as_json(snapshots)
 
-    def take_all(self, rows: pd.DataFrame) -> pd.DataFrame:
-        if rows["group"].iloc[0] == parcels.ROSTER:
-            self._enrol([], rows["parcel"])
+    def take_all(self, rows: pd.DataFrame, end: int | None) -> pd.DataFrame:
+        if self.roster and rows["group"].iloc[0] == parcels.ROSTER:
+            self.roster.after({}, rows["parcel"])
             return results.as_json([])
         watch = Watch(Monitor(**self.settings))
-        return results.as_json(watch.finish(parcels.unpack(rows["parcel"]), self.time))
-
-    def _enrol(self, known: list[str], arrived: Iterable[bytes]) -> list[str]:
-        return parcels.enrol(known, parcels.listed(arrived), str(self.by), self.settings["max_keys"])
+        return results.as_json(watch.finish(parcels.unpack(rows["parcel"]), self.time, end))
 
 
-def _grouped(data: DataFrame, settings: dict[str, Any]) -> tuple[_Job, GroupedData]:
+def _prepared(data: DataFrame, settings: dict[str, Any], shared_clock: bool) -> tuple[_Job, DataFrame]:
     time = columns.column_named(settings["time"], data)
     records = columns.prepared(data, settings, time)
     kind = data.schema[time].dataType
@@ -96,8 +152,11 @@ def _grouped(data: DataFrame, settings: dict[str, Any]) -> tuple[_Job, GroupedDa
     if isinstance(kind, types.TimestampType) and settings["timezone"] is None:
         settings = _in_zone(settings, str(data.sparkSession.conf.get("spark.sql.session.timeZone")))
     by = settings["by"] and columns.column_named(settings["by"], data)
-    split = partial(parcels.by_key, by=by, max_keys=settings["max_keys"])
-    return _Job(settings, time, by), columns.map_tables(records, split, parcels.SCHEMA).groupBy("group")
+    timed = not settings["window"].isdigit()
+    lifetime = max(length(settings["window"]), _LEAST_STEPS * length(settings["every"])) if timed else None
+    roster = Roster(by, settings["max_keys"], lifetime) if by else None
+    rows = columns.map_tables(records, partial(parcels.by_key, time=time, roster=roster), parcels.SCHEMA)
+    return _Job(settings, time, roster, bool(shared_clock and by and timed)), rows
 
 
 def _in_zone(settings: dict[str, Any], zone: str) -> dict[str, Any]:

@@ -8,12 +8,21 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from streamefs import InputError, Target
+from streamefs import Target
+from streamefs_connectors.spark.roster import Roster
 
 #: A row's group is `KEY` and then its key, which is empty if it has none; or else `ROSTER`.
-SCHEMA = "group string, parcel binary"
+#: `bulk` is the median time of the table that the parcel came from, in microseconds; 0 if that was too small.
+SCHEMA = "group string, parcel binary, bulk long"
 KEY, ROSTER = "key:", "roster"
+#: The times that a monitor can take.
+FIRST, LAST = (int(np.datetime64(day, "us").astype(np.int64)) for day in ("0001-01-01", "10000-01-01"))
+#: Later than any `bulk`, and still within the times that Spark can hand to pandas.
+NEVER = int(np.datetime64("2262-01-01", "us").astype(np.int64))
+# Fewer records say nothing of the time that all keys have reached, as Spark's watermark can never go back.
+_BULK = 20
 
 
 def pack(table: pa.Table) -> bytes:
@@ -32,38 +41,37 @@ def joined(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="permissive")
 
 
-def by_key(tables: Iterator[pa.Table], by: str | None, max_keys: int) -> Iterator[pa.Table]:
-    """A parcel for each key, and one that tells the roster which keys there were."""
+def micros(table: pa.Table, time: str) -> NDArray[np.int64]:
+    """A missing time is the least number."""
+    return np.asarray(table[time].to_numpy()).astype("datetime64[us]").view(np.int64)
+
+
+def by_key(tables: Iterator[pa.Table], time: str, roster: Roster | None) -> Iterator[pa.Table]:
+    """A parcel for each key, and one that tells the roster when each had records."""
     for table in tables:
-        if by is None:
-            yield _rows({KEY: pack(table)})
+        if roster is None:
+            yield _rows({KEY: pack(table)}, 0)
             continue
         # Keys are spelt as classes are, so a null, "" and "N/A" reach the same monitor.
-        keys = Target(by).encode(table.select([by]).to_pandas())
+        keys, times = Target(roster.by).encode(table.select([roster.by]).to_pandas()), micros(table, time)
+        timed = (times >= FIRST) & (times < LAST)
+        middle = int(np.quantile(times[timed], 0.5, method="lower")) if timed.any() else 0
+        times = np.where(timed, times, middle)
         sizes = np.bincount(keys.codes + 1, minlength=len(keys.names) + 1)
         rows = np.split(keys.codes.argsort(kind="stable"), np.cumsum(sizes)[:-1])
         found = {name: own for name, own in zip(("", *keys.names), rows, strict=True) if len(own)}
-        enrol([], found, by, max_keys)
-        table = table.combine_chunks()
+        spans = {name: [int(times[own].min()), int(times[own].max())] for name, own in found.items()}
+        roster.check(spans)
+        table, bulk = table.combine_chunks(), middle if timed.sum() >= _BULK and middle < NEVER else 0
         parcels = {KEY + name: pack(table.take(own)) for name, own in found.items()}
-        yield _rows(parcels | {ROSTER: json.dumps(list(found)).encode()})
+        yield _rows(parcels | {ROSTER: json.dumps(spans).encode()}, bulk)
 
 
-def _rows(parcels: dict[str, bytes]) -> pa.Table:
-    return pa.table({"group": list(parcels), "parcel": pa.array(parcels.values(), pa.binary())})
-
-
-def listed(parcels: Iterable[bytes]) -> set[str]:
-    """The keys in the roster's parcels."""
-    return {key for parcel in parcels for key in json.loads(parcel)}
-
-
-def enrol(known: list[str], keys: Iterable[str], by: str, max_keys: int) -> list[str]:
-    """All keys so far. No monitor sees another's key, yet they share one budget of false alerts."""
-    new = sorted(set(keys).difference(known))
-    if new and len(known) + len(new) > max_keys:
-        raise InputError(
-            f'"{by}" has more than {max_keys:,} different values, such as "{new[-1]}", and each needs a '
-            "monitor. Raise max_keys, or filter the records, and start the query again."
-        )
-    return known + new
+def _rows(parcels: dict[str, bytes], bulk: int) -> pa.Table:
+    return pa.table(
+        {
+            "group": list(parcels),
+            "parcel": pa.array(parcels.values(), pa.binary()),
+            "bulk": pa.array([bulk] * len(parcels), pa.int64()),
+        }
+    )

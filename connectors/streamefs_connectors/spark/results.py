@@ -17,10 +17,13 @@ _FIELDS = """
     rules array<struct<
         id: string, class: string, status: string, text: string, sql: string, p_value: double,
         counts: struct<covered: long, hits: long, class_total: long, total: long>,
-        measures: map<string, double>>>,
+        measures: map<string, double>, effect: double,
+        values: struct<inside: double, elsewhere: double, overall: double, excess: double>>>,
     events array<struct<
-        id: string, kind: string, text: string, rule: string, class: string, columns: array<string>>>,
-    set_aside map<string, long>, notices array<string>
+        id: string, kind: string, text: string, rule: string, class: string, columns: array<string>,
+        level: string, incident: string, since: string, direction: string, metric: string, reason: string>>,
+    set_aside map<string, long>, notices array<string>, value double,
+    incidents array<struct<id: string, kind: string, text: string, since: string, muted: boolean>>
 """
 
 
@@ -38,6 +41,6 @@ def with_columns(lines: DataFrame) -> DataFrame:
 def events(snapshots: DataFrame) -> DataFrame:
     """A row for each event of what `monitor` or `replay` returned, or of a table that it was written to.
 
-    The columns are `key`, `step`, `end`, `id`, `kind`, `text`, `rule`, `class` and `columns`.
+    The columns are `key`, `step` and `end`, and then the event's own, such as `kind`, `level` and `text`.
     """
     return snapshots.select("key", "step", "window.end", sql.inline("events"))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,11 +21,16 @@ def timed(table: pa.Table, time: str | None) -> pa.Table:
     return table if time is None else table.filter(~table[time].is_null(nan_is_null=True).to_numpy())
 
 
+def classes_of(table: pa.Table, target: Any) -> Any:
+    """Each row's class. For a metric there is one, which the rows with a number are of."""
+    return target.encode(table.select(list(dict.fromkeys(target.columns))).to_pandas())
+
+
 def class_sizes(records: DataFrame, target: Target, time: str | None) -> Counter[str]:
     def count(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         sizes: Counter[str] = Counter()
         for table in tables:
-            sizes.update(target.encode(timed(table, time).select([target.column]).to_pandas()).totals())
+            sizes.update(classes_of(timed(table, time), target).totals())
             if len(sizes) > _MAX_CLASSES:
                 break
         found = sizes.most_common(_MAX_CLASSES + 1)
@@ -32,7 +38,7 @@ def class_sizes(records: DataFrame, target: Target, time: str | None) -> Counter
             yield pa.table(list(zip(*found, strict=True)), names=["name", "size"])
 
     sizes: Counter[str] = Counter()
-    needed = columns.only(records, {target.column, time})
+    needed = columns.only(records, {*target.columns, time})
     for name, size in columns.map_tables(needed, count, "name string, size long").collect():
         sizes[name] += size
     if not sizes:
@@ -40,7 +46,7 @@ def class_sizes(records: DataFrame, target: Target, time: str | None) -> Counter
     if len(sizes) > _MAX_CLASSES:
         raise InputError(
             f'The target "{target}" has over {_MAX_CLASSES} different values, which is the limit. '
-            f'For a number, use a comparison such as "{target} > 15".'
+            f'For a number, use "mean({target})", "p90({target})", or a comparison such as "{target} > 15".'
         )
     return sizes
 
@@ -63,7 +69,7 @@ def draw(
         rng = np.random.default_rng([seed, task.partitionId()])
         for table in tables:
             table = timed(table, time)
-            classes = target.encode(table.select([target.column]).to_pandas())
+            classes = classes_of(table, target)
             # A record without a class has the code -1.
             chances = np.array([*(rates.get(name, highest) / highest for name in classes.names), 0.0])
             kept = table.filter(rng.random(len(table)) < chances[classes.codes])
@@ -74,13 +80,13 @@ def draw(
     return parcels.unpack(row.parcel for row in columns.map_tables(likely, thin, "parcel binary").collect())
 
 
-def notices(rates: dict[str, float], drawn: int, total: int) -> list[str]:
+def notices(rates: dict[str, float], drawn: int, total: int, unit: str) -> list[str]:
     lowest = min(rates.values())
     if lowest == 1:
         return []
     rare = ", ".join(f'"{name}"' for name, rate in sorted(rates.items()) if rate > lowest)
     share = f", with a larger share of {rare}" if rare else ""
     return [
-        f"Searched a sample of {drawn:,} of {total:,} records{share}. The rules are counted on all; "
+        f"Searched a sample of {drawn:,} of {total:,} {unit}{share}. The rules are counted on all; "
         "p-values, histograms and remarks on the search are of the sample."
     ]

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -10,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from streamefs import InputError, Monitor, Snapshot
 from streamefs_connectors.spark import parcels
@@ -18,9 +16,7 @@ from streamefs_connectors.spark import parcels
 #: Spark refuses a checkpoint if this changes, so whatever else must be kept goes in the JSON of `notes`.
 STATE = "monitor binary, ahead binary, notes string"
 
-_RETUNABLE = ("pin", "mute", "max_keys")
 _TIMELESS, _FAR_AHEAD = "without a time", "far ahead of the other records"
-_FIRST, _LAST = (np.datetime64(day, "us").astype(np.int64) for day in ("0001-01-01", "10000-01-01"))
 
 
 @dataclass
@@ -31,9 +27,11 @@ class Watch:
     #: Records far ahead of the rest of their batch, which wait for the next batch to bear them out.
     ahead: pa.Table | None = None
     #: Where the last closed step ended, in microseconds.
-    closed: int = int(_FIRST)
+    closed: int = parcels.FIRST
     #: What the next snapshot is to report, by reason.
     set_aside: Counter[str] = field(default_factory=Counter)
+    #: Whether the time that all keys share applies to this one. It is judged anew from each of its batches.
+    follows: bool = True
 
     def to_state(self) -> tuple[bytes, bytes | None, str]:
         checkpoint = self.monitor.to_bytes()
@@ -46,32 +44,44 @@ class Watch:
         checkpoint, ahead, notes = state[0], state[1], json.loads(state[2])
         monitor = Monitor.from_bytes(pa.decompress(checkpoint, notes["size"], "zstd", asbytes=True))
         check_unchanged(monitor.settings, settings)
-        monitor.retune(**{name: settings[name] for name in _RETUNABLE})
+        if monitor.settings != json.loads(json.dumps(settings)):
+            monitor.retune(**{name: settings[name] for name in Monitor.RETUNABLE})
         return cls(monitor, ahead and parcels.unpack([ahead]), notes["closed"], Counter(notes["set_aside"]))
 
-    def take(self, batch: pa.Table, time: str) -> list[Snapshot]:
-        """The snapshots that a batch of a stream brings about."""
+    def take(self, batch: pa.Table, time: str, shared: int | None = None) -> list[Snapshot]:
+        """The snapshots that a batch brings about. `shared` is the time that all keys have reached."""
         batch = self._in_order(batch, time)
         if not len(batch):
             return []
-        if reach := _reach(self.monitor.settings):
+        if reach := reach_of(self.monitor.settings):
             batch = self._believed(batch, time, reach)
         snapshots = self.monitor.update_many(_typed(batch))
-        if snapshots and reach:
+        # A shared time that is far ahead of a key's new records is wrong, or else the key is that late.
+        self.follows = shared is None or shared - int(parcels.micros(batch, time)[-1]) <= reach
+        return self._noted(snapshots) + (self.advance(shared) if shared and self.follows else [])
+
+    def advance(self, shared: int) -> list[Snapshot]:
+        """The snapshots of the steps that the other keys' records have closed."""
+        return self._noted(self.monitor.advance(_moment(shared), other_keys=True))
+
+    def _noted(self, snapshots: list[Snapshot]) -> list[Snapshot]:
+        if snapshots and reach_of(self.monitor.settings):
             self.closed = int(pd.Timestamp(snapshots[-1].end).as_unit("us").asm8.astype(np.int64))
         return self._reported(snapshots)
 
-    def finish(self, records: pa.Table, time: str) -> list[Snapshot]:
-        """The snapshots of all of a key's records."""
-        snapshots = self.monitor.update_many(_typed(self._in_order(records, time))) + self.monitor.flush()
+    def finish(self, records: pa.Table, time: str, shared: int | None = None) -> list[Snapshot]:
+        """The snapshots of all of a key's records. `shared` is the time at which those of all keys end."""
+        snapshots = self.monitor.update_many(_typed(self._in_order(records, time)))
+        snapshots += [] if shared is None else self.monitor.advance(_moment(shared), other_keys=True)
+        snapshots += self.monitor.flush()
         return snapshots[:-1] + self._reported(snapshots[-1:])
 
     def _in_order(self, table: pa.Table, time: str) -> pa.Table:
-        times = _micros(table, time)
-        timed = (times >= _FIRST) & (times < _LAST)
+        times = parcels.micros(table, time)
+        timed = (times >= parcels.FIRST) & (times < parcels.LAST)
         self.set_aside[_TIMELESS] += int((~timed).sum())
         # In a window of records, it matters which of two ties is first, and a retry must choose the same.
-        ties = [] if _reach(self.monitor.settings) else table.column_names
+        ties = [] if reach_of(self.monitor.settings) else table.column_names
         order = [name for name in dict.fromkeys([time, *ties]) if not pa.types.is_null(table[name].type)]
         return table.filter(timed).sort_by([(pc.field(name), "ascending") for name in order])
 
@@ -81,7 +91,7 @@ class Watch:
         A monitor lets time jump when a few records in a row agree. Sorting would line up a batch's
         mistyped years, and every true record after them would be too late.
         """
-        fresh = _micros(batch, time)
+        fresh = parcels.micros(batch, time)
         anchor = max(int(fresh[(len(fresh) - 1) // 2]), self.closed)
         later = np.concatenate([[anchor], fresh[fresh > anchor]])
         limit = later[np.append(np.diff(later) > reach, True).argmax()] + reach
@@ -90,7 +100,7 @@ class Watch:
         self.ahead = batch.slice(stop) if stop < len(batch) else None
         if waited is None:
             return believed
-        reached = waited.filter(_micros(waited, time) <= limit)
+        reached = waited.filter(parcels.micros(waited, time) <= limit)
         self.set_aside[_FAR_AHEAD] += len(waited) - len(reached)
         return self._in_order(parcels.joined([reached, believed]), time)
 
@@ -103,10 +113,11 @@ class Watch:
 
 
 def check_unchanged(stored: dict[str, Any], wanted: dict[str, Any]) -> None:
+    stored = Monitor(**stored).settings
     changes = [
         f"{name} was {stored.get(name)!r} and is now {value!r}"
         for name, value in json.loads(json.dumps(wanted)).items()
-        if name not in _RETUNABLE and value != json.loads(json.dumps(stored.get(name)))
+        if name not in Monitor.RETUNABLE and value != json.loads(json.dumps(stored.get(name)))
     ]
     if changes:
         raise InputError(
@@ -115,17 +126,20 @@ def check_unchanged(stored: dict[str, Any], wanted: dict[str, Any]) -> None:
         )
 
 
-def _reach(settings: dict[str, Any]) -> int:
+def reach_of(settings: dict[str, Any]) -> int:
     """The gap in microseconds beyond which a record is far ahead; 0 for a window of records."""
     if settings["window"].isdigit():
         return 0
-    spans: Iterable[str] = filter(None, (settings[name] for name in ("window", "every", "lateness")))
-    return sum(pd.Timedelta(s.replace("d", "D").replace("w", "W")) // pd.Timedelta(1, "us") for s in spans)
+    return sum(length(settings[name]) for name in ("window", "every", "lateness") if settings[name])
 
 
-def _micros(table: pa.Table, time: str) -> NDArray[np.int64]:
-    """A missing time is the least number."""
-    return np.asarray(table[time].to_numpy()).astype("datetime64[us]").view(np.int64)
+def length(duration: str) -> int:
+    """In microseconds."""
+    return int(pd.Timedelta(duration.replace("d", "D").replace("w", "W")) // pd.Timedelta(1, "us"))
+
+
+def _moment(micros: int) -> pd.Timestamp:
+    return pd.Timestamp(np.datetime64(micros, "us"), tz="UTC")
 
 
 def _typed(table: pa.Table) -> pa.Table:
