@@ -134,6 +134,24 @@ def last_columns(path):
     return dict(zip(labels.column, labels.trapezoid.notna(), strict=True))
 
 
+def test_a_column_that_the_file_source_skipped_is_read_once_it_is_no_longer_ignored(tmp_path):
+    append(tmp_path / "orders.csv", FRAME[:700])
+    run_once(configure(tmp_path, FILE_SOURCE, MONITOR + 'ignore = ["region", "amount"]'))
+    append(tmp_path / "orders.csv", FRAME[700:1000])
+    run_once(path := configure(tmp_path, FILE_SOURCE, MONITOR))
+    assert last_columns(path) == {"amount": True, "method": False, "region": False}
+
+
+@pytest.mark.parametrize("words", [slice(0, 1), slice(700, None)], ids=["first", "later"])
+def test_a_column_of_a_file_follows_the_windows_values(tmp_path, words):
+    frame = FRAME.astype({"amount": object})
+    frame.iloc[words, frame.columns.get_loc("amount")] = [f"size {k % 5}" for k in frame.index[words]]
+    for rows in (frame[:1], frame[1:700], frame[700:]):
+        append(tmp_path / "orders.csv", rows)
+        run_once(configure(tmp_path))
+    assert last_columns(tmp_path / "streamefs.toml")["amount"] == (words.start == 0)
+
+
 def test_kinds_ignored_columns_and_lateness_change_at_a_restart(path):
     append(path.with_name("orders.csv"), FRAME[1100:1500])
     changes = 'kinds = {amount = "category"}\nignore = ["region"]\nlateness = "10min"'

@@ -23,7 +23,7 @@ def test_a_monitor_keeps_its_steps_records_rules_and_incidents(name):
         confirmed = {rule["id"] for rule in last["rules"] if rule["status"] == "confirmed"}
         assert first.step == last["step"] + 1
         assert set() < confirmed <= {rule.id for rule in first.rules if rule.status != "candidate"}
-        assert not confirmed & {event.rule for event in resumed.events(key, "emerged")}
+        assert not confirmed & {event.rule for event in first.events if event.kind == "emerged"}
         opened = [incident["id"] for incident in last["incidents"]]
         assert [incident["id"] for incident in first.incidents] == opened
         assert [event.incident for event in resumed.events(key, "recovered", "resumed")] == opened

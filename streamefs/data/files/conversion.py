@@ -26,8 +26,10 @@ _SPELLINGS, _SPELLING_LENGTH = 500, 100
 
 
 class Conversion:
-    def __init__(self, survey: Survey) -> None:
-        self._survey, self._notify = survey, survey.notify
+    """With `keep_words`, the words in a column that was only guessed to be numeric stay among its numbers."""
+
+    def __init__(self, survey: Survey, *, keep_words: bool = False) -> None:
+        self._survey, self._notify, self._keep_words = survey, survey.notify, keep_words
         self._strays: dict[str, Losses] = {}
         self._searched: Counter[str] = Counter()
         self._twins: set[str] = set()
@@ -51,6 +53,9 @@ class Conversion:
             for each in columns
         }
         self._point_out_markers(data)
+        for each in columns if self._keep_words else ():
+            if each.kind == "numeric" and each.why != GIVEN and shown(each.name) in self._strays:
+                data[each.name] = self._with_words(each, parts, data[each.name])
         frame = pd.DataFrame(data, index=pd.RangeIndex(rows), copy=False)
         time = self._survey.time
         times = [time] if time else [column for column in columns if column.kind == "time"]
@@ -94,6 +99,21 @@ class Conversion:
         whole = not any(seen[look] for look in ("gap", "fraction", "too large for an integer", decimals))
         sure = survey.complete and not markers and not survey.own_marks
         return values.astype(np.int64) if whole and sure and not np.isnan(values).any() else values
+
+    def _with_words(self, column: Column, parts: list[Part], numbers: NDArray[Any]) -> Any:
+        words, start = {}, 0
+        for part in parts:
+            if (cells := part[column.name]).plain is None:
+                values = cells.values(self._survey.own_marks.get(part.raw.source, column.decimal))
+                rows = np.flatnonzero(np.isnan(values) & cells.present)
+                texts = cells.distinct.texts.take(cells.distinct.positions[rows]).to_pylist()
+                words |= dict(zip((rows + start).tolist(), texts, strict=True))
+            start += len(part.raw)
+        if not words:
+            return numbers
+        mixed = numbers.astype(object)
+        mixed[list(words)] = list(words.values())
+        return pd.Series(mixed, dtype=object)
 
     def _time(self, column: Column, parts: list[Part]) -> pd.DatetimeIndex:
         pieces = [part.times(column) for part in parts]

@@ -15,12 +15,12 @@ from streamefs.data.files.conversion import Conversion
 from streamefs.data.files.dialects import Dialect
 from streamefs.data.files.formats import TextParser
 from streamefs.data.files.header import Header
-from streamefs.data.files.kinds import Column
+from streamefs.data.files.kinds import GIVEN, Column
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.seen import Seen
 from streamefs.data.files.stamps import NO_TIME
 from streamefs.data.files.survey import Part, Survey
-from streamefs.data.spelling import fold
+from streamefs.data.spelling import find_name, fold
 from streamefs.errors import InputError
 
 _FORMAT = 2
@@ -30,7 +30,8 @@ class PieceReader:
     """Reads consecutive pieces of one source as `read_chunks` reads a pipe.
 
     What the first records settle (encoding, separator, names, kinds, spellings) holds for all later ones, and
-    `to_dict` carries it to another process.
+    `to_dict` carries it to another process, where the kinds that are given may be others. Words in a numeric
+    column are handed on, since a monitor changes the column's kind if they take over.
     """
 
     def __init__(self, name: str, options: ReadOptions) -> None:
@@ -41,7 +42,7 @@ class PieceReader:
         #: The layout of the file that this one replaced, which holds unless a header comes again.
         self._inherited: tuple[Dialect, Header] | None = None
         self._survey = Survey(options, self._notices.append)
-        self._conversion = Conversion(self._survey)
+        self._conversion = Conversion(self._survey, keep_words=True)
 
     def feed(self, piece: bytes, last: bool = False) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
         """The records that a piece completes, and the text and the reason of each that can't be parsed.
@@ -145,6 +146,7 @@ class PieceReader:
         )
         for saved in copy.deepcopy(state["columns"]):
             survey.columns[saved["name"]] = Column(seen=Seen(**saved.pop("seen")), **saved)
+        _give_kinds(survey.columns, options)
         survey.joins = None if state["joins"] is None else [Join(**join) for join in state["joins"]]
         survey.source, survey.separator = name, state["separator"]
         return reader
@@ -152,6 +154,16 @@ class PieceReader:
 
 def _as_dicts(items: Iterable[Any] | None) -> list[dict[str, Any]] | None:
     return None if items is None else [asdict(item) for item in items]
+
+
+def _give_kinds(columns: dict[str, Column], options: ReadOptions) -> None:
+    """The kinds that are given now. A column that was given one before is decided by its values."""
+    given = {find_name(name, columns): kind for name, kind in options.kinds.items()}
+    for name, column in columns.items():
+        if name in given and name != find_name(options.time or "", columns):
+            column.kind, column.why = given[name], GIVEN
+        elif column.why == GIVEN and column.kind != "time":
+            columns[name] = Column(name)
 
 
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
