@@ -1,7 +1,7 @@
-"""pysubgroup, as a peer to measure against.
+"""pysubgroup and wise-pizza, as peers to measure against.
 
-It needs numpy 1, so it runs in its own environment: the interpreter named by PYSUBGROUP_PYTHON, or else
-one that is built in .venv-pysubgroup on first use.
+Each runs in its own environment, as pysubgroup needs numpy 1: the interpreter named by PYSUBGROUP_PYTHON or
+WISE_PIZZA_PYTHON, or else one that is built in .venv-pysubgroup or .venv-wise-pizza on first use.
 """
 
 import json
@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
-REQUIREMENTS = ["pysubgroup==0.9.0", "numba"]
+REQUIREMENTS = {"pysubgroup": ["pysubgroup==0.9.0", "numba"], "wise-pizza": ["wise-pizza==0.2.9"]}
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,36 @@ def rules_by_fold(frame, target, fold, *, depth=3, top=10, bins=5):
     return _run("folds", frame, {"target": target, "fold": fold, "depth": depth, "top": top, "bins": bins})
 
 
-def _interpreter():
-    if given := os.environ.get("PYSUBGROUP_PYTHON"):
+def changes_in_average(cases, target):
+    """wise-pizza's segments, as values by column, and its CPU seconds, for each of some cases.
+
+    A case is two tables of categories, and the options of `explain_changes_in_average`. Its time includes
+    grouping the records, as it takes sums.
+    """
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for number, (before, after, _) in enumerate(cases):
+            before.to_csv(folder / f"{number}-before.csv", index=False)
+            after.to_csv(folder / f"{number}-after.csv", index=False)
+        (folder / "job.json").write_text(
+            json.dumps({"target": target, "options": [case[2] for case in cases]})
+        )
+        command = [_interpreter("wise-pizza"), HERE / "pizza_worker.py", folder]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return json.loads((folder / "result.json").read_text())
+
+
+def _interpreter(peer="pysubgroup"):
+    if given := os.environ.get(f"{peer.upper().replace('-', '_')}_PYTHON"):
         return given
-    folder = HERE.parent.parent / ".venv-pysubgroup"
+    folder = HERE.parent.parent / f".venv-{peer}"
     python, ready = folder / ("Scripts" if os.name == "nt" else "bin") / "python", folder / "ready"
     if not ready.exists():
-        print(f"Installing pysubgroup in {folder}", file=sys.stderr)
+        print(f"Installing {peer} in {folder}", file=sys.stderr)
         venv.create(folder, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "-q", *REQUIREMENTS], check=True, stdout=sys.stderr)
+        subprocess.run(
+            [python, "-m", "pip", "install", "-q", *REQUIREMENTS[peer]], check=True, stdout=sys.stderr
+        )
         ready.touch()
     return python
 

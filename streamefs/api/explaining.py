@@ -29,8 +29,8 @@ from streamefs.stream.explanation.result import explained
 from streamefs.stream.explanation.sides import Sides
 from streamefs.stream.window.clock import Clock, Span
 
-# The column that tells the two tables apart while they are one. No user's column has such a name.
-_SIDE = "\0side"
+# Columns that carry each record's table and entity while the records are sorted. No user's has such a name.
+_SIDE, _ENTITY = "\0side", "\0entity"
 _SECOND = 1_000_000
 
 
@@ -44,6 +44,7 @@ def explain(
     at: object = None,
     until: object = None,
     weight: str | None = None,
+    entity: str | None = None,
     ignore: Iterable[str] = (),
     kinds: Mapping[str, str] | None = None,
 ) -> Explanation:
@@ -64,7 +65,7 @@ def explain(
     at, until
         For one table: the records from `at` to under `until` are compared with those before. Without `at`,
         it is the moment of the largest change.
-    weight, ignore, kinds
+    weight, entity, ignore, kinds
         As in `mine`.
 
     Examples
@@ -89,7 +90,13 @@ def explain(
         time = time or _dividing_time(frame, len(first), schema.kinds)
         ready = {_SIDE: Numbers((np.arange(len(frame)) >= len(first)).astype(np.float64))}
     goal = Target.parse(str(target), frame.columns)
+    if entity is not None:
+        entity = match_name(entity, frame.columns)
+        schema.kinds[entity] = "ignored"
+        ready[_ENTITY] = Numbers(pd.factorize(frame[entity])[0] + 1.0)
     table = table_of(frame, goal, schema, time, notices, ready, weight)
+    if isinstance(numbers := table.columns.pop(_ENTITY, None), Numbers):
+        table = replace(table, entity=numbers.values.astype(np.int64))
     if not len(table):
         raise InputError(f'No record has a value for the target "{goal}".')
     if weight is None and goal.function != "ratio":

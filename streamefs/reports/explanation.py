@@ -82,12 +82,15 @@ class Account:
     def reason(self) -> str:
         """What accounts for the change, in a sentence for each cause."""
         data = self.data
+        if "outlier" in data:
+            return f"Most of that is one record, whose amount is {amount(data['outlier'])}."
         if data["verdict"] == "chance":
-            return "That is within chance." if self.change else "No segment moved it."
+            steps = ", given how it varies over time" * ("history" in data)
+            return f"That is within chance{steps}." if self.change else "No segment moved it."
         if data["verdict"] == "alike":
             return "No segment stands out: as far as the records show, everything moved alike."
         stories = [
-            f"Against that, {story}."
+            f"In the other direction, {story}."
             if (c["mix"] + c["rate"]) * self.change < 0
             else f"{story[0].upper()}{story[1:]}."
             for c in data["causes"]
@@ -112,10 +115,19 @@ class Account:
         old, new = self.pair(before["value"], after["value"])
         old_share, new_share = self.pair(before["share"], after["share"], shares=True)
         where, moved = f"where {cause['text']}", f"it went from {old} to {new}"
+        is_total = self.metric.kind in ("total", "volume")
         if not before["share"]:
             told = f"records {where} are new: {new_share} of all, at {new}"
         elif not after["share"]:
             told = f"records {where} are gone: they were {old_share} of all, at {old}"
+        elif (
+            is_total
+            and abs(after["value"] - before["value"] - cause["mix"] - cause["rate"]) > _TOLD_PART * size
+        ):
+            others = (
+                "in place of others" if after["share"] > before["share"] else "and others took their place"
+            )
+            told = f"records {where} went from {old_share} to {new_share} of all, {others}"
         elif self.metric.kind == "total":
             why = "number of records" if abs(cause["mix"]) >= abs(cause["rate"]) else "amount of each record"
             told = f"{where}, {moved}, mostly by the {why}"

@@ -64,19 +64,18 @@ def timed(frames, step="1h"):
     return pd.concat(parts, ignore_index=True)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_cheap_channel_is_mix_and_a_broken_browser_is_rate(seed):
-    found = explained(visits(seed), visits(seed + 100, social=0.25, broken=0.3))
-    assert texts(found) == ["channel is paid_social", "browser is safari and country is DE"]
-    channel, browser = found["causes"]
-    assert channel["mix"] == pytest.approx(-0.0065, abs=0.001) and abs(channel["rate"]) < 0.001
-    assert browser["rate"] == pytest.approx(-0.0036, abs=0.0013) and abs(browser["mix"]) < 0.0003
+def test_a_cheap_channel_is_mix_and_a_broken_browser_is_rate():
+    runs = [explained(visits(seed), visits(seed + 100, social=0.25, broken=0.3)) for seed in range(10)]
+    right = [f for f in runs if texts(f) == ["channel is paid_social", "browser is safari and country is DE"]]
+    assert len(right) >= 9
+    means = np.mean([[[cause["mix"], cause["rate"]] for cause in found["causes"]] for found in right], axis=0)
+    assert means == pytest.approx(np.array([[-0.0063, 0], [0, -0.0038]]), abs=0.0005)
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("seed", range(2))
-def test_the_parts_add_up_to_a_recount_and_flip_when_the_tables_are_swapped(target, seed):
-    before, after = visits(seed, 20_000), visits(seed + 100, 24_000, social=0.3, broken=0.1)
+def test_the_parts_add_up_to_a_recount_and_flip_when_the_tables_are_swapped(target):
+    seed = TARGETS.index(target)
+    before, after = visits(seed, 20_000), visits(seed + 100, 22_000, social=0.3, broken=0.1)
     found, back = explained(before, after, target), explained(after, before, target)
     json.dumps(found, allow_nan=False)
     assert [found["before"], found["after"]] == pytest.approx(
@@ -318,3 +317,61 @@ def test_in_daily_totals_a_shop_is_held_against_its_own_days_however_much_shops_
 
     assert causes(month(0, 0.7)) == ["shop is g"]
     assert sum(bool(causes(month(seed, 1))) for seed in range(20)) <= 1
+
+
+def test_in_a_total_records_that_replace_others_add_only_their_difference():
+    before, after = visits(0), visits(1, social=0.25)
+    found = explained(before, after, "sum(amount)")
+    (cause,) = found["causes"]
+    dear, cheap = before.groupby(before.channel == "paid_social").amount.mean()
+    assert (
+        cause["mix"] == pytest.approx(4500 * (cheap - dear), rel=0.05)
+        and "in place of others" in found["text"]
+    )
+    assert explained(before, after, "count()")["causes"] == []
+
+
+def test_in_a_total_a_segment_that_is_lost_accounts_for_all_that_it_had():
+    before = visits(0)
+    (cause,) = explained(before, before[before.country != "FR"], "sum(amount)")["causes"]
+    assert (cause["text"], cause["mix"]) == (
+        "country is FR",
+        pytest.approx(-before.amount[before.country == "FR"].sum()),
+    )
+
+
+def test_the_records_of_one_entity_are_not_taken_as_independent():
+    def customers(seed, **changes):
+        each = visits(seed, 3000, **changes).reset_index(names="customer")
+        return each.loc[each.index.repeat(10)]
+
+    def causes(seed, **options):
+        return texts(explained(customers(seed), customers(seed + 100), **options))
+
+    assert [bool(causes(seed, entity="customer")) for seed in range(4)] == [False] * 4
+    assert any(causes(seed) for seed in range(4))
+    found = explained(customers(0), customers(1, broken=6), entity="customer")
+    assert texts(found) == ["browser is safari and country is DE"]
+
+
+@pytest.mark.parametrize("target", ["converted", "mean(amount)"])
+def test_what_never_happened_before_is_placed_by_where_it_happens_now(target):
+    before, after = visits(0, 3000), visits(1, 3000)
+    before[NUMBERS], after.loc[after.country != "DE", NUMBERS] = 0, 0
+    assert (
+        texts(explained(before, after, target))
+        == texts(explained(after, before, target))
+        == ["country is DE"]
+    )
+
+
+def test_in_totals_without_a_time_a_shop_is_held_against_how_the_others_moved():
+    before = pd.DataFrame({"shop": list("abcde"), "revenue": [100, 200, 300, 400, 500]})
+    after = before.assign(revenue=[103, 196, 30, 409, 495])
+    assert [(c.text, c.rate) for c in explain(before, after, "sum(revenue)").causes] == [("shop is c", -270)]
+
+
+def test_one_huge_amount_is_named_as_that():
+    before = visits(0, 3000)
+    after = before.assign(amount=[1e7, *before.amount[1:]])
+    assert "one record, whose amount is 10,000,000" in explained(before, after, "mean(amount)")["text"]

@@ -27,6 +27,7 @@ def explain(
     ] = None,
     until: Annotated[str | None, option(metavar="TIME", help="Leave out the records from then on.")] = None,
     weight: options.Weight = None,
+    entity: options.Entity = None,
     ignore: options.Ignore = None,
     out: options.Out = None,
     as_json: options.Json = False,
@@ -47,7 +48,15 @@ def explain(
     terminal, files = Terminal(), [before] if after is None else [before, after]
     old, *new = terminal.read(files, options.ignoring(reading, ignore, time))
     found = explaining.explain(
-        old, new[0] if new else None, target, classes, time=time, at=at, until=until, weight=weight
+        old,
+        new[0] if new else None,
+        target,
+        classes,
+        time=time,
+        at=at,
+        until=until,
+        weight=weight,
+        entity=entity,
     )
     title = " against ".join(Path(file).name for file in files)
     show_explanation(terminal, found, f"{target} in {title}", as_json, out)

@@ -28,7 +28,7 @@ def split(sides: Sides, covers: Sequence[Flags], of_mix: Sequence[bool]) -> Floa
     moves = _moves(values[1] - values[0], (w[0] > 0) & (w[1] > 0), member, kinds, groups)
     if sides.target.is_total:
         sizes = w / sides.side_exposures[:, None]
-        mix = (sizes[1] - sizes[0]) * values.mean(axis=0) @ _owners(member, kinds)
+        mix = _volumes(sizes, values.mean(axis=0), groups == 0) @ _owners(member, kinds)
         rate = sizes.mean(axis=0) @ moves
         return np.column_stack([mix, rate])
 
@@ -67,6 +67,20 @@ def _moves(changes: Floats, lasting: Flags, member: Flags, kinds: Flags, groups:
     own, unshown = changes[alone] * shown, member & ~kinds & ~shown
     sharing = np.where(unshown.any(axis=1, keepdims=True), _owners(unshown, ~kinds), _owners(member, ~kinds))
     return own + (changes - own.sum(axis=1))[:, None] * sharing  # type: ignore[no-any-return]
+
+
+def _volumes(sizes: Floats, values: Floats, outside: Flags) -> Floats:
+    """For a total, by cell: what its change in records adds. The cells `outside` are in no cause of mix.
+
+    Records that a cause gains while those lose them, or the reverse, add only the difference in value.
+    """
+    changes, weights = sizes[1] - sizes[0], sizes.mean(axis=0) * outside
+    lost = -changes[outside].sum()
+    gains = changes * (~outside & (changes * lost > 0))
+    if not gains.any():
+        return changes * values  # type: ignore[no-any-return]
+    exchanged, weights = gains * min(lost / gains.sum(), 1.0), weights / weights.sum()
+    return (changes + exchanged.sum() * weights) * values - exchanged * (weights @ values)  # type: ignore[no-any-return]
 
 
 def _mix(w: Floats, y: Floats, outside: int) -> Floats:

@@ -19,6 +19,8 @@ from streamefs.stream.explanation.space import Space
 _MOST_MIX, _MOST_RATE = 3, 4
 # A cause accounts for at least this part of the change, and of the largest cause.
 _LEAST_PART = 0.1
+# A cause of a total accounts for at least this part of what its own total moved.
+_LEAST_NET = 0.2
 # Less than this part of the metric is an error of rounding.
 _ROUNDING = 1e-12
 
@@ -37,9 +39,10 @@ def find_causes(space: Space) -> list[Cause]:
         test = (VolumeTest if sides.target.is_total else MixTest)(space, sums, kept)
         if not (found := Search(test).best()):
             break
-        if not _matter(sides, [*causes, Cause(found, True)])[-1]:
-            break
         causes.append(Cause(found, True))
+        # One that is too small to be told still keeps the segments around it from seeming to move.
+        if not _are_told(sides, causes)[-1]:
+            break
         kept = kept & ~found.cover
     sums, kept = stratified(sides, _covers(causes)) if causes else sums, sides.everyone
     for _ in range(_MOST_RATE * sides.has_response):
@@ -55,7 +58,7 @@ def find_causes(space: Space) -> list[Cause]:
         kept = kept & ~found.cover
     causes = [cause for cause in causes if not (cause.of_mix and _is_echo(sides, cause, causes))]
     # An early cause can shrink to nothing beside later ones.
-    while causes and not (matter := _matter(sides, causes)).all():
+    while causes and not (matter := _are_told(sides, causes)).all():
         del causes[int(np.flatnonzero(~matter)[-1])]
     return causes
 
@@ -90,6 +93,24 @@ def _matter(sides: Sides, causes: Sequence[Cause]) -> Flags:
     parts, (before, after) = abs(split(sides, covers, [cause.of_mix for cause in causes])), sides.values
     own = np.where([cause.of_mix for cause in causes], parts[:, 0], parts[:, 1])
     return own > max(_LEAST_PART * max(abs(after - before), parts.max()), _ROUNDING * abs(before + after))
+
+
+def _are_told(sides: Sides, causes: Sequence[Cause]) -> Flags:
+    """By cause, whether it matters, and its part agrees with how it moved itself."""
+    told, parts = _matter(sides, causes), parts_of(sides, causes)
+    later = [k for k, cause in enumerate(causes) if not cause.of_mix][1:]
+    for k, cause in enumerate(causes):
+        if k in later:
+            # Its rate can go against its own move if earlier causes hold most of its records.
+            (old_w, old_y, _), (w, y, _) = sides.summed(
+                sides.account_sums, cause.found.cover, sides.side_edges
+            )
+            told[k] &= (y * old_w - old_y * w) * parts[k, 1] > 0
+        elif cause.of_mix and sides.target.is_total:
+            # Records that only took the place of like ones, as a new version's do, move no total.
+            old, new = sides.side_values(cause.found.cover)
+            told[k] &= abs(parts[k].sum()) >= _LEAST_NET * abs((new or 0.0) - (old or 0.0))
+    return told
 
 
 def _is_part(sides: Sides, earlier: Found, later: Found) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamefs.arrays import Flags, Floats
 from streamefs.search.bins import Term
-from streamefs.stats.families import BINOMIAL, POISSON, Family
+from streamefs.stats.families import BINOMIAL, GAUSSIAN, POISSON, Family
 from streamefs.stats.forecast import compare
 from streamefs.stats.policy import Policy
 from streamefs.stream.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
@@ -26,6 +26,7 @@ _OWN_PART = 1 / 3
 _COMMON = 0.02
 # Luck can make a segment's steps look calmer than they are by this factor.
 _BY_LUCK = 2
+_FEW_CASES = 8
 _TINY = 1e-9
 
 
@@ -118,11 +119,17 @@ class RateTest(Test):
     def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
         family, dispersion, rest = self.sides.signal.family, (noise or self.noise)[0], self.rest(inside)
         evidence = _departure(family, inside, rest, dispersion)
+        sizes, gains = compare(family, _parts(inside), _parts(rest))
+        # Where a side has hardly a case, no factor can be told, and its segments are taken to be alike.
+        cases = family.variance(self.whole[:, 0, 0], self.whole[:, 0, 1])
+        if cases.min() < _FEW_CASES * dispersion and family is not GAUSSIAN:
+            side = int(cases.argmax())
+            apart = gains[side] * (sizes[side] * np.diff(_excess(inside), axis=0)[0] * (side - 0.5) > 0)
+            evidence = np.maximum(evidence, np.minimum(moved(family, inside), apart) / dispersion)
         # Odds that are multiplied alike are not the only way to move alike: so is adding the same amount.
         own, other = (np.diff(_excess(each), axis=0)[0] for each in (inside, rest))
         evidence *= (own - other) * own >= _OWN_PART * own**2
         # Of segments that fit the change about equally, the one that it set apart from the rest is likelier.
-        sizes, gains = compare(family, _parts(inside), _parts(rest))
         apart = np.where(abs(sizes[1]) > abs(sizes[0]), gains[1], gains[0]) / dispersion
         return Gains(evidence, (evidence + np.minimum(apart, evidence)) / 2, evidence)
 

@@ -20,9 +20,24 @@ def draw_dispersion(sides: Sides, sums: Floats, cover: Flags, *, pooled: bool = 
 
     If `pooled`, it is about the mean of both sides, so that a few odd records can't prove their own case.
     """
+    return max(_of_rows(sides, sums, cover, pooled), _of_entities(sides, sums, cover))
+
+
+def _of_entities(sides: Sides, sums: Floats, cover: Flags) -> float:
+    """From how the entities' responses scatter about the mean of both sides; 0 if there are none."""
+    if sides.clusters is None or not (total := sums[cover, 0].sum()):
+        return 0.0
+    w, y = sums[cover, 0], sums[cover, 1]
+    residuals = np.bincount(sides.clusters[cover], y - w * (y.sum() / total))
+    return float(residuals @ residuals / max(sides.signal.family.variance(total, y.sum()), _TINY))
+
+
+def _of_rows(sides: Sides, sums: Floats, cover: Flags, pooled: bool) -> float:
     if sides.draws is None:
         return 1.0
-    if sides.series is not None and (within := _within_series(sides, sums, cover)):
+    if sides.series is not None and (
+        within := _within_series(sides, sums, cover) or _between_sides(sides, sums)
+    ):
         return within
     squares = variance = 0.0
     for rows in [slice(0, None)] if pooled else sides.rows:
@@ -47,8 +62,27 @@ def _within_series(sides: Sides, sums: Floats, cover: Flags) -> float | None:
     return max(float(((y - e) ** 2 / sides.weights[cover]).sum() / max(variance, _TINY)), _LEAST_SCATTER)
 
 
+def _between_sides(sides: Sides, sums: Floats) -> float | None:
+    """For totals without steps: from how the usual combination moved. None if they have steps, or are few."""
+    assert sides.series is not None
+    family, count = sides.signal.family, sides.series.max() + 1
+    if np.bincount(sides.series).max() > 2:
+        return None
+    w, y = (np.array([np.bincount(sides.series[r], sums[r, k], count) for r in sides.rows]) for k in (0, 1))
+    usable = (w > 0).all(axis=0) & (family.variance(w, y) > 0).all(axis=0)
+    if usable.sum() < _LEAST_FREEDOM:
+        return None
+    w, y = w[:, usable], y[:, usable]
+    moves = np.diff(family.link(y / w), axis=0)[0]
+    squares = (moves - np.median(moves)) ** 2 / (1 / family.variance(w, y)).sum(axis=0)
+    return max(float(np.quantile(squares, 0.5, method="higher")) / _MEDIAN_SQUARE, _LEAST_SCATTER)
+
+
 def size_dispersion(sides: Sides, sums: Floats, cover: Flags) -> float:
     """Of the covered rows' weight, which varies more than a count does if draws weigh unequally."""
+    if sides.clusters is not None and sums[cover, 0].any():
+        weights = np.bincount(sides.clusters[cover], sums[cover, 0])
+        return float(weights @ weights / weights.sum())
     if sides.draws is None or (sides.bases is sides.weights and not sides.sampled):
         return 1.0
     w = sums[cover, 0]

@@ -17,6 +17,10 @@ from streamefs.stream.explanation.search import ALPHA, p_value
 from streamefs.stream.explanation.sides import Sides
 from streamefs.stream.explanation.space import Space
 
+_SIDES = ("before", "after")
+# An outlier is this many times as large as all but a hundredth of the amounts.
+_FAR = 10
+
 
 def explained(sides: Sides, *, timed: bool = False, cost: float = 0.0) -> Json:
     """If `timed`, it has histories. `cost` is that of a search for where the sides meet."""
@@ -41,12 +45,11 @@ def explained(sides: Sides, *, timed: bool = False, cost: float = 0.0) -> Json:
         "causes": [_cause(sides, causes[k], parts[k], timed) for k in order],
         "replaced": sorted({_source(name) for name in space.replaced} - set(map(_source, used))),
     }
+    if not causes and (outlier := _outlier(sides)) is not None:
+        out["outlier"] = outlier
     if timed:
         out["history"] = {"first_after": sides.first, "values": _history(sides, sides.everyone)}
     return out
-
-
-_SIDES = ("before", "after")
 
 
 def _cause(sides: Sides, cause: Cause, parts: Floats, timed: bool) -> Json:
@@ -106,6 +109,19 @@ def _whole_p_value(sides: Sides, cost: float) -> float:
         for family, own, least in tests
     )
     return p_value(gain, cost + math.log(len(tests)))
+
+
+def _outlier(sides: Sides) -> float | None:
+    """The amount of one row that makes most of a change by itself. The tests cap such amounts."""
+    amounts, (before, after) = sides.table.amounts, sides.values
+    if amounts is None or sides.is_quantile or sides.series is not None or before == after:
+        return None
+    row = int(abs(sides.responses).argmax())
+    side, others = int(row >= sides.rows[1].start), np.arange(len(sides.table)) != row
+    without = sides.side_values(others)[side]
+    part = 0.0 if without is None else (sides.values[side] - without) * (2 * side - 1) / (after - before)
+    far = abs(sides.responses[row]) > _FAR * np.quantile(abs(sides.responses), 0.99, method="lower") > 0
+    return float(amounts.values[row]) if far and part > 0.5 else None
 
 
 def _is_paradox(sides: Sides, causes: Sequence[Cause]) -> bool:

@@ -262,12 +262,13 @@ class Search:
         for terms in self._ranked():
             other = self.scored[terms]
             # Other values of the same columns are no news, and a limit can always trim a few records off.
-            shapes = {_columns(terms), *(_columns(_without(terms, t)) for t in terms if t.is_limit)}
-            if other.evidence < _NEAR * own.evidence or shapes & seen:
+            columns, named = _columns(terms), {term.column for term in terms if term.kind == AMONG}
+            is_variant = any(named <= each <= columns for each in seen)
+            if other.evidence < _NEAR * own.evidence or is_variant:
                 continue
             if len(seen) > _RUNNERS_UP:
                 return
-            seen.add(_columns(terms))
+            seen.add(columns)
             theirs = self.space.bins.cover(terms)
             smaller = min(np.count_nonzero(cover), np.count_nonzero(theirs))
             if np.count_nonzero(cover & theirs) >= _SHARED * smaller:

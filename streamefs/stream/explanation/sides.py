@@ -160,10 +160,13 @@ class Sides:
         are such things as orders or sessions, which are drawn one by one.
         """
         table = self.table
-        if table.amounts is None or self.sampled or (table.time is None and not self.is_ratio):
+        if table.amounts is None or self.sampled:
             return None
         when = np.arange(len(table)) >= self.rows[1].start if table.time is None else table.time
         if 2 * (np.count_nonzero(when[1:] != when[:-1]) + 1) > len(table):
+            return None
+        numbers = (each.values[:_FIRST_ROWS] for each in table.columns.values() if isinstance(each, Numbers))
+        if any(len(pd.unique(values)) > _RECURRING * _FIRST_ROWS for values in numbers):
             return None
         # The first rows alone settle it for most tables that are none.
         for rows in (slice(_FIRST_ROWS), slice(None)):
@@ -175,6 +178,14 @@ class Sides:
                 return None
         series: Ints = pd.factorize(combination)[0]
         return series if (np.bincount(series)[series] > 1).mean() >= _RECURRING else None
+
+    @cached_property
+    def clusters(self) -> Ints | None:
+        """Each row's number among the entities of its side. A row without an entity is one of its own."""
+        if (entity := self.table.entity) is None:
+            return None
+        numbers = 2 * pd.factorize(entity)[0] + (np.arange(len(entity)) >= self.rows[1].start)
+        return np.where(entity == 0, numbers.max(initial=0) + np.cumsum(entity == 0), numbers)
 
     def summed(self, sums: Floats, cover: Flags, edges: Ints) -> Floats:
         """Three `sums` of the covered rows, for each run of rows between two edges."""
