@@ -1,6 +1,6 @@
 """Why a number moved: between two tables, or at a moment in one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from streamefs.data.target import HIGH, LOW, Target, pick_classes
 from streamefs.data.times import instant, instants
 from streamefs.data.weights import weight_notices
 from streamefs.errors import InputError
+from streamefs.rules import Rule
 from streamefs.stream.explanation.moment import (
     SOUGHT,
     STEPS,
@@ -103,21 +104,29 @@ def explain(
         notices += weight_notices(table)
     clock = None if time is None else _clock(frame, time)
 
-    periods, cost, sought = None, 0.0, after is None and at is None
-    if after is None:
-        assert clock is not None
-        table, periods, cost = _divided(table, goal, classes, clock, at, until)
-        split = int(_times(table).searchsorted(periods[1].start))
-    else:
-        table, split = _in_two(table)
-    _check_sides(table, goal, split)
-    wanted = explained_classes(table, goal, classes, split, notices)
-    table = searched(table, first, kinds, "efs", notices)
-    if clock is None or (split in (0, len(table)) and periods is None):
-        sides = Sides(table, goal, wanted, np.array([0, split, len(table)]), 1, np.ones(2))
-        return Explanation(explained(sides) | {"notices": notices})
-    data = in_steps(table, goal, wanted, split, periods, clock, cost)
-    return Explanation(data | {"sought": sought, "notices": notices})
+    def compare(
+        table: Table, split: int, periods: tuple[Period, Period] | None = None, cost: float = 0.0
+    ) -> Json:
+        _check_sides(table, goal, split)
+        own = notices.copy()
+        wanted = explained_classes(table, goal, classes, split, own)
+        table = searched(table, first, kinds, "efs", own)
+        if clock is None or (split in (0, len(table)) and periods is None):
+            sides = Sides(table, goal, wanted, np.array([0, split, len(table)]), 1, np.ones(2))
+            return explained(sides) | {"notices": own}
+        data = in_steps(table, goal, wanted, split, periods, clock, cost)
+        return data | {"sought": after is None and at is None, "notices": own}
+
+    if after is not None:
+        return Explanation(compare(*_in_two(table)))
+    assert clock is not None
+    divided = _divided(table, goal, classes, clock, at, until)
+    data = compare(*divided)
+    if at is None and data["causes"]:
+        causes = [Rule(cause.conditions, "") for cause in Explanation(data).causes]
+        again = _divided(table, goal, data["classes"], clock, None, until, causes)
+        data = data if again[2] == divided[2] else compare(*again)
+    return Explanation(data)
 
 
 def _dividing_time(frame: pd.DataFrame, split: int, kinds: Mapping[str, str]) -> str | None:
@@ -177,9 +186,15 @@ def _in_two(table: Table) -> tuple[Table, int]:
 
 
 def _divided(
-    table: Table, goal: Target, classes: object, clock: Clock, at: object, until: object
-) -> tuple[Table, tuple[Period, Period], float]:
-    """The records up to the end of the period after, both periods, and the cost of having sought them."""
+    table: Table,
+    goal: Target,
+    classes: object,
+    clock: Clock,
+    at: object,
+    until: object,
+    causes: Sequence[Rule] = (),
+) -> tuple[Table, int, tuple[Period, Period], float]:
+    """The records up to the end of the period after, its first, both periods, and the cost of a search."""
     whole, cost = Period.of(_times(table)), 0.0
     span = f"The records run from {clock.show(whole.start)} to {clock.show(int(_times(table)[-1]))}."
     end = whole.end if until is None else min(_moment(until, "until", clock), whole.end)
@@ -199,12 +214,9 @@ def _divided(
         middle = len(table) // 2
         wanted = explained_classes(table, goal, classes, middle, [])
         sides = Sides(table, goal, wanted, np.array([0, middle, len(table)]), 1, np.ones(2))
-        later, cost = largest_change(sides, bounds, offset)
-    return (
-        table[: int(_times(table).searchsorted(later.end))],
-        (Period(whole.start, later.start), later),
-        cost,
-    )
+        later, cost = largest_change(sides, bounds, offset, [cause.cover(table) for cause in causes])
+    split, stop = _times(table).searchsorted([later.start, later.end]).tolist()
+    return table[:stop], split, (Period(whole.start, later.start), later), cost
 
 
 def _check_sides(table: Table, goal: Target, split: int) -> None:

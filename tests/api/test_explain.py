@@ -302,7 +302,7 @@ def test_bad_input_is_refused_with_its_cause(options, message):
 
 
 @pytest.mark.parametrize("target", ["sum(revenue)", "mean(revenue)", "revenue / orders"])
-def test_in_daily_totals_a_shop_is_held_against_its_own_days_however_much_shops_differ(target):
+def test_in_daily_totals_a_shop_is_held_against_its_own_days(target):
     def month(seed, factor):
         rng, days = np.random.default_rng(seed), pd.date_range("2024-03-01", periods=28)
         grid = pd.DataFrame([(day, shop) for day in days for shop in "abcdefgh"], columns=["time", "shop"])
@@ -375,3 +375,12 @@ def test_one_huge_amount_is_named_as_that():
     before = visits(0, 3000)
     after = before.assign(amount=[1e7, *before.amount[1:]])
     assert "one record, whose amount is 10,000,000" in explained(before, after, "mean(amount)")["text"]
+
+
+def test_the_causes_place_a_moment_that_the_whole_leaves_vague():
+    for seed in range(3):
+        days = [visits(20 * seed + k, 4000, social=0.35 if k >= 7 else 0.1) for k in range(14)]
+        assert (
+            explained(timed(days, "1D"), None, time="time")["periods"]["after"]["start"]
+            == "2024-03-08T00:00:00"
+        )

@@ -1,13 +1,15 @@
 """Time in an explanation: steps for two periods, and the moment of the largest change."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from streamefs.arrays import Floats, Ints
+from streamefs.arrays import Flags, Floats, Ints
 from streamefs.data.calendar import DAY, HOUR, WEEK
-from streamefs.stats.families import POISSON, Family
+from streamefs.stats.families import BINOMIAL, POISSON, Family
 from streamefs.stats.policy import Policy
 from streamefs.stream.explanation.evidence import moved
 from streamefs.stream.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
@@ -53,34 +55,69 @@ def step_bounds(period: Period, length: int, origin: int) -> Ints:
     return np.concatenate([[period.start], origin + length * inner, [period.end]])
 
 
-def largest_change(sides: Sides, bounds: Ints, offset: int) -> tuple[Period, float]:
+@dataclass(frozen=True, eq=False)
+class _Course:
+    """A weight and a response over time, as `running` sums by row. A total's weight is the time itself."""
+
+    family: Family
+    times: Ints
+    running: Floats
+    bounds: Ints
+    is_total: bool
+    least_noise: float
+
+    def up_to(self, moments: Ints) -> Floats:
+        w, y = self.running[self.times.searchsorted(moments)].T
+        w = (moments - self.bounds[0]) / np.diff(self.bounds).max() if self.is_total else w
+        return np.column_stack([w, y, w * self.family.mean(0.0)])
+
+    @cached_property
+    def noise(self) -> float:
+        steps = np.diff(self.up_to(self.bounds), axis=0)[:, None]
+        return float(step_dispersion(self.family, [steps], len(steps), self.least_noise)[0])
+
+    def gains(self, starts: Ints, ends: Ints) -> Floats:
+        """Of letting each of some periods differ from all other times."""
+        inside = self.up_to(ends) - self.up_to(starts)
+        return moved(self.family, np.array([self.up_to(self.bounds[-1:]) - inside, inside])) / self.noise
+
+
+def _courses(sides: Sides, bounds: Ints, covers: Sequence[Flags]) -> Iterator[_Course]:
+    """The metric of all records and of each cover, and each cover's share."""
+    times, sums, is_total = sides.table.time, sides.signal.sums, sides.target.is_total
+    assert times is not None
+
+    def course(family: Family, w: Floats, y: Floats, noise: float) -> _Course:
+        running = np.vstack([np.zeros(2), np.column_stack([w, y]).cumsum(axis=0)])
+        return _Course(family, times, running, bounds, is_total, noise)
+
+    of_sizes = size_dispersion(sides, sums, sides.everyone)
+    for cover in (sides.everyone, *covers):
+        w, y = sums[:, 0] * cover, sums[:, 1] * cover
+        if is_total:
+            # A total's level is its log, so the rarer sign counts as none.
+            y = (y if y.sum() >= 0 else -y).clip(0)
+            yield course(POISSON, w, y, float(y @ (y / sides.weights) / (y.sum() or 1.0)) * of_sizes or 1.0)
+        else:
+            yield course(sides.signal.family, w, y, draw_dispersion(sides, sums, cover))
+            if cover is not sides.everyone:
+                yield course(BINOMIAL, sums[:, 0], w, of_sizes)
+
+
+def largest_change(
+    sides: Sides, bounds: Ints, offset: int, covers: Sequence[Flags] = ()
+) -> tuple[Period, float]:
     """The period in which the metric differs most evidently from the rest, and the cost of finding it.
 
-    It lasts to the end, unless the metric came back. The steps of `sides` lie between `bounds`, and the wall
-    clock is `offset` ahead.
+    It lasts to the end, unless the metric came back. It is sought among the steps between `bounds`, and then
+    placed at round times of a wall clock that is `offset` ahead. The `covers` of known causes add their own
+    evidence, which is often much sharper.
     """
-    times, family, sums = sides.table.time, sides.signal.family, sides.signal.sums
+    times, courses = sides.table.time, list(_courses(sides, bounds, covers))
     assert times is not None
-    noise = draw_dispersion(sides, sums, sides.everyone)
-    running = np.vstack([np.zeros(2), sums[:, :2].cumsum(axis=0)])
-    if sides.target.is_total:
-        # Amounts below zero count as none here, as a total's level is its log.
-        family, running[1:, 1] = POISSON, sums[:, 1].clip(0).cumsum()
-        draws = sums[:, 1].clip(0)
-        noise = size_dispersion(sides, sums, sides.everyone) * float(
-            draws @ (draws / sides.weights) / (draws.sum() or 1.0) or 1.0
-        )
-
-    def up_to(moments: Ints) -> Floats:
-        w, y = running[times.searchsorted(moments)].T
-        w = (moments - bounds[0]) / np.diff(bounds).max() if sides.target.is_total else w
-        return np.column_stack([w, y, w * family.mean(0.0)])
-
-    whole = up_to(bounds[-1:])
-    noise = float(step_dispersion(family, [np.diff(up_to(bounds), axis=0)[:, None]], len(bounds), noise)[0])
 
     def gains(starts: Ints, ends: Ints) -> Floats:
-        return _gains(family, up_to(ends) - up_to(starts), whole) / noise
+        return np.sum([course.gains(starts, ends) for course in courses], axis=0)  # type: ignore[no-any-return]
 
     cost = math.log(len(bounds))
     first, last = np.triu_indices(len(bounds), 1)
@@ -96,10 +133,6 @@ def largest_change(sides: Sides, bounds: Ints, offset: int) -> tuple[Period, flo
         moments = _near(times, end, step, start, int(bounds[-1]), offset)
         end, cost = _roundest(moments, gains(np.array([start]), moments)), 2 * cost
     return Period(start, end), cost
-
-
-def _gains(family: Family, inside: Floats, whole: Floats) -> Floats:
-    return moved(family, np.array([whole - inside, inside]))
 
 
 def _near(times: Ints, moment: int, step: int, low: int, high: int, offset: int) -> Ints:

@@ -63,7 +63,7 @@ def _within_series(sides: Sides, sums: Floats, cover: Flags) -> float | None:
 
 
 def _between_sides(sides: Sides, sums: Floats) -> float | None:
-    """For totals without steps: from how the usual combination moved. None if they have steps, or are few."""
+    """For totals without steps: from how the usual combination moved. None for others, or too few."""
     assert sides.series is not None
     family, count = sides.signal.family, sides.series.max() + 1
     if np.bincount(sides.series).max() > 2:

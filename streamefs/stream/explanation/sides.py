@@ -184,8 +184,9 @@ class Sides:
         """Each row's number among the entities of its side. A row without an entity is one of its own."""
         if (entity := self.table.entity) is None:
             return None
-        numbers = 2 * pd.factorize(entity)[0] + (np.arange(len(entity)) >= self.rows[1].start)
-        return np.where(entity == 0, numbers.max(initial=0) + np.cumsum(entity == 0), numbers)
+        numbers: Ints = 2 * pd.factorize(entity)[0] + (np.arange(len(entity)) >= self.rows[1].start)
+        numbers[entity == 0] = numbers.max(initial=0) + 1 + np.arange(np.count_nonzero(entity == 0))
+        return numbers
 
     def summed(self, sums: Floats, cover: Flags, edges: Ints) -> Floats:
         """Three `sums` of the covered rows, for each run of rows between two edges."""
