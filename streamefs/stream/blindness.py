@@ -62,7 +62,7 @@ class Losses:
 
 
 @dataclass
-class Labels:
+class TargetShare:
     """Whether the records still have a target about as often as they did."""
 
     records: int = 0
@@ -101,7 +101,7 @@ class Blindness:
     """At most one incident is open at a time. It has a `reason`, and lasts until nothing is wrong."""
 
     losses: Losses = field(default_factory=Losses)
-    labels: Labels = field(default_factory=Labels)
+    target: TargetShare = field(default_factory=TargetShare)
     issued: int = 0
     reason: str = ""
     since: int = 0
@@ -113,9 +113,9 @@ class Blindness:
         """Take the step `number`. `has_column` says whether any record has named the target's columns."""
         self.losses.update(arrivals.taken, arrivals.lost)
         if target is not None:
-            self.labels.update(arrivals, target, has_column, clock.per_window)
+            self.target.update(arrivals, target, has_column, clock.per_window)
         stalled = "records keep coming, but their times don't move on" if arrivals.stalled else ""
-        faults = {LOSING: self.losses.fault, STALLED: stalled, NO_TARGET: self.labels.fault}
+        faults = {LOSING: self.losses.fault, STALLED: stalled, NO_TARGET: self.target.fault}
         reason = next((reason for reason, fault in faults.items() if fault), "")
         if reason and not self.reason:
             self.issued, self.reason, self.since = self.issued + 1, reason, clock.end(number - 1)
@@ -129,7 +129,7 @@ class Blindness:
         """Resolve the open incident, if there is one."""
         if not self.reason:
             return []
-        self.reason, self.losses, self.labels = "", Losses(), Labels(usual=self.labels.usual)
+        self.reason, self.losses, self.target = "", Losses(), TargetShare(usual=self.target.usual)
         text = f"No longer blind, as it was from {clock.say(self.since)}: {why}."
         return [self._event("resumed", text, reason, clock)]
 

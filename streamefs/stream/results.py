@@ -131,7 +131,7 @@ def step_result(
     )
 
 
-def farewell(
+def last_result(
     number: int, clock: Clock, key: str | None, target: Target | None, pipeline: Pipeline, events: list[Event]
 ) -> StepResult:
     """The result for a window without records, whose rules have all just ended."""

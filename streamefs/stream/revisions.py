@@ -56,7 +56,7 @@ def rescale(pipeline: Pipeline, step: int, share: float) -> None:
     ]
 
 
-def wind_up(pipeline: Pipeline, step: int, clock: Clock, policy: Policy) -> list[Event]:
+def end_all(pipeline: Pipeline, step: int, clock: Clock, policy: Policy) -> list[Event]:
     """End the incidents and rules of a key that has left. Its cycles and ids stay, in case it returns."""
     changes, alerts, registry = pipeline.changes, pipeline.alerts, pipeline.registry
     events = [

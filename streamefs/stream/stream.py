@@ -16,7 +16,7 @@ from streamefs.stream.keys import EMPTY_STEPS, Key, Presence, lifetime
 from streamefs.stream.ledger import TOO_FAR_AHEAD, TOO_LATE, Ledger
 from streamefs.stream.pipeline import Closed, Pipeline
 from streamefs.stream.plan import Plan
-from streamefs.stream.results import StepResult, farewell, numbered, step_result
+from streamefs.stream.results import StepResult, last_result, numbered, step_result
 from streamefs.stream.window.classes import Classes, renamed
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, NUMERIC, changed_kinds, retyped
@@ -271,8 +271,8 @@ class Stream:
         self.window.close(clock.start(number), clock.end(number))
         progress.closed, progress.retired, progress.presence = number, True, Presence()
         events = progress.blindness.end("new normal", "this key has sent nothing for a window", clock)
-        events += revisions.wind_up(self.pipeline, number, clock, self.plan.policy)
-        result = farewell(number, clock, self.key, self.encoder.target, self.pipeline, events)
+        events += revisions.end_all(self.pipeline, number, clock, self.plan.policy)
+        result = last_result(number, clock, self.key, self.encoder.target, self.pipeline, events)
         if result.events or result.rules:
             yield numbered(
                 replace(result, history=EARLIEST < progress.latest <= progress.warm), progress.shift

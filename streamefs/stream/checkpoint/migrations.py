@@ -152,7 +152,7 @@ def _stream_from_1(stream: Json, arrays: _Arrays, timed: bool) -> Json:
         "ledger": {"set_aside": old["set_aside"], "lost": {}, "notices": []},
         "blindness": {
             "losses": {"taken": 0, "lost": {}, "streak": 0, "fault": ""},
-            "labels": {"records": 0, "labelled": 0, "usual": 0.0, "steps": 0, "fault": ""},
+            "target": {"records": 0, "labelled": 0, "usual": 0.0, "steps": 0, "fault": ""},
             "issued": 0, "reason": "", "since": 0, "text": "",
         },
     }  # fmt: skip

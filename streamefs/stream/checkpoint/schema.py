@@ -163,7 +163,7 @@ class Losses(Stored):
     fault: str
 
 
-class Labels(Stored):
+class TargetShare(Stored):
     records: int
     labelled: int
     usual: float
@@ -173,7 +173,7 @@ class Labels(Stored):
 
 class Blindness(Stored):
     losses: Losses
-    labels: Labels
+    target: TargetShare
     issued: int
     reason: str
     since: int
