@@ -19,7 +19,7 @@ from streamefs.rules import Condition, Rule
 from streamefs.rules.model import Known, RuleModel
 from streamefs.rules.wording import rates
 from streamefs.stats import contrast
-from streamefs.stats.entities import ALPHA, describing, groups_outcomes, standing_apart
+from streamefs.stats.entities import ALPHA, TAKEN_TOGETHER, describing, groups_outcomes, standing_apart
 
 # A feature identifies its records' entity if it has such a name, or so many categories.
 _ID_NAME, _MANY = re.compile(r"(?i:(?<![a-z])id)$|[a-z](?:Id|ID)$"), 100
@@ -70,10 +70,7 @@ class Entities:
                 )
         best = min(found, key=lambda each: len(pd.unique(each.entities)), default=None)
         if best and best.role == "ignored":
-            notices.append(
-                f'Records with the same "{best.cells.name}" tend to have the same outcome, so the tests '
-                "take them together, as one entity's."
-            )
+            notices.append(TAKEN_TOGETHER.format(best.cells.name))
         return best
 
     def completed(

@@ -12,6 +12,7 @@ from streamefs.api.entities import Entities
 from streamefs.api.preparing import prepared
 from streamefs.api.ruleset import RuleSet
 from streamefs.api.tables import (
+    ClassType,
     class_type,
     frame_of,
     joined,
@@ -138,6 +139,10 @@ def mine(
     if weight is not None:
         found = replace(found, weight=match_name(weight, frame.columns), records=table.records)
     rules = (_with_episode(rule, table).with_history_from(time, entity) for rule in found.rules)
+    if stages.delay and found.class_type == "text":
+        # The stages write classes as text.
+        kinds_of: dict[tuple[str, ...], ClassType] = {("False", "True"): "truth", ("0", "1"): "whole"}
+        found = replace(found, class_type=kinds_of.get(table.classes, "text"))
     # A wide rule covers the most records before each failure, but a surer one is the better warning.
     ranked = sorted(ready.scored(rules), key=lambda rule: (rule.p_value or 0.0) if ready.course else 0.0)
     return replace(found, rules=tuple(ranked), stages=ready.options if stages.has_stages else found.stages)

@@ -176,7 +176,10 @@ class Monitor:
         own = [name for name in (stages.id, stages.entity) if name]
         all_kinds = {name: kind for name, kind in all_kinds.items() if not find_name(name, own)}
         all_kinds |= dict.fromkeys(own, "category")
-        wanted = Wanted(target, time, by, all_kinds, bool(calendar), zone, weight, stages.entity)
+        groups = (
+            () if stages.entity or not target else tuple(n for n in names_of(ignore) if not find_name(n, own))
+        )
+        wanted = Wanted(target, time, by, all_kinds, bool(calendar), zone, weight, stages.entity, groups)
         self._router = Router(plan, wanted, origin)
         is_staged = stages.has_stages or (stages.entity and time)
         self._staging = (

@@ -104,7 +104,7 @@ def prepared(
             if rules is None
             else [each.recent for rule in rules for each in rule.conditions if each.recent]
         )
-        frame = with_history(frame, figures, options.time, options.entity)
+        frame = with_history(frame, figures, time, options.entity)
     if options.ahead:
         return _with_what_follows(frame, times, goal, classes, options, notices)
     return Prepared(frame, options)

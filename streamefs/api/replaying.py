@@ -66,7 +66,8 @@ def _read_ahead(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
 
 def _file_kinds(wanted: Wanted) -> dict[str, str]:
     made = CALENDAR if wanted.calendar else ()
-    return {name: kind for name, kind in wanted.kinds.items() if name.casefold() not in made}
+    kinds = wanted.kinds | dict.fromkeys(wanted.groups, "category")
+    return {name: kind for name, kind in kinds.items() if name.casefold() not in made}
 
 
 def _timed(frame: pd.DataFrame, time: str | None) -> tuple[pd.DataFrame, int]:

@@ -1,5 +1,6 @@
 """Puts a monitor's records through the stages, and hands them to its router once they can be judged."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -29,6 +30,7 @@ from streamefs.kernels.clock import AGREEING, NEVER
 from streamefs.rules import Counts
 from streamefs.rules.precursor import Precursor
 from streamefs.stream.encoder import Encoder, Wanted
+from streamefs.stream.ledger import TOO_FAR_AHEAD
 from streamefs.stream.results import StepResult, TrackedRule
 from streamefs.stream.router import Router
 from streamefs.stream.tracking.lifecycle import CONFIRMED
@@ -66,7 +68,7 @@ class Staging:
         self._judged, self.newest_outcome = NEVER, NEVER
         self._lone: list[Mapping[str, Any]] = []
         self._lone_times: list[int] = []
-        self._due = NEVER
+        self._due, self._strays = NEVER, 0
         self._ready: list[Snapshot] = []
         self._arrivals: dict[str | None, Arrivals] = {}
         self._warnings: dict[str | None, Warnings] = {}
@@ -159,6 +161,7 @@ class Staging:
             self._read += len(frame)
 
     def _take(self, frame: pd.DataFrame, times: Ints) -> Iterator[Snapshot]:
+        earlier = self._clock.times[-AGREEING:]
         clock, at = self._clock.follow(times), 0
         self.stages.offset = self._encoder.offset
         while at < len(frame):
@@ -170,7 +173,11 @@ class Staging:
             )
             stop = at + int(np.argmax(cuts)) + 1 if np.any(cuts) else len(frame)
             ready = self.stages.take(frame.iloc[at:stop], times[at:stop], clock[at:stop])
-            yield from self._release(int(clock[stop - 1])) if ready is None else self.told(self._feed(ready))
+            if ready is None:
+                recent = np.r_[earlier, times[max(stop - AGREEING, 0) : stop]][-AGREEING:]
+                yield from self._release(int(clock[stop - 1]), recent)
+            else:
+                yield from self.told(self._feed(ready))
             at = stop
         self._note_due()
 
@@ -187,14 +194,16 @@ class Staging:
         gap = max(min(self._delay // _RELEASES, plan.every.size if plan.every.unit else LAST), 1)
         return (time // gap + later) * gap
 
-    def _release(self, now: int) -> Iterator[Snapshot]:
-        """Judge the steps whose records have all waited long enough."""
+    def _release(self, now: int, recent: Ints) -> Iterator[Snapshot]:
+        """Judge the steps whose records have waited long enough. The clock may yet follow `recent` times."""
         if now == NEVER:
             return
         self._read_outcomes(now)
         horizon, held = now - self._delay, self.stages.held
         self._judged = min(horizon, held.earliest if self._judged == NEVER else self._judged)
         while (edge := self._edge(self._judged, 1)) <= horizon:
+            # Records that the bulk has left this far in the future would wait for ever.
+            self._strays += held.drop_after(int(recent.max(initial=now + 2 * self._reach)))
             self._judged = max(edge, self._edge(min(held.earliest, horizon), 0))
             yield from self.told(self._hand_on(self._judged))
             # As in any monitor, it takes a later record to close a step. Outcomes alone don't.
@@ -252,7 +261,7 @@ class Staging:
         now = router.on_axis(time, clock)
         if self._delay:
             self._clock.advance(now)
-            yield from self._release(self._clock.now)
+            yield from self._release(self._clock.now, self._clock.times)
         yield from self.told(router.advance(min(now, self._judged) if self._delay else now))
         self._note_due()
 
@@ -264,11 +273,11 @@ class Staging:
             self._read_outcomes(LAST)
             # The last few records have had no others to agree with them. Only a wild time is doubted.
             usual = max(self._clock.now, int(recent[-AGREEING:].min()))
-            last = int(recent[recent <= usual + AGREEING * self._reach].max(initial=usual))
+            last = int(recent[recent <= usual + 2 * self._reach].max(initial=usual))
             now = min(max(last, self.newest_outcome), last + self._delay)
             if outcomes and outcomes.are_all_in(target, now):
                 now = last + self._delay
-            yield from self._release(now)
+            yield from self._release(now, recent)
             yield from self.told(self._hand_on(now - self._delay + 1))
             if outcomes:
                 outcomes.settle()
@@ -282,7 +291,8 @@ class Staging:
             told, rules = len(snapshot.events), snapshot.rules
             rules = tuple(rule.with_history_from(roles.time, roles.entity or roles.by) for rule in rules)
             selection = replace(snapshot.selection, time=None) if self._delay else snapshot.selection
-            snapshot = replace(snapshot, rules=rules, selection=selection)
+            set_aside, self._strays = Counter(snapshot.set_aside) + Counter({TOO_FAR_AHEAD: self._strays}), 0
+            snapshot = replace(snapshot, rules=rules, selection=selection, set_aside=dict(set_aside))
             snapshot = self._with_outcomes(snapshot) if self.stages.outcomes else snapshot
             snapshot = self._with_precursors(snapshot) if self.stages.ahead else snapshot
             snapshot = self._with_entities(snapshot) if self.stages.directory else snapshot
@@ -399,7 +409,8 @@ class Staging:
         encoder = {name: getattr(self._encoder, name) for name in ("time", "aware", "offset", "epoch")}
         return {
             "stages": self.stages.state(), "clock": self._clock.state(), "times": encoder,
-            "read": self._read, "judged": self._judged, "newest_outcome": self.newest_outcome,
+            "strays": self._strays, "read": self._read,
+            "judged": self._judged, "newest_outcome": self.newest_outcome,
             "muted": [*map(list, self._muted.items())],
             "arrivals": [[key, asdict(each)] for key, each in self._arrivals.items()],
             "warnings": [[key, asdict(each)] for key, each in self._warnings.items()],
@@ -411,6 +422,7 @@ class Staging:
             self._clock.restore(state["clock"])
             self._encoder = Encoder(**state["times"])
             self._judged, self.newest_outcome = int(state["judged"]), int(state["newest_outcome"])
+            self._strays = int(state["strays"])
             self._read, self._muted = int(state["read"]), dict(state["muted"])
             self._arrivals = {key: Arrivals(**each) for key, each in state["arrivals"]}
             self._warnings = {key: Warnings(**each) for key, each in state["warnings"]}

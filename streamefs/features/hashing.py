@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamefs.arrays import Ints
+from streamefs.arrays import Floats, Ints
 from streamefs.data.encoding import distinct, spell
 from streamefs.data.spelling import BLANKS
 from streamefs.kernels.hashing import hash_texts, hash_wholes
@@ -16,7 +16,7 @@ _BLANKS = pa.array(sorted(BLANKS), pa.large_string())
 def hashes(series: pd.Series) -> Ints:
     """A number for each value's name as a category, so that 7, 7.0 and "7" agree. 0 is missing."""
     if isinstance(series.dtype, pd.CategoricalDtype) and len(series.array.categories) <= len(series):
-        return np.append(hashes(pd.Series(series.array.categories)), 0).take(series.array.codes)
+        return np.append(hashes(pd.Series(series.array.categories)), 0)[np.asarray(series.array.codes)]
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = pd.Series(series.array.categories.array.take(series.array.codes, allow_fill=True))
     if isinstance(series.dtype, np.dtype) and series.dtype.kind == "i":
@@ -32,6 +32,11 @@ def hashes_in(frame: pd.DataFrame, name: str | None) -> Ints:
     if name is None:
         return np.ones(len(frame), np.int64)
     return hashes(frame[name]) if name in frame else np.zeros(len(frame), np.int64)
+
+
+def as_values(hashed: Ints) -> Floats:
+    """The bits of some hashes that fit a float, for where only numbers are held. NaN is missing."""
+    return np.where(hashed == 0, np.nan, hashed >> 11)
 
 
 def _of_texts(values: pa.Array | pa.ChunkedArray) -> Ints:

@@ -55,6 +55,14 @@ class Held:
                 self.add(part[~is_due])
         return _joined(due).sort_values(TIME, kind="stable", ignore_index=True)
 
+    def drop_after(self, time: int) -> int:
+        """Returns how many records that was."""
+        parts, self._parts, size = self._parts, [], len(self)
+        for first, part in parts:
+            if first <= time:
+                self._parts.append((first, part[part[TIME] <= time] if part[TIME].max() > time else part))
+        return size - len(self)
+
     def state(self) -> list[Json]:
         return [frame_state(part) for _, part in self._parts]
 

@@ -10,10 +10,10 @@ from streamefs.data.encoding import as_category, as_numbers, kind_of
 from streamefs.data.spelling import fold, match_name
 from streamefs.data.times import instants
 from streamefs.features.derivation import CODE_NAME
-from streamefs.features.hashing import hashes, hashes_in
+from streamefs.features.hashing import as_values, hashes, hashes_in
 from streamefs.features.held import assigned
 from streamefs.features.recent import Recent
-from streamefs.features.rolling import Rolling, as_values
+from streamefs.features.rolling import Rolling
 from streamefs.features.timeline import time_column
 
 #: A category is common once it has `_COMMON` of the records in a block. So many a column are counted.
@@ -175,7 +175,7 @@ def with_history(
             if figure.source and figure.source not in values:
                 series = frame[match_name(figure.source, frame.columns)]
                 values[figure.source] = (as_values(hashes(series)) if figure.value else _finite(series))[rows]
-        out[np.ix_(own, rows)] = rolling.take(entities, times, times, values)
+        out[np.ix_(np.array(own), rows)] = rolling.take(entities, times, times, values)
     return _with_columns(frame, dict(zip(figures, out, strict=True)))
 
 

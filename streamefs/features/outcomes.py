@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from streamefs.arrays import Flags, Ints, Json
 from streamefs.data.encoding import as_category, distinct, means_missing
+from streamefs.data.spelling import match_name
 from streamefs.data.target import Target
+from streamefs.errors import InputError
 from streamefs.features.hashing import hashes
 from streamefs.features.held import KEY, LAST, TIME, Held
 from streamefs.features.labels import cells_for, with_cells
@@ -100,8 +103,12 @@ class Outcomes:
         known = _is_known(records, target)
         self._judged.pop(until - self._memory)
         self._judged.add(records[[TIME, KEY]].assign(**{_JUDGED: known}))
-        if self._otherwise is not None and not known.all():
-            records = with_cells(records, ~known, cells_for(target, self._otherwise))
+        if (otherwise := self._otherwise) is not None and not known.all():
+            # As the records spell that class, if they have it.
+            with suppress(InputError):
+                names = () if target.sign or target.function else target.encode(records).compact().names
+                otherwise = match_name(otherwise, names, "class")
+            records = with_cells(records, ~known, cells_for(target, otherwise))
         return records.drop(columns=[KEY, _ORDER], errors="ignore"), known
 
     def _join(

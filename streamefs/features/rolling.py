@@ -14,11 +14,6 @@ IDLE_SPANS = 3 * history.HALF_LIFE
 _KINDS = {"mean": history.MEAN, "change": history.CHANGE, "deviation": history.DEVIATION}
 
 
-def as_values(hashes: Ints) -> Floats:
-    """Categories as the log holds them: the bits of their hashes that fit a float."""
-    return np.where(hashes == 0, np.nan, hashes >> 11)
-
-
 class Rolling:
     """The arrays of `kernels.history`. They have room to spare, and shrink as entities fall idle."""
 

@@ -92,7 +92,8 @@ class Stages:
     def take(self, frame: pd.DataFrame, times: Ints, clock: Ints) -> pd.DataFrame | None:
         """Returns the records with their history, unless they have to wait for their target."""
         self.meet(list(frame.columns))
-        roles, target, hidden = self.roles, self.target, {}
+        roles, target = self.roles, self.target
+        hidden: dict[str, Ints] = {}
         own = [name for name in (roles.time, roles.id) if name]
         if self.outcomes and target:
             rows, hidden = self.outcomes.sift(frame, target, hashes_in(frame, roles.id), times, clock, own)

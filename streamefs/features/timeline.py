@@ -25,7 +25,7 @@ class StreamClock:
     def follow(self, times: Ints) -> Ints:
         """The time after each of some more records."""
         start, every = len(self.times), np.r_[self.times, times]
-        clock = np.r_[self._clock, np.full(len(times), NEVER)]
+        clock = np.concatenate([self._clock, np.full(len(times), NEVER)])
         follow_times(every, clock, start, self._reach)
         # One more than is recalled, as the kernel takes the first for that of a young stream.
         self.times, self._clock = every[-RECALLED - 1 :].copy(), clock[-RECALLED - 1 :].copy()

@@ -13,6 +13,10 @@ from streamefs.stats.policy import Policy
 
 #: Fewer groups than this are the values of a column, such as regions, and not a population.
 FEWEST_GROUPS = 20
+TAKEN_TOGETHER = (
+    'Records with the same "{}" tend to have the same outcome, so the tests take them together, '
+    "as one entity's."
+)
 # Groups plainly matter if their totals vary this many times more than chance, by this many standard errors.
 _OVERDISPERSED, _PLAIN = 1.3, 4.0
 #: If more entities than this stand apart, they are a part of the population and no exceptions.

@@ -14,14 +14,14 @@ from streamefs.data import dates
 from streamefs.data.calendar import CALENDAR, calendar_columns
 from streamefs.data.encoding import Schema, as_categories, as_number
 from streamefs.data.spelling import find_name, fold, match_name, number
-from streamefs.data.table import Categories, Table
+from streamefs.data.table import Categories, Numbers, Table
 from streamefs.data.target import ALL, MAX_CLASSES, Target, too_many_classes
 from streamefs.data.times import instant, instants
 from streamefs.data.weights import unusable_ratios, weights_of
 from streamefs.errors import InputError, RecordError
-from streamefs.features.hashing import hashes
+from streamefs.features.hashing import as_values, hashes
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.kinds import CATEGORY, HIDDEN, NUMERIC, mostly_words
+from streamefs.stream.window.kinds import CATEGORY, GROUPS, HIDDEN, NUMERIC, mostly_words
 
 MAX_COLUMNS = 10_000
 #: The column that says why a row can't be used.
@@ -40,6 +40,8 @@ class Wanted:
     timezone: str | None
     weight: str | None
     entity: str | None = None
+    #: The ignored columns that may turn out to group the records.
+    groups: tuple[str, ...] = ()
 
 
 @dataclass
@@ -223,6 +225,9 @@ class Encoder:
         if faults := faults | unusable_ratios(amounts):
             reasons = np.select(list(faults.values()), range(len(faults)), -1)
             columns[UNUSABLE] = Categories(reasons.astype(np.int32), tuple(faults))
+        for name in filter(None, (find_name(name, frame.columns) for name in wanted.groups)):
+            if name not in skip:
+                columns[GROUPS + name] = Numbers(as_values(hashes(frame[name])))
         entities = hashes(frame[entity]) if entity and entity in frame else None
         return Table(columns, classes, times, amounts, weights, entities)
 

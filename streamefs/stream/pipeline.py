@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from streamefs.stream.changes.incidents import BACK
 from streamefs.stream.changes.watch import Changes, Watch
 from streamefs.stream.events import Event
 from streamefs.stream.explanation.incidents import with_explanations
+from streamefs.stream.grouping import grouping_column, with_entities
 from streamefs.stream.labels import Labelling
 from streamefs.stream.plan import Plan
 from streamefs.stream.step import Step, searched
@@ -31,6 +32,7 @@ from streamefs.stream.tracking.patterns import RECENT, follow_patterns, relabell
 from streamefs.stream.tracking.registry import Registry
 from streamefs.stream.tracking.tracker import Tracker
 from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.kinds import GROUPS
 from streamefs.stream.window.panes import searchable, times
 
 
@@ -112,12 +114,17 @@ class Pipeline:
         partitions = self.labels.fitted_to(window, plan.vocabulary)
         window = relabelled(window, clock.end(closed.number - 1)) if target is None else window.labelled()
         classes = (RECENT,) if target is None else _classes(plan, window, target, notices)
+        arrived, grouping = closed.arrived.expanded(), None
+        if target is not None and any(name.startswith(GROUPS) for name in closed.window.columns):
+            whole = closed.window.expanded().labelled()
+            grouping = grouping_column(whole, window, classes, notices)
+            window = replace(window, entity=with_entities(whole, grouping).entity)
         seeds = [plan.seed, abs(closed.number), zlib.crc32((closed.key or "").encode(errors="replace"))]
         return Step(
             closed.number,
             clock,
             window,
-            closed.arrived.expanded(),
+            with_entities(arrived, grouping),
             partitions,
             target,
             classes,

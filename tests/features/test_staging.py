@@ -10,6 +10,7 @@ import pytest
 import streamefs
 from streamefs import Monitor
 from streamefs.errors import InputError, RecordError
+from streamefs.stream.ledger import TOO_FAR_AHEAD
 from tests.features.fleets import START, apart, customers, fleet, payments, together
 
 PLAIN = {"time": "time", "window": "4d", "every": "1d"}
@@ -144,8 +145,9 @@ def test_a_few_records_from_the_future_judge_nothing_early(table, expected):
     wild = stream[stream.result.isna()][:5].assign(time=START + 365 * DAY, id=list("abcde"))
     monitor = Monitor("result", "fraud", **LATE)
     found = monitor.update_many(pd.concat([stream[:2000], wild, stream[2000:]]))
-    assert comparable(found) == expected[: len(found)]
-    assert len(found) >= 6
+    found = comparable(found + monitor.flush())
+    assert [each["set_aside"] for each in found if each["set_aside"]] == [{TOO_FAR_AHEAD: 5}]
+    assert [each | {"set_aside": {}} for each in found] == expected
 
 
 @pytest.mark.parametrize("otherwise", [None, "ok"])
@@ -252,3 +254,33 @@ def test_a_few_failures_more_or_less_are_no_alert_and_a_failing_fleet_is():
     found = Monitor("fault", "yes", time="time", **options).replay(frame)
     (alert,) = (event for each in found for event in each.events if event.level == "alert")
     assert (alert.direction, alert.since[:9]) == ("up", "2024-03-1")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_ignored_column_that_groups_the_outcomes_confirms_no_rule_on_a_plan(seed, tmp_path):
+    customers(seed).to_csv(tmp_path / "requests.csv", index=False)
+    monitor = Monitor("error", "yes", time="time", window="4d", every="1d", ignore=["customer"])
+    found = list(monitor.replay(tmp_path / "requests.csv"))
+    assert [rule for each in found for rule in each.rules if rule.status == "confirmed"] == []
+    assert any('the same "customer"' in notice for notice in found[-1].notices)
+
+
+def test_an_ignored_column_that_groups_nothing_changes_nothing():
+    frame, options = customers(0, spread=0, size=6000), {"time": "time", "window": "1d"}
+    found = Monitor("error", "yes", **options, ignore=["customer"]).replay(frame)
+    assert dicts(found) == dicts(Monitor("error", "yes", **options).replay(frame.drop(columns="customer")))
+
+
+def test_otherwise_is_the_class_that_the_records_spell_another_way(table):
+    records, outcomes = apart(table)
+    rules = streamefs.mine(
+        records, "result", time="time", id="id", wait="2d", otherwise="OK", outcomes=outcomes[::2]
+    )
+    assert list(rules.classes) == ["fraud", "ok"]
+
+
+def test_a_sparse_stream_loses_no_record_after_a_long_gap():
+    days = np.r_[np.arange(80), np.arange(400, 480)]
+    frame = pd.DataFrame({"time": START + days * DAY, "fault": np.where(days % 7, "no", "yes")})
+    found = list(Monitor("fault", "yes", time="time", window="4d", every="4d", ahead="1d").replay(frame))
+    assert sum(each.latest_records for each in found) == len(frame) - 1

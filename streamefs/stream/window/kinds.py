@@ -14,6 +14,8 @@ from streamefs.data.table import Categories, Numbers, Table, even_sample
 
 #: A column whose name starts with this is no feature. Before a numeric column's name, it holds its words.
 HIDDEN = "\0"
+#: Before an ignored column's name, this marks hashes of its values, which may turn out to be entities.
+GROUPS = 2 * HIDDEN
 NUMERIC, CATEGORY = "numeric", "category"
 # The values that show whether a change is worth considering, and those that decide it.
 _GLANCE, _SAMPLE = 32, 5000

@@ -12,7 +12,7 @@ from streamefs.fuzzy import Partition
 from streamefs.kernels.ordering import mix
 from streamefs.rules import Rule
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.kinds import HIDDEN
+from streamefs.stream.window.kinds import GROUPS, HIDDEN
 from streamefs.stream.window.tally import Tally, sums_of
 
 # Records that are counted at a time, so that a column is still in the cache for the next rule.
@@ -53,7 +53,8 @@ def canonical(table: Table) -> Table:
     hashes = np.zeros(len(table), np.uint64)
     amounts = () if table.amounts is None else (table.amounts.values, table.amounts.bases)
     numbers = (Numbers(each) for each in amounts if each is not None)
-    for column in (*_filled(table).values(), table.target, *numbers):
+    kept = (column for name, column in _filled(table).items() if not name.startswith(GROUPS))
+    for column in (*kept, table.target, *numbers):
         if isinstance(column, Categories):
             mix(hashes, column.codes)
         else:
