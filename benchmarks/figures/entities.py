@@ -1,10 +1,13 @@
 """The history of 100,000 entities, in tables: its speed, and its memory as entities come and go."""
 
+import time
+
 import numpy as np
 import pandas as pd
 
-from figures.measure import seconds, show
+from figures.measure import show
 from streamefs import Monitor
+from streamefs.features.history import History
 
 ENTITIES, CHUNK, SECOND = 100_000, 250_000, 10**6
 
@@ -27,8 +30,6 @@ def feed(monitor, frames):
 
 def history_megabytes(entities, turnover):
     """After 16 chunks. With `turnover`, each chunk has entities of its own."""
-    from streamefs.features.history import History
-
     rng, stage = np.random.default_rng(0), History(["1min"], {})
     for number in range(16):
         frame = chunk(number, rng, 1 + number * entities * turnover, entities)
@@ -44,8 +45,10 @@ def main():
     for _ in range(3):
         monitor = Monitor("fraud", "true", time="time", window="4d", entity="card", history="1h")
         feed(monitor, frames[:1])
-        rates.append(12 * CHUNK / seconds(feed, monitor, frames[1:]))
-    show("update_many with history", max(rates), least=1_000_000, unit=" records a second")
+        start = time.process_time()
+        feed(monitor, frames[1:])
+        rates.append(12 * CHUNK / (time.process_time() - start))
+    show("update_many with history", max(rates), least=1_000_000, unit=" records a CPU second")
     for entities, turnover in ((10_000, False), (ENTITIES, False), (ENTITIES, True)):
         size, stage = history_megabytes(entities, turnover)
         print(

@@ -16,7 +16,7 @@ _BLANKS = pa.array(sorted(BLANKS), pa.large_string())
 def hashes(series: pd.Series) -> Ints:
     """A number for each value's name as a category, so that 7, 7.0 and "7" agree. 0 is missing."""
     if isinstance(series.dtype, pd.CategoricalDtype) and len(series.array.categories) <= len(series):
-        return np.append(hashes(pd.Series(series.array.categories)), 0)[np.asarray(series.array.codes)]
+        return np.asarray(np.append(hashes(pd.Series(series.array.categories)), 0)[series.array.codes])
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = pd.Series(series.array.categories.array.take(series.array.codes, allow_fill=True))
     if isinstance(series.dtype, np.dtype) and series.dtype.kind == "i":

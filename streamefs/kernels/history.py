@@ -73,18 +73,25 @@ def roll(
     `figures` has each one's kind, column of `values`, and position in `spans`, which ascend. An entity
     starts afresh once it has been `idle` for so long.
     """
-    out = np.full((len(figures), len(slots)), np.nan)
+    out = np.empty((len(figures), len(slots)))
     for k, slot in enumerate(slots):
         # Entities come in no order, so the time goes in waiting for memory unless it is asked for early.
-        if k + 2 * _AHEAD < len(slots):
-            far, near = max(slots[k + 2 * _AHEAD], 0), max(slots[k + _AHEAD], 0)
+        if k + 3 * _AHEAD < len(slots):
+            far, near, soon = slots[k + 3 * _AHEAD], slots[k + 2 * _AHEAD], slots[k + _AHEAD]
             prefetch(places, far * places.shape[1])
+            prefetch(places, (far + 1) * places.shape[1] - 1)
             for at in range(0, 3 * len(figures) + _LINE, _LINE):
                 prefetch(sums, far * 3 * len(figures) + at)
             prefetch(links, 2 * places[near, NEWEST])
             prefetch(links, 2 * places[near, -2])
             prefetch(values, places[near, -2] * values.shape[1])
+            # A new entity has no rows yet.
+            if soon >= 0 and places[soon, NEWEST] >= 0:
+                second = links[places[soon, -2], NEXT]
+                prefetch(links, 2 * second)
+                prefetch(values, second * values.shape[1])
         if slot < 0:
+            out[:, k] = np.nan
             continue
         row, time = start + k, links[start + k, WHEN]
         now, gap = max(clock[k], time), time - places[slot, TIME]
@@ -97,7 +104,7 @@ def roll(
         ):
             places[slot, FIRST:], sums[slot], gap = row, 0.0, 0
         elif is_behind:
-            places[slot, BEHIND] = 1
+            places[slot, BEHIND], out[:, k] = 1, np.nan
             continue
         else:
             links[places[slot, NEWEST], NEXT] = row
@@ -121,7 +128,7 @@ def roll(
                 first = links[first, NEXT]
             places[slot, FIRST + 2 * s], places[slot, FIRST + 2 * s + 1] = first, inside
 
-        decay = 0.5 ** (max(gap, 0) / (HALF_LIFE * spans[-1]))
+        decay = np.exp2(-max(gap, 0) / (HALF_LIFE * spans[-1]))
         for f in range(len(figures)):
             kind, column, s = figures[f, 0], figures[f, 1], figures[f, 2]
             value, found = values[row, column], np.nan

@@ -58,6 +58,11 @@ class Incident:
         return self.account["kind"] in ("silent", "resumed")
 
     @property
+    def is_warning(self) -> bool:
+        """Whether it is about an entity that meets a precursor rule, and not about a change."""
+        return self.id.startswith("w")
+
+    @property
     def is_burst(self) -> bool:
         """Whether it is a spike of format 1, which lay within one step and was not followed up."""
         return "since" not in self.account
@@ -101,6 +106,8 @@ class Incident:
         """What happened to the metric, to follow the segment."""
         _, value, usual = self.alerted
         metric = self.metric
+        if self.is_warning:
+            return f"at risk, as it meets a rule that raises the {metric.title} to {metric.show(value)}"
         verb = "fell" if self.account.get("direction") == "down" else "rose"
         reached = "" if value is None else f" to {metric.show(value)}"
         return f"{metric.title} {verb}{reached}{'' if usual is None else f', usually {metric.show(usual)}'}"
@@ -109,7 +116,9 @@ class Incident:
     def ending(self) -> str:
         """How it ended, to stand before the time."""
         reason = self.resolution and self.resolution.event.get("reason")
-        if self.is_silence or not reason:
+        if reason == "failed":
+            return "ended in a failure"
+        if self.is_silence or self.is_warning or not reason:
             return "ended"
         return "became the new normal" if reason == "new normal" else _BACK
 
@@ -123,7 +132,11 @@ class Incident:
             points[end] = Point(
                 end, told.get("value", told.get("after")), told.get("expected", told.get("before"))
             )
-        return [] if self.is_silence else sorted(points.values(), key=lambda point: position(point.end))
+        return (
+            []
+            if self.is_silence or self.is_warning
+            else sorted(points.values(), key=lambda point: position(point.end))
+        )
 
     def latest(self, name: str) -> Any:
         """The newest value that an alert, an entry or the resolution gives for a field, such as `excess`."""

@@ -10,6 +10,7 @@ import pytest
 import streamefs
 from streamefs import Monitor
 from streamefs.errors import InputError, RecordError
+from streamefs.reports import markdown
 from streamefs.stream.ledger import TOO_FAR_AHEAD
 from tests.features.fleets import START, apart, customers, fleet, payments, together
 
@@ -284,3 +285,21 @@ def test_a_sparse_stream_loses_no_record_after_a_long_gap():
     frame = pd.DataFrame({"time": START + days * DAY, "fault": np.where(days % 7, "no", "yes")})
     found = list(Monitor("fault", "yes", time="time", window="4d", every="4d", ahead="1d").replay(frame))
     assert sum(each.latest_records for each in found) == len(frame) - 1
+
+
+def test_what_a_monitor_holds_for_late_outcomes_does_not_grow_with_the_stream():
+    records, outcomes = apart(payments(0, days=24, each_day=100))
+    stream = together(records, outcomes, outcomes.assign(id="x" + outcomes.id))
+    monitor, sizes = Monitor("result", "fraud", **LATE | {"window": "2d"}, search_every=50), []
+    for day in range(24):
+        monitor.update_many(stream[(stream.time - START) // DAY == day])
+        held = monitor._staging.stages.outcomes.state()
+        parts = (part for name in ("records", "outcomes", "judged") for part in held[name])
+        sizes.append(sum(len(part["columns"][0]["array"]) for part in parts))
+    assert max(sizes[12:]) < 1.1 * max(sizes[:12])
+
+
+def test_a_report_tells_a_warning_from_a_change(plant):
+    text = markdown(dicts(plant[1]), title="Plant")
+    assert "at risk, as it meets a rule" in text
+    assert "Back to normal" not in text
