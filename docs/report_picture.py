@@ -35,7 +35,7 @@ def photograph(report: Path) -> Image.Image:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
-        demo(Path(folder))
+        demo(out=Path(folder))
         image = photograph(Path(folder) / "report.html")
     image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(PICTURE, optimize=True)
     size = PICTURE.stat().st_size

@@ -5,12 +5,16 @@ from collections import Counter, deque
 from contextlib import ExitStack
 from pathlib import Path
 
+import pandas as pd
+from rich.text import Text
+
 from streamefs.api.monitor import Monitor
 from streamefs.api.snapshot import Snapshot
 from streamefs.arrays import Json
-from streamefs.cli.terminal import Terminal, plain
+from streamefs.cli.terminal import Terminal, event_lines, plain
 from streamefs.data.files import ReadOptions
 from streamefs.rules.wording import outcome_counts, records
+from streamefs.stream.events import ALERT, INFO, RESOLVED
 
 # The report covers this many snapshots, the latest, so that memory doesn't grow with the input.
 _REPORTED = 2000
@@ -26,14 +30,24 @@ def _befores(snapshot: Snapshot, known: dict[str, float | None]) -> dict[str, fl
 
 def play(
     monitor: Monitor,
-    files: list[str],
+    data: list[str] | pd.DataFrame,
     reading: ReadOptions,
     terminal: Terminal,
     title: str,
     out: Path | None,
     jsonl: bool,
+    *,
+    news: bool = True,
 ) -> None:
-    """Print the events, or every snapshot as JSON; then the last rules, and the report's path."""
+    """Print the alerts as they come, then the other events if `news`, the last rules and the report's path.
+
+    With `jsonl`, print every snapshot as JSON instead.
+    """
+    # A pipe may never end, so nothing is held back for its end.
+    is_pipe = isinstance(data, list) and "-" in data
+    at_once = (ALERT, RESOLVED, INFO) if is_pipe else (ALERT, RESOLVED)
+    held: list[Text] = []
+    alerted = False
     kept: deque[Json] = deque(maxlen=_REPORTED)
     last: dict[str | None, Snapshot] = {}
     told: deque[str] = deque(maxlen=200)
@@ -51,7 +65,7 @@ def play(
             terminal.progress("Replaying", show=not (jsonl and terminal.out.is_terminal))
         )
         log, count = None, 0
-        for snapshot in monitor.replay(files, reading=reading, notify=notify, progress=progress):
+        for snapshot in monitor.replay(data, reading=reading, notify=notify, progress=progress):
             last[snapshot.key], count = snapshot, count + 1
             set_aside.update(snapshot.set_aside)
             outcomes.update(snapshot.outcomes)
@@ -61,25 +75,32 @@ def play(
                     told.append(notice.translate(_FIGURES))
                     terminal.notice(f"Step {snapshot.step}: {notice}")
             if not jsonl:
-                terminal.events(snapshot)
+                terminal.events(snapshot, at_once)
+                held += event_lines(snapshot, [INFO]) if news and not is_pipe else []
+                alerted |= any(event.level == ALERT for event in snapshot.events)
             if jsonl or out is not None:
-                data = snapshot.to_dict()
-                line = json.dumps(data, allow_nan=False)
+                shown = snapshot.to_dict()
+                line = json.dumps(shown, allow_nan=False)
                 if jsonl:
                     print(line, flush=True)
                 if out is not None:
                     out.mkdir(parents=True, exist_ok=True)
                     log = log or stack.enter_context((out / "snapshots.jsonl").open("w", encoding="utf-8"))
                     print(line, file=log, flush=True)
-                    kept.append(data)
+                    kept.append(shown)
 
+    for snapshot in () if jsonl else last.values():
+        terminal.incidents(snapshot)
+    if not (jsonl or alerted):
+        terminal.say(plain("No alert."))
+    if held:
+        terminal.say(Text("\n").join([plain(""), plain("News of rules and columns", "bold"), *held]))
     for reason, size in set_aside.items():
         terminal.notice(f"Set aside {records(size)}: {reason}.")
     if outcomes:
         terminal.notice(outcome_counts(outcomes))
     for key, snapshot in () if jsonl else last.items():
         terminal.say(plain(""))
-        terminal.incidents(snapshot)
         terminal.at_risk(snapshot)
         terminal.rules(
             snapshot.rules,

@@ -35,6 +35,20 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), style)
 
 
+def event_lines(snapshot: Snapshot, levels: Collection[str]) -> Iterator[Text]:
+    """A line for each event of some levels, the alerts first."""
+    moment = snapshot.last_record if snapshot.partial else snapshot.end
+    when = str(moment).replace("T00:00:00", "").replace("T", " ")
+    head = f"{when}  " if snapshot.key is None else f"{when}  {snapshot.key}  "
+    for event in sorted(snapshot.events, key=lambda event: list(_STYLES).index(event.level)):
+        if event.level in levels:
+            word, _, rest = event.text.partition(": ")
+            names = ", ".join(filter(None, (event.rule, event.incident)))
+            mark = "ALERT " * (event.level == "alert")
+            line = plain(head, "dim") + plain(f"{mark}{word}: ", _STYLES[event.level]) + plain(rest)
+            yield line + plain(f" [{names}]" * bool(names), "dim")
+
+
 def _shares(rule: Rule, befores: Mapping[str, float | None]) -> list[str]:
     """The figures that a report gives for a pattern."""
     from streamefs.reports.effect import Effect
@@ -85,17 +99,8 @@ class Terminal:
                 self._bar = None
 
     def events(self, snapshot: Snapshot, levels: Collection[str] = _STYLES) -> None:
-        """A line for each event of some levels, the alerts first."""
-        moment = snapshot.last_record if snapshot.partial else snapshot.end
-        when = str(moment).replace("T00:00:00", "").replace("T", " ")
-        head = f"{when}  " if snapshot.key is None else f"{when}  {snapshot.key}  "
-        for event in sorted(snapshot.events, key=lambda event: list(_STYLES).index(event.level)):
-            if event.level in levels:
-                word, _, rest = event.text.partition(": ")
-                names = ", ".join(filter(None, (event.rule, event.incident)))
-                mark = "ALERT " * (event.level == "alert")
-                line = plain(head, "dim") + plain(f"{mark}{word}: ", _STYLES[event.level]) + plain(rest)
-                self.say(line + plain(f" [{names}]" * bool(names), "dim"))
+        for line in event_lines(snapshot, levels):
+            self.say(line)
 
     def incidents(self, snapshot: Snapshot) -> None:
         """The incidents that are still open."""

@@ -58,6 +58,14 @@ def test_replay_tells_each_change_in_a_sentence(run):
     assert "Standing rules in the last window, 3,600 records" in out
 
 
+def test_replay_tells_alerts_before_the_news_of_rules(run):
+    frame = labelled(orders(8), ("load >= 60 and plan == 'free'", 0.5))
+    frame.loc[(frame.index >= 7 * 600) & (frame["plan"] == "pro"), "outcome"] = "bad"
+    frame.to_csv("outage.csv", index=False)
+    _, out, _ = run("replay", "outage.csv", *REPLAY)
+    assert out.index("ALERT Up") < out.index("News of rules") < out.index("New: ") < out.index("Standing")
+
+
 def test_the_way_two_files_were_saved_is_no_difference(run):
     frame = orders(4).drop(columns="day").assign(big=lambda f: f["size"] > 20)
     frame[::2].to_csv("a.csv", index=False, sep=";", decimal=",")
@@ -117,8 +125,17 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.slow
-def test_the_demo_tells_changes_and_ends_with_its_report(run, tmp_path):
+def test_the_demo_tells_the_blizzard_and_ends_with_its_report(run, tmp_path):
     code, out, _ = run("demo")
-    assert (code, "New: hour ≥" in out) == (0, True)
+    assert code == 0
+    assert out.index("ALERT Up since 2013-02-08") < out.index("Standing rules")
     assert out.splitlines()[-1] == f"Report: {tmp_path / 'streamefs-demo/report.html'}"
     assert (tmp_path / "streamefs-demo/report.html").stat().st_size < 2_000_000
+
+
+@pytest.mark.slow
+def test_the_shop_demo_tells_a_slow_page(run, tmp_path):
+    code, out, _ = run("demo", "--shop")
+    alerts = [line for line in out.splitlines() if "ALERT" in line]
+    assert (code, "page is /search" in alerts[0], "p90 latency" in alerts[0]) == (0, True, True)
+    assert (tmp_path / "streamefs-demo/requests.csv").exists()
