@@ -62,6 +62,21 @@ class Lines:
 
     def feed(self, data: bytes, last: bool) -> None:
         """Add the lines that `data` completes. After an error nothing has been added."""
+        data = self._unfinished + self._in_utf8(data, last)
+        if (data.find(b"\n") + 1 or len(data)) > limits.LINE_BYTES:
+            raise InputError(
+                f"{self._next_place()} is over {limits.LINE_BYTES >> 20} MB long, "
+                "which is the limit. Write one record a line."
+            )
+        if last:
+            # DOS ends a file with Ctrl-Z.
+            data = data.removesuffix(b"\x1a")
+            data += b"\n" * (data[-1:] not in b"\n")
+        end = data.rfind(b"\n") + 1
+        self._unfinished = data[end:]
+        self.pending += memoryview(data)[:end]
+
+    def _in_utf8(self, data: bytes, last: bool) -> bytes:
         started = self.taken or self.pending
         if self.encoding is None and (not data.isascii() or (not started and b"\0" in data)):
             self._use(encoding_of(data))
@@ -81,19 +96,7 @@ class Lines:
         # Files joined with cat have a byte-order mark at each seam, and fixed-width exports pad with NUL.
         for mark in "\ufeff\0":
             text = text.replace(mark, "") if mark in text else text
-        data = self._unfinished + text.encode()
-        if (data.find(b"\n") + 1 or len(data)) > limits.LINE_BYTES:
-            raise InputError(
-                f"{self._next_place()} is over {limits.LINE_BYTES >> 20} MB long, "
-                "which is the limit. Write one record a line."
-            )
-        if last:
-            # DOS ends a file with Ctrl-Z.
-            data = data.removesuffix(b"\x1a")
-            data += b"\n" * (data[-1:] not in b"\n")
-        end = data.rfind(b"\n") + 1
-        self._unfinished = data[end:]
-        self.pending += memoryview(data)[:end]
+        return text.encode()
 
 
 def count_lines(data: bytes | bytearray) -> int:
