@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamefs.data.files.numbers import Numbers, missing_words, plain_numbers, read_numbers
+from streamefs.data.files.numbers import Numbers, missing_words, plain_numbers, read_numbers, widened
 from streamefs.data.files.raw import shown
 from streamefs.data.spelling import MAX_DIGITS
 
@@ -62,7 +62,7 @@ class Cells:
             return plain_numbers(self.array)
         if not (pa.types.is_integer(self.array.type) or pa.types.is_floating(self.array.type)):
             return None
-        values = np.asarray(self.array.to_numpy(zero_copy_only=False), dtype=np.float64)
+        values = widened(self.array.to_numpy(zero_copy_only=False))
         too_long = pa.types.is_integer(self.array.type) and (values >= 10.0**MAX_DIGITS).any()
         return None if too_long else values
 
@@ -83,9 +83,8 @@ class Cells:
             texts, positions, counts = texts.filter(used), (used.cumsum() - 1).take(positions), counts[used]
         if pa.types.is_floating(texts.type):
             # Arrow would write 10000000000.0 as 1e+10.
-            texts = pa.array(
-                [x if x is None else repr(x).removesuffix(".0") for x in texts.to_pylist()], pa.string()
-            )
+            values = widened(texts.to_numpy(zero_copy_only=False)).tolist()
+            texts = pa.array([repr(value).removesuffix(".0") for value in values], pa.string())
         trimmed = pc.dictionary_encode(pc.utf8_trim_whitespace(texts.cast(pa.string()).fill_null("")))
         if len(trimmed.dictionary) < len(texts):
             positions = trimmed.indices.to_numpy().astype(np.intp).take(positions)

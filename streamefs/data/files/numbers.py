@@ -11,6 +11,8 @@ from streamefs.data.spelling import MAX_DIGITS, MISSING_WORDS
 from streamefs.data.times import try_cast
 
 _MISSING_WORDS = pa.array(sorted(MISSING_WORDS))
+#: The powers of ten that a float holds exactly.
+_POWERS = np.array([float(10**power) for power in range(23)])
 #: So many narrow floats are widened at a time, which keeps the work in the processor's cache.
 _CACHED = 2**14
 _GAP = r" '’\x{a0}\x{202f}\x{2009}"
@@ -90,21 +92,24 @@ def plain_numbers(texts: pa.Array) -> NDArray[np.float64] | None:
     return None if suspects.any() and matches(texts.filter(suspects), _CODE).any() else values
 
 
-def widened(values: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
-    """Narrow floats as the decimals that they stand for: a float32's 0.7 is 0.7, not 0.699999988."""
+def widened(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Numbers as float64. A narrow float is the decimal that it stands for: 0.7, not 0.699999988."""
+    if values.dtype not in (np.float16, np.float32):
+        return np.asarray(values, np.float64)
     about = np.finfo(values.dtype)
     # For each binary exponent, the most decimals at which neighbouring decimals are still different floats.
-    gaps = np.maximum(np.arange(2**about.nexp), 1) + about.minexp - 1 - about.nmant
-    scales = np.array([float(10**power) for power in range(23)]).take(
-        np.floor(-gaps * np.log10(2)).astype(int), mode="clip"
-    )
+    exponents = np.maximum(np.arange(2**about.nexp), 1) + about.minexp - 1
+    decimals = np.floor((about.nmant - exponents) * np.log10(2)).astype(int)
+    # Twice, as the bit above a float's exponent is its sign.
+    scales = np.tile(_POWERS.take(decimals, mode="clip"), 2)
     wide = np.empty(len(values))
     with np.errstate(all="ignore"):
         for start in range(0, len(values), _CACHED):
-            part = values[start : start + _CACHED]
-            scale = scales.take(part.view(f"u{part.itemsize}") << 1 >> about.nmant + 1)
-            short = np.rint(part * scale) / scale
-            wide[start : start + _CACHED] = np.where(short.astype(part.dtype) == part, short, part)
+            part, short = values[start : start + _CACHED], wide[start : start + _CACHED]
+            scale = scales.take(part.view(f"u{part.itemsize}") >> about.nmant, mode="clip")
+            np.divide(np.rint(part * scale), scale, out=short)
+            other = np.flatnonzero(short.astype(part.dtype) != part)
+            short[other] = part[other]
     return wide
 
 

@@ -144,7 +144,8 @@ def _plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
         return texts.take(cells.indices)
     if pa.types.is_boolean(kind):
         return pa.DictionaryArray.from_arrays(cells.cast(pa.int32()), _TRUTH, safe=False)
-    if kind in (pa.float32(), pa.float16()):
+    if kind == pa.float16():
+        # Arrow can compute next to nothing with these.
         return pa.array(widened(cells.to_numpy(zero_copy_only=False)), from_pandas=True)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
         return cells

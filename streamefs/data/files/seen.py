@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -145,7 +146,7 @@ class Seen:
                 self._add_minors(cells.head(first + _SAMPLE))
         self.count("number", len(present))
         self.count("gap", len(cells.plain) - len(present))
-        self._add_numbers(present)
+        self._add_numbers(present, integers=pa.types.is_integer(cells.array.type))
         return True
 
     def _add_minors(self, cells: Cells) -> None:
@@ -154,8 +155,8 @@ class Seen:
             if not self["measured"] and not self[look]:
                 self._note({look: matches(cells.distinct.texts, pattern)}, cells)
 
-    def _add_numbers(self, values: NDArray[np.float64]) -> None:
-        if not self["fraction"]:
+    def _add_numbers(self, values: NDArray[np.float64], integers: bool = False) -> None:
+        if not integers and not self["fraction"]:
             self.count("fraction", np.count_nonzero(values != np.floor(values)))
             self.count("too large for an integer", np.count_nonzero(abs(values) >= 2**53))
         if len(self.distinct("numbers")) <= FEW:

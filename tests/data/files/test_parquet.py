@@ -105,3 +105,8 @@ def test_small_row_groups_may_each_have_their_own_narrow_dictionary(monkeypatch)
             writer.write_table(pa.table({"x": pa.array(map(str, range(start, start + 100)), kind)}))
     buffer.seek(0)
     assert read(buffer).x.tolist() == list(map(str, range(300)))
+
+
+def test_float32_values_are_their_decimals_as_categories_too(values):
+    table = {"x": pa.array([0.7, None, 1e10], pa.float32())}
+    assert values(read(saved(table), kinds={"x": "category"})) == {"x": ["0.7", None, "10000000000"]}
