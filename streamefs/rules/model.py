@@ -88,7 +88,7 @@ class RuleModel:
         for each in known:
             if each.rule.is_graded and each.rule.effect:
                 term = self._in_force(each) * (each.rule.effect / self._unit(outcome))
-                offset = term if offset is None else offset + term
+                offset = term if offset is None else np.add(offset, term, out=offset)
         groups = (self._groups(each)[start:] for each in known)
         baseline = Baseline.fit(response[start:], groups, None if offset is None else offset[start:])
         if not known:

@@ -8,7 +8,8 @@ import numpy as np
 
 from streamefs.arrays import Array, Floats, Ints
 from streamefs.kernels.ordering import split_in_time
-from streamefs.stats.families import BINOMIAL, GAUSSIAN, POISSON
+from streamefs.kernels.strata import expect_cases, stratum_sums
+from streamefs.stats.families import GAUSSIAN, POISSON
 from streamefs.stats.response import Response
 
 # A moment is a run of records so short that slow changes don't show within it. There are at least
@@ -37,13 +38,16 @@ class Baseline:
         cls, response: Response, groups: Iterable[Array] = (), offset: Floats | None = None
     ) -> "Baseline":
         """`groups` each give every record a number from 0 to 2. `offset` is the graded rules' sum."""
-        strata, size = np.zeros(len(response), np.int64), 1
+        strata, size = np.zeros(len(response), np.int32), 1
         for group in groups:
-            strata, size = strata * 3 + group, size * 3
             if size > 256:
                 used = np.bincount(strata, minlength=size) > 0
-                strata, size = (used.cumsum() - 1).take(strata), int(used.sum())
-        y, e = response.y, _expected(response, strata, offset)
+                strata, size = (used.cumsum(dtype=np.int32) - 1).take(strata), int(used.sum())
+            strata *= 3
+            strata += group
+            size *= 3
+        strata = strata.astype(np.int64)
+        y, e = response.y, _expected(response, strata, size, offset)
         if response.family is POISSON and response.records is not None:
             # An amount's variance grows faster than its mean: as the power 1.5, between that of rare
             # losses and that of prices. Unscaled, the noise of expensive strata would outweigh the rest.
@@ -93,24 +97,25 @@ class Baseline:
         return None if time is None or not size else split_in_time(time, count)[:-1]
 
 
-def _expected(response: Response, strata: Ints, offset: Floats | None) -> Floats:
-    """Expected responses that add up to the observed ones in each stratum."""
-    family, w = response.family, response.w
-    weight, total = np.maximum(np.bincount(strata, w), _TINY), np.bincount(strata, response.y)
+def _expected(response: Response, strata: Ints, size: int, offset: Floats | None) -> Floats:
+    """Expected responses that add up to the observed ones in each of `size` strata."""
+    family, w, sums = response.family, response.w, np.zeros((size, 3))
+    factor = w if offset is None else offset if family is GAUSSIAN else np.exp(offset.clip(-30, 30))
+    stratum_sums(strata, w, response.y, factor, sums)
+    weight, total = np.maximum(sums[:, 0], _TINY), sums[:, 1]
     if offset is None:
         return w * (total / weight).take(strata)
     if family is GAUSSIAN:
-        return w * (offset + ((total - np.bincount(strata, w * offset)) / weight).take(strata))
-    factor = np.exp(offset.clip(-30, 30))
-    exposure = np.maximum(np.bincount(strata, w * factor), _TINY)
+        return w * (offset + ((total - sums[:, 2]) / weight).take(strata))
+    exposure = np.maximum(sums[:, 2], _TINY)
     if family is POISSON:
         return w * factor * (total / exposure).take(strata)
-    odds = total / np.maximum(weight - total, _TINY * weight) * weight / exposure
+    odds, e = total / np.maximum(weight - total, _TINY * weight) * weight / exposure, np.empty(len(w))
     for _ in range(_ITERATIONS):
-        raised = factor * odds.take(strata)
-        e = w * raised / (1 + raised)
-        lacking = total - np.bincount(strata, e)
-        step = lacking / (np.bincount(strata, BINOMIAL.variance(w, e)) + 1e-6)
+        expected = np.zeros((size, 2))
+        expect_cases(strata, w, factor, odds, e, expected)
+        lacking = total - expected[:, 0]
+        step = lacking / (expected[:, 1] + 1e-6)
         if lacking @ step < _CONVERGED:
             break
         odds *= np.exp(step.clip(-2, 2))

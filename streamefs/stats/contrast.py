@@ -15,6 +15,7 @@ from scipy import special
 
 from streamefs.arrays import Array, Flags, Floats, Ints
 from streamefs.kernels.gains import gains
+from streamefs.kernels.strata import centre, moment_sums
 from streamefs.stats.baseline import Baseline
 from streamefs.stats.families import BINOMIAL
 
@@ -68,8 +69,8 @@ def test(
     if not len(baseline):
         return Evidence()
     h, dispersion, x = baseline.variances, baseline.dispersion, _centred(baseline, degrees)
-    hx = h * x
-    score, information = float(x @ baseline.residuals), float(hx @ x)
+    sums = _by_moment(baseline, x)
+    information, score = sums[3:].sum(axis=1).tolist()
     if information < _TINY * max(baseline.totals[0] / len(h), 1.0):
         return Evidence()
     plain_z = _plain_z(baseline, degrees, x, score, information)
@@ -77,7 +78,7 @@ def test(
     spread = information / float(baseline.stratum_variances.sum())
     found = Evidence(score / dispersion, plain, plain_z, plain_z, score / information, spread=spread)
     if baseline.moments is not None:
-        found = _in_time(baseline, x, hx, found, wander, episode)
+        found = _in_time(baseline, sums, found, wander, episode)
     if baseline.response.entity is not None:
         found = replace(found, z=min(found.z, _between_entities(baseline, x)))
     if found.z > 0 < found.score:
@@ -99,13 +100,13 @@ def comes_in_runs(baseline: Baseline, cover: Flags) -> bool:
 
 def inflation(baseline: Baseline, contrast: Array) -> float:
     """How many times less information any contrast has than for independent records; maybe infinitely."""
-    x = _centred(baseline, contrast)
-    hx = baseline.variances * x
-    if baseline.moments is None or hx @ x < _TINY:
+    if baseline.moments is None:
         return 1.0
-    return _in_time(
-        baseline, x, hx, Evidence(information=float(hx @ x) / baseline.dispersion), None, False
-    ).inflation
+    sums = _by_moment(baseline, _centred(baseline, contrast))
+    if (information := float(sums[3].sum())) < _TINY:
+        return 1.0
+    plain = Evidence(information=information / baseline.dispersion)
+    return _in_time(baseline, sums, plain, None, False).inflation
 
 
 def later_scores(baseline: Baseline, degrees: Array, starts: Ints) -> tuple[Floats, Floats]:
@@ -121,8 +122,18 @@ def later_scores(baseline: Baseline, degrees: Array, starts: Ints) -> tuple[Floa
 
 def _centred(baseline: Baseline, degrees: Array) -> Floats:
     """Each degree less the mean of its stratum."""
-    means = np.bincount(baseline.strata, baseline.variances * degrees) / baseline.stratum_variances
-    return degrees - means.take(baseline.strata)  # type: ignore[no-any-return]
+    totals, x = baseline.stratum_variances, np.empty(len(degrees))
+    values = np.ascontiguousarray(degrees, np.float64)
+    centre(baseline.strata, baseline.variances, values, totals, np.zeros(len(totals)), x)
+    return x
+
+
+def _by_moment(baseline: Baseline, x: Floats) -> Floats:
+    """The `moment_sums` of centred degrees. Records without an order are one moment."""
+    starts = np.zeros(1, np.int64) if baseline.moments is None else baseline.moments
+    sums = np.empty((5, len(starts)))
+    moment_sums(starts, baseline.variances, baseline.residuals, x, sums)
+    return sums
 
 
 def _plain_z(baseline: Baseline, degrees: Array, x: Floats, score: float, information: float) -> float:
@@ -131,7 +142,8 @@ def _plain_z(baseline: Baseline, degrees: Array, x: Floats, score: float, inform
     z = score / math.sqrt(information * baseline.dispersion)
     if z <= 0:
         return z
-    w, y, e = inside = degrees @ baseline.sums
+    values = degrees.astype(np.float64, copy=False)
+    w, y, e = inside = np.array([values @ response.w, values @ baseline.y, values @ baseline.e])
     if response.family is BINOMIAL and information < _EXACT and degrees.dtype == np.bool_:
         whole = np.array([w, y, totals[0], totals[1]])
         if response.sign > 0 and not baseline.strata.any() and (whole % 1 == 0).all():
@@ -157,13 +169,9 @@ def _fisher(covered: int, hits: int, records: int, cases: int) -> float:
 
 
 def _in_time(
-    baseline: Baseline, x: Floats, hx: Floats, plain: Evidence, wander: float | None, episode: bool
+    baseline: Baseline, sums: Floats, plain: Evidence, wander: float | None, episode: bool
 ) -> Evidence:
-    assert baseline.moments is not None
-    r, dispersion = baseline.residuals, baseline.dispersion
-    weight, residual, moved, squares, scores = (
-        np.add.reduceat(each, baseline.moments) for each in (baseline.variances, r, hx, hx * x, x * r)
-    )
+    dispersion, (weight, residual, moved, squares, scores) = baseline.dispersion, sums
     weight = np.maximum(weight, _TINY)
     mean = moved / weight
     scores, squares = scores - mean * residual, squares - mean * moved
@@ -221,10 +229,10 @@ def _wander(cover: Floats, response: Floats, episode: bool) -> tuple[float, floa
     # Bartlett's formula for how many moments count as one, up to the lag at which the cover has changed.
     run = 1.0
     if cover[1:] @ cover[:-1] > squares / math.sqrt(size):
-        own, other = _autocorrelation(cover), _autocorrelation(left if episode else response)
-        lags = int(np.argmax(np.r_[own, 0.0] <= 0))
+        own, other = _autocorrelations(np.array([cover, left if episode else response]))
+        lags = int(np.argmax(np.append(own, 0.0) <= 0))
         run = max(2 * float(own[:lags] @ other[:lags]) - 1, 1.0)
-    spanned = size if episode else squares**2 / float((cover**4).sum())
+    spanned = size if episode else squares**2 / float(cover**2 @ cover**2)
     # The level and the effect are fitted, which costs a cover of one run all that it has.
     freedom = min(spanned / run - 1, size / run - 2)
     if freedom < 1:
@@ -232,9 +240,11 @@ def _wander(cover: Floats, response: Floats, episode: bool) -> tuple[float, floa
     return float(left @ left) / (size / run - 2), freedom
 
 
-def _autocorrelation(series: Floats) -> Floats:
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(series, 2 << len(series).bit_length())) ** 2)[: len(series)]
-    return covariances / max(covariances[0], _TINY)  # type: ignore[no-any-return]
+def _autocorrelations(series: Floats) -> Floats:
+    """Of each row, by lag."""
+    size = series.shape[1]
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(series, 2 << size.bit_length())) ** 2)[:, :size]
+    return covariances / np.maximum(covariances[:, :1], _TINY)
 
 
 def _between_entities(baseline: Baseline, x: Floats) -> float:

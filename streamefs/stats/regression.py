@@ -10,25 +10,31 @@ from streamefs.stats.response import Response
 # effect of a rule without exceptions finite.
 _RIDGE = 0.1
 _ITERATIONS, _CONVERGED = 30, 1e-3
+# So many records are worked on at a time, which stay in the cache.
+_BLOCK = 4096
 
 
 def fit_effects(response: Response, degrees: Floats, start: Floats | None = None) -> tuple[float, Floats]:
     """The level, and the effect of each row of `degrees`. `start` has earlier effects, to save iterations."""
     family, w, y = response.family, response.w, response.y
-    design = np.vstack([np.ones(len(y)), degrees])
+    blocks = [slice(first, first + _BLOCK) for first in range(0, len(y), _BLOCK)]
+    designs = [np.vstack([np.ones(len(y[rows])), degrees[:, rows]]) for rows in blocks]
     ridge = np.r_[1e-9, np.full(len(degrees), 1e-9 if family is GAUSSIAN else _RIDGE)]
     fit = np.r_[family.level(w.sum(), y.sum()), np.zeros(len(degrees)) if start is None else start]
     fit[0] -= fit[1:] @ (degrees @ w) / (w.sum() or 1.0)
     step = np.zeros(len(fit))
     for _ in range(_ITERATIONS):
-        e = w * family.mean(fit @ design)
-        gradient = design @ (y - e) - ridge * fit
+        gradient, information = -ridge * fit, np.diag(ridge)
+        for rows, design in zip(blocks, designs, strict=True):
+            e = w[rows] * family.mean(fit @ design)
+            gradient += design @ (y[rows] - e)
+            information += (design * family.variance(w[rows], e)) @ design.T
         if gradient @ step < -0.5 * (step @ step) ** 0.5 * np.abs(gradient).max() and np.abs(step).max() > 1:
             # A long step has overshot, so half of it is taken back.
             step /= 2
             fit -= step
             continue
-        step = np.linalg.solve((design * family.variance(w, e)) @ design.T + np.diag(ridge), gradient)
+        step = np.linalg.solve(information, gradient)
         step /= max(np.abs(step).max() / 2, 1.0)
         fit += step
         if gradient @ step < _CONVERGED:

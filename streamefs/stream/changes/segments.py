@@ -47,13 +47,15 @@ class Segments:
         newest = int(self.edges[-2])
         self.bins = bins = Bins(table, _SHARES, lambda column: column[newest:].counts())
         self.firsts = np.cumsum([0, *bins.sizes + 2])
-        parts = [np.empty((0, 4), np.int64)]
+        rows: list[tuple[int, int, int, int]] = []
         for c, size in enumerate(bins.sizes.tolist()):
-            b = np.arange(bins.numeric[c], size)
-            spans = [(AT_LEAST, b, size), (BELOW, 0, b)] if bins.numeric[c] else [(AMONG, b, b + 1)]
-            for span in (*spans, (ABSENT, [size + 1], size + 2)):
-                parts.append(np.column_stack(np.broadcast_arrays(c, *span)))
-        items = np.concatenate(parts)
+            if bins.numeric[c]:
+                rows += [(c, AT_LEAST, b, size) for b in range(1, size)]
+                rows += [(c, BELOW, 0, b) for b in range(1, size)]
+            else:
+                rows += [(c, AMONG, b, b + 1) for b in range(size)]
+            rows.append((c, ABSENT, size + 1, size + 2))
+        items = np.array(rows, np.int64).reshape(-1, 4)
         self.columns, self.kinds, self._bins = items[:, 0], items[:, 1], items[:, 2:]
         self.spans = self._bins + self.firsts[self.columns, None]
 
@@ -87,7 +89,7 @@ class Segments:
 
     def histogram(self, sums: Floats, cover: Flags, starts: Ints | None = None) -> Floats:
         """The covered records' sums by bin: for each step, or for the steps from each of some `starts`."""
-        edges = self.edges if starts is None else np.r_[self.edges[starts], self.edges[-1]]
+        edges = self.edges if starts is None else np.append(self.edges[starts], self.edges[-1])
         return step_histograms(self.bins.codes, self.firsts, edges, cover, sums)
 
     def by_item(self, histogram: Floats) -> Floats:

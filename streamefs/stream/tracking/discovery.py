@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Discovery:
     miners: Mapping[str, Miner]
     passed: Sequence[Known]
 
-    @property
+    @cached_property
     def modelled(self) -> list[str]:
         return [name for name, miner in self.miners.items() if isinstance(miner, ModelMiner)]
 
