@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from streamefs.api.snapshot import Snapshot
 from streamefs.arrays import Json
@@ -52,8 +52,8 @@ class Arrivals:
             self.since = self.since if self.low[0] else start
             self.low = [self.low[0] + judged, self.low[1] + known, self.low[2] + 1]
             # Tested against a share halfway down, since the usual one is itself an estimate.
-            chance = stats.binom.logcdf(self.low[1], self.low[0], (usual + limit) / 2)
-            if self.incident is None and chance < -policy.alert_evidence(None) - math.log(steps):
+            chance = special.bdtr(self.low[1], self.low[0], (usual + limit) / 2)
+            if self.incident is None and chance < math.exp(-policy.alert_evidence(None)) / steps:
                 events += self._alert(snapshot, usual)
             elif self.low[2] > steps and known:
                 events += self._end("new normal", known / judged)

@@ -1,5 +1,7 @@
 """The command line. Each module in `commands` holds the command of its name."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -8,6 +10,8 @@ import typer
 
 from streamefs.cli import commands
 from streamefs.errors import InputError
+
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 app = typer.Typer(
     help="Find the segments of a stream that behave unusually, and hear when that changes.",
@@ -28,6 +32,10 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 def main() -> None:
     """Run a command; bad input exits 2 with its cause and no traceback."""
+    # The libraries make many objects that live to the end. Searching those for garbage, while they load
+    # and again at exit, would take much of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, OSError) as error:
