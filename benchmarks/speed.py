@@ -1,9 +1,10 @@
 """Every speed and memory figure, each beside its peer from the same run.
 
-    python benchmarks/speed.py              # all of them, in about ten minutes
+    python benchmarks/speed.py              # all of them
     python benchmarks/speed.py step intake  # some
 
-Each part runs in a process of its own, whose peak memory is shown. Use an idle POSIX machine.
+Each part runs in a process of its own, whose peak memory is shown. Times are processor time, except
+where threads are compared. Use an idle POSIX machine.
 """
 
 import argparse
@@ -13,7 +14,10 @@ import sys
 
 from figures.measure import measured
 
-PARTS = ["step", "intake", "entities", "replay", "service", "counting", "scaling", "startup", "soak"]
+PARTS = [
+    "step", "window", "keys", "checkpoint", "intake", "entities", "replay", "service", "counting", "scaling",
+    "startup", "soak",
+]  # fmt: skip
 
 
 def main():

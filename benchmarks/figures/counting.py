@@ -1,5 +1,6 @@
 """Counting a population of three-condition rules, beside numpy and the machine's memory bandwidth."""
 
+import time
 from unittest import mock
 
 import numpy as np
@@ -20,7 +21,7 @@ def with_numpy(degrees, by_class, population):
 
 def on_threads(count, work, population):
     with mock.patch.object(compiled, "threads", lambda: count):
-        return best(work, population, runs=20)
+        return best(work, population, runs=20, clock=time.perf_counter)
 
 
 def main():

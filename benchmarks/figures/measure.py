@@ -30,16 +30,17 @@ def megabytes(usage):
     return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def seconds(work, *arguments):
-    start = time.perf_counter()
+def seconds(work, *arguments, clock=time.process_time):
+    """Processor time, which other programs disturb least."""
+    start = clock()
     work(*arguments)
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def best(work, *arguments, runs=3):
+def best(work, *arguments, runs=3, clock=time.process_time):
     """The least time of some runs, after one that warms up."""
     work(*arguments)
-    return min(seconds(work, *arguments) for _ in range(runs))
+    return min(seconds(work, *arguments, clock=clock) for _ in range(runs))
 
 
 def show(what, figure, *, least=None, most=None, unit="×"):

@@ -1,12 +1,12 @@
-"""`--help`, a first run and a second."""
+"""`--help`, a small `mine`, and the demo's first run and second."""
 
 import os
 import subprocess
 import sys
 import tempfile
-import time
 
-from figures.measure import STREAMEFS, measured
+from figures.measure import STREAMEFS, measured, show
+from figures.records import flights
 
 HEAVY = {"numba", "pandas", "scipy", "matplotlib"}
 
@@ -14,14 +14,18 @@ HEAVY = {"numba", "pandas", "scipy", "matplotlib"}
 def main():
     traced = [sys.executable, "-X", "importtime", *STREAMEFS[1:], "--help"]
     imported = {line.split("|")[-1].strip() for line in output(traced).splitlines()}
-    spent = measured([*STREAMEFS, "--help"]).seconds
+    spent = measured([*STREAMEFS, "--help"]).cpu_seconds
     print(f"  --help: {spent:.2f} s, importing {HEAVY & imported or 'nothing heavy'}")
     with tempfile.TemporaryDirectory() as folder:
-        for name in ("first", "second"):
-            start, cache = time.perf_counter(), {"NUMBA_CACHE_DIR": folder}
-            said = "Compiling" in output([*STREAMEFS, "demo", "--out", folder], env=os.environ | cache)
-            spent = time.perf_counter() - start
-            print(f"  the demo's {name} run: {spent:.1f} s, {'with' if said else 'without'} compiling")
+        path = f"{folder}/small.csv"
+        flights().drop(columns="time").sample(2000, random_state=0).to_csv(path, index=False)
+        command = [*STREAMEFS, "mine", path, "--target", "status", "--class", "late"]
+        spent = min(measured(command).cpu_seconds for _ in range(3))
+        show("mine on 2,000 flights", spent, most=1.2, unit=" s")
+        demo, empty = [*STREAMEFS, "demo", "--out", folder], os.environ | {"NUMBA_CACHE_DIR": folder}
+        first, second = (measured(demo, env=empty, stderr=subprocess.DEVNULL).cpu_seconds for _ in range(2))
+    show("the demo's first run, which compiles", first, most=15, unit=" s")
+    print(f"  its second: {second:.1f} s")
 
 
 def output(command, **options):

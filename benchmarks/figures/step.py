@@ -12,21 +12,21 @@ from streamefs import Monitor
 
 def timed_steps(frame):
     """Each step's seconds, from taking in its records to its snapshot."""
-    start = time.perf_counter()
+    start = time.process_time()
     for snapshot in Monitor("status", "late", time="time", window="28d", every="7d").replay(frame):
-        yield time.perf_counter() - start, snapshot
-        start = time.perf_counter()
+        yield time.process_time() - start, snapshot
+        start = time.process_time()
 
 
 def main():
     frame = flights()
-    runs = [list(timed_steps(frame))[3:-1] for _ in range(4)][1:]
-    steps = [min(run[k][0] for run in runs) for k in range(len(runs[0]))]
-    theirs = []
-    for _, snapshot in runs[0][::12]:
+    list(timed_steps(frame[:40_000]))  # Loads the kernels.
+    run = list(timed_steps(frame))[3:-1]
+    steps, theirs = [spent for spent, _ in run], []
+    for _, snapshot in run[::12]:
         window = frame[(frame.time >= snapshot.start) & (frame.time < snapshot.end)]
         theirs.append(fastest_search(window.drop(columns="time"), "status", "late"))
     ours, peer = statistics.mean(steps), statistics.mean(search.seconds for search in theirs)
     print(f"  a step: mean {ours * 1000:.1f} ms of {len(steps)} windows, worst {max(steps) * 1000:.0f} ms")
     print(f"  pysubgroup's {theirs[0].name}: mean {peer * 1000:,.0f} ms over {len(theirs)} of them")
-    show("a step against pysubgroup", peer / ours, least=30)
+    show("a step against pysubgroup", peer / ours, least=40)
