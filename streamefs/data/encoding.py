@@ -3,6 +3,7 @@
 import datetime
 import math
 import numbers
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -26,6 +27,8 @@ from streamefs.data.table import Categories, Column, Numbers
 
 #: What a cell with several values is held in.
 LISTS = (list, tuple, set, frozenset, np.ndarray)
+# A letter that no number has, not even 1e5, "infinity" or "nan".
+_LETTER = re.compile(r"[b-dghj-mo-su-xz]", re.IGNORECASE | re.ASCII)
 
 
 def spell(value: object) -> str:
@@ -130,7 +133,7 @@ def as_number(value: object) -> float | None:
 @lru_cache(maxsize=4096)
 def _text_number(text: str) -> float | None:
     plain = math.nan if means_missing(text) else number(text)
-    return _text_numbers([text])[0] if plain is None else plain
+    return _text_numbers([text])[0] if plain is None and not _LETTER.search(text) else plain
 
 
 def _text_numbers(texts: list[str]) -> list[float | None]:

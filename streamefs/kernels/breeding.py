@@ -42,13 +42,14 @@ def breed(parents: Codes, slots: Ints, promising: Ints, seen: Ints, draws: Float
     """
     children, count = np.empty((len(draws), parents.shape[1]), np.int32), 0
     for u in draws:
-        child, length, crossed = children[count], 0, u[0] < 0.5
+        # With one type for each argument, `_put` is compiled once.
+        child, length, crossed = children[count], int(np.int64(0)), u[0] < 0.5
         child[:] = -1
         for side in range(1 + crossed):
             parent = parents[int(min(u[1 + 2 * side], u[2 + 2 * side]) * len(parents))]
             for k in range(len(parent)):
                 if parent[k] >= 0 and (not crossed or u[8 + (2 * k + side) % 8] < 0.7):
-                    length = _put(child, length, parent[k], slots)
+                    length = _put(child, length, int(np.int64(parent[k])), slots)
         at = int(u[6] * length)
         fresh = promising[int(2 * u[7] * len(promising))] if u[7] < 0.5 else int((2 * u[7] - 1) * len(slots))
         if u[5] < 0.45 or length == 0:

@@ -21,7 +21,7 @@ _WORTH_SHARING = 1_000_000
 
 def kernel(function: F) -> F:
     """Compile on first use, without the interpreter lock, and keep the code where a folder is writable."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(F, compiled)

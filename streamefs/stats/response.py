@@ -100,6 +100,9 @@ def quantile(values: Floats, share: float, weight: Ints | None = None) -> float:
     """The least value with that share of the records at or below it; NaN if there is none."""
     if not len(values):
         return math.nan
+    if weight is None:
+        rank = max(math.ceil(len(values) * share) - 1, 0)
+        return float(np.partition(values, rank)[rank])
     return float(np.quantile(values, share, method="inverted_cdf", weights=weight))
 
 
