@@ -101,7 +101,7 @@ class Conversion:
         return values.astype(np.int64) if whole and sure and not np.isnan(values).any() else values
 
     def _with_words(self, column: Column, parts: list[Part], numbers: NDArray[Any]) -> Any:
-        words, start = {}, 0
+        words, start = dict[int, str](), 0
         for part in parts:
             if (cells := part[column.name]).plain is None:
                 values = cells.values(self._survey.own_marks.get(part.raw.source, column.decimal))
