@@ -21,6 +21,8 @@ _AS_GOOD, _MOST_INFLATION = 1.0, 100.0
 _NEAR = 2
 # A gradual limit and its reach may move by this share of the reach, to be round.
 _SLACK = 0.12
+# The shares of the records below the two ends of a broad slope.
+_BULK = 0.1, 0.9
 
 
 def forms_of(objective: Objective, terms: Sequence[Term]) -> Forms:
@@ -45,6 +47,12 @@ def tuned_limits(
     }
     gradual = {t.slot: _rounded(limit) for t, limit in zip(limits, tuned, strict=True) if limit.reach}
     return _fitted_in_bands(sharp_limits(objective, [moved.get(term, term) for term in terms]) | gradual)
+
+
+def broad_limit(sample: Floats) -> Limit | None:
+    """A slope across the bulk of a sorted sample; None if most values are the same."""
+    low, high = (float(sample[int(share * len(sample))]) for share in _BULK)
+    return _rounded(Limit((low + high) / 2, (high - low) / 2)) if 0 < high - low < math.inf else None
 
 
 def _rounded(limit: Limit) -> Limit:

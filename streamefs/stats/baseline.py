@@ -104,12 +104,12 @@ def _expected(response: Response, strata: Ints, size: int, offset: Floats | None
     stratum_sums(strata, w, response.y, factor, sums)
     weight, total = np.maximum(sums[:, 0], _TINY), sums[:, 1]
     if offset is None:
-        return w * (total / weight).take(strata)
+        return w * (total / weight).take(strata)  # type: ignore[no-any-return]
     if family is GAUSSIAN:
         return w * (offset + ((total - sums[:, 2]) / weight).take(strata))
     exposure = np.maximum(sums[:, 2], _TINY)
     if family is POISSON:
-        return w * factor * (total / exposure).take(strata)
+        return w * factor * (total / exposure).take(strata)  # type: ignore[no-any-return]
     odds, e = total / np.maximum(weight - total, _TINY * weight) * weight / exposure, np.empty(len(w))
     for _ in range(_ITERATIONS):
         expected = np.zeros((size, 2))

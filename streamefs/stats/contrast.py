@@ -257,7 +257,7 @@ def _between_entities(baseline: Baseline, x: Floats) -> float:
     assert entity is not None
     codes = np.unique(np.where(entity == 0, np.arange(len(x)), entity), return_inverse=True)[1]
     rows = codes.argsort(kind="stable")
-    codes, x, h, r = (each[rows] for each in (codes, x, baseline.variances, baseline.residuals))
+    codes, x, h, r = codes[rows], x[rows], baseline.variances[rows], baseline.residuals[rows]
     weight = np.maximum(np.bincount(codes, h), _TINY)
     within = x - (np.bincount(codes, h * x) / weight).take(codes)
     left = r - h * (np.bincount(codes, r) / weight).take(codes)

@@ -68,6 +68,10 @@ class Step:
     def per_window(self) -> int:
         return self.clock.per_window
 
+    def after_onset(self, since: int) -> int:
+        """From when a change shows in full: after the step in which it began, unless that is the newest."""
+        return max(since, min(since + self.end - self.fresh, self.fresh))
+
     def row(self, time: int) -> int:
         """The window's first record at or after a time."""
         return before(self.window, time)

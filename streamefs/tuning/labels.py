@@ -38,7 +38,8 @@ class Axis:
     def points(self) -> Floats:
         firsts = np.r_[0, self.sample.searchsorted(self.cuts), len(self.sample)]
         places = firsts[:-1, None] + np.diff(firsts)[:, None] * _POINTS
-        return self.sample[places.astype(np.int64)].clip(-1e150, 1e150)
+        points: Floats = self.sample[places.astype(np.int64)].clip(-1e150, 1e150)
+        return points
 
     @cached_property
     def edges(self) -> Floats:
@@ -124,6 +125,6 @@ def _histogram(codes: Bytes, sums: Floats, sizes: Sequence[int]) -> tuple[Bytes,
     if math.prod(sizes) > len(sums):
         return np.ascontiguousarray(codes.T), sums
     flat = np.ravel_multi_index(tuple(codes), sizes)
-    totals = np.column_stack([np.bincount(flat, column) for column in sums.T])
+    totals = np.column_stack([np.bincount(flat, column) for column in sums.T]).astype(np.float64, copy=False)
     used = np.flatnonzero(totals[:, 0])
     return np.column_stack(np.unravel_index(used, sizes)).astype(np.uint8), totals[used]

@@ -37,7 +37,8 @@ def evolve(
     costs = np.append(objective.costs[items.columns, items.cost_indices], 0.0)
 
     def scores(population: Codes) -> Floats:
-        return np.maximum(scorer.gains(population) - costs[population].sum(axis=1), _WORST)
+        nets: Floats = scorer.gains(population) - costs[population].sum(axis=1)
+        return np.maximum(nets, _WORST)
 
     singles = scores(np.arange(len(items.terms), dtype=np.int32)[:, None])
     ranked = np.argsort(-singles, kind="stable")[: np.count_nonzero(singles > _WORST)]
@@ -81,5 +82,5 @@ def _survivors(objectives: Floats, size: int) -> Ints:
     """In NSGA-II's order. Only the best of each length can survive, so only those are sorted into fronts."""
     order = np.lexsort((-objectives[:, 0], objectives[:, 1]))
     lengths = objectives[order, 1]
-    hopeful = order[np.arange(len(order)) - lengths.searchsorted(lengths) < size]
+    hopeful: Ints = order[np.arange(len(order)) - lengths.searchsorted(lengths) < size]
     return hopeful[best_first(objectives[hopeful])[:size]]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamefs.arrays import Flags
+from streamefs.arrays import Flags, Ints
 from streamefs.features import Derived
 from streamefs.rules import Rule
 from streamefs.rules.rule import jaccard
@@ -34,8 +34,10 @@ def synonyms(bins: Bins, rule: Rule) -> Iterator[str]:
             yield f"{', and '.join(alike)} say{'s' * (len(alike) == 1)} the same as {condition.brief}."
 
 
-def _alike(bins: Bins, columns: np.ndarray, cover: Flags) -> Iterator[str]:  # type: ignore[type-arg]
-    objective = Objective(bins, Baseline.fit(Response(BINOMIAL, np.ones(len(cover)), cover * 1.0)))
+def _alike(bins: Bins, columns: Ints, cover: Flags) -> Iterator[str]:
+    objective = Objective(
+        bins, Baseline.fit(Response(BINOMIAL, np.ones(len(cover)), cover.astype(np.float64)))
+    )
     for _, term in objective.extensions([], columns, _MOST_SYNONYMS):
         if jaccard(cover, bins.cover([term])) >= (_NEARLY if term.is_limit else _SAME):
             (other,) = bins.conditions_of([term], sharp_limits(objective, [term]))

@@ -21,7 +21,7 @@ from streamefs.rules import Rule
 from streamefs.rules.likeness import is_nested
 from streamefs.rules.model import Known, RuleModel
 from streamefs.search.bins import Bins, Term
-from streamefs.search.limits import forms_of, sharp_limits, tuned_limits
+from streamefs.search.limits import broad_limit, forms_of, sharp_limits, tuned_limits
 from streamefs.search.objective import Objective, Scored
 from streamefs.stats import contrast
 from streamefs.stats.policy import Policy
@@ -171,13 +171,14 @@ class Search:
         if any(limit.reach for limit in forms[0].values()):
             forms.append(sharp_limits(objective, terms))
         rules = [Rule(self.bins.conditions_of(terms, limits), outcome) for limits in forms]
-        score, rule = max(
-            ((operator.sub(*self._gain_and_cost(objective, terms, rule)), rule) for rule in rules),
-            key=lambda p: p[0],
-        )
+        rule = max(rules, key=lambda rule: operator.sub(*self._gain_and_cost(objective, terms, rule)))
+        return self._judged(objective, terms, rule)
+
+    def _judged(self, objective: Objective, terms: Sequence[Term], rule: Rule) -> Proposal:
+        score = operator.sub(*self._gain_and_cost(objective, terms, rule))
         degrees, pooled = (
             self.model.degrees(rule)[objective.rows],
-            self.model.baseline(outcome, (), objective.rows.start),
+            self.model.baseline(rule.outcome, (), objective.rows.start),
         )
         verdict = self.gate.judge(objective, terms, degrees, rule.gradual_limits, pooled)
         return Proposal(replace(rule, p_value=verdict.p_value), score, verdict)
@@ -216,13 +217,18 @@ class Search:
             return rule
         # What the two forms differ in may be worth less than its records suggest, like any contrast.
         difference = (self.model.degrees(rival.rule) * 1.0 - self.model.degrees(rule))[objective.rows]
-        won = (new - old) / contrast.inflation(objective.baseline, difference) - (new_cost - old_cost)
+        inflation, saved = contrast.inflation(objective.baseline, difference), old_cost - new_cost
+        # A few runs say too little to refute a term that has held on unseen records, so it stays.
+        on_runs = margin and self.in_runs[[term.column for term in terms]].any()
+        won = (new - old) / inflation + (min(saved, 0.0) if on_runs else saved)
         # A rule that would turn into a quite different one stands or falls as it is.
         covers = self.model.cover(rival.rule), self.model.cover(rule)
         related = self.model.twins(rival.rule, rule) or is_nested(*covers) or is_nested(*covers[::-1])
+        # It may become another rule's twin only by joining the two, as slices of the same columns.
         taken = any(
-            k.in_force and k.rule.columns != rule.columns and self.model.twins(rival.rule, k.rule)
+            k.rule.columns != rule.columns or not is_nested(covers[0], covers[1] | self.model.cover(k.rule))
             for k in others
+            if k.in_force and self.model.twins(rival.rule, k.rule)
         )
         if won > margin and related and not taken:
             return replace(
@@ -271,10 +277,35 @@ class Search:
             for score, term in objective.extensions(start, np.array(columns), len(columns))
             if score > 0 and all(term.column != other.column for other in start)
         ]
-        best = {terms[-1].column: (score, terms) for score, terms in sorted(options)}
-        for _, terms in sorted(best.values(), reverse=True):
-            if (
-                contrast.test(objective.baseline, objective.cover(terms), episode=self.gate.episodes).z
+        forms: dict[int, list[list[Term]]] = {}
+        for _, terms in sorted(options, reverse=True):
+            own = forms.setdefault(terms[-1].column, [])
+            if all(len(other) != len(terms) for other in own):
+                own.append(terms)
+        for own in forms.values():
+            proposals = [
+                self._on_run(objective, terms, outcome)
+                for terms in own
+                if contrast.test(objective.baseline, objective.cover(terms), episode=self.gate.episodes).z
                 >= Policy.evident
-            ):
-                yield self.propose(objective, terms, outcome)
+            ]
+            if proposals:
+                yield max(proposals, key=lambda each: self._clarity(objective, each.rule))
+
+    def _on_run(self, objective: Objective, terms: Sequence[Term], outcome: str) -> Proposal:
+        """A few runs can't place the last term's limit, so it is a broad slope unless that fits far worse."""
+        tuned, term = self.propose(objective, terms, outcome), terms[-1]
+        limit = broad_limit(self.bins.samples[term.column]) if term.is_limit else None
+        if limit is None or self.gate.episodes or not (self.options.widths and self.options.tuning):
+            return tuned
+        (slope,) = self.bins.conditions_of([term], {term.slot: limit})
+        rule = Rule(tuple(slope if c.column == slope.column else c for c in tuned.rule.conditions), outcome)
+        broad = self._judged(objective, terms, rule)
+        return (
+            tuned if tuned.score - broad.score > Policy.decisive * objective.inflation[term.column] else broad
+        )
+
+    def _clarity(self, objective: Objective, rule: Rule) -> float:
+        """The lesser of its z-scores beside the other rules and alone, since it must hold in both ways."""
+        views = objective.baseline, self.model.baseline(rule.outcome)
+        return min(contrast.test(view, self.model.degrees(rule)).z for view in views)

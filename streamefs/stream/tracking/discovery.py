@@ -197,12 +197,13 @@ class Discovery:
                 tracked.rule = each.rule
         for tracked in registry.live if rules is None else rules:
             if tracked.is_steady and not self.is_paused(tracked):
-                given = self.given(tracked, tracked.since)
-                evidence = evidence_for(tracked.rule, model, given, model.row(tracked.since))
+                start = step.after_onset(tracked.since)
+                evidence = evidence_for(tracked.rule, model, self.given(tracked, start), model.row(start))
                 effect = evidence.effect if evidence.information else evidence.plain_effect
-                # A candidate is held to what it was found with.
-                if tracked.status == CANDIDATE and tracked.algorithm != PINNED:
-                    effect = max(effect, tracked.effect)
+                # A candidate is held to what it was found with. A listed one may have only just begun, so
+                # its claim can grow; an unlisted one waits long, and would be held to its luckiest window.
+                if tracked.status == CANDIDATE and tracked.algorithm != PINNED and tracked.effect:
+                    effect = max(effect, tracked.effect) if tracked.listed else tracked.effect
                 if evidence.information or tracked.status == CANDIDATE:
                     tracked.effect, tracked.spread, tracked.wander = effect, evidence.spread, evidence.wander
 

@@ -122,11 +122,11 @@ class Lifecycle:
             else (self.policy.variation * claimed) ** 2
         )
         information = information / (1 + information * (self.policy.variation * claimed) ** 2)
-        # It must surely matter, so it is tested against the least effect and not against none.
-        rule.proof = rule.proof.added(
-            effect, information, self.least + _LASTING * (claimed - self.least), self.least
-        )
-        if rule.proof.evidence >= rule.needed:
+        # It must surely matter, so it is tested against the least effect. Where records come in runs, that
+        # would take months. So an unlisted one is tested against none, and need only evidently matter.
+        other = self.least if rule.listed else 0.0
+        rule.proof = rule.proof.added(effect, information, other + _LASTING * (claimed - other), other)
+        if rule.proof.evidence >= rule.needed and rule.proof.effect - self._error(rule.proof) >= self.least:
             rule.status, rule.listed = CONFIRMED, True
             self._restart(rule, rule.proof.effect if pinned else min(rule.proof.effect, claimed))
             return EMERGED
@@ -165,7 +165,7 @@ class Lifecycle:
             return STRENGTHENED
         if fall.evidence < needed:
             return ""
-        error = policy.evident / math.sqrt(fall.information)
+        error = self._error(fall)
         if fall.effect - error >= self.least:
             rule.since = fall.since
             self._restart(rule, fall.effect)
@@ -173,6 +173,10 @@ class Lifecycle:
         return (
             self.end(rule, fall.since) if fall.effect + error < max(usual / 2, _MARGIN * self.least) else ""
         )
+
+    def _error(self, test: Cusum) -> float:
+        """How far the true effect may lie from the one that a test's steps show."""
+        return self.policy.evident / math.sqrt(test.information) if test.information else math.inf
 
     def _restart(self, rule: Tracked, effect: float) -> None:
         rule.effect, rule.fall, rule.rise = effect, Cusum(self.now), Cusum(self.now)

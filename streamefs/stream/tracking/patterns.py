@@ -45,7 +45,7 @@ def follow_patterns(registry: Registry, step: Step, watch: Watch, chosen: Mappin
     registry.retire(step.start)
     least = math.log(step.policy.metric_factor)
     lifecycle = Lifecycle(step.end, step.clock.window.size, least, len(registry.confirmed), step.policy)
-    events = []
+    events: list[Event] = []
     for tracked in registry.live if not step.cut_short else ():
         assert tracked.usual is not None
         reading = watch.reading(watch.volume, tracked.rule.conditions, tracked.usual)

@@ -18,7 +18,10 @@ def _figures(rule: Rule) -> tuple[float | None, float | None]:
 def rule_event(kind: str, tracked: Tracked, step: Step, since: int, absorbed: Tracked | None = None) -> Event:
     """With the rule's figures on the records from `since`, which are then the ones that users know."""
     first, told = step.row(since), tracked.announced or tracked.rule
-    rule, is_rate = tracked.rule.counted(step.window[first:]), step.window.amounts is None
+    rule, is_rate = (
+        tracked.rule.counted(step.window[step.row(step.after_onset(since)) :]),
+        step.window.amounts is None,
+    )
     (inside, elsewhere), (before, before_elsewhere) = _figures(rule), tracked.figures
     tracked.figures = inside, elsewhere
 

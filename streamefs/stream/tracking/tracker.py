@@ -166,7 +166,7 @@ class Tracker:
                 tracked.announced, tracked.expected = tracked.rule, False
 
     def _shows(self, event: Event, rule: Rule) -> bool:
-        """A rule's effect also moves when other rules come and go, which is no news if its own figure stays."""
+        """A rule's effect also moves when other rules come and go, which is no news if its figure stays."""
         if event.kind not in (STRENGTHENED, WEAKENED) or event.before is None or event.after is None:
             return True
         family = BINOMIAL if self.step.window.amounts is None else POISSON

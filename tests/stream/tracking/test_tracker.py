@@ -90,6 +90,13 @@ def test_a_change_of_strength_is_told_once_with_both_rates(rate, kind):
     assert abs(event.after - rate) < abs(event.after - 0.5) + 0.05
 
 
+@pytest.mark.parametrize("onset", [10.5, 10.75])
+def test_a_rule_that_begins_within_a_step_is_not_then_told_as_stronger(onset):
+    snapshots = replayed(labelled(orders(16, 1500), (f"day >= {onset} and plan == 'pro'", 0.7)))
+    assert story(snapshots, *RULE_KINDS) == [("emerged", "r1")]
+    assert events(snapshots, "emerged")[0][1].after == pytest.approx(0.7, abs=0.07)
+
+
 def test_a_moved_limit_is_a_change_under_the_same_id():
     frame = labelled(orders(per_day=1200), ("day < 15 and load >= 55", 0.45), ("load >= 75", 0.45))
     snapshots = replayed(frame)
