@@ -19,13 +19,18 @@ def test_every_numeric_column_sorts_with_the_best_first(rules):
     for name in rules.to_frame().select_dtypes("number"):
         some = rules[::12]
         less_is_better = name in ("conditions", "p_value", "fpr", "test_fpr")
-        assert list(some.sort(name).to_frame()[name]) == sorted(
-            some.to_frame()[name], reverse=not less_is_better
-        )
+        expected = some.to_frame()[name].sort_values(ascending=less_is_better)
+        np.testing.assert_array_equal(some.sort(name).to_frame()[name], expected)
     confidences = [
         rule.fuzzy_measures["confidence"] for rule in rules.sort("fuzzy_confidence", ascending=True)
     ]
     assert confidences == sorted(confidences)
+
+
+def test_few_rules_have_effects_and_sort_by_them():
+    effects = [rule.effect for rule in streamefs.mine(mixed(0), "y", algorithm="beam").sort("effect")]
+    assert effects == sorted(effects, reverse=True)
+    assert effects[0] > effects[-1]
 
 
 def test_a_jumping_pattern_has_the_highest_growth_rate(rules):

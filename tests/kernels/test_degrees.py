@@ -3,7 +3,7 @@ import pytest
 
 from streamefs.data.table import Categories, Numbers, Table
 from streamefs.fuzzy import Partition
-from streamefs.kernels.degrees import ONE, tally_categories, tally_labels
+from streamefs.kernels.degrees import ONE, tally_categories, tally_labels, tally_weighted_labels
 from streamefs.rules import Condition, Rule
 from tests.streams import degree
 
@@ -41,6 +41,16 @@ def test_label_sums_match_numpy(centres, count):
         expected = degree(VALUES, partition.trapezoid(label))
         assert sums[:, label] / ONE == pytest.approx([expected[y == k].sum() for k in range(count)], abs=0.05)
     assert sums.sum() == ONE * ((y >= 0) & ~np.isnan(VALUES)).sum()
+
+
+@pytest.mark.parametrize("centres", [(0.0,), (-2.0, -0.5, 0.0, 0.3, 2.5)])
+def test_weighted_label_sums_equal_those_of_the_repeated_records(centres):
+    y, weights = classes(3), RNG.integers(0, 6, len(VALUES))
+    weighted, repeated = np.zeros((2, 3, len(centres)), np.int64)
+    tally_weighted_labels(VALUES, np.array(centres), y, weights, weighted)
+    tally_labels(VALUES.repeat(weights), np.array(centres), y.repeat(weights), repeated)
+    assert weighted.tolist() == repeated.tolist()
+    assert weighted.sum() == ONE * weights[(y >= 0) & ~np.isnan(VALUES)].sum()
 
 
 def test_category_counts_match_numpy():
