@@ -21,15 +21,16 @@ import numpy as np
 import pandas as pd
 from peers import rules_by_fold
 from scipy.stats import rankdata
-from survey_report import Study, report
+from survey_report import Study, by_kind_of_table, report, verdict
 
 from streamefs import miners
 from streamefs.api.tables import schema_of, table_of
 from streamefs.atomic import write_atomically
 from streamefs.data.target import Target
 from streamefs.fuzzy import Vocabulary
+from streamefs.miners import ModelMiner
 from streamefs.rules import MEASURES, Condition, Counts, Evaluator, Rule
-from streamefs.rules.aggregation import class_scores
+from streamefs.rules.aggregation import class_scores, is_model, probabilities
 from streamefs.rules.filters import minimal
 
 
@@ -106,13 +107,21 @@ def count(rules, table):
     return np.array([counts.sum(axis=1), hits, evaluator.totals[labels], np.full(len(rules), len(table))])
 
 
-def auc(rules, test):
-    """The mean over classes of the AUC of a class's aggregated score, less the best other class's."""
-    scores, areas = class_scores(rules, test, test.classes), []
-    for label in np.unique(test.y):
-        margin, own = scores[:, label] - np.delete(scores, label, axis=1).max(axis=1), test.y == label
-        areas.append((rankdata(margin.round(12))[own].mean() - (own.sum() + 1) / 2) / (~own).sum())
-    return np.mean(areas)
+def area(scores, own):
+    """The chance that a record of the class scores higher than another."""
+    return (rankdata(scores.round(12))[own].mean() - (own.sum() + 1) / 2) / (~own).sum()
+
+
+def auc(rules, train, test):
+    """The mean over classes. A model gives each class's chance; other rules give its lead in votes."""
+    if is_model(rules):
+        totals = train.class_totals()
+        scores = probabilities(rules, test, {name: totals.get(name, 0) for name in test.classes})
+    else:
+        votes = class_scores(rules, test, test.classes)
+        rivals = [np.delete(votes, label, axis=1).max(axis=1) for label in range(len(test.classes))]
+        scores = votes - np.column_stack(rivals)
+    return np.mean([area(scores[:, label], test.y == label) for label in np.unique(test.y)])
 
 
 def figures(rules, keep, train, test):
@@ -120,7 +129,7 @@ def figures(rules, keep, train, test):
 
     A set without rules scores as one rule that covers nothing, except that this earns it no FPR of 0.
     """
-    if rules:
+    if rules and not is_model(rules):
         counted = zip(rules, count(rules, train).T.tolist(), strict=True)
         rules = keep([Rule(rule.conditions, rule.outcome, Counts(*counts)) for rule, counts in counted])
     tested = count(rules, test) if rules else np.array([[0], [0], [1], [2]])
@@ -133,7 +142,7 @@ def figures(rules, keep, train, test):
         "fpr": measured["fpr"].mean() if rules else np.nan,
         "emerging": (measured["growth_rate"] > 1).mean(),
         "first_wracc": measured["wracc"][list(firsts.values())].sum() / len(train.classes),
-        "auc": auc(rules, test),
+        "auc": auc(rules, train, test),
         "described": len(firsts) / len(train.classes),
         "first_rules": "; ".join(f"{rules[k].brief} → {name}" for name, k in sorted(firsts.items())),
     }
@@ -144,7 +153,10 @@ def run_miner(name, folds):
     for fold, (train, test) in enumerate(folds.splits):
         for seed in range(SEEDS.get(name, 1)):
             task, start = miners.Task(train, train.classes, Vocabulary().fit(train)), time.process_time()
-            rules = list(dict.fromkeys(miner.mine(task, np.random.default_rng(seed))))
+            rng = np.random.default_rng(seed)
+            # A model is not whole until its effects are fitted.
+            found = miners.run(miner, task, rng) if isinstance(miner, ModelMiner) else miner.mine(task, rng)
+            rules = list(dict.fromkeys(found))
             spent = time.process_time() - start
             partial = any("partial" in notice for notice in task.notices)
             yield {"fold": fold, "seconds": spent, "partial": partial, **figures(rules, keep, train, test)}
@@ -216,11 +228,13 @@ def main():
                 run(name, one, path)
             runs.append(pd.read_csv(path).assign(algorithm=name, table=one.path.stem))
     runs = pd.concat(runs, ignore_index=True).drop(columns="first_rules")
-    if options.only:
-        print(runs.drop(columns=["fold", "table"]).groupby("algorithm").mean().round(4).to_string())
-        return 0
-    records = pd.Series({one.path.stem: len(one.frame) for one in tables})
-    return report(Study(runs, records), options.page)
+    study = Study(runs, pd.Series({one.path.stem: len(one.frame) for one in tables}))
+    if not options.only:
+        return report(study, options.page)
+    print(runs.drop(columns=["fold", "table"]).groupby("algorithm").mean().round(4).to_string())
+    if "efs" in options.only and len(study.few) > 2 and len(tables) > 1:
+        print(f"\n{verdict(study)}\n\n{by_kind_of_table(study)}")
+    return 0
 
 
 if __name__ == "__main__":

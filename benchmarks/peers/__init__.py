@@ -49,6 +49,11 @@ def rules_by_fold(frame, target, fold, *, depth=3, top=10, bins=5):
     return _run("folds", frame, {"target": target, "fold": fold, "depth": depth, "top": top, "bins": bins})
 
 
+def numeric_searches(frame, target, *, depth=3, top=10, bins=5):
+    """For Apriori and the beam search on a mean: the name, CPU seconds, and the best rule's conditions."""
+    return _run("numeric", frame, {"target": target, "depth": depth, "top": top, "bins": bins})
+
+
 def changes_in_average(cases, target):
     """wise-pizza's segments, as values by column, and its CPU seconds, for each of some cases.
 

@@ -98,6 +98,17 @@ def folds(table, job):
     return results
 
 
+def numeric(table, job):
+    selectors, target, results = own_selectors(table, job), ps.NumericTarget(job["target"]), []
+    for name, make in {"Apriori": SEARCHES["Apriori"], "BeamSearch": ps.BeamSearch}.items():
+        quality, start = ps.StandardQFNumeric(0.5), time.process_time()
+        task = ps.SubgroupDiscoveryTask(table, target, selectors, quality, job["top"], job["depth"])
+        (_, best), *_ = make().execute(task).to_descriptions()
+        conditions = [condition_of(selector) for selector in best.selectors]
+        results.append({"name": name, "seconds": time.process_time() - start, "conditions": conditions})
+    return results
+
+
 if __name__ == "__main__":
     # pysubgroup divides by zero for each empty subgroup.
     warnings.simplefilter("ignore", RuntimeWarning)
@@ -106,5 +117,5 @@ if __name__ == "__main__":
     table = pd.read_csv(
         folder / "table.csv", dtype=dict.fromkeys(job["words"], object), keep_default_na=False, na_values=[""]
     )
-    result = {"race": race, "folds": folds}[job["command"]](table, job)
+    result = {"race": race, "folds": folds, "numeric": numeric}[job["command"]](table, job)
     (folder / "result.json").write_text(json.dumps(result))
