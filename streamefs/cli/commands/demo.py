@@ -6,7 +6,9 @@ from typing import Annotated
 from streamefs.cli.options import option
 
 # The first week teaches the monitor the cycles of day and week.
-_START, _END = "2013-01-08", "2013-02-19"
+_START, _END = "2013-01-08", "2013-02-18T23:00"
+# From one step of six hours to the next, the weather would be drift nearly every day.
+_WEATHER = ("temp", "humidity", "wind", "precip", "pressure", "visibility")
 
 
 def demo(
@@ -36,6 +38,8 @@ def demo(
         flights, title = read(FLIGHTS), "Late departures from New York, winter 2013"
         records = flights[(flights["time"] >= _START) & (flights["time"] < _END)]
         terminal.notice(f"Which flights leave late? Every 6 hours, a look at the last 7 days. {CREDIT}")
-        monitor = Monitor("status", "late", time="time", window="7d", every="6h", search_every=28)
+        monitor = Monitor(
+            "status", "late", time="time", window="7d", every="6h", search_every=28, ignore=_WEATHER
+        )
         monitor.warm_up(flights[flights["time"] < _START])
     play(monitor, records, ReadOptions(), terminal, title, out, jsonl=False, news=False)
