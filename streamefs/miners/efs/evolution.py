@@ -1,6 +1,6 @@
 """A search of single items and pairs, which seeds NSGA-II on the score and on simplicity."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -19,6 +19,9 @@ _PROMISING = 16, 128
 _HALVES = 512
 # A table has a generation of `population` children for each of this many columns.
 _COLUMNS = 16
+# Among many columns, a random mutation seldom adds the right one. So in each generation, one rule of each
+# length for each of this many columns, up to that many, gets the item that suits it best.
+_WIDE, _MOST_EXTENDED = 32, 4
 _WORST = -1e9
 
 
@@ -44,7 +47,7 @@ def evolve(
     ranked = np.argsort(-singles, kind="stable")[: np.count_nonzero(singles > _WORST)]
     if not len(ranked):
         return []
-    columns = len(objective.bins.names)
+    columns, usual_cost = len(objective.bins.names), np.median(costs[ranked])
     promising = _best_of_each(items.slots, ranked)[: np.clip(columns // 2, *_PROMISING)]
     starts = [[item] for item in ranked[: size // 2].tolist()]
     if longest > 1:
@@ -54,7 +57,8 @@ def evolve(
     starts += [items.nearest(terms)[:longest] for terms in seeds]
 
     brood = size * -(-columns // _COLUMNS)
-    seen = np.zeros(2 * (len(starts) + brood * options.generations) + 1, np.int64)
+    guided, extended = min(columns // _WIDE, _MOST_EXTENDED), set[bytes]()
+    seen = np.zeros(2 * (len(starts) + (brood + guided * longest) * options.generations) + 1, np.int64)
     rows = np.array([rule + [-1] * (longest - len(rule)) for rule in starts if rule], np.int32)
     children = rows[[is_new(row, seen) for row in rows]]
     parents, objectives = children[:0], np.empty((0, 2))
@@ -62,15 +66,45 @@ def evolve(
         tick()
         if generation:
             children = breed(parents, items.slots, promising, seen, rng.random((brood, DRAWS)))
+            longer = (_extended(rule, items, scores) for rule in _next_to_extend(parents, guided, extended))
+            children = np.vstack([children, *(rule for rule in longer if is_new(rule, seen))])
         parents = np.concatenate([parents, children])
         objectives = np.concatenate(
             [objectives, np.column_stack([scores(children), (children < 0).sum(axis=1)])]
         )
-        kept = _survivors(objectives, size)
+        # Length is the other objective, so the usual cost of an item is left out of this one. Otherwise
+        # single items would crowd out the parts of a deep rule, which don't pay until it is nearly whole.
+        kept = _survivors(objectives - np.outer(objectives[:, 1], [usual_cost, 0]), size)
         parents, objectives = parents[kept], objectives[kept]
 
     leaders = _best_of_each(objectives[:, 1], np.argsort(-objectives[:, 0], kind="stable"))
-    return [[items.terms[k] for k in parents[r] if k >= 0] for r in leaders if objectives[r, 0] > _WORST]
+    rules = [[items.terms[k] for k in parents[r] if k >= 0] for r in leaders if objectives[r, 0] > _WORST]
+    if not guided:
+        return rules
+    # A long rule loses most by the labels' rough limits, and among many columns it can't afford that.
+    return [terms for _, terms in sorted(map(objective.retune, rules), reverse=True)]
+
+
+def _next_to_extend(parents: Codes, each: int, done: set[bytes]) -> Iterator[Codes]:
+    """The best few parents of each length from 2 that have room for an item, and are not yet `done`."""
+    lengths = (parents >= 0).sum(axis=1)
+    for length in range(2, parents.shape[1]) if each else ():
+        for rule in [rule for rule in parents[lengths == length] if rule.tobytes() not in done][:each]:
+            done.add(rule.tobytes())
+            yield rule
+
+
+def _extended(rule: Codes, items: Items, scores: Callable[[Codes], Floats]) -> Codes:
+    """With the best further item, among those that halve a column."""
+    length, halves = np.count_nonzero(rule >= 0), np.array(items.halves)
+    free = halves[~np.isin(items.slots[halves], items.slots[rule[:length]])]
+    if not len(free):
+        return rule
+    options = np.tile(rule, (len(free), 1))
+    options[:, length] = free
+    best: Codes = options[scores(options).argmax()]
+    best[: length + 1].sort()
+    return best
 
 
 def _best_of_each(groups: Ints | Floats, ranked: Ints) -> Ints:
