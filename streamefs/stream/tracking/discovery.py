@@ -10,7 +10,7 @@ import numpy as np
 from streamefs import miners
 from streamefs.miners import Miner, ModelMiner, Task
 from streamefs.rules import Rule
-from streamefs.rules.model import EARLIEST, Known, RuleModel
+from streamefs.rules.model import EARLIEST, LATEST, Known, RuleModel
 from streamefs.stats import contrast
 from streamefs.stats.contrast import Evidence
 from streamefs.stream.step import Step
@@ -101,8 +101,10 @@ class Discovery:
 
     def _search_whole(self, algorithm: str, miner: ModelMiner) -> None:
         own = [t for t in self.registry.live if t.algorithm == algorithm]
-        # A rule whose effect may be changing keeps its form until that is decided.
-        listed = [t for t in own if t.listed and t.is_steady and not self.is_paused(t)]
+        # A rule whose effect may be changing keeps its form until that is decided. If half a window has
+        # not decided it, the cause may well be a limit that has moved.
+        middle = (self.step.start + self.step.end) // 2
+        listed = [t for t in own if t.listed and not middle < t.suspected < LATEST and not self.is_paused(t)]
         unlisted = [t.known for t in own if not t.listed]
         task, watched = (
             self._task(algorithm, self.step.start, listed),

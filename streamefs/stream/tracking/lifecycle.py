@@ -86,7 +86,12 @@ class Tracked:
     @property
     def is_steady(self) -> bool:
         """Whether no change is suspected, so that its effect may be measured anew."""
-        return max(self.fall.evidence, self.rise.evidence) < 1
+        return self.suspected == LATEST
+
+    @property
+    def suspected(self) -> int:
+        """From when its effect seems to have changed; `LATEST` if it doesn't."""
+        return min((test.since for test in (self.fall, self.rise) if test.evidence >= 1), default=LATEST)
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,14 @@ def test_a_rule_that_begins_within_a_step_is_not_then_told_as_stronger(onset):
     assert events(snapshots, "emerged")[0][1].after == pytest.approx(0.7, abs=0.07)
 
 
+def test_a_limit_that_moves_too_little_to_weaken_the_rule_is_followed_too():
+    moved = "load >= 72 and plan == 'free'"
+    frame = labelled(orders(26, 1200), (f"day < 12 and {BUSY}", 0.45), (moved, 0.45))
+    snapshots = replayed(frame)
+    assert story(snapshots, "emerged", "vanished") == [("emerged", "r1")]
+    assert likeness(confirmed(snapshots[-1])[0], frame, moved) > 0.9
+
+
 def test_a_moved_limit_is_a_change_under_the_same_id():
     frame = labelled(orders(per_day=1200), ("day < 15 and load >= 55", 0.45), ("load >= 75", 0.45))
     snapshots = replayed(frame)
