@@ -2,10 +2,10 @@
 
     python benchmarks/numeric_rules.py
 
-A table has ten numeric columns and five of categories. The response is doubled where three conditions
-hold. pysubgroup runs Apriori, which is exact, and its beam search, both to depth 3 on its usual five bins,
-for the square root of the size times the rise in the mean. `fit` is the Jaccard index of the first rule's
-cover and the planted one. Exits 1 unless ours fits best and is 30 times faster than the exact search.
+A table has five numeric columns and three of categories. The response is doubled where three conditions
+hold. pysubgroup runs its two exact searches and its beam search, to depth 3 on its usual five bins, for
+the square root of the size times the rise in the mean. `fit` is the Jaccard index of the first rule's
+cover and the planted one. Exits 1 unless ours fits best and is 30 times faster than both exact searches.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from peers import numeric_searches
 import streamefs
 from streamefs.rules import Condition, Rule
 
-GOAL, OURS, EXACT = 30, "streamefs.mine", "Apriori"
+GOAL, OURS, EXACT = 30, "streamefs.mine", ["Apriori", "DFSNumeric"]
 NOISE = {
     "log-normal": lambda rng, size: rng.lognormal(0, 1, size),
     "Pareto": lambda rng, size: 1 + rng.pareto(1.5, size),
@@ -28,8 +28,8 @@ NOISE = {
 
 def planted(noise, seed, size):
     rng = np.random.default_rng(seed)
-    frame = pd.DataFrame(rng.random((size, 10)).round(4)).add_prefix("x")
-    for k, levels in enumerate([3, 4, 6, 8, 12]):
+    frame = pd.DataFrame(rng.random((size, 5)).round(4)).add_prefix("x")
+    for k, levels in enumerate([3, 4, 8]):
         frame[f"c{k}"] = rng.choice([f"v{level}" for level in range(levels)], size)
     low, high = rng.uniform(0.35, 0.65, 2)
     inside = ((frame.x0 >= low) & (frame.x1 < high) & (frame.c0 == "v0")).to_numpy()
@@ -64,8 +64,8 @@ def main():
     ratios = means["seconds"].drop(OURS) / means.at[OURS, "seconds"]
     for name, ratio in ratios.items():
         print(f"{ratio:.1f} times as fast as {name}.")
-    print(f"The goal is {GOAL}, against {EXACT}.")
-    return 0 if means["fit"].idxmax() == OURS and ratios[EXACT] >= GOAL else 1
+    print(f"The goal is {GOAL}, against the faster of {' and '.join(EXACT)}.")
+    return 0 if means["fit"].idxmax() == OURS and ratios[EXACT].min() >= GOAL else 1
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def rules_by_fold(frame, target, fold, *, depth=3, top=10, bins=5):
 
 
 def numeric_searches(frame, target, *, depth=3, top=10, bins=5):
-    """For Apriori and the beam search on a mean: the name, CPU seconds, and the best rule's conditions."""
+    """For each of three searches on a mean: the name, CPU seconds, and the best rule's conditions."""
     return _run("numeric", frame, {"target": target, "depth": depth, "top": top, "bins": bins})
 
 

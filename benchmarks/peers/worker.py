@@ -100,7 +100,8 @@ def folds(table, job):
 
 def numeric(table, job):
     selectors, target, results = own_selectors(table, job), ps.NumericTarget(job["target"]), []
-    for name, make in {"Apriori": SEARCHES["Apriori"], "BeamSearch": ps.BeamSearch}.items():
+    searches = {"Apriori": SEARCHES["Apriori"], "DFSNumeric": ps.DFSNumeric, "BeamSearch": ps.BeamSearch}
+    for name, make in searches.items():
         quality, start = ps.StandardQFNumeric(0.5), time.process_time()
         task = ps.SubgroupDiscoveryTask(table, target, selectors, quality, job["top"], job["depth"])
         (_, best), *_ = make().execute(task).to_descriptions()
