@@ -106,8 +106,20 @@ class Tracker:
             evidence.information
         )
         if enough or start < step.clock.start(step.number + 1):
-            return self.lifecycle.observe(tracked, evidence.effect, evidence.information)
+            return self.lifecycle.observe(tracked, evidence.effect, self._information(tracked, evidence))
         return ""
+
+    def _information(self, tracked: Tracked, evidence: contrast.Evidence) -> float:
+        """A step with few cases can't show that its records repeat, but the window can.
+
+        A listed rule has a margin for that, as it is tested against the least effect.
+        """
+        if tracked.listed or not evidence.information:
+            return evidence.information
+        usual = contrast.inflation(
+            self.model.baseline(tracked.rule.outcome), self.model.degrees(tracked.rule)
+        )
+        return evidence.information * min(evidence.inflation / min(usual, tracked.wander), 1.0)
 
     def _pin(self, pins: Mapping[str, Rule | None]) -> None:
         """`pins` has each pinned text's rule, or None if it doesn't fit the records."""
