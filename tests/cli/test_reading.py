@@ -111,6 +111,11 @@ def test_an_export_gives_the_clean_files_rules_and_snapshots(flights, tmp_path):
         assert [(step["window"], step["rules"]) for step in other] == steps
 
 
+def without_where(snapshots):
+    """That SQL spells times as the input does, so it rightly differs between forms."""
+    return json.loads(json.dumps(snapshots), object_hook=lambda each: each | {"where": None})
+
+
 @pytest.mark.slow
 def test_epoch_times_follow_the_zone_as_utc_times_do(flights, tmp_path):
     part = flights[:5000]
@@ -129,7 +134,7 @@ def test_epoch_times_follow_the_zone_as_utc_times_do(flights, tmp_path):
         "records": (part.time < "2013-01-03").sum(),
     }
     for source in (tmp_path / "s.csv", tmp_path / "ns.parquet", "-"):
-        assert run("replay", source, *replay, piped=piped) == steps
+        assert without_where(run("replay", source, *replay, piped=piped)) == without_where(steps)
 
 
 def test_a_file_with_only_a_time_and_a_target_says_so(folder):
