@@ -122,8 +122,10 @@ def later_scores(baseline: Baseline, degrees: Array, starts: Ints) -> tuple[Floa
 
 def _centred(baseline: Baseline, degrees: Array) -> Floats:
     """Each degree less the mean of its stratum."""
-    totals, x = baseline.stratum_variances, np.empty(len(degrees))
-    values = np.ascontiguousarray(degrees, np.float64)
+    totals, values = baseline.stratum_variances, np.ascontiguousarray(degrees, np.float64)
+    if len(totals) == 1:
+        return values - float(baseline.variances @ values / totals[0])
+    x = np.empty(len(values))
     centre(baseline.strata, baseline.variances, values, totals, np.zeros(len(totals)), x)
     return x
 
