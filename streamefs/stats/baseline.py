@@ -38,15 +38,15 @@ class Baseline:
         cls, response: Response, groups: Iterable[Array] = (), offset: Floats | None = None
     ) -> "Baseline":
         """`groups` each give every record a number from 0 to 2. `offset` is the graded rules' sum."""
-        strata, size = np.zeros(len(response), np.int32), 1
+        codes, size = np.zeros(len(response), np.int32), 1
         for group in groups:
             if size > 256:
-                used = np.bincount(strata, minlength=size) > 0
-                strata, size = (used.cumsum(dtype=np.int32) - 1).take(strata), int(used.sum())
-            strata *= 3
-            strata += group
+                used = np.bincount(codes, minlength=size) > 0
+                codes, size = (used.cumsum(dtype=np.int32) - 1).take(codes), int(used.sum())
+            codes *= 3
+            codes += group
             size *= 3
-        strata = strata.astype(np.int64)
+        strata = codes.astype(np.int64)
         y, e = response.y, _expected(response, strata, size, offset)
         if response.family is POISSON and response.records is not None:
             # An amount's variance grows faster than its mean: as the power 1.5, between that of rare
@@ -104,12 +104,12 @@ def _expected(response: Response, strata: Ints, size: int, offset: Floats | None
     stratum_sums(strata, w, response.y, factor, sums)
     weight, total = np.maximum(sums[:, 0], _TINY), sums[:, 1]
     if offset is None:
-        return w * (total / weight).take(strata)  # type: ignore[no-any-return]
+        return w * (total / weight).take(strata)
     if family is GAUSSIAN:
         return w * (offset + ((total - sums[:, 2]) / weight).take(strata))
     exposure = np.maximum(sums[:, 2], _TINY)
     if family is POISSON:
-        return w * factor * (total / exposure).take(strata)  # type: ignore[no-any-return]
+        return w * factor * (total / exposure).take(strata)
     odds, e = total / np.maximum(weight - total, _TINY * weight) * weight / exposure, np.empty(len(w))
     for _ in range(_ITERATIONS):
         expected = np.zeros((size, 2))

@@ -95,7 +95,7 @@ class Segments:
     def by_item(self, histogram: Floats) -> Floats:
         running = np.zeros((len(histogram), histogram.shape[1] + 1, *histogram.shape[2:]))
         np.cumsum(histogram, axis=1, out=running[:, 1:])
-        return running[:, self.spans[:, 1]] - running[:, self.spans[:, 0]]  # type: ignore[no-any-return]
+        return running[:, self.spans[:, 1]] - running[:, self.spans[:, 0]]
 
     def by_step(self, sums: Floats, cover: Flags) -> Floats:
         """The sums of the covered records in each step."""
