@@ -22,6 +22,8 @@ _RETAINED, _RETAINED_PRIOR = np.array([1.0, 0.8, 0.35]), np.array([0.7, 0.2, 0.1
 # Standard deviations on the scale of the link.
 _STRAYS = np.array([0.008, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
 _STRAY_EDGES = np.r_[0, np.sqrt(_STRAYS[1:] * _STRAYS[:-1]), np.inf]
+# A level is expected to move in a step by this part of how far steps stray.
+_WALK = 0.5
 _TINY = 1e-9
 
 #: A weight, a response and an expected response.
@@ -34,9 +36,9 @@ class Series:
 
     `offset` is how far something else has moved each step, give or take `offset_variance`. `dispersion`
     is by stretch and series. `stray` is the scale of the prior of how far steps stray, and `tail` its
-    shape (Weibull's): 1 where steps may well stray much further, and 2 where other series show that they don't.
-    `borrowed` is a weight and
-    a response that count as past, for a series that has little of its own.
+    shape (Weibull's): 1 where steps may well stray much further, and 2 where other series show that they
+    don't. `borrowed` is a weight and a response that count as past, for a series with little of its own.
+    One unit of weight gives at most the evidence `rarest`.
     """
 
     family: Family
@@ -48,6 +50,7 @@ class Series:
     offset_variance: Any = 0.0
     borrowed: tuple[Any, Any] = (0.0, 0.0)
     tail: int = 1
+    rarest: float = np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +75,8 @@ class Departures:
 
     `size` is from the best forecast, `flat` from the past's mean, and `latest` that of the last step
     alone. `evidence` is minus the log of the one-sided p-value, and `gain` the log likelihood gained, as
-    if steps neither strayed nor were forgotten. The forecast is `level` + offset, plus the shape if `cyclic`, give or take
-    `variance`.
+    if steps neither strayed nor were forgotten. The forecast is `level` + offset, plus the shape if
+    `cyclic`, give or take `variance`.
     """
 
     size: Floats
@@ -146,14 +149,14 @@ def departures(series: Series, lengths: Ints, cycles: Cycles | None = None) -> D
     variance = variance + forgetting * (steps - 1) / 3 * (sampling[:, :, None] * steps + strays)
     doubt = 0.0 if cycles is None else cycles.doubt[:, None]
     tails = np.log(weights + 1e-300) + special.log_ndtr(-beyond[:, :, None] / np.sqrt(variance + doubt))
-    top = tails.max(axis=(0, 1, 2))
+    top, most = tails.max(axis=(0, 1, 2)), (now[0] + _TINY) * series.rarest
     uncertainty = series.dispersion * family.level_variance(past_w, past_y)
     return Departures(
         size=chosen(size),
         flat=size[0, 0],
         latest=chosen(latest),
-        evidence=-top - np.log(np.exp(tails - top).sum(axis=(0, 1, 2))),
-        gain=chosen(gain[:, :1]),
+        evidence=np.minimum(-top - np.log(np.exp(tails - top).sum(axis=(0, 1, 2))), most),
+        gain=np.minimum(chosen(gain[:, :1]), most),
         level=base + chosen(family.shift(past_w, past_y, past_e)),
         cyclic=(best[0] >= len(_RETAINED)) * 1.0,
         variance=(weights * strays).sum(axis=(0, 1, 2)) + np.minimum(chosen(uncertainty), _STRAYS[-4] ** 2),
@@ -181,9 +184,10 @@ def _posterior(series: Series, now: Sums, past: Sums) -> Floats:
         -np.diff(np.exp(-((_STRAY_EDGES / series.stray) ** series.tail) / series.tail)) + 1e-30
     )
     fits = fits.cumsum(axis=-2) - fits + (np.log(_RETAINED_PRIOR)[:, None] + stray_prior)[:, :, None, None]
-    # Forgetting implies that the level moves by a part of a step's noise, with the same prior as straying.
+    # Forgetting implies that the level moves by a part of a step's noise, with a prior like that of straying.
     typical = np.count_nonzero(w, axis=0) / (family.variance(w, e[0, 0]).sum(axis=0) + _TINY)
-    fits -= (1 - _RETAINED[:, None, None, None]) * np.sqrt(dispersion * typical) / series.stray
+    walk = ((1 - _RETAINED) / np.sqrt(_RETAINED))[:, None, None, None] * np.sqrt(dispersion * typical)
+    fits -= (walk / (_WALK * series.stray)) ** series.tail / series.tail
     weights = np.exp(fits - fits.max(axis=(0, 1, 2)))
     return weights / weights.sum(axis=(0, 1, 2))  # type: ignore[no-any-return]
 

@@ -159,6 +159,7 @@ class Scan:
             self.segments.lengths,
             (self.exposures > 0) & (self.signal.total | (self.whole[:, 0] > 0)),
         )
+        series = replace(series, rarest=self.signal.rarest)
         return departures(series, lengths, self.recall.cycles(keys, lengths, usable, series.dispersion))
 
     def whole_finding(self) -> Finding | None:
@@ -430,7 +431,7 @@ class Scan:
         # As if steps strayed as the commonest categories' do, so that a large segment's usual unrest loses.
         gain = gain * size**2 / (size**2 * shared + 2 * gain * self._noise[1] ** 2 + _TINY)
         gain *= self.signal.total or (size + move) * size > _PART * size**2
-        gain = gain.max(axis=0, initial=0.0)
+        gain = np.minimum(gain, (w[1] + _TINY) * self.signal.rarest).max(axis=0, initial=0.0)
 
         by_rarity = segments.kinds >= AMONG
         costs = self._item_costs

@@ -15,6 +15,8 @@ from streamefs.stats.response import capped, family_of, quantile
 
 # Logs are watched if at least this share of the values is above zero.
 _POSITIVE = 0.9
+# So large a share of the values may lie far out, as stalled requests do, and mean nothing.
+_OUTLIERS = 0.03
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,8 @@ class Signal:
     sign: int = 1
     #: For a class, how many records one case makes.
     run: float = 1.0
+    #: The most evidence that one record gives. Responses that are not capped need this bound.
+    rarest: float = math.inf
 
     def least(self, policy: Policy) -> float:
         """The smallest change that matters, on the scale of the link."""
@@ -128,7 +132,7 @@ def target_signals(
     if scale.floor:
         # A fast route can slow down fourfold without reaching the stream's p90, but its logs show it.
         logs = np.log(np.maximum(values, scale.floor))
-        yield Signal("log", metric, GAUSSIAN, _sums(w, logs), measured=True)
+        yield Signal("log", metric, GAUSSIAN, _sums(w, logs), measured=True, rarest=-math.log(_OUTLIERS))
     # A step's amounts may lie beyond all of the past's, so the caps leave room for a change that matters.
     room = Policy.metric_factor**2
     amounts = values.clip(min(scale.low * room, 0.0), max(scale.high * room, 0.0)) / scale.unit

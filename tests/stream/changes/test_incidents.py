@@ -73,7 +73,7 @@ def test_an_outage_says_nothing_of_a_standing_rule():
 @pytest.mark.parametrize(("before", "after", "size"), [(0.009, 0.017, 3000), (0.056, 0.045, 20_000)])
 def test_a_small_lasting_change_is_told_within_a_few_steps(before, after, size):
     frame = failing(requests(16, size)[["time", "hour", "region"]], ("hour >= 12", after), base=before)
-    ((step, alert),) = paged(frame)
+    ((_, alert),) = paged(frame)
     assert (segment(alert), alert.direction) == ("", "up" if after > before else "down")
 
 
