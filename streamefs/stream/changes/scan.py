@@ -50,6 +50,9 @@ _LIMITS = 12
 _PART = 1 / 3
 # Limits whose log likelihoods are this close fit equally well.
 _AS_GOOD = 1.0
+# Records repeat unevenly, which makes large counts likelier than their variance says. For a geometric
+# number of repeats, a tenfold count is as likely as with this many times the variance.
+_UNEVEN = 1.5
 _TINY = 1e-9
 
 
@@ -126,7 +129,7 @@ class Scan:
             return 1.0, _MOST_STRAY
         repeats, precision = max(float(np.median(squares)), 1.0), 2 * pairs.mean(axis=0)[counted > 0]
         stray = (squares - repeats) @ precision / (precision @ precision + _TINY)
-        return repeats, min(math.sqrt(max(stray, LEAST_STRAY**2)), _MOST_STRAY)
+        return 1 + _UNEVEN * (repeats - 1), min(math.sqrt(max(stray, LEAST_STRAY**2)), _MOST_STRAY)
 
     @cached_property
     def _record_dispersion(self) -> float:
@@ -342,7 +345,8 @@ class Scan:
         proposed = [
             ([segments.term(k) for k in items], scored[items][1]) for items in islice(timeless, _FINALISTS)
         ]
-        return [*proposed, *self._sets(scored)]
+        # A total needs its cycle, which is remembered only for single categories.
+        return proposed if self.signal.total else [*proposed, *self._sets(scored)]
 
     def _sets(self, scored: dict[tuple[int, ...], tuple[float, float]]) -> Iterator[tuple[list[Term], float]]:
         """Categories of one column that have changed together, as a few shops behind one server do."""

@@ -36,6 +36,8 @@ _EXCUSED_HISTORIES = 4
 _LEAD_UP = 24
 # For this many steps, an incident of the whole stream may turn out to be one segment's.
 _YOUNG = 2
+# It takes this many steps to see whether a numeric column wanders, as a sensor does.
+_STEPS_TO_KNOW_A_NUMBER = 8
 
 Segment = tuple[Condition, ...]
 
@@ -55,6 +57,10 @@ class Changes:
 
     def open(self, metric: str | None = None) -> list[Incident]:
         return [each for each in self.incidents if each.is_open and metric in (None, each.metric)]
+
+
+def _direction(signal: Signal, finding: Finding) -> str:
+    return "up" if finding.sign * signal.sign > 0 else "down"
 
 
 class Watch:
@@ -189,6 +195,7 @@ class Watch:
             return np.zeros(len(segments.kinds), np.bool_)
         steady = ~self._of_the_moment[segments.columns] | (segments.kinds == ABSENT)
         if signal.total:
+            steady &= (segments.kinds >= AMONG) | (len(segments.numbers) > _STEPS_TO_KNOW_A_NUMBER)
             return steady & ~np.array([key in replaced for key in segments.keys], np.bool_)
         return steady | (segments.kinds == AMONG)  # type: ignore[no-any-return]
 
@@ -237,7 +244,12 @@ class Watch:
         for finding in scan.changes(pinned, _MOST_FOUND, whole_is_open=same):
             mirror = not finding.conditions and any(each.size * finding.size < 0 for each in whole)
             untimed = not finding.conditions and signal.metric == VOLUME and not self.step.clock.timed
-            if not (mirror or untimed):
+            # A segment that moved together with the whole stream is part of that incident.
+            start = self.segments.numbers[-finding.length]
+            part = any(
+                start <= each.start + 1 and each.direction == _direction(signal, finding) for each in whole
+            )
+            if not (mirror or untimed or (part and same)):
                 yield from self._open(signal, finding, tuple(excluded))
                 excluded += [finding.conditions] * bool(finding.conditions)
 
@@ -259,13 +271,12 @@ class Watch:
         if not figures.is_count and not self._has_moved(signal, value, usual, sign):
             return
         start, (since, size) = int(segments.numbers[first]), self._onset(signal, finding, cover, first)
-        direction = "up" if sign > 0 else "down"
         incident = Incident(
             "",
             signal.name,
             signal.metric,
             signal.outcome or (HIGH if sign > 0 else LOW),
-            direction,
+            _direction(signal, finding),
             finding.conditions,
             start,
             since,

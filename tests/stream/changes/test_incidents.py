@@ -185,7 +185,7 @@ def test_an_incident_that_is_muted_after_its_alert_is_still_resolved():
 
 
 def test_a_pinned_segment_is_told_of_a_smaller_change():
-    frame = failing(requests(15), ("hour >= 12 and region == 'africa' and device == 'ios'", 0.3))
+    frame = failing(requests(15), ("hour >= 12 and region == 'africa' and device == 'ios'", 0.24))
     pinned = told(frame, pin=["region is africa and device is ios"])
     assert [each[1:] for each in pinned] == [("spike", "region is africa and device is ios")]
     assert all(step > pinned[0][0] for step, _, _ in told(frame))
@@ -194,7 +194,7 @@ def test_a_pinned_segment_is_told_of_a_smaller_change():
 def test_an_incident_that_began_in_the_warm_up_is_told_afterwards():
     frame, watcher = failing(requests(18), ("hour >= 12", 0.7)), monitor(**HOURLY)
     watcher.warm_up(frame[:6000])
-    assert [(step, event.kind) for step, event in events(watcher.replay(frame[6000:]))] == [(15, "spike")]
+    assert [(step, event.kind) for step, event in events(watcher.replay(frame[6000:]))] == [(16, "spike")]
 
 
 def test_a_stop_during_an_incident_changes_nothing():

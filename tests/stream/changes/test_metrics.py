@@ -33,7 +33,7 @@ def test_a_slower_segment_is_told_in_the_metrics_units(target):
     assert alert.after == pytest.approx(
         np.quantile(inside, share, method="inverted_cdf") if share else inside.mean()
     )
-    assert f"{target.partition('(')[0]} latency {alert.after:,.0f}, usually {alert.before:.0f}" in alert.text
+    assert f"{target.partition('(')[0]} latency {alert.after:,.0f}, usually {alert.before:.3g}" in alert.text
 
 
 def test_a_fast_route_that_slows_down_is_told_although_it_stays_below_the_streams_p90():
@@ -109,6 +109,7 @@ def test_weighted_rows_give_the_snapshots_of_their_records(target, seed):
     rows["n"] = rng.integers(0, 5, len(rows))
     records = rows.loc[rows.index.repeat(rows.n)].drop(columns="n")
     weighted = as_json(replayed(rows, target=target, weight="n", **HOURLY))
+    assert {snapshot.pop("weight") for snapshot in weighted} == {"n"}
     assert weighted == as_json(replayed(records, target=target, **HOURLY))
     assert weighted[-1]["rules"]
 
