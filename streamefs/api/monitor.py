@@ -381,7 +381,7 @@ class Monitor:
             self._periods = self._periods.added(result, self._router.encoder.by)
             if not result.history:
                 selection = Selection.of(self._router.encoder, self._router.wanted)
-                yield Snapshot(**vars(result) | {"arrival": None}, selection=selection)
+                yield Snapshot(**vars(replace(result, arrival=None)), selection=selection)
 
     def keep_periods(self, length: int | None, since: int | None = None) -> None:
         """Keep a bounded sample of two periods of a `length` in microseconds, and of all `since` a time."""

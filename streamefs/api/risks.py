@@ -50,7 +50,8 @@ class Risks:
         keys, times, failed = recent[KEY].to_numpy(), recent[TIME].to_numpy(), recent[FAILURE].to_numpy() >= 0
         # A failure answers every warning before it.
         standing = ~pd.Series(failed[::-1]).groupby(keys[::-1]).cummax().to_numpy(np.bool_)[::-1]
-        free, now, lately = ~pd.Index(keys).duplicated(keep="last"), [], set()
+        free, lately = ~pd.Index(keys).duplicated(keep="last"), set()
+        now: list[Risk] = []
         for rule in sorted(precursors(rules), key=lambda rule: -rule.counts.inside):
             met = _cover(rule, recent) & standing
             lately |= set(keys[met].tolist())

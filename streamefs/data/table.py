@@ -266,9 +266,9 @@ def concatenate(tables: Sequence[Table], *, consume: bool = False) -> Table:
 
     amounts = next((table.amounts for table in tables if table.amounts is not None), None)
     if amounts is not None:
-        numbers = joined([table.amounts and table.amounts.values for table in tables], np.nan)
+        numbers = joined([table.amounts.values if table.amounts else None for table in tables], np.nan)
         assert numbers is not None
-        bases = joined([table.amounts and table.amounts.bases for table in tables], np.nan)
+        bases = joined([table.amounts.bases if table.amounts else None for table in tables], np.nan)
         amounts = replace(amounts, values=numbers, bases=bases)
     return Table(
         columns,

@@ -74,7 +74,7 @@ def graded_gain(sums: Floats, totals: Floats) -> float:
     for level in range(LEVELS + 1):
         for k in range(3):
             sides[int(2 * level >= LEVELS), k] += sums[level, k]
-    return (1 - _COVER) * _slope_gain(sums, totals) + _COVER * gains(sides[1:], totals)[0]
+    return float((1 - _COVER) * _slope_gain(sums, totals) + _COVER * gains(sides[1:], totals)[0])
 
 
 @kernel

@@ -38,9 +38,11 @@ class Values:
             excess = 0.0
         elif amounts.function == "quantile":
             above = exceeds(amounts.values, overall)
-            excess = weight @ (above - np.average(above, weights=table.weight))
+            excess = float(weight @ (above - np.average(above, weights=table.weight)))
         else:
-            excess = weight @ (amounts.values - overall * (1.0 if amounts.bases is None else amounts.bases))
+            excess = float(
+                weight @ (amounts.values - overall * (1.0 if amounts.bases is None else amounts.bases))
+            )
         return cls(metric_of(table, cover), metric_of(table, ~cover), overall, _finite(excess) or 0.0)
 
 
@@ -53,7 +55,7 @@ def metric_of(table: Table, rows: Flags | slice = slice(None)) -> float | None:
         return _finite(quantile(values, amounts.share, weight))
     records = np.ones(len(values)) if weight is None else weight
     base = records.sum() if amounts.bases is None else records @ amounts.bases[rows]
-    return _finite(records @ values / base) if base else None
+    return _finite(float(records @ values / base)) if base else None
 
 
 def _finite(value: float) -> float | None:

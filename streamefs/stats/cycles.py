@@ -53,7 +53,7 @@ class CycleMemory:
     def _make_room(self, new: list[str], wanted: Mapping[str, object], most: int) -> None:
         if new and len(self.keys) + len(new) > most:
             # A series that has had nothing for over a week makes way.
-            lately = np.nan_to_num(self.sums[-((WEEK + DAY) // self.slot) :, :, 1]).any(axis=0)
+            lately = np.nansum(abs(self.sums[-((WEEK + DAY) // self.slot) :, :, 1]), axis=0) > 0
             kept = [k for k, key in enumerate(self.keys) if lately[k] or key in wanted]
             self.keys, self.sums = [self.keys[k] for k in kept], self.sums[:, kept]
         if new := new[: max(most - len(self.keys), 0)]:
@@ -96,7 +96,7 @@ class CycleMemory:
             np.take_along_axis(earlier, rank, 0)[0]
             for rank in (np.maximum(count - 1, 0) // 2, count // 2 % _PERIODS)
         )
-        return np.nan_to_num((low + high) / 2)
+        return np.asarray(np.nan_to_num((low + high) / 2))
 
     def precedents(self, wall: int) -> Ints:
         """How long ago the times are that this one may resemble.
@@ -109,4 +109,4 @@ class CycleMemory:
             return WEEK * np.arange(1, min(age, REMEMBERED) // WEEK + 1)
         lags = DAY * np.arange(1, age // DAY + 1)
         weekend = weekday(wall - np.r_[0, lags]) >= _SATURDAY
-        return lags[weekend[1:] == weekend[0]][:1]
+        return np.asarray(lags[weekend[1:] == weekend[0]][:1])

@@ -136,7 +136,8 @@ def departures(series: Series, lengths: Ints, cycles: Cycles | None = None) -> D
     best = weights.sum(axis=2).reshape(-1, *size.shape[2:]).argmax(axis=0)[None]
 
     def chosen(array: Floats) -> Floats:
-        return np.take_along_axis(np.broadcast_to(array, size.shape).reshape(-1, *size.shape[2:]), best, 0)[0]
+        by_forecast = np.broadcast_to(array, size.shape).reshape(-1, *size.shape[2:])
+        return np.asarray(np.take_along_axis(by_forecast, best, 0)[0])
 
     sign = np.sign(chosen(size))
     beyond = sign * size if cycles is None else _unexcused(sign * size, sign * size[0, 0], sign, cycles)

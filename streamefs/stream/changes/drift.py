@@ -91,9 +91,8 @@ class Drift:
         return _event(news) if news else None
 
     def _usable(self, segments: Segments, trait: Trait) -> Floats:
-        return (
-            segments.numbers >= self.since.get(segments.bins.names[trait.column], segments.numbers[0])
-        ) * 1.0
+        since = self.since.get(segments.bins.names[trait.column], segments.numbers[0])
+        return (segments.numbers >= since).astype(np.float64)
 
     def _jumps(
         self, step: Step, segments: Segments, traits: list[Trait]

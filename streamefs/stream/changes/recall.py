@@ -16,7 +16,7 @@ from streamefs.stats.policy import Policy
 #: The key of the whole stream's sums.
 WHOLE = ""
 # Without a precedent, a total may move by this standard deviation within that time.
-_UNKNOWN_CYCLE, _CYCLE_TIME = 0.25, 3 * HOUR
+_UNKNOWN_CYCLE, _CYCLE_TIME = 0.5, 3 * HOUR
 # The standard errors by which a precedent is taken to be less than it seems.
 _PRECEDENT_ERRORS = 1.5
 

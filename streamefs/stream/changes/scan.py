@@ -129,7 +129,7 @@ class Scan:
             return 1.0, _MOST_STRAY
         repeats, precision = max(float(np.median(squares)), 1.0), 2 * pairs.mean(axis=0)[counted > 0]
         stray = (squares - repeats) @ precision / (precision @ precision + _TINY)
-        return 1 + _UNEVEN * (repeats - 1), min(math.sqrt(max(stray, LEAST_STRAY**2)), _MOST_STRAY)
+        return repeats, min(math.sqrt(max(stray, LEAST_STRAY**2)), _MOST_STRAY)
 
     @cached_property
     def _record_dispersion(self) -> float:
@@ -193,16 +193,16 @@ class Scan:
                 if w.any()
                 else True
             )
-        return gain.max() < self._record_dispersion * self.needed / 2
+        return bool(gain.max() < self._record_dispersion * self.needed / 2)
 
     def _matters(self, found: Departures) -> Flags:
         """Large enough, still going on, and not from a step that is left out."""
         begins = (self.exposures[-self.segments.lengths] > 0)[:, None]
-        return (
+        return np.asarray(
             begins
             & (abs(found.size) >= self.signal.least(self.policy))
             & (found.latest * found.size >= _PART * found.size**2)
-        )  # type: ignore[no-any-return]
+        )
 
     def segment_finding(
         self, pinned: Sequence[tuple[Condition, ...]], least: float, *, told: bool
@@ -253,6 +253,8 @@ class Scan:
         segments, family, lengths = self.segments, self.signal.family, self.segments.lengths
         sums = np.stack([segments.by_step(self.sums, segments.cover(c)) for c, _ in candidates], axis=1)
         (w, y, rest_w, rest_y), dispersion = self._sides(sums), self._dispersion(sums, lengths)
+        # Few records may all be repeats of one, which the whole stream's can't.
+        dispersion = dispersion * (_UNEVEN - (_UNEVEN - 1) / self._noise[0])
         shared = self._record_dispersion * self._noise[0]
         past = [each[:-1].sum(axis=0) for each in (w, y, rest_w, rest_y)]
         rest = family.level(past[2], past[3])
@@ -318,7 +320,8 @@ class Scan:
 
     def _proposals(self) -> list[tuple[list[Term], float]]:
         """The segments that a forecast could find evident, with their costs."""
-        segments, scored = self.segments, {}
+        segments = self.segments
+        scored: dict[tuple[int, ...], tuple[float, float]] = {}
         beam: list[tuple[int, ...]] = [()]
         refined: set[tuple[int, ...]] = set()
         for width in (*_BEAM, 0) if self.allowed.any() else ():
@@ -365,10 +368,8 @@ class Scan:
     @staticmethod
     def _shares(sums: Floats, whole: Floats) -> Floats:
         """Each segment's share of the records: in the last step or in those before, whichever is larger."""
-        return np.maximum(
-            sums[-1, :, 0] / (whole[-1, 0] + _TINY),
-            sums[:-1, :, 0].sum(axis=0) / (whole[:-1, 0].sum() + _TINY),
-        )  # type: ignore[no-any-return]
+        before = sums[:-1, :, 0].sum(axis=0) / (whole[:-1, 0].sum() + _TINY)
+        return np.asarray(np.maximum(sums[-1, :, 0] / (whole[-1, 0] + _TINY), before))
 
     @cached_property
     def _item_costs(self) -> Floats:

@@ -122,7 +122,11 @@ def target_signals(
     if not target.function:
         for name in classes:
             yield Signal(
-                f"class {name}", metric, BINOMIAL, _sums(w, table.of_class(name) * 1.0), outcome=name
+                f"class {name}",
+                metric,
+                BINOMIAL,
+                _sums(w, table.of_class(name).astype(np.float64)),
+                outcome=name,
             )
     if table.amounts is None or scale is None:
         return
@@ -137,7 +141,7 @@ def target_signals(
     room = Policy.metric_factor**2
     amounts = values.clip(min(scale.low * room, 0.0), max(scale.high * room, 0.0)) / scale.unit
     if function == "quantile":
-        yield Signal("above", metric, BINOMIAL, _sums(w, (values > scale.threshold) * 1.0))
+        yield Signal("above", metric, BINOMIAL, _sums(w, (values > scale.threshold).astype(np.float64)))
     elif function == "sum":
         yield Signal("sum", metric, POISSON, _sums(w, amounts.clip(0)), total=True, measured=True)
         if scale.low < 0:

@@ -196,7 +196,7 @@ class Watch:
         steady = ~self._of_the_moment[segments.columns] | (segments.kinds == ABSENT)
         if signal.total:
             steady &= (segments.kinds >= AMONG) | (len(segments.numbers) > _STEPS_TO_KNOW_A_NUMBER)
-            return steady & ~np.array([key in replaced for key in segments.keys], np.bool_)
+            return np.asarray(steady & ~np.array([key in replaced for key in segments.keys], np.bool_))
         return steady | (segments.kinds == AMONG)  # type: ignore[no-any-return]
 
     def scan_of(self, signal: Signal, excluded: Sequence[Segment]) -> Scan:

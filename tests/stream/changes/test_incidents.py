@@ -72,8 +72,8 @@ def test_an_outage_says_nothing_of_a_standing_rule():
 
 @pytest.mark.parametrize(("before", "after", "size"), [(0.009, 0.017, 3000), (0.056, 0.045, 20_000)])
 def test_a_small_lasting_change_is_told_within_a_few_steps(before, after, size):
-    frame = failing(requests(16, size)[["time", "hour", "region"]], ("hour >= 12", after), base=before)
-    ((_, alert),) = paged(frame)
+    frame = failing(requests(29, size)[["time", "hour", "region"]], ("hour >= 24", after), base=before)
+    ((_, alert),) = paged(frame, window="24h")
     assert (segment(alert), alert.direction) == ("", "up" if after > before else "down")
 
 
@@ -122,7 +122,9 @@ def test_two_changes_at_once_are_two_incidents():
 def test_a_lasting_change_becomes_the_new_normal_and_its_rule_is_info_within_it():
     snapshots = replayed(failing(requests(36), ("hour >= 12 and region == 'eu'", 0.4)), **HOURLY)
     said = [(event.kind, event.incident, event.reason) for _, event in events(snapshots)]
-    assert said == [("spike", "i1", None), ("emerged", "i1", None), ("recovered", "i1", "new normal")]
+    assert said[:2] == [("spike", "i1", None), ("emerged", "i1", None)]
+    assert said[-1] == ("recovered", "i1", "new normal")
+    assert {(event.level, event.incident) for _, event in events(snapshots)[1:-1]} == {("info", "i1")}
     assert [s.step for s in snapshots if s.incidents] == list(range(13, 21))
 
 
