@@ -227,7 +227,7 @@ def even_sample(size: int, count: int) -> Ints:
     """Some of `size` positions, in order. Offsets by the golden ratio keep them out of step with cycles."""
     places = np.arange(count) + np.arange(count) * 0.6180339887498949 % 1
     edges = np.arange(count + 1) * size // max(count, 1)
-    return edges[:-1] + (places % 1 * np.diff(edges)).astype(np.int64)
+    return np.asarray(edges[:-1] + (places % 1 * np.diff(edges)).astype(np.int64))
 
 
 def concatenate(tables: Sequence[Table], *, consume: bool = False) -> Table:
