@@ -297,8 +297,13 @@ class Scan:
                 )
                 shape = self.recall.shapes(keys[n]).sum(axis=1) if cyclic else 0.0
                 margin = float(found.evidence[matters[:, n], n].max()) - self.needed - _LOOKS - cost
+                # A needless condition must not win by leaving out the records that scatter most.
+                scatter = min(dispersion[k, n] / shared, 1.0)
                 gain = (
-                    float(found.gain[k, n] * min(own[k, n] / found.size[k, n] / (1 - _PART), 1.0) ** 2) - cost
+                    float(
+                        scatter * found.gain[k, n] * min(own[k, n] / found.size[k, n] / (1 - _PART), 1.0) ** 2
+                    )
+                    - cost
                 )
                 expected = family.mean(level + offset[:, n] + shape)
                 out.append(

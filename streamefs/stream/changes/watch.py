@@ -207,10 +207,13 @@ class Watch:
             if incident.metric == signal.metric and incident.stop is not None:
                 first, stop = segments.first_step(incident.start), segments.first_step(incident.stop)
                 # After a new normal, it is the steps before it that are no guide.
-                first, stop = (0, first) if incident.reason == NEW_NORMAL else (first, stop)
+                lasts = incident.reason == NEW_NORMAL
+                first, stop = (0, first) if lasts else (first, stop)
                 rows = slice(segments.edges[first], segments.edges[stop])
-                kept[rows] &= not signal.total and ~segments.cover(incident.conditions)[rows]
-                exposures[first:stop] *= not signal.total
+                # Without the segment's records alone, a wider segment would seem to have changed.
+                partly = not (signal.total or lasts)
+                kept[rows] &= partly and ~segments.cover(incident.conditions)[rows]
+                exposures[first:stop] *= partly
         sums = signal.sums if kept.all() else signal.sums * kept[:, None]
         return Scan(
             segments,

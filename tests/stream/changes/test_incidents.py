@@ -131,6 +131,11 @@ def test_a_lasting_change_becomes_the_new_normal_and_its_rule_is_info_within_it(
     assert [s.step for s in snapshots if s.incidents] == list(range(13, 21))
 
 
+def test_a_new_normal_is_not_told_again_as_a_wider_segment():
+    frame = failing(requests(16, 600), ("hour >= 6 and region == 'eu' and device == 'web'", 0.5))
+    assert [kind for _, kind, _ in told(frame, window="4h")] == ["spike", "recovered"]
+
+
 def test_a_flapping_segment_is_one_incident():
     frame = failing(
         requests(1, 24_000), ("hour >= 0.34 and hour < 0.6 and hour * 60 % 2 >= 1 and region == 'eu'", 0.5)
