@@ -72,7 +72,8 @@ class Pipeline:
             find_name(name, (*step.window.classes, *self.changes.history.table.classes)) or name
             for name in plan.classes
         ]
-        if not self.changes.history.numbers:
+        # After an upgrade the window is the past, unless it holds the start of a pattern that was told.
+        if not self.changes.history.numbers and not (step.target is None and self.registry.live):
             self.changes.history.start_from(closed.window, step.number, step.clock)
         watch = Watch(self.changes, step, wanted, [rule.conditions for rule in pins.values() if rule])
         changed = with_explanations(watch.update(), watch)

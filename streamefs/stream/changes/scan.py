@@ -112,7 +112,9 @@ class Scan:
         """What the common categories show of all segments: how records repeat, and how far steps stray."""
         weights, family = self.items[..., 0].sum(axis=0), self.signal.family
         usable = (self.segments.kinds >= BELOW) & (weights >= _LEAST_MOVED * self.whole[:, 0].sum())
-        w, y, rest_w, rest_y = (each[:-1] for each in self._sides(self.items[:, usable]))
+        # One step alone shows nothing, so then the newest counts too.
+        steps = slice(max(len(self.whole) - 1, 2))
+        w, y, rest_w, rest_y = (each[steps] for each in self._sides(self.items[:, usable]))
         level, rest_level = family.level(w.sum(0), y.sum(0)), family.level(rest_w.sum(0), rest_y.sum(0))
         shift = family.shift(
             rest_w + w, rest_y + y, rest_w * family.mean(rest_level) + w * family.mean(level)

@@ -37,7 +37,7 @@ _LEAD_UP = 24
 # For this many steps, an incident of the whole stream may turn out to be one segment's.
 _YOUNG = 2
 # It takes this many steps to see whether a numeric column wanders, as a sensor does.
-_STEPS_TO_KNOW_A_NUMBER = 8
+_STEPS_TO_KNOW_A_NUMBER = 4
 
 Segment = tuple[Condition, ...]
 
