@@ -89,6 +89,11 @@ class Departures:
     variance: Floats
 
 
+def stretch_sums(values: Floats, lengths: Ints, axis: int = 0) -> Floats:
+    """For each of some lengths, the sum of that many last steps. The steps lie along `axis`."""
+    return np.flip(values, axis).cumsum(axis=axis).take(lengths - 1, axis=axis)
+
+
 def compare(family: Family, now: Sums, past: Sums) -> tuple[Floats, Floats]:
     """How far some sums lie from what the past's suggest, and the log likelihood gained by that.
 
@@ -129,7 +134,7 @@ def departures(series: Series, lengths: Ints, cycles: Cycles | None = None) -> D
     weights = _posterior(series, (w, y, e), (past[0], past[1], past[2]))[..., starts, :]
 
     past_w, past_y, past_e = (each[..., starts, :] for each in past)
-    now = [each[..., ::-1, :].cumsum(axis=-2)[..., lengths - 1, :] for each in (w, y, e)]
+    now = [stretch_sums(each, lengths, axis=-2) for each in (w, y, e)]
     size, gain = compare(family, (now[0], now[1], now[2]), (past_w, past_y, past_e))
     latest, _ = compare(family, (w[-1], y[-1], e[..., -1:, :]), (past_w, past_y, past_e))
     gain /= series.dispersion
@@ -143,7 +148,7 @@ def departures(series: Series, lengths: Ints, cycles: Cycles | None = None) -> D
     beyond = sign * size if cycles is None else _unexcused(sign * size, sign * size[0, 0], sign, cycles)
     steps, before = lengths[:, None], np.maximum(active[starts - 1], 1)
     sampling = (size**2 + _TINY) / (2 * gain + _TINY)
-    moved = np.broadcast_to(series.offset_variance, w.shape)[::-1].cumsum(axis=0)[lengths - 1] / steps**2
+    moved = stretch_sums(np.broadcast_to(series.offset_variance, w.shape), lengths) / steps**2
     strays, forgetting = _STRAYS[:, None, None] ** 2, (1 - _RETAINED[:, None, None, None]) ** 2
     # Half of a step's straying is taken to last through the stretch; a level that is forgotten walks away.
     variance = (sampling + moved)[:, :, None] + strays * ((1 + 1 / steps) / 2 + 1 / before)

@@ -17,7 +17,7 @@ from streamefs.fuzzy import Limit
 from streamefs.kernels.gains import AMONG, AT_LEAST, BELOW
 from streamefs.rules import Condition
 from streamefs.search.bins import Term
-from streamefs.stats.forecast import Departures, Series, compare, departures
+from streamefs.stats.forecast import Departures, Series, compare, departures, stretch_sums
 from streamefs.stats.policy import Policy
 from streamefs.stream.changes.baselines import (
     LEAST_STRAY,
@@ -137,9 +137,14 @@ class Scan:
     def _record_dispersion(self) -> float:
         return float(record_dispersion(self.signal, self.whole[:-1].sum(axis=0))) or 1.0
 
+    @property
+    def _shared_dispersion(self) -> float:
+        """The stream's, with its records' repeats."""
+        return self._record_dispersion * self._noise[0]
+
     def _dispersion(self, sums: Floats, lengths: Ints) -> Floats:
         """By stretch and segment: the largest of its past's, its stretch's, and half the stream's."""
-        now = sums[::-1].cumsum(axis=0)[lengths - 1]
+        now = stretch_sums(sums, lengths)
         own = np.maximum(
             record_dispersion(self.signal, now), record_dispersion(self.signal, sums.sum(0) - now)
         )
@@ -174,7 +179,7 @@ class Scan:
         if not self._matters(found)[k, 0]:
             return None
         usual = Usual(
-            float(found.level[k, 0]), float(found.variance[k, 0]), self._record_dispersion * self._noise[0],
+            float(found.level[k, 0]), float(found.variance[k, 0]), self._shared_dispersion,
             bool(found.cyclic[k, 0]), 0.0, 0.0,
         )  # fmt: skip
         expected = self.signal.family.mean(usual.level + usual.cyclic * self.recall.shapes([WHOLE])[:, 0])
@@ -185,7 +190,7 @@ class Scan:
     def is_quiet(self) -> bool:
         """Whether the whole stream is too near its past's mean to be worth a forecast."""
         w, y, _, _ = self._sides(self.whole[:, None])
-        now = [each[::-1].cumsum(axis=0)[self.segments.lengths - 1] for each in (w, y)]
+        now = [stretch_sums(each, self.segments.lengths) for each in (w, y)]
         past = [each.sum(axis=0) - part for each, part in zip((w, y), now, strict=True)]
         _, gain = compare(self.signal.family, (now[0], now[1], now[0] / 2), (past[0], past[1], past[0] / 2))
         if self.signal.total:
@@ -257,7 +262,7 @@ class Scan:
         (w, y, rest_w, rest_y), dispersion = self._sides(sums), self._dispersion(sums, lengths)
         # Few records may all be repeats of one, which the whole stream's can't.
         dispersion = dispersion * (_UNEVEN - (_UNEVEN - 1) / self._noise[0])
-        shared = self._record_dispersion * self._noise[0]
+        shared = self._shared_dispersion
         past = [each[:-1].sum(axis=0) for each in (w, y, rest_w, rest_y)]
         rest = family.level(past[2], past[3])
         offset, offset_variance, rest_variance = rest_move(family, rest_w, rest_y, rest, shared)
@@ -272,13 +277,11 @@ class Scan:
         found, whole = self._departures(series, keys), self._whole_departures
 
         # The segment itself must have moved, and not only the rest in the other direction.
-        moved = offset[::-1].cumsum(axis=0)[lengths - 1] / lengths[:, None]
+        moved = stretch_sums(offset, lengths) / lengths[:, None]
         own = found.size + moved - (whole.flat - whole.size)
         matters = self._matters(found) & (own * found.size >= _PART * found.size**2)
         if self.signal.total:
-            share = y[::-1].cumsum(axis=0)[lengths - 1] / (
-                (y + rest_y)[::-1].cumsum(axis=0)[lengths - 1] + _TINY
-            )
+            share = stretch_sums(y, lengths) / (stretch_sums(y + rest_y, lengths) + _TINY)
             matters &= (
                 np.maximum(
                     share * abs(np.expm1(-found.size)), (y[-1] == 0) * past[1] / (past[1] + past[3] + _TINY)
@@ -417,7 +420,7 @@ class Scan:
         w, y, rest_w, rest_y = map(
             split, _sides(sums[:, items], whole, exposures if self.signal.total else None)
         )
-        shared = self._record_dispersion * self._noise[0]
+        shared = self._shared_dispersion
         move, _, _ = rest_move(
             family,
             rest_w[1],
