@@ -26,6 +26,7 @@ def following_twenty_rules(first):
     monitor = Monitor("status", "late", window=4 * STEP, every=STEP, pin=pins, settings={"rules": 1})
     (snapshot,) = monitor.update_many(first)
     assert len(snapshot.rules) >= 20
+    monitor.supports()  # From here on it counts every label and category too.
     return monitor
 
 

@@ -34,9 +34,13 @@ def calendar_columns(wall: Ints) -> dict[str, Column]:
     }
 
 
+def names_calendar(name: str) -> bool:
+    return bool(_CALENDAR_NAME.fullmatch(re.sub(r"[\W_]", "", name.casefold())))
+
+
 def follows_calendar(name: str, column: Column, wall: Ints | None) -> bool:
     """Whether a column only tells the time: by its name, its values, counting up, or its cycle."""
-    if _CALENDAR_NAME.fullmatch(re.sub(r"[\W_]", "", name.casefold())):
+    if names_calendar(name):
         return True
     if isinstance(column, Categories):
         short = {value[:3].title() for value in column.names[:13]}

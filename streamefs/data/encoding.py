@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import lru_cache
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.raw import Notify, RawTable, ignore, list_text, text_array, value_array
 from streamefs.data.files.stamps import TIME_NAME
 from streamefs.data.files.survey import Part, Survey
+from streamefs.data.names import Names
 from streamefs.data.spelling import BLANKS, MAX_DIGITS, MISSING_WORDS, TRUTH_WORDS, number, truth
 from streamefs.data.table import Categories, Column, Numbers
 
@@ -83,14 +85,12 @@ def distinct(series: pd.Series) -> tuple[Array, list[object]]:
 def as_categories(series: pd.Series) -> Categories:
     """Any column as categories. `NA` and `None` are names like any other."""
     codes, values = distinct(series)
-    spelt = [spell(value).strip() for value in values]
-    names = tuple(sorted({name for name in spelt if name not in BLANKS}))
+    spelt = [(value if type(value) is str and value.isascii() else spell(value)).strip() for value in values]
+    names = Names.already_sorted(sorted(set(spelt).difference(BLANKS)))
     if list(names) == spelt:
         return Categories(codes.astype(np.int32), names)
-    positions = {name: code for code, name in enumerate(names)}
-    return Categories(
-        np.array([*(positions.get(name, -1) for name in spelt), -1], np.int32).take(codes), names
-    )
+    mapping = np.array([*map(names.positions.get, spelt, repeat(-1)), -1], np.int32)
+    return Categories(mapping.take(codes), names)
 
 
 def spelt_like(column: Categories, names: Collection[str]) -> Categories:

@@ -1,5 +1,6 @@
 """Typed columns, and the table that every miner reads."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,10 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from streamefs.arrays import Array, Codes, Flags, Floats, Ints
+from streamefs.data.names import Names, union
 
 Rows = slice | Array
-# Up to this many categories, comparing with each beats a table.
+Join = Callable[[Sequence[Array]], Array]
+# Up to this many categories, comparing with each is faster than a lookup table.
 _FEW = 7
+# The last so many records of a long column usually show that all its categories occur.
+_TAIL = 8192
 #: Weighted rows that stand for up to this many records are searched as those very records.
 MOST_EXPANDED = 100_000
 
@@ -50,7 +55,7 @@ class Categories:
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        return {name: code for code, name in enumerate(self.names)}
+        return Names.of(self.names).positions
 
     def counts(self) -> Ints:
         """The records of each category."""
@@ -91,18 +96,24 @@ class Categories:
 
     def compact(self) -> "Categories":
         """With a sorted dictionary of only the categories that occur."""
-        # In a long column a part usually shows that all occur.
-        sample = self if len(self.codes) < 200_000 or not self[-50_000:].counts().all() else self[-50_000:]
-        used = np.flatnonzero(sample.counts()) if len(self.names) < len(self.codes) else np.unique(self.codes)
-        used = used[used >= 0]
-        names = [self.names[code] for code in used]
-        ordered = tuple(sorted(names))
-        if ordered == self.names:
+        used = self._used()
+        if len(used) == len(self.names) and isinstance(self.names, Names) and self.names.is_sorted:
             return self
-        positions = {name: code for code, name in enumerate(ordered)}
+        names, used = Names.of(self.names).subset(used)
+        if names == self.names:
+            return Categories(self.codes, names)
         mapping = np.full(len(self.names) + 1, -1, np.int32)
-        mapping[used] = [positions[name] for name in names]
-        return Categories(mapping.take(self.codes), ordered)
+        mapping[used] = np.arange(len(used))
+        return Categories(mapping.take(self.codes), names)
+
+    def _used(self) -> Ints:
+        """The codes that occur, in order."""
+        if len(self.names) > 16 * len(self.codes):
+            return np.unique(self.codes[self.codes >= 0]).astype(np.int64)
+        is_long = len(self.codes) > 4 * _TAIL and len(self.names) < _TAIL // 16
+        if is_long and self[-_TAIL:]._counts.all():
+            return np.arange(len(self.names))
+        return self._counts.nonzero()[0]
 
 
 Column = Numbers | Categories
@@ -218,7 +229,7 @@ class Table:
                 column = column.compact()
                 if column.names:
                     columns[name] = column
-            elif not (column[:1].missing().all() and column.missing().all()):
+            elif len(column.values) and not (math.isnan(column.values[0]) and column.missing().all()):
                 columns[name] = column
         return replace(self, columns=columns, target=self.target.compact())
 
@@ -230,10 +241,11 @@ def even_sample(size: int, count: int) -> Ints:
     return np.asarray(edges[:-1] + (places % 1 * np.diff(edges)).astype(np.int64))
 
 
-def concatenate(tables: Sequence[Table], *, consume: bool = False) -> Table:
+def concatenate(tables: Sequence[Table], *, consume: bool = False, join: Join = np.concatenate) -> Table:
     """One table after another. A column that a table lacks is missing there.
 
-    To `consume` them is to take their columns away one by one, so that each one's memory serves the next.
+    With `consume`, each column is removed from the tables once it is joined, which frees its memory early.
+    `join` puts the arrays of one column together.
     """
     if len(tables) == 1:
         return tables[0]
@@ -249,20 +261,21 @@ def concatenate(tables: Sequence[Table], *, consume: bool = False) -> Table:
                 part.values if isinstance(part, Numbers) else np.full(size, np.nan)
                 for part, size in zip(parts, sizes, strict=True)
             ]
-            columns[name] = Numbers(np.concatenate(values))
+            columns[name] = Numbers(join(values))
         else:
             columns[name] = _joined(
                 [
                     part if isinstance(part, Categories) else Categories(np.full(size, -1, np.int32), ())
                     for part, size in zip(parts, sizes, strict=True)
-                ]
+                ],
+                join,
             )
 
     def joined(arrays: Sequence[Array | None], absent: float) -> Array | None:
         if all(array is None for array in arrays):
             return None
         filled = (np.full(n, absent) if a is None else a for a, n in zip(arrays, sizes, strict=True))
-        return np.concatenate(list(filled))
+        return join(list(filled))
 
     amounts = next((table.amounts for table in tables if table.amounts is not None), None)
     if amounts is not None:
@@ -272,7 +285,7 @@ def concatenate(tables: Sequence[Table], *, consume: bool = False) -> Table:
         amounts = replace(amounts, values=numbers, bases=bases)
     return Table(
         columns,
-        _joined([table.target for table in tables]),
+        _joined([table.target for table in tables], join),
         joined([table.time for table in tables], 0),
         amounts,
         joined([table.weight for table in tables], 1),
@@ -280,7 +293,10 @@ def concatenate(tables: Sequence[Table], *, consume: bool = False) -> Table:
     )
 
 
-def _joined(parts: list[Categories]) -> Categories:
-    names = tuple(sorted({name for part in parts for name in part.names}))
-    positions = {name: code for code, name in enumerate(names)}
-    return Categories(np.concatenate([part.recoded(names, positions).codes for part in parts]), names)
+def _joined(parts: list[Categories], join: Join) -> Categories:
+    names, places = union([Names.of(part.names) for part in parts])
+    codes = [
+        part.codes if moved is None else np.append(moved, -1).astype(np.int32).take(part.codes)
+        for part, moved in zip(parts, places, strict=True)
+    ]
+    return Categories(join(codes), names)

@@ -12,8 +12,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from streamefs.data.calendar import follows_calendar
+from streamefs.data.calendar import follows_calendar, names_calendar
 from streamefs.data.encoding import spell
+from streamefs.data.names import Names
 from streamefs.data.spelling import fold
 from streamefs.data.table import Categories, Column, Numbers, Table
 from streamefs.features.clocks import hours
@@ -82,7 +83,9 @@ def derived_column(derived: Derived, source: Column) -> Column:
 
 def _from_numbers(name: str, column: Numbers, records: int, sets: bool) -> dict[str, Column]:
     is_code, start = bool(CODE_NAME.search(name)), column.values[: 20 * _SAMPLE]
-    if not is_code and (not sets or len(pd.unique(start)) > MAX_SET + 1 or (start > np.floor(start)).any()):
+    if not is_code and (not sets or (start > np.floor(start)).any() or len(pd.unique(start)) > MAX_SET + 1):
+        return {name: column}
+    if not is_code and names_calendar(name):
         return {name: column}
     values = pd.unique(column.values)
     values = values[~np.isnan(values)]
@@ -105,13 +108,19 @@ def _from_text(name: str, column: Categories, records: int, notices: list[str]) 
     if _mostly(column, lambda text: hours(text) >= 0) and np.count_nonzero(column.counts()) > FEW:
         clock = Derived("clock", name)
         return {clock.name: derived_column(clock, column)}
-    if _mostly(column, is_path) and (paths := np.count_nonzero(column.counts())) > FEW:
+    if _has_routes(column) and (paths := np.count_nonzero(column.counts())) > FEW:
         routes = _renamed(column, map(route, column.names)).compact()
         if len(routes.names) < paths:
             # One product's page can fail alone, which shows if each path has enough records.
             own: dict[str, Column] = {name: column} if paths * _RECORDS_EACH <= records else {}
             return own | {Derived("route", name).name: routes}
     return {name: column}
+
+
+def _has_routes(column: Categories) -> bool:
+    """Whether it holds paths, some of which share a route."""
+    names = column.names
+    return len(names) > FEW and _mostly(column, is_path) and len(set(map(route, names))) < len(names)
 
 
 def _mostly(column: Categories, test: Callable[[str], bool]) -> bool:
@@ -143,5 +152,7 @@ def _as_set(column: Numbers) -> Categories:
 
 def _renamed(column: Categories, names: Iterable[str]) -> Categories:
     """With a new name for each category. Those that get the same one are merged."""
-    positions, merged = pd.factorize(np.array(list(names), object), sort=True)
-    return Categories(np.append(positions, -1).astype(np.int32).take(column.codes), tuple(merged))
+    renamed = list(names)
+    merged = Names.already_sorted(sorted(set(renamed)))
+    mapping = np.array([*map(merged.positions.get, renamed), -1], np.int32)
+    return Categories(mapping.take(column.codes), merged)

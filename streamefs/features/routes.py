@@ -1,6 +1,7 @@
 """URL paths as routes: /users/17/orders?page=2 is /users/{id}/orders."""
 
 import re
+from functools import lru_cache
 
 ID = "{id}"
 #: A part of a path is an id if it is all digits or has three, so that v2, s3 and oauth2 are none.
@@ -15,6 +16,7 @@ def is_path(text: str) -> bool:
     return text.startswith(("/", "http://", "https://"))
 
 
+@lru_cache(maxsize=2**14)
 def route(path: str) -> str:
     """Without the query, and with {id} for each id.
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from streamefs.data.table import Numbers, Table
 from streamefs.fuzzy import Partition, Vocabulary
 
@@ -20,7 +22,7 @@ class Labelling:
     shares: dict[str, list[float]] = field(default_factory=dict)
 
     def fitted_to(self, window: Table, vocabulary: Vocabulary) -> dict[str, Partition]:
-        """The labels that fit a window. The panes count them, so each change costs a recount."""
+        """The labels that fit a window. A change costs a recount where the panes count them."""
         if len(window) >= _GROWN * self.fitted:
             self.partitions, self.fitted = {}, len(window)
         numeric = {name: column for name, column in window.columns.items() if isinstance(column, Numbers)}
@@ -40,6 +42,7 @@ class Labelling:
 
 
 def _shares(column: Numbers, partition: Partition) -> list[float]:
-    sample = column[:: len(column.values) // _SAMPLE + 1]
-    values = sample.values[~sample.missing()]
-    return [int((values < cut).sum()) / max(len(values), 1) for cut in partition.cuts]
+    sample = np.sort(column.values[:: len(column.values) // _SAMPLE + 1])
+    # NaN sorts last, so its place is the number of values that are present.
+    *below, present = sample.searchsorted([*partition.cuts, np.nan]).tolist()
+    return [count / max(present, 1) for count in below]

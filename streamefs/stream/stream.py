@@ -21,7 +21,7 @@ from streamefs.stream.window.classes import Classes, renamed
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, NUMERIC, changed_kinds, retyped
 from streamefs.stream.window.panes import Window, before, canonical, times
-from streamefs.stream.window.tally import Tally
+from streamefs.stream.window.tally import Counted, Tally
 
 # A step is partial if it lacks this share at its end, and more than that quantile of the records' gaps.
 _EARLY, _USUAL_GAPS = 0.1, 0.999
@@ -79,6 +79,8 @@ class Stream:
         self.progress, self.pipeline, self.detectors = Progress(), Pipeline(), Detectors(plan.detector)
         self.held: list[Table] = []
         self.window = Window(clock)
+        #: Whether the window counts labels and categories, as it does once their supports have been read.
+        self.counts_labels = False
 
     @property
     def clock(self) -> Clock:
@@ -310,14 +312,14 @@ class Stream:
         counts = window.counts_since(max(start, 0) if not self.clock.timed else start)
         if len(held := held[times(held) >= start]):
             held = Classes(dict(progress.classes.spellings)).matched(held, self.plan.classes)
-            counts.add(Tally.of(held, window.partitions, window.rules))
+            counts.add(Tally.of(held, window.counted))
         return counts
 
     def track(self) -> None:
-        """Have the window count the labels, and the rules that snapshots show."""
-        self.window.track(
-            self.pipeline.labels.partitions, [each.rule for each in self.pipeline.registry.listed]
-        )
+        """Have the window count the rules that snapshots show, and the labels if they are read."""
+        rules = tuple(dict.fromkeys(each.rule for each in self.pipeline.registry.listed))
+        partitions = self.pipeline.labels.partitions if self.counts_labels else {}
+        self.window.track(Counted(dict(partitions), rules, self.counts_labels))
 
 
 def _ends_early(window: Table, latest: int, clock: Clock, number: int) -> bool:

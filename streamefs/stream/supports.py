@@ -19,8 +19,9 @@ def support_rows(stream: Stream, believed: int | None) -> Iterator[tuple[object,
     new -= stream.pipeline.labels.partitions.keys()
     narrow = [replace(part, columns={n: c for n, c in part.columns.items() if n in new}) for part in parts]
     unfitted = stream.plan.vocabulary.fit(concatenate(narrow).compact()) if new else {}
-    window.track(unfitted | stream.pipeline.labels.partitions, window.rules)
-    partitions, counts = window.partitions, stream.counts(believed)
+    partitions, stream.counts_labels = unfitted | stream.pipeline.labels.partitions, True
+    window.track(replace(window.counted, partitions=partitions, categories=True))
+    counts = stream.counts(believed)
     stream.track()
 
     classes, total = sorted(counts.classes), max(counts.classes.total(), 1)

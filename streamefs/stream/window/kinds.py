@@ -53,12 +53,11 @@ def _spelt(numbers: Numbers | None, words: Categories | None) -> Categories | No
 
 def mostly_words(column: Categories) -> bool:
     """Whether at least half of a sample of the values are no numbers."""
-    codes = column.codes[column.codes >= 0]
+    if len(column.names) <= _GLANCE and all(as_number(name) is None for name in column.names):
+        return True
+    codes = column.codes if column.codes.min(initial=0) >= 0 else column.codes[column.codes >= 0]
     sample = codes[even_sample(len(codes), min(len(codes), _GLANCE))].tolist()
-    words = sum(
-        as_number(column.names[code]) is None for code in set(sample) for _ in range(sample.count(code))
-    )
-    return 2 * words >= len(sample)
+    return 2 * sum(as_number(column.names[code]) is None for code in sample) >= len(sample)
 
 
 def changed_kinds(

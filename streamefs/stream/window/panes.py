@@ -1,6 +1,7 @@
 """The records that a monitor holds, and their counts, pane by pane."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +9,12 @@ import numpy as np
 from streamefs.arrays import Ints
 from streamefs.data.encoding import means_missing
 from streamefs.data.table import Categories, Column, Numbers, Table, concatenate
-from streamefs.fuzzy import Partition
 from streamefs.kernels.ordering import mix
 from streamefs.rules import Rule
+from streamefs.stream.window.appender import Appender
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import GROUPS, HIDDEN
-from streamefs.stream.window.tally import Tally, sums_of
+from streamefs.stream.window.tally import Counted, Tally, category_counts, sums_of
 
 # Records that are counted at a time, so that a column is still in the cache for the next rule.
 _BLOCK = 32_768
@@ -67,8 +68,8 @@ def canonical(table: Table) -> Table:
 class Window:
     """The last closed window in canonical order, and the records that have arrived since.
 
-    A pane is a stretch within which no step ends and no window starts. Each keeps its counts for every
-    label and tracked rule, so a record is counted once and eviction is a subtraction.
+    A pane is a stretch within which no step ends and no window starts. Each keeps a tally of what is
+    `counted`, so a record is counted once and eviction is a subtraction.
     """
 
     def __init__(self, clock: Clock) -> None:
@@ -78,8 +79,8 @@ class Window:
         self.arrived: dict[int, list[Table]] = {}
         self.panes: dict[int, Tally] = {}
         self.total = Tally()
-        self.partitions: dict[str, Partition] = {}
-        self.rules: tuple[Rule, ...] = ()
+        self.counted = Counted()
+        self._appender = Appender()
 
     def insert(self, table: Table) -> None:
         """Take a copy of some records, in any order."""
@@ -112,7 +113,7 @@ class Window:
 
     def _count(self, pane: int, part: Table) -> None:
         for start in range(0, len(part), _BLOCK):
-            tally = Tally.of(part[start : start + _BLOCK], self.partitions, self.rules)
+            tally = Tally.of(part[start : start + _BLOCK] if len(part) > _BLOCK else part, self.counted)
             self.panes.setdefault(pane, Tally()).add(tally)
             self.total.add(tally)
 
@@ -147,36 +148,34 @@ class Window:
             newest = canonical(concatenate([kept[reopened:], arrived]))
         self.closed = kept = kept[:reopened]
         parts = [part for part in (kept, newest[:]) if len(part)]
-        self.closed = concatenate(parts, consume=True).compact()
+        self.closed = concatenate(parts, consume=True, join=self._appender.join).compact()
+        self._appender.end_step()
         return arrived
 
-    def _less(self, tallies: Iterable[Tally]) -> Tally:
-        rest = Tally()
-        rest.add(self.total)
-        for tally in tallies:
-            rest.add(tally, -1)
-        return rest
-
     def closed_counts(self, end: int) -> Tally:
-        return self._less(tally for pane, tally in self.panes.items() if pane >= end)
+        """The counts of the classes and rules in the window that has closed at `end`."""
+        open_panes = (tally.without_categories() for pane, tally in self.panes.items() if pane >= end)
+        return _less(self.total.without_categories(), open_panes)
 
-    def track(self, partitions: Mapping[str, Partition], rules: Iterable[Rule]) -> None:
-        """Count these from now on. Only those whose definition is new are recounted."""
-        rules = tuple(dict.fromkeys(rules))
-        moved = {name: new for name, new in partitions.items() if self.partitions.get(name) != new}
-        added = [rule for rule in rules if rule not in self.rules]
+    def track(self, counted: Counted) -> None:
+        """Count these from now on. Only what is new, or has a new definition, is recounted."""
+        old, self.counted = self.counted, counted
+        moved = {name: new for name, new in counted.partitions.items() if old.partitions.get(name) != new}
+        old_rules, rules = set(old.rules), set(counted.rules)
+        added = rules - old_rules
         gone: set[str | Rule] = {
             *moved,
-            *(self.partitions.keys() - partitions.keys()),
-            *(set(self.rules) - set(rules)),
+            *(old.partitions.keys() - counted.partitions.keys()),
+            *(old_rules - rules),
         }
-        self.partitions, self.rules = dict(partitions), rules
         for tally in (self.total, *self.panes.values()) if gone else ():
             tally.forget(gone)
-        for pane, part in self._parts() if moved or added else ():
-            sums = sums_of(part, moved, added)
-            self.panes[pane].add_sums(sums)
-            self.total.add_sums(sums)
+        with_categories = counted.categories and not old.categories
+        for pane, part in self._parts() if moved or added or with_categories else ():
+            categories = category_counts(part) if with_categories else Counter()
+            tally = Tally(categories=categories, sums=sums_of(part, moved, added))
+            self.panes[pane].add(tally)
+            self.total.add(tally)
 
     def _parts(self) -> Iterator[tuple[int, Table]]:
         yield from self._by_pane(self.closed, ordered=True)
@@ -193,4 +192,12 @@ class Window:
         parts = [self.closed[before(self.closed, cut) : before(self.closed, start)]]
         parts += [part[times(part) < start] for part in self.arrived.get(cut, [])]
         expired = [tally for pane, tally in self.panes.items() if pane < cut]
-        return self._less([*expired, *(Tally.of(part, self.partitions, self.rules) for part in parts)])
+        return _less(self.total, [*expired, *(Tally.of(part, self.counted) for part in parts)])
+
+
+def _less(total: Tally, parts: Iterable[Tally]) -> Tally:
+    rest = Tally()
+    rest.add(total)
+    for part in parts:
+        rest.add(part, -1)
+    return rest

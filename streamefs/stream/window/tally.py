@@ -17,6 +17,15 @@ from streamefs.stream.window.kinds import HIDDEN
 K = TypeVar("K")
 
 
+@dataclass(frozen=True)
+class Counted:
+    """What a tally counts besides records and classes: labels by column, rules, and maybe categories."""
+
+    partitions: Mapping[str, Partition] = field(default_factory=dict)
+    rules: tuple[Rule, ...] = ()
+    categories: bool = False
+
+
 @dataclass
 class Tally:
     """What some records add up to. Records without a class are only in `records`."""
@@ -29,21 +38,17 @@ class Tally:
     sums: dict[tuple[str, str | Rule], Ints] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, table: Table, partitions: Mapping[str, Partition], rules: Iterable[Rule]) -> "Tally":
-        tally = cls(table.records, Counter(table.class_totals()))
-        for name, column in table.columns.items():
-            if isinstance(column, Categories) and not name.startswith(HIDDEN):
-                counts = np.zeros((len(table.classes) + 1, len(column.names) + 1), np.int64)
-                if table.weight is None:
-                    tally_categories(column.codes, table.y, counts)
-                else:
-                    np.add.at(counts, (table.y + 1, column.codes + 1), table.weight)
-                labels, codes = np.nonzero(counts[1:, 1:])
-                sizes = counts[1:, 1:][labels, codes].tolist()
-                for label, code, size in zip(labels.tolist(), codes.tolist(), sizes, strict=True):
-                    tally.categories[name, column.names[code], table.classes[label]] = size
-        tally.sums = sums_of(table, partitions, rules)
-        return tally
+    def of(cls, table: Table, counted: Counted) -> "Tally":
+        return cls(
+            table.records,
+            Counter(table.class_totals()),
+            category_counts(table) if counted.categories else Counter(),
+            sums_of(table, counted.partitions, counted.rules),
+        )
+
+    def without_categories(self) -> "Tally":
+        """It shares its other counts with this one."""
+        return Tally(self.records, self.classes, Counter(), self.sums)
 
     def add(self, other: "Tally", sign: int = 1) -> None:
         """Add or subtract. Entries that reach zero go, so that memory follows the window."""
@@ -54,8 +59,12 @@ class Tally:
 
     def add_sums(self, sums: Mapping[tuple[str, str | Rule], Ints], sign: int = 1) -> None:
         for key, amounts in sums.items():
-            self.sums[key] = self.sums.get(key, 0) + sign * amounts
-            if sign < 0 and not self.sums[key].any():
+            own = self.sums.get(key)
+            if sign > 0:
+                self.sums[key] = amounts if own is None else own + amounts
+            elif (rest := -amounts if own is None else own - amounts).any():
+                self.sums[key] = rest
+            else:
                 del self.sums[key]
 
     def forget(self, gone: set[str | Rule]) -> None:
@@ -66,6 +75,22 @@ class Tally:
         classes = tuple(sorted(self.classes))
         sums = np.array([self.sums.get((name, rule), (0, 0)) for name in classes], np.int64).reshape(-1, 2)
         return rule.with_tally(sums, np.array([self.classes[name] for name in classes], np.int64), classes)
+
+
+def category_counts(table: Table) -> Counter[tuple[str, str, str]]:
+    found = Counter[tuple[str, str, str]]()
+    for name, column in table.columns.items():
+        if isinstance(column, Categories) and not name.startswith(HIDDEN):
+            counts = np.zeros((len(table.classes) + 1, len(column.names) + 1), np.int64)
+            if table.weight is None:
+                tally_categories(column.codes, table.y, counts)
+            else:
+                np.add.at(counts, (table.y + 1, column.codes + 1), table.weight)
+            outcomes, codes = np.nonzero(counts[1:, 1:])
+            sizes = counts[1:, 1:][outcomes, codes].tolist()
+            for outcome, code, size in zip(outcomes.tolist(), codes.tolist(), sizes, strict=True):
+                found[name, column.names[code], table.classes[outcome]] = size
+    return found
 
 
 def sums_of(
