@@ -17,7 +17,7 @@ from streamefs.features.directory import Directory
 from streamefs.features.hashing import hashes
 from streamefs.rules import Condition, Rule
 from streamefs.rules.model import Known, RuleModel
-from streamefs.rules.wording import rates
+from streamefs.rules.wording import rates, says_no_rule
 from streamefs.stats import contrast
 from streamefs.stats.entities import ALPHA, TAKEN_TOGETHER, describing, groups_outcomes, standing_apart
 
@@ -95,7 +95,7 @@ class Entities:
         if self.role == "ignored" or not added:
             notices += [f"{rule}: {rates(rule)}. {rule.notes[0]} That column is ignored." for rule in added]
             return rules, table
-        notices[:] = [notice for notice in notices if not notice.startswith("No rule for")]
+        notices[:] = [notice for notice in notices if not says_no_rule(notice)]
         return _refitted([*rules, *added], whole), whole
 
     def _beyond_luck(self, rules: list[Rule], model: RuleModel, notices: list[str]) -> list[Rule]:

@@ -19,7 +19,7 @@ from streamefs.rules import Counts, Rule
 from streamefs.rules.condition import HEDGES
 from streamefs.rules.precursor import Precursor
 from streamefs.rules.storage import Storage
-from streamefs.rules.values import Values
+from streamefs.rules.values import Ratio, Values
 
 # A spreadsheet that splits on semicolons starts a new cell inside ours.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
@@ -63,7 +63,7 @@ class _Counted(BaseModel):
     counts: dict[Literal["covered", "hits", "class_total", "total"], NonNegativeInt] = Field(min_length=2)
     fuzzy_counts: dict[Literal["covered", "hits"], FiniteFloat] = Field(min_length=1)
     measures: dict[str, _Limit]
-    values: Values | None = None
+    values: Ratio | Values | None = None
     precursor: Precursor | None = None
 
     def model_post_init(self, _: object) -> None:
@@ -139,7 +139,7 @@ def _tested(rule: Rule, test: Json) -> Rule:
         fuzzy_covered=test["fuzzy_counts"]["covered"],
         fuzzy_hits=test["fuzzy_counts"].get("hits", 0.0),
         significance=test["measures"].get("significance", 0.0),
-        values=Values(**test["values"]) if "values" in test else None,
+        values=Values.from_dict(test["values"]) if "values" in test else None,
         precursor=Precursor.from_dict(test["precursor"]) if "precursor" in test else None,
     )
 

@@ -13,7 +13,7 @@ from streamefs.api.snapshot import Snapshot
 from streamefs.arrays import Json
 from streamefs.cli.terminal import Terminal, event_lines, plain
 from streamefs.data.files import ReadOptions
-from streamefs.rules.wording import outcome_counts, records
+from streamefs.rules.wording import outcome_counts, records, says_no_rule
 from streamefs.stream.events import ALERT, INFO, RESOLVED
 
 # The report covers this many snapshots, the latest, so that memory doesn't grow with the input.
@@ -71,7 +71,7 @@ def play(
             outcomes.update(snapshot.outcomes)
             befores[snapshot.key] = _befores(snapshot, befores.get(snapshot.key, {}))
             for notice in snapshot.notices:
-                if not notice.startswith("No rule for") and notice.translate(_FIGURES) not in told:
+                if not says_no_rule(notice) and notice.translate(_FIGURES) not in told:
                     told.append(notice.translate(_FIGURES))
                     terminal.notice(f"Step {snapshot.step}: {notice}")
             if not jsonl:
@@ -108,7 +108,7 @@ def play(
             befores=None if snapshot.target else befores[key],
         )
         for notice in snapshot.notices:
-            if notice.startswith("No rule for"):
+            if says_no_rule(notice):
                 terminal.notice(notice)
     if out is not None and kept:
         from streamefs.reports import markdown, write_report

@@ -5,16 +5,12 @@ from collections.abc import Sequence
 
 from streamefs.reports.effect import Json
 from streamefs.reports.wording import counted
-
-
-def _explains_no_rule(notice: str) -> bool:
-    """Whether a notice is a search's account of finding nothing, which holds for its own window only."""
-    return notice.startswith("No rule for")
+from streamefs.rules.wording import says_no_rule
 
 
 def reasons(result: Json) -> list[str]:
     """Why a search found no rule for a class."""
-    return list(filter(_explains_no_rule, result.get("notices", ())))
+    return list(filter(says_no_rule, result.get("notices", ())))
 
 
 def set_aside(snapshots: Sequence[Json]) -> dict[str, tuple[int, Json]]:
@@ -37,6 +33,6 @@ def notices(results: Sequence[Json]) -> list[tuple[str, Json]]:
     }
     for result in reversed(results):
         for notice in result.get("notices", ()):
-            if not _explains_no_rule(notice):
+            if not says_no_rule(notice):
                 last.setdefault(notice, result)
     return list(last.items())

@@ -229,7 +229,7 @@ class Rule:
             data["measures"].get("significance", 0.0),
             data["p_value"],
             tuple(data["notes"]),
-            Values(**data["values"]) if data.get("values") else None,
+            Values.from_dict(data["values"]) if data.get("values") else None,
             data.get("effect"),
             data.get("intercept"),
             (data["episode"]["start"], data["episode"]["end"]) if data.get("episode") else None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamefs.arrays import Flags
+from streamefs.arrays import Flags, Json
 from streamefs.data.table import Table
 from streamefs.stats.response import exceeds, quantile
 
@@ -28,8 +28,8 @@ class Values:
         lift = _finite(self.inside / self.overall) if self.inside is not None and self.overall else None
         return {"coverage": covered / max(total, 1), "lift": lift, "wracc": self.excess / max(total, 1)}
 
-    @classmethod
-    def of(cls, table: Table, cover: Flags) -> "Values":
+    @staticmethod
+    def of(table: Table, cover: Flags) -> "Values":
         """For a table whose records all have an amount."""
         assert table.amounts is not None
         amounts, overall = table.amounts, metric_of(table)
@@ -43,7 +43,26 @@ class Values:
             excess = float(
                 weight @ (amounts.values - overall * (1.0 if amounts.bases is None else amounts.bases))
             )
-        return cls(metric_of(table, cover), metric_of(table, ~cover), overall, _finite(excess) or 0.0)
+        figures = metric_of(table, cover), metric_of(table, ~cover), overall, _finite(excess) or 0.0
+        if amounts.bases is None:
+            return Values(*figures)
+        return Ratio(*figures, _finite(float(weight @ amounts.bases)) or 0.0)
+
+    @staticmethod
+    def from_dict(data: Json) -> "Values":
+        return Ratio(**data) if "base" in data else Values(**data)
+
+
+@dataclass(frozen=True)
+class Ratio(Values):
+    """The values of one column's sum over another's. `base` is the second sum, inside the rule."""
+
+    base: float
+
+    @property
+    def is_share(self) -> bool:
+        """Whether it reads best as a percentage."""
+        return 0 <= (self.overall or 0) <= 1
 
 
 def metric_of(table: Table, rows: Flags | slice = slice(None)) -> float | None:

@@ -1,15 +1,25 @@
 """Rates and rules as people read them."""
 
+import math
 from collections.abc import Iterable, Mapping
 
 from streamefs.rules.rule import Rule
+from streamefs.rules.values import Ratio
 
 
 def percent(share: float) -> str:
-    """With a decimal only where the rate is small or nearly whole."""
-    if 0 < share < 0.001:
-        return f"{share * 100:.1g}%" if share >= 1e-6 else "0%"
-    return f"{share:.1%}" if 0 < share < 0.095 or 0.99 < share < 1 else f"{share:.0%}"
+    """A share with the digits that matter. Only exactly none and all read 0% and 100%."""
+    if share < 0:
+        return f"−{percent(-share)}"
+    if share == 0 or share >= 1:
+        return f"{share:,.0%}"
+    if share < 0.00001:
+        return "<0.001%"
+    if share < 0.0095:
+        return f"{share * 100:.2g}%"
+    if share > 0.999:
+        return ">99.9%"
+    return f"{share:.1%}" if share < 0.0995 or share > 0.99 else f"{share:.0%}"
 
 
 def records(count: int) -> str:
@@ -30,22 +40,42 @@ def outcome_counts(counts: Mapping[str, int]) -> str:
 
 
 def amount(value: float | None) -> str:
-    """A metric's value, to three digits, and in full from 1,000."""
+    """A value in a metric's own units, to three digits or to the last whole one."""
     if value is None:
         return "none"
-    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e15 else f"{value:.3g}"
+    if value and not 1e-6 <= abs(value) < 1e15:
+        return f"{value:.3g}".replace("-", "−", value < 0)
+    decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
+    text = f"{value + 0:,.{decimals}f}".replace("-", "−")
+    return text.rstrip("0").rstrip(".") if decimals else text
 
 
 def sides(rule: Rule) -> tuple[str, str]:
     """A counted rule's rate or metric, inside it and elsewhere."""
-    if rule.values is None:
+    if (values := rule.values) is None:
         return percent(rule.counts.inside), percent(rule.counts.outside)
-    return amount(rule.values.inside), amount(rule.values.elsewhere)
+    is_share = isinstance(values, Ratio) and values.is_share
+    inside, elsewhere = (
+        percent(value) if is_share and value is not None else amount(value)
+        for value in (values.inside, values.elsewhere)
+    )
+    return inside, elsewhere
 
 
 def rates(rule: Rule) -> str:
-    (inside, elsewhere), word = sides(rule), "of" if rule.values is None else "in"
-    return f"{inside} {word} {records(rule.counts.covered)}, against {elsewhere} elsewhere"
+    """A counted rule's figures in words. A ratio has its two sums, as its rows may be rolled-up counts."""
+    (inside, elsewhere), values = sides(rule), rule.values
+    if isinstance(values, Ratio) and values.inside is not None:
+        word = "of" if values.is_share else "over"
+        size = f", or {amount(values.inside * values.base)} {word} {amount(values.base)}"
+    else:
+        size = f" {'of' if values is None else 'in'} {records(rule.counts.covered)}"
+    return f"{inside}{size}, against {elsewhere} elsewhere"
+
+
+def says_no_rule(notice: str) -> bool:
+    """Whether a notice says why a search found nothing, which holds for that search alone."""
+    return notice.startswith("No rule for")
 
 
 def giveaways(rules: Iterable[Rule]) -> list[str]:

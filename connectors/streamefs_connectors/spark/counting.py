@@ -113,9 +113,10 @@ def _with_values(rule: Rule, number: int, sums: Sums, quantiles: list[float | No
     means = [float(total / base) if base else None for total, base in zip(totals, bases, strict=True)]
     inside, elsewhere, overall = ((quantiles or means)[place] for place in places)
     excess = float(totals[places[0]] - bases[places[0]] * (means[0] or 0.0))
-    return replace(
-        rule, values=replace(rule.values, inside=inside, elsewhere=elsewhere, overall=overall, excess=excess)
-    )
+    figures = {"inside": inside, "elsewhere": elsewhere, "overall": overall, "excess": excess}
+    if hasattr(rule.values, "base"):
+        figures["base"] = float(bases[places[0]])
+    return replace(rule, values=rule.values.from_dict(figures))
 
 
 def _quantiles(scan: _Scan, function: str) -> list[float | None]:

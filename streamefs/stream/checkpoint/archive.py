@@ -20,6 +20,7 @@ import numpy as np
 from streamefs.arrays import Ints
 from streamefs.data.table import Table, concatenate
 from streamefs.errors import InputError
+from streamefs.rules.values import Ratio, Values
 from streamefs.stream.checkpoint import schema
 from streamefs.stream.checkpoint.migrations import FORMAT, migrated
 from streamefs.stream.checkpoint.parts import array_part, name_of, read_array, read_table, table_part
@@ -45,6 +46,9 @@ class _Writer:
             return {"array": self._keep(array_part(value)), "stored": "array"}
         if isinstance(value, Table):
             return {"parts": self._table(value), "stored": "table"}
+        if isinstance(value, Ratio):
+            # Its base is counted anew wherever a rule is shown.
+            value = Values(value.inside, value.elsewhere, value.overall, value.excess)
         if dataclasses.is_dataclass(value):
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return sorted(value) if isinstance(value, set) else value.item()
