@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from typing import Any
 
+from streamefs.rules.wording import says_no_rule
 from streamefs.service.config import Config
 from streamefs.service.connector import Message, Status, log
 from streamefs.service.health import Health
@@ -29,6 +30,11 @@ class LiveStatus:
             for key, step in self._history.steps(name, self._history.newest(name)).items()
         }
         self._latest = _current(latest)
+        #: By monitor and key, the reasons for having no rule that were logged, each with its classes.
+        self._no_rule: dict[tuple[str, str | None], set[tuple[str, str]]] = {
+            place: set(map(_no_rule_kind, filter(says_no_rule, snapshot["notices"])))
+            for place, snapshot in self._latest.items()
+        }
 
     def note_turn(self) -> None:
         """The main loop has come round."""
@@ -40,11 +46,21 @@ class LiveStatus:
         latest = dict(self._latest)  # A copy, as other threads read it.
         for name, snapshot in news.snapshots:
             known = set(map(_gist, latest.get((name, snapshot["key"]), {}).get("notices", ())))
+            # Not every step searches, so the snapshot before can't tell whether "No rule" was said.
+            ruled = {f'"{rule["class"]}"' for rule in snapshot["rules"] if rule["status"] == "confirmed"}
+            said = self._no_rule.setdefault((name, snapshot["key"]), set())
+            said -= {kind for kind in said if any(each in kind[0] for each in ruled)}
             for notice in snapshot["notices"]:
-                if _gist(notice) not in known:
+                if says_no_rule(notice):
+                    is_new = _no_rule_kind(notice) not in said
+                    said.add(_no_rule_kind(notice))
+                else:
+                    is_new = _gist(notice) not in known
+                if is_new:
                     log.info("%s: %s", name, notice)
             latest[name, snapshot["key"]] = snapshot
         self._latest = _current(latest)
+        self._no_rule = {place: said for place, said in self._no_rule.items() if place in self._latest}
 
     def service(self) -> ServiceStatus:
         # Read before the outbox, so that an empty outbox is known to include this checkpoint's messages.
@@ -109,6 +125,12 @@ def _current(latest: Latest) -> Latest:
         return isinstance(end, str) and end < starts[monitor] and not snapshot.get("incidents")
 
     return {place: snapshot for place, snapshot in latest.items() if not has_left(place[0], snapshot)}
+
+
+def _no_rule_kind(notice: str) -> tuple[str, str]:
+    """The classes and the reason of a "No rule" notice, without the closest rule and its figures."""
+    classes, *rest = re.split(r'(?<=")(?: in \d|: )', notice, maxsplit=1)
+    return classes, "".join(rest).rpartition("), but ")[2]
 
 
 def _gist(notice: str) -> str:
