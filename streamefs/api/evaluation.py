@@ -12,23 +12,24 @@ from typing import Any
 import pandas as pd
 
 from streamefs import miners
-from streamefs.api.folds import Folds, Holdout
+from streamefs.api.folds import Folds, Holdout, WeightedFolds
 from streamefs.api.mining import mine
 from streamefs.api.results import Evaluation, Run, figures_of
 from streamefs.api.ruleset import RuleSet
-from streamefs.api.tables import frame_of, names_of
-from streamefs.data.spelling import find_name
+from streamefs.api.tables import checked_weights, frame_of, names_of
+from streamefs.data.spelling import find_name, match_name
 from streamefs.data.target import HIGH, LOW, Target, pick_classes
 from streamefs.errors import InputError
 from streamefs.fuzzy import Labels
 
 Settings = Mapping[str, Any]
+Split = Folds | WeightedFolds | Holdout
 Score = Callable[[RuleSet, pd.DataFrame], Mapping[str, float]]
 
-# Seconds of work that repay starting other processes.
-_WORTH_SHARING = 6.0
+# Less work than this doesn't repay starting other processes.
+_PARALLEL_FROM_SECONDS = 6.0
 _WARM_UP_RECORDS = 200
-_warm: set[str] = set()
+_loaded_algorithms: set[str] = set()
 
 
 def evaluate(
@@ -78,7 +79,7 @@ def evaluate(
     >>> evaluate(frame, "y", "odd").to_dict()["wracc"]
     0.25
     """
-    entrants = _entrants(algorithm, settings or {})
+    variants = _variants(algorithm, settings or {})
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"The seed is {seed!r}, and must be a whole number of at least 0.")
     if jobs is not None and (not isinstance(jobs, numbers.Integral) or jobs < 1):
@@ -102,23 +103,30 @@ def evaluate(
             frame = frame_of(source, notices)
             goal = Target.parse(str(target), frame.columns)
             wanted = pick_classes(names_of(classes), _present(goal, frame), str(goal))
+            column = None if weight is None else match_name(weight, frame.columns)
+            weights = checked_weights(frame, column, goal.amounts(frame))
+            if goal.function:
+                chosen = {name: miners.create(name, own) for name, own in variants.values()}
+                miners.check_metric(chosen, str(goal))
             if test is not None:
-                split: Folds | Holdout = Holdout(frame, frame_of(test, notices))
+                split: Split = Holdout(frame, frame_of(test, notices))
             elif fold_column is not None:
                 if find_name(fold_column, frame.columns) in goal.columns:
                     raise InputError(f'"{fold_column}" can\'t be both the target and the fold column.')
                 split = Folds.by_column(frame, fold_column)
+            elif column is not None and weights is not None and time is None:
+                split = WeightedFolds(frame, column, weights * ~goal.encode(frame).missing(), folds, seed)
             else:
                 split = Folds.drawn(frame, goal, folds, time, seed)
         except InputError as error:
             raise InputError(f"{name}: {error}" if len(tables) > 1 else str(error)) from None
         planned += [
-            _Job(name, split, fold, label, *entrant, goal, wanted, options, score)
-            for label, entrant in entrants.items()
+            _Job(name, split, fold, label, *variant, goal, wanted, options, score)
+            for label, variant in variants.items()
             for fold in split
         ]
     runs = []
-    for run in _carry_out(planned, jobs):
+    for run in _run_all(planned, jobs):
         runs.append(run)
         if progress is not None:
             progress(len(runs) / len(planned))
@@ -128,7 +136,7 @@ def evaluate(
 @dataclass(frozen=True, eq=False)
 class _Job:
     table: str
-    split: Folds | Holdout
+    split: Split
     fold: str
     label: str
     algorithm: str
@@ -140,9 +148,9 @@ class _Job:
 
     def run(self) -> Run:
         train, test = self.split.split(self.fold)
-        if self.algorithm not in _warm:
+        if self.algorithm not in _loaded_algorithms:
             # So that loading or compiling its kernels isn't counted as the first fold's time.
-            _warm.add(self.algorithm)
+            _loaded_algorithms.add(self.algorithm)
             with suppress(InputError):
                 self._mine(train.sample(min(len(train), _WARM_UP_RECORDS), random_state=0))
         try:
@@ -166,14 +174,14 @@ def _present(target: Target, frame: pd.DataFrame) -> tuple[str, ...]:
     return (HIGH, LOW) if target.function else target.encode(frame).compact().names
 
 
-def _carry_out(planned: list[_Job], jobs: int | None) -> Iterator[Run]:
-    """The runs in order: here until it is clear that the work is long, then in other processes."""
+def _run_all(planned: list[_Job], jobs: int | None) -> Iterator[Run]:
+    """The runs in order. They move to other processes once the first ones show that the work is long."""
     from joblib import Parallel, cpu_count, delayed
 
     done, spent = 0, 0.0
     while done < len(planned):
         left = len(planned) - done
-        long = spent * left > _WORTH_SHARING * done
+        long = spent * left > _PARALLEL_FROM_SECONDS * done
         if min(jobs or cpu_count(), left) > 1 and done and (long or jobs):
             pool = Parallel(min(jobs or cpu_count(), left), return_as="generator")
             yield from pool(delayed(_Job.run)(job) for job in planned[done:])
@@ -193,17 +201,17 @@ def _is_table(value: object) -> bool:
     return isinstance(value, str | os.PathLike) or hasattr(value, "columns")
 
 
-def _entrants(algorithm: Any, settings: Settings) -> dict[str, tuple[str, Settings]]:
+def _variants(algorithm: Any, settings: Settings) -> dict[str, tuple[str, Settings]]:
     """Each label's algorithm and checked settings."""
     if not isinstance(algorithm, Mapping):
         algorithm = {name: (name, {}) for name in map(miners.algorithm_name, names_of(algorithm))}
     shared = miners.settings_by_miner([name for name, _ in algorithm.values()], settings)
-    entrants: dict[str, tuple[str, Settings]] = {}
+    variants: dict[str, tuple[str, Settings]] = {}
     for label, (given, own) in algorithm.items():
         name = miners.algorithm_name(given)
-        entrants[str(label)] = (name, {**shared[name], **own})
-        miners.create(*entrants[str(label)])
-    return entrants
+        variants[str(label)] = (name, {**shared[name], **own})
+        miners.create(*variants[str(label)])
+    return variants
 
 
 def _notices(runs: list[Run]) -> Iterator[str]:
@@ -213,7 +221,7 @@ def _notices(runs: list[Run]) -> Iterator[str]:
             f"{label} found no rule in {empty} of {folds[label, table]} folds of {table}; "
             "such a fold scores as a rule that covers nothing."
         )
-    # The first fold speaks for all, as the others say the same with other numbers.
+    # Only the first fold's notices are passed on, as the others say the same with other numbers.
     first = {(run.algorithm, run.table): run for run in reversed(runs)}
     said = set()
     for run in reversed(first.values()):

@@ -56,11 +56,7 @@ class Folds:
             time = match_name(time, frame.columns)
             usable &= frame[time].notna().to_numpy()
         rows = np.flatnonzero(usable)
-        if not isinstance(count, int | np.integer) or not 2 <= count <= len(rows):
-            raise InputError(
-                f"folds is {count!r}, and must be a whole number of at least 2, "
-                f"and at most the {len(rows):,} records that have a target."
-            )
+        _check_count(count, len(rows))
         codes = np.full(len(frame), -1)
         if time is None:
             rows = np.random.default_rng(seed).permutation(rows)
@@ -69,6 +65,39 @@ class Folds:
             order = np.argsort(instants(frame[time].iloc[rows])[0], kind="stable")
             codes[rows[order]] = np.arange(len(rows)) * count // len(rows)
         return cls(frame, codes, tuple(map(str, range(count))))
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedFolds:
+    """Random folds of rows that stand for many records. Each record is drawn into a fold on its own.
+
+    Whole rows would not do: a segment's failures could all be in one fold, and its successes in another.
+    """
+
+    frame: pd.DataFrame
+    column: str
+    weights: Ints
+    count: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        _check_count(self.count, int(self.weights.sum()))
+
+    def __iter__(self) -> Iterator[str]:
+        return map(str, range(self.count))
+
+    def split(self, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The rows with their records outside a fold, and with those in it."""
+        rng, left, inside = np.random.default_rng(self.seed), self.weights, np.zeros_like(self.weights)
+        for fold in range(int(name) + 1):
+            left = left - inside
+            inside = rng.binomial(left, 1 / (self.count - fold))
+        return self._with(self.weights - inside), self._with(inside)
+
+    def _with(self, weights: Ints) -> pd.DataFrame:
+        frame = self.frame.copy(deep=False)
+        frame[self.column] = weights
+        return frame[weights > 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,3 +112,11 @@ class Holdout:
 
     def split(self, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
         return self.frame, self.test
+
+
+def _check_count(count: Any, records: int) -> None:
+    if not isinstance(count, int | np.integer) or not 2 <= count <= records:
+        raise InputError(
+            f"folds is {count!r}, and must be a whole number of at least 2, "
+            f"and at most the {records:,} records that have a target."
+        )

@@ -15,6 +15,7 @@ from streamefs.rules import Rule
 
 ON_TEST = ("wracc", "wracc_norm", "confidence", "tpr", "fpr")
 FIGURES = ("rules", "conditions", *ON_TEST, "seconds")
+METRIC_FIGURES = ("rules", "conditions", "wracc", "coverage", "seconds")
 LOWER_IS_BETTER = frozenset({"rules", "conditions", "fpr", "seconds"})
 
 
@@ -23,7 +24,7 @@ def figures_of(rules: RuleSet, seconds: float) -> dict[str, float]:
     tests = [rules.tests[rule] for rule in rules] or [Rule((), "")]
     measures = [test.measures for test in tests]
     if rules.target and rules.target.function:
-        # A low rule that holds has a negative excess.
+        # A low rule that holds has a negative excess, which counts in its favour.
         excess = ((test.measures["wracc"] or 0.0) * (-1 if test.outcome == LOW else 1) for test in tests)
         on_test = {"wracc": fmean(excess), "coverage": fmean(each["coverage"] or 0.0 for each in measures)}
     else:

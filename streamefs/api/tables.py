@@ -15,7 +15,7 @@ from streamefs.data.files import ReadOptions, read_alike
 from streamefs.data.frames import as_frame, typed
 from streamefs.data.screening import without_identifiers
 from streamefs.data.spelling import find_name, match_name, truth
-from streamefs.data.table import Categories, Column, Numbers, Table
+from streamefs.data.table import Amounts, Categories, Column, Numbers, Table
 from streamefs.data.target import Target
 from streamefs.data.times import instants
 from streamefs.data.weights import unusable_ratios, weights_of
@@ -159,6 +159,19 @@ def joined(
     return frame, old, schema
 
 
+def checked_weights(frame: pd.DataFrame, weight: str | None, amounts: Amounts | None) -> Ints | None:
+    """Each row's records, if there is a `weight`. A row with an unusable weight or ratio is refused."""
+    weights, faults = (None, {}) if weight is None else weights_of(frame, weight)
+    for reason, rows in (faults | unusable_ratios(amounts)).items():
+        count, first = int(rows.sum()), int(rows.argmax()) + 1
+        raise InputError(
+            f"Row {first:,} of the table is the first of {count:,} {reason}. Mend or drop them."
+            if count > 1
+            else f"Row {first:,} of the table comes {reason}. Mend or drop it."
+        )
+    return weights
+
+
 def table_of(
     frame: pd.DataFrame,
     target: Target | Categories,
@@ -188,12 +201,7 @@ def table_of(
     time = None if time is None else match_name(time, frame.columns)
     columns, _ = schema.encode(frame, skip if time is None else {*skip, time})
     amounts = target.amounts(frame) if isinstance(target, Target) else None
-    weights, faults = (None, {}) if weight is None else weights_of(frame, weight)
-    for reason, rows in (faults | unusable_ratios(amounts)).items():
-        count = f"{int(rows.sum()):,} row{'s' * (rows.sum() > 1)}"
-        raise InputError(
-            f"The table has {count} {reason}, the first at position {int(rows.argmax())}. Mend or drop them."
-        )
+    weights = checked_weights(frame, weight, amounts)
     table = Table({**columns, **ready}, classes, None, amounts, weights, entity)
     if time is not None:
         timed = np.flatnonzero(frame[time].notna().to_numpy())

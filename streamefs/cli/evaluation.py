@@ -12,6 +12,7 @@ _COLUMNS = {
     "conditions": ("cond.", ".1f"),
     "wracc": ("WRAcc", ".3f"),
     "wracc_norm": ("norm.", ".3f"),
+    "coverage": ("coverage", ".3f"),
     "confidence": ("conf.", ".3f"),
     "tpr": ("TPR", ".3f"),
     "fpr": ("FPR", ".3f"),
@@ -55,9 +56,10 @@ def _figures(frame: pd.DataFrame, title: str) -> Table:
     table = _table(title)
     for name in frame.index.names:
         table.add_column(name, overflow="fold")
-    for heading, _ in _COLUMNS.values():
+    shown = {name: column for name, column in _COLUMNS.items() if name in frame}
+    for heading, _ in shown.values():
         table.add_column(heading, justify="right", no_wrap=True)
     for row in frame.reset_index().to_dict("records"):
         names = (plain(row[name]) for name in frame.index.names)
-        table.add_row(*names, *(format(row[name], spec) for name, (_, spec) in _COLUMNS.items()))
+        table.add_row(*names, *(format(row[name], spec) for name, (_, spec) in shown.items()))
     return table

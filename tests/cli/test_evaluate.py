@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 import streamefs
 from streamefs import InputError
 from streamefs.cli import app
+from tests.api.test_metric_targets import made
 from tests.miners.evolutionary.naive import mixed
 
 FIGURES = ["rules", "conditions", "wracc", "wracc_norm", "confidence", "tpr", "fpr"]
@@ -78,3 +79,17 @@ def test_several_tables_and_algorithms_are_shown_with_their_ranks(evaluate):
 def test_a_mistake_is_named(evaluate, options, message):
     with pytest.raises(InputError, match=message):
         evaluate(f"north.csv --algorithm evaep {options}")
+
+
+def test_a_metric_has_its_own_figures(tmp_path):
+    made().to_csv(tmp_path / "t.csv", index=False)
+    words = ["evaluate", str(tmp_path / "t.csv"), "--target", "mean(latency)", "--fold-column", "fold"]
+
+    def run(*more):
+        return CliRunner().invoke(app, [*words, *more], catch_exceptions=False).stdout
+
+    document, rows = json.loads(run("--json")), [line.split() for line in run().splitlines()]
+    assert ["WRAcc", "coverage"] in [row[4:6] for row in rows]
+    assert [f"{document[name]:.3f}" for name in ("wracc", "coverage")] in [row[4:6] for row in rows]
+    with pytest.raises(InputError, match='No figure "tpr"'):
+        run("--rank-by", "tpr")

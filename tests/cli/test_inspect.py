@@ -78,3 +78,13 @@ def test_the_options_load_no_heavy_library():
         "import sys, streamefs.cli.commands.inspect; print({'pandas', 'pyarrow', 'numpy'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("target", "value"), [("mean(a)", 3), ("median(a)", 2), ("sum(a)", 9), ("a / b", 0.75), ("count()", 4)]
+)
+def test_a_metric_has_a_value_and_no_classes(inspect, target, value):
+    table = "a,b\n1,2\n2,4\n6,6\n,1\n"
+    found = inspect(table, "--target", target, "--json")
+    assert (found["classes"], found["value"]) == ({}, value)
+    assert inspect(table, "--target", target).endswith(f"In the whole file, {target}: {value}\n")

@@ -51,16 +51,16 @@ def evaluate(
 ) -> None:
     """Cross-validate algorithms on tables, and rank them."""
     from streamefs.api import evaluation
-    from streamefs.api.results import FIGURES
-    from streamefs.cli.comparison import show_evaluation
+    from streamefs.api.results import FIGURES, METRIC_FIGURES
+    from streamefs.cli.evaluation import show_evaluation
     from streamefs.cli.terminal import Terminal
     from streamefs.data.spelling import find_name, match_name
+    from streamefs.data.target import Target
 
     terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
     target = search.needed_target()
     if sum(choice is not None for choice in (folds, fold_column, test)) > 1:
         raise InputError("Use only one of --folds, --fold-column and --test.")
-    rank_by = match_name(rank_by, FIGURES, "figure")
     unread = [name for name in ignore or () if not find_name(name, [fold_column or ""])]
     reading = options.ignoring(reading, unread, time)
     stems = [Path(file).stem if file != "-" else "stdin" for file in files]
@@ -68,6 +68,8 @@ def evaluate(
     tables = {}
     for label, file in zip(labels, files, strict=True):
         tables[label], *unseen = terminal.read([file] if test is None else [file, test], reading)
+    is_metric = Target.as_written(target, list(tables[labels[0]].columns)).function
+    rank_by = match_name(rank_by, METRIC_FIGURES if is_metric else FIGURES, "figure")
     with terminal.progress("Evaluating") as progress:
         result = evaluation.evaluate(
             tables, target, search.classes, list(search.settings),

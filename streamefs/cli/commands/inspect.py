@@ -16,7 +16,8 @@ def inspect(
     target: Annotated[
         str | None,
         typer.Option(
-            metavar="COLUMN", help='Show the classes of this column, or of a test such as "delay > 15".'
+            metavar="COLUMN",
+            help='Show the classes of a column or of "delay > 15", or a metric such as "mean(x)".',
         ),
     ] = None,
     time: Annotated[
@@ -46,6 +47,10 @@ def inspect(
         typer.echo(head + f"\n{' ' * (width + 12)}".join(_details(column, found["records"])))
     if found["target"] is None:
         typer.echo("\nPass --target COLUMN to see the class balance.")
+        return
+    if "value" in found:
+        value = "no value" if found["value"] is None else f"{found['value']:,.7g}"
+        typer.echo(f"\nIn the whole file, {_printable(found['target'])}: {value}")
         return
     guess = "" if target else ", the likely target"
     typer.echo(f"\nClasses of {_printable(found['target'])}{guess}:")
