@@ -8,7 +8,7 @@ from river import base
 
 from streamefs.api.monitor import Monitor
 from streamefs.data.encoding import spell
-from streamefs.stream.results import TrackedRule
+from streamefs.stream.tracked_rule import TrackedRule
 from streamefs.stream.tracking.lifecycle import VANISHED
 
 _TARGET = "(class)"

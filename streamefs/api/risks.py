@@ -14,7 +14,7 @@ from streamefs.features.held import KEY, TIME, assigned
 from streamefs.rules import Condition
 from streamefs.rules.columns import table_for
 from streamefs.stream.events import Event
-from streamefs.stream.results import TrackedRule
+from streamefs.stream.tracked_rule import TrackedRule
 from streamefs.stream.tracking.lifecycle import CONFIRMED
 from streamefs.stream.window.clock import Clock
 

@@ -7,7 +7,8 @@ from streamefs.arrays import Json
 from streamefs.data.target import VOLUME
 from streamefs.rules.wording import rates, records
 from streamefs.stream.events import Event
-from streamefs.stream.results import StepResult, TrackedRule
+from streamefs.stream.results import StepResult
+from streamefs.stream.tracked_rule import TrackedRule
 
 FORMAT = 2
 

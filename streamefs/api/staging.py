@@ -31,8 +31,9 @@ from streamefs.rules import Counts
 from streamefs.rules.precursor import Precursor
 from streamefs.stream.encoder import Encoder, Wanted
 from streamefs.stream.ledger import TOO_FAR_AHEAD
-from streamefs.stream.results import StepResult, TrackedRule
+from streamefs.stream.results import StepResult
 from streamefs.stream.router import Router
+from streamefs.stream.tracked_rule import TrackedRule
 from streamefs.stream.tracking.lifecycle import CONFIRMED
 from streamefs.stream.window.clock import Clock
 

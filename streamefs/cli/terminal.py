@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from rich import box
@@ -17,13 +18,15 @@ from rich.table import Table
 from rich.text import Text
 
 from streamefs.api.ruleset import RuleSet
-from streamefs.api.snapshot import Snapshot
 from streamefs.data import files
 from streamefs.data.files import ReadOptions
 from streamefs.kernels.compiled import on_first_compile
 from streamefs.rules import Rule
 from streamefs.rules.wording import amount, records, sides
-from streamefs.stream.results import TrackedRule
+from streamefs.stream.tracked_rule import TrackedRule
+
+if TYPE_CHECKING:
+    from streamefs.api.snapshot import Snapshot
 
 _STYLES = {"alert": "bold red", "resolved": "bold green", "info": "bold"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -35,7 +38,7 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), style)
 
 
-def event_lines(snapshot: Snapshot, levels: Collection[str]) -> Iterator[Text]:
+def event_lines(snapshot: "Snapshot", levels: Collection[str]) -> Iterator[Text]:
     """A line for each event of some levels, the alerts first."""
     moment = snapshot.last_record if snapshot.partial else snapshot.end
     when = str(moment).replace("T00:00:00", "").replace("T", " ")
@@ -98,11 +101,11 @@ class Terminal:
             finally:
                 self._bar = None
 
-    def events(self, snapshot: Snapshot, levels: Collection[str] = _STYLES) -> None:
+    def events(self, snapshot: "Snapshot", levels: Collection[str] = _STYLES) -> None:
         for line in event_lines(snapshot, levels):
             self.say(line)
 
-    def incidents(self, snapshot: Snapshot) -> None:
+    def incidents(self, snapshot: "Snapshot") -> None:
         """The incidents that are still open."""
         if shown := [each for each in snapshot.incidents if not each["muted"]]:
             self.say(
@@ -111,7 +114,7 @@ class Terminal:
             for each in shown:
                 self.say(plain(f"  {each['text']}") + plain(f" [{each['id']}]", "dim"))
 
-    def at_risk(self, snapshot: Snapshot) -> None:
+    def at_risk(self, snapshot: "Snapshot") -> None:
         """The entities that meet a precursor rule."""
         if snapshot.at_risk:
             names = (f"{each['entity'] or 'the stream'} [{each['rule']}]" for each in snapshot.at_risk)

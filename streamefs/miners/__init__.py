@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from numpy.random import Generator
@@ -11,7 +12,6 @@ from streamefs.arrays import Json
 from streamefs.data.spelling import match_name
 from streamefs.data.table import MOST_EXPANDED
 from streamefs.errors import InputError
-from streamefs.miners import classical, evolutionary
 from streamefs.miners.efs import Efs
 from streamefs.miners.parameters import configured, parameter_name
 from streamefs.miners.protocol import Miner, ModelMiner, Task
@@ -37,11 +37,29 @@ __all__ = [
 MOST_FITTED = 50
 _FITTED_ROWS = 300_000
 
-MINERS: dict[str, type[Miner]] = {"efs": Efs, **evolutionary.MINERS, **classical.MINERS}
+#: Every miner, by name. It is filled on first use, so that a run of the default miner imports no other.
+MINERS: dict[str, type[Miner]]
+
+
+def __getattr__(name: str) -> object:
+    if name != "MINERS":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _all_miners()
+
+
+@cache
+def _all_miners() -> dict[str, type[Miner]]:
+    from streamefs.miners import classical, evolutionary
+
+    return {"efs": Efs, **evolutionary.MINERS, **classical.MINERS}
+
+
+def _miner_class(name: str) -> type[Miner]:
+    return Efs if name == "efs" else _all_miners()[name]
 
 
 def algorithm_name(name: str) -> str:
-    return match_name(name.replace("_", "-"), MINERS, what="algorithm")
+    return name if name == "efs" else match_name(name.replace("_", "-"), _all_miners(), what="algorithm")
 
 
 def create(name: str, settings: Mapping[str, Any] | None = None, *, labelled: bool = False) -> Miner:
@@ -49,7 +67,7 @@ def create(name: str, settings: Mapping[str, Any] | None = None, *, labelled: bo
 
     Where the user has `labelled` the columns, a miner with a partition of its own takes theirs instead.
     """
-    kind = MINERS[algorithm_name(name)]
+    kind = _miner_class(algorithm_name(name))
     shared = {"partition": "shared"} if labelled and "partition" in settings_of(kind()) else {}
     miner: Miner = configured(kind, name, shared | dict(settings or {}))
     return miner
@@ -75,7 +93,7 @@ def settings_by_miner(algorithms: Sequence[str], settings: Mapping[str, Any]) ->
             shared[parameter_name(key)] = value
     if unused := sorted(tables.keys() - set(names)):
         raise InputError(f'There are settings for "{unused[0]}", which is not among the algorithms.')
-    takes = {name: settings_of(MINERS[name]()).keys() for name in names}
+    takes = {name: settings_of(_miner_class(name)()).keys() for name in names}
     # A setting that no miner takes goes to all, so that `create` names the mistake.
     unknown = shared.keys() - set().union(*takes.values())
     return {

@@ -1,11 +1,11 @@
 """What one step comes to."""
 
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 
 from streamefs.arrays import Json
 from streamefs.data.table import Table, concatenate
 from streamefs.data.target import Target
-from streamefs.rules import Counts, Rule
+from streamefs.rules import Counts
 from streamefs.rules.profiles import profiles
 from streamefs.rules.values import metric_of
 from streamefs.rules.wording import giveaways
@@ -14,42 +14,11 @@ from streamefs.stream.events import Event
 from streamefs.stream.explanation.recent import Arrival
 from streamefs.stream.pipeline import Closed, Pipeline
 from streamefs.stream.step import Step
+from streamefs.stream.tracked_rule import TrackedRule
 from streamefs.stream.tracking.lifecycle import VANISHED
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.panes import before, times
 from streamefs.stream.window.tally import Tally
-
-
-@dataclass(frozen=True, repr=False)
-class TrackedRule(Rule):
-    """A rule in a snapshot, counted on its window. `latest` counts the newest step alone."""
-
-    id: str = ""
-    status: str = ""
-    algorithm: str = ""
-    muted: bool = False
-    latest: Counts = field(default_factory=Counts)
-
-    @classmethod
-    def of(
-        cls, rule: Rule, id: str, status: str, algorithm: str, muted: bool, latest: Counts
-    ) -> "TrackedRule":
-        own = {each.name: getattr(rule, each.name) for each in fields(Rule)}
-        return cls(**own, id=id, status=status, algorithm=algorithm, muted=muted, latest=latest)
-
-    @property
-    def pinned(self) -> bool:
-        return self.algorithm == "pinned"
-
-    def __repr__(self) -> str:
-        return f"<Rule {self.id}, {self.status}: {self}>"
-
-    def to_dict(self) -> Json:
-        head = {"id": self.id, "class": self.outcome, "status": self.status}
-        tail = {"algorithm": self.algorithm, "pinned": self.pinned, "muted": self.muted}
-        body = super().to_dict()
-        latest = {name: count for name, count in asdict(self.latest).items() if name in body["counts"]}
-        return head | body | tail | {"latest": latest}
 
 
 @dataclass(frozen=True)

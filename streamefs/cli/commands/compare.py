@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamefs.cli import options
+from streamefs.cli.importing import lasting_objects
 from streamefs.cli.reading import with_read_options
 from streamefs.data.files import ReadOptions
 
@@ -29,8 +30,9 @@ def compare(
     reading: ReadOptions,
 ) -> None:
     """Find the patterns that are much more common in one file than in the other."""
-    from streamefs.api import mining
-    from streamefs.cli.terminal import Terminal
+    with lasting_objects():
+        from streamefs.api import mining
+        from streamefs.cli.terminal import Terminal
 
     terminal, search = Terminal(), options.Search.of(None, classes, algorithm, settings, params, seed)
     name, parameters = search.single()

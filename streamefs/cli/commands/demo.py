@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from streamefs.cli.importing import lasting_objects
 from streamefs.cli.options import option
 
 # The first week teaches the monitor the cycles of day and week.
@@ -20,12 +21,13 @@ def demo(
     ] = Path("streamefs-demo"),
 ) -> None:
     """Replay six winter weeks of New York departures: the alerts, and what makes flights late."""
-    from streamefs.api.monitor import Monitor
-    from streamefs.cli.playback import play
-    from streamefs.cli.terminal import Terminal
-    from streamefs.data.files import ReadOptions, read
-    from streamefs.demo import CREDIT, FLIGHTS
-    from streamefs.demo.shop import shop_requests
+    with lasting_objects():
+        from streamefs.api.monitor import Monitor
+        from streamefs.cli.playback import play
+        from streamefs.cli.terminal import Terminal
+        from streamefs.data.files import ReadOptions, read
+        from streamefs.demo import CREDIT, FLIGHTS
+        from streamefs.demo.shop import shop_requests
 
     terminal = Terminal()
     if shop:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from streamefs.cli import options
+from streamefs.cli.importing import lasting_objects
 from streamefs.cli.options import option
 from streamefs.cli.reading import with_read_options
 from streamefs.data.files import ReadOptions
@@ -35,9 +36,10 @@ def explain(
     reading: ReadOptions,
 ) -> None:
     """Find the segments that account for the change in a number, between two files or at a moment."""
-    from streamefs.api import explaining
-    from streamefs.cli.explanation import show_explanation
-    from streamefs.cli.terminal import Terminal
+    with lasting_objects():
+        from streamefs.api import explaining
+        from streamefs.cli.explanation import show_explanation
+        from streamefs.cli.terminal import Terminal
 
     if target is None:
         raise InputError(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from streamefs.cli import options
+from streamefs.cli.importing import lasting_objects
 from streamefs.cli.options import option
 from streamefs.cli.reading import with_read_options
 from streamefs.data.files import ReadOptions
@@ -44,8 +45,9 @@ def mine(
     reading: ReadOptions,
 ) -> None:
     """Find the segments of a table in which a class is unusually common."""
-    from streamefs.api import mining
-    from streamefs.cli.terminal import Terminal
+    with lasting_objects():
+        from streamefs.api import mining
+        from streamefs.cli.terminal import Terminal
 
     terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
     target = search.needed_target()

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from streamefs.cli import options
+from streamefs.cli.importing import lasting_objects
 from streamefs.cli.options import option
 from streamefs.cli.reading import with_read_options
 from streamefs.data.files import ReadOptions
@@ -91,9 +92,10 @@ def replay(
     reading: ReadOptions,
 ) -> None:
     """Run a monitor over stored records, and show each change as it comes."""
-    from streamefs.api.monitor import Monitor
-    from streamefs.cli.playback import play
-    from streamefs.cli.terminal import Terminal
+    with lasting_objects():
+        from streamefs.api.monitor import Monitor
+        from streamefs.cli.playback import play
+        from streamefs.cli.terminal import Terminal
 
     terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
     monitor = Monitor(

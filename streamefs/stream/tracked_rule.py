@@ -1,0 +1,38 @@
+"""A rule as a snapshot shows it."""
+
+from dataclasses import asdict, dataclass, field, fields
+
+from streamefs.arrays import Json
+from streamefs.rules import Counts, Rule
+
+
+@dataclass(frozen=True, repr=False)
+class TrackedRule(Rule):
+    """A rule in a snapshot, counted on its window. `latest` counts the newest step alone."""
+
+    id: str = ""
+    status: str = ""
+    algorithm: str = ""
+    muted: bool = False
+    latest: Counts = field(default_factory=Counts)
+
+    @classmethod
+    def of(
+        cls, rule: Rule, id: str, status: str, algorithm: str, muted: bool, latest: Counts
+    ) -> "TrackedRule":
+        own = {each.name: getattr(rule, each.name) for each in fields(Rule)}
+        return cls(**own, id=id, status=status, algorithm=algorithm, muted=muted, latest=latest)
+
+    @property
+    def pinned(self) -> bool:
+        return self.algorithm == "pinned"
+
+    def __repr__(self) -> str:
+        return f"<Rule {self.id}, {self.status}: {self}>"
+
+    def to_dict(self) -> Json:
+        head = {"id": self.id, "class": self.outcome, "status": self.status}
+        tail = {"algorithm": self.algorithm, "pinned": self.pinned, "muted": self.muted}
+        body = super().to_dict()
+        latest = {name: count for name, count in asdict(self.latest).items() if name in body["counts"]}
+        return head | body | tail | {"latest": latest}
