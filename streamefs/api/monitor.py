@@ -417,8 +417,9 @@ class Monitor:
                 "A checkpoint holds no code, so a monitor with your own function can't be saved."
             )
         stages = self._staging.state() if self._staging else None
+        saved = checkpoint.Saved.of(router, self._settings, stages, recent=self._periods.recent)
         return checkpoint.pack(
-            checkpoint.Saved.of(router, self._settings, stages, recent=self._periods.recent), parts
+            saved, parts, {each.window.closed: each.window.stored for each in router.each()}
         )
 
     @classmethod

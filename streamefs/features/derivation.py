@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from streamefs.arrays import Floats
 from streamefs.data.calendar import follows_calendar, names_calendar
 from streamefs.data.encoding import spell
 from streamefs.data.names import Names
@@ -33,8 +34,8 @@ FEW = 12
 _RECORDS_EACH = 10
 #: The share of a column's records that must be lists, paths or times of day. The rest are stray words.
 _MOST = 0.9
-#: So many values are looked at before a whole column is.
-_SAMPLE = 50
+#: So many categories, and so many numbers, are looked at before a whole column is.
+_SAMPLE, _FIRST_BLOCK = 50, 1000
 #: Numbers in a column with such a name have no order.
 CODE_NAME = re.compile(r"(?i:(?<![a-z])(?:id|sku|zip|zip.?code|post(?:al)?.?code))$|[a-z](?:Id|ID)$")
 TRUTHS = ("false", "true")
@@ -82,24 +83,35 @@ def derived_column(derived: Derived, source: Column) -> Column:
 
 
 def _from_numbers(name: str, column: Numbers, records: int, sets: bool) -> dict[str, Column]:
-    is_code, start = bool(CODE_NAME.search(name)), column.values[: 20 * _SAMPLE]
-    if not is_code and (not sets or (start > np.floor(start)).any() or len(pd.unique(start)) > MAX_SET + 1):
+    is_code = bool(CODE_NAME.search(name))
+    if not is_code and (not sets or names_calendar(name)):
         return {name: column}
-    if not is_code and names_calendar(name):
-        return {name: column}
-    values = pd.unique(column.values)
-    values = values[~np.isnan(values)]
-    # Two values have one split, whatever their order; and a code that never repeats is an identifier.
-    if (values != np.floor(values)).any() or not 2 < len(values) <= records / (
-        2 if is_code else _RECORDS_EACH
-    ):
-        return {name: column}
-    if not is_code and (len(values) > MAX_SET or follows_calendar(name, column, None)):
+    # A code that never repeats is an identifier.
+    most = records / 2 if is_code else min(records / _RECORDS_EACH, MAX_SET)
+    # Two values have one split, whatever their order.
+    if _distinct_wholes(column.values, most) <= 2 or (not is_code and follows_calendar(name, column, None)):
         return {name: column}
     columns: dict[str, Column] = {Derived("set", name).name: _as_set(column)}
     if not is_code:
         columns[name] = column
     return columns
+
+
+def _distinct_wholes(values: Floats, most: float) -> int:
+    """How many different numbers there are; or 0 if over `most`, or if one is not whole.
+
+    It reads ever longer blocks, since the first few usually rule a column out.
+    """
+    found, start = values[:0], 0
+    while start < len(values):
+        block = values[start : (start := 4 * start + _FIRST_BLOCK)]
+        if (block > np.floor(block)).any():
+            return 0
+        found = pd.unique(np.concatenate([found, block]))
+        found = found[~np.isnan(found)]
+        if len(found) > most:
+            return 0
+    return len(found)
 
 
 def _from_text(name: str, column: Categories, records: int, notices: list[str]) -> dict[str, Column]:

@@ -159,7 +159,8 @@ class Encoder:
         offset = self.check_offset(first, None if offsets is None else int(offsets[0]), wanted)
         if self.aware is None:
             self.note_first_time(first, offset)
-        return np.require(times, requirements="C")
+        # A kernel would be compiled a second time for an array that is read-only.
+        return np.require(times, requirements=["C", "W"])
 
     def classes_of(self, frame: pd.DataFrame, wanted: Wanted) -> Categories:
         if wanted.target is None:

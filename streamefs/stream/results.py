@@ -17,8 +17,7 @@ from streamefs.stream.step import Step
 from streamefs.stream.tracked_rule import TrackedRule
 from streamefs.stream.tracking.lifecycle import VANISHED
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.panes import before, times
-from streamefs.stream.window.tally import Tally
+from streamefs.stream.window.panes import Window, times
 
 
 @dataclass(frozen=True)
@@ -54,23 +53,34 @@ class StepResult:
     arrival: Arrival | None = field(default=None, compare=False, repr=False)
 
 
+def counts_by_pane(target: Target | None) -> bool:
+    """Whether a rule's counts add up over panes.
+
+    Without a target a record's class changes as it ages, and a metric such as a quantile is no sum.
+    """
+    return target is not None and not target.function
+
+
 def step_result(
-    closed: Closed, step: Step, pipeline: Pipeline, events: list[Event], mutes: Mutes, counts: Tally
+    closed: Closed, step: Step, pipeline: Pipeline, events: list[Event], mutes: Mutes, panes: Window
 ) -> StepResult:
-    """`counts` are the panes' for the window. The caller adds what was set aside, and the events' ids."""
+    """The caller adds what was set aside, and the events' ids."""
     clock, target, window = step.clock, step.target, step.window
     newest, is_metric = window[step.row(step.fresh) :], bool(target and target.function)
+    counts, latest_counts = panes.closed_counts(step.end), panes.counts_between(step.fresh, step.end)
     rules = []
     for each in pipeline.registry.listed:
-        # Without a target a record's class changes as it ages, and a quantile is no sum.
-        rule = counts.counted(each.rule) if target and not is_metric else each.rule.counted(window)
-        latest = each.rule.with_tally(each.rule.tally(newest), newest.class_counts(), newest.classes).counts
+        if counts_by_pane(target):
+            rule, latest = counts.counted(each.rule), latest_counts.counts(each.rule)
+        else:
+            rule = each.rule.counted(window)
+            latest = rule.with_tally(rule.tally(newest), newest.class_counts(), newest.classes).counts
         muted = mutes.covers(each.rule, each.id)
         rules.append(
             TrackedRule.of(rule.named(step.partitions), each.id, each.status, each.algorithm, muted, latest)
         )
     rules.sort(key=lambda rule: (rule.status == VANISHED, -abs(rule.measures["wracc"] or 0.0)))
-    latest_records = closed.window[before(closed.window, step.fresh) :].records
+    latest_records = latest_counts.records
     steps = min(step.per_window, step.number - clock.step_of(int(times(window)[0])) + 1) if len(window) else 1
     return StepResult(
         step=step.number,

@@ -16,7 +16,7 @@ from streamefs.stream.keys import EMPTY_STEPS, Key, Presence, lifetime
 from streamefs.stream.ledger import TOO_FAR_AHEAD, TOO_LATE, Ledger
 from streamefs.stream.pipeline import Closed, Pipeline
 from streamefs.stream.plan import Plan
-from streamefs.stream.results import StepResult, last_result, numbered, step_result
+from streamefs.stream.results import StepResult, counts_by_pane, last_result, numbered, step_result
 from streamefs.stream.window.classes import Classes, renamed
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, NUMERIC, changed_kinds, retyped
@@ -228,12 +228,12 @@ class Stream:
         step, events, mutes = self.pipeline.close(closed, self.plan, self.detectors)
         self.track()
         if len(arrived) or events or told or ledger.set_aside or (lost and self.is_blind):
-            counts = window.closed_counts(step.end)
-            result = step_result(closed, step, self.pipeline, [*told, *events], mutes, counts)
-            result = replace(
-                result, partial=partial, incidents=(*blindness.incidents(clock), *result.incidents)
+            result = step_result(closed, step, self.pipeline, [*told, *events], mutes, window)
+            incidents, arrival = (
+                (*blindness.incidents(clock), *result.incidents),
+                Arrival(clock, number, arrived),
             )
-            result = replace(result, arrival=Arrival(clock, number, arrived))
+            result = replace(result, partial=partial, incidents=incidents, arrival=arrival)
             yield numbered(ledger.reported(result), progress.shift)
 
     def _is_leaving(self, number: int, records: int) -> bool:
@@ -316,8 +316,9 @@ class Stream:
         return counts
 
     def track(self) -> None:
-        """Have the window count the rules that snapshots show, and the labels if they are read."""
-        rules = tuple(dict.fromkeys(each.rule for each in self.pipeline.registry.listed))
+        """Have the window count the rules and the labels whose counts are read from it."""
+        is_read = self.counts_labels or counts_by_pane(self.encoder.target or self.plan.target)
+        rules = tuple(dict.fromkeys(each.rule for each in self.pipeline.registry.listed)) if is_read else ()
         partitions = self.pipeline.labels.partitions if self.counts_labels else {}
         self.window.track(Counted(dict(partitions), rules, self.counts_labels))
 

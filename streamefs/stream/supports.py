@@ -20,7 +20,8 @@ def support_rows(stream: Stream, believed: int | None) -> Iterator[tuple[object,
     narrow = [replace(part, columns={n: c for n, c in part.columns.items() if n in new}) for part in parts]
     unfitted = stream.plan.vocabulary.fit(concatenate(narrow).compact()) if new else {}
     partitions, stream.counts_labels = unfitted | stream.pipeline.labels.partitions, True
-    window.track(replace(window.counted, partitions=partitions, categories=True))
+    stream.track()
+    window.track(replace(window.counted, partitions=partitions))
     counts = stream.counts(believed)
     stream.track()
 

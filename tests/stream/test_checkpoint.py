@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from streamefs import InputError, Monitor
+from streamefs.stream.checkpoint import archive as archive_module
 from streamefs.stream.checkpoint import name_of
 from tests.streams import as_json, labelled, monitor, orders, replayed
 
@@ -123,3 +124,21 @@ def test_a_failed_save_leaves_the_last_one(saved, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         watcher.save(tmp_path / "state")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [saved]
+
+
+def test_parts_follow_late_records_and_closed_steps_are_not_read_again(monkeypatch):
+    frame = labelled(orders(12, 600), ("load >= 60", 0.5))
+    # Some records of the sixth day come two days late.
+    day = np.arange(len(frame)) / 600
+    frame = frame.iloc[np.argsort(day + 2 * ((day // 1 == 5) & (frame.load > 80).to_numpy()), kind="stable")]
+    watcher, parts, read = monitor(window="6d", every="1d", search_every=100), {}, []
+    table_part = archive_module.table_part
+    monkeypatch.setattr(archive_module, "table_part", lambda table: read.append(table) or table_part(table))
+    for start in range(0, len(frame), 600):
+        watcher.update_many(frame[start : start + 600])
+        read.clear()
+        state = watcher.to_bytes(parts)
+        (stream,) = watcher._router.each()
+        of_window = [table for table in read if np.shares_memory(table.time, stream.window.closed.time)]
+        assert Monitor.from_bytes(state, parts).to_bytes() == watcher.to_bytes()
+    assert len(of_window) == 1

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,7 +32,7 @@ def _parsed(payloads: Sequence[Any]) -> pa.Table | None:
         payloads = list(map(unframed, payloads))
     data = b"\n".join(payloads)
     # No message may pass for two records while another gives none.
-    if not data.startswith(b"{") or data.count(b"\n{") != len(payloads) - 1:
+    if not data.startswith(b"{") or _objects_after_line_breaks(data) != len(payloads) - 1:
         return None
     try:
         sample = [json.loads(payload) for payload in payloads[:: len(payloads) // _SAMPLED + 1]]
@@ -53,6 +54,12 @@ def _parsed(payloads: Sequence[Any]) -> pa.Table | None:
         table = table.flatten()
     distinct = len(set(table.column_names)) == table.num_columns
     return table if distinct and len(table) == len(payloads) and all(map(_is_exact, table.columns)) else None
+
+
+def _objects_after_line_breaks(data: bytes) -> int:
+    """Several times as fast as `bytes.count`."""
+    text = np.frombuffer(data, np.uint8)
+    return int(np.count_nonzero(text[1:][np.flatnonzero(text[:-1] == ord("\n"))] == ord("{")))
 
 
 def _type_of(values: list[Any]) -> pa.DataType:

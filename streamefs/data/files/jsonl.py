@@ -156,7 +156,7 @@ def records_as_tables(records: Mapping[int, Any], source: str, unit: str = "line
 def _regular(data: bytearray) -> dict[str, pa.Array] | None:
     """The columns, if each line is a flat record with the first one's fields and types."""
     count = count_lines(data)
-    if not count or b"[" in data or data.count(b"{") != count:
+    if not count or b"[" in data or np.count_nonzero(np.frombuffer(data, np.uint8) == ord("{")) != count:
         return None
     types = {str: pa.string(), bool: pa.bool_(), int: pa.float64(), float: pa.float64()}
     try:

@@ -11,7 +11,7 @@ import zlib
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -25,6 +25,7 @@ from streamefs.stream.checkpoint import schema
 from streamefs.stream.checkpoint.migrations import FORMAT, migrated
 from streamefs.stream.checkpoint.parts import array_part, name_of, read_array, read_table, table_part
 from streamefs.stream.checkpoint.saved import Saved
+from streamefs.stream.window.panes import Stored, Stretch, times
 
 _STATE, _OUTSIDE, _PARTS = "state.json", "outside.json", "parts/"
 # A part of fewer bytes stays in the file. A table of fewer rows is not cut, and no part has more than those.
@@ -35,8 +36,13 @@ _names_of: WeakKeyDictionary[Table, list[str]] = WeakKeyDictionary()
 
 
 class _Writer:
-    def __init__(self, store: MutableMapping[str, bytes] | None, edges: Mapping[Table, Ints]) -> None:
-        self.store, self.edges = store, edges
+    def __init__(
+        self,
+        store: MutableMapping[str, bytes] | None,
+        edges: Mapping[Table, Ints],
+        stored: Mapping[Table, Stored],
+    ) -> None:
+        self.store, self.edges, self.stored = store, edges, stored
         self.inside: dict[str, bytes] = {}
         self.outside: set[str] = set()
 
@@ -54,18 +60,28 @@ class _Writer:
         return sorted(value) if isinstance(value, set) else value.item()
 
     def _table(self, table: Table) -> list[str]:
-        names = _names_of.get(table)
-        if names and self.store is not None and all(name in self.store for name in names):
-            self.outside.update(names)
+        if names := self._reused(_names_of.get(table)):
             return names
         cut = self.store is not None and len(table) >= _SMALL_TABLE and table in self.edges
         edges = sorted({0, len(table), *(self.edges[table].tolist() if cut else ())})
-        pieces = [
-            table[first : min(first + _MOST_ROWS, stop)]
-            for start, stop in pairwise(edges)
+        stretches = (self._stretch(table, start, stop) for start, stop in pairwise(edges))
+        names = _names_of[table] = [*chain.from_iterable(stretches)] or [self._keep(table_part(table))]
+        return names
+
+    def _stretch(self, table: Table, start: int, stop: int) -> list[str]:
+        stored = self.stored.get(table, {})
+        stretch = Stretch(int(times(table)[start]), int(times(table)[stop - 1]), stop - start)
+        stored[stretch] = self._reused(stored.get(stretch)) or [
+            self._keep(table_part(table[first : min(first + _MOST_ROWS, stop)]))
             for first in range(start, stop, _MOST_ROWS)
         ]
-        names = _names_of[table] = [self._keep(table_part(piece)) for piece in pieces or [table]]
+        return stored[stretch]
+
+    def _reused(self, names: list[str] | None) -> list[str]:
+        """The names that some rows were stored under, if the store still has them all."""
+        if not names or self.store is None or not all(name in self.store for name in names):
+            return []
+        self.outside.update(names)
         return names
 
     def _keep(self, part: bytes) -> str:
@@ -78,9 +94,14 @@ class _Writer:
         return name
 
 
-def pack(saved: Saved, store: MutableMapping[str, bytes] | None = None) -> bytes:
+def pack(
+    saved: Saved,
+    store: MutableMapping[str, bytes] | None = None,
+    stored: Mapping[Table, Stored] | None = None,
+) -> bytes:
+    """`stored` has, for each closed window, the parts that earlier calls made of it. New ones are added."""
     edges = {table: rows for stream in saved.streams for table, rows in stream.edges().items()}
-    writer, buffer = _Writer(store, {} if store is None else edges), io.BytesIO()
+    writer, buffer = _Writer(store, {} if store is None else edges, stored or {}), io.BytesIO()
     text = json.dumps({"format": FORMAT, **writer.plain(saved)}, separators=(",", ":"), default=writer.plain)
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_STATE), text, zipfile.ZIP_DEFLATED, 1)

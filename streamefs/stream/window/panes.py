@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,17 @@ from streamefs.stream.window.tally import Counted, Tally, category_counts, sums_
 
 # Records that are counted at a time, so that a column is still in the cache for the next rule.
 _BLOCK = 32_768
+
+
+class Stretch(NamedTuple):
+    """Consecutive rows of a window: the first one's time, the last one's, and how many they are."""
+
+    first: int
+    last: int
+    rows: int
+
+
+Stored = dict[Stretch, list[str]]
 
 
 def times(table: Table) -> Ints:
@@ -80,6 +92,8 @@ class Window:
         self.panes: dict[int, Tally] = {}
         self.total = Tally()
         self.counted = Counted()
+        #: What checkpoints have stored of `closed`: the parts of each stretch that has not changed since.
+        self.stored: Stored = {}
         self._appender = Appender()
 
     def insert(self, table: Table) -> None:
@@ -95,7 +109,7 @@ class Window:
 
     def restore(self, closed: Table) -> None:
         """Take back a closed window from a checkpoint."""
-        self.closed = closed
+        self.closed, self.stored = closed, {}
         for pane, part in self._by_pane(closed, ordered=True):
             self._count(pane, part)
 
@@ -140,7 +154,12 @@ class Window:
             self.total.add(self.panes.pop(pane), -1)
             self.arrived.pop(pane, None)
         due = sorted(pane for pane in self.arrived if pane < end)
-        kept = self.closed[before(self.closed, start) :]
+        kept, unchanged_until = self.closed[before(self.closed, start) :], due[0] if due else end
+        self.stored = {
+            each: parts
+            for each, parts in self.stored.items()
+            if start <= each.first and each.last < unchanged_until
+        }
         # Late records reopen the closed panes that they join.
         reopened = before(kept, due[0]) if due else len(kept)
         arrived = newest = canonical(concatenate([part for pane in due for part in self.arrived.pop(pane)]))
@@ -156,6 +175,14 @@ class Window:
         """The counts of the classes and rules in the window that has closed at `end`."""
         open_panes = (tally.without_categories() for pane, tally in self.panes.items() if pane >= end)
         return _less(self.total.without_categories(), open_panes)
+
+    def counts_between(self, start: int, end: int) -> Tally:
+        """The same for the panes between two edges."""
+        counts = Tally()
+        for pane, tally in self.panes.items():
+            if start <= pane < end:
+                counts.add(tally.without_categories())
+        return counts
 
     def track(self, counted: Counted) -> None:
         """Count these from now on. Only what is new, or has a new definition, is recounted."""

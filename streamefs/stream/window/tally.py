@@ -11,7 +11,7 @@ from streamefs.arrays import Ints
 from streamefs.data.table import Categories, Table
 from streamefs.fuzzy import Partition
 from streamefs.kernels.degrees import tally_categories, tally_labels, tally_weighted_labels
-from streamefs.rules import Rule
+from streamefs.rules import Counts, Rule
 from streamefs.stream.window.kinds import HIDDEN
 
 K = TypeVar("K")
@@ -69,6 +69,12 @@ class Tally:
 
     def forget(self, gone: set[str | Rule]) -> None:
         self.sums = {key: amounts for key, amounts in self.sums.items() if key[1] not in gone}
+
+    def counts(self, rule: Rule) -> Counts:
+        """A tallied rule's crisp counts alone."""
+        covered = {name: int(self.sums.get((name, rule), (0, 0))[0]) for name in self.classes}
+        hits, class_total = covered.get(rule.outcome, 0), self.classes[rule.outcome]
+        return Counts(sum(covered.values()), hits, class_total, self.classes.total())
 
     def counted(self, rule: Rule) -> Rule:
         """A tallied rule with its counts."""
