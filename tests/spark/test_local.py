@@ -57,6 +57,25 @@ def test_a_stream_gives_the_local_snapshots_and_events_across_a_restart(spark, t
         ]
 
 
+def test_incremental_state_gives_the_local_snapshots_across_a_restart(spark, tmp_path):
+    pytest.importorskip("google.protobuf")
+    frame = orders(6000)
+    frame = frame[(frame.shop != "south") | (frame.time < "2024-03-31")]
+    batches, query = [*pieces(frame, 2), frame.tail(100)], Query(spark, tmp_path)
+    provider = "spark.sql.streaming.stateStore.providerClass"
+    query.add(batches[0])
+    with pytest.raises(streamefs.InputError, match="needs the RocksDB state store"):
+        query.run(**SHOPS, incremental=True)
+    spark.conf.set(provider, "org.apache.spark.sql.execution.streaming.state.RocksDBStateStoreProvider")
+    try:
+        query.run(**SHOPS, incremental=True)
+        query.add(*batches[1:])
+        found = query.run(**SHOPS, incremental=True)
+    finally:
+        spark.conf.unset(provider)
+    assert found == live(pd.concat(batches), **SHOPS)
+
+
 def test_a_stopped_query_loses_nothing_once_its_settings_are_mended(spark, tmp_path):
     frame = orders(3000, ["north", "south", "west"])
     frame = frame[(frame.shop != "west") | (frame.time > "2024-04-01")]

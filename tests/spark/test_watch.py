@@ -43,6 +43,22 @@ def test_the_size_of_batches_changes_nothing(count):
     assert taken(pieces(frame, count), **DAILY) == live(frame, **DAILY)
 
 
+def test_a_batch_adds_few_parts_and_those_that_left_the_window_go():
+    frame, settings = (
+        orders(15_000, days=24),
+        Monitor(**DAILY | {"window": "6d", "search_every": 100}).settings,
+    )
+    watch, parts, snapshots, history = Watch(Monitor(**settings)), {}, [], []
+    for batch in pieces(frame, 12):
+        snapshots += watch.take(pa.table(batch.reset_index(drop=True)), "time")
+        watch = Watch.from_state(watch.to_state(parts), settings, parts)
+        history.append(set(parts))
+    assert plain(snapshots) == live(frame, **settings)
+    assert 0 < len(history[-1] - history[-2]) < len(history[-1]) / 2
+    assert history[1]
+    assert history[1].isdisjoint(history[-1])
+
+
 def test_mistyped_years_that_sorting_lines_up_do_not_move_time():
     frame = orders(3000, days=6)
     first, second, *rest = pieces(frame, 4)

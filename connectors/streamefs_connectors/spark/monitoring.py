@@ -13,6 +13,7 @@ from pyspark.sql.streaming.state import GroupState, GroupStateTimeout
 
 from streamefs import InputError, Monitor
 from streamefs_connectors.spark import columns, parcels, results
+from streamefs_connectors.spark.parts import PartsProcessor, check_session
 from streamefs_connectors.spark.roster import Roster
 from streamefs_connectors.spark.watch import STATE, Watch, check_unchanged, length, reach_of
 
@@ -30,18 +31,27 @@ def monitor(
     *,
     time: str,
     shared_clock: bool = True,
+    incremental: bool = False,
     **settings: Any,
 ) -> DataFrame:
     """A stream of snapshots, from a monitor for each value of `by`. Write it in append mode.
 
     The parameters are those of `streamefs.Monitor`. With `by`, a window of time needs an `origin`. The
     monitors' state is kept in the query's `checkpointLocation`. Without a `shared_clock`, only a key's own
-    records close its steps, so one that stops raises no alert.
+    records close its steps, so one that stops raises no alert. With `incremental`, a batch stores a key's new
+    records instead of its whole state.
     """
     columns.check_frame(stream, "monitor", streaming=True)
     job, rows = _prepared(stream, Monitor(target, classes, time=time, **settings).settings, shared_clock)
-    timeout = GroupStateTimeout.EventTimeTimeout if job.shares_clock else GroupStateTimeout.NoTimeout
     groups = (_with_watermark(rows) if job.shares_clock else rows.drop("bulk")).groupBy("group")
+    if incremental:
+        check_session(stream.sparkSession)
+        processor = PartsProcessor(job.take_batch, has_timers=job.shares_clock)
+        mode = "EventTime" if job.shares_clock else "None"
+        return results.with_columns(
+            groups.transformWithStateInPandas(processor, results.SCHEMA, "Append", mode)
+        )
+    timeout = GroupStateTimeout.EventTimeTimeout if job.shares_clock else GroupStateTimeout.NoTimeout
     return results.with_columns(
         groups.applyInPandasWithState(job.take_batch, results.SCHEMA, STATE, "append", timeout)
     )
@@ -96,7 +106,11 @@ class _Job:
     shares_clock: bool
 
     def take_batch(
-        self, group: Any, frames: Iterable[pd.DataFrame], state: GroupState
+        self,
+        group: Any,
+        frames: Iterable[pd.DataFrame],
+        state: GroupState,
+        parts: dict[str, bytes] | None = None,
     ) -> Iterator[pd.DataFrame]:
         arrived = [parcel for frame in frames for parcel in frame["parcel"]]
         if self.roster and group[0] == parcels.ROSTER:
@@ -106,7 +120,9 @@ class _Job:
             state.update((None, None, json.dumps([settings, self.roster.after(known, arrived)])))
             return
         watch = (
-            Watch.from_state(state.get, self.settings) if state.exists else Watch(Monitor(**self.settings))
+            Watch.from_state(state.get, self.settings, parts)
+            if state.exists
+            else Watch(Monitor(**self.settings))
         )
         shared = state.getCurrentWatermarkMs() * 1000 if self.shares_clock else 0
         if state.hasTimedOut and not watch.monitor.keys:
@@ -117,7 +133,7 @@ class _Job:
             if arrived
             else watch.advance(shared)
         )
-        state.update(watch.to_state())
+        state.update(watch.to_state(parts))
         if self.shares_clock and watch.follows and (due := watch.monitor.due) is not None:
             kept = max(_KEPT, _KEPT_WINDOWS * length(self.settings["window"]))
             # Spark wakes a key once the watermark is past this time.

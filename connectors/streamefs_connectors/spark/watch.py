@@ -33,16 +33,21 @@ class Watch:
     #: Whether the time that all keys share applies to this one. It is judged anew from each of its batches.
     follows: bool = True
 
-    def to_state(self) -> tuple[bytes, bytes | None, str]:
-        checkpoint = self.monitor.to_bytes()
+    def to_state(self, parts: dict[str, bytes] | None = None) -> tuple[bytes, bytes | None, str]:
+        """If `parts` are kept apart from the state, they are replaced with those that it now names."""
+        if parts is not None:
+            parts.clear()
+        checkpoint = self.monitor.to_bytes(parts)
         notes = {"size": len(checkpoint), "closed": self.closed, "set_aside": self.set_aside}
         ahead = None if self.ahead is None else parcels.pack(self.ahead)
         return pa.compress(checkpoint, "zstd", asbytes=True), ahead, json.dumps(notes)
 
     @classmethod
-    def from_state(cls, state: tuple[Any, ...], settings: dict[str, Any]) -> Self:
+    def from_state(
+        cls, state: tuple[Any, ...], settings: dict[str, Any], parts: dict[str, bytes] | None = None
+    ) -> Self:
         checkpoint, ahead, notes = state[0], state[1], json.loads(state[2])
-        monitor = Monitor.from_bytes(pa.decompress(checkpoint, notes["size"], "zstd", asbytes=True))
+        monitor = Monitor.from_bytes(pa.decompress(checkpoint, notes["size"], "zstd", asbytes=True), parts)
         check_unchanged(monitor.settings, settings)
         if monitor.settings != json.loads(json.dumps(settings)):
             monitor.retune(**{name: settings[name] for name in Monitor.RETUNABLE})
