@@ -18,3 +18,15 @@ def shared():
 @pytest.fixture(scope="session")
 def flights():
     return pd.read_csv(ROOT / "streamefs/demo/flights.csv.gz", parse_dates=["time"])
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    # Imported here, so that a run without servers doesn't load their clients.
+    from tests.connectors.servers import Postgres
+
+    server = Postgres()
+    server.start()
+    yield server
+    server.stop()
+    server.remove()

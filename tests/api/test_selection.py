@@ -15,7 +15,6 @@ from streamefs.api.selection import Selection
 from streamefs.reports import pages
 from streamefs.reports.pages import report_page, rules_page
 from streamefs.rules import Condition
-from tests.connectors.servers import Postgres
 
 # How the input writes its times, and their type in PostgreSQL.
 TIMES = {
@@ -40,15 +39,6 @@ def orders(times="space"):
     return pd.DataFrame(
         columns | {"fate": pd.Series(np.where(lost, "lost", "fine")).mask(rng.random(3000) < 0.1)}
     )
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    server = Postgres()
-    server.start()
-    yield server
-    server.stop()
-    server.remove()
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
