@@ -35,6 +35,7 @@ __all__ = [
 
 #: A published miner's rules get effects if there are no more than this.
 MOST_FITTED = 50
+# Effects are fitted on an even sample of at most so many rows.
 _FITTED_ROWS = 300_000
 
 #: Every miner, by name. It is filled on first use, so that a run of the default miner imports no other.

@@ -13,7 +13,7 @@ T = TypeVar("T")
 Progress = Callable[[float], None]
 
 
-def unreported(done: float) -> None:
+def ignore_progress(done: float) -> None:
     """The progress of work that nobody follows."""
 
 

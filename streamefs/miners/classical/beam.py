@@ -10,16 +10,16 @@ from numpy.random import Generator
 from streamefs.arrays import Array, Codes, Floats
 from streamefs.miners.classical import options
 from streamefs.miners.classical.contrast import Contrast, Ranked, Shortlist, describe, least_hits
-from streamefs.miners.classical.exhaustive import UNUSUAL
+from streamefs.miners.classical.exhaustive import WANTED_UNUSUAL
 from streamefs.miners.classical.items import Items, items_of
 from streamefs.miners.classical.quality import Measure
 from streamefs.miners.parameters import parameter
-from streamefs.miners.progress import Progress, in_turn, rounds, unreported
+from streamefs.miners.progress import Progress, ignore_progress, in_turn, rounds
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
 # Takes patterns, and gives their qualities and hits.
-Judge = Callable[[Codes], tuple[Floats, Array]]
+Scorer = Callable[[Codes], tuple[Floats, Array]]
 
 _PATTERNS_AT_ONCE = 8192
 
@@ -45,12 +45,12 @@ class Beam:
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         def search(contrast: Contrast) -> Ranked:
-            judge = plain_judge(contrast, self.quality, least_hits(self.min_support, len(task.table)))
-            found = beam_search(contrast.items, judge, self.width, self.conditions, contrast.progress)
+            scorer = plain_scorer(contrast, self.quality, least_hits(self.min_support, len(task.table)))
+            found = beam_search(contrast.items, scorer, self.width, self.conditions, contrast.progress)
             chosen = self._diverse(contrast, found) if self.diverse else slice(self.rules)
             return contrast.ranked(found.patterns[chosen], found.qualities[chosen])
 
-        return describe(task, items_of(task, self.numbers), search, UNUSUAL)
+        return describe(task, items_of(task, self.numbers), search, WANTED_UNUSUAL)
 
     def _diverse(self, contrast: Contrast, found: Shortlist) -> list[int]:
         covers, chosen = contrast.evaluator.covers(found.patterns)[:, contrast.words], [0][: len(found.hits)]
@@ -64,32 +64,32 @@ class Beam:
         return chosen
 
 
-def plain_judge(contrast: Contrast, measure: str | Measure, least: int) -> Judge:
-    def judge(patterns: Codes) -> tuple[Floats, Array]:
+def plain_scorer(contrast: Contrast, measure: str | Measure, least: int) -> Scorer:
+    def scorer(patterns: Codes) -> tuple[Floats, Array]:
         hits, misses = contrast.count(patterns)
-        return np.where(hits >= least, contrast.rate(measure, hits, misses), -np.inf), hits
+        return np.where(hits >= least, contrast.quality(measure, hits, misses), -np.inf), hits
 
-    return judge
+    return scorer
 
 
-def judged(judge: Judge, patterns: Codes, progress: Progress) -> tuple[Floats, Array]:
+def scored_in_batches(scorer: Scorer, patterns: Codes, progress: Progress) -> tuple[Floats, Array]:
     """The qualities and hits of any number of patterns, with reports of progress on the way."""
     batches = np.array_split(patterns, len(patterns) // _PATTERNS_AT_ONCE + 1)
-    qualities, hits = zip(*(judge(batch) for batch, _ in in_turn(batches, progress)), strict=True)
+    qualities, hits = zip(*(scorer(batch) for batch, _ in in_turn(batches, progress)), strict=True)
     return np.concatenate(qualities), np.concatenate(hits)
 
 
 def beam_search(
-    items: Items, judge: Judge, width: int, longest: int, progress: Progress = unreported
+    items: Items, scorer: Scorer, width: int, longest: int, progress: Progress = ignore_progress
 ) -> Shortlist:
-    """Every beam's members, best first. A refinement has to beat each member of the last beam that it has."""
+    """The members of all beams, best first. A pattern has to beat each of its subsets in the last beam."""
     found = Shortlist(width * len(items))
     beam: dict[tuple[int, ...], float] = {(): -np.inf}
     for length, level in enumerate(islice(rounds(progress), longest or None)):
         parents = np.array(list(beam), np.int32).reshape(len(beam), length)
         rows, added = np.nonzero((items.columns[parents][:, :, None] != items.columns).all(axis=1))
         children = np.sort(np.column_stack([parents[rows], added]).astype(np.int32), axis=1)
-        qualities, hits = judged(judge, children, level)
+        qualities, hits = scored_in_batches(scorer, children, level)
         better = np.flatnonzero(qualities > np.array(list(beam.values()))[rows])
         kept: dict[tuple[int, ...], int] = {}
         for k in better[np.lexsort((-hits[better], -qualities[better]))]:

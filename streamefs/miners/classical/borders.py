@@ -22,7 +22,7 @@ from streamefs.miners.classical.contrast import (
     stacked,
     strongest,
 )
-from streamefs.miners.classical.emerging import CLASS, PatternMiner
+from streamefs.miners.classical.emerging import OWN_RECORDS, PatternMiner
 from streamefs.miners.classical.items import Items
 from streamefs.miners.classical.lattice import Lattice, Level, collect
 from streamefs.miners.parameters import parameter
@@ -41,7 +41,11 @@ class MbdLlborder(PatternMiner):
     """
 
     min_support: float = parameter(
-        0.05, f"The fewest hits, as a share of {CLASS}.", least=1e-9, most=1, unit=f"a share of {CLASS},"
+        0.05,
+        f"The fewest hits, as a share of {OWN_RECORDS}.",
+        least=1e-9,
+        most=1,
+        unit=f"a share of {OWN_RECORDS},",
     )
     growth_rate: float = options.growth_rate(3.0)
 
@@ -51,7 +55,7 @@ class MbdLlborder(PatternMiner):
 
     def wanted(self) -> str:
         return (
-            f"with min_support {self.min_support:g} (a share of {CLASS}) and under "
+            f"with min_support {self.min_support:g} (a share of {OWN_RECORDS}) and under "
             f"{self.min_support / self.growth_rate:.2g} of the others. Change that, or lower growth_rate."
         )
 
@@ -64,7 +68,7 @@ class JepProducer(PatternMiner):
     is new. `JumpingBorder` keeps both bounds up to date record by record, for items that stay the same.
     """
 
-    min_support: float = options.min_support(0.0, CLASS)
+    min_support: float = options.min_support(0.0, OWN_RECORDS)
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class Deeps:
         0.12, "How near a number must be to match.", least=0, most=1, unit="a share of a column's range,"
     )
     queries: int = parameter(10, "Records of each class to mine around.", least=1, most=10_000)
-    min_support: float = options.min_support(0.0, CLASS)
+    min_support: float = options.min_support(0.0, OWN_RECORDS)
     conditions: int = options.conditions(0)
     max_patterns: int = options.max_patterns(1000)
     max_work: int = options.max_work()

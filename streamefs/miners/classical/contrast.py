@@ -13,7 +13,7 @@ import numpy as np
 from streamefs.arrays import Array, Codes, Flags, Floats, Ints
 from streamefs.miners.classical.items import Items
 from streamefs.miners.classical.quality import Measure, qualities
-from streamefs.miners.progress import Progress, in_turn, unreported
+from streamefs.miners.progress import Progress, ignore_progress, in_turn
 from streamefs.miners.protocol import Task
 from streamefs.rules import Evaluator, Rule
 
@@ -22,7 +22,7 @@ Ranked = list[tuple[float, Rule]]
 
 # So that 7 records are 0.28 of 25, although 0.28 × 25 is a hair over 7.
 SLACK = 1 - 1e-12
-NARROW = "Narrow the search with fewer conditions, a higher min_support or fewer columns"
+HOW_TO_NARROW = "Narrow the search with fewer conditions, a higher min_support or fewer columns"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Contrast:
     evaluator: Evaluator
     outcome: str
     remarks: list[str] = field(default_factory=list)
-    progress: Progress = unreported
+    progress: Progress = ignore_progress
 
     @cached_property
     def label(self) -> int:
@@ -57,7 +57,7 @@ class Contrast:
         counts = self.evaluator.crisp(patterns)
         return counts[:, self.label], counts.sum(axis=1) - counts[:, self.label]
 
-    def rate(self, measure: str | Measure, hits: Array, misses: Array) -> Floats:
+    def quality(self, measure: str | Measure, hits: Array, misses: Array) -> Floats:
         return qualities(measure, hits, misses, self.own, self.others)
 
     def grows(self, hits: Array, misses: Array, growth_rate: float) -> Flags:
@@ -150,14 +150,14 @@ def strongest(contrast: Contrast, patterns: Codes, most: int) -> Shortlist:
     """The `most` strongest of some patterns, each of them once."""
     patterns, best = patterns[distinct(patterns)], Shortlist(most)
     hits, misses = contrast.count(patterns)
-    best.offer(patterns, contrast.rate("strength", hits, misses), hits)
+    best.offer(patterns, contrast.quality("strength", hits, misses), hits)
     if best.overflowed:
-        contrast.remarks.append(crowded(most))
+        contrast.remarks.append(too_many_patterns(most))
     return best
 
 
-def crowded(most: int) -> str:
+def too_many_patterns(most: int) -> str:
     return (
         f"the result is partial, as there are more patterns than max_patterns ({most:,}), "
-        f"and only the best were kept. {NARROW}, or raise max_patterns."
+        f"and only the best were kept. {HOW_TO_NARROW}, or raise max_patterns."
     )

@@ -9,9 +9,9 @@ from numpy.random import Generator
 from streamefs.arrays import Array, Codes, Flags, Floats, Ints
 from streamefs.data.table import Categories, Table
 from streamefs.miners.classical import options
-from streamefs.miners.classical.beam import Judge, beam_search, judged, plain_judge
+from streamefs.miners.classical.beam import Scorer, beam_search, plain_scorer, scored_in_batches
 from streamefs.miners.classical.contrast import SLACK, Contrast, Ranked, Shortlist, describe, least_hits
-from streamefs.miners.classical.exhaustive import UNUSUAL
+from streamefs.miners.classical.exhaustive import WANTED_UNUSUAL
 from streamefs.miners.classical.items import items_of
 from streamefs.miners.classical.lattice import Lattice, collect
 from streamefs.miners.classical.patterns import every
@@ -48,12 +48,12 @@ class Covering:
 
         def search(contrast: Contrast) -> Ranked:
             def propose(covers: list[Flags], progress: Progress) -> Shortlist:
-                judge = _weighted_judge(contrast, covers, self._weights, self.quality, least)
-                return beam_search(contrast.items, judge, self.width, self.conditions, progress)
+                scorer = _weighted_scorer(contrast, covers, self._weights, self.quality, least)
+                return beam_search(contrast.items, scorer, self.width, self.conditions, progress)
 
             return _one_by_one(contrast, propose, self.quality, least, self.rules)
 
-        return describe(task, items_of(task, self.numbers), search, UNUSUAL)
+        return describe(task, items_of(task, self.numbers), search, WANTED_UNUSUAL)
 
     def _weights(self, times: Ints, own: Flags) -> Floats:
         if self.discount == "removal":
@@ -90,14 +90,14 @@ class AprioriSd:
             pooling = replace(contrast, progress=between(contrast.progress, 0, 0.5))
             lattice = Lattice(pooling, least, self.conditions, self.max_work)
             least_rate = self.min_confidence * SLACK
-            # A condition that shuts out no miss only makes a copy of a rule, or a worse one.
+            # A condition that excludes no miss only makes a copy of a rule, or a worse one.
             levels = every(lattice, lambda hits, misses: hits >= (hits + misses) * least_rate, tight=True)
             pool = collect(lattice, levels, self.quality, self.max_patterns).patterns
 
             def propose(covers: list[Flags], progress: Progress) -> Shortlist:
                 best = Shortlist(len(covers) + 1)
-                judge = _weighted_judge(contrast, covers, self._weights, self.quality, least)
-                best.offer(pool, *judged(judge, pool, progress))
+                scorer = _weighted_scorer(contrast, covers, self._weights, self.quality, least)
+                best.offer(pool, *scored_in_batches(scorer, pool, progress))
                 return best
 
             choosing = replace(contrast, progress=between(contrast.progress, 0.5, 1))
@@ -138,20 +138,20 @@ class Resampling:
             def propose(covers: list[Flags], progress: Progress) -> Shortlist:
                 sample = contrast
                 if covers:
-                    weights[:] = unsurprising(weights, covers[-1], own)
+                    weights[:] = independence_weights(weights, covers[-1], own)
                     if not weights.any():
                         return Shortlist(1)
                     drawn = table[_systematic(weights, rng)]
                     sample = replace(contrast, evaluator=Evaluator(drawn, contrast.items.conditions))
-                judge = plain_judge(sample, self.quality, least)
-                return beam_search(contrast.items, judge, self.width, self.conditions, progress)
+                scorer = plain_scorer(sample, self.quality, least)
+                return beam_search(contrast.items, scorer, self.width, self.conditions, progress)
 
             return _one_by_one(contrast, propose, self.quality, least, self.rules)
 
-        return describe(task, items_of(task, self.numbers), search, UNUSUAL)
+        return describe(task, items_of(task, self.numbers), search, WANTED_UNUSUAL)
 
 
-def unsurprising(weights: Floats, cover: Flags, own: Flags) -> Floats:
+def independence_weights(weights: Floats, cover: Flags, own: Flags) -> Floats:
     """Weights under which the cover says nothing about the class. A side that is of one class gets none."""
     cells = cover * 2 + own
     masses = np.bincount(cells, weights, minlength=4).reshape(2, 2)
@@ -178,11 +178,11 @@ def _one_by_one(
     """Take the best proposal, given the covers so far, that is new and also holds on the plain records."""
     found: Ranked = []
     covers: list[Flags] = []
-    judge = plain_judge(contrast, measure, least)
+    scorer = plain_scorer(contrast, measure, least)
     searches = rounds(contrast.progress)
     while len(found) < most:
         patterns = propose(covers, next(searches)).patterns
-        for score, rule in contrast.ranked(patterns, judge(patterns)[0]):
+        for score, rule in contrast.ranked(patterns, scorer(patterns)[0]):
             cover = rule.cover(contrast.evaluator.table)
             if score > -np.inf and not any(np.array_equal(cover, other) for other in covers):
                 found.append((score, rule))
@@ -193,16 +193,16 @@ def _one_by_one(
     return found
 
 
-def _weighted_judge(
+def _weighted_scorer(
     contrast: Contrast,
     covers: list[Flags],
     weigh: Callable[[Ints, Flags], Floats],
     measure: str | Measure,
     least: int,
-) -> Judge:
+) -> Scorer:
     """Records of equal weight are counted together, as if they were a class, so that bitsets still serve."""
     if not covers:
-        return plain_judge(contrast, measure, least)
+        return plain_scorer(contrast, measure, least)
     table = contrast.evaluator.table
     own = table.of_class(contrast.outcome)
     kinds, codes = np.unique(weigh(np.sum(covers, axis=0), own), return_inverse=True)
@@ -210,11 +210,11 @@ def _weighted_judge(
     evaluator = Evaluator(Table(table.columns, strata), contrast.items.conditions)
     totals = float(evaluator.totals[1::2] @ kinds), float(evaluator.totals[::2] @ kinds)
 
-    def judge(patterns: Codes) -> tuple[Floats, Array]:
+    def scorer(patterns: Codes) -> tuple[Floats, Array]:
         counts = evaluator.crisp(patterns)
         # Summed row by row, so that equal counts give equal qualities to the last digit.
         hits, misses = (counts[:, 1::2] * kinds).sum(axis=1), (counts[:, ::2] * kinds).sum(axis=1)
         frequent = counts[:, 1::2].sum(axis=1) >= least
         return np.where(frequent, qualities(measure, hits, misses, *totals), -np.inf), hits
 
-    return judge
+    return scorer

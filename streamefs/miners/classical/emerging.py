@@ -15,7 +15,7 @@ from streamefs.miners.parameters import parameter
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
-CLASS = "the class's records"
+OWN_RECORDS = "the class's records"
 KINDS = ("minimal", "chi", "noise-tolerant", "strong-jumping", "jumping", "growth", "maximal")
 _COVERS_AT_ONCE = 512
 
@@ -28,7 +28,7 @@ def least_chi() -> float:
 class PatternMiner:
     """An exact search for a set of emerging patterns, which come strongest first."""
 
-    min_support: float = options.min_support(0.01, CLASS)
+    min_support: float = options.min_support(0.01, OWN_RECORDS)
     conditions: int = options.conditions(0)
     numbers: str = options.numbers("entropy")
     max_patterns: int = options.max_patterns(1000)
@@ -57,13 +57,13 @@ class PatternMiner:
     def wanted(self) -> str:
         return (
             f"that covers no record of another class, with min_support {self.min_support:g} (a share of "
-            f'{CLASS}). Lower that, or allow exceptions with the algorithm "emerging".'
+            f'{OWN_RECORDS}). Lower that, or allow exceptions with the algorithm "emerging".'
         )
 
 
-def growing(min_support: float, growth_rate: float) -> str:
+def wanted_growth(min_support: float, growth_rate: float) -> str:
     return (
-        f"with growth_rate {growth_rate:g} and min_support {min_support:g} (a share of {CLASS}). "
+        f"with growth_rate {growth_rate:g} and min_support {min_support:g} (a share of {OWN_RECORDS}). "
         "Lower them to find more."
     )
 
@@ -113,7 +113,7 @@ class Emerging(PatternMiner):
             return f"with noise {self.noise:g} and min_support {self.min_support:g}. Allow more noise."
         if "jumping" in self.kind:
             return f"that is jumping, with min_support {self.min_support:g}. Lower that, or set kind=minimal."
-        return growing(self.min_support, self.growth_rate)
+        return wanted_growth(self.min_support, self.growth_rate)
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class TbjepC(PatternMiner):
     of its tree changes only its speed, so there is no such parameter.
     """
 
-    min_support: float = options.min_support(0.0, CLASS)
+    min_support: float = options.min_support(0.0, OWN_RECORDS)
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ class Iepminer(PatternMiner):
         return patterns.chi(lattice, partial(lattice.contrast.grows, growth_rate=self.growth_rate), self.chi)
 
     def wanted(self) -> str:
-        return growing(self.min_support, self.growth_rate)
+        return wanted_growth(self.min_support, self.growth_rate)
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,7 @@ class Bcep(PatternMiner):
         return contrast.ranked(found.patterns[adds], found.qualities[adds])
 
     def wanted(self) -> str:
-        return growing(self.min_support, self.growth_rate)
+        return wanted_growth(self.min_support, self.growth_rate)
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ class TopkJep:
     rules: int = options.rules(20)
     conditions: int = options.conditions(0)
     numbers: str = options.numbers("entropy")
-    min_support: float = options.min_support(0.0, CLASS)
+    min_support: float = options.min_support(0.0, OWN_RECORDS)
     max_work: int = options.max_work()
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:

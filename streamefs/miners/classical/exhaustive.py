@@ -13,7 +13,7 @@ from streamefs.miners.classical.quality import Measure
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
-UNUSUAL = "in which it is more common than elsewhere, with the hits that min_support asks for."
+WANTED_UNUSUAL = "in which it is more common than elsewhere, with the hits that min_support asks for."
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Exhaustive:
             )
             return contrast.ranked(best.patterns, best.qualities)
 
-        return describe(task, items_of(task, self.numbers), search, UNUSUAL)
+        return describe(task, items_of(task, self.numbers), search, WANTED_UNUSUAL)
 
 
 def top_patterns(lattice: Lattice, measure: str | Measure, count: int) -> Shortlist:

@@ -20,7 +20,7 @@ from streamefs.miners.protocol import Task
 from streamefs.rules import Evaluator
 
 # A record leaves a fuzzy branch below this degree, or it would reach a good share of all nodes.
-_FAINT = 0.1
+_LEAST_DEGREE = 0.1
 # The cells, records times columns, that are visited between two reports of progress.
 _CELLS_AT_ONCE = 1 << 25
 
@@ -75,7 +75,7 @@ class Forest:
         self._degrees = self._degrees_by_bin(task, splits)
         bits = evaluator.bits.copy() if self._fuzzy.any() else evaluator.bits
         for item in np.flatnonzero(self._fuzzy):
-            reached = (self._degrees[item] > _FAINT)[bins[:, self.items.columns[item]]]
+            reached = (self._degrees[item] > _LEAST_DEGREE)[bins[:, self.items.columns[item]]]
             bits[item] = np.packbits(reached, bitorder="little").view(np.uint64)
         self._records = bits, bins, evaluator.arrange(task.table.y)
 
@@ -95,12 +95,12 @@ class Forest:
         branching: Callable[[int], int] = lambda depth: 1,
         offered: Callable[[int], Flags] | None = None,
         *,
-        rivals: bool = False,
+        runners_up: bool = False,
     ) -> Iterator[tuple[Nodes, Flags]]:
         """Nodes, and the classes for which each is a pattern. `weights` has a row for each tree.
 
         At each depth a node is split by each of its `branching` best columns, of those `offered` to it.
-        With `rivals`, the branches of the other columns' best splits are patterns too, if they have at
+        With `runners_up`, the branches of the other columns' best splits are patterns too, if they have at
         most one exception.
         """
         trees, totals = np.arange(len(weights)), self.evaluator.totals
@@ -112,7 +112,7 @@ class Forest:
             gains, splits = self._best(nodes, weights, offered)
             order = np.argsort(-gains, axis=1, kind="stable")
             ranked = np.take_along_axis(splits, order, axis=1)
-            if rivals:
+            if runners_up:
                 others = self._children(nodes, ranked[:, branching(depth) :])
                 exceptions = others.counts.sum(axis=1, keepdims=True) - others.counts
                 yield others, self.emerging(others.paths, others.counts) & (exceptions <= 1)

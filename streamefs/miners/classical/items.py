@@ -10,6 +10,7 @@ import numpy as np
 
 from streamefs.arrays import Codes
 from streamefs.data.table import Categories, Numbers
+from streamefs.miners.categories import common_categories
 from streamefs.miners.protocol import Task
 from streamefs.rules import Condition, Rule
 from streamefs.rules.condition import Range
@@ -80,16 +81,6 @@ def items_of(task: Task, numbers: str, *, negation: bool = False) -> Items:
             "To search these columns too, set numbers=thresholds."
         )
     return Items(tuple(conditions), frozenset(negations))
-
-
-def common_categories(name: str, column: Categories, most: int, notices: list[str]) -> list[str]:
-    """The categories that occur, in their order, or the `most` that occur most."""
-    counts = column.counts()
-    used = np.flatnonzero(counts)
-    if len(used) > most:
-        notices.append(f'Only the {most:,} commonest of the {len(used):,} categories of "{name}" were tried.')
-        used = np.sort(np.argsort(-counts, kind="stable")[:most])
-    return [column.names[code] for code in used]
 
 
 def _cuts(task: Task, name: str, column: Numbers, numbers: str) -> list[float]:

@@ -56,7 +56,7 @@ class JumpingBorder:
         if positive and items not in records:
             self._left = self._checked(self._left | self._difference(items, self._negatives))
         elif items not in records:
-            self._left = self._escaping(self._left, items, self._positives)
+            self._left = self._after_negative(self._left, items, self._positives)
         records[items] += 1
 
     def remove(self, record: Mapping[str, Any], *, positive: bool) -> None:
@@ -84,10 +84,12 @@ class JumpingBorder:
         left, shared = {Pattern()}, [record & negative for negative in negatives]
         self._spend(len(shared))
         for negative in _widest(shared):
-            left = self._escaping(left, negative, [record])
+            left = self._after_negative(left, negative, [record])
         return left
 
-    def _escaping(self, left: set[Pattern], negative: Pattern, positives: Iterable[Pattern]) -> set[Pattern]:
+    def _after_negative(
+        self, left: set[Pattern], negative: Pattern, positives: Iterable[Pattern]
+    ) -> set[Pattern]:
         """The left bound after one more negative record: what that includes must grow by an item it lacks."""
         safe = {pattern for pattern in left if not pattern <= negative}
         positives, grown = list(positives), set()

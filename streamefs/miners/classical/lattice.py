@@ -7,7 +7,7 @@ import numpy as np
 
 from streamefs.arrays import Array, Codes, Ints
 from streamefs.kernels.lattice import join_siblings
-from streamefs.miners.classical.contrast import NARROW, Contrast, Shortlist, crowded
+from streamefs.miners.classical.contrast import HOW_TO_NARROW, Contrast, Shortlist, too_many_patterns
 from streamefs.miners.classical.quality import Measure
 from streamefs.miners.progress import rounds
 
@@ -44,7 +44,7 @@ class Level:
 
     @property
     def tight(self) -> Array:
-        """Whether each item shuts out a miss. If not, any superset does at least as well without it."""
+        """Whether each item excludes some miss. A superset does at least as well without one that doesn't."""
         return np.asarray((self.below[:, 1][self.subsets] > self.misses[:, None]).all(axis=1))
 
 
@@ -56,7 +56,7 @@ class Lattice:
     ) -> None:
         self.contrast, self.least, self.longest, self.work_left = contrast, least, longest, max_work
         self._among = np.arange(len(contrast.items)) if among is None else among
-        self._spent = False
+        self._out_of_work = False
         self._levels = rounds(contrast.progress)
 
     def singles(self) -> Level:
@@ -75,13 +75,13 @@ class Lattice:
         """The patterns with one more item, all of whose subsets are in `level` and have `least` hits."""
         level, length = level[level.hits >= self.least], level.patterns.shape[1]
         joins, counts = [np.empty((0, length + 1), np.int32)], [np.empty((0, 2), np.int64)]
-        row = len(level) if length == self.longest or self._spent else 0
+        row = len(level) if length == self.longest or self._out_of_work else 0
         families = level.subsets[:, -1].searchsorted(np.arange(len(level.below) + 1))
         contrast, size = self.contrast, _CHUNK + len(self._among)
         words = (contrast.words.start, contrast.words.stop)
         pause = min(_WORDS_AT_ONCE // contrast.evaluator.bits.shape[1] + 1, 16 * _CHUNK)
         progress = next(self._levels)
-        while row < len(level) and not self._spent:
+        while row < len(level) and not self._out_of_work:
             progress(row / len(level))
             joined, counted = np.empty((size, length + 1), np.int32), np.empty((size, 2), np.int64)
             budget = self.work_left
@@ -92,11 +92,11 @@ class Lattice:
             joins.append(joined[:kept])
             counts.append(counted[:kept])
             self.work_left -= tried
-            self._spent = row < len(level) and tried == budget
-            if self._spent:
+            self._out_of_work = row < len(level) and tried == budget
+            if self._out_of_work:
                 contrast.remarks.append(
                     f"the result is partial, as the search reached max_work among patterns of {length + 1} "
-                    f"conditions. {NARROW}, or raise max_work."
+                    f"conditions. {HOW_TO_NARROW}, or raise max_work."
                 )
         subsets = np.concatenate(joins)
         patterns = np.column_stack([level.patterns[subsets[:, -1]], level.patterns[subsets[:, -2], -1]])
@@ -111,9 +111,9 @@ def best_of(lattice: Lattice, levels: Iterable[Level], measure: str | Measure, m
     """
     contrast, best = lattice.contrast, Shortlist(most)
     hits = np.arange(contrast.own + 1)
-    bounds = contrast.rate(measure, hits, np.zeros_like(hits)) if isinstance(measure, str) else None
+    bounds = contrast.quality(measure, hits, np.zeros_like(hits)) if isinstance(measure, str) else None
     for level in levels:
-        best.offer(level.patterns, contrast.rate(measure, level.hits, level.misses), level.hits)
+        best.offer(level.patterns, contrast.quality(measure, level.hits, level.misses), level.hits)
         if best.overflowed and bounds is not None:
             last = best.qualities[-1]
             hopeful = (bounds > last) | (bounds == last) & (hits > best.hits[-1])
@@ -125,5 +125,5 @@ def collect(lattice: Lattice, levels: Iterable[Level], measure: str | Measure, m
     """All the patterns of a walk, best first; or the `most` best, with a remark that there are more."""
     found = best_of(lattice, levels, measure, most)
     if found.overflowed:
-        lattice.contrast.remarks.append(crowded(most))
+        lattice.contrast.remarks.append(too_many_patterns(most))
     return found

@@ -17,7 +17,7 @@ def jumps(hits: Ints, misses: Ints) -> Flags:
 
 
 def every(lattice: Lattice, test: Test, *, tight: bool = False) -> Iterator[Level]:
-    """Those that pass. With `tight`, not those with an item that shuts out no miss."""
+    """Those that pass. With `tight`, not those with an item that excludes no miss."""
     level = lattice.singles()
     while len(level):
         level = level[level.tight] if tight else level
@@ -39,31 +39,34 @@ def maximal(lattice: Lattice, test: Test) -> Iterator[Level]:
     levels = [lattice.singles()]
     while len(levels[-1]):
         levels.append(lattice.refine(levels[-1]))
-    outgrown = np.zeros(0, np.bool_)
+    has_passing_superset = np.zeros(0, np.bool_)
     for level in reversed(levels):
         passed = test(level.hits, level.misses)
-        yield level[passed & ~outgrown]
-        subsets, outgrown = level.subsets[passed | outgrown], np.zeros(len(level.below), np.bool_)
-        outgrown[subsets] = True
+        yield level[passed & ~has_passing_superset]
+        subsets, has_passing_superset = (
+            level.subsets[passed | has_passing_superset],
+            np.zeros(len(level.below), np.bool_),
+        )
+        has_passing_superset[subsets] = True
 
 
 def chi(lattice: Lattice, test: Test, least_chi: float) -> Iterator[Level]:
-    """Those that pass, are stronger than every subset that does, and owe something to each item."""
+    """Those that pass, are stronger than every subset that does, and need each item by a χ² test."""
     contrast, level = lattice.contrast, lattice.singles()
     strongest = np.zeros(1)
     while len(level):
         rival = strongest[level.subsets].max(axis=1)
         passed = test(level.hits, level.misses)
-        strength = np.where(passed, contrast.rate("strength", level.hits, level.misses), 0)
+        strength = np.where(passed, contrast.quality("strength", level.hits, level.misses), 0)
         found = level[strength > rival * (1 + 1e-12)]
-        yield found if found.patterns.shape[1] == 1 else found[_differs(found) >= least_chi]
+        yield found if found.patterns.shape[1] == 1 else found[_least_chi_square(found) >= least_chi]
         strongest = np.maximum(rival, strength)
         # No superset can be stronger than this pattern's hits without any misses.
         alive = level.tight & (level.hits / contrast.own > strongest) & (level.hits >= lattice.least)
         level, strongest = lattice.refine(level[alive]), strongest[alive]
 
 
-def _differs(level: Level) -> Floats:
+def _least_chi_square(level: Level) -> Floats:
     """The least χ² between a pattern's hits and misses and those of a subset with one item less."""
     own, subsets = level.counts[:, None].astype(np.float64), level.below[level.subsets]
     both = own + subsets

@@ -42,11 +42,13 @@ def qualities(measure: str | Measure, hits: Array, misses: Array, own: float, ot
         return np.where(hits * others > misses * own * (1 + 1e-12), values, -np.inf)
     pairs, positions = np.unique(hits + 1j * misses, return_inverse=True)
     counts = zip(pairs.real.astype(hits.dtype).tolist(), pairs.imag.astype(hits.dtype).tolist(), strict=True)
-    values = np.array([_asked(measure, h + m, h, own, own + others) if h else np.nan for h, m in counts])
+    values = np.array(
+        [_users_quality(measure, h + m, h, own, own + others) if h else np.nan for h, m in counts]
+    )
     return np.where(np.isnan(values), -np.inf, values)[positions]
 
 
-def _asked(measure: Measure, *counts: float) -> float:
+def _users_quality(measure: Measure, *counts: float) -> float:
     try:
         value = measure(*counts)
         return np.nan if value is None else float(value)

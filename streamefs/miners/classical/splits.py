@@ -10,7 +10,7 @@ from streamefs.arrays import Bytes, Floats
 from streamefs.data.table import Categories, Numbers, Table
 from streamefs.fuzzy import Partition, round_between
 from streamefs.kernels.degrees import ONE
-from streamefs.miners.classical.items import common_categories
+from streamefs.miners.categories import common_categories
 from streamefs.miners.protocol import Task
 from streamefs.rules import Condition
 from streamefs.tuning.discretisation import cuts_near
@@ -29,7 +29,7 @@ _NAMES = {
 class Splits:
     """One column's splits, each as its branches' conditions.
 
-    A split that `needs` a bin is the same as another, or useless, in a node that has no record there.
+    `needs` has a bin for each split, or -1. In a node without a record in that bin, the split is skipped.
     """
 
     bins: Bytes

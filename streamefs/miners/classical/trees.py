@@ -11,7 +11,7 @@ from numpy.random import Generator
 from streamefs.arrays import Codes, Flags
 from streamefs.miners.classical import options
 from streamefs.miners.classical.contrast import (
-    NARROW,
+    HOW_TO_NARROW,
     Contrast,
     Ranked,
     describe,
@@ -19,7 +19,7 @@ from streamefs.miners.classical.contrast import (
     stacked,
     strongest,
 )
-from streamefs.miners.classical.emerging import CLASS, growing
+from streamefs.miners.classical.emerging import OWN_RECORDS, wanted_growth
 from streamefs.miners.classical.forest import Forest, Limits, Nodes
 from streamefs.miners.classical.splits import Splits, splits_of
 from streamefs.miners.parameters import parameter
@@ -28,7 +28,7 @@ from streamefs.miners.protocol import Task
 from streamefs.rules import Rule, filters
 from streamefs.rules.condition import HEDGES
 
-Harvest = Iterator[tuple[Nodes, Flags]]
+Grown = Iterator[tuple[Nodes, Flags]]
 
 _WEIGHTS_AT_ONCE = 1 << 22
 _COVERS_AT_ONCE = 64
@@ -44,7 +44,7 @@ class TreeMiner(ABC):
     """
 
     growth_rate: float = options.growth_rate(10.0)
-    min_support: float = options.min_support(0.01, CLASS)
+    min_support: float = options.min_support(0.01, OWN_RECORDS)
     conditions: int = options.conditions(5)
     depth: int = parameter(10, "The most splits on a path.", least=1, most=50)
     max_patterns: int = options.max_patterns(1000)
@@ -56,30 +56,31 @@ class TreeMiner(ABC):
             replace(task, progress=between(task.progress, 0, _GROWING)), self.splits(task), limits
         )
         task = replace(task, progress=between(task.progress, _GROWING, 1))
-        harvest = []
+        grown = []
         for nodes, emerging in self.grow(forest, rng):
             rows = emerging.any(axis=1)
-            harvest.append((nodes.paths[rows], emerging[rows]))
+            grown.append((nodes.paths[rows], emerging[rows]))
 
         def search(contrast: Contrast) -> Ranked:
             if forest.nodes_left < 0:
                 contrast.remarks.append(
-                    f"the result is partial, as the trees reached max_work. {NARROW}, or raise max_work."
+                    f"the result is partial, as the trees reached max_work. "
+                    f"{HOW_TO_NARROW}, or raise max_work."
                 )
-            paths = stacked([paths[emerging[:, contrast.label]] for paths, emerging in harvest])
+            paths = stacked([paths[emerging[:, contrast.label]] for paths, emerging in grown])
             best = strongest(contrast, self.trimmed(forest, paths, contrast.label), self.max_patterns)
             scores = {rule: score for score, rule in contrast.ranked(best.patterns, best.qualities)}
             return [(scores[rule], rule) for rule in filters.minimal(list(scores))]
 
         return describe(
-            task, forest.items, search, growing(self.min_support, self.growth_rate), forest.evaluator
+            task, forest.items, search, wanted_growth(self.min_support, self.growth_rate), forest.evaluator
         )
 
     def splits(self, task: Task) -> dict[str, Splits]:
         return splits_of(task)
 
     @abstractmethod
-    def grow(self, forest: Forest, rng: Generator) -> Harvest: ...
+    def grow(self, forest: Forest, rng: Generator) -> Grown: ...
 
     def trimmed(self, forest: Forest, paths: Codes, label: int) -> Codes:
         return paths
@@ -95,7 +96,7 @@ class Lcmine(TreeMiner):
 
     variability: int = parameter(5, "Splits tried at the root; one fewer at each depth.", least=1, most=10)
 
-    def grow(self, forest: Forest, rng: Generator) -> Harvest:
+    def grow(self, forest: Forest, rng: Generator) -> Grown:
         weights = np.ones((1, len(forest.evaluator.records)))
         return forest.grow(weights, lambda depth: max(self.variability - depth, 1))
 
@@ -127,12 +128,12 @@ class Cepmine(TreeMiner):
 
     trees: int = parameter(100, "The most trees.", least=1, most=10_000)
 
-    def grow(self, forest: Forest, rng: Generator) -> Harvest:
+    def grow(self, forest: Forest, rng: Generator) -> Grown:
         evaluator = forest.evaluator
         covered = np.zeros(len(evaluator.records))
         seen: set[tuple[int, tuple[int, ...]]] = set()
         for _ in range(self.trees):
-            levels = list(forest.grow(1 / (covered[None] + 1), rivals=True))
+            levels = list(forest.grow(1 / (covered[None] + 1), runners_up=True))
             yield from levels
             before = len(seen)
             for label, (start, stop) in enumerate(pairwise(evaluator.edges)):
@@ -163,7 +164,7 @@ class EpRf(TreeMiner):
 
     trees: int = parameter(100, "Trees in the forest.", least=1, most=10_000)
 
-    def grow(self, forest: Forest, rng: Generator) -> Harvest:
+    def grow(self, forest: Forest, rng: Generator) -> Grown:
         size = len(forest.evaluator.table)
 
         def offered(nodes: int) -> Flags:

@@ -10,9 +10,9 @@ from numpy.random import Generator
 from streamefs.arrays import Ints
 from streamefs.data.table import Categories, Table
 from streamefs.kernels.front import ALL_BUT, INTERVAL, SUBSET, search_front
-from streamefs.miners.evolutionary.intervals import Ladder, plain_rule
-from streamefs.miners.evolutionary.operators import chance
-from streamefs.miners.evolutionary.outline import for_each_class
+from streamefs.miners.evolutionary.intervals import CutColumn, plain_rule
+from streamefs.miners.evolutionary.loops import for_each_class
+from streamefs.miners.evolutionary.operators import share_parameter
 from streamefs.miners.parameters import parameter
 from streamefs.miners.progress import Progress, between
 from streamefs.miners.protocol import Task
@@ -41,8 +41,8 @@ class Arac:
     steps: int = parameter(
         40, "A column with more different numbers is cut into so many quantiles.", least=2, most=256
     )
-    min_confidence: float = chance(0.0, "The confidence that a rule needs.")
-    min_coverage: float = chance(0.0, "The share of its class that a rule must cover.")
+    min_confidence: float = share_parameter(0.0, "The confidence that a rule needs.")
+    min_coverage: float = share_parameter(0.0, "The share of its class that a rule must cover.")
     budget: int = parameter(
         300_000_000, "The most records and tests visited for each class.", least=1000, most=10**14
     )
@@ -96,7 +96,7 @@ class _Tests:
 
     def __init__(self, table: Table, steps: int) -> None:
         self.coarse: list[str] = []
-        found: list[tuple[str, Ladder | Categories, Ints]] = []
+        found: list[tuple[str, CutColumn | Categories, Ints]] = []
         for name, column in table.columns.items():
             if isinstance(column, Categories):
                 found.append((name, column, _category_tests(len(column.names))))
@@ -106,11 +106,13 @@ class _Tests:
             if len(edges) > steps:
                 self.coarse.append(name)
                 edges = ordered[np.arange(1, steps) * len(ordered) // steps]
-            ladder = Ladder.of(name, column.values, edges)
-            found.append((name, ladder, _interval_tests(len(ladder))))
+            cut_column = CutColumn.of(name, column.values, edges)
+            found.append((name, cut_column, _interval_tests(len(cut_column))))
         found = sorted((each for each in found if len(each[2])), key=lambda each: len(each[2]))
         self.columns = [(name, column) for name, column, _ in found]
-        codes = [column.steps if isinstance(column, Ladder) else column.codes for _, column in self.columns]
+        codes = [
+            column.steps if isinstance(column, CutColumn) else column.codes for _, column in self.columns
+        ]
         self.values = np.array(codes, np.int32) + 1
         self.ends = np.cumsum([len(rows) for *_, rows in found], dtype=np.int64)
         self.rows = np.vstack(
@@ -122,7 +124,7 @@ class _Tests:
         conditions = []
         for position, kind, a, b, _ in self.rows[rule[rule >= 0]].tolist():
             name, column = self.columns[position]
-            if isinstance(column, Ladder):
+            if isinstance(column, CutColumn):
                 conditions += column.limits(a - 1, b - 1) or [Condition.interval(name, (None, None))]
             elif kind == SUBSET:
                 conditions.append(

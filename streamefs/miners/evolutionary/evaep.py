@@ -8,8 +8,8 @@ from numpy.random import Generator
 
 from streamefs.arrays import Floats, Ints
 from streamefs.miners.evolutionary import operators as ops
-from streamefs.miners.evolutionary.objectives import VOID, Uncovered
-from streamefs.miners.evolutionary.outline import covering, for_each_class, unconfident
+from streamefs.miners.evolutionary.loops import confidence_note, covering, for_each_class
+from streamefs.miners.evolutionary.objectives import UNUSABLE, Uncovered
 from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
 from streamefs.miners.progress import Progress
 from streamefs.miners.protocol import Task
@@ -35,9 +35,11 @@ class Evaep:
     partition: str = partition_parameter()
     evaluations: int = ops.evaluations_parameter("pattern")
     population: int = ops.population_parameter()
-    crossover: float = ops.chance(0.6, "The chance that two parents are crossed.")
-    mutation: float = ops.chance(0.01, "The chance that a gene mutates.")
-    min_confidence: float = ops.chance(0.6, "The confidence that a pattern needs for the search to go on.")
+    crossover: float = ops.share_parameter(0.6, "The chance that two parents are crossed.")
+    mutation: float = ops.share_parameter(0.01, "The chance that a gene mutates.")
+    min_confidence: float = ops.share_parameter(
+        0.6, "The confidence that a pattern needs for the search to go on."
+    )
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         space = RuleSpace(task, self.labels, self.partition)
@@ -45,7 +47,7 @@ class Evaep:
         def flaw(rule: Rule) -> str:
             if rule.counts.inside <= rule.counts.outside:
                 return "It is no emerging pattern."
-            return unconfident(rule.counts.inside, self.min_confidence)
+            return confidence_note(rule.counts.inside, self.min_confidence)
 
         def find(outcome: str, progress: Progress) -> list[Rule]:
             return covering(space, outcome, partial(self._evolve, rng), flaw, progress)
@@ -56,7 +58,9 @@ class Evaep:
         def fitness(genes: Ints) -> Floats:
             tally = uncovered.tally(genes)
             tpr, fpr = tally["tpr"], tally["fpr"]
-            return np.where(tally.void, VOID, (tally["support"] + np.sqrt(tpr * (1 - fpr))) / 2 + (tpr > fpr))
+            return np.where(
+                tally.unusable, UNUSABLE, (tally["support"] + np.sqrt(tpr * (1 - fpr))) / 2 + (tpr > fpr)
+            )
 
         genes = ops.biased_start(uncovered.space, self.population, rng)
         for generation in range(1, self.evaluations // self.population):

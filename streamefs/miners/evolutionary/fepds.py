@@ -7,9 +7,9 @@ from numpy.random import Generator
 
 from streamefs.arrays import Ints
 from streamefs.miners.evolutionary import operators as ops
+from streamefs.miners.evolutionary.loops import for_each_class
 from streamefs.miners.evolutionary.objectives import Tally, check_objectives, objectives_parameter
 from streamefs.miners.evolutionary.operators import Population
-from streamefs.miners.evolutionary.outline import for_each_class
 from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
 from streamefs.miners.parameters import parameter
 from streamefs.miners.progress import Progress
@@ -40,10 +40,10 @@ class Fepds:
     objectives: tuple[str, ...] = objectives_parameter("wracc_norm", "support_difference")
     generations: int = ops.generations_parameter(70)
     population: int = ops.population_parameter(50)
-    crossover: float = ops.chance(0.8, "The chance that two parents are crossed.")
-    mutation: float = ops.chance(0.1, "The chance that a gene mutates.")
+    crossover: float = ops.share_parameter(0.8, "The chance that two parents are crossed.")
+    mutation: float = ops.share_parameter(0.1, "The chance that a gene mutates.")
     memory: int = parameter(5, "How many of the last blocks are remembered.", least=0, most=5)
-    decay: float = ops.chance(0.5, "What a block counts for, against the one after it.")
+    decay: float = ops.share_parameter(0.5, "What a block counts for, against the one after it.")
 
     def __post_init__(self) -> None:
         check_objectives(self.objectives)
@@ -72,12 +72,12 @@ class Fepds:
 
         last = past[: len(blocks[0]) if blocks else 0]
         start = np.concatenate([last, ops.biased_start(space, self.population, rng)])[: self.population]
-        parents = scored(start).unlike().survivors(self.population)
+        parents = scored(start).one_per_score().survivors(self.population)
         for generation in range(self.generations):
             progress(generation / self.generations)
             children = parents.genes[ops.tournament(len(parents), self.population, rng)]
             children = ops.mutate(ops.cross(children, self.crossover, rng), self.mutation, space, rng)
-            parents = (parents + scored(children)).unlike().survivors(self.population)
+            parents = (parents + scored(children)).one_per_score().survivors(self.population)
         front = parents.front().genes
         tally = Tally(evaluator, space.rows(front), own)
         order = (-tally["wracc"]).argsort(kind="stable")

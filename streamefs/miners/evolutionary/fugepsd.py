@@ -10,11 +10,11 @@ from streamefs.arrays import Bits, Codes, Floats, Ints
 from streamefs.errors import InputError
 from streamefs.kernels.voting import count_right
 from streamefs.miners.evolutionary import operators as ops
+from streamefs.miners.evolutionary.loops import for_each_class
 from streamefs.miners.evolutionary.objectives import OBJECTIVES, Tally, check_objectives
-from streamefs.miners.evolutionary.outline import for_each_class
 from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
 from streamefs.miners.parameters import parameter
-from streamefs.miners.progress import unreported
+from streamefs.miners.progress import ignore_progress
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
@@ -48,10 +48,10 @@ class Fugepsd:
     )
     generations: int = ops.generations_parameter(300)
     population: int = ops.population_parameter()
-    crossover: float = ops.chance(0.5, "The share of children that are crossed.")
-    mutation: float = ops.chance(0.2, "The share of children that change a label.")
-    insertion: float = ops.chance(0.15, "The share of children that gain a condition.")
-    dropping: float = ops.chance(0.15, "The share of children that lose a condition.")
+    crossover: float = ops.share_parameter(0.5, "The share of children that are crossed.")
+    mutation: float = ops.share_parameter(0.2, "The share of children that change a label.")
+    insertion: float = ops.share_parameter(0.15, "The share of children that gain a condition.")
+    dropping: float = ops.share_parameter(0.15, "The share of children that lose a condition.")
     tournament: int = parameter(2, "Rules that compete to be a parent.", least=1, most=100)
     rule_weight: str = parameter(
         "certainty",
@@ -59,12 +59,12 @@ class Fugepsd:
         choices=("certainty", "penalised", "average-penalised", "none"),
     )
     reasoning: str = parameter("sum", "How a class's votes combine.", choices=("sum", "mean", "winner"))
-    accuracy_weight: float = ops.chance(0.7, "What a population's accuracy counts for.")
-    columns_weight: float = ops.chance(0.1, "What using few columns counts for.")
-    conditions_weight: float = ops.chance(0.05, "What having short rules counts for.")
-    rules_weight: float = ops.chance(0.2, "What having few rules counts for.")
-    min_confidence: float = ops.chance(0.6, "The fuzzy confidence that a rule needs.")
-    min_sensitivity: float = ops.chance(0.6, "The share of its class that a rule must cover.")
+    accuracy_weight: float = ops.share_parameter(0.7, "What a population's accuracy counts for.")
+    columns_weight: float = ops.share_parameter(0.1, "What using few columns counts for.")
+    conditions_weight: float = ops.share_parameter(0.05, "What having short rules counts for.")
+    rules_weight: float = ops.share_parameter(0.2, "What having few rules counts for.")
+    min_confidence: float = ops.share_parameter(0.6, "The fuzzy confidence that a rule needs.")
+    min_sensitivity: float = ops.share_parameter(0.6, "The share of its class that a rule must cover.")
     all_classes: bool = parameter(True, "Whether every class keeps its best rule, or only the best of all.")
 
     def __post_init__(self) -> None:
@@ -81,7 +81,7 @@ class Fugepsd:
         rules = self._screened(self._evolve(task, space, rng)) if len(space) else []
         why_none = "the best population holds none for it that passes the screening"
         return for_each_class(
-            replace(task, progress=unreported),
+            replace(task, progress=ignore_progress),
             len(space),
             lambda outcome, _: [rule for rule in rules if rule.outcome == outcome],
             why_none,
@@ -92,9 +92,9 @@ class Fugepsd:
         table, evaluator = task.table, space.evaluator
         wanted = np.array([k for k, name in enumerate(table.classes) if name in task.classes], np.int64)
         members = np.array([evaluator.pack(table.of_class(name)) for name in table.classes])
-        jury = _Jury(space, self.reasoning)
+        classifier = _VotingClassifier(space, self.reasoning)
         best = rules = np.zeros((0, len(space) + 1), np.int64)
-        record = -math.inf
+        best_merit = -math.inf
         for generation in range(self.generations + 1 if len(wanted) else 0):
             task.progress(generation / (self.generations + 1))
             # A class that has no rule left could never get one by breeding.
@@ -105,8 +105,8 @@ class Fugepsd:
                 joined.append(np.column_stack([fresh, rng.choice(lacking, self.population)]))
             before, rules = rules, self._compete(np.concatenate(joined), space, members)
             changed = len(rules) and not np.array_equal(before, rules)
-            if changed and (merit := self._merit(rules, space, jury)) > record:
-                best, record = rules, merit
+            if changed and (merit := self._merit(rules, space, classifier)) > best_merit:
+                best, best_merit = rules, merit
         return [space.rule(genes[:-1], table.classes[genes[-1]]).counted(table) for genes in best]
 
     def _children(self, rules: Ints, space: RuleSpace, rng: Generator) -> Ints:
@@ -134,7 +134,7 @@ class Fugepsd:
         survivors = min(int(np.count_nonzero(seized)), 2 * self.population)
         return rules[order[(-penalised).argsort(kind="stable")[:survivors]]]
 
-    def _merit(self, rules: Ints, space: RuleSpace, jury: "_Jury") -> float:
+    def _merit(self, rules: Ints, space: RuleSpace, classifier: "_VotingClassifier") -> float:
         """The global fitness of a population."""
         used, own = rules[:, :-1] > 0, rules[:, -1]
         rows = space.rows(rules[:, :-1])
@@ -146,7 +146,7 @@ class Fugepsd:
             "none": np.ones(len(rules)),
         }[self.rule_weight]
         return float(
-            self.accuracy_weight * jury.accuracy(rows, own, weights.clip(0))
+            self.accuracy_weight * classifier.accuracy(rows, own, weights.clip(0))
             + self.columns_weight * (1 - used.any(axis=0).mean())
             + self.conditions_weight * (1 - used.mean())
             + self.rules_weight * (1 - len(rules) / len(space.table))
@@ -166,7 +166,7 @@ class Fugepsd:
         return kept
 
 
-class _Jury:
+class _VotingClassifier:
     """Classifies evenly spaced records of the table by the votes of a population."""
 
     def __init__(self, space: RuleSpace, reasoning: str) -> None:

@@ -9,12 +9,13 @@ from numpy.random import Generator
 
 from streamefs.data.table import Categories, Table
 from streamefs.fuzzy import Partition, TwoTuple
-from streamefs.miners.evolutionary.operators import chance
-from streamefs.miners.evolutionary.outline import for_each_class
+from streamefs.miners.categories import common_categories
+from streamefs.miners.evolutionary.loops import for_each_class
+from streamefs.miners.evolutionary.operators import share_parameter
 from streamefs.miners.evolutionary.readable import with_round_limits
-from streamefs.miners.evolutionary.space import MOST_CATEGORIES, commonest, labels_parameter
+from streamefs.miners.evolutionary.space import MOST_CATEGORIES, labels_parameter
 from streamefs.miners.parameters import parameter
-from streamefs.miners.progress import Progress, between, unreported
+from streamefs.miners.progress import Progress, between, ignore_progress
 from streamefs.miners.protocol import Task
 from streamefs.rules import Condition, Evaluator, Rule
 from streamefs.tuning.chc import Chc
@@ -61,8 +62,10 @@ class FuzzyCar:
     evaluations: int = parameter(10_000, "Sets of labels evaluated in tuning.", least=0, most=10**8)
     population: int = parameter(50, "Sets of labels in each generation.", least=2, most=2000)
     bits: int = parameter(30, "Bits for each gene, when CHC compares two parents.", least=1, most=30)
-    min_support: float = chance(0.01, "The fuzzy support that a rule needs, as a share of its class.")
-    min_confidence: float = chance(0.01, "The fuzzy confidence that a rule needs.")
+    min_support: float = share_parameter(
+        0.01, "The fuzzy support that a rule needs, as a share of its class."
+    )
+    min_confidence: float = share_parameter(0.01, "The fuzzy confidence that a rule needs.")
     conditions: int = parameter(5, "The most conditions in a rule.", least=1, most=30)
     budget: int = parameter(5000, "The most itemsets counted for each class.", least=1, most=10**7)
 
@@ -93,13 +96,13 @@ class FuzzyCar:
         )
 
     def items(
-        self, table: Table, rng: Generator, notices: list[str], progress: Progress = unreported
+        self, table: Table, rng: Generator, notices: list[str], progress: Progress = ignore_progress
     ) -> list[Condition]:
         """A condition for each category, and for each label once tuned."""
         items, partitions, positions = [], {}, []
         for name, column in table.columns.items():
             if isinstance(column, Categories):
-                values = commonest(name, column, MOST_CATEGORIES, notices)
+                values = common_categories(name, column, MOST_CATEGORIES, notices)
                 items += [Condition.among(name, [value]) for value in values if len(values) > 1]
             elif len(partition := Partition.uniform(column.values, self.labels)) == self.labels:
                 if max(map(abs, partition.centres)) > _LARGEST:

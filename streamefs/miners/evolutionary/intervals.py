@@ -12,7 +12,7 @@ from streamefs.rules import Condition, Rule
 
 
 @dataclass(frozen=True, eq=False)
-class Ladder:
+class CutColumn:
     """A numeric column cut at some edges. Its steps are the `bins` that hold records, counted from 0."""
 
     name: str
@@ -22,7 +22,7 @@ class Ladder:
     highs: Floats
 
     @classmethod
-    def of(cls, name: str, values: Floats, edges: Floats) -> "Ladder":
+    def of(cls, name: str, values: Floats, edges: Floats) -> "CutColumn":
         distinct = np.unique(values[~np.isnan(values)])
         bins, first, counts = np.unique(edges.searchsorted(distinct, "right"), True, return_counts=True)
         steps = np.where(np.isnan(values), -1, distinct[first].searchsorted(values, "right") - 1)

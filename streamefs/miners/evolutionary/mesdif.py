@@ -9,9 +9,9 @@ from numpy.random import Generator
 
 from streamefs.arrays import Floats, Ints
 from streamefs.miners.evolutionary import operators as ops
-from streamefs.miners.evolutionary.objectives import VOID, Tally, check_objectives, objectives_parameter
+from streamefs.miners.evolutionary.loops import for_each_class
+from streamefs.miners.evolutionary.objectives import UNUSABLE, Tally, check_objectives, objectives_parameter
 from streamefs.miners.evolutionary.operators import Population
-from streamefs.miners.evolutionary.outline import for_each_class
 from streamefs.miners.evolutionary.space import (
     RuleSpace,
     form_parameter,
@@ -45,8 +45,8 @@ class Mesdif:
     evaluations: int = ops.evaluations_parameter("class")
     population: int = ops.population_parameter()
     elite: int = parameter(3, "Rules returned for each class.", least=1, most=500)
-    crossover: float = ops.chance(0.6, "The chance that two parents are crossed.")
-    mutation: float = ops.chance(0.01, "The chance that a gene mutates.")
+    crossover: float = ops.share_parameter(0.6, "The chance that two parents are crossed.")
+    mutation: float = ops.share_parameter(0.01, "The chance that a gene mutates.")
 
     def __post_init__(self) -> None:
         check_objectives(self.objectives)
@@ -72,11 +72,11 @@ class Mesdif:
             children = ops.mutate(ops.cross(parents, self.crossover, rng), self.mutation, space, rng)
             children = children[(children != parents).any(axis=1)]
             elite, others = self._select(elite + others[: self.population - len(children)] + scored(children))
-        return [space.rule(genes, outcome) for genes in elite.genes[elite.scores[:, 0] > VOID]]
+        return [space.rule(genes, outcome) for genes in elite.genes[elite.scores[:, 0] > UNUSABLE]]
 
     def _select(self, everyone: Population) -> tuple[Population, Population]:
         """The next elite and the other rules, each best first."""
-        everyone = everyone.unlike()
+        everyone = everyone.one_per_score()
         fitness, distances = spea2_fitness(everyone.scores)
         order = fitness.argsort(kind="stable")
         front = order[: max(int((fitness < 1).sum()), self.elite)]

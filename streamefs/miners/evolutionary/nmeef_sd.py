@@ -8,9 +8,9 @@ from numpy.random import Generator
 
 from streamefs.arrays import Ints
 from streamefs.miners.evolutionary import operators as ops
+from streamefs.miners.evolutionary.loops import for_each_class
 from streamefs.miners.evolutionary.objectives import Tally, check_objectives, objectives_parameter
 from streamefs.miners.evolutionary.operators import Population
-from streamefs.miners.evolutionary.outline import for_each_class
 from streamefs.miners.evolutionary.space import (
     RuleSpace,
     form_parameter,
@@ -45,11 +45,13 @@ class NmeefSd:
     objectives: tuple[str, ...] = objectives_parameter("support", "confidence")
     evaluations: int = ops.evaluations_parameter("class")
     population: int = ops.population_parameter()
-    crossover: float = ops.chance(0.6, "The chance that two parents are crossed.")
-    mutation: float = ops.chance(0.1, "The chance that a gene mutates.")
-    min_confidence: float = ops.chance(0.6, "The fuzzy confidence that a rule needs.")
+    crossover: float = ops.share_parameter(0.6, "The chance that two parents are crossed.")
+    mutation: float = ops.share_parameter(0.1, "The chance that a gene mutates.")
+    min_confidence: float = ops.share_parameter(0.6, "The fuzzy confidence that a rule needs.")
     restart: bool = parameter(True, "Whether to restart when the front covers nothing new.")
-    restart_share: float = ops.chance(0.5, "The largest share of the columns in a rule made by a restart.")
+    restart_share: float = ops.share_parameter(
+        0.5, "The largest share of the columns in a rule made by a restart."
+    )
     strict_dominance: bool = parameter(True, "Whether rules with equal objectives all stay, or the shortest.")
 
     def __post_init__(self) -> None:
@@ -67,7 +69,7 @@ class NmeefSd:
             return Population(genes, Tally(evaluator, space.rows(genes), own).objectives(self.objectives))
 
         def survivors(rules: Population) -> Population:
-            return (rules if self.strict_dominance else rules.unlike()).survivors(self.population)
+            return (rules if self.strict_dominance else rules.one_per_score()).survivors(self.population)
 
         parents, spent = survivors(scored(ops.biased_start(space, self.population, rng))), self.population
         left = members = evaluator.pack(space.table.of_class(outcome))
@@ -84,7 +86,7 @@ class NmeefSd:
             elif self.restart and spent - progressed >= _PATIENCE * self.evaluations:
                 bits = np.unpackbits((left if left.any() else members).view(np.uint8), bitorder="little")
                 records = rng.choice(evaluator.records[bits > 0], self.population - len(front))
-                fresh = ops.thinned(space.describing(records), round(self.restart_share * len(space)), rng)
+                fresh = ops.shortened(space.describing(records), round(self.restart_share * len(space)), rng)
                 parents = survivors(front + scored(fresh))
                 progressed = spent = spent + len(fresh)
         rules = (

@@ -7,13 +7,14 @@ from numpy.random import Generator
 
 from streamefs.arrays import Array, Codes, Flags, Floats, Ints
 from streamefs.data.table import Categories
+from streamefs.miners.categories import common_categories
 from streamefs.miners.evolutionary import operators as ops
 from streamefs.miners.evolutionary.arac import Arac
-from streamefs.miners.evolutionary.intervals import Ladder, plain_rule
+from streamefs.miners.evolutionary.intervals import CutColumn, plain_rule
+from streamefs.miners.evolutionary.loops import for_each_class
 from streamefs.miners.evolutionary.objectives import Tally
 from streamefs.miners.evolutionary.operators import Population
-from streamefs.miners.evolutionary.outline import for_each_class
-from streamefs.miners.evolutionary.space import MOST_CATEGORIES_IN_SETS, commonest
+from streamefs.miners.evolutionary.space import MOST_CATEGORIES_IN_SETS
 from streamefs.miners.parameters import parameter
 from streamefs.miners.progress import Progress, between
 from streamefs.miners.protocol import Task
@@ -41,12 +42,12 @@ class Nuggets:
 
     generations: int = ops.generations_parameter(100)
     population: int = ops.population_parameter(130)
-    crossover: float = ops.chance(0.7, "The chance that two parents are crossed.")
-    mutation: float = ops.chance(0.02, "The chance that a bit flips.")
+    crossover: float = ops.share_parameter(0.7, "The chance that two parents are crossed.")
+    mutation: float = ops.share_parameter(0.02, "The chance that a bit flips.")
     bits: int = parameter(10, "Bits for each limit.", least=1, most=12)
     start: str = parameter("default", "What the first population is made of.", choices=("default", "arac"))
-    min_confidence: float = ops.chance(0.0, "The confidence that a rule needs.")
-    min_coverage: float = ops.chance(0.0, "The share of its class that a rule must cover.")
+    min_confidence: float = ops.share_parameter(0.0, "The confidence that a rule needs.")
+    min_coverage: float = ops.share_parameter(0.0, "The share of its class that a rule must cover.")
 
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         coding = _Coding(task, self.bits)
@@ -86,12 +87,12 @@ class Nuggets:
         start = np.vstack(
             [*map(coding.genes_of, seeds), mutated(np.zeros((self.population, coding.width), bool))]
         )
-        parents = scored(start).unlike().survivors(self.population)
+        parents = scored(start).one_per_score().survivors(self.population)
         for generation in range(self.generations):
             progress(generation / self.generations)
             children = parents.genes[ops.tournament(len(parents), self.population, rng)]
             children = mutated(ops.cross(children, self.crossover, rng))
-            parents = (parents + scored(children)).unlike().survivors(self.population)
+            parents = (parents + scored(children)).one_per_score().survivors(self.population)
         return [plain_rule(coding.tests_of(genes), outcome, coding.table) for genes in parents.front().genes]
 
 
@@ -103,25 +104,28 @@ class _Coding:
 
     def __init__(self, task: Task, bits: int) -> None:
         self.table, self.bits, self.top = task.table, bits, 2**bits - 1
-        self.ladders: list[Ladder] = []
+        self.cut_columns: list[CutColumn] = []
         self.exclusions: list[Condition] = []
         for name, column in task.table.columns.items():
             if isinstance(column, Categories):
-                names = commonest(name, column, MOST_CATEGORIES_IN_SETS, task.notices)
+                names = common_categories(name, column, MOST_CATEGORIES_IN_SETS, task.notices)
                 self.exclusions += [Condition.among(name, [v], negated=True) for v in names if len(names) > 1]
-            elif len(ladder := Ladder.of(name, column.values, _even_edges(column.values, bits))) > 1:
-                self.ladders.append(ladder)
-        self.split = 2 * bits * len(self.ladders)
+            elif len(cut_column := CutColumn.of(name, column.values, _even_edges(column.values, bits))) > 1:
+                self.cut_columns.append(cut_column)
+        self.split = 2 * bits * len(self.cut_columns)
         self.width = self.split + len(self.exclusions)
         # For each column, the evaluator's test for a lower limit at each level, and for an upper limit.
-        self.tests = np.empty((len(self.ladders), 2, self.top + 1), np.int32)
+        self.tests = np.empty((len(self.cut_columns), 2, self.top + 1), np.int32)
         items = list(self.exclusions)
-        for ladder, tests in zip(self.ladders, self.tests, strict=True):
-            first, last = self._steps(ladder, np.arange(self.top + 1), np.arange(self.top + 1))
+        for cut_column, tests in zip(self.cut_columns, self.tests, strict=True):
+            first, last = self._steps(cut_column, np.arange(self.top + 1), np.arange(self.top + 1))
             tests[0] = np.where(first > 0, len(items) + 2 * first - 2, -1)
-            tests[1] = np.where(last + 1 < len(ladder), len(items) + 2 * last + 1, -1)
-            for low in ladder.lows[1:].tolist():
-                items += [Condition(ladder.name, ((low, None),)), Condition(ladder.name, ((None, low),))]
+            tests[1] = np.where(last + 1 < len(cut_column), len(items) + 2 * last + 1, -1)
+            for low in cut_column.lows[1:].tolist():
+                items += [
+                    Condition(cut_column.name, ((low, None),)),
+                    Condition(cut_column.name, ((None, low),)),
+                ]
         searched = task.table
         if (stride := len(items) * len(searched) // _MOST_BITS + 1) > 1:
             rows = [np.flatnonzero(searched.y == label)[::stride] for label in range(len(searched.classes))]
@@ -132,8 +136,8 @@ class _Coding:
         self.evaluator = Evaluator(searched, items)
 
     @staticmethod
-    def _steps(ladder: Ladder, low: Ints, high: Ints) -> tuple[Ints, Ints]:
-        halfway = (ladder.bins[:-1] + ladder.bins[1:]) / 2
+    def _steps(cut_column: CutColumn, low: Ints, high: Ints) -> tuple[Ints, Ints]:
+        halfway = (cut_column.bins[:-1] + cut_column.bins[1:]) / 2
         return halfway.searchsorted(low), halfway.searchsorted(high)
 
     def _levels(self, genes: Array) -> tuple[Ints, Ints]:
@@ -147,28 +151,30 @@ class _Coding:
         return np.minimum(low, high), np.maximum(low, high)
 
     def rows(self, genes: Array) -> Codes:
-        (low, high), columns = self._levels(genes), np.arange(len(self.ladders))
+        (low, high), columns = self._levels(genes), np.arange(len(self.cut_columns))
         excluded = np.where(genes[:, self.split :], np.arange(len(self.exclusions), dtype=np.int32), -1)
         return np.hstack([self.tests[columns, 0, low], self.tests[columns, 1, high], excluded])
 
     def tests_of(self, genes: Array) -> list[Condition]:
         tests = [self.exclusions[k] for k in np.flatnonzero(genes[self.split :])]
         low, high = self._levels(genes[None])
-        for k, ladder in enumerate(self.ladders):
-            first, last = self._steps(ladder, low[0, k], high[0, k])
-            tests += ladder.limits(int(first), int(last))
+        for k, cut_column in enumerate(self.cut_columns):
+            first, last = self._steps(cut_column, low[0, k], high[0, k])
+            tests += cut_column.limits(int(first), int(last))
         return tests
 
     def genes_of(self, rule: Rule) -> Flags:
         """The chromosome nearest to a crisp rule."""
         conditions = {condition.column: condition for condition in rule.conditions}
-        levels = np.zeros((len(self.ladders), 2), np.int64)
-        for ladder, level in zip(self.ladders, levels, strict=True):
-            low, high = conditions[ladder.name].ranges[0] if ladder.name in conditions else (None, None)
+        levels = np.zeros((len(self.cut_columns), 2), np.int64)
+        for cut_column, level in zip(self.cut_columns, levels, strict=True):
+            low, high = (
+                conditions[cut_column.name].ranges[0] if cut_column.name in conditions else (None, None)
+            )
             if low is not None:
-                level[0] = ladder.bins[ladder.highs.searchsorted(low)]
+                level[0] = cut_column.bins[cut_column.highs.searchsorted(low)]
             if high is not None:
-                level[1] = self.top - ladder.bins[ladder.lows.searchsorted(high) - 1]
+                level[1] = self.top - cut_column.bins[cut_column.lows.searchsorted(high) - 1]
         gray = (levels ^ levels >> 1)[..., None] >> np.arange(self.bits)[::-1] & 1
         excluded = [
             (own := conditions.get(test.column)) is not None and (test.values[0] in own.values) == own.negated

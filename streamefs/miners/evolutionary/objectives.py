@@ -16,7 +16,7 @@ from streamefs.rules.measures import significance
 _CRISP = (*(name for name in MEASURES if name != "fpr"), "significance")
 OBJECTIVES = (*_CRISP, *(f"fuzzy_{name}" for name in _CRISP))
 #: The score of a rule that has no record of its class, or covers every record; below any measure.
-VOID = -2.0
+UNUSABLE = -2.0
 
 
 def objectives_parameter(*default: str) -> tuple[str, ...]:
@@ -52,9 +52,9 @@ class Tally:
         return counts[self._own]
 
     @property
-    def void(self) -> Flags:
-        void: Flags = (self.hits == 0) | (self.covered == self.size)
-        return void
+    def unusable(self) -> Flags:
+        unusable: Flags = (self.hits == 0) | (self.covered == self.size)
+        return unusable
 
     @property
     def favouring(self) -> Flags:
@@ -71,7 +71,7 @@ class Tally:
             (self.covered, self.hits) if measure == name else (counts.sum(1), self.of_own_class(counts))
         )
         values: Floats = MEASURES[measure](covered, hits, totals[self.own], self.size)
-        # A jumping pattern ranks above every other, and by its hits among its like.
+        # Jumping patterns rank above all others, and among themselves by their hits.
         return (
             np.where(np.isinf(values), 255 * self.size + hits, values) if measure == "growth_rate" else values
         )
@@ -81,7 +81,7 @@ class Tally:
         scores = np.empty((len(self.rows), len(names)))
         for k, name in enumerate(names):
             scores[:, k] = self[name]
-        scores[self.void] = VOID
+        scores[self.unusable] = UNUSABLE
         return scores
 
 

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from streamefs.arrays import Array, Bits, Floats, Ints
 from streamefs.kernels.pareto import best_first, fronts
-from streamefs.miners.evolutionary.objectives import VOID
+from streamefs.miners.evolutionary.objectives import UNUSABLE
 from streamefs.miners.evolutionary.space import RuleSpace
 from streamefs.miners.parameters import parameter
 
@@ -28,7 +28,7 @@ def generations_parameter(default: int) -> int:
     return parameter(default, "Generations of rules.", least=0, most=10**6)
 
 
-def chance(default: float, help: str) -> float:
+def share_parameter(default: float, help: str) -> float:
     return parameter(default, help, least=0, most=1, unit="a share")
 
 
@@ -53,7 +53,7 @@ class Population:
     def distinct(self) -> "Population":
         return self[first_of_each(self.genes)]
 
-    def unlike(self) -> "Population":
+    def one_per_score(self) -> "Population":
         """Of the rules with equal objectives, only the one with the fewest columns."""
         shortest_first = np.count_nonzero(self.genes, axis=1).argsort(kind="stable")
         return self[shortest_first[first_of_each(self.scores[shortest_first])]]
@@ -64,7 +64,7 @@ class Population:
 
     def front(self) -> "Population":
         """The rules that no other dominates."""
-        return self[(fronts(self.scores) == 0) & (self.scores[:, 0] > VOID)]
+        return self[(fronts(self.scores) == 0) & (self.scores[:, 0] > UNUSABLE)]
 
 
 @cache
@@ -79,7 +79,7 @@ def first_of_each(rows: Array) -> Ints:
     return np.sort(np.unique(hashes, return_index=True)[1])
 
 
-def thinned(genes: Ints, most: int | Ints, rng: Generator) -> Ints:
+def shortened(genes: Ints, most: int | Ints, rng: Generator) -> Ints:
     """Each rule with only 1 to `most` of its columns, picked at random."""
     lengths = rng.integers(1, np.maximum(most, 1) + 1, len(genes))
     return genes * (rng.random(genes.shape).argsort(axis=1) < lengths[:, None])
@@ -89,7 +89,7 @@ def biased_start(space: RuleSpace, size: int, rng: Generator) -> Ints:
     """Random rules, most of them short."""
     genes = space.values(np.arange(len(space)), rng.random((size, len(space))))
     general = np.arange(size) < _GENERAL_RULES * size
-    return thinned(genes, np.where(general, round(_GENERAL_COLUMNS * len(space)), len(space)), rng)
+    return shortened(genes, np.where(general, round(_GENERAL_COLUMNS * len(space)), len(space)), rng)
 
 
 def tournament(ranked: int, count: int, rng: Generator, entrants: int = 2) -> Ints:

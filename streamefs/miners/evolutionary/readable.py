@@ -23,7 +23,7 @@ def with_round_limits(
         if limit is None or (may_fall and limit == float(f"{limit:.4g}")):
             return limit
         if not may_fall:
-            # A value that is above the foot only by a rounding error has no degree to speak of.
+            # A value that only a rounding error puts above the label's foot stays uncovered.
             limit = max(limit, math.nextafter(float(f"{limit:.12g}"), math.inf))
         below = values[values < limit].max(initial=limit - leeway * may_fall)
         return round_between(float(below), float(values[values >= limit].min(initial=limit + leeway)))

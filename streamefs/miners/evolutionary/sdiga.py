@@ -8,8 +8,8 @@ from numpy.random import Generator
 from streamefs.arrays import Floats, Ints
 from streamefs.errors import InputError
 from streamefs.miners.evolutionary import operators as ops
+from streamefs.miners.evolutionary.loops import confidence_note, covering, for_each_class
 from streamefs.miners.evolutionary.objectives import Uncovered, check_objectives, objectives_parameter
-from streamefs.miners.evolutionary.outline import covering, for_each_class, unconfident
 from streamefs.miners.evolutionary.space import (
     RuleSpace,
     form_parameter,
@@ -22,7 +22,7 @@ from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 
 # The most rules that are bred at once.
-_AHEAD = 6400
+_MOST_BRED = 6400
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,15 @@ class Sdiga:
     partition: str = partition_parameter()
     form: str = form_parameter()
     objectives: tuple[str, ...] = objectives_parameter("support", "confidence")
-    weight_1: float = ops.chance(0.7, "The weight of the first objective.")
-    weight_2: float = ops.chance(0.3, "The weight of the second objective.")
-    weight_3: float = ops.chance(0.0, "The weight of the third objective.")
+    weight_1: float = ops.share_parameter(0.7, "The weight of the first objective.")
+    weight_2: float = ops.share_parameter(0.3, "The weight of the second objective.")
+    weight_3: float = ops.share_parameter(0.0, "The weight of the third objective.")
     evaluations: int = ops.evaluations_parameter("rule")
     population: int = ops.population_parameter()
-    mutation: float = ops.chance(0.01, "The chance that a gene mutates.")
-    min_confidence: float = ops.chance(0.6, "The confidence that a rule needs for the search to go on.")
+    mutation: float = ops.share_parameter(0.01, "The chance that a gene mutates.")
+    min_confidence: float = ops.share_parameter(
+        0.6, "The confidence that a rule needs for the search to go on."
+    )
     local_search: bool = parameter(True, "Whether each rule drops the conditions that it doesn't need.")
 
     def __post_init__(self) -> None:
@@ -75,7 +77,7 @@ class Sdiga:
 
         def flaw(rule: Rule) -> str:
             measures = rule.fuzzy_measures if "fuzzy_confidence" in self.objectives else rule.measures
-            return unconfident(measures["confidence"], self.min_confidence)
+            return confidence_note(measures["confidence"], self.min_confidence)
 
         def find(outcome: str, progress: Progress) -> list[Rule]:
             return covering(space, outcome, best, flaw, progress)
@@ -105,7 +107,7 @@ class Sdiga:
             last = generation[ends.argmax()]
             start, stop = generation.searchsorted([last, last + 1])
             genes = np.concatenate([genes, children[start:stop]])
-            ahead = min(2 * ahead, _AHEAD // self.population + 1) if fitnesses.max() <= scores[-1] else 1
+            ahead = min(2 * ahead, _MOST_BRED // self.population + 1) if fitnesses.max() <= scores[-1] else 1
             scores, spent = np.concatenate([scores, fitnesses[start:stop]]), spent + stop
 
     def _children(self, genes: Ints, generations: int, space: RuleSpace, rng: Generator) -> tuple[Ints, Ints]:

@@ -10,13 +10,14 @@ import numpy as np
 from streamefs.arrays import Array, Codes, Floats, Ints
 from streamefs.data.table import Categories, Column
 from streamefs.fuzzy import Partition
+from streamefs.miners.categories import common_categories
 from streamefs.miners.evolutionary.readable import with_round_limits, wording
 from streamefs.miners.parameters import parameter
 from streamefs.miners.protocol import Task
 from streamefs.rules import Condition, Evaluator, Rule
 
 MOST_CATEGORIES = 250
-# A DNF gene is drawn from one float.
+# A DNF gene has a bit for each category, and is drawn from one float, which has 53.
 MOST_CATEGORIES_IN_SETS = 50
 
 
@@ -31,15 +32,6 @@ def partition_parameter() -> str:
 
 def form_parameter() -> str:
     return parameter("canonical", "One label a condition, or any set of them.", choices=("canonical", "dnf"))
-
-
-def commonest(name: str, column: Categories, most: int, notices: list[str]) -> list[str]:
-    """The categories that rules may name, in their usual order."""
-    counts = column.counts()
-    present = int(np.count_nonzero(counts))
-    if present > most:
-        notices.append(f'"{name}" has {present:,} categories, and rules name only the {most} commonest.')
-    return [column.names[code] for code in np.sort((-counts).argsort(kind="stable")[: min(most, present)])]
 
 
 class RuleSpace:
@@ -57,7 +49,7 @@ class RuleSpace:
         for name, column in task.table.columns.items():
             if isinstance(column, Categories):
                 most = MOST_CATEGORIES_IN_SETS if dnf else MOST_CATEGORIES
-                names: Sequence[str] = commonest(name, column, most, task.notices)
+                names: Sequence[str] = common_categories(name, column, most, task.notices)
             else:
                 shared = partition == "shared"
                 self.partitions[name] = (

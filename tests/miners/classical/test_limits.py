@@ -86,4 +86,4 @@ def test_a_column_of_very_many_categories_is_cut_short_and_says_so(name):
         pd.DataFrame({"shop": [f"s{k}" for k in shops], "y": np.where(shops == 1199, "k", "l")}), name
     )
     assert rules[0].text == "shop is s1199"
-    assert any("commonest of the 1,200 categories" in notice for notice in rules.notices)
+    assert any("1,200 categories, and rules name only the" in notice for notice in rules.notices)

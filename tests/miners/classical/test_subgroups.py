@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from streamefs import InputError, miners
-from streamefs.miners.classical.covering import unsurprising
+from streamefs.miners.classical.covering import independence_weights
 from streamefs.miners.classical.items import items_of
 from streamefs.miners.classical.quality import QUALITIES
 from tests.miners.classical import naive
@@ -139,7 +139,7 @@ def test_resampling_weights_make_the_cover_independent_and_keep_the_margins():
     rng = np.random.default_rng(0)
     cover, before = rng.random(500) < 0.3, rng.random(500)
     own = rng.random(500) < 0.2 + 0.5 * cover
-    after = unsurprising(before, cover, own)
+    after = independence_weights(before, cover, own)
     assert [after @ own, after @ cover, after.sum()] == pytest.approx(
         [before @ own, before @ cover, before.sum()]
     )

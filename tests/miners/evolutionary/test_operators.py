@@ -7,7 +7,7 @@ import pytest
 
 from streamefs.miners.evolutionary import operators as ops
 from streamefs.miners.evolutionary.mesdif import spea2_fitness, truncated
-from streamefs.miners.evolutionary.objectives import VOID
+from streamefs.miners.evolutionary.objectives import UNUSABLE
 from streamefs.miners.evolutionary.space import RuleSpace
 from tests.miners.classical.naive import task_of
 from tests.miners.evolutionary.naive import dominates
@@ -81,11 +81,11 @@ def test_distinct_rows_are_told_apart(rng, values):
 
 def test_of_rules_with_equal_objectives_the_shortest_stays():
     rules = ops.Population(np.array([[1, 1], [0, 2], [3, 3]]), np.array([[1.0, 2.0], [1.0, 2.0], [2.0, 1.0]]))
-    assert rules.unlike().genes.tolist() == [[0, 2], [3, 3]]
+    assert rules.one_per_score().genes.tolist() == [[0, 2], [3, 3]]
 
 
 def test_a_front_holds_no_void_rule():
-    assert not len(ops.Population(np.array([[1], [2]]), np.full((2, 2), VOID)).front())
+    assert not len(ops.Population(np.array([[1], [2]]), np.full((2, 2), UNUSABLE)).front())
 
 
 @pytest.mark.parametrize("size", [1, 2, 30])

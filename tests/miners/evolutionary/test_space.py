@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamefs.miners.evolutionary.objectives import VOID, Tally, Uncovered
+from streamefs.miners.evolutionary.objectives import UNUSABLE, Tally, Uncovered
 from streamefs.miners.evolutionary.readable import wording
 from streamefs.miners.evolutionary.space import RuleSpace
 from tests.miners.classical.naive import task_of
@@ -67,7 +67,7 @@ def test_the_rule_without_conditions_is_void_even_where_its_wracc_rounds_above_0
     space = RuleSpace(task_of(frame), 3, "uniform")
     tally = Tally(space.evaluator, space.rows(np.array([[0], [1], [3]])), 0)
     assert tally.favouring.tolist() == [False, True, False]
-    assert (tally.objectives(["wracc"]) == VOID).ravel().tolist() == [True, False, True]
+    assert (tally.objectives(["wracc"]) == UNUSABLE).ravel().tolist() == [True, False, True]
 
 
 @pytest.mark.parametrize("dnf", [False, True])

@@ -66,7 +66,7 @@ def covering(
     return rules
 
 
-def unconfident(confidence: float | None, least: float) -> str:
+def confidence_note(confidence: float | None, least: float) -> str:
     if (confidence or 0.0) >= least:
         return ""
     return f"Its confidence is below min_confidence, {least:g}; it is kept as its class's best rule."
