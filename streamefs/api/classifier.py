@@ -83,12 +83,12 @@ class RuleClassifier(base.Classifier):  # type: ignore[misc]
         for rule, degree in degrees:
             self._weights[rule.id] += self.rate * degree * errors[rule.outcome]
         for snapshot in snapshots:
-            before = {rule.id: (rule, self._share(rule)) for rule in self._rules}
+            before = {rule.id: (rule, self._start_weight(rule)) for rule in self._rules}
             self._rules = tuple(rule for rule in snapshot.rules if rule.status != VANISHED)
             self._follow_effects(before)
 
-    def _share(self, rule: TrackedRule) -> float:
-        """Each class's model is against all the others, so together they would count a contrast twice."""
+    def _start_weight(self, rule: TrackedRule) -> float:
+        """The effect, reduced because each class is fitted against all others, which counts it twice."""
         return (rule.effect or 0.0) * (1 - 1 / max(len(self._biases), 2))
 
     def _follow_effects(self, before: Mapping[str, tuple[TrackedRule, float]]) -> None:
@@ -96,7 +96,9 @@ class RuleClassifier(base.Classifier):  # type: ignore[misc]
         for rule, _ in before.values():
             self._biases[rule.outcome] += self._weights[rule.id] * rule.fuzzy_measures["coverage"]  # type: ignore[operator]
         corrections = {name: self._weights[name] - effect for name, (_, effect) in before.items()}
-        self._weights = {rule.id: self._share(rule) + corrections.get(rule.id, 0.0) for rule in self._rules}
+        self._weights = {
+            rule.id: self._start_weight(rule) + corrections.get(rule.id, 0.0) for rule in self._rules
+        }
         for rule in self._rules:
             self._biases[rule.outcome] -= self._weights[rule.id] * rule.fuzzy_measures["coverage"]  # type: ignore[operator]
 

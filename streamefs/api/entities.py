@@ -12,17 +12,19 @@ from streamefs.data.encoding import as_categories, as_category
 from streamefs.data.spelling import find_name
 from streamefs.data.table import Categories, Column, Table
 from streamefs.data.target import HIGH, LOW
-from streamefs.features import Derived
 from streamefs.features.directory import Directory
 from streamefs.features.hashing import hashes
 from streamefs.rules import Condition, Rule
+from streamefs.rules.columns import source_of
 from streamefs.rules.model import Known, RuleModel
 from streamefs.rules.wording import rates, says_no_rule
 from streamefs.stats import contrast
 from streamefs.stats.entities import ALPHA, TAKEN_TOGETHER, describing, groups_outcomes, standing_apart
 
 # A feature identifies its records' entity if it has such a name, or so many categories.
-_ID_NAME, _MANY = re.compile(r"(?i:(?<![a-z])id)$|[a-z](?:Id|ID)$"), 100
+_ID_NAME, _MANY_CATEGORIES = re.compile(r"(?i:(?<![a-z])id)$|[a-z](?:Id|ID)$"), 100
+# A rule is tested again by entity at this level, corrected for about so many choices in each condition.
+_KEEP_ALPHA, _WAYS_A_CONDITION = 0.05, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +56,17 @@ class Entities:
     ) -> "Entities | None":
         """The column that was named, or else one that plainly groups the outcomes.
 
-        Some feature must describe that one's groups, as a plan does a customer. Otherwise no rule can take a
-        group's luck for its own effect, and the column may just be another form of the target.
+        An unnamed column counts only if some feature is constant within its groups, as a customer's plan is.
+        Only then could a rule mistake one group's outcomes for an effect of that feature.
         """
         if named:
             return cls("named", frame[named].iloc[rows], hashes(frame[named])[rows])
-        features = [_source(name) for name, column in table.columns.items() if _identifies(name, column)]
+        features = [source_of(name) for name, column in table.columns.items() if _identifies(name, column)]
         model, found = RuleModel(table), []
         for name in dict.fromkeys(name for name in (*ignored, *features) if name in frame):
             entities = hashes(frame[name])[rows]
             grouped = any(groups_outcomes(model.baseline(outcome), entities) for outcome in classes)
-            if grouped and _others(describing(table, entities), name):
+            if grouped and _except(describing(table, entities), name):
                 found.append(
                     cls("ignored" if name in ignored else "feature", frame[name].iloc[rows], entities)
                 )
@@ -79,7 +81,7 @@ class Entities:
         """The rules with those on entities that stand apart, and a table to count them on."""
         name, model = str(self.cells.name), RuleModel(replace(table, entity=self.entities))
         if self.role == "feature":
-            kept = self._beyond_luck(rules, model, notices)
+            kept = self._significant_by_entity(rules, model, notices)
             return (rules if len(kept) == len(rules) else _refitted(kept, table)), table
         added, whole = [], table
         for outcome in classes:
@@ -98,16 +100,16 @@ class Entities:
         notices[:] = [notice for notice in notices if not says_no_rule(notice)]
         return _refitted([*rules, *added], whole), whole
 
-    def _beyond_luck(self, rules: list[Rule], model: RuleModel, notices: list[str]) -> list[Rule]:
-        """Without the rules on what describes an entity that fail when each entity counts once."""
+    def _significant_by_entity(self, rules: list[Rule], model: RuleModel, notices: list[str]) -> list[Rule]:
+        """Drop each rule on a column that is constant within entities, if it fails when each counts once."""
         name, kept = str(self.cells.name), []
-        traits = _others(describing(model.table, self.entities), name)
+        describing_columns = _except(describing(model.table, self.entities), name)
         for rule in rules:
-            if name not in rule.sources and rule.columns & traits and rule.p_value is not None:
+            if name not in rule.sources and rule.columns & describing_columns and rule.p_value is not None:
                 others = [Known(each) for each in rules if each != rule and name not in each.sources]
                 found = contrast.test(model.baseline(rule.outcome, others), model.degrees(rule))
-                size = len(model.table.columns) * 10 ** len(rule.conditions)
-                if contrast.log_tail(found.z) + np.log(size) > np.log(5 * ALPHA):
+                size = len(model.table.columns) * _WAYS_A_CONDITION ** len(rule.conditions)
+                if contrast.log_tail(found.z) + np.log(size) > np.log(_KEEP_ALPHA):
                     notices.append(
                         f'Left out {rule.brief} → {rule.outcome}: records with the same "{name}" tend to '
                         "have the same outcome, and so few of those could give it by chance."
@@ -140,15 +142,11 @@ def _refitted(rules: list[Rule], table: Table) -> list[Rule]:
     return sorted(fitted, key=lambda rule: -abs(rule.measures["wracc"] or 0.0))
 
 
-def _source(name: str) -> str:
-    return derived.source if (derived := Derived.parse(name)) else name
-
-
 def _identifies(name: str, column: Column) -> bool:
-    return bool(_ID_NAME.search(_source(name))) or (
-        isinstance(column, Categories) and len(column.names) >= _MANY
+    return bool(_ID_NAME.search(source_of(name))) or (
+        isinstance(column, Categories) and len(column.names) >= _MANY_CATEGORIES
     )
 
 
-def _others(columns: set[str], own: str) -> set[str]:
-    return {name for name in columns if _source(name) != own}
+def _except(columns: set[str], own: str) -> set[str]:
+    return {name for name in columns if source_of(name) != own}

@@ -19,7 +19,7 @@ from streamefs.data.weights import weight_notices
 from streamefs.errors import InputError
 from streamefs.rules import Rule
 from streamefs.stream.explanation.moment import (
-    SOUGHT,
+    SEARCH_STEPS,
     STEPS,
     Period,
     largest_change,
@@ -118,13 +118,13 @@ def explain(
         return data | {"sought": after is None and at is None, "notices": own}
 
     if after is not None:
-        return Explanation(compare(*_in_two(table)))
+        return Explanation(compare(*_split_by_table(table)))
     assert clock is not None
-    divided = _divided(table, goal, classes, clock, at, until)
+    divided = _split_at_moment(table, goal, classes, clock, at, until)
     data = compare(*divided)
     if at is None and data["causes"]:
         causes = [Rule(cause.conditions, "") for cause in Explanation(data).causes]
-        again = _divided(table, goal, data["classes"], clock, None, until, causes)
+        again = _split_at_moment(table, goal, data["classes"], clock, None, until, causes)
         data = data if again[2] == divided[2] else compare(*again)
     return Explanation(data)
 
@@ -145,7 +145,7 @@ def _times(table: Table) -> Ints:
 
 
 def _clock(frame: pd.DataFrame, time: str) -> Clock:
-    """One that shows times as the table has them, with the offset of its last."""
+    """A clock that shows times as the table has them, with the offset of its last record."""
     span = Span.of_time(_SECOND)
     name = find_name(time, frame.columns)
     if name is None or not len(present := frame[name].dropna().iloc[-1:]):
@@ -174,7 +174,7 @@ def _moment(value: object, name: str, clock: Clock) -> int:
     return clock.axis(replace(clock, offset=None).moment(micros))
 
 
-def _in_two(table: Table) -> tuple[Table, int]:
+def _split_by_table(table: Table) -> tuple[Table, int]:
     """The first table's records and then the second's, and where those start."""
     columns = dict(table.columns)
     side = columns.pop(_SIDE)
@@ -185,7 +185,7 @@ def _in_two(table: Table) -> tuple[Table, int]:
     return table, int(np.count_nonzero(side.values == 0))
 
 
-def _divided(
+def _split_at_moment(
     table: Table,
     goal: Target,
     classes: object,
@@ -194,7 +194,7 @@ def _divided(
     until: object,
     causes: Sequence[Rule] = (),
 ) -> tuple[Table, int, tuple[Period, Period], float]:
-    """The records up to the end of the period after, its first, both periods, and the cost of a search."""
+    """The records to compare, the first row of after, both periods, and the cost of finding the moment."""
     whole, cost = Period.of(_times(table)), 0.0
     span = f"The records run from {clock.show(whole.start)} to {clock.show(int(_times(table)[-1]))}."
     end = whole.end if until is None else min(_moment(until, "until", clock), whole.end)
@@ -208,9 +208,9 @@ def _divided(
         if not len(times) or times[0] == times[-1]:
             raise InputError(f"A change needs records of at least two times. {span}")
         offset, period = (clock.offset or 0) * _SECOND, Period(whole.start, end)
-        bounds = step_bounds(period, step_length(times, period.length, SOUGHT), -offset)
+        bounds = step_bounds(period, step_length(times, period.length, SEARCH_STEPS), -offset)
         if len(bounds) < 3 or bounds[1] > times[-1]:
-            bounds = np.r_[np.unique(times)[:: len(times) // SOUGHT + 1], end]
+            bounds = np.r_[np.unique(times)[:: len(times) // SEARCH_STEPS + 1], end]
         middle = len(table) // 2
         wanted = explained_classes(table, goal, classes, middle, [])
         sides = Sides(table, goal, wanted, np.array([0, middle, len(table)]), 1, np.ones(2))
@@ -257,7 +257,7 @@ def in_steps(
     *,
     sampled: bool = False,
 ) -> Json:
-    """Totals of two tables are taken as they are. Of two `periods`, the first is scaled to the second."""
+    """An explanation with histories. Given `periods`, totals before are scaled to the length of after."""
     times = _times(table)
     parts = times[:split], times[split:]
     old, new = periods or (Period.of(parts[0]), Period.of(parts[1]))

@@ -101,9 +101,9 @@ class Explanation:
         return write_explanation(self._data, Path(path), title=title)
 
     def __str__(self) -> str:
-        from streamefs.reports.explanation import Account
+        from streamefs.reports.explanation import ExplanationText
 
-        return Account(self._data).summary
+        return ExplanationText(self._data).summary
 
     def __repr__(self) -> str:
         return f"<Explanation {self}>"

@@ -15,9 +15,9 @@ from streamefs.stream.window.panes import before
 
 @dataclass(frozen=True)
 class Periods:
-    """It never changes, so another thread may read it. Times are microseconds, or positions of records.
+    """The records of the last two periods of a `length`, and all from `since` on; none without a `length`.
 
-    Nothing is kept unless a period has a `length`. Two such are kept, and all from `since` on.
+    It never changes, so another thread may read it. Times are microseconds, or positions of records.
     """
 
     recent: Recent | None = None
@@ -34,24 +34,24 @@ class Periods:
             return self if self.length or self.recent is None else Periods()
         key = None if by is None or result.key is None else (by, result.key)
         recent = (self.recent or Recent.starting(arrival)).added(arrival, key, partial=result.partial)
-        starts = [recent.end - 2 * self._in_steps(self.length, recent)] if recent.clock.timed else []
+        starts = [recent.end - 2 * self._whole_steps(self.length, recent)] if recent.clock.timed else []
         starts += [] if self.since is None else [self.since]
         return replace(self, recent=recent.since(min(starts, default=recent.start)))
 
     @staticmethod
-    def _in_steps(length: int, recent: Recent) -> int:
+    def _whole_steps(length: int, recent: Recent) -> int:
         return -(-length // recent.clock.every.size) * recent.clock.every.size
 
     def latest(self, reported: int | None, length: int) -> Period | None:
-        """From where the last report ended; for a first one, the last `length`. None if nothing is new."""
+        """The period since `reported`, or for a first report the last `length`. None if nothing is new."""
         if (recent := self.recent) is None:
             return None
-        usual = recent.end - self._in_steps(length, recent) if recent.clock.timed else recent.start
+        usual = recent.end - self._whole_steps(length, recent) if recent.clock.timed else recent.start
         start = max(usual if reported is None or reported > recent.end else reported, recent.start)
         return Period(start, recent.end) if start < recent.end else None
 
     def explain(self, period: Period) -> Json | None:
-        """Against as long a period before it, or what is kept of that. None if either has no value."""
+        """A period against an equally long one before it, as far as kept. None if either has no value."""
         assert self.recent is not None
         table, target = self.recent.table, self.target or Target("", function="count")
         earlier = Period(max(period.start - period.length, self.recent.start), period.start)

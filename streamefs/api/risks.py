@@ -34,7 +34,7 @@ class Risk:
 
 @dataclass(frozen=True, eq=False)
 class Risks:
-    """Those at risk now, the strongest rule's first; and the entities that have met a rule of late."""
+    """Those at risk `now`, the strongest rule's first; and all that met a rule within the time ahead."""
 
     now: list[Risk]
     lately: set[int]
@@ -48,14 +48,14 @@ class Risks:
         if not len(recent):
             return cls([], set())
         keys, times, failed = recent[KEY].to_numpy(), recent[TIME].to_numpy(), recent[FAILURE].to_numpy() >= 0
-        # A failure answers every warning before it.
-        standing = ~pd.Series(failed[::-1]).groupby(keys[::-1]).cummax().to_numpy(np.bool_)[::-1]
-        free, lately = ~pd.Index(keys).duplicated(keep="last"), set()
+        # Only the records after an entity's last failure can warn of the next.
+        since_failure = ~pd.Series(failed[::-1]).groupby(keys[::-1]).cummax().to_numpy(np.bool_)[::-1]
+        unlisted, lately = ~pd.Index(keys).duplicated(keep="last"), set()
         now: list[Risk] = []
         for rule in sorted(precursors(rules), key=lambda rule: -rule.counts.inside):
-            met = _cover(rule, recent) & standing
+            met = _cover(rule, recent) & since_failure
             lately |= set(keys[met].tolist())
-            rows, free = np.flatnonzero(met & free), free & ~met
+            rows, unlisted = np.flatnonzero(met & unlisted), unlisted & ~met
             now += [
                 Risk(
                     as_category(recent[entity].iloc[row]) if entity else None,

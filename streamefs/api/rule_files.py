@@ -150,11 +150,12 @@ def _damaged(path: Path, cause: str) -> InputError:
 
 def spreadsheet_csv(frame: pd.DataFrame) -> bytes:
     """CSV in which an apostrophe keeps text from being taken for a formula, a number or a date."""
-    cells = frame.map(lambda cell: _as_text(cell) if isinstance(cell, str) else cell)
+    cells = frame.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
     # Without its byte-order mark, Excel reads UTF-8 as the local code page.
     return str(cells.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)).encode("utf-8-sig")
 
 
-def _as_text(cell: str) -> str:
+def spreadsheet_text(cell: str) -> str:
+    """With an apostrophe wherever a spreadsheet would run or convert it."""
     guarded = _FORMULA.sub(r"\1'", cell)
     return f"'{cell}" if guarded == cell and len(cell) < 40 and _CONVERTED.fullmatch(cell) else guarded

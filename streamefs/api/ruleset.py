@@ -37,8 +37,8 @@ FORMAT = 2
 
 _LESS_IS_BETTER = ("conditions", "p_value", "fpr")
 _MOST_ROWS = 30
-_OF_TEST = "In the test table: "
-_COUNTED = ("counts", "fuzzy_counts", "measures", "values", "precursor")
+_TEST_NOTICE = "In the test table: "
+_TEST_FIELDS = ("counts", "fuzzy_counts", "measures", "values", "precursor")
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,7 +105,7 @@ class RuleSet(Sequence[Rule]):
     def filter(
         self, keep: Callable[[Rule], object] | None = None, *, classes: object = None, **limits: float
     ) -> "RuleSet":
-        """The rules that are of some `classes`, within `limits` on any measures, and liked by `keep`.
+        """The rules of some `classes` that are within `limits` on any measures, and that pass `keep`.
 
         Limits are inclusive: `rules.filter(min_confidence=0.6, max_conditions=2, max_p_value=0.05)`.
         """
@@ -123,11 +123,11 @@ class RuleSet(Sequence[Rule]):
         )
 
     def minimal(self) -> "RuleSet":
-        """The rules than which no other of their class is more general."""
+        """Each class's most general rules: without `a and b`, if there is `a`."""
         return self._only(filters.minimal(self.rules))
 
     def maximal(self) -> "RuleSet":
-        """The rules than which no other of their class is more specific."""
+        """Each class's most specific rules: without `a`, if there is `a and b`."""
         return self._only(filters.maximal(self.rules))
 
     @property
@@ -173,18 +173,10 @@ class RuleSet(Sequence[Rule]):
                 f'The target "{self.target}" has no classes to predict. Use memberships() as features.'
             )
         frame = as_frame(data)
-        table, left = self._features(frame), dict(self.classes)
-        if aggregation.is_model(self.rules):
-            return pd.DataFrame(aggregation.probabilities(self.rules, table, left), frame.index, list(left))
-        for rule in self:
-            if rule.counts.inside > rule.counts.outside:
-                left[rule.outcome] = min(left[rule.outcome], self.classes[rule.outcome] - rule.counts.hits)
-        scores = aggregation.class_scores(self.rules, table, list(self.classes))
-        winners = aggregation.classify(self.rules, table, self.classes)
-        scores[(scores.argmax(axis=1) != winners) | ~scores.any(axis=1)] = np.array([*left.values()]) + 0.5
-        # The winner of a tie must also have the largest share.
-        scores[np.arange(len(table)), winners] *= 1 + 1e-12
-        return pd.DataFrame(scores / scores.sum(axis=1, keepdims=True), frame.index, list(self.classes))
+        shares = aggregation.probabilities if aggregation.is_model(self.rules) else aggregation.vote_shares
+        return pd.DataFrame(
+            shares(self.rules, self._features(frame), self.classes), frame.index, list(self.classes)
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the JSON of `to_dict`, which `RuleSet.load` reads in this and every later release."""
@@ -209,12 +201,14 @@ class RuleSet(Sequence[Rule]):
 
     def tested(self, test: Any) -> "RuleSet":
         """The same rules, whose JSON and report also show how they do on another table."""
-        told: list[str] = []
-        frame = frame_of(test, told)
-        tests = dict(zip(self.rules, self._recounted(frame, told), strict=True))
-        notices = [notice for notice in self.notices if not notice.startswith(_OF_TEST)]
+        test_notices: list[str] = []
+        frame = frame_of(test, test_notices)
+        tests = dict(zip(self.rules, self._recounted(frame, test_notices), strict=True))
+        notices = [notice for notice in self.notices if not notice.startswith(_TEST_NOTICE)]
         return replace(
-            self, tests=tests, notices=(*notices, *(_OF_TEST + each for each in dict.fromkeys(told)))
+            self,
+            tests=tests,
+            notices=(*notices, *(_TEST_NOTICE + each for each in dict.fromkeys(test_notices))),
         )
 
     def plot(self, ax: "Axes | None" = None, *, kind: str = "rates") -> "Axes":
@@ -274,7 +268,7 @@ class RuleSet(Sequence[Rule]):
             is_plain = not (self.stages.delay or rule.reads_history)
             out["where"] = where_in_table(rule.conditions, self.target) if is_plain else None
             if (test := self.tests.get(rule)) is not None:
-                out["test"] = {name: each for name, each in test.to_dict().items() if name in _COUNTED}
+                out["test"] = {name: each for name, each in test.to_dict().items() if name in _TEST_FIELDS}
         return {
             "format": FORMAT,
             "records": self.records,

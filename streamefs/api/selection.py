@@ -116,7 +116,7 @@ class Selection:
         return [(max(low, start), min(high, end)) for low, high in zip(edges[::2], edges[1::2], strict=True)]
 
     def _during(self, column: str, period: Period) -> list[str]:
-        """Clauses of which a time in the period meets one."""
+        """Clauses, to be joined by OR, that select the times in a period."""
         if self.epoch:
             low, high = map(_seconds, period)
             return [

@@ -9,7 +9,7 @@ from rich.table import Table
 from streamefs.api.explanation import Explanation
 from streamefs.atomic import write_atomically
 from streamefs.cli.terminal import Terminal, plain
-from streamefs.reports.explanation import HEADINGS, Account
+from streamefs.reports.explanation import HEADINGS, ExplanationText
 
 
 def show_explanation(
@@ -21,24 +21,22 @@ def show_explanation(
     if as_json:
         print(json.dumps(data, allow_nan=False))
     else:
-        _in_words(terminal, Account(data))
+        _in_words(terminal, ExplanationText(data))
     if out is not None:
         report = found.report(out / "explanation.html", title=title)
         write_atomically(out / "explanation.json", json.dumps(data, allow_nan=False).encode())
         terminal.notice(f"Report: {report.resolve()}")
 
 
-def _in_words(terminal: Terminal, account: Account) -> None:
-    terminal.out.print(
-        plain(account.headline, "bold") + plain(account.summary.removeprefix(account.headline))
-    )
-    if account.rows:
+def _in_words(terminal: Terminal, texts: ExplanationText) -> None:
+    terminal.out.print(plain(texts.headline, "bold") + plain(texts.summary.removeprefix(texts.headline)))
+    if texts.rows:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         table.add_column(HEADINGS[0], overflow="fold")
         for name in HEADINGS[1:]:
             table.add_column(name, justify="right", no_wrap=True)
-        for row in account.rows:
+        for row in texts.rows:
             table.add_row(*map(plain, row))
         terminal.out.print(table)
-    for remark in [account.key] * bool(account.rows) + account.remarks + [account.sides]:
+    for remark in [texts.key] * bool(texts.rows) + texts.remarks + [texts.sides]:
         terminal.say(plain(remark, "dim"))

@@ -105,7 +105,7 @@ Seed = Annotated[
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchOptions:
     """What to search for and how, from the command line over a parameter file."""
 
     target: str | None
@@ -123,7 +123,7 @@ class Search:
         pairs: list[str] | None,
         params: Path | None,
         seed: int | None,
-    ) -> "Search":
+    ) -> "SearchOptions":
         from streamefs.miners import settings_by_miner
         from streamefs.miners.parameter_files import ParameterFile
 

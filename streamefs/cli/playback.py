@@ -19,13 +19,13 @@ from streamefs.stream.events import ALERT, INFO, RESOLVED
 # The report covers this many snapshots, the latest, so that memory doesn't grow with the input.
 _REPORTED = 2000
 # Notices that recur with other figures are told once.
-_FIGURES = str.maketrans("", "", "0123456789,.")
+_WITHOUT_FIGURES = str.maketrans("", "", "0123456789,.")
 
 
-def _befores(snapshot: Snapshot, known: dict[str, float | None]) -> dict[str, float | None]:
+def _shares_before(snapshot: Snapshot, known: dict[str, float | None]) -> dict[str, float | None]:
     """For each rule, the figure before it appeared, as its announcement gave it."""
-    told = {event.rule: event.before for event in snapshot.events if event.kind == "emerged"}
-    return {rule.id: told.get(rule.id, known.get(rule.id)) for rule in snapshot.rules}
+    seen = {event.rule: event.before for event in snapshot.events if event.kind == "emerged"}
+    return {rule.id: seen.get(rule.id, known.get(rule.id)) for rule in snapshot.rules}
 
 
 def play(
@@ -46,15 +46,15 @@ def play(
     # A pipe may never end, so nothing is held back for its end.
     is_pipe = isinstance(data, list) and "-" in data
     at_once = (ALERT, RESOLVED, INFO) if is_pipe else (ALERT, RESOLVED)
-    held: list[Text] = []
+    later_lines: list[Text] = []
     alerted = False
     kept: deque[Json] = deque(maxlen=_REPORTED)
     last: dict[str | None, Snapshot] = {}
-    told: deque[str] = deque(maxlen=200)
+    seen: deque[str] = deque(maxlen=200)
     set_aside: Counter[str] = Counter()
     outcomes: Counter[str] = Counter()
     from_reader: list[str] = []
-    befores: dict[str | None, dict[str, float | None]] = {}
+    shares_before: dict[str | None, dict[str, float | None]] = {}
 
     def notify(notice: str) -> None:
         terminal.notice(notice)
@@ -69,14 +69,14 @@ def play(
             last[snapshot.key], count = snapshot, count + 1
             set_aside.update(snapshot.set_aside)
             outcomes.update(snapshot.outcomes)
-            befores[snapshot.key] = _befores(snapshot, befores.get(snapshot.key, {}))
+            shares_before[snapshot.key] = _shares_before(snapshot, shares_before.get(snapshot.key, {}))
             for notice in snapshot.notices:
-                if not says_no_rule(notice) and notice.translate(_FIGURES) not in told:
-                    told.append(notice.translate(_FIGURES))
+                if not says_no_rule(notice) and notice.translate(_WITHOUT_FIGURES) not in seen:
+                    seen.append(notice.translate(_WITHOUT_FIGURES))
                     terminal.notice(f"Step {snapshot.step}: {notice}")
             if not jsonl:
                 terminal.events(snapshot, at_once)
-                held += event_lines(snapshot, [INFO]) if news and not is_pipe else []
+                later_lines += event_lines(snapshot, [INFO]) if news and not is_pipe else []
                 alerted |= any(event.level == ALERT for event in snapshot.events)
             if jsonl or out is not None:
                 shown = snapshot.to_dict()
@@ -93,8 +93,8 @@ def play(
         terminal.incidents(snapshot)
     if not (jsonl or alerted):
         terminal.say(plain("No alert."))
-    if held:
-        terminal.say(Text("\n").join([plain(""), plain("News of rules and columns", "bold"), *held]))
+    if later_lines:
+        terminal.say(Text("\n").join([plain(""), plain("News of rules and columns", "bold"), *later_lines]))
     for reason, size in set_aside.items():
         terminal.notice(f"Set aside {records(size)}: {reason}.")
     if outcomes:
@@ -105,7 +105,7 @@ def play(
         terminal.rules(
             snapshot.rules,
             f"Standing rules in the last window{f' of {key}' if key else ''}, {records(snapshot.records)}",
-            befores=None if snapshot.target else befores[key],
+            shares_before=None if snapshot.target else shares_before[key],
         )
         for notice in snapshot.notices:
             if says_no_rule(notice):
@@ -113,13 +113,13 @@ def play(
     if out is not None and kept:
         from streamefs.reports import markdown, write_report
 
-        # They are about the file and not a window, so the snapshots themselves go without them.
+        # The reader's notices are about the file and not a window, so only the report gets them.
         kept[-1]["notices"] += from_reader
         if count > len(kept):
             kept[-1]["notices"].append(f"This report covers the last {len(kept):,} of {count:,} snapshots.")
         (out / "report.md").write_text(markdown(list(kept), title=title), encoding="utf-8")
         page = write_report(list(kept), out / "report.html", title=title, settings=monitor.settings)
-        terminal.point_out_earlier(out / "rules.json")
+        terminal.mention_earlier_file(out / "rules.json")
         report = f"Report: {page.resolve()}"
         if jsonl:
             terminal.notice(report)

@@ -5,14 +5,13 @@ import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
-import typer
-
+from streamefs.cli.options import option
 from streamefs.data.files import ReadOptions
 from streamefs.errors import InputError
 
 
 def _option(*flags: str, help: str, metavar: str | None = None) -> Any:
-    return typer.Option(*flags, help=help, metavar=metavar, rich_help_panel="Reading", show_default=False)
+    return option(*flags, help=help, metavar=metavar, panel="Reading")
 
 
 def _read_options(

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _STYLES = {"alert": "bold red", "resolved": "bold green", "info": "bold"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_SHOWN = 60
+_MOST_RULES = 60
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -52,7 +52,7 @@ def event_lines(snapshot: "Snapshot", levels: Collection[str]) -> Iterator[Text]
             yield line + plain(f" [{names}]" * bool(names), "dim")
 
 
-def _shares(rule: Rule, befores: Mapping[str, float | None]) -> list[str]:
+def _pattern_figures(rule: Rule, shares_before: Mapping[str, float | None]) -> list[str]:
     """The figures that a report gives for a pattern."""
     from streamefs.reports.effect import Effect
     from streamefs.reports.wording import percent
@@ -60,7 +60,7 @@ def _shares(rule: Rule, befores: Mapping[str, float | None]) -> list[str]:
     effect = Effect.of({"class": rule.outcome, "counts": vars(rule.counts)}, {})
     others = effect.other_hits
     if isinstance(rule, TrackedRule):
-        effect, others = replace(effect, before=befores.get(rule.id)), effect.covered
+        effect, others = replace(effect, before=shares_before.get(rule.id)), effect.covered
     return [percent(effect.value), percent(effect.other_value), f"{effect.hits:,}", f"{others:,}"]
 
 
@@ -126,9 +126,9 @@ class Terminal:
         title: str,
         tests: dict[Rule, Rule] | None = None,
         *,
-        befores: Mapping[str, float | None] | None = None,
+        shares_before: Mapping[str, float | None] | None = None,
     ) -> None:
-        """`befores` is for rules that compare two periods: by id, the shares before they appeared."""
+        """`shares_before` is for rules that compare two periods: by id, the shares before they appeared."""
         tracked = any(isinstance(rule, TrackedRule) for rule in rules)
         table = Table(title=plain(title, "bold"), title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
         for name in ["id"] * tracked + ["rule", "class"]:
@@ -137,12 +137,12 @@ class Terminal:
         own, cost = ("value", "excess") if is_metric else ("rate", "WRAcc")
         figures = (
             ["now", "before", "records now", "in the window" if tracked else "records before"]
-            if befores is not None
+            if shares_before is not None
             else [own, "elsewhere", "records"]
         )
         for name in [*figures, cost, "p"] + [f"test {own}"] * bool(tests):
             table.add_column(name, justify="right", no_wrap=True)
-        for rule in rules[:_SHOWN]:
+        for rule in rules[:_MOST_RULES]:
             counts, text = rule.counts, plain(rule.text)
             head = [rule.id] if isinstance(rule, TrackedRule) else []
             if isinstance(rule, TrackedRule) and (rule.status != "confirmed" or rule.muted):
@@ -155,7 +155,11 @@ class Terminal:
                 "" if rule.p_value is None else f"{rule.p_value:.1g}" if rule.p_value > 1e-99 else "<1e-99"
             )
             cells = [
-                *(_shares(rule, befores) if befores is not None else (*sides(rule), f"{counts.covered:,}")),
+                *(
+                    _pattern_figures(rule, shares_before)
+                    if shares_before is not None
+                    else (*sides(rule), f"{counts.covered:,}")
+                ),
                 amount(rule.values.excess) if rule.values else f"{rule.measures['wracc']:.3f}",
                 p_value,
             ]
@@ -165,8 +169,8 @@ class Terminal:
             self.out.print(table)
         else:
             self.say(plain(f"{title}: no rule."))
-        if len(rules) > _SHOWN:
-            self.notice(f"{len(rules) - _SHOWN:,} more rules are in the JSON.")
+        if len(rules) > _MOST_RULES:
+            self.notice(f"{len(rules) - _MOST_RULES:,} more rules are in the JSON.")
 
     def rule_set(self, found: RuleSet, title: str, as_json: bool, out: Path | None) -> None:
         for notice in found.notices:
@@ -178,7 +182,7 @@ class Terminal:
                 found.rules,
                 f"{title}, {records(found.records)}",
                 found.tests,
-                befores=None if found.target else {},
+                shares_before=None if found.target else {},
             )
         if out is not None:
             from streamefs.reports import rules_markdown, write_rules_report
@@ -186,10 +190,10 @@ class Terminal:
             report = write_rules_report(found.to_dict(), out / "report.html", title=title)
             (out / "rules.json").write_text(json.dumps(found.to_dict(), allow_nan=False), encoding="utf-8")
             (out / "report.md").write_text(rules_markdown(found.to_dict(), title=title), encoding="utf-8")
-            self.point_out_earlier(out / "snapshots.jsonl")
+            self.mention_earlier_file(out / "snapshots.jsonl")
             self.notice(f"Report: {report.resolve()}")
 
-    def point_out_earlier(self, path: Path) -> None:
+    def mention_earlier_file(self, path: Path) -> None:
         """Another command's results may be the only copy, so they are named and not removed."""
         if path.exists():
             self.notice(f"{path} is from an earlier command, and is no part of this report.")

@@ -26,7 +26,9 @@ _NAMES = {
     6: ("Very low", "Low", "Fairly low", "Fairly high", "High", "Very high"),
     7: ("Very low", "Low", "Fairly low", "Medium", "Fairly high", "High", "Very high"),
 }
+# The outer labels peak where this share of the records lies beyond them.
 _TAIL = 0.005
+# Quantiles are taken on about this many values at most.
 _SAMPLE = 50_000
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from streamefs.reports import notices as data_notices
 from streamefs.reports.effect import Json
-from streamefs.reports.explanation import Account
+from streamefs.reports.explanation import ExplanationText
 from streamefs.reports.incidents import Incident
 from streamefs.reports.lives import by_key, lives
 from streamefs.reports.markup import isolated_plainly
@@ -33,7 +33,7 @@ def markdown(
     The parameters are those of `write_report`.
     """
     news, keys = News.of(snapshots, since), by_key(snapshots)
-    opening = Account(explanation).lines if explanation else []
+    opening = ExplanationText(explanation).lines if explanation else []
     blocks = [f"**{_text(title)}**", *map(_text, [*notices, *opening]), news.lead]
     blocks.append(_bullets([_incident(each) for each in news.incidents], _INCIDENTS, "more incident"))
     if len(keys) == 1:
@@ -62,7 +62,7 @@ def _message(blocks: list[str], remarks: list[str]) -> str:
 
 
 def _incident(incident: Incident) -> str:
-    what = incident.account["text"] if incident.is_silence else f"{incident.segment} → {incident.summary}"
+    what = incident.last_alert["text"] if incident.is_silence else f"{incident.segment} → {incident.summary}"
     if incident.is_open:
         when = f"**Open** since {moment(incident.since)}{', muted' * incident.muted}"
     else:

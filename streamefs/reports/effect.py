@@ -17,10 +17,10 @@ def wilson(hits: int, records: int) -> tuple[float, float]:
     if not records:
         return 0.0, 1.0
     rate = hits / records
-    pull = _Z95**2 / records
-    centre = (rate + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
-    return max(0.0, min(rate, centre - reach)), min(1.0, max(rate, centre + reach))
+    correction = _Z95**2 / records
+    centre = (rate + correction / 2) / (1 + correction)
+    half_width = math.sqrt(correction * rate * (1 - rate) + correction**2 / 4) / (1 + correction)
+    return max(0.0, min(rate, centre - half_width)), min(1.0, max(rate, centre + half_width))
 
 
 @dataclass(frozen=True)

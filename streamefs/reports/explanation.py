@@ -10,7 +10,7 @@ from streamefs.reports.wording import amount, counted, moment, outcome, percent
 
 HEADINGS = ("cause", "share", "value", "mix", "rate", "together")
 # A cause's mix or rate is put in words if it is at least this part of both.
-_TOLD_PART = 0.2
+_LEAST_PART = 0.2
 
 
 class Row(NamedTuple):
@@ -25,7 +25,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Account:
+class ExplanationText:
     """All texts are plain, and hold users' names as they are."""
 
     data: Json
@@ -70,8 +70,7 @@ class Account:
     @property
     def headline(self) -> str:
         data, (old, new) = self.data, self.pair(self.data["before"], self.data["after"])
-        is_ratio = self.metric.kind == "level" and self.metric.name == data["target"]
-        subject = f"The {'ratio ' * is_ratio}{self.metric.title}"
+        subject = f"The {self.metric.title}"
         if not self.change:
             return f"{subject} stayed at {new}."
         verb = "rose" if self.change > 0 else "fell"
@@ -89,14 +88,14 @@ class Account:
             return f"That is within chance{steps}." if self.change else "No segment moved it."
         if data["verdict"] == "alike":
             return "No segment stands out: as far as the records show, everything moved alike."
-        stories = [
-            f"In the other direction, {story}."
+        sentences = [
+            f"In the other direction, {words}."
             if (c["mix"] + c["rate"]) * self.change < 0
-            else f"{story[0].upper()}{story[1:]}."
+            else f"{words[0].upper()}{words[1:]}."
             for c in data["causes"]
-            for story in [self._story(c)]
+            for words in [self._cause_in_words(c)]
         ]
-        return " ".join(stories)
+        return " ".join(sentences)
 
     @property
     def summary(self) -> str:
@@ -110,35 +109,35 @@ class Account:
             f"and only the mix of records took the whole {whole}."
         )
 
-    def _story(self, cause: Json) -> str:
+    def _cause_in_words(self, cause: Json) -> str:
         before, after, size = cause["before"], cause["after"], abs(cause["mix"]) + abs(cause["rate"])
         old, new = self.pair(before["value"], after["value"])
         old_share, new_share = self.pair(before["share"], after["share"], shares=True)
         where, moved = f"where {cause['text']}", f"it went from {old} to {new}"
         is_total = self.metric.kind in ("total", "volume")
         if not before["share"]:
-            told = f"records {where} are new: {new_share} of all, at {new}"
+            said = f"records {where} are new: {new_share} of all, at {new}"
         elif not after["share"]:
-            told = f"records {where} are gone: they were {old_share} of all, at {old}"
+            said = f"records {where} are gone: they were {old_share} of all, at {old}"
         elif (
             is_total
-            and abs(after["value"] - before["value"] - cause["mix"] - cause["rate"]) > _TOLD_PART * size
+            and abs(after["value"] - before["value"] - cause["mix"] - cause["rate"]) > _LEAST_PART * size
         ):
             others = (
                 "in place of others" if after["share"] > before["share"] else "and others took their place"
             )
-            told = f"records {where} went from {old_share} to {new_share} of all, {others}"
+            said = f"records {where} went from {old_share} to {new_share} of all, {others}"
         elif self.metric.kind == "total":
             why = "number of records" if abs(cause["mix"]) >= abs(cause["rate"]) else "amount of each record"
-            told = f"{where}, {moved}, mostly by the {why}"
-        elif self.metric.kind == "volume" or abs(cause["mix"]) < _TOLD_PART * size:
-            told = f"{where}, {moved}"
-        elif abs(cause["rate"]) < _TOLD_PART * size:
+            said = f"{where}, {moved}, mostly by the {why}"
+        elif self.metric.kind == "volume" or abs(cause["mix"]) < _LEAST_PART * size:
+            said = f"{where}, {moved}"
+        elif abs(cause["rate"]) < _LEAST_PART * size:
             side = "high" if cause["mix"] * (after["share"] - before["share"]) > 0 else "low"
-            told = f"records {where}, for which it is {side}, went from {old_share} to {new_share} of all"
+            said = f"records {where}, for which it is {side}, went from {old_share} to {new_share} of all"
         else:
-            told = f"{where}, {moved}, and such records from {old_share} to {new_share} of all"
-        return f"{told} ({self.part(cause['mix'] + cause['rate'])}{' points' * self.metric.is_share})"
+            said = f"{where}, {moved}, and such records from {old_share} to {new_share} of all"
+        return f"{said} ({self.part(cause['mix'] + cause['rate'])}{' points' * self.metric.is_share})"
 
     @property
     def rows(self) -> list[Row]:
@@ -169,12 +168,12 @@ class Account:
     @property
     def sides(self) -> str:
         """What was compared."""
-        data, told = self.data, []
+        data, said = self.data, []
         for side in ("before", "after"):
             period = data.get("periods", {}).get(side)
             span = f", {moment(period['start'])} to {moment(period['end'])}" if period else ""
-            told.append(f"{side.capitalize()}: {counted(data['records'][side], 'record')}{span}.")
-        return " ".join(told)
+            said.append(f"{side.capitalize()}: {counted(data['records'][side], 'record')}{span}.")
+        return " ".join(said)
 
     @property
     def remarks(self) -> list[str]:

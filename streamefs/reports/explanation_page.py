@@ -4,9 +4,8 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from streamefs.atomic import write_atomically
 from streamefs.reports.effect import Json
-from streamefs.reports.pages import asset, templates
+from streamefs.reports.pages import asset, templates, write_page
 
 
 def explanation_page(explanation: Json, *, title: str) -> str:
@@ -16,9 +15,7 @@ def explanation_page(explanation: Json, *, title: str) -> str:
 
 
 def write_explanation(explanation: Json, path: Path, *, title: str) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, explanation_page(explanation, title=title).encode(errors="replace"))
-    return path
+    return write_page(path, explanation_page(explanation, title=title))
 
 
 def explanation_html(explanation: Json) -> str:

@@ -49,13 +49,13 @@ class Incident:
         return next((change for change in self.changes if change.event["kind"] in RESOLUTIONS), None)
 
     @property
-    def account(self) -> Json:
-        """Its last alert. A muted one has none, and an old one's may be gone from the history."""
+    def last_alert(self) -> Json:
+        """Its last alert; or its newest entry, if it is muted or its alert was pruned from the history."""
         return (self.alerts or self.entries or self.changes)[-1].event
 
     @property
     def is_silence(self) -> bool:
-        return self.account["kind"] in ("silent", "resumed")
+        return self.last_alert["kind"] in ("silent", "resumed")
 
     @property
     def is_warning(self) -> bool:
@@ -65,7 +65,7 @@ class Incident:
     @property
     def is_burst(self) -> bool:
         """Whether it is a spike of format 1, which lay within one step and was not followed up."""
-        return "since" not in self.account
+        return "since" not in self.last_alert
 
     @property
     def muted(self) -> bool:
@@ -73,15 +73,15 @@ class Incident:
 
     @property
     def metric(self) -> Metric:
-        return Metric.of_event(self.account, self.first)
+        return Metric.of_event(self.last_alert, self.first)
 
     @property
     def segment(self) -> str:
-        return brief(self.account)
+        return brief(self.last_alert)
 
     @property
     def since(self) -> str | int:
-        return self.account.get("since", last_moment(self.first))  # type: ignore[no-any-return]
+        return self.last_alert.get("since", last_moment(self.first))  # type: ignore[no-any-return]
 
     @property
     def until(self) -> str | int:
@@ -96,9 +96,9 @@ class Incident:
     @property
     def alerted(self) -> Point:
         """The metric as its last alert gave it."""
-        told = self.account
+        event = self.last_alert
         return Point(
-            self.since, told.get("after", told.get("value")), told.get("before", told.get("expected"))
+            self.since, event.get("after", event.get("value")), event.get("before", event.get("expected"))
         )
 
     @property
@@ -108,7 +108,7 @@ class Incident:
         metric = self.metric
         if self.is_warning:
             return f"at risk, as it meets a rule that raises the {metric.title} to {metric.show(value)}"
-        verb = "fell" if self.account.get("direction") == "down" else "rose"
+        verb = "fell" if self.last_alert.get("direction") == "down" else "rose"
         reached = "" if value is None else f" to {metric.show(value)}"
         return f"{metric.title} {verb}{reached}{'' if usual is None else f', usually {metric.show(usual)}'}"
 
@@ -128,9 +128,9 @@ class Incident:
         lead_up = self.alerts[0].event.get("lead_up", ()) if self.alerts else ()
         points = {step["end"]: Point(step["end"], step["value"], step["expected"]) for step in lead_up}
         for change in (*filter(None, [self.resolution]), *self.entries):
-            told, end = change.event, change.snapshot["window"]["end"]
+            event, end = change.event, change.snapshot["window"]["end"]
             points[end] = Point(
-                end, told.get("value", told.get("after")), told.get("expected", told.get("before"))
+                end, event.get("value", event.get("after")), event.get("expected", event.get("before"))
             )
         return (
             []
@@ -140,9 +140,9 @@ class Incident:
 
     def latest(self, name: str) -> Any:
         """The newest value that an alert, an entry or the resolution gives for a field, such as `excess`."""
-        told = [*self.alerts, *self.entries, *filter(None, [self.resolution])]
-        told.sort(key=lambda change: -change.snapshot["step"])
-        return next((change.event[name] for change in told if change.event.get(name) is not None), None)
+        changes = [*self.alerts, *self.entries, *filter(None, [self.resolution])]
+        changes.sort(key=lambda change: -change.snapshot["step"])
+        return next((change.event[name] for change in changes if change.event.get(name) is not None), None)
 
 
 def incidents(snapshots: Sequence[Json]) -> list[Incident]:

@@ -1,4 +1,4 @@
-"""Snapshots regrouped as a reader follows them: by key, by rule and by event."""
+"""Snapshots regrouped by key, and into each rule's life: from its first snapshot to its last."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,8 @@ class Life:
     """One rule, in each result that holds it. A batch rule lives in one result, its rule set."""
 
     id: str
-    sightings: list[tuple[Json, Json]] = field(default_factory=list)
+    #: The rule as each result has it, with that result.
+    appearances: list[tuple[Json, Json]] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     #: Its last snapshot, each time that it ended with no event: merged, muted, or the new normal.
     retirements: list[Json] = field(default_factory=list)
@@ -63,12 +64,12 @@ class Life:
         return "ended" if self.ended else str(self.rule.get("status") or "")
 
     @property
-    def doubtful(self) -> bool:
+    def could_be_chance(self) -> bool:
         """Whether chance could explain a batch rule. Not every miner tests its rules."""
         return not self.status and (self.rule.get("p_value") or 0) > 0.05
 
     @property
-    def faint(self) -> bool:
+    def is_faint(self) -> bool:
         """Whether a confirmed rule's interval now reaches the rate that it is compared with."""
         reach, other = self.effect.interval, self.effect.other_value
         if self.status != "confirmed" or reach is None or other is None:
@@ -77,14 +78,14 @@ class Life:
 
     @property
     def retired(self) -> bool:
-        return self.ended and any(last is self.sightings[-1][1] for last in self.retirements)
+        return self.ended and any(last is self.appearances[-1][1] for last in self.retirements)
 
     @cached_property
     def _shown(self) -> tuple[Json, Json]:
         # By its last window an ended rule has faded, so it is shown at its strongest.
         if not self.ended:
-            return self.sightings[-1]
-        held = [seen for seen in self.sightings if seen[0].get("status") == "confirmed"] or self.sightings
+            return self.appearances[-1]
+        held = [seen for seen in self.appearances if seen[0].get("status") == "confirmed"] or self.appearances
         return max(reversed(held), key=lambda seen: abs(seen[0]["measures"]["wracc"] or 0))
 
 
@@ -108,7 +109,7 @@ def lives(results: Sequence[Json]) -> list[Life]:
         for place, rule in enumerate(result["rules"], 1):
             name = rule.get("id") or f"r{place}"
             found[name] = life = found.pop(name, None) or Life(name)
-            life.sightings.append((rule, result))
+            life.appearances.append((rule, result))
             if rule.get("status") != "vanished":
                 live.append(name)
         for event in result.get("events", ()):
@@ -116,13 +117,13 @@ def lives(results: Sequence[Json]) -> list[Life]:
                 found[event["rule"]].changes.append(Change(event, result))
         told = {event.get("rule") for event in result.get("events", ()) if event["kind"] == "vanished"}
         for name in set(before) - set(live) - told:
-            rule, last = found[name].sightings[-1]
+            rule, last = found[name].appearances[-1]
             if rule["status"] != "candidate":
                 found[name].retirements.append(last)
     ended = [
         life
         for life in reversed(found.values())
-        if life.id not in live and any(rule.get("status") != "candidate" for rule, _ in life.sightings)
+        if life.id not in live and any(rule.get("status") != "candidate" for rule, _ in life.appearances)
     ]
     for life in ended:
         life.ended = True

@@ -6,11 +6,11 @@ from markupsafe import Markup
 
 _LIMIT = re.compile(r"((?<!\S)\(?[≥<] -?\d[\d.,e+-]{0,22}\)?|\d{4}-\d\d-\d\d)")
 # The right-to-left scripts, and the invisible marks that turn the text after them around.
-_TURNED = (
+_REVERSING = (
     "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
     "\u200f\u202a-\u202e\u2066-\u2069]"
 )
-_RIGHT_TO_LEFT = re.compile(rf"({_TURNED}(?:[ _\u200c\u200d-]*{_TURNED})*)")
+_RIGHT_TO_LEFT = re.compile(rf"({_REVERSING}(?:[ _\u200c\u200d-]*{_REVERSING})*)")
 
 
 def isolated(text: object) -> Markup:

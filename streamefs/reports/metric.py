@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from streamefs.data.target import VOLUME
 from streamefs.reports.effect import NEWER, Effect, Json, NumericEffect, effect_of
 from streamefs.reports.wording import amount, counted, outcome, percent, signed
 
-VOLUME = "count()"
 _CALL = re.compile(r"(mean|median|sum|p[\d.]+)\((.*)\)", re.DOTALL)
 
 
@@ -25,6 +25,7 @@ class Metric:
     is_share: bool = False
     #: What its excess counts.
     unit: str = "cases"
+    is_ratio: bool = False
 
     @classmethod
     def of(cls, result: Json, outcome_name: str = "") -> "Metric":
@@ -42,7 +43,7 @@ class Metric:
                 *(rule.get("values", {}).get("overall") for rule in result["rules"]),
             ]
             is_share = all(0 <= (value or 0) <= 1 for value in overall)
-            return cls("level", target, is_share=is_share, unit=target.partition(" / ")[0])
+            return cls("level", target, is_share=is_share, unit=target.partition(" / ")[0], is_ratio=True)
         if call[1] == "sum":
             return cls("total", f"total {call[2]}", unit=call[2])
         if call[1] == "mean":
@@ -63,7 +64,9 @@ class Metric:
 
     @property
     def title(self) -> str:
-        """Its name where no sentence says that a class's name stands for its share of the records."""
+        """Its name as the subject of a sentence: share of “late”, ratio errors / requests, mean amount."""
+        if self.is_ratio:
+            return f"ratio {self.name}"
         return f"share of “{self.name}”" if self.kind == "rate" and self.name[:6] != "share " else self.name
 
     def show(self, value: float | None) -> str:
@@ -107,7 +110,7 @@ def is_numeric(result: Json) -> bool:
 
 
 def watched(snapshots: Sequence[Json]) -> list[Metric]:
-    """One key's metrics. Of many classes, those with rules or incidents; of two, one is enough."""
+    """The metrics to show for a key: of two classes the rarer, and of more those with rules or incidents."""
     last = snapshots[-1]
     if last.get("target") is None or is_numeric(last):
         return [Metric.of(last)]
@@ -121,7 +124,7 @@ def watched(snapshots: Sequence[Json]) -> list[Metric]:
     return metrics or [Metric.of({**last, "target": None})]
 
 
-def verdict(rule: Json, result: Json) -> str:
+def conclusion(rule: Json, result: Json) -> str:
     """What follows from a rule, in a word or two."""
     if "values" in rule:
         return f"{rule['class']} {Metric.of_rule(rule, result).name}"

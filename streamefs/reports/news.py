@@ -1,4 +1,4 @@
-"""What no report has told yet: the incidents, and the other changes."""
+"""The incidents and other changes since the last report."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

@@ -15,7 +15,7 @@ from markupsafe import Markup
 from streamefs.atomic import write_atomically
 from streamefs.reports import explanation_svg, markup, metric, svg, wording
 from streamefs.reports.effect import Json, effect_of
-from streamefs.reports.explanation import Account
+from streamefs.reports.explanation import ExplanationText
 from streamefs.reports.incidents import Incident, incidents
 from streamefs.reports.lives import Life, by_key, lives
 from streamefs.reports.metric import Metric
@@ -29,9 +29,9 @@ _PLOTTED_INCIDENTS = 20
 _LIVE_RULES = 300
 _ENDED_RULES = 100
 _FILTERS = {
-    wording: "amount brief counted interval last_moment measure moment outcome p_value percent span whole",
+    wording: "amount counted interval last_moment measure moment outcome p_value percent setting span whole",
     markup: "headline isolated unbroken",
-    metric: "verdict whole_steps",
+    metric: "conclusion whole_steps",
 }
 
 
@@ -126,18 +126,18 @@ def write_report(
     page = report_page(
         snapshots, title=title, since=since, notices=notices, settings=settings, explanation=explanation
     )
-    return _write(path, page)
+    return write_page(path, page)
 
 
 def write_rules_report(rule_set: Json, path: Path, *, title: str) -> Path:
     """Write the result of `mine` or `compare` as one self-contained HTML file."""
-    return _write(path, rules_page(rule_set, title=title))
+    return write_page(path, rules_page(rule_set, title=title))
 
 
 def report_page(
     snapshots: Sequence[Json], *, title: str, since: Mapping[str | None, int] | None = None, **extras: Any
 ) -> str:
-    """The text of `write_report`, which names the `extras`."""
+    """The page that `write_report` writes. `extras` are its other keywords."""
     sections = [Section.of(steps, number) for number, steps in enumerate(by_key(snapshots).values())]
     return _page(title, sections, News.of(snapshots, since), **extras)
 
@@ -165,7 +165,7 @@ def templates() -> jinja2.Environment:
     for module, names in _FILTERS.items():
         environment.filters.update({name: getattr(module, name) for name in names.split()})
     environment.globals.update(svg=svg, effect_of=effect_of, is_numeric=metric.is_numeric)
-    environment.globals.update(account_of=Account, explanation_svg=explanation_svg)
+    environment.globals.update(explanation_text=ExplanationText, explanation_svg=explanation_svg)
     return environment
 
 
@@ -201,7 +201,7 @@ def _urgency(section: Section) -> tuple[int, int, int]:
     return -sum(each.is_open for each in section.incidents), -len(section.incidents), -len(section.live)
 
 
-def _write(path: Path, page: str) -> Path:
+def write_page(path: Path, page: str) -> Path:
     """Replace the file in one move, so that a reader never sees half a report."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)

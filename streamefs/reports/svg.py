@@ -26,10 +26,11 @@ from streamefs.reports.wording import profiled
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_PHONE, _WIDE = 3.4, 10.0
+#: The widths of a plot, in inches.
+PHONE, WIDE = 3.4, 10.0
 _SPARK_POINTS = 60
 # The style sheet's names for the plots' colours, which it changes in its dark theme.
-_THEME = {
+THEME = {
     style.INK: "ink", style.GREY: "quiet", style.PALE: "pale", style.GRID: "grid", style.BLUE: "blue",
     style.SKY: "sky", style.VERMILION: "alarm", "#ffffff": "paper",
 }  # fmt: skip
@@ -38,25 +39,23 @@ _DRAWING = threading.Lock()
 
 
 def metric(snapshots: Sequence[Json]) -> Markup:
-    return _wide_and_narrow(partial(plot_base_rate, snapshots), "The metric over time", 1.5, 1.3)
+    return wide_and_narrow(partial(plot_base_rate, snapshots), "The metric over time", 1.5, 1.3)
 
 
 def incident(found: Incident) -> Markup:
-    return _wide_and_narrow(partial(draw_incident, found), f"Course of incident {found.id}", 1.7, 1.4)
+    return wide_and_narrow(partial(draw_incident, found), f"Course of incident {found.id}", 1.7, 1.4)
 
 
 def timeline(snapshots: Sequence[Json]) -> Markup:
     rows = min(len(lives(snapshots)), TIMELINE_ROWS) + 0.3
-    return _wide_and_narrow(partial(plot_timeline, snapshots), "Lives of rules", 0.36 * rows, 0.48 * rows)
+    return wide_and_narrow(partial(plot_timeline, snapshots), "Lives of rules", 0.36 * rows, 0.48 * rows)
 
 
-def _wide_and_narrow(
-    plot: Callable[["Axes"], object], description: str, wide: float, narrow: float
-) -> Markup:
+def wide_and_narrow(plot: Callable[["Axes"], object], description: str, wide: float, narrow: float) -> Markup:
     """A plot once for wide screens and once for phones, at these heights."""
     return Markup('<div class="wide">{}</div><div class="narrow">{}</div>').format(
-        _draw(plot, description, _WIDE, wide, (0.55, 0.3, 0.25, 0.3)),
-        _draw(plot, description, _PHONE, narrow, (0.55, 0.62, 0.25, 0.3)),
+        inline(plot, description, WIDE, wide, (0.55, 0.3, 0.25, 0.3)),
+        inline(plot, description, PHONE, narrow, (0.55, 0.62, 0.25, 0.3)),
     )
 
 
@@ -88,7 +87,7 @@ def rule_plots(life: Life, snapshots: Sequence[Json]) -> list[Markup]:
     plots = []
     if snapshots:
         draw = partial(plot_rule_history, snapshots, life.id)
-        plots.append(_draw(draw, f"Rule {life.id} over time", _PHONE, 1.3, (0.5, 0.48, 0.2, 0.28)))
+        plots.append(inline(draw, f"Rule {life.id} over time", PHONE, 1.3, (0.5, 0.48, 0.2, 0.28)))
     for name in dict.fromkeys(map(profiled, life.rule["conditions"])):
         if name in life.result.get("profiles", {}):
             plots.append(column(life.result, name, life.rule))
@@ -96,20 +95,20 @@ def rule_plots(life: Life, snapshots: Sequence[Json]) -> list[Markup]:
 
 
 def column(result: Json, name: str, rule: Json | None = None, *, wide: bool = False) -> Markup:
-    width, height = (7.0, 2.2) if wide else (_PHONE, 1.3)
+    width, height = (7.0, 2.2) if wide else (PHONE, 1.3)
     margins = (0.3, 0.48, 0.2, 0.28)
     if "categories" in result["profiles"][name]:
         height, margins = height + 0.4, (0.3, 0.3, 0.05, 0.06)
-    return _draw(partial(plot_labels, result, name, rule), f"Distribution of {name}", width, height, margins)
+    return inline(partial(plot_labels, result, name, rule), f"Distribution of {name}", width, height, margins)
 
 
 def tpr_fpr(result: Json) -> Markup:
     legend = 0.17 * min(len({rule["class"] for rule in result["rules"]}), len(style.SERIES))
     margins = (0.7, 0.15 + legend, 0.25, 0.5)
-    return _draw(partial(plot_tpr_fpr, result), "What each rule catches", _PHONE, 2.5, margins)
+    return inline(partial(plot_tpr_fpr, result), "What each rule catches", PHONE, 2.5, margins)
 
 
-def _draw(
+def inline(
     plot: Callable[["Axes"], object],
     description: str,
     width: float,
@@ -145,5 +144,5 @@ def _shorten(match: re.Match[str]) -> str:
     """A tag without its needless digits, ids and fonts. Users' text is escaped, so is never in a tag."""
     tag = re.sub(r"\s+", " ", match[0])
     tag = re.sub(r'(?<=^<g) id="[^"]*"|font-family: [^;"]*;? ?| transform="rotate\(-?0 [^"]*"', "", tag)
-    tag = re.sub(r"(?<=: )#[0-9a-f]{6}", lambda c: f"var(--{_THEME[c[0]]})" if c[0] in _THEME else c[0], tag)
+    tag = re.sub(r"(?<=: )#[0-9a-f]{6}", lambda c: f"var(--{THEME[c[0]]})" if c[0] in THEME else c[0], tag)
     return re.sub(r"(\.\d\d)\d+", r"\1", tag).replace(": ", ":").replace("; ", ";")

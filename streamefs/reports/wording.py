@@ -1,7 +1,7 @@
 """Numbers, times and rules as a reader sees them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 from streamefs.reports.effect import Effect, Json
@@ -46,6 +46,16 @@ def p_value(value: float | None) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def setting(value: object) -> str:
+    """A setting as it is typed on the command line; empty if there is none."""
+    if isinstance(value, Mapping):
+        texts = ((name, isinstance(each, Mapping), setting(each)) for name, each in value.items())
+        return "; ".join(f"{name}{': ' if nested else '='}{text}" for name, nested, text in texts if text)
+    if isinstance(value, list | tuple):
+        return ", ".join(map(setting, value))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def moment(edge: str | int) -> str:

@@ -17,6 +17,7 @@ from streamefs.rules.condition import Condition
 from streamefs.rules.measures import MEASURES
 from streamefs.rules.rule import Rule
 
+# The most degrees, conditions times records, that are kept while rules vote.
 _CACHED_DEGREES = 2**25
 
 
@@ -38,14 +39,14 @@ def probabilities(rules: Sequence[Rule], table: Table, totals: Mapping[str, int]
 
     Each class's model is against all the others. Classes without a rule share what is left by their sizes.
     """
-    chances, bare = np.zeros((len(totals), len(table))), np.zeros(len(totals))
+    chances, without_rule = np.zeros((len(totals), len(table))), np.zeros(len(totals))
     for k, (name, total) in enumerate(totals.items()):
         if own := [rule for rule in rules if rule.outcome == name]:
             chances[k] = special.expit(linear_predictor(own, (rule.degrees(table) / ONE for rule in own)))
         else:
-            bare[k] = total
-    if bare.any():
-        chances += np.outer(bare / bare.sum(), (1 - chances).prod(axis=0))
+            without_rule[k] = total
+    if without_rule.any():
+        chances += np.outer(without_rule / without_rule.sum(), (1 - chances).prod(axis=0))
     return (chances / chances.sum(axis=0)).T  # type: ignore[no-any-return]
 
 
@@ -76,13 +77,32 @@ def classify(rules: Sequence[Rule], table: Table, totals: Mapping[str, int]) -> 
 
     A record that no rule covers gets the class that has the most records outside its own widest rule.
     """
-    covered, left = np.zeros(len(table), np.bool_), dict(totals)
+    covered, left = np.zeros(len(table), np.bool_), _outside_widest(rules, totals)
     for rule in filter(_votes, rules):
         covered |= rule.cover(table)
-        left[rule.outcome] = min(left[rule.outcome], totals[rule.outcome] - rule.counts.hits)
     _, _, default = max((left[name], totals[name], k) for k, name in enumerate(totals))
     return np.where(covered, class_scores(rules, table, list(totals)).argmax(axis=1), default)
 
 
+def vote_shares(rules: Sequence[Rule], table: Table, totals: Mapping[str, int]) -> Floats:
+    """Each record's share of the votes by class, with the largest for the class that `classify` gives."""
+    scores, winners = class_scores(rules, table, list(totals)), classify(rules, table, totals)
+    undecided = (scores.argmax(axis=1) != winners) | ~scores.any(axis=1)
+    scores[undecided] = np.array([*_outside_widest(rules, totals).values()]) + 0.5
+    # The winner of a tie must also have the largest share.
+    scores[np.arange(len(table)), winners] *= 1 + 1e-12
+    shares: Floats = scores / scores.sum(axis=1, keepdims=True)
+    return shares
+
+
+def _outside_widest(rules: Sequence[Rule], totals: Mapping[str, int]) -> dict[str, int]:
+    """Each class's training records outside its rule with the most hits."""
+    left = dict(totals)
+    for rule in filter(_votes, rules):
+        left[rule.outcome] = min(left[rule.outcome], totals[rule.outcome] - rule.counts.hits)
+    return left
+
+
 def _votes(rule: Rule) -> bool:
+    """Whether its class is more common inside it than overall."""
     return rule.counts.hits * rule.counts.total > rule.counts.covered * rule.counts.class_total

@@ -9,13 +9,18 @@ from streamefs.data.encoding import Schema, kind_of, spelt_like
 from streamefs.data.frames import typed
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Column, Table
-from streamefs.features import column_of
+from streamefs.features import Derived, column_of
 from streamefs.rules.condition import Condition
 from streamefs.rules.storage import Storage, storage_of
 
 
+def source_of(name: str) -> str:
+    """The user's column behind a name that may be derived: `path` for `route(path)`."""
+    return derived.source if (derived := Derived.parse(name)) else name
+
+
 def source_in(frame: pd.DataFrame, condition: Condition) -> str:
-    """The name that a condition's column goes by: its own if the table has it, or else its source's."""
+    """The column to read for a condition: the derived one if the table has it, or else its source."""
     return (
         condition.column
         if condition.derived and find_name(condition.column, frame.columns)
@@ -26,7 +31,7 @@ def source_in(frame: pd.DataFrame, condition: Condition) -> str:
 def columns_for(
     conditions: Sequence[Condition], frame: pd.DataFrame, kinds: Mapping[str, str] = {}, where: str = ""
 ) -> dict[str, Column]:
-    """Each in the kind that the conditions need; failing that, as in `kinds`, or by its values."""
+    """The conditions' columns, each in the kind that they need; else as in `kinds`, or by its values."""
     needed: dict[str, str] = {}
     series: dict[str, pd.Series] = {}
     values: dict[str, list[str]] = {}

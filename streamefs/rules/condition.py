@@ -20,7 +20,8 @@ from streamefs.rules.storage import Storage
 # Any `low <= x < high`; None is open.
 Range = tuple[float | None, float | None]
 
-# What each makes of a degree, or of an array of them. The last two push degrees from 0.5, and towards it.
+# Each hedge as a function of a degree, or of an array of them.
+# The last two push degrees from 0.5, and towards it.
 HEDGES: dict[str, Callable[[Any], Any]] = {
     "extremely": lambda d: d**3,
     "very": lambda d: d**2,

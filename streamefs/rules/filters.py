@@ -18,13 +18,13 @@ from streamefs.rules.rule import Rule
 
 
 def minimal(rules: Sequence[Rule]) -> list[Rule]:
-    """The rules than which no other is more general."""
+    """The most general rules: those whose conditions imply no other rule's."""
     narrower = reduce(or_, _narrower(rules), 0)
     return [rule for k, rule in enumerate(rules) if not narrower >> k & 1]
 
 
 def maximal(rules: Sequence[Rule]) -> list[Rule]:
-    """The rules than which no other is more specific."""
+    """The most specific rules: those whose conditions no other rule's imply."""
     return [rule for rule, narrower in zip(rules, _narrower(rules), strict=True) if not narrower]
 
 

@@ -1,11 +1,11 @@
-"""When two rules tell one story."""
+"""Whether two rules are twins: so alike that only one of them is worth showing."""
 
 import numpy as np
 
 from streamefs.arrays import Flags
 from streamefs.rules.rule import Rule, jaccard
 
-# The Jaccard index from which any two rules are twins, and two that differ only in limits or categories.
+# The Jaccard index that makes twins: of any two rules, and of two that differ only in limits or categories.
 _TWINS, _VARIANTS = 0.5, 0.15
 # A cover with this share of its records inside another is nested in it.
 _NESTED = 0.8
@@ -33,6 +33,7 @@ def are_twins(rule: Rule, cover: Flags, other: Rule, other_cover: Flags) -> bool
     likeness = jaccard(cover, other_cover)
     if _shape(rule) == _shape(other):
         return likeness >= _VARIANTS
-    # Two wide rules overlap by half without having anything to do with each other.
+    # Two wide rules overlap by half even if they are independent. So the index must also lie a third of
+    # the way from that of independent covers, ab / (a + b − ab), to 1.
     a, b = (int(np.count_nonzero(each)) / max(len(each), 1) for each in (cover, other_cover))
     return likeness >= _TWINS and likeness >= (1 + 2 * a * b / (a + b - a * b)) / 3

@@ -48,7 +48,8 @@ def _growth_rate(c: Any, h: Any, p: Any, n: Any) -> Any:
     return np.where((c == h) & (h > 0), np.inf, _ratio(_tpr(c, h, p, n), _fpr(c, h, p, n)))
 
 
-# Each takes covered, hits, class total and total, as numbers or arrays, crisp or fuzzy.
+# Each takes covered (c), hits (h), the class's total (p) and the total (n), as numbers or arrays.
+# The counts may be crisp or fuzzy.
 MEASURES: dict[str, Callable[[Any, Any, Any, Any], Any]] = {
     "support": lambda c, h, p, n: _ratio(h, n),
     "coverage": lambda c, h, p, n: _ratio(c, n),

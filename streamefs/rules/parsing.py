@@ -103,11 +103,12 @@ def _condition(words: list[_Word]) -> Condition:
     if limit is None or not math.isfinite(limit) or len(values) > 1:
         raise ValueError(f'"{_joined(rest)}" is not a number')
     # Ranges are closed on the left, so > and <= start just past the number.
-    limit = _past(limit) if sign in (">", "<=") else limit
+    limit = _just_above(limit) if sign in (">", "<=") else limit
     return Condition.interval(column, (limit, None) if sign[0] == ">" else (None, limit))
 
 
-def _past(value: float) -> float:
+def _just_above(value: float) -> float:
+    """A number just above another, with few digits."""
     return max(
         float(f"{value + max(abs(value), 1) * 1e-9:.10g}"), float(f"{value + abs(value) * 1e-15:.17g}")
     )
@@ -182,6 +183,6 @@ def _equal_to(name: str, condition: Condition) -> Condition:
     )
     if len(values) < len(condition.values):
         raise InputError(f'"{name}" holds numbers, and {" or ".join(condition.values)} is none.')
-    edges: list[float | None] = [edge for value in values for edge in (value, _past(value))]
+    edges: list[float | None] = [edge for value in values for edge in (value, _just_above(value))]
     edges = [None, *edges, None] if condition.negated else edges
     return Condition.interval(name, *zip(edges[::2], edges[1::2], strict=True))

@@ -179,6 +179,7 @@ class Rule:
         return replace(rule, values=Values.of(labelled, self.cover(labelled)))
 
     def with_tally(self, tally: Ints, totals: Ints, classes: tuple[str, ...]) -> "Rule":
+        """With the counts that follow from its `tally` and from each class's total."""
         own = np.array([name == self.outcome for name in classes], np.bool_)
         covered, degrees = tally.sum(axis=0).tolist()
         hits, hit_degrees = tally[own].sum(axis=0).tolist()

@@ -12,8 +12,8 @@ from streamefs.fuzzy import show
 from streamefs.rules.condition import Condition
 from streamefs.rules.queries import TRUTHS, WHOLE, in_ranges
 
-#: MySQL, BigQuery and Spark take "name" for a string and a backslash for an escape, and would select other
-#: records without a word. They can't read this, which all others find true.
+#: MySQL, BigQuery and Spark take "name" for a string and a backslash for an escape, and would silently select
+#: other records. This clause is a syntax error for them, and true in all other databases.
 _GUARD = '"abs"(1) = 1 /* standard SQL */'
 _SPELLINGS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "sqlserver": "tsql"}
 #: These keep a list as JSON text, not as an array.
@@ -161,7 +161,7 @@ def _globs(path: str, parts: list[str]) -> str:
     if ID not in parts:
         return f"{path} = {literal('/'.join(parts))}"
     plain = ["*" if part == ID else re.sub(r"[*\[]", r"[\g<0>]", part) for part in parts]
-    # With no slash to spare, a star stays within its own part.
+    # A star also matches slashes, so paths with more parts than the route are ruled out first.
     tests = [f"NOT ({path} GLOB '{'*/' * len(parts)}*')"]
     for at in (at for at, part in enumerate(parts) if part == ID):
         forms = ("/".join([*plain[:at], form, *plain[at + 1 :]]) for form in ID_GLOBS)

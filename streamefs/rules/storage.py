@@ -80,6 +80,7 @@ def storage_of(series: pd.Series, column: Column, values: Collection[str], *, cl
 
 
 def _replacements(numbers: dict[str, float]) -> tuple[tuple[str, str], ...]:
+    """What turns these texts into their numbers, with a decimal point or comma, whichever fits more."""
     marks = set(re.sub(r"(?i)[-+\de]|inf(?:inity)?", "", "".join(numbers)))
     extra = tuple((mark, _SIGNS.get(mark, "")) for mark in sorted(marks - set(".,")))
     with_point = (*extra, *[(",", "")] * ("," in marks))

@@ -10,4 +10,4 @@ __all__ = ["browser", "page", "problems"]
 @pytest.fixture
 def no_plots(monkeypatch):
     """For tests of a page's words, which would spend most of their time on its plots."""
-    monkeypatch.setattr(svg, "_draw", lambda *arguments: Markup())
+    monkeypatch.setattr(svg, "inline", lambda *arguments: Markup())

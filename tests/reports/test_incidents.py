@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import streamefs
 from streamefs import reports
 from streamefs.errors import InputError
-from streamefs.reports.explanation import Account
+from streamefs.reports.explanation import ExplanationText
 from streamefs.reports.incidents import incidents
 from streamefs.reports.news import News
 from streamefs.reports.pages import report_page
@@ -127,8 +127,10 @@ def test_a_real_incident_is_shown_with_its_explanation_for_every_kind_of_target(
     assert float(shown[0].replace(",", "")) == pytest.approx(
         spike["after"] * (100 if shown[1] else 1), rel=0.02
     )
-    assert Account(spike["explanation"]).headline in text and spike["where"] in text
+    assert ExplanationText(spike["explanation"]).headline in text and spike["where"] in text
 
     for form in (report_page, reports.markdown):
         opened = words(form(snapshots, title="T", explanation=spike["explanation"]))
-        assert opened.index(Account(spike["explanation"]).headline) < opened.index("1 incident is open")
+        assert opened.index(ExplanationText(spike["explanation"]).headline) < opened.index(
+            "1 incident is open"
+        )

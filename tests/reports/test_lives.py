@@ -48,4 +48,4 @@ def test_only_a_rule_that_ends_without_an_alert_is_retired():
 def test_a_confirmed_rule_is_faint_when_its_interval_reaches_the_rate_elsewhere():
     last = made.snapshots(rules=2, ended=0)[-1]
     last["rules"][1]["counts"] = {"covered": 152, "hits": 52, "class_total": 6122, "total": 19746}
-    assert [life.faint for life in lives([last])] == [False, True]
+    assert [life.is_faint for life in lives([last])] == [False, True]

@@ -243,3 +243,17 @@ def test_a_numeric_metric_is_shown_in_its_own_units(target, name):
     assert f"→ high {name} r1 · confirmed 300 inside 140 elsewhere 2,100 records +336,840 excess" in text
     assert f"{name} is 300 in its 2,100 records, against 140 elsewhere" in markdown(snapshots, title="T")
     assert "300 140 2,100 +336,840" in words(snapshot_html(snapshots[-1]))
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_settings_read_as_they_are_typed(tmp_path):
+    settings = {"warn": False, "seed": 0, "pin": (), "settings": {"efs": {}, "beam": {"rules": 1}}}
+    text = words(report(made.snapshots(1), tmp_path, settings=settings))
+    assert "warn false seed 0 settings beam: rules=1 How to read" in text
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_rule_on_a_ratio_shows_its_two_sums():
+    frame = pd.DataFrame({"region": ["eu", "us"] * 20, "errors": [800, 400] * 20, "requests": 10_000})
+    text = words(pages.rules_page(streamefs.mine(frame, "errors / requests", "high").to_dict(), title="T"))
+    assert "the ratio errors / requests is 8.0% (16,000 / 200,000), against 4.0%" in text

@@ -153,5 +153,5 @@ def test_a_numeric_metric_is_drawn_at_its_values(ax):
 def test_long_names_are_told_apart_wherever_they_differ(seed):
     stem = "checkout-service-production-eu-west-1-blue-deployment-canary"
     places = np.random.default_rng(seed).choice(len(stem), 8, replace=False)
-    short = style.fit_apart([f"{stem[:at]}{k}{stem[at:]}" for k, at in enumerate(places)], 18)
+    short = style.fit_distinctly([f"{stem[:at]}{k}{stem[at:]}" for k, at in enumerate(places)], 18)
     assert len(set(short)) == 8 and max(map(style.width, short)) <= 18

@@ -34,7 +34,7 @@ def compare(
         from streamefs.api import mining
         from streamefs.cli.terminal import Terminal
 
-    terminal, search = Terminal(), options.Search.of(None, classes, algorithm, settings, params, seed)
+    terminal, search = Terminal(), options.SearchOptions.of(None, classes, algorithm, settings, params, seed)
     name, parameters = search.single()
     old, new = terminal.read([before, after], reading)
     found = mining.compare(

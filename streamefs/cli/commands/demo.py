@@ -8,7 +8,7 @@ from streamefs.cli.options import option
 
 # The first week teaches the monitor the cycles of day and week.
 _START, _END = "2013-01-08", "2013-02-18T23:00"
-# From one step of six hours to the next, the weather would be drift nearly every day.
+# These are left out, as the weather would raise a drift event nearly every day.
 _WEATHER = ("temp", "humidity", "wind", "precip", "pressure", "visibility")
 
 

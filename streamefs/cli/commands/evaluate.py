@@ -57,7 +57,10 @@ def evaluate(
     from streamefs.data.spelling import find_name, match_name
     from streamefs.data.target import Target
 
-    terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
+    terminal, search = (
+        Terminal(),
+        options.SearchOptions.of(target, classes, algorithm, settings, params, seed),
+    )
     target = search.needed_target()
     if sum(choice is not None for choice in (folds, fold_column, test)) > 1:
         raise InputError("Use only one of --folds, --fold-column and --test.")

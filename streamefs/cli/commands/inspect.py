@@ -1,18 +1,18 @@
 """`streamefs inspect`: how a file is read."""
 
 import json
-from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
+from streamefs.cli import options
 from streamefs.cli.reading import with_read_options
 from streamefs.data.files import ReadOptions
 
 
 @with_read_options
 def inspect(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files in order, or - for a pipe.")],
+    files: options.Files,
     target: Annotated[
         str | None,
         typer.Option(
@@ -20,21 +20,16 @@ def inspect(
             help='Show the classes of a column or of "delay > 15", or a metric such as "mean(x)".',
         ),
     ] = None,
-    time: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help='The time column, or two as "Date+Time".')
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out. Repeatable.")
-    ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    time: options.Time = None,
+    ignore: options.Ignore = None,
+    as_json: options.Json = False,
     *,
     reading: ReadOptions,
 ) -> None:
     """Show each column's kind and why, its values and labels, and the class balance."""
     from streamefs.api.inspection import inspect_file
 
-    kinds = {**reading.kinds, **dict.fromkeys(ignore or (), "ignored")}
-    found = inspect_file(files, replace(reading, time=time, kinds=kinds), target)
+    found = inspect_file(files, options.ignoring(reading, ignore, time), target)
     for notice in found["notices"]:
         typer.echo(notice, err=True)
     if as_json:

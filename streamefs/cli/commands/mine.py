@@ -44,12 +44,15 @@ def mine(
     *,
     reading: ReadOptions,
 ) -> None:
-    """Find the segments of a table in which a class is unusually common."""
+    """Find the segments of a table in which a class is common, or a metric is high or low."""
     with lasting_objects():
         from streamefs.api import mining
         from streamefs.cli.terminal import Terminal
 
-    terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
+    terminal, search = (
+        Terminal(),
+        options.SearchOptions.of(target, classes, algorithm, settings, params, seed),
+    )
     target = search.needed_target()
     name, parameters = search.single()
     # An ignored column is read all the same, as it may group the records.

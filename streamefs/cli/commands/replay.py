@@ -39,7 +39,7 @@ def replay(
         str | None, option(metavar="ZONE", panel="Time", help="Follow this zone's calendar days.")
     ] = None,
     lateness: Annotated[
-        str | None, option(metavar="L", panel="Time", help="How long a step waits for stragglers.")
+        str | None, option(metavar="L", panel="Time", help="How long a step waits for late records.")
     ] = None,
     origin: Annotated[
         str | None, option(metavar="TIME", panel="Time", help="The time from which steps count.")
@@ -53,7 +53,7 @@ def replay(
         option(
             metavar="RULE",
             panel="Alerts",
-            help='Track "hour >= 15 and carrier in (EV, MQ)" as known. Repeatable.',
+            help='Always track a rule, such as "hour >= 15 and carrier in (EV, MQ)". Repeatable.',
         ),
     ] = None,
     mute: Annotated[
@@ -64,7 +64,7 @@ def replay(
     ] = None,
     warm_up: Annotated[
         list[str] | None,
-        option(metavar="FILE", panel="Alerts", help="History whose standing rules are no news."),
+        option(metavar="FILE", panel="Alerts", help="Earlier records to learn from, without events."),
     ] = None,
     detector: Annotated[
         str | None, option(metavar="NAME", panel="Alerts", help="A river drift detector.")
@@ -97,7 +97,10 @@ def replay(
         from streamefs.cli.playback import play
         from streamefs.cli.terminal import Terminal
 
-    terminal, search = Terminal(), options.Search.of(target, classes, algorithm, settings, params, seed)
+    terminal, search = (
+        Terminal(),
+        options.SearchOptions.of(target, classes, algorithm, settings, params, seed),
+    )
     monitor = Monitor(
         search.target, search.classes, window=window, every=every, time=time, lateness=lateness,
         origin=origin, timezone=timezone, calendar=calendar, by=by, max_keys=max_keys, ignore=ignore or (),

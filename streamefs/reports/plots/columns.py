@@ -86,7 +86,7 @@ def _number_axis(ax: "Axes", left: float, right: float) -> None:
     """Round values written out in full, as many as fit. An offset or a power in a corner is easily missed."""
     from matplotlib.ticker import MaxNLocator
 
-    letter = (right - left) / style.room(ax)
+    letter = (right - left) / style.letters_across(ax)
     for bins in range(8, 0, -1):
         values = MaxNLocator(bins, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(left, right)
         texts = {float(value): f"{value + 0:,.13g}" for value in values if left <= value <= right}
@@ -100,7 +100,7 @@ def _number_axis(ax: "Axes", left: float, right: float) -> None:
 
 def _name_labels(ax: "Axes", labels: list[Json], used: set[str], left: float, right: float) -> None:
     """Name the labels that there is room for, those of the rule first, each nearest to its own peak."""
-    letter = (right - left) / style.room(ax) * 0.88
+    letter = (right - left) / style.letters_across(ax) * 0.88
     tops = {label["name"]: _outline(label["trapezoid"], left, right)[0][1:3] for label in labels}
     peaks = {name: (max(start, left) + min(stop, right)) / 2 for name, (start, stop) in tops.items()}
     taken: list[tuple[float, float]] = []
@@ -110,7 +110,7 @@ def _name_labels(ax: "Axes", labels: list[Json], used: set[str], left: float, ri
         is_nearest = abs(x - peaks[name]) <= min(abs(x - peak) for peak in peaks.values())
         if is_nearest and all(abs(x - other) >= reach + others_reach for other, others_reach in taken):
             colour = style.INK if name in used else style.GREY
-            look = {**style.literal(), "fontsize": style.SIZE * 0.88, "color": colour}
+            look = {**style.plain_text(), "fontsize": style.SIZE * 0.88, "color": colour}
             ax.text(x, 1.08, name, ha="center", **look)
             taken.append((x, reach))
 
@@ -161,22 +161,22 @@ def _bars(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
     if missing:
         rows.append(("(missing)", missing, all(each.get("missing") for each in conditions)))
     if not rows:
-        style.nothing(ax, "No value")
+        style.show_empty(ax, "No value")
         return
 
     # The names stand inside the axes, so the plot needs no margin whatever their length.
-    labels = style.fit_apart([name for name, _, _ in rows], style.room(ax) * 0.38)
-    gutter = min(0.45, (max(map(style.width, labels)) * 1.15 + 1) / style.room(ax))
+    labels = style.fit_distinctly([name for name, _, _ in rows], style.letters_across(ax) * 0.38)
+    gutter = min(0.45, (max(map(style.width, labels)) * 1.15 + 1) / style.letters_across(ax))
     notes = [f"{whole(count)} · {percent(count / (sum(r[1] for r in rows) or 1))}" for _, count, _ in rows]
-    free = max(0.1, 1 - gutter - (max(map(len, notes)) + 2) / style.room(ax))
+    free = max(0.1, 1 - gutter - (max(map(len, notes)) + 2) / style.letters_across(ax))
     longest = max(count for _, count, _ in rows) or 1
     colours = [style.BLUE if inside else style.PALE for _, _, inside in rows]
     ax.barh(range(len(rows)), [count for _, count, _ in rows], height=0.7, color=colours)
     gap = longest / free * 0.015
     for row, (_, count, inside) in enumerate(rows):
         weight = "bold" if inside and conditions else "normal"
-        ax.text(-gap, row, labels[row], ha="right", va="center", fontweight=weight, **style.literal())
-        ax.text(count + gap, row, notes[row], va="center", **{**style.literal(), "color": style.GREY})
+        ax.text(-gap, row, labels[row], ha="right", va="center", fontweight=weight, **style.plain_text())
+        ax.text(count + gap, row, notes[row], va="center", **{**style.plain_text(), "color": style.GREY})
     ax.set(
         xlim=(-longest * gutter / free, longest * (1 - gutter) / free), ylim=(max(len(rows), 5) - 0.5, -0.5)
     )

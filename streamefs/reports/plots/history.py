@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Effect, Json, wilson
 from streamefs.reports.lives import lives
-from streamefs.reports.metric import Metric, verdict
+from streamefs.reports.metric import Metric, conclusion
 from streamefs.reports.plots import style
 from streamefs.reports.plots.steps import POINTS, Steps
 from streamefs.reports.wording import brief
@@ -30,20 +30,22 @@ def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes"
     shown = lives(snapshots)[:TIMELINE_ROWS]
     ax = style.prepare(ax, 8, 0.9 + 0.36 * max(len(shown), 1))
     if not shown:
-        return style.nothing(ax, "No rule so far")
+        return style.show_empty(ax, "No rule so far")
     steps = Steps(snapshots)
     places = {snapshot["step"]: at for at, snapshot in enumerate(snapshots)}
     bars: dict[str, list[tuple[int, Any, Any]]] = {"candidate": [], "confirmed": []}
     marks: dict[str, list[tuple[Any, int]]] = {kind: [] for kind in _MARKS}
-    mixed = len({verdict(life.rule, life.result) for life in shown}) > 1
+    mixed = len({conclusion(life.rule, life.result) for life in shown}) > 1
     lines = 2 if ax.bbox.height / ax.figure.dpi / (len(shown) + 0.3) > 0.42 else 1
-    endings = style.fit_apart([verdict(life.rule, life.result) for life in shown], 22)
-    rules = style.fit_apart(
-        [brief(life.rule) for life in shown], style.room(ax) * lines * 0.9 - 5 - 25 * mixed
+    endings = style.fit_distinctly([conclusion(life.rule, life.result) for life in shown], 22)
+    rules = style.fit_distinctly(
+        [brief(life.rule) for life in shown], style.letters_across(ax) * lines * 0.9 - 5 - 25 * mixed
     )
     for row, life in enumerate(shown):
-        name = style.wrap(f"{life.id}: {rules[row]}{f' → {endings[row]}' * mixed}", style.room(ax), lines)
-        look = {**style.literal(), "color": style.GREY if life.ended else style.INK}
+        name = style.wrap(
+            f"{life.id}: {rules[row]}{f' → {endings[row]}' * mixed}", style.letters_across(ax), lines
+        )
+        look = {**style.plain_text(), "color": style.GREY if life.ended else style.INK}
         ax.text(
             0,
             row - (0.15 if lines == 1 else 0.1),
@@ -54,7 +56,7 @@ def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes"
         )
         kinds = {
             places[snapshot["step"]]: "candidate" if rule["status"] == "candidate" else "confirmed"
-            for rule, snapshot in life.sightings
+            for rule, snapshot in life.appearances
         }
         for kind, run in groupby(range(len(snapshots)), kinds.get):
             if kind is not None:
@@ -111,12 +113,16 @@ def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None"
     ]
     if not numeric:
         ax.vlines(
-            steps.middles, lows, highs, color=style.SKY, linewidth=min(4, style.room(ax) * 3 / len(values))
+            steps.middles,
+            lows,
+            highs,
+            color=style.SKY,
+            linewidth=min(4, style.letters_across(ax) * 3 / len(values)),
         )
         entries.append(("likely range", {"color": style.SKY, "linewidth": 4, "solid_capstyle": "butt"}))
     ax.plot(steps.middles, others, **outside)
     ax.plot(steps.middles, values, **inside)
-    if changes := steps.raising("changed", rule_id):
+    if changes := steps.with_event("changed", rule_id):
         on_axis = {"transform": ax.get_xaxis_transform(), "clip_on": False, "zorder": 3, **_MARKS["changed"]}
         ax.plot(changes, [0] * len(changes), linestyle="", **on_axis)
     style.value_axis(ax, metric.is_share)

@@ -27,10 +27,10 @@ def plot_base_rate(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes
     """
     ax = style.prepare(ax, 8, 2.4)
     if not snapshots:
-        return style.nothing(ax, "No step has closed yet")
+        return style.show_empty(ax, "No step has closed yet")
     steps, metrics = Steps(snapshots), watched(snapshots)
     whole = len(steps.pools) - bool(snapshots[-1].get("partial"))
-    names = style.fit_apart([metric.title for metric in metrics], min(44, style.room(ax) - 8))
+    names = style.fit_distinctly([metric.title for metric in metrics], min(44, style.letters_across(ax) - 8))
     entries = []
     for metric, name, (colour, _, dashes) in zip(metrics, names, style.SERIES, strict=False):
         values = _plotted([metric.in_steps(snapshots[pool.start : pool.stop]) for pool in steps.pools])
@@ -63,7 +63,7 @@ def plot_incident(snapshots: Sequence[Json], incident_id: str, ax: "Axes | None"
 def draw_incident(incident: Incident, ax: "Axes | None" = None) -> "Axes":
     ax = style.prepare(ax, 8, 2.4)
     if not (points := incident.points):
-        return style.nothing(ax, "This incident has no figures to plot")
+        return style.show_empty(ax, "This incident has no figures to plot")
     ends = [place(point.end) for point in points]
     # A step's value stands in its middle, so the first step that was off lies inside the shade.
     half = (ends[1] - ends[0] if len(ends) > 1 else ends[0] - place(incident.since)) / 2
@@ -80,7 +80,7 @@ def draw_incident(incident: Incident, ax: "Axes | None" = None) -> "Axes":
     style.value_axis(ax, incident.metric.is_share)
     ax.axvspan(place(incident.since), place(incident.until), linewidth=0, **_SHADE)
     time_axis(ax, ends[0] - 2 * half, ends[-1])
-    name = style.fit(incident.metric.title, min(44, style.room(ax) - 8))
+    name = style.fit(incident.metric.title, min(44, style.letters_across(ax) - 8))
     style.legend(ax, [(name, seen), ("expected", usual), ("incident", _SHADE_KEY)])
     return ax
 

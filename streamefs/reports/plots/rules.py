@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from streamefs.errors import InputError
 from streamefs.reports.effect import Json
 from streamefs.reports.lives import lives
-from streamefs.reports.metric import is_numeric, verdict
+from streamefs.reports.metric import conclusion, is_numeric
 from streamefs.reports.plots import style
 from streamefs.reports.wording import brief, outcome
 
@@ -21,16 +21,16 @@ def plot_rules(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     live = [life for life in lives([rule_set]) if not life.ended]
     ax = style.prepare(ax, 7.5, 1.1 + 0.45 * max(len(live), 1))
     if not live:
-        return style.nothing(ax, "No rule")
+        return style.show_empty(ax, "No rule")
     inside: dict[str, Any] = {"color": style.BLUE, "marker": "o", "linestyle": ""}
     outside: dict[str, Any] = {**inside, "color": style.GREY, "marker": "s", "markerfacecolor": "white"}
     effects = [life.effect for life in live]
     rows = range(len(live))
-    endings = style.fit_apart([verdict(life.rule, rule_set) for life in live], 36)
-    room = style.room(ax) - max(map(style.width, endings)) - 8
-    for row, text in enumerate(style.fit_apart([brief(life.rule) for life in live], room)):
+    endings = style.fit_distinctly([conclusion(life.rule, rule_set) for life in live], 36)
+    room = style.letters_across(ax) - max(map(style.width, endings)) - 8
+    for row, text in enumerate(style.fit_distinctly([brief(life.rule) for life in live], room)):
         name = f"{live[row].id}: {text} → {endings[row]}"
-        ax.text(0.005, row - 0.2, name, transform=ax.get_yaxis_transform(), va="bottom", **style.literal())
+        ax.text(0.005, row - 0.2, name, transform=ax.get_yaxis_transform(), va="bottom", **style.plain_text())
     values = [math.nan if effect.value is None else effect.value for effect in effects]
     others = [math.nan if effect.other_value is None else effect.other_value for effect in effects]
     shares, metric = effects[0].shares, live[0].metric
@@ -48,7 +48,9 @@ def plot_rules(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     reach = min(1, max(ends)) if intervals else max(ends)
     ax.set(xlim=(min(ends), reach or float(not min(ends))), ylim=(len(live) - 0.6, -0.8), yticks=[])
     (style.as_percent if metric.is_share else style.as_amount)(ax.xaxis)
-    ax.set_xlabel("rate of the rule's class" if intervals and not shares else metric.name, **style.literal())
+    ax.set_xlabel(
+        "rate of the rule's class" if intervals and not shares else metric.name, **style.plain_text()
+    )
     style.legend(ax, entries)
     return ax
 
@@ -62,7 +64,7 @@ def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     live = [life for life in lives([rule_set]) if not life.ended]
     ax = style.prepare(ax, 4.5, 4.5)
     if not live:
-        return style.nothing(ax, "No rule")
+        return style.show_empty(ax, "No rule")
     points = [_rates(life.rule["counts"]) for life in live]
     reach = min(1.0, max(0.01, *(max(point) for point in points)) * 1.15)
     ax.plot([0, reach], [0, reach], color=style.GREY, linewidth=0.8, linestyle="--")
@@ -71,13 +73,13 @@ def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
         reach * _CHANCE[1],
         "chance",
         va="center",
-        **{**style.literal(), "color": style.GREY},
+        **{**style.plain_text(), "color": style.GREY},
     )
 
     classes = list(dict.fromkeys(life.rule["class"] for life in live))
     last = len(style.SERIES) - 1
     groups = [min(classes.index(life.rule["class"]), last) for life in live]
-    entries, names = [], style.fit_apart([outcome(name, rule_set) for name in classes], 20)
+    entries, names = [], style.fit_distinctly([outcome(name, rule_set) for name in classes], 20)
     for group, (colour, marker, _) in enumerate(style.SERIES[: len(classes)]):
         look: dict[str, Any] = {"color": colour, "marker": marker, "linestyle": "", "markersize": 5.5}
         members = [point for point, own in zip(points, groups, strict=True) if own == group]
@@ -91,8 +93,8 @@ def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     ax.set(xlim=(0, reach), ylim=(0, reach))
     style.as_percent(ax.xaxis)
     style.as_percent(ax.yaxis)
-    ax.set_xlabel("share of the other records covered", **style.literal())
-    ax.set_ylabel("share of the cases covered", **style.literal())
+    ax.set_xlabel("share of the other records covered", **style.plain_text())
+    ax.set_ylabel("share of the cases covered", **style.plain_text())
     return ax
 
 
@@ -101,7 +103,7 @@ def _name_points(ax: "Axes", names: list[str], points: list[tuple[float, float]]
 
     Points that lie on each other share one name, or all but the top one would be taken for it.
     """
-    letter, line = reach / style.room(ax), 0.05 * reach
+    letter, line = reach / style.letters_across(ax), 0.05 * reach
     piles: dict[tuple[float, float], list[str]] = {}
     for name, point in zip(names, points, strict=True):
         piles.setdefault(next((at for at in piles if math.dist(at, point) < line / 3), point), []).append(
@@ -118,7 +120,7 @@ def _name_points(ax: "Axes", names: list[str], points: list[tuple[float, float]]
             )
             if not hides and 0 <= start <= reach + 2 * letter - length:
                 taken.append((start, start + length, height))
-                ax.text(start, height, name, va="center", **style.literal())
+                ax.text(start, height, name, va="center", **style.plain_text())
                 break
 
 

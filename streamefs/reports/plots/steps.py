@@ -12,7 +12,7 @@ from streamefs.reports.wording import last_moment, length
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# More steps than this are pooled, which keeps a page's size apart from the stream's length.
+# More steps than this are pooled, so that a page doesn't grow with the stream.
 POINTS = 120
 DRIFT: dict[str, Any] = {"color": style.GREY, "linewidth": 1, "linestyle": ":"}
 
@@ -50,7 +50,7 @@ class Steps:
             self.starts[pool[0]] + (self.ends[pool[-1]] - self.starts[pool[0]]) / 2 for pool in self.pools
         ]
 
-    def raising(self, kind: str, rule_id: str | None = None) -> list[Any]:
+    def with_event(self, kind: str, rule_id: str | None = None) -> list[Any]:
         """The middles of the pools that have an event of a kind."""
         flags = [
             any(
@@ -61,7 +61,7 @@ class Steps:
         return [x for x, pool in zip(self.middles, self.pools, strict=True) if any(flags[at] for at in pool)]
 
     def mark_drift(self, ax: "Axes", alpha: float = 1) -> bool:
-        shifts = self.raising("drift")
+        shifts = self.with_event("drift")
         if shifts:
             ax.vlines(shifts, 0, 1, transform=ax.get_xaxis_transform(), alpha=alpha, zorder=1, **DRIFT)
         return bool(shifts)
@@ -75,7 +75,7 @@ def time_axis(ax: "Axes", start: Any, end: Any) -> None:
 
     if start < end:
         ax.set_xlim(start, end)
-    ticks = int(min(13, max(5, style.room(ax) / 9)))
+    ticks = int(min(13, max(5, style.letters_across(ax) / 9)))
     if isinstance(end, datetime):
         locator = dates.AutoDateLocator(minticks=2 if ticks < 10 else 4, maxticks=ticks)  # type: ignore[no-untyped-call]
         days = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]

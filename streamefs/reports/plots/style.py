@@ -48,7 +48,7 @@ def prepare(ax: "Axes | None", width: float, height: float) -> "Axes":
     return ax
 
 
-def literal() -> dict[str, Any]:
+def plain_text() -> dict[str, Any]:
     """Text properties that show a string as typed: no mathematics, and a font for Chinese."""
     from matplotlib import rcParams
 
@@ -64,7 +64,7 @@ def _cjk_font() -> list[str]:
     return [name for name in _CJK_FONTS if name in installed][:1]
 
 
-def room(ax: "Axes") -> float:
+def letters_across(ax: "Axes") -> float:
     """About how many letters fit across the axes."""
     return float(ax.bbox.width / ax.figure.dpi * 72 / (SIZE * 0.56))
 
@@ -78,7 +78,7 @@ def fit(text: str, letters: float) -> str:
     return f"{_head(text, letters - _ELLIPSIS - width(tail)).rstrip()}…{tail.lstrip()}"
 
 
-def fit_apart(texts: Sequence[str], letters: float) -> list[str]:
+def fit_distinctly(texts: Sequence[str], letters: float) -> list[str]:
     """Each text fitted. Those that would then look alike show the place where they first differ."""
     short = {text: fit(text, letters) for text in texts}
     cut = short.copy()
@@ -119,7 +119,7 @@ def wrap(text: str, letters: float, lines: int) -> str:
 
 
 def heading(ax: "Axes", text: str, pad: float = 6) -> None:
-    ax.set_title(fit(text, room(ax) * 0.92), loc="left", pad=pad, fontweight="bold", **literal())
+    ax.set_title(fit(text, letters_across(ax) * 0.92), loc="left", pad=pad, fontweight="bold", **plain_text())
 
 
 def legend(ax: "Axes", entries: list[tuple[str, dict[str, Any]]]) -> None:
@@ -127,7 +127,11 @@ def legend(ax: "Axes", entries: list[tuple[str, dict[str, Any]]]) -> None:
     from matplotlib.lines import Line2D
 
     widths = [width(name) + 4.5 for name, _ in entries]
-    columns = len(entries) if sum(widths) <= room(ax) * 1.08 else max(1, int(room(ax) * 1.08 / max(widths)))
+    columns = (
+        len(entries)
+        if sum(widths) <= letters_across(ax) * 1.08
+        else max(1, int(letters_across(ax) * 1.08 / max(widths)))
+    )
     box = ax.legend(
         [Line2D([], [], **line) for _, line in entries],
         ["x"] * len(entries),
@@ -145,7 +149,7 @@ def legend(ax: "Axes", entries: list[tuple[str, dict[str, Any]]]) -> None:
     )
     # Set afterwards, as a legend would read a name such as "$x$" or "_id" as an instruction.
     for text, (name, _) in zip(box.get_texts(), entries, strict=True):
-        text.set(text=name, **literal())
+        text.set(text=name, **plain_text())
 
 
 def as_percent(axis: "Axis") -> None:
@@ -180,7 +184,7 @@ def value_axis(ax: "Axes", is_share: bool) -> None:
     (as_percent if is_share else as_amount)(ax.yaxis)
 
 
-def nothing(ax: "Axes", message: str) -> "Axes":
-    ax.text(0.5, 0.5, message, transform=ax.transAxes, ha="center", va="center", **literal())
+def show_empty(ax: "Axes", message: str) -> "Axes":
+    ax.text(0.5, 0.5, message, transform=ax.transAxes, ha="center", va="center", **plain_text())
     ax.set_axis_off()
     return ax

@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamefs.reports.effect import Json
-from streamefs.reports.explanation import Account
+from streamefs.reports.explanation import ExplanationText
 from streamefs.reports.plots import style
 from streamefs.reports.plots.steps import place, time_axis
 
@@ -40,7 +40,7 @@ def bars(explanation: Json) -> list[Bar]:
 
 def plot_waterfall(explanation: Json, ax: "Axes | None" = None) -> "Axes":
     """From the metric before, by each cause and the rest, to the metric after."""
-    account, steps = Account(explanation), bars(explanation)
+    texts, steps = ExplanationText(explanation), bars(explanation)
     ax = style.prepare(ax, 8, 0.5 * (len(steps) + 2) + 0.8)
     levels = [explanation["before"]]
     for bar in steps:
@@ -49,35 +49,35 @@ def plot_waterfall(explanation: Json, ax: "Axes | None" = None) -> "Axes":
     ax.set_xlim(min(levels) - 0.03 * reach, max(levels) + 0.03 * reach)
     ax.set_ylim(len(steps) + 1.4, -0.7)
     # Names stand above their bars, so that long ones fit on a phone.
-    left: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "bottom", **style.literal()}
-    names = style.fit_apart([bar.name for bar in steps], style.room(ax) - 20)
-    points = " points" * account.metric.is_share
+    left: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "bottom", **style.plain_text()}
+    names = style.fit_distinctly([bar.name for bar in steps], style.letters_across(ax) - 20)
+    points = " points" * texts.metric.is_share
     for row, (bar, name, start) in enumerate(zip(steps, names, levels, strict=False), 1):
         ax.barh(row, bar.size, _THICK, start, color=_LOOKS[bar.kind], zorder=2)
         ax.plot([start + bar.size], [row], "<>"[bar.size > 0], color=style.INK, ms=4, zorder=3)
         kind = f"{bar.kind} " * (bar.kind != "rest")
         ax.text(0, row - _NAME_ABOVE, name, **left)
-        ax.text(1, row - _NAME_ABOVE, f"{kind}{account.part(bar.size)}{points}", ha="right", **left)
+        ax.text(1, row - _NAME_ABOVE, f"{kind}{texts.part(bar.size)}{points}", ha="right", **left)
     for row, level in enumerate(levels):
         ax.plot([level, level], [row, row + 1], color=style.GREY, linewidth=0.6, linestyle=":", zorder=1)
     ends = zip((0, len(steps) + 1), ("Before", "After"), (levels[0], explanation["after"]), strict=True)
-    for (row, name, level), text in zip(ends, account.pair(levels[0], explanation["after"]), strict=True):
+    for (row, name, level), text in zip(ends, texts.pair(levels[0], explanation["after"]), strict=True):
         ax.plot([level], [row], "o", color=style.INK, ms=7, zorder=3)
         ax.text(0, row - _NAME_ABOVE, name, fontweight="bold", **left)
         ax.text(1, row - _NAME_ABOVE, text, ha="right", fontweight="bold", **left)
     for row in range(len(steps) + 1):
         ax.axhline(row + 0.34, color=style.GRID, linewidth=0.8, zorder=0)
     ax.set_yticks([])
-    (style.as_percent if account.metric.is_share else style.as_amount)(ax.xaxis)
+    (style.as_percent if texts.metric.is_share else style.as_amount)(ax.xaxis)
     ax.grid(visible=False)
-    style.heading(ax, account.metric.title[:1].upper() + account.metric.title[1:], pad=2)
+    style.heading(ax, texts.metric.title[:1].upper() + texts.metric.title[1:], pad=2)
     return ax
 
 
 def plot_cause_history(explanation: Json, number: int | None, ax: "Axes | None" = None) -> "Axes":
     """Step by step, all records beside the cause at a position: its share if that is what moved."""
     ax = style.prepare(ax, 8, 2.4)
-    account, history, periods = Account(explanation), explanation["history"], explanation["periods"]
+    texts, history, periods = ExplanationText(explanation), explanation["history"], explanation["periods"]
     cause = None if number is None else explanation["causes"][number]
     of_share = cause is not None and abs(cause["mix"]) > abs(cause["rate"]) and "scale" not in explanation
     lines = [] if of_share else [("all records", history["values"], style.GREY if cause else style.BLUE)]
@@ -95,7 +95,7 @@ def plot_cause_history(explanation: Json, number: int | None, ax: "Axes | None" 
         for part in parts:
             ax.plot(middles[part], plotted[part], marker="." * (len(ends) < 40), **look)
         entries.append((name, look))
-    style.value_axis(ax, of_share or account.metric.is_share)
+    style.value_axis(ax, of_share or texts.metric.is_share)
     shade: dict[str, Any] = {"color": style.VERMILION, "alpha": 0.12}
     ax.axvspan(place(periods["after"]["start"]), place(periods["after"]["end"]), linewidth=0, **shade)
     time_axis(ax, min(starts), max(ends))

@@ -81,11 +81,12 @@ class Choices(BaseModel):
 
 
 def in_page_words(message: str) -> str:
-    """A message of the reader, with the form's fields in place of the command line's options."""
+    """A message about a file, with the form's fields in place of the command line's options."""
 
     def field(match: re.Match[str]) -> str:
         verb = {"P": "Set ", "p": "set ", None: ""}[match[1]]
         return f"{verb}{_FIELDS[match[2]]}{' to ' if match[3] else ''}"
 
+    message = re.sub(r"pass --weight .*", "choose it as “Weight”.", message)
     text = _OPTION.sub(field, re.sub(r" \([^()]* in Python\)", "", message))
     return f"{text} That is under Reading options." if _OPTION.search(message) else message

@@ -58,7 +58,7 @@ class Explore:
             run.cancel()
 
     def page(self, request: Request) -> Response:
-        algorithms = {name: _form(miner) for name, miner in MINERS.items()}
+        algorithms = {name: _algorithm_form(miner) for name, miner in MINERS.items()}
         return render("explore.html", algorithms=algorithms, megabytes=self._megabytes)
 
     async def load(self, request: Request) -> Response:
@@ -91,9 +91,9 @@ class Explore:
         if int(request.headers.get("content-length", _FORM_BYTES)) >= _FORM_BYTES:
             raise HTTPException(413, "The form must state its length, and be under 1 MB.")
         choices = Choices.read(await request.body())
-        # A search already uses every core. One whose page was left gives way.
+        # A search already uses every core. One whose page was left is cancelled for the new one.
         running = [run for run in self._runs.values() if run.state == "running"]
-        if any(run.left is None for run in running):
+        if any(run.left_at is None for run in running):
             raise HTTPException(409, "Another search is still running. Wait for it, or cancel it in its tab.")
         for run in running:
             run.cancel()
@@ -102,7 +102,7 @@ class Explore:
 
     async def progress(self, request: Request) -> Response:
         run = self._run(request)
-        run.left = None
+        run.left_at = None
         return JSONResponse({"state": run.state, "progress": run.progress, "error": run.error})
 
     async def cancel(self, request: Request) -> Response:
@@ -110,7 +110,7 @@ class Explore:
         return JSONResponse({})
 
     async def leave(self, request: Request) -> Response:
-        self._run(request).left = time.monotonic()
+        self._run(request).left_at = time.monotonic()
         return JSONResponse({})
 
     def result(self, request: Request) -> Response:
@@ -177,7 +177,7 @@ def _keep(store: dict[str, T], value: T, most: int) -> str:
     return name
 
 
-def _form(miner: type) -> Json:
+def _algorithm_form(miner: type) -> Json:
     """An algorithm's first line of documentation, and a field for each of its parameters."""
     fields = []
     for field in dataclasses.fields(miner):

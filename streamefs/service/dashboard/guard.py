@@ -55,11 +55,11 @@ class Guard(BaseHTTPMiddleware):
         self._pass = secrets.token_urlsafe()
 
     async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
-        response = self._at_the_door(request) or await call_next(request)
+        response = self._refusal_or_login(request) or await call_next(request)
         response.headers.update(_HEADERS)
         return response
 
-    def _at_the_door(self, request: Request) -> Response | None:
+    def _refusal_or_login(self, request: Request) -> Response | None:
         """The answer to a request that goes no further."""
         if _from_another_page(request):
             return PlainTextResponse("Only the dashboard's own pages may ask for this.", 403)

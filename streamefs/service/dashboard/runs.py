@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 import streamefs
+from streamefs.api.rule_files import spreadsheet_text
 from streamefs.data.spelling import find_name
 from streamefs.data.target import Target
 from streamefs.errors import InputError
@@ -34,8 +35,8 @@ class Run:
         self.progress = 0.0
         self.error = ""
         self.result: Json = {}
-        #: When its page was left, if that has not come back.
-        self.left: float | None = None
+        #: When the user left its page; None while the page is open.
+        self.left_at: float | None = None
         self.explains = choices.mode == "explain"
         self.title = f"{choices.metric} in {train.file.name}"
         if self.explains and test:
@@ -63,7 +64,7 @@ class Run:
                 self.error, self.state = error, state
 
     def _report(self, done: float) -> None:
-        if (left := self.left) is not None and time.monotonic() - left > _UNATTENDED_SECONDS:
+        if (left_at := self.left_at) is not None and time.monotonic() - left_at > _UNATTENDED_SECONDS:
             self.cancel()
         if self.state != "running":
             raise _Cancelled
@@ -150,7 +151,10 @@ def _csv(rows: list[dict[str, Any]], fallback: list[str]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]) if rows else fallback)
     writer.writeheader()
-    writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
+    writer.writerows(
+        {name: spreadsheet_text(cell) if isinstance(cell, str) else cell for name, cell in row.items()}
+        for row in rows
+    )
     return "\ufeff" + text.getvalue()
 
 
@@ -160,9 +164,3 @@ def _figures(counted: Json) -> Json:
         for part in ("counts", "values", "measures")
         for name, value in counted.get(part, {}).items()
     }
-
-
-def _inert(value: object) -> object:
-    """A cell that a spreadsheet won't run as a formula."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value

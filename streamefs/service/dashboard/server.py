@@ -52,7 +52,7 @@ class Dashboard:
                 Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
             ],
             middleware=[Middleware(Guard, token=token, cookie=f"streamefs-{port}")],
-            exception_handlers={InputError: _explain},
+            exception_handlers={InputError: _bad_request},
         )
         # Its redirects would name this server's own address, which a proxy hides.
         application.router.redirect_slashes = False
@@ -91,5 +91,5 @@ async def _alive(request: Request) -> Response:
     return PlainTextResponse("yes")
 
 
-def _explain(request: Request, error: Exception) -> Response:
+def _bad_request(request: Request, error: Exception) -> Response:
     return PlainTextResponse(str(error), 400)

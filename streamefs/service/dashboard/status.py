@@ -15,7 +15,7 @@ from streamefs.service.heartbeat import ServiceStatus, read_status
 from streamefs.service.state import DEAD_LETTERS
 
 # The dead letters' reasons are counted on this much of their file's end.
-_LETTER_BYTES = 500_000
+_DEAD_LETTER_BYTES = 500_000
 _REASONS = 8
 # Ages under this are not told in seconds, which would change the page at every look.
 _JUST_NOW_SECONDS = 60
@@ -86,7 +86,7 @@ def dead_letters(folder: Path, monitor: str | None = None) -> list[str]:
         return []
     try:
         with (folder / DEAD_LETTERS).open("rb") as file:
-            start = file.seek(max(0, file.seek(0, 2) - _LETTER_BYTES))
+            start = file.seek(max(0, file.seek(0, 2) - _DEAD_LETTER_BYTES))
             lines = file.read().splitlines()
     except FileNotFoundError:
         return []

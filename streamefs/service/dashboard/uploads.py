@@ -22,7 +22,7 @@ from streamefs.reports.effect import Json
 from streamefs.rules.profiles import profile
 
 _TEXT_OPTIONS = ("separator", "decimal", "encoding", "names", "sheet", "time_unit", "format")
-_NO_TABLES = {"image": "an image", "audio": "a recording", "video": "a video"}
+_OTHER_MEDIA = {"image": "an image", "audio": "a recording", "video": "a video"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class File:
             content += piece
             if len(content) > limit:
                 raise too_large
-        if what := _NO_TABLES.get((mimetypes.guess_type(name)[0] or "").partition("/")[0]):
+        if what := _OTHER_MEDIA.get((mimetypes.guess_type(name)[0] or "").partition("/")[0]):
             raise InputError(f"{name} is {what}. Choose a table, such as a CSV, Excel or Parquet file.")
         return cls(name, bytes(content))
 

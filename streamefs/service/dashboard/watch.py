@@ -22,7 +22,7 @@ from streamefs.reports.news import News
 from streamefs.reports.notices import set_aside
 from streamefs.reports.pages import Section, report_page
 from streamefs.reports.wording import last_moment, moment
-from streamefs.service.dashboard.sources import Listing, Sources
+from streamefs.service.dashboard.folder import Listing, SnapshotFolder
 from streamefs.service.dashboard.status import Status, dead_letters
 from streamefs.service.dashboard.views import download, render, rule_detail
 
@@ -31,8 +31,8 @@ _RECENT_STEPS = 60
 
 
 @dataclass(frozen=True)
-class Series:
-    """One key of one monitor, in outline. A monitor without keys has the key ""."""
+class MonitorKey:
+    """One key of one monitor, with its snapshots' outlines. A monitor without keys has the key ""."""
 
     monitor: str
     key: str
@@ -82,7 +82,7 @@ class _View:
 
 class Watch:
     def __init__(self, folder: Path) -> None:
-        self.sources = Sources(folder)
+        self.folder = SnapshotFolder(folder)
         # So that an open page is drawn anew after a restart.
         self._run = secrets.token_hex(8)
         self.routes = [
@@ -94,7 +94,7 @@ class Watch:
 
     def is_empty(self) -> bool:
         try:
-            listing = self.sources.listing()
+            listing = self.folder.listing()
         except InputError:  # The overview names the fault.
             return False
         return not listing.monitors and not listing.services
@@ -107,15 +107,15 @@ class Watch:
         return self._answer(request, self._incident, root="../")
 
     def rule(self, request: Request) -> Response:
-        listing = self.sources.listing()
+        listing = self.folder.listing()
         snapshots = self._snapshots(request, listing, self._series(request, listing))
         return rule_detail(Section.of(snapshots), request.query_params.get("rule", ""))
 
     def report(self, request: Request) -> Response:
-        listing = self.sources.listing()
+        listing = self.folder.listing()
         series = self._series(request, listing)
         snapshots = self._snapshots(request, listing, series)
-        page = report_page(snapshots, title=series.name, notices=_letters_of(series, listing))
+        page = report_page(snapshots, title=series.name, notices=_dead_letters_of(series, listing))
         time = str(last_moment(snapshots[-1]))[:19].removesuffix("T00:00:00").replace(":", "")
         return download(page, f"{series.name.replace('/snapshots.jsonl', '')}-{time}.html", "text/html")
 
@@ -126,10 +126,10 @@ class Watch:
         """
         statuses: list[Status] = []
         try:
-            listing = self.sources.listing()
+            listing = self.folder.listing()
             statuses = [Status.of(name, folder) for name, folder in listing.services.items()]
             view = choose(request, listing)
-            inputs = repr((self._run, self.sources.rewrites, view.template, view.inputs))
+            inputs = repr((self._run, self.folder.rewrites, view.template, view.inputs))
             version = hashlib.sha256(inputs.encode()).hexdigest()[:16]
             if request.headers.get("x-version") == version:
                 return render("watch.html", root=root, statuses=statuses)
@@ -143,7 +143,7 @@ class Watch:
         faults, every = dict(listing.faults), []
         for name in listing.monitors:
             try:
-                every += [Series(name, *each) for each in self.sources.outlines(name, listing).items()]
+                every += [MonitorKey(name, *each) for each in self.folder.outlines(name, listing).items()]
             except InputError as error:
                 faults[name] = str(error)
         # A sink's file repeats its service's history, and would count each incident twice.
@@ -160,7 +160,7 @@ class Watch:
             for series in every:
                 aside.update({(series.monitor, why): n for why, (n, _) in set_aside(series.outlines).items()})
             return {
-                "folder": self.sources.folder.name,
+                "folder": self.folder.path.name,
                 "faults": faults,
                 "every": every,
                 "open": [(owners[id(each)], each) for each in found if each.is_open],
@@ -177,12 +177,12 @@ class Watch:
         series = self._series(request, listing)
         at, keys = (
             series.step(request.query_params.get("step")),
-            list(self.sources.outlines(series.monitor, listing)),
+            list(self.folder.outlines(series.monitor, listing)),
         )
-        letters = _letters_of(series, listing)
+        letters = _dead_letters_of(series, listing)
 
         def values() -> dict[str, Any]:
-            snapshots = self.sources.snapshots(
+            snapshots = self.folder.snapshots(
                 series.monitor, listing, series.key, series.outlines[at]["step"]
             )
             return {
@@ -207,7 +207,7 @@ class Watch:
             )
 
         def values() -> dict[str, Any]:
-            snapshots = self.sources.snapshots(
+            snapshots = self.folder.snapshots(
                 series.monitor, listing, series.key, series.outlines[-1]["step"]
             )
             incident = next(each for each in incidents(snapshots) if each.id == name)
@@ -223,21 +223,21 @@ class Watch:
 
         return _View("incident.html", (series.name, name, series.outlines[-1]["step"]), values)
 
-    def _series(self, request: Request, listing: Listing) -> Series:
+    def _series(self, request: Request, listing: Listing) -> MonitorKey:
         query = request.query_params
         monitor = listing.full_name(query.get("monitor", query.get("source", "")))
-        keys = self.sources.outlines(monitor, listing)
+        keys = self.folder.outlines(monitor, listing)
         if not keys:
             raise InputError(f"{monitor} has no step yet.")
         key = query.get("key", next(iter(keys)))
         if key not in keys:
             raise InputError(f'{monitor} has no key "{key}". {suggestion(key, keys)}')
-        return Series(monitor, key, keys[key])
+        return MonitorKey(monitor, key, keys[key])
 
-    def _snapshots(self, request: Request, listing: Listing, series: Series) -> list[Json]:
+    def _snapshots(self, request: Request, listing: Listing, series: MonitorKey) -> list[Json]:
         step = series.outlines[series.step(request.query_params.get("step"))]["step"]
-        return self.sources.snapshots(series.monitor, listing, series.key, step)
+        return self.folder.snapshots(series.monitor, listing, series.key, step)
 
 
-def _letters_of(series: Series, listing: Listing) -> list[str]:
+def _dead_letters_of(series: MonitorKey, listing: Listing) -> list[str]:
     return dead_letters(*listing.origins[series.monitor]) if series.monitor in listing.origins else []

@@ -28,8 +28,12 @@ from streamefs.stream.checkpoint.saved import Saved
 from streamefs.stream.window.panes import Stored, Stretch, times
 
 _STATE, _OUTSIDE, _PARTS = "state.json", "outside.json", "parts/"
-# A part of fewer bytes stays in the file. A table of fewer rows is not cut, and no part has more than those.
-_SMALL_PART, _SMALL_TABLE, _MOST_ROWS = 4096, 512, 500_000
+# A part of fewer bytes stays in the file.
+_SMALL_PART = 4096
+# A table of fewer rows is not cut at its steps.
+_SMALL_TABLE = 512
+# No part has more rows.
+_MOST_ROWS = 500_000
 
 # Tables never change, so one that has been stored needn't be read again to know the names of its parts.
 _names_of: WeakKeyDictionary[Table, list[str]] = WeakKeyDictionary()
@@ -46,7 +50,7 @@ class _Writer:
         self.inside: dict[str, bytes] = {}
         self.outside: set[str] = set()
 
-    def plain(self, value: Any) -> Any:
+    def as_json(self, value: Any) -> Any:
         """What JSON is to hold for a live value."""
         if isinstance(value, np.ndarray):
             return {"array": self._keep(array_part(value)), "stored": "array"}
@@ -102,7 +106,9 @@ def pack(
     """`stored` has, for each closed window, the parts that earlier calls made of it. New ones are added."""
     edges = {table: rows for stream in saved.streams for table, rows in stream.edges().items()}
     writer, buffer = _Writer(store, {} if store is None else edges, stored or {}), io.BytesIO()
-    text = json.dumps({"format": FORMAT, **writer.plain(saved)}, separators=(",", ":"), default=writer.plain)
+    text = json.dumps(
+        {"format": FORMAT, **writer.as_json(saved)}, separators=(",", ":"), default=writer.as_json
+    )
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_STATE), text, zipfile.ZIP_DEFLATED, 1)
         if writer.outside:
@@ -144,11 +150,11 @@ def unpack(data: bytes, store: Mapping[str, bytes] | None = None) -> Saved:
         inside = {name.removeprefix(_PARTS): archive.read(name) for name in members}
         state = migrated(json.loads(archive.read(_STATE)), archive.read, inside)
         schema.checked(schema.State, state)
-        saved: Saved = schema.checked(Saved, _live(state, ChainMap(inside, dict(store or {}))))
+        saved: Saved = schema.checked(Saved, _with_parts(state, ChainMap(inside, dict(store or {}))))
         return saved
 
 
-def _live(value: Any, parts: Mapping[str, bytes]) -> Any:
+def _with_parts(value: Any, parts: Mapping[str, bytes]) -> Any:
     """With tables and arrays in place of the names of their parts."""
 
     def part(name: str) -> bytes:
@@ -159,11 +165,11 @@ def _live(value: Any, parts: Mapping[str, bytes]) -> Any:
         return parts[name]
 
     if isinstance(value, list):
-        return [_live(each, parts) if isinstance(each, list | dict) else each for each in value]
+        return [_with_parts(each, parts) if isinstance(each, list | dict) else each for each in value]
     if not isinstance(value, dict):
         return value
     if value.keys() == {"stored", "array"} and value["stored"] == "array":
         return read_array(part(value["array"]))
     if value.keys() == {"stored", "parts"} and value["stored"] == "table":
         return concatenate([read_table(part(name)) for name in value["parts"]], consume=True)
-    return {name: _live(each, parts) for name, each in value.items()}
+    return {name: _with_parts(each, parts) for name, each in value.items()}

@@ -63,7 +63,7 @@ def table_part(table: Table) -> bytes:
 
 
 def read_table(part: bytes) -> Table:
-    """Kernels don't check their bounds, so nothing may reach them unchecked."""
+    """The table of a part. Its codes and sizes are checked here, as the kernels don't check bounds."""
     at = part.index(b"\n") + 1
     header = schema.checked(schema.TableHeader, json.loads(part[:at]))
 

@@ -31,7 +31,7 @@ class SavedStream:
     held: list[Table]
 
     def edges(self) -> dict[Table, Ints]:
-        """For its long tables, the rows at which to cut them so that the pieces stay as they are."""
+        """Where to cut its long tables: at ends of steps, so that the next checkpoint has the same parts."""
         history, clock, at = self.pipeline.changes.history, self.clock, times(self.closed)
         if not len(at):
             return {history.table: history.edges}
@@ -70,7 +70,7 @@ class Saved:
             )
             for each in router.each()
         ]
-        # JSON has no null among its names, and no key is empty.
+        # A JSON object's names can't be null, so the key None is stored as "", which no real key is.
         roster = router.streams.roster
         roster = replace(roster, heard=dict(sorted((key or "", at) for key, at in roster.heard.items())))
         return cls(

@@ -9,46 +9,46 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamefs.arrays import Flags, Floats
-from streamefs.stream.explanation.accounts import split
+from streamefs.stream.explanation.decomposition import split
 from streamefs.stream.explanation.evidence import MixTest, RateTest, VolumeTest
-from streamefs.stream.explanation.search import ALPHA, Found, Search, corrected
+from streamefs.stream.explanation.search import ALPHA, Segment, SegmentSearch, corrected
 from streamefs.stream.explanation.sides import Sides
-from streamefs.stream.explanation.space import Space
+from streamefs.stream.explanation.space import SegmentSpace
 
 # The most causes of either kind.
 _MOST_MIX, _MOST_RATE = 3, 4
 # A cause accounts for at least this part of the change, and of the largest cause.
 _LEAST_PART = 0.1
-# A cause of a total accounts for at least this part of what its own total moved.
+# For a sum or count, a cause's part of the change is at least this share of the change in its own total.
 _LEAST_NET = 0.2
-# Less than this part of the metric is an error of rounding.
+# Less than this part of the metric is a rounding error.
 _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class Cause:
-    found: Found
+    found: Segment
     of_mix: bool
 
 
-def find_causes(space: Space) -> list[Cause]:
+def find_causes(space: SegmentSpace) -> list[Cause]:
     sides = space.sides
     causes: list[Cause] = []
-    sums, kept = stratified(sides, []), sides.everyone
+    sums, kept = stratified(sides, []), sides.all_rows
     for _ in range(_MOST_MIX):
         test = (VolumeTest if sides.target.is_total else MixTest)(space, sums, kept)
-        if not (found := Search(test).best()):
+        if not (found := SegmentSearch(test).best()):
             break
         causes.append(Cause(found, True))
-        # One that is too small to be told still keeps the segments around it from seeming to move.
-        if not _are_told(sides, causes)[-1]:
+        # One that is too small to report stays for now, so that the rate tests allow for its shift.
+        if not _are_reported(sides, causes)[-1]:
             break
         kept = kept & ~found.cover
-    sums, kept = stratified(sides, _covers(causes)) if causes else sums, sides.everyone
+    sums, kept = stratified(sides, _covers(causes)) if causes else sums, sides.all_rows
     for _ in range(_MOST_RATE * sides.has_response):
-        if not (found := Search(RateTest(space, sums, kept)).best()):
+        if not (found := SegmentSearch(RateTest(space, sums, kept)).best()):
             break
-        if not _matter(sides, [*causes, Cause(found, False)])[-1]:
+        if not _are_large_enough(sides, [*causes, Cause(found, False)])[-1]:
             break
         # A change that is strongest in one part of a segment is found there first. It is still one cause.
         parts = [each for each in causes if not each.of_mix and _is_part(sides, each.found, found)]
@@ -56,10 +56,10 @@ def find_causes(space: Space) -> list[Cause]:
             found = replace(parts[0].found, conditions=found.conditions, cover=found.cover, terms=found.terms)
         causes = [*(each for each in causes if each not in parts), Cause(found, False)]
         kept = kept & ~found.cover
-    causes = [cause for cause in causes if not (cause.of_mix and _is_echo(sides, cause, causes))]
+    causes = [cause for cause in causes if not (cause.of_mix and _is_redundant_mix(sides, cause, causes))]
     # An early cause can shrink to nothing beside later ones.
-    while causes and not (matter := _are_told(sides, causes)).all():
-        del causes[int(np.flatnonzero(~matter)[-1])]
+    while causes and not (reported := _are_reported(sides, causes)).all():
+        del causes[int(np.flatnonzero(~reported)[-1])]
     return causes
 
 
@@ -83,11 +83,11 @@ def _covers(causes: Sequence[Cause]) -> list[Flags]:
     return [cause.found.cover for cause in causes]
 
 
-def _matter(sides: Sides, causes: Sequence[Cause]) -> Flags:
-    """By cause, whether the part for which it was found, mix or rate, is large enough to be told."""
-    covers, taken = [], ~sides.everyone
+def _are_large_enough(sides: Sides, causes: Sequence[Cause]) -> Flags:
+    """By cause, whether the part for which it was found, mix or rate, is large enough to report."""
+    covers, taken = [], ~sides.all_rows
     for cause in causes:
-        # A cause of rate has to earn its place with the records that no earlier one has.
+        # A cause of rate is measured only on the records that no earlier one covers.
         covers.append(cause.found.cover if cause.of_mix else cause.found.cover & ~taken)
         taken = taken if cause.of_mix else taken | cause.found.cover
     parts, (before, after) = abs(split(sides, covers, [cause.of_mix for cause in causes])), sides.values
@@ -95,25 +95,23 @@ def _matter(sides: Sides, causes: Sequence[Cause]) -> Flags:
     return own > max(_LEAST_PART * max(abs(after - before), parts.max()), _ROUNDING * abs(before + after))
 
 
-def _are_told(sides: Sides, causes: Sequence[Cause]) -> Flags:
-    """By cause, whether it matters, and its part agrees with how it moved itself."""
-    told, parts = _matter(sides, causes), parts_of(sides, causes)
+def _are_reported(sides: Sides, causes: Sequence[Cause]) -> Flags:
+    """By cause, whether it is large enough, and its part has the direction in which it moved itself."""
+    reported, parts = _are_large_enough(sides, causes), parts_of(sides, causes)
     later = [k for k, cause in enumerate(causes) if not cause.of_mix][1:]
     for k, cause in enumerate(causes):
         if k in later:
             # Its rate can go against its own move if earlier causes hold most of its records.
-            (old_w, old_y, _), (w, y, _) = sides.summed(
-                sides.account_sums, cause.found.cover, sides.side_edges
-            )
-            told[k] &= (y * old_w - old_y * w) * parts[k, 1] > 0
+            (old_w, old_y, _), (w, y, _) = sides.summed(sides.exact_sums, cause.found.cover, sides.side_edges)
+            reported[k] &= (y * old_w - old_y * w) * parts[k, 1] > 0
         elif cause.of_mix and sides.target.is_total:
             # Records that only took the place of like ones, as a new version's do, move no total.
             old, new = sides.side_values(cause.found.cover)
-            told[k] &= abs(parts[k].sum()) >= _LEAST_NET * abs((new or 0.0) - (old or 0.0))
-    return told
+            reported[k] &= abs(parts[k].sum()) >= _LEAST_NET * abs((new or 0.0) - (old or 0.0))
+    return reported
 
 
-def _is_part(sides: Sides, earlier: Found, later: Found) -> bool:
+def _is_part(sides: Sides, earlier: Segment, later: Segment) -> bool:
     """Whether a segment is a later one with more conditions, and has moved the same way."""
     if not set(later.terms) < set(earlier.terms):
         return False
@@ -123,7 +121,7 @@ def _is_part(sides: Sides, earlier: Found, later: Found) -> bool:
     return bool(moves[0] * moves[1] > 0)
 
 
-def _is_echo(sides: Sides, cause: Cause, causes: Sequence[Cause]) -> bool:
+def _is_redundant_mix(sides: Sides, cause: Cause, causes: Sequence[Cause]) -> bool:
     """Whether a cause of mix has nothing to add to those of rate, whose shares may have moved too."""
     covers = _covers([other for other in causes if not other.of_mix])
     if not covers or sides.target.is_total:

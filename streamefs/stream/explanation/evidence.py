@@ -18,31 +18,32 @@ from streamefs.stats.forecast import compare
 from streamefs.stats.policy import Policy
 from streamefs.stream.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
 from streamefs.stream.explanation.sides import Sides
-from streamefs.stream.explanation.space import Space
+from streamefs.stream.explanation.space import SegmentSpace
 
-# A segment has moved alike with the rest unless this part of its move is its own.
+# A segment stands out only if at least this part of its move goes beyond the other records' move.
 _OWN_PART = 1 / 3
-# The segments with this share of the records show how restless segments are.
+# The usual dispersion between steps is estimated on the segments with at least this share of the records.
 _COMMON = 0.02
-# Luck can make a segment's steps look calmer than they are by this factor.
-_BY_LUCK = 2
+# A segment's own steps may underestimate its dispersion by this factor.
+_UNDERESTIMATE = 2
+# With fewer cases than this on a side, no ratio between segments can be estimated there.
 _FEW_CASES = 8
 _TINY = 1e-9
 
 
 class Gains(NamedTuple):
-    """By segment. `evidence` is tested, `merit` ranks, and `growing` must rise with each condition."""
+    """By segment: `evidence` is tested, and `merit` ranks. A further condition has to raise `must_rise`."""
 
     evidence: Floats
     merit: Floats
-    growing: Floats
+    must_rise: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Test(ABC):
+class SegmentTest(ABC):
     """A test on the rows that are `kept`, which have these three `sums` each."""
 
-    space: Space
+    space: SegmentSpace
     sums: Floats
     kept: Flags
 
@@ -55,7 +56,7 @@ class Test(ABC):
         return self.sides.summed(self.sums, self.kept, self.sides.side_edges)[:, None]
 
     def rest(self, inside: Floats) -> Floats:
-        """What the other records have. Sums in another order can leave a trace where there is nothing."""
+        """The other records' sums; exactly 0 if only a rounding error is left of their weight."""
         rest = self.whole - inside
         return rest * (rest[..., :1] > _TINY * self.whole[..., :1])
 
@@ -63,18 +64,18 @@ class Test(ABC):
     def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
         """With the dispersions of responses and of sizes that `noise` gives, or else the whole table's."""
 
-    def spread(self, inside: Floats, wider: Floats) -> float:
-        """How far the records that a wider segment adds have evidently changed too.
+    def spillover(self, inside: Floats, wider: Floats) -> float:
+        """How much of a segment's change shows also in the records that a wider segment adds; 0 for none.
 
-        It is their move as a part of the segment's, or their part of the wider one's change if that is more.
+        It is the larger of two shares: their move over the segment's, and their part of the wider change.
         """
         return 0.0
 
     def checked(self, cover: Flags, terms: Collection[Term]) -> float:
         """The evidence of one segment, which has these terms, allowing for how records and steps scatter.
 
-        Its steps' unrest counts as chance only as far as other segments share it. One that fails on and off
-        among steady ones is a cause.
+        Its scatter between steps counts as chance only as far as other segments scatter too. So one that
+        fails on and off among steady ones is a cause.
         """
         sides, space, cover = self.sides, self.space, cover & self.kept
         least = (
@@ -82,7 +83,7 @@ class Test(ABC):
             max(self.noise[1], size_dispersion(sides, self.sums, cover)),
         )
         inside, rest = (sides.summed(self.sums, c, sides.edges)[:, None] for c in (cover, self.kept & ~cover))
-        noise = self._unrest(inside, rest, least)[:, 0] if sides.has_runs else np.array(least)
+        noise = self._step_dispersions(inside, rest, least)[:, 0] if sides.has_runs else np.array(least)
         # All but one category leaves no other to compare with.
         nearly_all = any(1 < len(term.members) == space.bins.sizes[term.column] - 1 for term in terms)
         if (noise > least).any() and not nearly_all:
@@ -90,16 +91,16 @@ class Test(ABC):
             shares = others[..., 0].sum(axis=0) / (rest[..., 0].sum() or 1.0)
             common = (shares >= _COMMON) & (shares <= 1 - _COMMON) & (space.lengths == 1)
             common &= np.array([term not in terms for term in space.terms], np.bool_)
-            unrest = self._unrest(others[:, common], rest - others[:, common], least)
-            groups = [unrest, *(unrest[:, space.columns[common] == term.column] for term in terms)]
+            dispersions = self._step_dispersions(others[:, common], rest - others[:, common], least)
+            groups = [dispersions, *(dispersions[:, space.columns[common] == term.column] for term in terms)]
             usual = np.max([np.array(least), *(_lower_median(each) for each in groups if each.size)], axis=0)
-            noise = np.minimum(_BY_LUCK * noise, usual) if common.any() else noise
+            noise = np.minimum(_UNDERESTIMATE * noise, usual) if common.any() else noise
         return float(self.gains(np.add.reduceat(inside, [0, sides.first]), (noise[0], noise[1])).evidence[0])
 
-    def _unrest(self, inside: Floats, rest: Floats, least: tuple[float, float]) -> Floats:
+    def _step_dispersions(self, inside: Floats, rest: Floats, least: tuple[float, float]) -> Floats:
         """By segment, the dispersions of responses and of sizes that their steps show."""
         sides = self.sides
-        sizes = [counted(each, sides.exposures[:, None]) for each in (inside, rest)]
+        sizes = [volume_sums(each, sides.exposures[:, None]) for each in (inside, rest)]
         return np.array(
             [
                 step_dispersion(sides.signal.family, [inside, rest], sides.first, least[0]),
@@ -113,32 +114,32 @@ class Test(ABC):
         return draw_dispersion(sides, self.sums, self.kept), size_dispersion(sides, self.sums, self.kept)
 
 
-class RateTest(Test):
+class RateTest(SegmentTest):
     """The segment's own value has moved, and further than the rest's."""
 
     def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
         family, dispersion, rest = self.sides.signal.family, (noise or self.noise)[0], self.rest(inside)
         evidence = _departure(family, inside, rest, dispersion)
         sizes, gains = compare(family, _parts(inside), _parts(rest))
-        # Where a side has hardly a case, no factor can be told, and its segments are taken to be alike.
+        # Where a side has hardly a case, its segments are taken to be alike, and the other side decides.
         cases = family.variance(self.whole[:, 0, 0], self.whole[:, 0, 1])
         if cases.min() < _FEW_CASES * dispersion and family is not GAUSSIAN:
             side = int(cases.argmax())
             apart = gains[side] * (sizes[side] * np.diff(_excess(inside), axis=0)[0] * (side - 0.5) > 0)
-            evidence = np.maximum(evidence, np.minimum(moved(family, inside), apart) / dispersion)
-        # Odds that are multiplied alike are not the only way to move alike: so is adding the same amount.
+            evidence = np.maximum(evidence, np.minimum(change_gain(family, inside), apart) / dispersion)
+        # A segment that moved by the same amount as the rest is no cause, even if by another factor.
         own, other = (np.diff(_excess(each), axis=0)[0] for each in (inside, rest))
         evidence *= (own - other) * own >= _OWN_PART * own**2
         # Of segments that fit the change about equally, the one that it set apart from the rest is likelier.
         apart = np.where(abs(sizes[1]) > abs(sizes[0]), gains[1], gains[0]) / dispersion
         return Gains(evidence, (evidence + np.minimum(apart, evidence)) / 2, evidence)
 
-    def spread(self, inside: Floats, wider: Floats) -> float:
+    def spillover(self, inside: Floats, wider: Floats) -> float:
         parts = inside, wider - inside, self.rest(wider)
-        return _spread(self.sides.signal.family, parts, self.noise[0])
+        return _spillover(self.sides.signal.family, parts, self.noise[0])
 
 
-class MixTest(Test):
+class MixTest(SegmentTest):
     """The segment's share has moved, and its value differs from the rest's."""
 
     def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
@@ -151,34 +152,34 @@ class MixTest(Test):
         return Gains(np.minimum(share, level), np.sqrt(share * level), share)
 
 
-class VolumeTest(Test):
+class VolumeTest(SegmentTest):
     """For a total: the segment's number of records has moved, and further than the rest's."""
 
     def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
         exposures = self.sides.side_exposures[:, None]
-        own, rest = (counted(each, exposures) for each in (inside, self.rest(inside)))
+        own, rest = (volume_sums(each, exposures) for each in (inside, self.rest(inside)))
         evidence = _departure(POISSON, own, rest, (noise or self.noise)[1]) * rest[..., 1].any(axis=0)
         return Gains(evidence, evidence, evidence)
 
-    def spread(self, inside: Floats, wider: Floats) -> float:
+    def spillover(self, inside: Floats, wider: Floats) -> float:
         exposures = self.sides.side_exposures[:, None]
-        parts = [counted(each, exposures) for each in (inside, wider - inside, self.rest(wider))]
-        return _spread(POISSON, parts, self.noise[1])
+        parts = [volume_sums(each, exposures) for each in (inside, wider - inside, self.rest(wider))]
+        return _spillover(POISSON, parts, self.noise[1])
 
 
-def counted(sums: Floats, exposures: Floats) -> Floats:
+def volume_sums(sums: Floats, exposures: Floats) -> Floats:
     """Sums whose response is the number of records, and whose weight is the exposure."""
     return np.stack(np.broadcast_arrays(exposures, sums[..., 0], exposures), axis=-1)
 
 
-def moved(family: Family, sums: Floats) -> Floats:
-    """What is gained by letting the two sides differ."""
+def change_gain(family: Family, sums: Floats) -> Floats:
+    """The log likelihood that is gained by letting the two sides differ."""
     return compare(family, _parts(sums[1]), _parts(sums[0]))[1]
 
 
 def _departure(family: Family, inside: Floats, rest: Floats, dispersion: float) -> Floats:
     """The lesser of two gains: for the segment's own move, and for its difference from the rest's move."""
-    gain = moved(family, inside) / dispersion
+    gain = change_gain(family, inside) / dispersion
     own, other = (np.diff(_level(family, each), axis=0)[0] for each in (inside, rest))
     variance = dispersion * family.level_variance(rest[..., 0], rest[..., 1]).sum(axis=0)
     beyond = (own - other) ** 2 / (own**2 + 2 * gain * variance + _TINY)
@@ -186,7 +187,7 @@ def _departure(family: Family, inside: Floats, rest: Floats, dispersion: float) 
     return gain * np.minimum(beyond, 1.0) * counts  # type: ignore[no-any-return]
 
 
-def _spread(family: Family, parts: Sequence[Floats], dispersion: float) -> float:
+def _spillover(family: Family, parts: Sequence[Floats], dispersion: float) -> float:
     """The parts are the segment, the added records and the rest. Moves count from the rest's."""
     own, added, rest = (np.diff(_level(family, each), axis=0).item() for each in parts)
     evident = 2 * _departure(family, parts[1], parts[2], dispersion).item() >= Policy.evident**2

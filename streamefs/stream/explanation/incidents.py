@@ -32,8 +32,10 @@ def _explain(watch: Watch, metric: str, outcome: str, start: int) -> Json | None
     segments, target = watch.segments, watch.step.target
     table, first, edges = segments.table, segments.first_step(start), segments.edges
     if metric == VOLUME or target is None:
-        target, everyone = Target("", function="count"), Categories(np.zeros(len(table), np.int32), (ALL,))
-        table = replace(table, target=everyone, amounts=None, weight=watch.volume.sums[:, 0].astype(np.int64))
+        target, one_class = Target("", function="count"), Categories(np.zeros(len(table), np.int32), (ALL,))
+        table = replace(
+            table, target=one_class, amounts=None, weight=watch.volume.sums[:, 0].astype(np.int64)
+        )
     if first == 0 or not len(table):
         return None
     edges = np.r_[0, np.cumsum(~table.target.missing())][edges]
@@ -49,6 +51,6 @@ def _explain(watch: Watch, metric: str, outcome: str, start: int) -> Json | None
             "after": {"start": moments[1], "end": moments[2]},
         },
         "per_step": target.is_total,
-        # The first step may be short because the records began in it. Any other is short of records left out.
+        # An exposure below 1 means a sample, but in the first step, where the records may have begun late.
         "sampled": bool((segments.exposures[1:] < 1).any()),
     }

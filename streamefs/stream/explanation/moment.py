@@ -11,7 +11,7 @@ from streamefs.arrays import Flags, Floats, Ints
 from streamefs.data.calendar import DAY, HOUR, WEEK
 from streamefs.stats.families import BINOMIAL, POISSON, Family
 from streamefs.stats.policy import Policy
-from streamefs.stream.explanation.evidence import moved
+from streamefs.stream.explanation.evidence import change_gain
 from streamefs.stream.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
 from streamefs.stream.explanation.sides import Sides
 
@@ -20,8 +20,8 @@ _ROUND_LENGTHS = (
     *(_SECOND * n for n in (1, 5, 15)), *(_MINUTE * n for n in (1, 5, 15)), *(HOUR * n for n in (1, 3, 6)),
     DAY, WEEK, 4 * WEEK, 13 * WEEK, 52 * WEEK,
 )  # fmt: skip
-#: Two periods are cut into at most about so many steps, and a change is sought among so many.
-STEPS, SOUGHT = 60, 240
+#: About the most steps: in the two periods that are compared, and in a search for the moment of a change.
+STEPS, SEARCH_STEPS = 60, 240
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def step_bounds(period: Period, length: int, origin: int) -> Ints:
 
 
 @dataclass(frozen=True, eq=False)
-class _Course:
+class _TimeSeries:
     """A weight and a response over time, as `running` sums by row. A total's weight is the time itself."""
 
     family: Family
@@ -79,29 +79,31 @@ class _Course:
     def gains(self, starts: Ints, ends: Ints) -> Floats:
         """Of letting each of some periods differ from all other times."""
         inside = self.up_to(ends) - self.up_to(starts)
-        return moved(self.family, np.array([self.up_to(self.bounds[-1:]) - inside, inside])) / self.noise
+        return (
+            change_gain(self.family, np.array([self.up_to(self.bounds[-1:]) - inside, inside])) / self.noise
+        )
 
 
-def _courses(sides: Sides, bounds: Ints, covers: Sequence[Flags]) -> Iterator[_Course]:
+def _time_series(sides: Sides, bounds: Ints, covers: Sequence[Flags]) -> Iterator[_TimeSeries]:
     """The metric of all records and of each cover, and each cover's share."""
     times, sums, is_total = sides.table.time, sides.signal.sums, sides.target.is_total
     assert times is not None
 
-    def course(family: Family, w: Floats, y: Floats, noise: float) -> _Course:
+    def series(family: Family, w: Floats, y: Floats, noise: float) -> _TimeSeries:
         running = np.vstack([np.zeros(2), np.column_stack([w, y]).cumsum(axis=0)])
-        return _Course(family, times, running, bounds, is_total, noise)
+        return _TimeSeries(family, times, running, bounds, is_total, noise)
 
-    of_sizes = size_dispersion(sides, sums, sides.everyone)
-    for cover in (sides.everyone, *covers):
+    of_sizes = size_dispersion(sides, sums, sides.all_rows)
+    for cover in (sides.all_rows, *covers):
         w, y = sums[:, 0] * cover, sums[:, 1] * cover
         if is_total:
             # A total's level is its log, so the rarer sign counts as none.
             y = (y if y.sum() >= 0 else -y).clip(0)
-            yield course(POISSON, w, y, float(y @ (y / sides.weights) / (y.sum() or 1.0)) * of_sizes or 1.0)
+            yield series(POISSON, w, y, float(y @ (y / sides.weights) / (y.sum() or 1.0)) * of_sizes or 1.0)
         else:
-            yield course(sides.signal.family, w, y, draw_dispersion(sides, sums, cover))
-            if cover is not sides.everyone:
-                yield course(BINOMIAL, sums[:, 0], w, of_sizes)
+            yield series(sides.signal.family, w, y, draw_dispersion(sides, sums, cover))
+            if cover is not sides.all_rows:
+                yield series(BINOMIAL, sums[:, 0], w, of_sizes)
 
 
 def largest_change(
@@ -113,11 +115,11 @@ def largest_change(
     placed at round times of a wall clock that is `offset` ahead. The `covers` of known causes add their own
     evidence, which is often much sharper.
     """
-    times, courses = sides.table.time, list(_courses(sides, bounds, covers))
+    times, all_series = sides.table.time, list(_time_series(sides, bounds, covers))
     assert times is not None
 
     def gains(starts: Ints, ends: Ints) -> Floats:
-        return np.sum([course.gains(starts, ends) for course in courses], axis=0)  # type: ignore[no-any-return]
+        return np.sum([series.gains(starts, ends) for series in all_series], axis=0)  # type: ignore[no-any-return]
 
     cost = math.log(len(bounds))
     first, last = np.triu_indices(len(bounds), 1)
@@ -142,9 +144,11 @@ def _near(times: Ints, moment: int, step: int, low: int, high: int, offset: int)
     )
     rounds = np.array([each for each in beside if low < each < high], np.int64)
     own = times[slice(*times.searchsorted([max(moment - step, low) + 1, min(moment + step, high)]))]
-    finer = step_bounds(Period(moment - step, moment + step), step_length(times, 2 * step, SOUGHT), -offset)
+    finer = step_bounds(
+        Period(moment - step, moment + step), step_length(times, 2 * step, SEARCH_STEPS), -offset
+    )
     rounds = np.r_[rounds, finer[(low < finer) & (finer < high)]]
-    return np.concatenate([rounds, own[:: len(own) // SOUGHT + 1], [moment]])
+    return np.concatenate([rounds, own[:: len(own) // SEARCH_STEPS + 1], [moment]])
 
 
 def _roundest(moments: Ints, gains: Floats) -> int:

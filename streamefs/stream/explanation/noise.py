@@ -8,9 +8,9 @@ from streamefs.arrays import Flags, Floats
 from streamefs.stats.families import Family
 from streamefs.stream.explanation.sides import Sides
 
-# The median of a squared standard normal value, and the square from which one is taken for a real change.
+# The median of a squared standard normal value; and the square above which a jump is a change, not noise.
 _MEDIAN_SQUARE, _LARGEST_SQUARE = 0.455, 9.0
-# A scatter within series needs so many degrees of freedom. Series that never vary are given a little.
+# The fewest degrees of freedom for estimating a dispersion, and the least dispersion that is returned.
 _LEAST_FREEDOM, _LEAST_SCATTER = 3.5, 1e-6
 _TINY = 1e-12
 
@@ -18,7 +18,7 @@ _TINY = 1e-12
 def draw_dispersion(sides: Sides, sums: Floats, cover: Flags, *, pooled: bool = False) -> float:
     """From how the covered rows' responses scatter about their side's mean.
 
-    If `pooled`, it is about the mean of both sides, so that a few odd records can't prove their own case.
+    If `pooled`, it is about the mean of both sides, which a few extreme records also widen.
     """
     return max(_of_rows(sides, sums, cover, pooled), _of_entities(sides, sums, cover))
 
@@ -63,7 +63,7 @@ def _within_series(sides: Sides, sums: Floats, cover: Flags) -> float | None:
 
 
 def _between_sides(sides: Sides, sums: Floats) -> float | None:
-    """For totals without steps: from how the usual combination moved. None for others, or too few."""
+    """For totals with one row a side: from the median move of a combination. Else, or if too few, None."""
     assert sides.series is not None
     family, count = sides.signal.family, sides.series.max() + 1
     if np.bincount(sides.series).max() > 2:

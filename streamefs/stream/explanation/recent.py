@@ -11,10 +11,12 @@ from streamefs.stream.window.panes import before, searchable, times
 
 #: The most rows that are kept, for all keys together.
 MOST_ROWS = 60_000
-# Thinning leaves this share of them, so that it is seldom needed. More parts than these are joined.
-_LEFT, _MOST_PARTS = 0.75, 64
-# Rows are paired within a step for as long as that removes this share of those that could be.
-_PROGRESS = 0.05
+# Thinning leaves this share of them, so that it is seldom needed.
+_THINNED_SHARE = 0.75
+# Each step adds a part. More parts than this are joined into one.
+_MOST_PARTS = 64
+# If pairing within steps removes less than this share of a class's rows, longer steps are used.
+_LEAST_REMOVED = 0.05
 
 
 class Arrival(NamedTuple):
@@ -79,14 +81,14 @@ class Recent:
         table = table[before(table, self.start) :]
         if len(table) > MOST_ROWS:
             rng, step, thinned = np.random.default_rng(abs(self.end)), self.clock.every.size, self.end
-            while len(table) > _LEFT * MOST_ROWS:
+            while len(table) > _THINNED_SHARE * MOST_ROWS:
                 size, table = len(table), _paired(table, self.clock.origin, step, rng)
-                step *= 1 if size - len(table) >= _PROGRESS * size / len(table.classes) else 2
+                step *= 1 if size - len(table) >= _LEAST_REMOVED * size / len(table.classes) else 2
         return replace(self, parts=(table.copy(),), thinned=thinned)
 
 
 def _paired(table: Table, origin: int, step: int, rng: np.random.Generator) -> Table:
-    """With pairs of rows made one: the lighter rows of the class that has most, within each step.
+    """Merge pairs of rows within each step, among the lighter half of the class with the most rows.
 
     One of the two is drawn by its weight, and takes both weights, so that no segment is favoured.
     """

@@ -7,24 +7,24 @@ from itertools import pairwise
 import numpy as np
 
 from streamefs.arrays import Flags, Floats, Json
-from streamefs.features import Derived
 from streamefs.rules import Condition, Rule
+from streamefs.rules.columns import source_of
 from streamefs.stats.families import POISSON
 from streamefs.stream.explanation.causes import Cause, find_causes, parts_of, stratified
-from streamefs.stream.explanation.evidence import counted, moved
+from streamefs.stream.explanation.evidence import change_gain, volume_sums
 from streamefs.stream.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
 from streamefs.stream.explanation.search import ALPHA, p_value
 from streamefs.stream.explanation.sides import Sides
-from streamefs.stream.explanation.space import Space
+from streamefs.stream.explanation.space import SegmentSpace
 
 _SIDES = ("before", "after")
 # An outlier is this many times as large as all but a hundredth of the amounts.
-_FAR = 10
+_OUTLIER_FACTOR = 10
 
 
 def explained(sides: Sides, *, timed: bool = False, cost: float = 0.0) -> Json:
     """If `timed`, it has histories. `cost` is that of a search for where the sides meet."""
-    space, (before, after) = Space(sides), sides.values
+    space, (before, after) = SegmentSpace(sides), sides.values
     causes = find_causes(space)
     parts = parts_of(sides, causes) if causes else np.empty((0, 2))
     order = np.argsort(-abs(parts.sum(axis=1)), kind="stable").tolist()
@@ -43,19 +43,19 @@ def explained(sides: Sides, *, timed: bool = False, cost: float = 0.0) -> Json:
             name: int(sides.weights[rows].sum()) for name, rows in zip(_SIDES, sides.rows, strict=True)
         },
         "causes": [_cause(sides, causes[k], parts[k], timed) for k in order],
-        "replaced": sorted({_source(name) for name in space.replaced} - set(map(_source, used))),
+        "replaced": sorted({source_of(name) for name in space.replaced} - set(map(source_of, used))),
     }
     if not causes and (outlier := _outlier(sides)) is not None:
         out["outlier"] = outlier
     if timed:
-        out["history"] = {"first_after": sides.first, "values": _history(sides, sides.everyone)}
+        out["history"] = {"first_after": sides.first, "values": _history(sides, sides.all_rows)}
     return out
 
 
 def _cause(sides: Sides, cause: Cause, parts: Floats, timed: bool) -> Json:
     found = cause.found
     out, alternatives = _segment(found.conditions), found.search.alternatives(found)
-    sums = sides.summed(sides.account_sums, found.cover, sides.side_edges)
+    sums = sides.summed(sides.exact_sums, found.cover, sides.side_edges)
     for name, rows, value, own in zip(_SIDES, sides.rows, sides.side_values(found.cover), sums, strict=True):
         share = own[0] / (sides.bases[rows].sum() or 1.0)
         out[name] = {"value": value, "share": float(share), "records": int(own[2])}
@@ -73,7 +73,7 @@ def _cause(sides: Sides, cause: Cause, parts: Floats, timed: bool) -> Json:
     )
     if timed:
         own, whole = (
-            sides.summed(sides.account_sums, c, sides.edges)[:, 0] for c in (found.cover, sides.everyone)
+            sides.summed(sides.exact_sums, c, sides.edges)[:, 0] for c in (found.cover, sides.all_rows)
         )
         shares = [a / b if b else None for a, b in zip(own.tolist(), whole.tolist(), strict=True)]
         out["history"] = {"values": _history(sides, found.cover), "shares": shares}
@@ -82,10 +82,6 @@ def _cause(sides: Sides, cause: Cause, parts: Floats, timed: bool) -> Json:
 
 def _segment(conditions: tuple[Condition, ...]) -> Json:
     return {"text": Rule(conditions, "").text, "conditions": [each.to_dict() for each in conditions]}
-
-
-def _source(name: str) -> str:
-    return derived.source if (derived := Derived.parse(name)) else name
 
 
 def _history(sides: Sides, cover: Flags) -> list[float | None]:
@@ -98,13 +94,15 @@ def _history(sides: Sides, cover: Flags) -> list[float | None]:
 def _whole_p_value(sides: Sides, cost: float) -> float:
     """That the whole metric moved by chance. A sum has two tests: of its records, and of their mean."""
     sums = stratified(sides, [])
-    steps, tests = sides.summed(sums, sides.everyone, sides.edges), []
+    steps, tests = sides.summed(sums, sides.all_rows, sides.edges), []
     if sides.has_response:
-        tests.append((sides.signal.family, steps, draw_dispersion(sides, sums, sides.everyone)))
+        tests.append((sides.signal.family, steps, draw_dispersion(sides, sums, sides.all_rows)))
     if sides.target.is_total:
-        tests.append((POISSON, counted(steps, sides.exposures), size_dispersion(sides, sums, sides.everyone)))
+        tests.append(
+            (POISSON, volume_sums(steps, sides.exposures), size_dispersion(sides, sums, sides.all_rows))
+        )
     gain = max(
-        float(moved(family, np.add.reduceat(own, [0, sides.first])))
+        float(change_gain(family, np.add.reduceat(own, [0, sides.first])))
         / (step_dispersion(family, [own[:, None]], sides.first, least)[0] if sides.has_runs else least)
         for family, own, least in tests
     )
@@ -120,7 +118,11 @@ def _outlier(sides: Sides) -> float | None:
     side, others = int(row >= sides.rows[1].start), np.arange(len(sides.table)) != row
     without = sides.side_values(others)[side]
     part = 0.0 if without is None else (sides.values[side] - without) * (2 * side - 1) / (after - before)
-    far = abs(sides.responses[row]) > _FAR * np.quantile(abs(sides.responses), 0.99, method="lower") > 0
+    far = (
+        abs(sides.responses[row])
+        > _OUTLIER_FACTOR * np.quantile(abs(sides.responses), 0.99, method="lower")
+        > 0
+    )
     return float(amounts.values[row]) if far and part > 0.5 else None
 
 
@@ -134,5 +136,5 @@ def _is_paradox(sides: Sides, causes: Sequence[Cause]) -> bool:
     if len(moves) < 2 or any(move * (after - before) >= 0 for move in moves):
         return False
     sums = stratified(sides, covers)
-    gain = moved(sides.signal.family, sides.summed(sums, sides.everyone, sides.side_edges))
-    return p_value(float(gain) / draw_dispersion(sides, sums, sides.everyone)) <= ALPHA
+    gain = change_gain(sides.signal.family, sides.summed(sums, sides.all_rows, sides.side_edges))
+    return p_value(float(gain) / draw_dispersion(sides, sums, sides.all_rows)) <= ALPHA

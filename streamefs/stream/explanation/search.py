@@ -18,37 +18,37 @@ from streamefs.rules.rule import jaccard
 from streamefs.search.bins import MOST_NAMED, Term
 from streamefs.stats.multiplicity import log_shapes
 from streamefs.stats.policy import Policy
-from streamefs.stream.explanation.evidence import Test
+from streamefs.stream.explanation.evidence import SegmentTest
 
 #: Chance alone gives a cause in at most this share of explanations. Mix and rate have half each.
 ALPHA = 0.05
-# What a further condition leaves of a segment's merit. Real changes are never quite even, so with enough
+# Each further condition multiplies the merit by this. Real changes are never quite even, so with enough
 # records some narrower segment always fits better; it has to fit better by a share to be worth reading.
-_KEPT = 0.92
+_CONDITION_DISCOUNT = 0.92
 _DEPTH = 3
-# A condition is dropped if the records that it leaves out have this part of the change.
-_SPREAD = 0.2
+# A condition is dropped if the records that it leaves out show this share of the change.
+_SPILLOVER = 0.2
 # The segments that are refined at each depth, and how many instead in a table of many rows.
 _BEAM, _NARROW_BEAM, _MANY_ROWS = 8, 3, 200_000
 # The best segments that are checked before the search gives up, and that may become alternatives.
 _CHECKED, _RUNNERS_UP, _ALTERNATIVES = 3, 12, 3
 # An alternative has this part of the cause's evidence, and this part of the smaller one's records in common.
-_NEAR, _SHARED = 0.25, 0.5
+_ALTERNATIVE_EVIDENCE, _ALTERNATIVE_OVERLAP = 0.25, 0.5
 # Limits whose merits are this close fit equally well; the roundest of so many is taken.
 _AS_GOOD, _ROUND_NUMBERS = 1.0, 200
-# More than an error of rounding.
-_MORE = 1 + 1e-9
+# A value times this is larger by more than a rounding error.
+_BEYOND_ROUNDING = 1 + 1e-9
 
 Terms = tuple[Term, ...]
 
 
 @dataclass(frozen=True)
 class Scored:
-    """`score` ranks segments. `evidence` and `growing` are the test's, and `cost` that of the search."""
+    """`score` ranks segments. `evidence` and `must_rise` are the test's, and `cost` that of the search."""
 
     score: float
     evidence: float
-    growing: float
+    must_rise: float
     cost: float
     weight: float
 
@@ -63,7 +63,7 @@ class Alternative:
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class Segment:
     """A segment whose `p_value` is corrected for the search. `scored` is what made it evident."""
 
     conditions: tuple[Condition, ...]
@@ -71,11 +71,11 @@ class Found:
     scored: Scored
     p_value: float
     terms: Terms
-    search: "Search"
+    search: "SegmentSearch"
 
 
 def p_value(gain: float, cost: float = 0.0) -> float:
-    """Two-sided, and with Bonferroni's correction for e to the `cost` tests."""
+    """Two-sided, with Bonferroni's correction for exp(`cost`) tests."""
     return math.exp(min(math.log(2) + float(special.log_ndtr(-math.sqrt(2 * gain))) + cost, 0.0))
 
 
@@ -84,13 +84,13 @@ def corrected(gain: float, cost: float) -> float:
     return p_value(gain, cost + math.log(2))
 
 
-class Search:
-    def __init__(self, test: Test) -> None:
+class SegmentSearch:
+    def __init__(self, test: SegmentTest) -> None:
         self.space, self.test = test.space, test
         self.scored: dict[Terms, Scored] = {}
         self._histograms: dict[Terms, Floats] = {}
 
-    def best(self) -> Found | None:
+    def best(self) -> Segment | None:
         """The segment with the highest score, if it is significant."""
         if not self.space.terms or not self.test.kept.any():
             return None
@@ -114,14 +114,18 @@ class Search:
                 terms = terms if (wider := self._widened(terms)) == terms else self._narrowed(wider)
                 conditions = self._conditions(terms)
                 cover = Rule(conditions, "").cover(self.space.sides.table)
-                return Found(conditions, cover, self.scored[evident], p, terms, self)
+                return Segment(conditions, cover, self.scored[evident], p, terms, self)
         return None
 
     def _widened(self, terms: Terms) -> Terms:
         """Without each term that only leaves out records which have changed too."""
         inside, parents = self._total(terms), [_without(terms, term) for term in terms if len(terms) > 1]
-        spreads = [self.test.spread(inside, self._total(parent)) for parent in parents]
-        return self._widened(parents[np.argmax(spreads)]) if max(spreads, default=0) >= _SPREAD else terms
+        spillovers = [self.test.spillover(inside, self._total(parent)) for parent in parents]
+        return (
+            self._widened(parents[np.argmax(spillovers)])
+            if max(spillovers, default=0) >= _SPILLOVER
+            else terms
+        )
 
     def _narrowed(self, terms: Terms) -> Terms:
         """With the best further term that raises the score and leaves out only unchanged records."""
@@ -131,10 +135,10 @@ class Search:
             terms[1:], self.test.gains(own).merit, self.space.cost(terms[0]), self.space.length(terms[0])
         )
         better = sorted((t for t in children if children[t].score > least), key=lambda t: -children[t].score)
-        return next((t for t in better if self.test.spread(self._total(t), own) < _SPREAD), terms)
+        return next((t for t in better if self.test.spillover(self._total(t), own) < _SPILLOVER), terms)
 
     def _ranked(self) -> list[Terms]:
-        """Of two that mirror each other, the smaller comes first. Errors of rounding decide nothing."""
+        """By score, rounded. A segment and its complement tie, and the smaller then comes first."""
         scored = self.scored
         return sorted(scored, key=lambda t: (-float(f"{scored[t].score:.9g}"), round(scored[t].weight, 6), t))
 
@@ -146,14 +150,14 @@ class Search:
 
     @cached_property
     def _alone(self) -> Floats:
-        """By term, what a segment that has it must exceed."""
-        return self.test.gains(self.space.by_term(self._histogram(()))).growing
+        """Each term's `must_rise` on its own, which a longer segment with that term has to exceed."""
+        return self.test.gains(self.space.by_term(self._histogram(()))).must_rise
 
     def _scores(self, parent: Terms, merit: Floats, costs: Any, lengths: Any) -> tuple[Floats, Any]:
         """The scores and whole costs of a parent with one more term, from that term's own."""
         space = self.space
         costs = costs + sum(map(space.cost, parent)) + log_shapes(len(space.bins.names), len(parent) + 1)
-        return merit * _KEPT ** (lengths - 1 + sum(map(space.length, parent))) - costs, costs
+        return merit * _CONDITION_DISCOUNT ** (lengths - 1 + sum(map(space.length, parent))) - costs, costs
 
     def _children(self, parents: Sequence[Terms], most: int, *, adding: bool = True) -> dict[Terms, Scored]:
         """The best segments of one more term. It must add evidence if `adding`, or else keep most records."""
@@ -164,27 +168,27 @@ class Search:
         gains = np.array([*self.test.gains(sums), sums[..., 0].sum(axis=0)]).reshape(4, len(parents), -1)
         # Neighbouring limits say the same, so a column offers only its best on either side.
         slots = np.where(space.kinds <= BELOW, -1 - 2 * space.columns - space.kinds, range(len(space.terms)))
-        for parent, (evidence, merit, growing, sizes) in zip(parents, gains.swapaxes(0, 1), strict=True):
+        for parent, (evidence, merit, must_rise, sizes) in zip(parents, gains.swapaxes(0, 1), strict=True):
             scores, costs = self._scores(parent, merit, space.costs, space.lengths)
             usable = evidence > 0
             if parent:
-                least = np.maximum(self._alone, self._growing(parent))
+                least = np.maximum(self._alone, self._must_rise(parent))
                 # "All but one category" stands alone, or it would trim every segment to its worst part.
                 usable &= space.lengths == 1
-                usable &= growing > least * _MORE if adding else self._keep_most(parent, sizes)
+                usable &= must_rise > least * _BEYOND_ROUNDING if adding else self._keep_most(parent, sizes)
             for term in parent:
                 band = term.is_limit & (space.kinds + term.kind == AT_LEAST + BELOW)
                 usable &= (space.columns != term.column) | band
             order = np.flatnonzero(usable)[np.argsort(-scores[usable], kind="stable")]
             for k in order[np.sort(np.unique(slots[order], return_index=True)[1])][: 2 * most].tolist():
                 terms = tuple(sorted((*parent, space.terms[k])))
-                children[terms] = Scored(scores[k], evidence[k], growing[k], costs[k], sizes[k])
+                children[terms] = Scored(scores[k], evidence[k], must_rise[k], costs[k], sizes[k])
         return children
 
     def _keep_most(self, parent: Terms, sizes: Floats) -> Flags:
         """Which of some narrower segments have most of a parent's weight, but not all."""
         whole = self._total(parent)[..., 0].sum()
-        return (sizes >= Policy.same_cover * whole) & (sizes * _MORE < whole)  # type: ignore[no-any-return]
+        return (sizes >= Policy.same_cover * whole) & (sizes * _BEYOND_ROUNDING < whole)  # type: ignore[no-any-return]
 
     def _sums(self, parent: Terms, term: Term) -> Floats:
         return self._histogram(parent)[:, self.space.places(term)].sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
@@ -193,9 +197,9 @@ class Search:
         first, stop = self.space.firsts[:2]
         return self._histogram(terms)[:, first:stop].sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
 
-    def _growing(self, terms: Terms) -> float:
+    def _must_rise(self, terms: Terms) -> float:
         known = self.scored.get(terms)
-        return known.growing if known else float(self.test.gains(self._total(terms)).growing[0])
+        return known.must_rise if known else float(self.test.gains(self._total(terms)).must_rise[0])
 
     def _climb(self, terms: Terms) -> None:
         """Replace each term in turn, or add a category to it, for as long as that raises the score."""
@@ -217,7 +221,7 @@ class Search:
         if len(others) < 2:
             return
         sums = self._sums(parent, term) + self._histogram(parent)[:, first + np.array(others)]
-        evidence, merit, growing = self.test.gains(sums)
+        evidence, merit, must_rise = self.test.gains(sums)
         k = int(merit.argmax())
         wider = term._replace(members=tuple(sorted((*term.members, others[k]))))
         scores, costs = self._scores(
@@ -225,7 +229,7 @@ class Search:
         )
         terms = tuple(sorted((*parent, wider)))
         if scores[0] > self.scored[tuple(sorted((*parent, term)))].score:
-            self.scored[terms] = Scored(scores[0], evidence[k], growing[k], costs[0], sums[:, k, 0].sum())
+            self.scored[terms] = Scored(scores[0], evidence[k], must_rise[k], costs[0], sums[:, k, 0].sum())
 
     def _conditions(self, terms: Terms) -> tuple[Condition, ...]:
         limits = {term.slot: Limit(self._rounded(terms, term)) for term in terms if term.is_limit}
@@ -251,27 +255,27 @@ class Search:
         merit = self.test.gains(inside).merit
         return float(limits[(merit >= merit.max() - _AS_GOOD).argmax()])
 
-    def alternatives(self, found: Found) -> list[Alternative]:
+    def alternatives(self, found: Segment) -> list[Alternative]:
         """The next best segments that hold much the same change."""
         if len(found.terms) < _DEPTH:
             self.scored = self._children([found.terms], _NARROW_BEAM, adding=False) | self.scored
         return list(islice(self._alternatives(found), _ALTERNATIVES))
 
-    def _alternatives(self, found: Found) -> Iterator[Alternative]:
+    def _alternatives(self, found: Segment) -> Iterator[Alternative]:
         own, cover, seen = found.scored, found.cover, {_columns(found.terms)}
         for terms in self._ranked():
             other = self.scored[terms]
-            # Other values of the same columns are no news, and a limit can always trim a few records off.
+            # Skip those that differ from an earlier one only in their values, or by a further limit.
             columns, named = _columns(terms), {term.column for term in terms if term.kind == AMONG}
             is_variant = any(named <= each <= columns for each in seen)
-            if other.evidence < _NEAR * own.evidence or is_variant:
+            if other.evidence < _ALTERNATIVE_EVIDENCE * own.evidence or is_variant:
                 continue
             if len(seen) > _RUNNERS_UP:
                 return
             seen.add(columns)
             theirs = self.space.bins.cover(terms)
             smaller = min(np.count_nonzero(cover), np.count_nonzero(theirs))
-            if np.count_nonzero(cover & theirs) >= _SHARED * smaller:
+            if np.count_nonzero(cover & theirs) >= _ALTERNATIVE_OVERLAP * smaller:
                 conditions = self._conditions(terms)
                 overlap = jaccard(cover, Rule(conditions, "").cover(self.space.sides.table))
                 as_good = len(terms) <= len(found.terms) and other.evidence >= own.evidence - Policy.refuted

@@ -1,4 +1,4 @@
-"""The records before and after, as the sums that the tests and the accounts read."""
+"""The records before and after, as the sums that the tests and the decomposition read."""
 
 import math
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from streamefs.stream.changes.signals import Scale, Signal, target_signals, volu
 
 # A metric's scale is fitted to at most this many rows.
 _SCALE_ROWS = 200_000
-# In a table of totals, at least this share of the rows have their like at another time.
+# In a table of totals, at least this share of the rows have a combination of values that recurs.
 _RECURRING = 0.5
 _FIRST_ROWS = 5000
 
@@ -54,7 +54,7 @@ class Sides:
         return np.add.reduceat(self.exposures, [0, self.first])
 
     @cached_property
-    def everyone(self) -> Flags:
+    def all_rows(self) -> Flags:
         return np.ones(len(self.table), np.bool_)
 
     @cached_property
@@ -100,7 +100,7 @@ class Sides:
     @cached_property
     def values(self) -> tuple[float, float]:
         """The metric before and after."""
-        before, after = self.side_values(self.everyone)
+        before, after = self.side_values(self.all_rows)
         return before or 0.0, after or 0.0
 
     @property
@@ -168,7 +168,7 @@ class Sides:
         numbers = (each.values[:_FIRST_ROWS] for each in table.columns.values() if isinstance(each, Numbers))
         if any(len(pd.unique(values)) > _RECURRING * _FIRST_ROWS for values in numbers):
             return None
-        # The first rows alone settle it for most tables that are none.
+        # Most other tables show a duplicate among their first rows already, which saves hashing the rest.
         for rows in (slice(_FIRST_ROWS), slice(None)):
             combination = np.zeros(len(when[rows]), np.uint64)
             for column in table.columns.values():
@@ -199,7 +199,7 @@ class Sides:
     def by_cell(self, sums: Floats, cells: Bytes, count: int) -> Floats:
         """Three `sums` by side and cell, where each row is in one of `count` cells."""
         firsts = np.array([0, count + 2])
-        return step_histograms(cells[None], firsts, self.side_edges, self.everyone, sums)[:, :count]
+        return step_histograms(cells[None], firsts, self.side_edges, self.all_rows, sums)[:, :count]
 
     def cells(self, covers: list[Flags]) -> Bytes:
         """Each row's cell, in which bit k says whether it is in cover k. There are at most seven."""
@@ -209,6 +209,6 @@ class Sides:
         return cells
 
     @cached_property
-    def account_sums(self) -> Floats:
-        """By row: its base, its response and its records."""
+    def exact_sums(self) -> Floats:
+        """By row: its base, its response and its records. Unlike the signal's sums, these are not capped."""
         return np.column_stack([self.bases, self.responses, self.weights])

@@ -15,18 +15,18 @@ from streamefs.stream.explanation.sides import Sides
 
 # A column differs wholly between the sides if they have at most this share of their values in common.
 _IN_COMMON = 0.05
-# "All but one category" is tried for the categories with this share of the records. Less is as good as all.
+# "All but one category" is tried only if that one has this share of the records.
 _COMMON = 0.1
 
 
-class Space:
+class SegmentSpace:
     """`terms` are all single conditions. A histogram has sums by side and bin."""
 
     def __init__(self, sides: Sides) -> None:
         self.sides = sides
         self.bins = bins = Bins(sides.table, interest=self._interest)
         self.firsts = np.cumsum([0, *bins.sizes + 2])
-        weights = self.histogram(sides.account_sums, sides.everyone)[..., 0]
+        weights = self.histogram(sides.exact_sums, sides.all_rows)[..., 0]
         shares = weights / np.array([[sides.bases[rows].sum() or 1.0] for rows in sides.rows])
         self.terms: list[Term] = []
         #: The columns that differ wholly between the sides, as a date or a counter does.

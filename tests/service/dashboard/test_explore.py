@@ -55,6 +55,18 @@ def test_csv_cells_never_start_a_formula():
     assert (row["rule"][:5], row["class"], row["wracc"]) == ("'=1+1", "'@SUM(A1)", "-0.5")
 
 
+def test_csv_cells_are_guarded_as_a_rule_sets_are():
+    rule_set = made.rule_set(1, columns=("a;=1+1", "b", "c"), name="007")
+    (row,) = csv.DictReader(io.StringIO(as_csv(rule_set).removeprefix("\ufeff")))
+    assert (row["rule"][:7], row["class"]) == ("a;'=1+1", "'007")
+
+
+def test_a_column_of_counts_is_offered_as_the_forms_weight():
+    frame = pd.DataFrame({"shop": ["a", "b"] * 2, "status": ["bad", "bad", "ok", "ok"], "n": [3, 1, 7, 9]})
+    notice = in_page_words(streamefs.mine(frame, "status").notices[0])
+    assert notice.endswith("If each row stands for that many, choose it as “Weight”.")
+
+
 @pytest.mark.slow
 def test_from_a_file_to_rules_test_measures_and_downloads(page, client, tmp_path):
     train, test = table(tmp_path / "train.csv"), table(tmp_path / "test.csv", seed=1)

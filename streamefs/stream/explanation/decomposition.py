@@ -19,17 +19,17 @@ def split(sides: Sides, covers: Sequence[Flags], of_mix: Sequence[bool]) -> Floa
     Causes of one kind share evenly what they owe to each other. What is in no cause is left to the rest.
     """
     count, kinds = 1 << len(covers), np.array(of_mix, np.bool_)
-    sums = sides.by_cell(sides.account_sums, sides.cells(list(covers)), count)
+    sums = sides.by_cell(sides.exact_sums, sides.cells(list(covers)), count)
     w, y = sums[..., 0], sums[..., 1]
     member = (np.arange(count)[:, None] >> np.arange(len(covers)) & 1).astype(np.bool_)
     values = _values(w, y)
     # The causes of mix alone cut the records into groups.
     groups = np.arange(count) & int(kinds @ (1 << np.arange(len(covers))))
-    moves = _moves(values[1] - values[0], (w[0] > 0) & (w[1] > 0), member, kinds, groups)
+    value_changes = _value_changes(values[1] - values[0], (w[0] > 0) & (w[1] > 0), member, kinds, groups)
     if sides.target.is_total:
         sizes = w / sides.side_exposures[:, None]
-        mix = _volumes(sizes, values.mean(axis=0), groups == 0) @ _owners(member, kinds)
-        rate = sizes.mean(axis=0) @ moves
+        mix = _volumes(sizes, values.mean(axis=0), groups == 0) @ _ownership(member, kinds)
+        rate = sizes.mean(axis=0) @ value_changes
         return np.column_stack([mix, rate])
 
     # First between the groups, then within each. Otherwise a segment that was only crowded out by another
@@ -37,12 +37,12 @@ def split(sides: Sides, covers: Sequence[Flags], of_mix: Sequence[bool]) -> Floa
     within = groups[:, None] == np.arange(count)
     group_w, group_y = w @ within, y @ within
     group_shares = group_w / w.sum(axis=1, keepdims=True)
-    mix, rate = _mix(group_w, group_y, 0) @ _owners(member, kinds), np.zeros(len(covers))
+    mix, rate = _mix(group_w, group_y, 0) @ _ownership(member, kinds), np.zeros(len(covers))
     for group in np.flatnonzero((group_w > 0).all(axis=0)).tolist():
         own, share = groups == group, group_shares[:, group].mean()
         shares = w * own / group_w[:, [group]]
-        mix += share * _mix(w * own, y * own, group) @ _owners(member, ~kinds)
-        rate += share * shares.mean(axis=0) @ moves
+        mix += share * _mix(w * own, y * own, group) @ _ownership(member, ~kinds)
+        rate += share * shares.mean(axis=0) @ value_changes
     parts = np.column_stack([mix, rate])
     if sides.is_quantile:
         moved = np.diff(y.sum(axis=1) / w.sum(axis=1))[0]
@@ -56,7 +56,7 @@ def _values(w: Floats, y: Floats) -> Floats:
     return np.where(w > 0, values, values[::-1])
 
 
-def _moves(changes: Floats, lasting: Flags, member: Flags, kinds: Flags, groups: Ints) -> Floats:
+def _value_changes(changes: Floats, lasting: Flags, member: Flags, kinds: Flags, groups: Ints) -> Floats:
     """By cell and cause, its part of the change in the cell's value. `lasting` cells are on both sides.
 
     Where causes of rate overlap, each has the change that it shows alone, and they share what is left (the
@@ -65,7 +65,9 @@ def _moves(changes: Floats, lasting: Flags, member: Flags, kinds: Flags, groups:
     alone = groups[:, None] | 1 << np.arange(len(kinds))
     shown = member & ~kinds & lasting[alone] & lasting[:, None]
     own, unshown = changes[alone] * shown, member & ~kinds & ~shown
-    sharing = np.where(unshown.any(axis=1, keepdims=True), _owners(unshown, ~kinds), _owners(member, ~kinds))
+    sharing = np.where(
+        unshown.any(axis=1, keepdims=True), _ownership(unshown, ~kinds), _ownership(member, ~kinds)
+    )
     return own + (changes - own.sum(axis=1))[:, None] * sharing  # type: ignore[no-any-return]
 
 
@@ -90,7 +92,7 @@ def _mix(w: Floats, y: Floats, outside: int) -> Floats:
     return (shares[1] - shares[0]) * (values - reference)  # type: ignore[no-any-return]
 
 
-def _owners(member: Flags, preferred: Flags) -> Floats:
+def _ownership(member: Flags, preferred: Flags) -> Floats:
     """By cell and cause, the part of the cell that it owns."""
     first = member & preferred
     owners = np.where(first.any(axis=1, keepdims=True), first, member)

@@ -89,7 +89,7 @@ class _Event(BaseModel):
 
 
 class _Snapshot(BaseModel):
-    """What the overview reads of every source, so that a damaged one can't take the others down with it."""
+    """What the overview reads of every monitor. It is checked, so that a damaged one fails alone."""
 
     step: int
     key: str | None = None
@@ -142,19 +142,19 @@ class Listing:
         return {name: (reader.folder, reader.monitor) for name, reader in rows.items()}
 
     def full_name(self, monitor: str) -> str:
-        """A service's links don't know in which subfolder it is served."""
+        """A monitor's name with its subfolder, which the links in a service's messages leave out."""
         names = [name for name, (_, own) in self.origins.items() if own == monitor]
         if monitor not in self.monitors and len(names) > 1:
             raise InputError(f'Several services have a monitor "{monitor}": {", ".join(names)}.')
         return monitor if monitor in self.monitors or not names else names[0]
 
 
-class Sources:
+class SnapshotFolder:
     """What a folder and its direct subfolders hold. Requests pick by name from this list, never by path."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder.resolve()
-        #: How often a source was written anew, after which the same step may hold other rules.
+        self.path = folder.resolve()
+        #: How often a file or history was written anew, after which the same step may hold other rules.
         self.rewrites = 0
         self._lock = threading.Lock()
         self._open: dict[str, tuple[_Lines | _Rows, dict[str, deque[_Step]]]] = {}
@@ -162,13 +162,11 @@ class Sources:
     def listing(self) -> Listing:
         try:
             inner = sorted(
-                path for path in self.folder.iterdir() if os.path.isdir(path) and path.name[0] != "."
+                path for path in self.path.iterdir() if os.path.isdir(path) and path.name[0] != "."
             )
         except OSError as error:
-            raise InputError(
-                f"Can't read the folder {self.folder}: {error.strerror}. Was it moved?"
-            ) from None
-        found, folders = Listing(), {"": self.folder} | {path.name: path for path in inner}
+            raise InputError(f"Can't read the folder {self.path}: {error.strerror}. Was it moved?") from None
+        found, folders = Listing(), {"": self.path} | {path.name: path for path in inner}
         for name, folder in folders.items():
             if self.holds(folder / history.FILE):
                 found.services[name] = folder
@@ -179,12 +177,12 @@ class Sources:
                     found.faults[folder.name] = str(error)
         for path in (folder / _LINES for folder in folders.values()):
             if self.holds(path):
-                found.monitors[path.relative_to(self.folder).as_posix()] = _Lines(path)
+                found.monitors[path.relative_to(self.path).as_posix()] = _Lines(path)
         return found
 
     def holds(self, path: Path) -> bool:
         """Whether this is a file of the folder's own, and no link to one outside it."""
-        return os.path.isfile(path) and path.resolve().is_relative_to(self.folder)
+        return os.path.isfile(path) and path.resolve().is_relative_to(self.path)
 
     def outlines(self, name: str, listing: Listing) -> dict[str, list[Json]]:
         """Each key's latest snapshots, with only incidents' events, and rules' class and status."""

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from streamefs.errors import InputError
-from streamefs.service.dashboard.sources import Sources
+from streamefs.service.dashboard.folder import SnapshotFolder
 from streamefs.service.history import History
 from tests.reports import made
 
@@ -31,7 +31,7 @@ def keep(folder, snapshots):
 
 def test_a_growing_file_is_followed_and_a_half_written_line_waits(folder):
     text = lines(made.snapshots(steps=3))
-    sources = Sources(folder)
+    sources = SnapshotFolder(folder)
     for end, expected in (
         (50, {}),
         (-50, {None: [1, 2]}),
@@ -43,14 +43,14 @@ def test_a_growing_file_is_followed_and_a_half_written_line_waits(folder):
 
 
 def test_a_replay_that_is_run_again_replaces_the_old_one(folder):
-    sources = Sources(folder)
+    sources = SnapshotFolder(folder)
     for key, count in (("old", 3), ("longer", 5), ("shorter", 1)):
         (folder / NAME).write_text(lines(made.snapshots(steps=count, key=key)))
         assert steps(sources) == {key: list(range(1, count + 1))}
 
 
 def test_a_services_history_is_followed_even_when_it_starts_afresh(folder):
-    sources = Sources(folder)
+    sources = SnapshotFolder(folder)
     for count in (2, 4):
         keep(folder, made.snapshots(steps=count))
         assert steps(sources, "delays") == {None: list(range(1, count + 1))}
@@ -63,7 +63,7 @@ def test_a_services_history_is_followed_even_when_it_starts_afresh(folder):
 def test_monitors_that_share_a_file_stay_apart(folder):
     both = [{**each, "monitor": name} for each in made.snapshots(steps=2) for name in "ab"]
     (folder / NAME).write_text(lines(both))
-    assert steps(Sources(folder)) == {"a": [1, 2], "b": [1, 2]}
+    assert steps(SnapshotFolder(folder)) == {"a": [1, 2], "b": [1, 2]}
 
 
 def test_subfolders_are_listed_but_nothing_outside_the_folder(folder):
@@ -74,7 +74,7 @@ def test_subfolders_are_listed_but_nothing_outside_the_folder(folder):
         keep(each, made.snapshots(steps=1))
     (folder / "link").symlink_to(outside)
     (folder / NAME).symlink_to(outside / NAME)
-    sources = Sources(folder)
+    sources = SnapshotFolder(folder)
     assert list(sources.listing().monitors) == ["out: delays", f"out/{NAME}"]
     for name in (NAME, f"link/{NAME}", f"../outside/{NAME}", str(outside / NAME)):
         with pytest.raises(InputError, match="Nothing to watch"):
@@ -88,16 +88,16 @@ def test_subfolders_are_listed_but_nothing_outside_the_folder(folder):
 def test_a_damaged_line_is_named(folder, line):
     (folder / NAME).write_text(lines(made.snapshots(steps=1)) + line + "\n")
     with pytest.raises(InputError, match=r"Line 2 of snapshots\.jsonl is not a snapshot"):
-        read(Sources(folder))
+        read(SnapshotFolder(folder))
 
 
 def test_a_later_format_asks_for_an_upgrade(folder):
     (folder / NAME).write_text(lines([{**made.snapshots(steps=1)[0], "format": 99}]))
     with pytest.raises(InputError, match="Upgrade"):
-        read(Sources(folder))
+        read(SnapshotFolder(folder))
 
 
 def test_a_keys_whole_snapshots_come_back_as_they_were_written(folder):
-    snapshots, sources = made.with_incident(made.snapshots(key="a"), 4), Sources(folder)
+    snapshots, sources = made.with_incident(made.snapshots(key="a"), 4), SnapshotFolder(folder)
     keep(folder, snapshots)
     assert sources.snapshots("delays", sources.listing(), "a", 9) == snapshots[:9]
