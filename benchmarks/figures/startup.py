@@ -1,10 +1,13 @@
 """`--help`, a small `mine`, and the demo's first run and second."""
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
+import streamefs
 from figures.measure import STREAMEFS, measured, show
 from figures.records import flights
 
@@ -12,6 +15,8 @@ HEAVY = {"numba", "pandas", "scipy", "matplotlib"}
 
 
 def main():
+    # Installing a package compiles its Python files, but a checkout may be set never to.
+    compileall.compile_dir(Path(streamefs.__file__).parent, quiet=1)
     traced = [sys.executable, "-X", "importtime", *STREAMEFS[1:], "--help"]
     imported = {line.split("|")[-1].strip() for line in output(traced).splitlines()}
     spent = measured([*STREAMEFS, "--help"]).cpu_seconds

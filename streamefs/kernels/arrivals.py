@@ -4,7 +4,6 @@ A record is on time if it lies in a step that is open, ahead if it would close o
 has closed. stream/window/watermark.py sets the limits and acts on the verdicts.
 """
 
-import numpy as np
 
 from streamefs.arrays import Ints
 from streamefs.kernels.compiled import kernel
@@ -28,12 +27,13 @@ FINE = 10
 # A time is an outlier this many median absolute deviations from the median.
 _DEVIATIONS = 5
 _SHORTEST_RUN = 3
+_LEAST = -(2**63)
 
 
 @kernel
 def centre_and_reach(times: Ints) -> tuple[int, int]:
     """The median of a few times, and how far from it one can lie without being an outlier."""
-    median, deviation, middle = np.iinfo(np.int64).min, 0, len(times) // 2
+    median, deviation, middle = _LEAST, 0, len(times) // 2
     # Counting ranks compiles far sooner than a sort, and is as fast on so few.
     for time in times:
         below = 0

@@ -37,11 +37,12 @@ def demo(
         terminal.notice(f"Which requests are slow? Every 2 hours, a look at the last 24. Data: {path}.")
         monitor = Monitor("p90(latency)", "high", time="time", window="24h", every="2h")
     else:
-        flights, title = read(FLIGHTS), "Late departures from New York, winter 2013"
+        flights, title = (
+            read(FLIGHTS, kinds=dict.fromkeys(_WEATHER, "ignored")),
+            "Late departures from New York, winter 2013",
+        )
         records = flights[(flights["time"] >= _START) & (flights["time"] < _END)]
         terminal.notice(f"Which flights leave late? Every 6 hours, a look at the last 7 days. {CREDIT}")
-        monitor = Monitor(
-            "status", "late", time="time", window="7d", every="6h", search_every=28, ignore=_WEATHER
-        )
+        monitor = Monitor("status", "late", time="time", window="7d", every="6h", search_every=28)
         monitor.warm_up(flights[flights["time"] < _START])
     play(monitor, records, ReadOptions(), terminal, title, out, jsonl=False, news=False)
