@@ -12,7 +12,7 @@ from streamefs.rules.wording import percent, records
 from streamefs.stats.policy import Policy
 from streamefs.stream.events import Event
 
-# The usual share is the median of up to this many steps, and is known after that many.
+# The usual share is the median of up to _RECALLED steps, and is known after _FEWEST.
 _RECALLED, _FEWEST = 28, 2
 # With `otherwise` the share is the target's own rate, which may change. Only near silence blames the source.
 _NEAR_SILENCE = 10

@@ -130,7 +130,7 @@ class Monitor:
         detector: Any = None,
         seed: int = 0,
     ) -> None:
-        whole, step, patience = spans(window, every, lateness, time)
+        whole, step, allowed_delay = spans(window, every, lateness, time)
         stages = StageOptions.of(time, id, wait, otherwise, entity, history, ahead)
         classes = stages.watched(target, names_of(classes), has_outcomes=outcomes is not None, warn=warn)
         if target is None and (step.size == whole.size or names_of(classes)):
@@ -150,7 +150,7 @@ class Monitor:
             target=Target.as_written(target) if target else None,
             window=whole,
             every=step,
-            lateness=patience.size,
+            lateness=allowed_delay.size,
             classes=names_of(classes),
             miners={
                 name: miners.create(name, own, labelled=bool(labels or partition))
@@ -189,7 +189,7 @@ class Monitor:
         self._periods = Periods()
         self._settings: Json = {
             "target": target, "classes": list(plan.classes), "window": str(whole), "every": str(step),
-            "time": time, "lateness": str(patience) if patience.size else None, "origin": origin,
+            "time": time, "lateness": str(allowed_delay) if allowed_delay.size else None, "origin": origin,
             "timezone": zone, "weight": weight,
             "calendar": bool(calendar), "by": by, "max_keys": most, "ignore": list(names_of(ignore)),
             "kinds": kinds, "algorithm": list(plan.miners), "search_every": plan.search_every,
@@ -400,9 +400,9 @@ class Monitor:
         those of them that have a class. For a rule, `column` is its id and `label` its text.
         """
         streams = self._caught_up().each()
-        believed = self._router.streams.believed(self._router.watermark)
+        latest_held = self._router.streams.latest_held(self._router.watermark)
         frame = pd.DataFrame(
-            [row for each in streams for row in support_rows(each, believed)], columns=COLUMNS
+            [row for each in streams for row in support_rows(each, latest_held)], columns=COLUMNS
         )
         return frame if self._router.wanted.by else frame.drop(columns="key")
 

@@ -29,7 +29,7 @@ from streamefs.rules.wording import outcome_counts, records
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class FailureHistory:
     """Every record that is no failure, in time order, with the class and time of the failure that follows."""
 
     frame: pd.DataFrame
@@ -58,7 +58,7 @@ class Prepared:
 
     frame: pd.DataFrame
     options: StageOptions
-    course: Course | None = None
+    course: FailureHistory | None = None
 
     def scored(self, rules: Iterable[Rule]) -> tuple[Rule, ...]:
         return tuple(map(self.course.scored, rules) if self.course else rules)
@@ -164,7 +164,7 @@ def _with_what_follows(
     hidden = stage.note(frame, goal, hashes_in(frame, options.entity), times)
     usable = (hidden[FAILURE] < 0) & (hidden[KEY] != 0)
     entities, rest = hidden[KEY][usable], times[usable]
-    course = Course(
+    course = FailureHistory(
         frame[usable], entities, rest, stage.classes, *stage.following(entities, rest), options.delay, end
     )
     judged = usable & (times <= end - options.delay)

@@ -41,7 +41,7 @@ from streamefs.stream.window.clock import Clock
 # this many wait.
 _BATCH = 20_000
 # Where steps have no times, records are judged this many times in each `wait` or `ahead`.
-_RELEASES = 16
+_RELEASES_PER_DELAY = 16
 
 Show = Callable[[Iterable[StepResult]], Iterator[Snapshot]]
 
@@ -65,11 +65,13 @@ class Staging:
             Encoder(),
             Wanted(None, wanted.time, None, {}, False, wanted.timezone, None),
         )
-        #: The records from before this time have been handed on; and the newest outcome from another source.
-        self._judged, self.newest_outcome = NEVER, NEVER
+        #: The records from before this time have been handed on.
+        self._judged = NEVER
+        #: The time of the newest outcome from a source of its own.
+        self.newest_outcome = NEVER
         self._lone: list[Mapping[str, Any]] = []
         self._lone_times: list[int] = []
-        self._due, self._strays = NEVER, 0
+        self._due, self._far_ahead = NEVER, 0
         self._ready: list[Snapshot] = []
         self._arrivals: dict[str | None, Arrivals] = {}
         self._warnings: dict[str | None, Warnings] = {}
@@ -122,7 +124,7 @@ class Staging:
         return [*ready, *(self._take(as_frame(pd.DataFrame(lone, dtype=object)), times) if lone else ())]
 
     def catch_up(self) -> None:
-        """The same before a look at the state. Any snapshot comes with the next record."""
+        """Drain before the state is read. Any snapshots are kept, and returned with the next record."""
         self._ready = self.drain()
 
     def take(self, frame: pd.DataFrame) -> Iterator[Snapshot]:
@@ -168,7 +170,7 @@ class Staging:
         while at < len(frame):
             horizon = clock[at:] - self._delay
             cuts = (
-                (horizon >= self._edge(self._judged, 1)) | (horizon < self._judged)
+                (horizon >= self._release_time(self._judged, 1)) | (horizon < self._judged)
                 if self._delay
                 else [False]
             )
@@ -183,16 +185,16 @@ class Staging:
         self._note_due()
 
     def _note_due(self) -> None:
-        self._due = self._edge(self._judged, 1) + self._delay if self._delay else self._router.due
+        self._due = self._release_time(self._judged, 1) + self._delay if self._delay else self._router.due
 
-    def _edge(self, time: int, later: int) -> int:
-        """The last time up to a given one at which records are handed on, or a `later` one."""
+    def _release_time(self, time: int, later: int) -> int:
+        """Records are handed on at fixed times. This is the last one up to `time`, or so many `later`."""
         clock, plan = self._router.clock, self._router.plan
         if time == NEVER:
             return NEVER + 1
         if clock is not None and clock.timed:
             return clock.end(clock.step_of(time - plan.lateness) - 1 + later) + plan.lateness
-        gap = max(min(self._delay // _RELEASES, plan.every.size if plan.every.unit else LAST), 1)
+        gap = max(min(self._delay // _RELEASES_PER_DELAY, plan.every.size if plan.every.unit else LAST), 1)
         return (time // gap + later) * gap
 
     def _release(self, now: int, recent: Ints) -> Iterator[Snapshot]:
@@ -202,10 +204,10 @@ class Staging:
         self._read_outcomes(now)
         horizon, held = now - self._delay, self.stages.held
         self._judged = min(horizon, held.earliest if self._judged == NEVER else self._judged)
-        while (edge := self._edge(self._judged, 1)) <= horizon:
+        while (edge := self._release_time(self._judged, 1)) <= horizon:
             # Records that the bulk has left this far in the future would wait for ever.
-            self._strays += held.drop_after(int(recent.max(initial=now + 2 * self._reach)))
-            self._judged = max(edge, self._edge(min(held.earliest, horizon), 0))
+            self._far_ahead += held.drop_after(int(recent.max(initial=now + 2 * self._reach)))
+            self._judged = max(edge, self._release_time(min(held.earliest, horizon), 0))
             yield from self.told(self._hand_on(self._judged))
             # As in any monitor, it takes a later record to close a step. Outcomes alone don't.
             if len(held):
@@ -292,7 +294,10 @@ class Staging:
             told, rules = len(snapshot.events), snapshot.rules
             rules = tuple(rule.with_history_from(roles.time, roles.entity or roles.by) for rule in rules)
             selection = replace(snapshot.selection, time=None) if self._delay else snapshot.selection
-            set_aside, self._strays = Counter(snapshot.set_aside) + Counter({TOO_FAR_AHEAD: self._strays}), 0
+            set_aside, self._far_ahead = (
+                Counter(snapshot.set_aside) + Counter({TOO_FAR_AHEAD: self._far_ahead}),
+                0,
+            )
             snapshot = replace(snapshot, rules=rules, selection=selection, set_aside=dict(set_aside))
             snapshot = self._with_outcomes(snapshot) if self.stages.outcomes else snapshot
             snapshot = self._with_precursors(snapshot) if self.stages.ahead else snapshot
@@ -410,7 +415,7 @@ class Staging:
         encoder = {name: getattr(self._encoder, name) for name in ("time", "aware", "offset", "epoch")}
         return {
             "stages": self.stages.state(), "clock": self._clock.state(), "times": encoder,
-            "strays": self._strays, "read": self._read,
+            "strays": self._far_ahead, "read": self._read,
             "judged": self._judged, "newest_outcome": self.newest_outcome,
             "muted": [*map(list, self._muted.items())],
             "arrivals": [[key, asdict(each)] for key, each in self._arrivals.items()],
@@ -423,7 +428,7 @@ class Staging:
             self._clock.restore(state["clock"])
             self._encoder = Encoder(**state["times"])
             self._judged, self.newest_outcome = int(state["judged"]), int(state["newest_outcome"])
-            self._strays = int(state["strays"])
+            self._far_ahead = int(state["strays"])
             self._read, self._muted = int(state["read"]), dict(state["muted"])
             self._arrivals = {key: Arrivals(**each) for key, each in state["arrivals"]}
             self._warnings = {key: Warnings(**each) for key, each in state["warnings"]}

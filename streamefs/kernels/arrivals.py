@@ -4,7 +4,6 @@ A record is on time if it lies in a step that is open, ahead if it would close o
 has closed. stream/window/watermark.py sets the limits and acts on the verdicts.
 """
 
-
 from streamefs.arrays import Ints
 from streamefs.kernels.compiled import kernel
 
@@ -52,7 +51,7 @@ def centre_and_reach(times: Ints) -> tuple[int, int]:
 
 @kernel
 def next_verdict(times: Ints, start: int, limits: Ints, samples: Ints, votes: Ints) -> tuple[int, int]:
-    """Count the votes from `start` up to the first verdict. Returns the position after it, and that."""
+    """Count the votes from `start` up to the first verdict. Returns the next position and the verdict."""
     oldest, opened, due, every, window, usual, ticks, support, stall = limits
     for i in range(start, len(times)):
         time, previous = times[i], votes[PREVIOUS]
@@ -105,7 +104,7 @@ def next_verdict(times: Ints, start: int, limits: Ints, samples: Ints, votes: In
 
 @kernel
 def lag_limit(usual: int, support: int) -> int:
-    """The records behind that take the clock back: twice those that bore it out, within limits.
+    """The records behind that take the clock back: twice those that supported it, within limits.
 
     The limits are half a usual step's records, and three steps'.
     """

@@ -16,7 +16,7 @@ from streamefs.service.reporting import Standing
 
 Records: TypeAlias = list[Record] | pd.DataFrame
 
-_PROOF = 20
+_ENOUGH_MESSAGES = 20
 _NO_COLUMN = "No column"
 
 
@@ -112,7 +112,7 @@ class Monitors:
         rows = _rows(records)
         if len(rows) == 1 or (not isinstance(records, list) and whole_reason.startswith(_NO_COLUMN)):
             return [(row, whole_reason) for row in rows]
-        reasons = [_objection(monitor, row) for row in rows]
+        reasons = [_refusal_reason(monitor, row) for row in rows]
         if any(reasons):
             refused = [(row, reason) for row, reason in zip(rows, reasons, strict=True) if reason]
             rest = [number for number, reason in enumerate(reasons) if not reason]
@@ -162,11 +162,11 @@ def _file_kinds(settings: dict[str, Any]) -> dict[str, str]:
 
 def _show_a_mistyped_column(records: Records, refused: list[tuple[Record, str]]) -> bool:
     """A file's header is proof. Messages each have their own fields, so it takes a run of them."""
-    enough = not isinstance(records, list) or len(records) >= _PROOF
+    enough = not isinstance(records, list) or len(records) >= _ENOUGH_MESSAGES
     return enough and all(reason.startswith(_NO_COLUMN) for _, reason in refused)
 
 
-def _objection(monitor: Monitor, record: Record) -> str | None:
+def _refusal_reason(monitor: Monitor, record: Record) -> str | None:
     try:
         monitor.check(record)
     except RecordError as error:

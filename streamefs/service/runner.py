@@ -27,7 +27,7 @@ from streamefs.service.status import LiveStatus
 
 _IDLE_SECONDS = 0.05
 _TRIES_BEFORE_EXIT = 4
-_PARTING_SECONDS = 3.0
+_SHUTDOWN_SECONDS = 3.0
 _SMALLEST_BATCH, _LARGEST_BATCH = 250, 16_000
 _MOST_UNSTORED_LETTERS = 1000
 
@@ -301,7 +301,7 @@ class _Service:
         deadline = math.inf
         while any(delivery.busy for delivery in self._deliveries) and time.monotonic() < deadline:
             if self._stop.is_set() or not patient:
-                deadline = min(deadline, time.monotonic() + _PARTING_SECONDS)
+                deadline = min(deadline, time.monotonic() + _SHUTDOWN_SECONDS)
             self._status.note_turn()
             time.sleep(0.01)
         for delivery in self._deliveries:

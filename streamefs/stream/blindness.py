@@ -11,20 +11,24 @@ LOSING, NO_TARGET, STALLED = "records set aside", "no target", "time stands stil
 
 # Steps are pooled until this many records are lost, or were expected to have a target.
 _ENOUGH = 20
-# Losing the first share is told at once, and the second when it happens twice running. Half of that is clear.
+# Losing the share _MANY is an alert at once, and _SOME when it happens twice running. The alert ends when
+# under half of _SOME is lost twice running.
 _MANY, _SOME = 0.2, 0.05
-# The target is lost if the share of the records with one falls to this part of the usual; or to the second
-# part, if nearly all had one, since their share then doesn't follow the traffic.
+# The target is lost if the share of records that have one falls to _FALLEN times the usual share. If
+# _NEARLY_ALL had one, _FALLEN_FROM_ALL is enough, since the share then doesn't vary with the traffic.
 _FALLEN, _FALLEN_FROM_ALL, _NEARLY_ALL = 0.25, 0.5, 0.9
 # A target's column may be mostly empty by design, so it takes this many records to say that it is always so.
 _NEVER_FILLED = 1000
-# The weight of a further judgement in the usual share.
+# The weight of the newest share in the moving average that is the usual share.
 _LEARNING = 0.2
 
 
 @dataclass(frozen=True)
 class Arrivals:
-    """A step's new `records`, and those of them that are `labelled`; the `lost`, against the `taken`."""
+    """A step's new `records`, of which some are `labelled` with a target.
+
+    `lost` counts those that were set aside, by reason. It is compared with `taken`, the number accepted.
+    """
 
     records: int
     labelled: int
@@ -39,7 +43,7 @@ class Losses:
 
     taken: int = 0
     lost: dict[str, int] = field(default_factory=dict)
-    #: How many judgements in a row were bad (above 0) or clear (below).
+    #: How many checks in a row found too many lost (above 0), or hardly any (below 0).
     streak: int = 0
     fault: str = ""
 

@@ -9,12 +9,14 @@ Key = str | None
 
 #: This many steps without records close after one that has some, so that a stop is seen. More are skipped.
 EMPTY_STEPS = 3
-# A key has fallen if it has under this share of its usual records. So has the total, of all keys.
+# A key has fallen if it has under _FALLEN of its usual records.
+# The total of all keys has fallen if it is under _TOTAL_FALLEN.
 _FALLEN, _TOTAL_FALLEN = 0.75, 0.5
 # New keys replace those that have fallen if they bring this part of what those lost.
 _REPLACED = 0.5
-# Keys come and go as a rule if this many have done each within that many steps, or four windows.
-_AS_A_RULE, _STEPS_REMEMBERED = 3, 48
+# It is routine for keys to come and go if _ROUTINE have come, and as many have gone, within the last
+# _STEPS_REMEMBERED steps or four windows, whichever is longer.
+_ROUTINE, _STEPS_REMEMBERED = 3, 48
 
 
 def lifetime(clock: Clock) -> int:
@@ -56,19 +58,19 @@ class Roster:
         for key, presence in presences.items():
             if counts[key] and presence.first is None:
                 presence.first = number
-                self.came = [*self.came, number][-_AS_A_RULE:] if number > self.first else self.came
+                self.came = [*self.came, number][-_ROUTINE:] if number > self.first else self.came
             elif not counts[key] and presence.last == number - 1:
-                self.went = [*self.went, number][-_AS_A_RULE:]
+                self.went = [*self.went, number][-_ROUTINE:]
         fallen = {key for key, each in presences.items() if counts[key] < _FALLEN * each.usual}
-        excused = self._excused(presences, counts, fallen, number, clock)
+        expected = self._expected_to_leave(presences, counts, fallen, number, clock)
         for key, presence in presences.items():
-            if key not in fallen or (presence.leaving is None and key not in excused):
+            if key not in fallen or (presence.leaving is None and key not in expected):
                 presence.usual, presence.leaving = counts[key], None
             elif presence.leaving is None:
                 presence.leaving = number
             presence.last = number if counts[key] else presence.last
 
-    def _excused(
+    def _expected_to_leave(
         self,
         presences: Mapping[Key, Presence],
         counts: Mapping[Key, int],
@@ -76,7 +78,7 @@ class Roster:
         number: int,
         clock: Clock,
     ) -> set[Key]:
-        """The keys that new ones have replaced; or else the young ones, if such keys come and go."""
+        """The fallen keys, if new ones have replaced them; or the young keys, if turnover is routine."""
         staying = {key: each for key, each in presences.items() if each.leaving is None}
         if sum(counts.values()) < _TOTAL_FALLEN * sum(each.usual for each in staying.values()):
             return set()
@@ -89,6 +91,6 @@ class Roster:
         if gained >= _REPLACED * sum(staying[key].usual - counts[key] for key in fallen if key in staying):
             return set(fallen)
         memory = max(_STEPS_REMEMBERED, 4 * clock.per_window)
-        if all(len(steps) == _AS_A_RULE and number - steps[0] <= memory for steps in (self.came, self.went)):
+        if all(len(steps) == _ROUTINE and number - steps[0] <= memory for steps in (self.came, self.went)):
             return {key for key, age in ages.items() if age <= memory}
         return set()

@@ -7,9 +7,9 @@ import numpy as np
 from streamefs.data.table import Numbers, Table
 from streamefs.fuzzy import Partition, Vocabulary
 
-# All are fitted anew when the window has grown by this factor.
+# All labels are fitted anew when the window has grown by this factor.
 _GROWN = 1.5
-# A column's are when this share of its records has moved to other labels.
+# One column's labels are fitted anew when this share of its records has moved to other labels.
 _MOVED = 0.15
 _SAMPLE = 4096
 

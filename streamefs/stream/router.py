@@ -78,14 +78,14 @@ class Router:
         if not encoder.columns.issuperset(record) or not encoder.columns:
             record = _flattened(record)
             if not encoder.columns.issuperset(record) or not encoder.columns:
-                encoder = self._meeting(record.keys(), complete=False)
+                encoder = self._encoder_with(record.keys(), complete=False)
         time, offset = encoder.time_of(record.get(encoder.time), wanted) if encoder.time else (0, None)
         return record, encoder, as_category(record.get(encoder.by)) if encoder.by else None, time, offset
 
     def check(self, record: Mapping[Any, Any]) -> None:
         self._check_room(self.streams.roster, [self.inspect(record)[2]])
 
-    def _meeting(self, columns: Collection[str], *, complete: bool) -> Encoder:
+    def _encoder_with(self, columns: Collection[str], *, complete: bool) -> Encoder:
         """At the limit, the columns that have left every window make room."""
         encoder = self.encoder
         if len(encoder.columns.union(columns)) > MAX_COLUMNS:
@@ -136,9 +136,7 @@ class Router:
         waiting.times.append(time)
         if watermark := self.watermark:
             heard[key] = watermark.step
-            if (time >= watermark.due or len(waiting.times) >= waiting.count_at) and (
-                verdict := self._vote()
-            ):
+            if (time >= watermark.due or len(waiting.times) >= waiting.vote_at) and (verdict := self._vote()):
                 return self.drain(verdict)
         else:
             stream, heard[key] = self.streams.get(key) or self._stream(key), 0
@@ -153,7 +151,10 @@ class Router:
         if watermark is None or waiting.voted == len(waiting.times):
             return NOTHING
         _, verdict = watermark.verdict(np.array(waiting.times[waiting.voted :], np.int64), 0)
-        waiting.voted, waiting.count_at = len(waiting.times), len(waiting.times) + watermark.patience
+        waiting.voted, waiting.vote_at = (
+            len(waiting.times),
+            len(waiting.times) + watermark.records_before_move,
+        )
         return verdict
 
     def take_each(self, records: Sequence[Mapping[Any, Any]]) -> list[StepResult]:
@@ -189,8 +190,8 @@ class Router:
             encoder.keys_of(frame),
         )
         if self.watermark is None:
-            return list(self._count(table, keys))
-        self._share_out(table, keys, self.watermark)
+            return list(self._take_counted(table, keys))
+        self._send_to_streams(table, keys, self.watermark)
         return list(self._follow(self.watermark.follow(verdict)))
 
     def take(self, frame: pd.DataFrame) -> Iterator[StepResult]:
@@ -198,7 +199,7 @@ class Router:
         self.drain()
         if not len(frame):
             return
-        wanted, encoder = self.wanted, self._meeting(frame.columns, complete=True)
+        wanted, encoder = self.wanted, self._encoder_with(frame.columns, complete=True)
         times = encoder.times_of(frame, wanted) if wanted.time else None
         classes, keys = encoder.classes_of(frame, wanted), encoder.keys_of(frame)
         if not encoder.classes:
@@ -209,10 +210,10 @@ class Router:
         self.encoder = encoder
         table = self._typed(frame, classes, times)
         if times is None or (watermark := self.watermark) is None:
-            yield from self._count(table, keys)
+            yield from self._take_counted(table, keys)
             return
         for rows, verdict in watermark.runs(times):
-            self._share_out(table[rows], keys[rows], watermark)
+            self._send_to_streams(table[rows], keys[rows], watermark)
             yield from self._follow(watermark.follow(verdict))
 
     def _start(self, first: int, encoder: Encoder) -> None:
@@ -235,12 +236,12 @@ class Router:
         encoder.note_classes(classes, self.plan.classes)
         return encoder.table(frame, classes, times, self.wanted, self._plain_clock(encoder))
 
-    def _share_out(self, table: Table, keys: Categories, watermark: Watermark) -> None:
+    def _send_to_streams(self, table: Table, keys: Categories, watermark: Watermark) -> None:
         for key, rows in _groups(keys):
             self.streams.roster.heard[key] = watermark.step
             self._stream(key).take(table[rows], watermark.oldest, watermark.due)
 
-    def _count(self, table: Table, keys: Categories) -> Iterator[StepResult]:
+    def _take_counted(self, table: Table, keys: Categories) -> Iterator[StepResult]:
         """The steps that a table closes in a window of records, in the order of the records that do so."""
         closed = []
         for key, rows in _groups(keys):
@@ -273,7 +274,7 @@ class Router:
             yield from self._follow(replace(move, other_keys=other_keys))
 
     def refuse(self, count: int) -> Iterator[StepResult]:
-        """Count records that were refused against the monitor's sight."""
+        """Count refused records as lost, so that losing many raises an alert."""
         self.drain()
         if count and self.clock is not None:
             self._stream(None).progress.ledger.lose(REFUSED, count)

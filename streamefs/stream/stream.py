@@ -23,9 +23,10 @@ from streamefs.stream.window.kinds import CATEGORY, NUMERIC, changed_kinds, rety
 from streamefs.stream.window.panes import Window, before, canonical, times
 from streamefs.stream.window.tally import Counted, Tally
 
-# A step is partial if it lacks this share at its end, and more than that quantile of the records' gaps.
+# A step is partial if the input ends over the share _EARLY of a step before it does, and the gap is well
+# above the quantile _USUAL_GAPS of the gaps between records.
 _EARLY, _USUAL_GAPS = 0.1, 0.999
-# A step's totals say nothing if this many of its records were set aside, for each that was taken.
+# A step's totals can't be trusted if the records set aside exceed this share of those taken.
 _INCOMPLETE = 0.2
 
 
@@ -33,8 +34,9 @@ _INCOMPLETE = 0.2
 class Progress:
     """Where a stream stands, and what its records have shown."""
 
-    #: The last step that closed; and the last in which it had records, usable or not.
+    #: The last step that closed.
     closed: int = EARLIEST
+    #: The last step in which it had records, usable or not.
     active: int = EARLIEST
     #: What is added to a step's number when it is shown, so that numbers go on rising if the clock goes back.
     shift: int = 0
@@ -45,7 +47,7 @@ class Progress:
     warm: int = EARLIEST
     #: Whether its key has left the window.
     retired: bool = False
-    #: The kinds that its own values have changed.
+    #: The columns whose kind has changed to follow this stream's values, with the new kind.
     kinds: dict[str, str] = field(default_factory=dict)
     classes: Classes = field(default_factory=Classes)
     presence: Presence = field(default_factory=Presence)
@@ -97,7 +99,7 @@ class Stream:
 
     def take(self, table: Table, oldest: int, due: int) -> None:
         """Take the records from the time `oldest` up to `due` into the window, and hold the others."""
-        table, at = self._conformed(table), times(table)
+        table, at = self._retyped_like_window(table), times(table)
         if at.min() < oldest or at.max() >= due:
             outside = (at < oldest) | (at >= due)
             self.held.append(table[outside].copy())
@@ -133,7 +135,9 @@ class Stream:
     def take_counted(self, table: Table) -> Iterator[tuple[int, StepResult]]:
         """In a window of records: yield each step that these close, with the record that closed it."""
         at, progress = 0, self.progress
-        table = replace(self._conformed(table), time=np.arange(progress.seen, progress.seen + len(table)))
+        table = replace(
+            self._retyped_like_window(table), time=np.arange(progress.seen, progress.seen + len(table))
+        )
         while at < len(table):
             stop = min(at + self.due - progress.seen, len(table))
             progress.seen += stop - at
@@ -144,7 +148,7 @@ class Stream:
                 yield from ((stop - 1, each) for each in self.close(Closing(max(progress.closed, 0) + 1)))
             at = stop
 
-    def _conformed(self, table: Table) -> Table:
+    def _retyped_like_window(self, table: Table) -> Table:
         """With the kinds that the window has now, which may have changed since the records were typed."""
         own, usual = self.progress.kinds, self.encoder.schema.kinds
         wrong = {
@@ -197,7 +201,7 @@ class Stream:
         clock, progress, window, number = self.clock, self.progress, self.window, closing.number
         ledger = progress.ledger
         ledger.lose(TOO_LATE, window.arriving(clock.start(number)))
-        arrived = self._fitted(window.close(clock.start(number), clock.end(number)))
+        arrived = self._with_current_kinds(window.close(clock.start(number), clock.end(number)))
         ledger.note(arrived, clock, progress.closed)
         lost, progress.closed = ledger.take_lost(), number
         if len(arrived) or lost:
@@ -245,7 +249,7 @@ class Stream:
             return True
         return presence.leaving is not None
 
-    def _fitted(self, arrived: Table) -> Table:
+    def _with_current_kinds(self, arrived: Table) -> Table:
         """Let the kinds and classes follow the window that has just closed. Returns its new records."""
         progress, window, encoder = self.progress, self.window, self.encoder
         first, worded = progress.closed == EARLIEST, encoder.worded.union(progress.kinds)
@@ -300,10 +304,10 @@ class Stream:
         progress.latest = int(times(self.window.closed).max(initial=EARLIEST))
         progress.warm = min(progress.warm, progress.latest)
 
-    def counts(self, believed: int | None) -> Tally:
-        """The counts of the last window's length of records, with those held up to a `believed` time."""
+    def counts(self, latest_held: int | None) -> Tally:
+        """The counts of the last window's length of records, with the held ones up to `latest_held`."""
         progress, window, held = self.progress, self.window, concatenate(self.held)
-        held = held[times(held) <= (EARLIEST if believed is None else believed)]
+        held = held[times(held) <= (EARLIEST if latest_held is None else latest_held)]
         if (latest := int(times(held).max(initial=progress.latest))) == EARLIEST:
             return Tally()
         start = latest + 1 - self.plan.window.size

@@ -101,23 +101,25 @@ class Streams(dict[Key, Stream]):
             self.roster.issued = max(each.issued for each in issued)
             del self[stream.key]
 
-    def believed(self, watermark: Watermark | None) -> int | None:
+    def latest_held(self, watermark: Watermark | None) -> int | None:
         """The newest time of a held record that would count if the input ended here."""
         held = [times(table) for stream in self.values() for table in stream.held]
-        return watermark.latest_believed(np.concatenate(held)) if watermark and held else None
+        return watermark.latest_plausible(np.concatenate(held)) if watermark and held else None
 
     def flush(self, watermark: Watermark) -> Iterator[StepResult]:
         """Close the steps that are still open, at the end of the input."""
         if move := watermark.follow(watermark.verdict_at_end()):
             yield from self.follow(move, watermark)
-        believed = self.believed(watermark)
+        latest_held = self.latest_held(watermark)
         for stream in self.values():
-            tables, limit = stream.held, watermark.due - 1 if believed is None else believed
+            tables, limit = stream.held, watermark.due - 1 if latest_held is None else latest_held
             stream.progress.ledger.report(TOO_FAR_AHEAD, sum(t[times(t) > limit].records for t in tables))
             stream.held = [kept for table in tables if len(kept := table[times(table) <= limit])]
         if any(each.pending or each.progress.ledger.is_due for each in self.values()):
-            latest = max(each.progress.latest for each in self.values()) if believed is None else believed
+            latest = (
+                max(each.progress.latest for each in self.values()) if latest_held is None else latest_held
+            )
             last = max(watermark.clock.step_of(latest), watermark.step + 1)
             move = watermark.advance(watermark.clock.end(last))
             assert move is not None
-            yield from self.follow(move, watermark, ended=latest, doubtful=believed is not None)
+            yield from self.follow(move, watermark, ended=latest, doubtful=latest_held is not None)

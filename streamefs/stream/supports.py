@@ -10,8 +10,8 @@ from streamefs.stream.stream import Stream
 COLUMNS = ["key", "kind", "column", "label", "class", "count", "support", "trapezoid"]
 
 
-def support_rows(stream: Stream, believed: int | None) -> Iterator[tuple[object, ...]]:
-    """A row for each class of each label, category and tracked rule. See `Stream.counts` for `believed`."""
+def support_rows(stream: Stream, latest_held: int | None) -> Iterator[tuple[object, ...]]:
+    """A row for each class of each label, category and tracked rule. See `Stream.counts`."""
     window = stream.window
     # Columns that no closed step has shown yet get labels for now, from the records so far.
     parts = [part for pane in sorted(window.arrived) for part in window.arrived[pane]]
@@ -22,7 +22,7 @@ def support_rows(stream: Stream, believed: int | None) -> Iterator[tuple[object,
     partitions, stream.counts_labels = unfitted | stream.pipeline.labels.partitions, True
     stream.track()
     window.track(replace(window.counted, partitions=partitions))
-    counts = stream.counts(believed)
+    counts = stream.counts(latest_held)
     stream.track()
 
     classes, total = sorted(counts.classes), max(counts.classes.total(), 1)

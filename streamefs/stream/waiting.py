@@ -19,8 +19,8 @@ class Waiting:
         self.names: tuple[str, ...] = ()
         self.values: list[Any] = []
         self.times: list[int] = []
-        #: How many of them the clock has seen, and at how many it must see the rest.
-        self.voted = self.count_at = 0
+        #: How many of the times the clock has seen; and the number of times at which it must see the rest.
+        self.voted = self.vote_at = 0
         #: How many each key has, in a monitor that counts records.
         self.counts: dict[str | None, int] = {}
         #: For each time that columns were added: the records and the values until then.

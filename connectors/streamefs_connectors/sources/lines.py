@@ -54,7 +54,7 @@ class Lines:
         except InputError:
             return pd.DataFrame()
 
-    def appetite(self, limit: int) -> int:
+    def bytes_for(self, limit: int) -> int:
         """How many bytes hold about so many records."""
         return limit * self._record_size
 

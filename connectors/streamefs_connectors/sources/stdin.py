@@ -43,7 +43,7 @@ class StdinSource(Source):
             log.warning("Stopped before the end of standard input. What is still in the pipe is lost.")
 
     def poll(self, limit: int) -> Batch:
-        wanted = len(self._data) + (self._lines.appetite(limit) if self._lines.started else _FIRST_PIECE)
+        wanted = len(self._data) + (self._lines.bytes_for(limit) if self._lines.started else _FIRST_PIECE)
         drained = False
         while not (self._ended or drained) and len(self._data) < wanted:
             try:

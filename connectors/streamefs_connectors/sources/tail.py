@@ -92,7 +92,7 @@ class Tail:
         assert self._file
         # Asked before the read, so that what was written just before the rotation is in it.
         superseded = not first and self._superseded(self._file)
-        for wanted in (_FIRST_PIECE if first else self._lines.appetite(limit), LONGEST_LINE):
+        for wanted in (_FIRST_PIECE if first else self._lines.bytes_for(limit), LONGEST_LINE):
             self._file.seek(self._place.offset)
             data = self._file.read(wanted)
             at_end = len(data) < wanted

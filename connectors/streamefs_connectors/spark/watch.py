@@ -59,7 +59,7 @@ class Watch:
         if not len(batch):
             return []
         if reach := reach_of(self.monitor.settings):
-            batch = self._believed(batch, time, reach)
+            batch = self._before_first_long_gap(batch, time, reach)
         snapshots = self.monitor.update_many(_typed(batch))
         # A shared time that is far ahead of a key's new records is wrong, or else the key is that late.
         self.follows = shared is None or shared - int(parcels.micros(batch, time)[-1]) <= reach
@@ -90,7 +90,7 @@ class Watch:
         order = [name for name in dict.fromkeys([time, *ties]) if not pa.types.is_null(table[name].type)]
         return table.filter(timed).sort_by([(pc.field(name), "ascending") for name in order])
 
-    def _believed(self, batch: pa.Table, time: str, reach: int) -> pa.Table:
+    def _before_first_long_gap(self, batch: pa.Table, time: str, reach: int) -> pa.Table:
         """The records up to the first long gap after the batch's middle.
 
         A monitor lets time jump when a few records in a row agree. Sorting would line up a batch's

@@ -6,7 +6,8 @@ import numpy as np
 
 from streamefs.arrays import Array
 
-# A new array has this share of spare room, if that holds so many more steps. Short arrays get none.
+# A new array gets the share _SPARE of extra room, if that would hold _FEWEST_STEPS more steps and the array
+# has at least _SHORTEST values.
 _SPARE, _FEWEST_STEPS, _SHORTEST = 0.25, 2, 16_384
 
 

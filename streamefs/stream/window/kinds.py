@@ -17,8 +17,8 @@ HIDDEN = "\0"
 #: Before an ignored column's name, this marks hashes of its values, which may turn out to be entities.
 GROUPS = 2 * HIDDEN
 NUMERIC, CATEGORY = "numeric", "category"
-# The values that show whether a change is worth considering, and those that decide it.
-_GLANCE, _SAMPLE = 32, 5000
+# How many values show whether a change of kind is worth considering, and how many decide it.
+_QUICK_SAMPLE, _SAMPLE = 32, 5000
 
 
 def retyped(table: Table, kinds: Mapping[str, str]) -> Table:
@@ -53,10 +53,10 @@ def _spelt(numbers: Numbers | None, words: Categories | None) -> Categories | No
 
 def mostly_words(column: Categories) -> bool:
     """Whether at least half of a sample of the values are no numbers."""
-    if len(column.names) <= _GLANCE and all(as_number(name) is None for name in column.names):
+    if len(column.names) <= _QUICK_SAMPLE and all(as_number(name) is None for name in column.names):
         return True
     codes = column.codes if column.codes.min(initial=0) >= 0 else column.codes[column.codes >= 0]
-    sample = codes[even_sample(len(codes), min(len(codes), _GLANCE))].tolist()
+    sample = codes[even_sample(len(codes), min(len(codes), _QUICK_SAMPLE))].tolist()
     return 2 * sum(as_number(column.names[code]) is None for code in sample) >= len(sample)
 
 

@@ -177,7 +177,7 @@ class Window:
         return _less(self.total.without_categories(), open_panes)
 
     def counts_between(self, start: int, end: int) -> Tally:
-        """The same for the panes between two edges."""
+        """The counts of the classes and rules in the panes between two edges."""
         counts = Tally()
         for pane, tally in self.panes.items():
             if start <= pane < end:

@@ -31,7 +31,8 @@ from streamefs.stream.window.clock import Clock
 
 # A usual step is the largest of this many last ones.
 _STEPS_REMEMBERED = 24
-# The clock has stalled after this many usual steps' records, and at least that many, that didn't move it.
+# The clock has stalled once _STALLED_STEPS usual steps' worth of records, and at least _STALLED_RECORDS,
+# have come without moving it.
 _STALLED_STEPS, _STALLED_RECORDS = 4, 100
 # A few records this far from all the others, at the start or the end of the input, have a mistyped year.
 _MISTYPED = 300 * DAY
@@ -42,9 +43,9 @@ _NEVER = 2**62
 class Move:
     """The clock has gone from the step `done` to the step `last`, in one of these ways.
 
-    It goes `back` when it was wrong. A `stalled` clock is pushed on by a step, so that this can be told.
-    After a `jump`, records still further ahead may yet be borne out. It may have been moved by
-    `other_keys`, whose records go to other monitors.
+    It goes `back` when it was wrong. It is `stalled` if records keep coming without moving it; it is then
+    pushed on by a step, so that a snapshot can report that. After a `jump`, held records that are still
+    further ahead may yet prove right. `other_keys` means that records of other monitors moved it.
     """
 
     done: int
@@ -62,11 +63,13 @@ class Watermark:
     clock: Clock
     lateness: int
     step: int
-    #: Whether the user gave the origin; and whether a step has closed. Until either, the origin can move.
+    #: Whether the user gave the origin. If not, it can move until the first step closes.
     anchored: bool = False
+    #: Whether a step has closed.
     started: bool = False
-    #: The records on time in each of the last steps; and how many different times the very last had.
+    #: How many records were on time in each of the last steps.
     sizes: list[int] = field(default_factory=list)
+    #: How many different times the last step had.
     ticks: int = 0
     #: The records on time since the clock last skipped a step, before those of the open step.
     support: int = 0
@@ -108,13 +111,13 @@ class Watermark:
         return max(_STALLED_STEPS * self._usual, _STALLED_RECORDS) if self.started else _NEVER
 
     @property
-    def patience(self) -> int:
+    def records_before_move(self) -> int:
         """How many more records it takes, at least, to move the clock without one being ahead."""
         lag = arrivals.lag_limit(self._usual, self.support + int(self.votes[TAKEN])) - self.votes[LAG]
         return max(int(min(lag, self._stall_limit - self.votes[STUCK])), 1)
 
     def verdict(self, times: Ints, start: int) -> tuple[int, int]:
-        """Count times from `start` until one gives a verdict. Returns the position after it, and that."""
+        """Count times from `start` until one gives a verdict. Returns the next position and the verdict."""
         clock = self.clock
         # There is no step before a given origin to go back to.
         opened = -_NEVER if self.anchored and self.step <= 0 else clock.end(self.step)
@@ -148,20 +151,20 @@ class Watermark:
         if verdict == arrivals.FOLLOWS:
             time = int(self.votes[arrivals.PREVIOUS])
             move = self._forward(self.clock.step_of(time - self.lateness) - 1)
-            self._believe([time], 1)
+            self._count_on_time([time], 1)
             return move
         times, lead = self._inliers(AHEAD), int(self.votes[LEAD])
-        if not self.started and self.votes[TAKEN] < FEW and times[0] - self.due > self._mistyped:
+        if not self.started and self.votes[TAKEN] < FEW and times[0] - self.due > self._mistyped_gap:
             return self._restart(times)
         move = self._forward(self.clock.step_of(times[-1] - self.lateness) - 1)
         if move.last > move.done + 1:
             self.support = 0
         self.votes[ON_TIME] = 0
-        self._believe(times, lead)
+        self._count_on_time(times, lead)
         return replace(move, jump=True)
 
     def advance(self, time: int) -> Move | None:
-        """To a time that the caller vouches for."""
+        """Move to a time that the caller knows to have passed, without a vote."""
         last, ahead = self.clock.step_of(time) - 1, bool(self.votes[LEAD])
         return replace(self._forward(last), jump=ahead) if last > self.step else None
 
@@ -170,18 +173,18 @@ class Watermark:
         outvoted = self.votes[LAG] > self.support + self.votes[TAKEN]
         return arrivals.GOES_BACK if outvoted and not self.started else arrivals.NOTHING
 
-    def latest_believed(self, held: Ints) -> int | None:
+    def latest_plausible(self, held: Ints) -> int | None:
         """At the end of the input, the newest of the held times that can be right, if any is ahead.
 
-        Those that records on time have outvoted must each lie within a step of the one before.
+        If records on time have outnumbered the held ones, each must lie within a step of the one before.
         """
         times = np.r_[self.due, np.sort(held[held >= self.due])]
-        gap = self._mistyped if self.votes[LEAD] or not self.started else self.clock.every.size
+        gap = self._mistyped_gap if self.votes[LEAD] or not self.started else self.clock.every.size
         last = int(np.append(np.diff(times) > gap, True).argmax())
         return int(times[last]) if last else None
 
     @property
-    def _mistyped(self) -> int:
+    def _mistyped_gap(self) -> int:
         return max(_MISTYPED, 10 * self.clock.window.size)
 
     def _inliers(self, row: int) -> list[int]:
@@ -189,7 +192,7 @@ class Watermark:
         centre, reach = arrivals.centre_and_reach(times)
         return times[abs(times - centre) <= reach + self.clock.every.size].tolist()  # type: ignore[no-any-return]
 
-    def _believe(self, times: list[int], count: int) -> None:
+    def _count_on_time(self, times: list[int], count: int) -> None:
         """Take some times as on time. They stand for `count` records."""
         # A full sample, so that the next record is judged by these and not taken on trust.
         repeats = -(-SAMPLE // len(times)) if self.votes[ON_TIME] == 0 else 1
@@ -215,5 +218,5 @@ class Watermark:
         step = self.clock.step_of(times[0] - self.lateness) - 1
         self.move_to(step if self.started and not self.anchored else max(step, 0))
         self.votes[:] = 0
-        self._believe(times, 0)
+        self._count_on_time(times, 0)
         return Move(done, self.step, back=True)
