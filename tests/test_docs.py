@@ -33,10 +33,15 @@ def script_of(page):
 RUNNABLE = [page for page in PAGES if script_of(page) and page.name != "spark.md"]
 
 
+@pytest.fixture(scope="module")
+def sixty_days(flights):
+    return flights[flights.time < "2013-03-02"].to_csv(index=False).encode()
+
+
 @pytest.fixture
-def run(tmp_path, flights):
+def run(tmp_path, sixty_days):
     """Runs a program in a folder that holds the first 60 days of flights."""
-    flights[flights.time < "2013-03-02"].to_csv(tmp_path / "flights.csv", index=False)
+    (tmp_path / "flights.csv").write_bytes(sixty_days)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 
     def run(program):
