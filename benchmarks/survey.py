@@ -4,8 +4,8 @@
     python benchmarks/survey.py TABLES --again efs     # after a change to one miner
 
 TABLES is a folder of CSV files, each with the columns `fold` and `class`. Each miner's result on each
-table is kept, so a run that is stopped goes on where it was. Rewrites the tables of docs/survey.md and
-docs/survey.png. Exits 1 if a miner of 20 rules or fewer is significantly better than `efs`.
+table is kept, so a run that is stopped goes on where it was. Rewrites docs/survey-tables.md and its
+plot. Exits 1 if a miner of 20 rules or fewer is significantly better than `efs`.
 """
 
 import argparse
@@ -201,8 +201,8 @@ def parser_of():
     parser.add_argument(
         "--page",
         type=Path,
-        default=Path(__file__).parent.parent / "docs/survey.md",
-        help="the page to rewrite; the plot goes beside it (default: docs/survey.md)",
+        default=Path(__file__).parent.parent / "docs/survey-tables.md",
+        help="the page to rewrite; the plot goes beside it (default: docs/survey-tables.md)",
     )
     return parser
 

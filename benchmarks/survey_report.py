@@ -6,6 +6,7 @@ Each part of the page that holds figures lies between `<!-- survey: NAME -->` an
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -86,6 +87,7 @@ class Study:
 def report(study, page):
     """Rewrite the page's figures and its plot. Returns 1 if a miner of few rules beats `efs`."""
     parts = {
+        "run": f"The figures on this page were last worked out with version {version('streamefs')}.",
         "verdict": verdict(study),
         "few": headlines(study, study.few, study.few),
         "many": headlines(study, ["efs", *study.overall.index.difference(study.few)], study.overall.index),

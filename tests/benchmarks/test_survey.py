@@ -56,10 +56,11 @@ def test_the_page_is_rewritten_and_says_who_beats_efs(survey, tmp_path, lead, st
     for figure in ("wracc_norm", "confidence", "tpr", "fpr", "emerging", "first_wracc", "auc"):
         runs[figure] = np.random.default_rng(0).random(len(runs)) + lead * (runs["algorithm"] == "efs")
     page = tmp_path / "survey.md"
-    page.write_bytes((ROOT / "docs/survey.md").read_bytes())
+    page.write_bytes((ROOT / "docs/survey-tables.md").read_bytes())
     assert survey.report(survey.Study(runs, tables), page) == status
     text = page.read_text("utf-8")
     assert f"| Better than `efs`, by Shaffer's test | {better} | {better} |" in text
     assert f"| Better, head to head | {better} | {better} |" in text
     assert text.count("Over 12 tables") == text.count("Friedman's p") == 3
+    assert "precedes version 0.1" not in text
     assert page.with_suffix(".png").exists()
