@@ -50,16 +50,17 @@ def amount(value: float | None) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+def figure(rule: Rule, value: float | None) -> str:
+    """A value of a counted rule's rate or metric: a percentage if that is a share, and else an amount."""
+    is_share = rule.values is None or (isinstance(rule.values, Ratio) and rule.values.is_share)
+    return percent(value) if is_share and value is not None else amount(value)
+
+
 def sides(rule: Rule) -> tuple[str, str]:
     """A counted rule's rate or metric, inside it and elsewhere."""
-    if (values := rule.values) is None:
-        return percent(rule.counts.inside), percent(rule.counts.outside)
-    is_share = isinstance(values, Ratio) and values.is_share
-    inside, elsewhere = (
-        percent(value) if is_share and value is not None else amount(value)
-        for value in (values.inside, values.elsewhere)
-    )
-    return inside, elsewhere
+    if rule.values is None:
+        return figure(rule, rule.counts.inside), figure(rule, rule.counts.outside)
+    return figure(rule, rule.values.inside), figure(rule, rule.values.elsewhere)
 
 
 def rates(rule: Rule) -> str:
