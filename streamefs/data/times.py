@@ -157,7 +157,10 @@ def _at_once(series: pd.Series) -> NDArray[np.int64] | None:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "if":
         return epoch_micros(series.to_numpy(np.int64 if series.dtype.kind == "i" else np.float64))
     if pd.api.types.infer_dtype(series, skipna=False) == "string":
-        times = try_cast(pa.array(series.tolist(), pa.string(), from_pandas=True), pa.timestamp("us"))
+        # Text that pandas keeps in Arrow's form needn't become Python strings on the way.
+        texts = pa.array(series, pa.large_string(), from_pandas=True)
+        texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+        times = try_cast(texts, pa.timestamp("us"))
         return None if times is None else np.asarray(times.to_numpy(zero_copy_only=False)).view(np.int64)
     return None
 
