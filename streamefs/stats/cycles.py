@@ -16,6 +16,8 @@ REMEMBERED, _SHORTEST_SLOT = 3 * WEEK + DAY, HOUR // 4
 _MOST_KEYS = 64
 # A shape is the median of up to this many earlier periods.
 _PERIODS = 7
+# A median of a few values has about this many times the variance of their mean.
+_MEDIAN_VARIANCE = 1.5
 _SATURDAY = 5
 
 
@@ -76,7 +78,7 @@ class CycleMemory:
         padded = np.concatenate([by_slot, np.full((1, *by_slot.shape[1:]), np.nan)])
         return padded[np.where((rows >= 0) & (rows < len(by_slot)), rows, -1)]
 
-    def shapes(self, levels: Floats, walls: Ints) -> Floats:
+    def shapes(self, levels: Floats, variances: Floats, walls: Ints) -> tuple[Floats, Floats]:
         """For each time and series: how far it usually lies from its level then, on earlier days or weeks.
 
         `levels` are by slot. Each period counts from its own mean, so that a lasting change is no shape.
@@ -88,15 +90,15 @@ class CycleMemory:
         )
         ends = np.minimum(np.arange(len(levels)) + length, len(levels))
         means = (sums[ends] - sums[:-1]) / np.maximum(counts[ends] - counts[:-1], 1)
-        earlier = np.sort(
-            self.at(levels - means, walls - period * np.arange(1, _PERIODS + 1)[:, None]), axis=0
-        )
+        then = walls - period * np.arange(1, _PERIODS + 1)[:, None]
+        earlier = np.sort(self.at(levels - means, then), axis=0)
         count = (~np.isnan(earlier)).sum(axis=0, keepdims=True)
         low, high = (
             np.take_along_axis(earlier, rank, 0)[0]
             for rank in (np.maximum(count - 1, 0) // 2, count // 2 % _PERIODS)
         )
-        return np.asarray(np.nan_to_num((low + high) / 2))
+        noise = np.nansum(self.at(np.where(known, variances, np.nan), then), axis=0)
+        return np.nan_to_num((low + high) / 2), _MEDIAN_VARIANCE * noise / np.maximum(count[0], 1) ** 2
 
     def precedents(self, wall: int) -> Ints:
         """How long ago the times are that this one may resemble.

@@ -15,15 +15,16 @@ import numpy as np
 from scipy import special
 
 from streamefs.arrays import Floats, Ints
-from streamefs.stats.families import Family
+from streamefs.stats.families import BINOMIAL, GAUSSIAN, Family
 
 # What is left of a step's weight after each further step, and the prior of each rate.
 _RETAINED, _RETAINED_PRIOR = np.array([1.0, 0.8, 0.35]), np.array([0.7, 0.2, 0.1])
 # Standard deviations on the scale of the link.
 _STRAYS = np.array([0.008, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
-_STRAY_EDGES = np.r_[0, np.sqrt(_STRAYS[1:] * _STRAYS[:-1]), np.inf]
 # A level is expected to move in a step by this part of how far steps stray.
 _WALK = 0.5
+# The log of the least prior weight, so that enough steps can show any size of straying.
+_LEAST_PRIOR = -70.0
 _TINY = 1e-9
 
 #: A weight, a response and an expected response.
@@ -58,14 +59,13 @@ class Cycles:
     """What is known of the series' cycles: their `shapes`, by step, and what has happened before.
 
     `precedents` are, by earlier time, stretch and series, how far the level then was from the past's
-    mean, give or take `errors`. A precedent excuses a departure of at most `excused`. `doubt` is a
+    mean; NaN if that is unknown. A precedent excuses a departure of at most `excused`. `doubt` is a
     further variance by stretch, where there is no precedent yet.
     """
 
     shapes: Floats
     precedents: Floats
-    errors: Floats
-    excused: float
+    excused: Floats
     doubt: Floats
 
 
@@ -75,7 +75,8 @@ class Departures:
 
     `size` is from the best forecast, `flat` from the past's mean, and `latest` that of the last step
     alone. `evidence` is minus the log of the one-sided p-value, and `gain` the log likelihood gained, as
-    if steps neither strayed nor were forgotten. The forecast is `level` + offset, plus the shape if
+    if steps neither strayed nor were forgotten. `opposite` is the most evidence that the other direction
+    could have given. The forecast is `level` + offset, plus the shape if
     `cyclic`, give or take `variance`.
     """
 
@@ -83,6 +84,7 @@ class Departures:
     flat: Floats
     latest: Floats
     evidence: Floats
+    opposite: Floats
     gain: Floats
     level: Floats
     cyclic: Floats
@@ -156,17 +158,38 @@ def departures(series: Series, lengths: Ints, cycles: Cycles | None = None) -> D
     doubt = 0.0 if cycles is None else cycles.doubt[:, None]
     tails = np.log(weights + 1e-300) + special.log_ndtr(-beyond[:, :, None] / np.sqrt(variance + doubt))
     top, most = tails.max(axis=(0, 1, 2)), (now[0] + _TINY) * series.rarest
+    evidence = -top - np.log(np.exp(tails - top).sum(axis=(0, 1, 2)))
+    expected = now[0] * family.mean(family.level(now[0], now[1]) - chosen(size))
+    if family is not GAUSSIAN:
+        # It counts as far as sampling is what limits the evidence.
+        sampled = (evidence / (chosen(gain) + _TINY)).clip(0, 1)
+        evidence += sampled * _few_cases(
+            family, now[0], now[1], chosen(size), chosen(gain), series.dispersion
+        )
     uncertainty = series.dispersion * family.level_variance(past_w, past_y)
     return Departures(
         size=chosen(size),
         flat=size[0, 0],
         latest=chosen(latest),
-        evidence=np.minimum(-top - np.log(np.exp(tails - top).sum(axis=(0, 1, 2))), most),
+        evidence=np.minimum(evidence, most),
+        opposite=family.deviance(now[0], np.where(sign > 0, 0.0, now[0]), expected) / series.dispersion
+        if family is BINOMIAL
+        else np.full(sign.shape, np.inf),
         gain=np.minimum(chosen(gain[:, :1]), most),
         level=base + chosen(family.shift(past_w, past_y, past_e)),
         cyclic=(best[0] >= len(_RETAINED)) * 1.0,
         variance=(weights * strays).sum(axis=(0, 1, 2)) + np.minimum(chosen(uncertainty), _STRAYS[-4] ** 2),
     )
+
+
+def _few_cases(
+    family: Family, w: Floats, y: Floats, size: Floats, gain: Floats, dispersion: Floats
+) -> Floats:
+    """The correction of a normal tail's evidence for whole cases (Lugannani and Rice); at most 0."""
+    # At no case at all, the p-value is the likelihood ratio itself.
+    cases = np.maximum(family.variance(w, y) / dispersion, 1 / (2 * np.pi))
+    ratio = -np.expm1(-abs(size)) * np.sqrt(cases / (2 * gain + _TINY))
+    return np.log(ratio.clip(_TINY, 1.0)) * (gain > 1)  # type: ignore[no-any-return]
 
 
 def _discounted(values: Floats, active: Ints) -> Floats:
@@ -186,9 +209,9 @@ def _posterior(series: Series, now: Sums, past: Sums) -> Floats:
     variance = (dispersion * sampling + series.offset_variance)[:, :, None] + _STRAYS[:, None, None] ** 2
     fits = -(((2 * gain * sampling)[:, :, None] / variance + np.log(variance)) / 2)
     fits *= ((w > 0) & (past_w > 0))[..., None, :, :]
-    stray_prior = np.log(
-        -np.diff(np.exp(-((_STRAY_EDGES / series.stray) ** series.tail) / series.tail)) + 1e-30
-    )
+    # Weibull's density, for sizes that are evenly spread on a log scale.
+    scaled = (_STRAYS / series.stray) ** series.tail
+    stray_prior = np.maximum(np.log(scaled) - scaled / series.tail, _LEAST_PRIOR)
     fits = fits.cumsum(axis=-2) - fits + (np.log(_RETAINED_PRIOR)[:, None] + stray_prior)[:, :, None, None]
     # Forgetting implies that the level moves by a part of a step's noise, with a prior like that of straying.
     typical = np.count_nonzero(w, axis=0) / (family.variance(w, e[0, 0]).sum(axis=0) + _TINY)
@@ -200,7 +223,5 @@ def _posterior(series: Series, now: Sums, past: Sums) -> Floats:
 
 def _unexcused(size: Floats, flat: Floats, sign: Floats, cycles: Cycles) -> Floats:
     """What is left of a departure beyond the earlier time that came closest to it."""
-    left = np.nan_to_num(flat - sign * cycles.precedents + cycles.errors, nan=np.inf).min(
-        axis=0, initial=np.inf
-    )
+    left = np.nan_to_num(flat - sign * cycles.precedents, nan=np.inf).min(axis=0, initial=np.inf)
     return np.minimum(size, np.maximum(left, size - cycles.excused))  # type: ignore[no-any-return]

@@ -35,6 +35,8 @@ class Policy:
     total_factor: float = 1.5
     #: A change by this further factor is much worse. One earlier day excuses no more than this in a metric.
     large_factor: float = 3.0
+    #: An incident that costs less than this share of an open one's pages nobody until that one is over.
+    minor_share: float = 0.1
     #: The least shift in a column that is drift, in standard deviations of a record.
     drift_size: float = 0.2
     #: The keys that share the error budgets evenly.

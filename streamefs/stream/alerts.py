@@ -1,6 +1,6 @@
 """Which events reach users: muting, the wanted direction, and repeats. No rule or incident changes here."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from streamefs.data.spelling import find_name
@@ -65,7 +65,10 @@ class Alerts:
     def of_incidents(
         self, events: Sequence[Event], incidents: Sequence[Incident], mutes: Mutes, *, unseen: bool
     ) -> Iterator[Event]:
-        """An end is told if and only if its alert was. Nobody gets the events of an `unseen` warm-up step."""
+        """An end is told if and only if its alert was. Nobody gets the events of an `unseen` warm-up step.
+
+        The alert of a minor incident waits until the large one is over.
+        """
         for event in events:
             assert event.incident is not None
             if event.level == ALERT:
@@ -75,7 +78,10 @@ class Alerts:
                 yield event
         standing = {each.id: each for each in incidents if each.is_open and not each.echo}
         self.held = {name: event for name, event in self.held.items() if name in standing}
-        for name in [name for name in self.held if not unseen and not mutes.hides(standing[name])]:
+        wanted = {name: each for name, each in standing.items() if not unseen and not mutes.hides(each)}
+        for name in [name for name in self.held if name in wanted]:
+            if _is_minor(wanted[name], wanted.values(), mutes.step):
+                continue
             self.raised += [name] * (name not in self.raised)
             yield self.held.pop(name)
 
@@ -107,3 +113,15 @@ class Alerts:
                 and (is_nested(own, cover) or is_nested(cover, own))
             )
             yield replace(event, incident=next(within, None))
+
+
+def _is_minor(incident: Incident, others: Iterable[Incident], step: Step) -> bool:
+    """Whether another incident of its metric costs many times as much in a step."""
+
+    def cost(each: Incident) -> float:
+        return abs(each.excess) / (step.number - each.start + 1)
+
+    return any(
+        each.metric == incident.metric and step.policy.minor_share * cost(each) > cost(incident)
+        for each in others
+    )

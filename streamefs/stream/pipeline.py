@@ -21,6 +21,7 @@ from streamefs.stream.alerts import Alerts, Mutes
 from streamefs.stream.changes.detectors import Detectors
 from streamefs.stream.changes.drift import Drift
 from streamefs.stream.changes.incidents import BACK
+from streamefs.stream.changes.tracker import IncidentTracker
 from streamefs.stream.changes.watch import Changes, Watch
 from streamefs.stream.events import Event
 from streamefs.stream.explanation.incidents import with_explanations
@@ -75,15 +76,16 @@ class Pipeline:
         # After an upgrade the window is the past, unless it holds the start of a pattern that was told.
         if not self.changes.history.numbers and not (step.target is None and self.registry.live):
             self.changes.history.start_from(closed.window, step.number, step.clock)
-        watch = Watch(self.changes, step, wanted, [rule.conditions for rule in pins.values() if rule])
-        changed = with_explanations(watch.update(), watch)
+        watch = Watch(self.changes, step, wanted)
+        incidents = IncidentTracker(watch, [rule.conditions for rule in pins.values() if rule])
+        changed = with_explanations(incidents.update(), watch)
         drift = self.drift.update(step, watch.segments, watch.histogram, watch.explained_columns, detectors)
 
         happened: list[Event] = []
         if not len(step.arrived.labelled()):
             self.registry.retire(step.start)
         elif step.target is None:
-            happened = follow_patterns(self.registry, step, watch, plan.miners)
+            happened = follow_patterns(self.registry, step, watch, incidents.opened, plan.miners)
         elif step.target.function != "count":
             happened = Tracker(self.registry, step, plan.miners, self._passed(step)).update(
                 pins,

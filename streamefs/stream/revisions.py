@@ -27,14 +27,7 @@ def retype(pipeline: Pipeline, kinds: Mapping[str, str]) -> None:
 def rewind(pipeline: Pipeline, step: int, clock: Clock) -> None:
     """The clock has gone back to a step. Rules and open incidents stay, and are tested from there on."""
     changes, now = pipeline.changes, clock.end(step)
-    history = changes.history
-    kept = sum(number <= step for number in history.numbers)
-    changes.history = History(
-        history.table[: history.edges[kept]].compact(),
-        history.numbers[:kept],
-        history.sizes[:kept],
-        history.exposures[:kept],
-    )
+    changes.history = changes.history.until(step)
     changes.incidents = [each for each in changes.incidents if each.stop is None or each.stop <= step]
     for incident in changes.open():
         incident.start, incident.back = min(incident.start, step + 1), Cusum(step + 1)

@@ -13,6 +13,8 @@ from streamefs.stream.changes.signals import Signal
 _BORROWED_CASES = 8
 #: The least that a level is taken to stray from step to step, as a standard deviation.
 LEAST_STRAY = 0.05
+#: A part of a change that counts: of its size in its last step, and in the segment's own figures.
+PART = 1 / 3
 # The precision of the prior that a segment moves just as the rest does.
 _FOLLOWS = 4
 _TINY = 1e-9
@@ -35,12 +37,12 @@ class Usual:
 
 
 def rest_move(
-    family: Family, w: Any, y: Any, level: Any, dispersion: Any, usual: Any = None
+    family: Family, w: Any, y: Any, level: Any, dispersion: Any, usual: Any = None, least: Any = 0.0
 ) -> tuple[Any, Any, Any]:
     """How far the rest lies from its `level`, the variance of that, and how far it `usual`ly does.
 
     A move that few cases could give by chance is shrunk towards none (empirical Bayes). Unless it is
-    given, the usual variance is taken from all rows but the last.
+    given, the usual variance is taken from all rows but the last. It counts as at `least` so much.
     """
     e = w * family.mean(level)
     move, noise = family.shift(w, y, e) * (w > 0), dispersion * family.level_variance(w, (y + e) / 2)
@@ -48,9 +50,9 @@ def rest_move(
         precision = (w[:-1] > 0) / (noise[:-1] + LEAST_STRAY) ** 2
         excess = (precision * (move**2 - noise)[:-1]).sum(axis=0) / (precision.sum(axis=0) + _TINY)
         usual = np.maximum(excess, LEAST_STRAY**2)
-    real = np.maximum(usual, move**2 - noise)
+    real = np.maximum(np.maximum(usual, least), move**2 - noise)
     kept = real / (real + noise) * (w > 0)
-    return kept * move, kept * noise, usual
+    return kept * move, (1 - kept) * real, usual
 
 
 def followed(family: Family, w: Floats, y: Floats, moves: Floats, dispersion: Any) -> Floats:

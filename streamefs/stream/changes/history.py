@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from streamefs.arrays import Ints
+from streamefs.arrays import Floats, Ints
 from streamefs.data.table import Table, concatenate, even_sample
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.panes import before, times
 
 # As many steps as the window has, within these bounds: a short window too needs a past.
-_FEWEST_STEPS, _MOST_STEPS = 16, 48
+_FEWEST_STEPS, _MOST_STEPS = 24, 48
 # The newest steps are kept whole, up to a limit. Older ones keep a share, or at least some rows.
 _WHOLE_STEPS, _MOST_ROWS = 3, 200_000
-_KEPT_STEPS_WORTH, _FEWEST_ROWS = 4, 2500
+_KEPT_STEPS_WORTH, _FEWEST_ROWS = 4, 1600
 
 
 @dataclass
@@ -22,17 +22,29 @@ class History:
     """Records by the step in which they arrived, so that a segment that is always late never seems to stop.
 
     The step `numbers[t]` has `sizes[t]` rows of `table`, which are the share `exposures[t]` of a whole step.
+    `classes[t]` counts all of its records by class, however few rows are kept.
     """
 
     table: Table = field(default_factory=lambda: concatenate([]))
     numbers: list[int] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     exposures: list[float] = field(default_factory=list)
+    classes: list[dict[str, int]] = field(default_factory=list)
 
     @property
     def edges(self) -> Ints:
         """The first row of each step, and the end of the last."""
         return np.cumsum([0, *self.sizes])
+
+    def totals(self, name: str) -> Floats:
+        """By step: the records that have a class, and twice those that have this one, as a signal's sums."""
+        return np.array([[sum(each.values()), *[each.get(name, 0)] * 2] for each in self.classes], np.float64)
+
+    def until(self, number: int) -> "History":
+        """Without the steps after one."""
+        kept = sum(each <= number for each in self.numbers)
+        lists = (each[:kept] for each in (self.numbers, self.sizes, self.exposures, self.classes))
+        return History(self.table[: self.edges[kept]].compact(), *lists)  # type: ignore[arg-type]
 
     def keep(self, columns: Collection[str]) -> None:
         """Forget the other columns."""
@@ -65,6 +77,7 @@ class History:
         parts = [self.table[kept[0] : kept[-1] + 1] if whole else self.table[kept], newest]
         self.table = concatenate([part for part in parts if len(part)]).compact()
         self.numbers = [*self.numbers[1 - length :], number]
+        self.classes = [*self.classes[1 - length :], arrived.class_totals()]
         self.sizes = [*map(len, rows), len(newest)]
         self.exposures = [
             *self.exposures[1 - length :],

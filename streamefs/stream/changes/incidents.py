@@ -122,7 +122,7 @@ class Incident:
                 return BACK
             self.size, self.back = back.effect, Cusum(number + 1)
         elif not back.evidence and reading.w:
-            self.size += _LEARNING * (reading.size - self.size)
+            self.size += _LEARNING * replace(reading, level=reading.level + self.size).size
 
         worse = sign * math.log(policy.large_factor)
         if (

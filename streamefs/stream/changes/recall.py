@@ -17,8 +17,6 @@ from streamefs.stats.policy import Policy
 WHOLE = ""
 # Without a precedent, a total may move by this standard deviation within that time.
 _UNKNOWN_CYCLE, _CYCLE_TIME = 0.5, 3 * HOUR
-# The standard errors by which a precedent is taken to be less than it seems.
-_PRECEDENT_ERRORS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +48,26 @@ class Recall:
         """By step and key."""
         if self.memory is None:
             return np.zeros((len(self.walls), len(keys)))
-        return self.memory.shapes(self._levels(keys)[0], self.walls)
+        return self._shapes(*self._levels(keys))
+
+    def _shapes(self, levels: Floats, variances: Floats) -> Floats:
+        """Shrunk by the part of their variance that sampling explains (James and Stein)."""
+        assert self.memory is not None
+        shapes, noise = self.memory.shapes(levels, variances, self.walls)
+        return shapes * np.maximum(1 - noise.mean(axis=0) / (shapes.var(axis=0) + 1e-9), 0.0)  # type: ignore[no-any-return]
 
     def cycles(
-        self, segments: Sequence[Sequence[str]], lengths: Ints, usable: Flags, dispersion: Floats
+        self,
+        segments: Sequence[Sequence[str]],
+        lengths: Ints,
+        usable: Flags,
+        dispersion: Floats,
+        new: Flags | bool = False,
     ) -> Cycles | None:
-        """A segment is given by its conditions' keys, whose cycles add up. Only `usable` steps count."""
+        """A segment is given by its conditions' keys, whose cycles add up. Only `usable` steps count.
+
+        A `new` segment has no past but the rest's. If it was there at an earlier time, that level is usual.
+        """
         if self.memory is None:
             return None
         keys = sorted({key for segment in segments for key in segment})
@@ -70,16 +82,20 @@ class Recall:
         # A week ago it must have left its past too, or a level that is long gone would excuse its return.
         earlier = _means(in_past, self.memory.at(levels, then))
         weekly = (lags >= WEEK)[:, None, None] & (then[:, :1, None] >= self.memory.first * self.memory.slot)
-        moved = _means(in_stretch, self.memory.at(levels, then)) - np.where(weekly, earlier, usual)
+        reached = _means(in_stretch, self.memory.at(levels, then))
+        by_key = (reached - np.where(weekly, earlier, usual), reached)
+        moved = np.where(new, *(np.nan_to_num(each) @ members for each in by_key[::-1]))
+        known = np.where(new, *(~np.isnan(each) @ members > 0 for each in by_key[::-1]))
         errors = _means(in_stretch, self.memory.at(variances, then)) / lengths[:, None]
-        # A condition that the memory doesn't know adds nothing; a segment of only those has no precedent.
-        known = np.where(~np.isnan(moved) @ members > 0, 1.0, np.nan)
+        # A condition that the memory doesn't know adds nothing.
+        errors = np.nan_to_num(errors) @ members * dispersion
+        # Chance alone must excuse nothing, so each is shrunk, to nothing unless it is evident.
+        kept = 1 - Policy.evident**2 * errors / (moved**2 + 1e-9)
         reach = np.minimum((lengths + 1) * self.step / (2 * _CYCLE_TIME), 1.0)
         return Cycles(
-            shapes=self.memory.shapes(levels, self.walls) @ members,
-            precedents=np.nan_to_num(moved) @ members * known,
-            errors=_PRECEDENT_ERRORS * np.sqrt(np.nan_to_num(errors) @ members * dispersion),
-            excused=math.inf if self.total else math.log(Policy.large_factor),
+            shapes=self._shapes(levels, variances) @ members,
+            precedents=np.where(known, moved * kept.clip(0), np.nan),
+            excused=np.where(self.total | new, np.inf, math.log(Policy.large_factor)),
             doubt=(_UNKNOWN_CYCLE * reach * (self.total and not len(lags))) ** 2,
         )
 

@@ -1,7 +1,7 @@
 """The last steps' records as bins, the conditions that can be said of them, and their sums by step."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import chain, islice
 
@@ -10,7 +10,7 @@ import numpy as np
 from streamefs.arrays import Flags, Floats, Ints
 from streamefs.data.calendar import follows_calendar
 from streamefs.data.table import Table
-from streamefs.fuzzy import round_numbers
+from streamefs.fuzzy import Limit, round_numbers
 from streamefs.kernels.binning import step_histograms
 from streamefs.kernels.gains import ABSENT, AMONG, AT_LEAST, BELOW
 from streamefs.rules import Condition, Rule
@@ -19,8 +19,8 @@ from streamefs.stream.changes.history import History
 from streamefs.stream.window.clock import Clock
 
 _SHARES = np.array([0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98])
-#: A change is sought in stretches of this many last steps.
-LENGTHS = np.array([1, 2, 3, 5, 8, 13])
+#: A change is sought in stretches of this many last steps, but no longer than the past before them.
+LENGTHS = np.array([1, 2, 3, 4, 6, 9, 14, 21])
 # A column tells the moment rather than the record, as a sensor or a counter does, if the step that a
 # record is in explains this share of its variance.
 _OF_THE_MOMENT = 0.1
@@ -42,7 +42,7 @@ class Segments:
     def __init__(self, table: Table, history: History, clock: Clock) -> None:
         self.table, self.clock, self.edges = table, clock, history.edges
         self.numbers, self.exposures = np.array(history.numbers), np.array(history.exposures)
-        self.lengths = LENGTHS[np.less(LENGTHS, len(self.numbers))]
+        self.lengths = LENGTHS[: LENGTHS.searchsorted(len(self.numbers) // 2, "right")]
         self.everyone = np.ones(len(table), np.bool_)
         newest = int(self.edges[-2])
         self.bins = bins = Bins(table, _SHARES, lambda column: column[newest:].counts())
@@ -107,6 +107,12 @@ class Segments:
 
     def cover(self, conditions: tuple[Condition, ...]) -> Flags:
         return Rule(conditions, "").cover(self.table)
+
+    def conditions(self, terms: Sequence[Term]) -> tuple[Condition, ...]:
+        """With each limit at its cut."""
+        cuts = self.bins.cuts
+        limits = {t.slot: Limit(float(cuts[t.column][t.limit - 1])) for t in terms if t.is_limit}
+        return self.bins.conditions_of(terms, limits)
 
     def rounder(
         self, conditions: tuple[Condition, ...], position: int, side: int

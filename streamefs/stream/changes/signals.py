@@ -72,6 +72,8 @@ class Signal:
     run: float = 1.0
     #: The most evidence that one record gives. Responses that are not capped need this bound.
     rarest: float = math.inf
+    #: For a class: by step, the sums of all the records that arrived, of which `sums` may be a sample.
+    totals: Floats | None = None
 
     def least(self, policy: Policy) -> float:
         """The smallest change that matters, on the scale of the link."""

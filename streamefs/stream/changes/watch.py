@@ -1,4 +1,4 @@
-"""Each step: follow the open incidents, scan for new ones, and remember the step."""
+"""What the change scan sees in one step: its signals and segments, and what it remembers of them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,39 +7,28 @@ from functools import cached_property
 
 import numpy as np
 
-from streamefs.arrays import Flags, Floats, Json
-from streamefs.data.target import HIGH, LOW, VOLUME
+from streamefs.arrays import Flags, Floats
+from streamefs.data.target import VOLUME
 from streamefs.kernels.gains import ABSENT, AMONG
-from streamefs.rules import Condition
-from streamefs.rules.likeness import is_nested
 from streamefs.stats.cycles import CycleMemory
-from streamefs.stats.families import GAUSSIAN
-from streamefs.stats.sequential import Cusum
+from streamefs.stats.families import GAUSSIAN, Family
 from streamefs.stream.changes.baselines import Usual, record_dispersion, rest_move
-from streamefs.stream.changes.figures import Figures, alert_text, recovery_text
 from streamefs.stream.changes.history import History
-from streamefs.stream.changes.incidents import NEW_NORMAL, WORSE, Incident, Reading
+from streamefs.stream.changes.incidents import NEW_NORMAL, Incident, Reading
+from streamefs.stream.changes.observed import Observed
 from streamefs.stream.changes.recall import WHOLE, Recall
-from streamefs.stream.changes.scan import Finding, Scan
+from streamefs.stream.changes.scan import Scan, Segment
 from streamefs.stream.changes.segments import Segments, keys_of
 from streamefs.stream.changes.signals import Scale, Signal, run_length, target_signals, volume_signal
 from streamefs.stream.changes.turnover import replacements
-from streamefs.stream.events import Event
 from streamefs.stream.step import Step, searched
 
-# The most segments of a signal that are found in a step, and the most incidents that are open at once.
-_MOST_FOUND, _MOST_OPEN = 3, 20
 # The cycles of categories with this share of the records are remembered.
 _COMMON = 0.01
 # Categories that replaced each other are no news for this many times the history's length.
 _EXCUSED_HISTORIES = 4
-_LEAD_UP = 24
-# For this many steps, an incident of the whole stream may turn out to be one segment's.
-_YOUNG = 2
 # It takes this many steps to see whether a numeric column wanders, as a sensor does.
 _STEPS_TO_KNOW_A_NUMBER = 4
-
-Segment = tuple[Condition, ...]
 
 
 @dataclass
@@ -59,27 +48,30 @@ class Changes:
         return [each for each in self.incidents if each.is_open and metric in (None, each.metric)]
 
 
-def _direction(signal: Signal, finding: Finding) -> str:
-    return "up" if finding.sign * signal.sign > 0 else "down"
-
-
 class Watch:
-    """One step's work on `Changes`. `pinned` segments are tested whether or not the search proposes them."""
+    """Takes a step into the history. `wanted` are the classes to watch; all, if there is none."""
 
-    def __init__(self, state: Changes, step: Step, wanted: Sequence[str], pinned: Sequence[Segment]) -> None:
-        self.state, self.step, self.policy, self.pinned = state, step, step.policy, pinned
+    def __init__(self, state: Changes, step: Step, wanted: Sequence[str]) -> None:
+        self.state, self.step, self.policy = state, step, step.policy
         history, clock = state.history, step.clock
         history.add(step.number, step.arrived, clock)
         history.keep(history.table.columns.keys() - step.identifiers)
         state.incidents = [i for i in state.incidents if i.stop is None or i.stop > history.numbers[0]]
         self.segments = Segments(searched(history.table, step.fixed, []), history, clock)
-        #: The incidents that this step has opened.
-        self.opened: list[Incident] = []
         self._fit_scale()
         self.volume = volume_signal(history.table, state.scale)
         self.signals = list(self._signals(wanted))
         budget = self.policy.alert_evidence(clock.every.size if clock.timed else None)
-        self.needed = budget + math.log(max(len(self.signals), 1))
+        #: The signals whose segments are scanned share the budget. The others need little of it.
+        self.needed = budget + math.log(max(sum(map(self.has_segments, self.signals)), 1))
+        self._note_replacements()
+
+    def _note_replacements(self) -> None:
+        state, number = self.state, self.step.number
+        if len(self.segments.lengths):
+            until = number + _EXCUSED_HISTORIES * len(state.history.numbers)
+            state.replaced = {key: last for key, last in state.replaced.items() if last >= number}
+            state.replaced |= dict.fromkeys(replacements(self.segments, self.counts), until)
 
     def _fit_scale(self) -> None:
         state, target, history = self.state, self.step.target, self.state.history
@@ -100,7 +92,9 @@ class Watch:
             signals = target_signals(
                 table, step.target, classes[: 1 if len(table.classes) <= 2 else None], self.state.scale
             )
-            yield from (replace(each, run=run_length(table, self.policy.ahead)) for each in signals)
+            for each in signals:
+                totals = self.state.history.totals(each.outcome) if each.outcome else None
+                yield replace(each, run=run_length(table, self.policy.ahead), totals=totals)
         if step.clock.timed or self._watches_shares:
             yield self.volume
 
@@ -118,30 +112,12 @@ class Watch:
         """The records by step and item."""
         return self.segments.by_item(self.histogram)
 
-    def update(self) -> list[Event]:
-        state, events = self.state, []
-        if len(self.segments.lengths):
-            until = self.step.number + _EXCUSED_HISTORIES * len(state.history.numbers)
-            state.replaced = {key: last for key, last in state.replaced.items() if last >= self.step.number}
-            state.replaced |= dict.fromkeys(replacements(self.segments, self.counts), until)
-            # A total says nothing of a step that is cut short.
-            signals = [signal for signal in self.signals if not (signal.total and self.step.cut_short)]
-            by_name = {signal.name: signal for signal in signals}
-            events = [
-                e
-                for each in state.open()
-                if each.signal in by_name
-                for e in self._follow(each, by_name[each.signal])
-            ]
-            events += [event for signal in signals for event in self._scan(signal)]
-        self._remember()
-        return events
-
     def _recall(self, signal: Signal) -> Recall:
         memory, clock = self.state.memories.get(signal.name), self.step.clock
         return Recall(memory, signal.family, self.segments.walls, clock.every.size, signal.total)
 
-    def _remember(self) -> None:
+    def remember(self) -> None:
+        """Add the step to the memory of cycles."""
         clock, segments, memories = self.step.clock, self.segments, self.state.memories
         if not clock.timed or self.step.cut_short:
             return
@@ -155,7 +131,7 @@ class Watch:
             if (memory := memories.get(signal.name) or CycleMemory.for_steps(clock.every.size)) is None:
                 return
             sums = {WHOLE: signal.sums[segments.edges[-2] :, :2].sum(axis=0)}
-            if self._has_segments(signal):
+            if self.has_segments(signal):
                 items = segments.by_item(segments.histogram(signal.sums, segments.everyone, newest))[0, :, :2]
                 known = set(memory.keys)
                 lasting = [k for k, key in enumerate(segments.keys) if key and key in known]
@@ -165,7 +141,7 @@ class Watch:
             kept[signal.name] = memory
         self.state.memories = kept
 
-    def _has_segments(self, signal: Signal) -> bool:
+    def has_segments(self, signal: Signal) -> bool:
         return signal.metric != VOLUME or self._watches_shares
 
     @cached_property
@@ -191,7 +167,7 @@ class Watch:
     def _allowed(self, signal: Signal) -> Flags:
         """A limit on a sensor or a counter would only say when; so would a version, for a total."""
         segments, replaced = self.segments, self.state.replaced
-        if not self._has_segments(signal):
+        if not self.has_segments(signal):
             return np.zeros(len(segments.kinds), np.bool_)
         steady = ~self._of_the_moment[segments.columns] | (segments.kinds == ABSENT)
         if signal.total:
@@ -202,184 +178,24 @@ class Watch:
     def scan_of(self, signal: Signal, excluded: Sequence[Segment]) -> Scan:
         """Without some segments, and with the steps of incidents kept out of the past."""
         segments = self.segments
-        kept, exposures = ~segments.covered_by_any(excluded), segments.exposures.copy()
+        kept, exposures, sums = ~segments.covered_by_any(excluded), segments.exposures.copy(), signal.sums
         for incident in self.state.incidents:
-            if incident.metric == signal.metric and incident.stop is not None:
-                first, stop = segments.first_step(incident.start), segments.first_step(incident.stop)
-                # After a new normal, it is the steps before it that are no guide.
-                lasts = incident.reason == NEW_NORMAL
-                first, stop = (0, first) if lasts else (first, stop)
-                rows = slice(segments.edges[first], segments.edges[stop])
-                # Without the segment's records alone, a wider segment would seem to have changed.
-                partly = not (signal.total or lasts)
-                kept[rows] &= partly and ~segments.cover(incident.conditions)[rows]
-                exposures[first:stop] *= partly
-        sums = signal.sums if kept.all() else signal.sums * kept[:, None]
-        return Scan(
-            segments,
-            signal,
-            self._recall(signal),
-            sums,
-            exposures,
-            self._allowed(signal),
-            self.needed,
-            self.policy,
-        )
-
-    def _scan(self, signal: Signal) -> Iterator[Event]:
-        standing = self.state.open(signal.metric)
-        whole = [each for each in standing if not each.conditions]
-        if len(standing) >= _MOST_OPEN or any(each.back.evidence for each in whole):
-            return
-        excluded = [each.conditions for each in standing if each.conditions]
-        scan, pinned = self.scan_of(signal, excluded), self.pinned if self._has_segments(signal) else ()
-        for young in (
-            each for each in whole if each.signal == signal.name and self.step.number - each.start <= _YOUNG
-        ):
-            found = scan.changes(pinned, 1, whole_is_open=False)
-            if found and found[0].conditions and found[0].margin > 0 and found[0].size * young.size > 0:
-                # More steps have shown that the change is in one segment after all. It stays one incident.
-                young.conditions = found[0].conditions
-                yield from self._open(signal, found[0], tuple(excluded))
-                young.conditions = ()
-                return
-        same = any(not signal.outcome or each.outcome == signal.outcome for each in whole)
-        for finding in scan.changes(pinned, _MOST_FOUND, whole_is_open=same):
-            mirror = not finding.conditions and any(each.size * finding.size < 0 for each in whole)
-            untimed = not finding.conditions and signal.metric == VOLUME and not self.step.clock.timed
-            # A segment that moved together with the whole stream is part of that incident.
-            start = self.segments.numbers[-finding.length]
-            part = any(
-                start <= each.start + 1 and each.direction == _direction(signal, finding) for each in whole
-            )
-            if not (mirror or untimed or (part and same)):
-                yield from self._open(signal, finding, tuple(excluded))
-                excluded += [finding.conditions] * bool(finding.conditions)
-
-    def _open(self, signal: Signal, finding: Finding, excluded: tuple[Segment, ...]) -> Iterator[Event]:
-        segments, step, state = self.segments, self.step, self.state
-        first, cover = len(segments.numbers) - finding.length, segments.cover(finding.conditions)
-        figures = Figures(segments, signal, cover)
-        means = finding.expected
-        if signal.total and excluded:
-            # The forecast is of the records outside other incidents, and the figures are of all.
-            sums = [
-                segments.by_step(signal.sums, c)[:first, 1].sum()
-                for c in (cover, cover & ~segments.covered_by_any(excluded))
-            ]
-            means = means * (sums[0] / sums[1] if sums[1] else 1.0)
-        expected, value, weights = figures.expected(means, first), figures.value(first), figures.weights()
-        usual = float(expected[first:] @ weights[first:] / (weights[first:].sum() or 1.0))
-        sign = finding.sign * signal.sign
-        if not figures.is_count and not self._has_moved(signal, value, usual, sign):
-            return
-        start, (since, size) = int(segments.numbers[first]), self._onset(signal, finding, cover, first)
-        incident = Incident(
-            "",
-            signal.name,
-            signal.metric,
-            signal.outcome or (HIGH if sign > 0 else LOW),
-            _direction(signal, finding),
-            finding.conditions,
-            start,
-            since,
-            finding.size,
-            size,
-            finding.usual,
-            float(cover[segments.edges[first] :].mean()) if len(cover[segments.edges[first] :]) else 0.0,
-            Cusum(step.number + 1),
-            excluded,
-            value=figures.value(len(expected) - 1),
-            expected=float(expected[-1]),
-            excess=sum(figures.excess(t, float(expected[t])) for t in range(first, len(expected))),
-        )
-        is_news = self._join(incident, cover, signal)
-        self._rebase(incident, signal, first)
-        state.incidents.append(incident)
-        self.opened.append(incident)
-        if is_news:
-            lead_up = tuple(
-                {
-                    "end": step.clock.show(step.clock.end(int(segments.numbers[t]))),
-                    "value": figures.value(t, t + 1),
-                    "expected": float(expected[t]),
-                }
-                for t in range(len(expected))[-_LEAD_UP:]
-            )
-            yield self._spike(incident, (value, usual), lead_up, worse=bool(incident.text))
-
-    def _has_moved(self, signal: Signal, value: float | None, usual: float, sign: int) -> bool:
-        """Whether the metric has moved enough to matter, and not only the signal that stands for it."""
-        if value is None or sign * (value - usual) <= 0:
-            return False
-        low, high = sorted((abs(value), abs(usual)))
-        return (
-            high >= self.policy.metric_factor * low
-            or value * usual < 0
-            or (signal.family is GAUSSIAN and signal.name != "log")
-        )
-
-    def _onset(self, signal: Signal, finding: Finding, cover: Flags, first: int) -> tuple[int, float]:
-        """When a change began, within its first step if that is decisive; and its size from then on."""
-        segments, family, times = self.segments, signal.family, self.segments.table.time
-        since = self.step.clock.end(int(segments.numbers[first]) - 1)
-        rows = segments.edges[first] + np.flatnonzero(
-            cover[segments.edges[first] : segments.edges[first + 1]]
-        )
-        if signal.total or not len(rows) or times is None:
-            return since, finding.size
-        w, y = signal.sums[rows[::-1], :2].cumsum(axis=0)[::-1].T
-        e = w * finding.expected[first]
-        gains = family.deviance(w, y, e) * (finding.sign * (y - e) > 0) / finding.usual.dispersion
-        best = int(gains.argmax())
-        if gains[best] - gains[0] < self.policy.decisive:
-            return since, finding.size
-        return int(times[rows[best]]), max(
-            finding.size, float(family.shift(w[best], y[best], e[best])), key=abs
-        )
-
-    def _join(self, incident: Incident, cover: Flags, signal: Signal) -> bool:
-        """Give an incident its id, which is an open one's if it is the same change. True if it is news."""
-        state, columns = self.state, {c.column for c in incident.conditions}
-        for other in state.open(incident.metric) if columns else ():
-            theirs = {c.column for c in other.conditions}
-            if other.direction != incident.direction:
-                if (
-                    signal.total
-                    and theirs
-                    and (columns <= theirs or theirs <= columns)
-                    and abs(incident.start - other.start) <= 1
-                ):
-                    incident.id, incident.echo = other.id, True
-                    return False
-            elif (
-                theirs and not other.echo and is_nested(inner := self.segments.cover(other.conditions), cover)
-            ):
-                # The change has spread, or was first named too narrowly.
-                state.incidents.remove(other)
-                incident.id, incident.text = other.id, other.text
-                incident.start, incident.since = (
-                    min(incident.start, other.start),
-                    min(incident.since, other.since),
-                )
-                return bool(cover.sum() >= self.policy.large_factor * inner.sum())
-        state.issued += 1
-        incident.id = f"i{state.issued}"
-        return True
-
-    def _rebase(self, new: Incident, signal: Signal, first: int) -> None:
-        """Take a new incident's records out of the rest that each open one is held against."""
-        segments = self.segments
-        for other in self.state.open(new.metric) if new.conditions else ():
-            if other.conditions and other.signal == signal.name:
-                rest = ~segments.covered_by_any([other.conditions, *other.excluded])
-                sums = [
-                    segments.by_step(signal.sums, c)[:first].sum(axis=0)
-                    for c in (rest, rest & ~segments.cover(new.conditions))
-                ]
-                before, after = (signal.family.level(1.0 if signal.total else w, y) for w, y, _ in sums)
-                other.usual = replace(other.usual, rest=other.usual.rest + float(after - before))
-                other.excluded += (new.conditions,)
+            if incident.metric != signal.metric or incident.stop is None:
+                continue
+            first, stop = segments.first_step(incident.start), segments.first_step(incident.stop)
+            cover, edge = segments.cover(incident.conditions), segments.edges[first]
+            if incident.reason != NEW_NORMAL:
+                rows = slice(edge, segments.edges[stop])
+                # Without the segment's records alone, the total of a wider segment would seem to have changed.
+                kept[rows] &= not signal.total and ~cover[rows]
+                exposures[first:stop] *= not signal.total
+            elif incident.conditions and not signal.total and cover[:edge].any() and cover[edge:].any():
+                sums = _at_new_level(sums, cover, int(edge), int(segments.edges[stop]), signal.family)
+            else:
+                kept[:edge], exposures[:first] = False, 0.0
+        sums = sums if kept.all() else sums * kept[:, None]
+        observed = Observed(segments, signal, sums, exposures)
+        return Scan(observed, self._recall(signal), self._allowed(signal), self.needed, self.policy)
 
     def reading(
         self, signal: Signal, conditions: Segment, usual: Usual, excluded: Sequence[Segment] = ()
@@ -404,67 +220,22 @@ class Watch:
         dispersion = max(usual.dispersion, float(record_dispersion(signal, own)))
         return Reading(signal.family, float(w), float(own[1]), level, dispersion, variance)
 
-    def _follow(self, incident: Incident, signal: Signal) -> Iterator[Event]:
-        segments, step, last = self.segments, self.step, len(self.segments.numbers) - 1
-        reading = self.reading(signal, incident.conditions, incident.usual, incident.excluded)
-        if not reading.w and incident.conditions:
-            reading = replace(
-                reading, absent=incident.share * int(np.count_nonzero(signal.sums[segments.edges[-2] :, 0]))
-            )
-        settling = self.policy.settling_steps(step.clock.every.size if step.clock.timed else None)
-        news = incident.follow(
-            reading,
-            step.number,
-            step.per_window,
-            settling,
-            signal.least(self.policy),
-            self.needed,
-            self.policy,
-        )
-        figures = Figures(segments, signal, segments.cover(incident.conditions))
-        incident.value = figures.value(last)
-        if figures.is_count and not (signal.total and incident.excluded):
-            incident.expected = float(signal.family.mean(reading.level))
-        if incident.back.evidence == 0 and incident.expected is not None:
-            incident.excess += figures.excess(last, incident.expected)
-        if incident.echo or not news:
-            return
-        if news == WORSE:
-            yield self._spike(incident, (incident.value, incident.expected or 0.0), (), worse=True)
-        else:
-            text = recovery_text(incident, step.say(incident.outcome), step.clock.say(incident.since))
-            yield replace(
-                self._event("recovered", incident, text, incident.expected, incident.value), reason=news
-            )
 
-    def _spike(
-        self,
-        incident: Incident,
-        figures: tuple[float | None, float],
-        lead_up: tuple[Json, ...],
-        *,
-        worse: bool,
-    ) -> Event:
-        alone, since = len(self.state.open(incident.metric)) == 1, self.step.clock.say(incident.since)
-        incident.text = alert_text(
-            incident, self.step.say(incident.outcome), since, figures, worse=worse, alone=alone
-        )
-        return replace(self._event("spike", incident, incident.text, figures[1], figures[0]), lead_up=lead_up)
+def _at_new_level(sums: Floats, cover: Flags, start: int, stop: int, family: Family) -> Floats:
+    """With a segment's responses before the row `start` moved to their mean from there to `stop`.
 
-    def _event(
-        self, kind: str, incident: Incident, text: str, before: float | None, after: float | None
-    ) -> Event:
-        return Event(
-            kind,
-            text,
-            None,
-            before,
-            after,
-            incident.outcome,
-            incident.conditions,
-            incident=incident.id,
-            since=self.step.clock.show(incident.since),
-            direction=incident.direction,
-            metric=incident.metric,
-            excess=incident.excess,
+    So after a new normal, neither the segment nor a wider one is held against the old level.
+    """
+    rows = np.flatnonzero(cover[:start])
+    old, new = (y / (w or 1.0) for w, y, _ in (sums[rows].sum(axis=0), cover[start:stop] @ sums[start:stop]))
+    w, y, squares = sums[rows].T
+    moved = sums.copy()
+    if family is not GAUSSIAN and new < old:
+        # A shift could make counts negative.
+        moved[rows, 1:] *= new / old
+    else:
+        moved[rows, 1], moved[rows, 2] = (
+            y + w * (new - old),
+            squares + (new - old) * (2 * y + w * (new - old)),
         )
+    return moved

@@ -131,7 +131,8 @@ def _stream_from_1(stream: Json, arrays: _Arrays, timed: bool) -> Json:
         },
         "searched": None, "searches": 0, "family": "",
     }  # fmt: skip
-    history = {"table": {"stored": "table", "parts": []}, "numbers": [], "sizes": [], "exposures": []}
+    history: Json = {name: [] for name in ("numbers", "sizes", "exposures", "classes")}
+    history["table"] = {"stored": "table", "parts": []}
     pipeline = {
         "labels": {"partitions": analyst["partitions"], "fitted": analyst["fitted"], "shares": {}},
         "changes": {

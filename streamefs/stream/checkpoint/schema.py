@@ -211,6 +211,7 @@ class History(Stored):
     numbers: list[int]
     sizes: list[int]
     exposures: list[float]
+    classes: list[dict[str, int]]
 
 
 class TwoTuple(Stored):

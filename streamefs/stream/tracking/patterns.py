@@ -5,7 +5,7 @@ its share before that, by the same lifecycle as any rule, and retires in silence
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from streamefs.data.table import Categories, Table
 from streamefs.miners import Miner, Task
 from streamefs.rules.model import Known, RuleModel
 from streamefs.rules.wording import percent, records
+from streamefs.stream.changes.incidents import Incident
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step
@@ -41,7 +42,10 @@ def relabelled(table: Table, fresh: int) -> Table:
     return replace(table, target=Categories((times(table) < fresh).astype(np.int32), (RECENT, REFERENCE)))
 
 
-def follow_patterns(registry: Registry, step: Step, watch: Watch, chosen: Mapping[str, Miner]) -> list[Event]:
+def follow_patterns(
+    registry: Registry, step: Step, watch: Watch, opened: Sequence[Incident], chosen: Mapping[str, Miner]
+) -> list[Event]:
+    """Test the patterns, and search for more if the step has `opened` incidents."""
     registry.retire(step.start)
     least = math.log(step.policy.metric_factor)
     lifecycle = Lifecycle(step.end, step.clock.window.size, least, len(registry.confirmed), step.policy)
@@ -57,8 +61,8 @@ def follow_patterns(registry: Registry, step: Step, watch: Watch, chosen: Mappin
             registry.rules.remove(tracked)
         elif news:
             events += _told(news, tracked, step)
-    if starts := [each.start for each in watch.opened if each.conditions]:
-        columns = {condition.column for each in watch.opened for condition in each.conditions}
+    if starts := [each.start for each in opened if each.conditions]:
+        columns = {condition.column for each in opened for condition in each.conditions}
         _search(registry, step, watch, chosen, step.clock.end(min(starts) - 1), columns)
     return events
 

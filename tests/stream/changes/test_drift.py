@@ -75,7 +75,9 @@ def test_a_segment_that_exists_only_at_weekends_is_no_drift():
     frame = orders(50)
     frame["channel"] = np.where((frame.day % 7 >= 5) & (frame.load < 40), "market", "online")
     snapshots = replayed(labelled(frame.drop(columns="load"), ("channel == 'market'", 0.5)), window="28d")
-    assert story(snapshots) == [("emerged", "r1")]
+    # A new value that fails is an alert on its first weekend, and is known from then on.
+    said = [(step, event.kind) for step, event in events(snapshots)]
+    assert said == [(6, "spike"), (7, "emerged"), (9, "recovered")]
 
 
 def test_a_hundred_unchanging_columns_raise_no_trickle():

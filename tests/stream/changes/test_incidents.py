@@ -70,9 +70,6 @@ def test_an_outage_says_nothing_of_a_standing_rule():
     assert kinds == [("emerged", ""), ("spike", ""), ("recovered", "")]
 
 
-@pytest.mark.xfail(
-    strict=True, reason="A known fault: the past is thinned, and forecasts that forget it limit the evidence."
-)
 @pytest.mark.parametrize(("before", "after", "size"), [(0.009, 0.017, 3000), (0.056, 0.045, 20_000)])
 def test_a_small_lasting_change_is_told_within_a_few_steps(before, after, size):
     frame = failing(requests(29, size)[["time", "hour", "region"]], ("hour >= 24", after), base=before)
@@ -134,6 +131,48 @@ def test_a_lasting_change_becomes_the_new_normal_and_its_rule_is_info_within_it(
 def test_a_new_normal_is_not_told_again_as_a_wider_segment():
     frame = failing(requests(16, 600), ("hour >= 6 and region == 'eu' and device == 'web'", 0.5))
     assert [kind for _, kind, _ in told(frame, window="4h")] == ["spike", "recovered"]
+
+
+def test_a_new_normal_of_one_segment_leaves_the_others_their_past():
+    frame = failing(requests(22, 600), ("hour >= 8 and region == 'asia'", 0.4))
+    watcher = monitor(window="4h", every="1h", search_every=10_000)
+    assert [event.reason for _, event in events(watcher.replay(frame))] == [None, "new normal"]
+    frame = failing(
+        requests(22, 600), ("hour >= 8 and region == 'asia'", 0.4), ("hour >= 13 and region == 'us'", 0.2)
+    )
+    assert (14, "spike", "region is us") in told(frame, window="4h")
+
+
+def test_an_incident_is_narrowed_when_more_steps_show_where_it_lies():
+    frame = failing(
+        requests(20, 800),
+        ("12 <= hour < 13 and region == 'eu'", 0.3),
+        ("13 <= hour < 18 and region == 'eu' and device == 'web'", 0.5),
+    )
+    assert [each[1:] for each in told(frame, window="24h")] == [
+        ("spike", "region is eu"),
+        ("recovered", "device is web and region is eu"),
+    ]
+
+
+def test_a_minor_incident_pages_only_when_the_large_one_is_over():
+    frame = requests(22, 2000)
+    frame["shop"] = np.where((frame.index % 50 == 0) & (frame.region != "eu"), "small", "other")
+    frame = failing(
+        frame, ("12 <= hour < 16 and region == 'eu'", 0.9), ("hour >= 13 and shop == 'small'", 0.9)
+    )
+    snapshots = replayed(frame, window="24h", every="1h", search_every=10_000)
+    assert len(snapshots[14].incidents) == 2
+    assert [(step, event.kind, segment(event)) for step, event in events(snapshots)] == [
+        (13, "spike", "region is eu"),
+        (17, "recovered", "region is eu"),
+        (17, "spike", "shop is small"),
+    ]
+
+
+def test_a_change_in_nearly_every_record_names_no_segment():
+    frame = failing(requests(14, 2000), ("hour >= 12 and region != 'africa'", 0.3))
+    assert told(frame) == [(13, "spike", "")]
 
 
 def test_a_flapping_segment_is_one_incident():
