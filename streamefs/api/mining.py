@@ -30,12 +30,12 @@ from streamefs.errors import InputError
 from streamefs.features.options import StageOptions
 from streamefs.fuzzy import Labels, Vocabulary
 from streamefs.miners import Task
-from streamefs.miners.efs.gate import is_episode
 from streamefs.rules import Rule
 from streamefs.rules.model import Known
 from streamefs.rules.parsing import bound, parse_rule
 from streamefs.rules.profiles import profiles
 from streamefs.rules.wording import giveaways
+from streamefs.stats.contrast import is_episode
 
 
 def mine(

@@ -41,7 +41,7 @@ class RuleModel:
     def __init__(self, table: Table, family: Family | None = None) -> None:
         self.table, self.family = table, family
         self._responses: dict[str, Response] = {}
-        self._pooled: dict[tuple[str, int], Baseline] = {}
+        self._pooled: dict[tuple[str, int, tuple[Known, ...]], Baseline] = {}
         self._covers: dict[tuple[Condition, ...], Flags] = {}
         self._degrees: dict[tuple[Condition, ...], Floats] = {}
 
@@ -79,11 +79,16 @@ class RuleModel:
     def twins(self, rule: Rule, other: Rule) -> bool:
         return rule == other or are_twins(rule, self.cover(rule), other, self.cover(other))
 
-    def baseline(self, outcome: str, known: Sequence[Known] = (), start: int = 0) -> Baseline:
-        """What some rules expect of the records from row `start`."""
-        if not known and (outcome, start) in self._pooled:
-            return self._pooled[outcome, start]
+    def baseline(
+        self, outcome: str, known: Sequence[Known] = (), start: int = 0, skipped: tuple[Known, ...] = ()
+    ) -> Baseline:
+        """What some rules expect of the records from row `start`. Those that `skipped` covers weigh nothing."""
+        if not known and (outcome, start, skipped) in self._pooled:
+            return self._pooled[outcome, start, skipped]
         response, offset = self.response(outcome), None
+        for each in skipped:
+            kept = self._groups(each) != 1
+            response = replace(response, w=response.w * kept, y=response.y * kept)
         known = [each for each in self._bearing_on(outcome, known) if self.row(each.stop) > start]
         for each in known:
             if each.rule.is_graded and each.rule.effect:
@@ -92,7 +97,7 @@ class RuleModel:
         groups = (self._groups(each)[start:] for each in known)
         baseline = Baseline.fit(response[start:], groups, None if offset is None else offset[start:])
         if not known:
-            self._pooled[outcome, start] = baseline
+            self._pooled[outcome, start, skipped] = baseline
         return baseline
 
     def fitted(self, known: Sequence[Known]) -> list[Known]:

@@ -27,6 +27,8 @@ _IN_RUNS = 2
 _BLOCKS, _MOST_VARIATION = 20, 1.0
 # Residuals are moved along by whole multiples of one in this many of the rows; a prime, to avoid cycles.
 _SHIFTS = 7
+# An episode's records lie within this share of the table.
+_EPISODE = 0.25
 _TINY = 1e-9
 
 
@@ -86,6 +88,12 @@ def test(
         shrink = min(found.z**2 * found.information / found.score**2, 1.0)
         found = replace(found, score=found.score * shrink, information=found.information * shrink)
     return found
+
+
+def is_episode(cover: Flags) -> bool:
+    """Whether the covered records of a table in time order all lie in one short stretch."""
+    rows = np.flatnonzero(cover)
+    return bool(len(rows) and rows[-1] - rows[0] < _EPISODE * len(cover))
 
 
 def comes_in_runs(baseline: Baseline, cover: Flags) -> bool:

@@ -29,7 +29,9 @@ class Policy:
     variation: float = 0.15
     #: The Jaccard index from which two covers are the same to a reader.
     same_cover: float = 0.8
-    #: The least factors that matter: for a change in a rule's strength, in a metric, and in a total.
+    #: The least factors that matter: for a rule, unless its miner has a setting for that; and for a change
+    #: in a rule's strength, in a metric, and in a total.
+    rule_factor: float = 1.25
     strength_factor: float = 1.6
     metric_factor: float = 1.2
     total_factor: float = 1.5

@@ -20,7 +20,7 @@ from streamefs.rules.parsing import MUTED_ID, bound, parse_rule
 from streamefs.stream.alerts import Alerts, Mutes
 from streamefs.stream.changes.detectors import Detectors
 from streamefs.stream.changes.drift import Drift
-from streamefs.stream.changes.incidents import BACK
+from streamefs.stream.changes.incidents import NEW_NORMAL
 from streamefs.stream.changes.tracker import IncidentTracker
 from streamefs.stream.changes.watch import Changes, Watch
 from streamefs.stream.events import Event
@@ -87,10 +87,11 @@ class Pipeline:
         elif step.target is None:
             happened = follow_patterns(self.registry, step, watch, incidents.opened, plan.miners)
         elif step.target.function != "count":
-            happened = Tracker(self.registry, step, plan.miners, self._passed(step)).update(
+            happened = Tracker(self.registry, step, plan.miners, self._incidents(step)).update(
                 pins,
                 search=step.number % plan.search_every == 0 or self.registry.searched is None,
                 urgent=bool(drift),
+                changed=incidents.suspected,
             )
 
         ids = [text for text in plan.mute if MUTED_ID.fullmatch(text)]
@@ -142,8 +143,8 @@ class Pipeline:
             notices,
         )
 
-    def _passed(self, step: Step) -> list[Known]:
-        """The target's incidents that are no rule: those that are over, and those of the whole stream."""
+    def _incidents(self, step: Step) -> list[Known]:
+        """The target's incidents, for each class, except those that have become the new normal."""
         clock, outcomes = step.clock, step.classes[: 1 if step.window.amounts else None]
         return [
             Known(
@@ -152,8 +153,7 @@ class Pipeline:
                 LATEST - 1 if each.stop is None else clock.end(each.stop - 1),
             )
             for each in self.changes.incidents
-            if each.metric == str(step.target)
-            and (each.reason == BACK or (each.is_open and not each.conditions))
+            if each.metric == str(step.target) and each.reason != NEW_NORMAL
             for outcome in outcomes
         ]
 

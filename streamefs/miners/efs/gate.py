@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamefs.arrays import Array, Flags, Floats
+from streamefs.arrays import Array, Floats
 from streamefs.search.bins import Term
 from streamefs.search.objective import Objective
 from streamefs.stats import contrast
@@ -15,9 +15,6 @@ from streamefs.stats.contrast import Evidence, log_tail
 from streamefs.stats.multiplicity import log_shapes
 from streamefs.stats.policy import Policy
 from streamefs.tuning.labels import WIDTH_COST
-
-# An episode's records lie within this share of the table.
-_EPISODE = 0.25
 
 
 @dataclass(frozen=True)
@@ -33,12 +30,6 @@ class Verdict:
     fault: str
     real: bool
     unproven: bool
-
-
-def is_episode(cover: Flags) -> bool:
-    """Whether the covered records of a table in time order all lie in one short stretch."""
-    rows = np.flatnonzero(cover)
-    return bool(len(rows) and rows[-1] - rows[0] < _EPISODE * len(cover))
 
 
 @dataclass(frozen=True)
@@ -96,7 +87,7 @@ class Gate:
         if (
             self.episodes
             and real
-            and is_episode(cover)
+            and contrast.is_episode(cover)
             and shown.plain_effect >= math.log(Policy.large_factor)
         ):
             evidence = max(

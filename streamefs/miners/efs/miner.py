@@ -13,6 +13,7 @@ from streamefs.miners.efs.search import Search
 from streamefs.miners.protocol import Revision, Task
 from streamefs.rules import Rule
 from streamefs.rules.model import Known
+from streamefs.rules.values import Ratio
 from streamefs.rules.wording import rates
 from streamefs.stats.policy import Policy
 
@@ -113,7 +114,6 @@ def _why_none(search: Search, outcomes: Sequence[str]) -> str:
         return f"No rule for {names}: no column sets any of its records apart."
     closest = max(failed, key=lambda proposal: proposal.score)
     rule = closest.rule.counted(search.task.table)
-    return (
-        f"No rule for {names} in {rule.counts.total:,} records. The closest was {rule.brief} "
-        f"({rates(rule)}), but {closest.verdict.fault}."
-    )
+    # A ratio's rows may be rolled-up counts, and its rates show its sums.
+    size = "" if isinstance(rule.values, Ratio) else f" in {rule.counts.total:,} records"
+    return f"No rule for {names}{size}. The closest was {rule.brief} ({rates(rule)}), but {closest.verdict.fault}."

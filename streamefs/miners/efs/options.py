@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 
 from streamefs.miners.parameters import parameter
+from streamefs.stats.policy import Policy
 
 
 @dataclass(frozen=True)
 class Options:
     alpha: float = parameter(0.05, "The chance that a search of noise returns a rule.", least=1e-12, most=0.5)
     odds_ratio: float = parameter(
-        1.25, "The least odds ratio of a rule, and of each condition; for a mean, the least ratio.", least=1
+        Policy.rule_factor,
+        "The least odds ratio of a rule, and of each condition; for a mean, the least ratio.",
+        least=1,
     )
     rules: int = parameter(8, "The most rules for a class.", least=1, most=50)
     conditions: int = parameter(5, "The most conditions in a rule; a band counts twice.", least=1, most=8)

@@ -77,7 +77,8 @@ class Figures:
 
 
 def _shown(incident: Incident, value: float | None) -> str:
-    is_rate = incident.signal.startswith("class ") or incident.signal == "ratio"
+    is_share = " / " in incident.metric and 0 <= (incident.expected or 0) <= 1
+    is_rate = incident.signal.startswith("class ") or is_share
     return percent(value) if is_rate and value is not None else amount(value)
 
 

@@ -54,8 +54,8 @@ class Incident:
     """A change of `size` in one signal, from the step `start` and the time `since`.
 
     `told` is the size that users were told. The records that meet any of `excluded` belong to other
-    incidents. `share` is the segment's share of the records. An `echo` is the other side of the change
-    with the same id, such as the segment that lost what another gained.
+    incidents. `share` is the segment's share of the records. An `echo` is another part of the change
+    with the same id, such as the segment that lost what another gained, and is not told.
     """
 
     id: str

@@ -173,17 +173,34 @@ class Scan:
         )
         return float(full / kept)
 
+    @cached_property
+    def _proposed(self) -> dict[Segment, float]:
+        """The beam search's segments, with their costs."""
+        beam = Beam(self.observed, self.recall, self.allowed, self.needed - self.policy.refuted)
+        return {self.observed.segments.conditions(terms): cost for terms, cost in beam.proposals()}
+
+    @cached_property
+    def _found(self) -> list[Finding]:
+        return self.findings(list(self._proposed.items()))
+
+    def suspected_steps(self) -> int:
+        """For how many steps some segment seems to have been changed, even if that is no alert; or 0."""
+        near = (each for each in self._found if each.margin > -self.policy.refuted)
+        return max(((each.gain, each.length) for each in near), default=(0.0, 0))[1]
+
     def _best_segment(self, pinned: Sequence[Segment], least: float, *, told: bool) -> Finding | None:
         """The segment that best explains an evident change of at least the size `least`.
 
         If the whole stream has `told` of a change, no segment's own evidence is needed.
         """
-        segments = self.observed.segments
-        beam = Beam(self.observed, self.recall, self.allowed, self.needed - self.policy.refuted)
-        costs = {segments.conditions(terms): cost for terms, cost in beam.proposals()}
         # A pinned segment was not searched for.
-        costs |= {conditions: math.log(2 * len(pinned)) for conditions in pinned}
-        found = [each for each in self.findings(list(costs.items())) if abs(each.size) >= least]
+        given = {conditions: math.log(2 * len(pinned)) for conditions in pinned}
+        costs = self._proposed | given
+        found = [
+            *(each for each in self._found if each.conditions not in given),
+            *self.findings([*given.items()]),
+        ]
+        found = [each for each in found if abs(each.size) >= least]
         evident = [each for each in found if each.margin > 0 or told]
         # A wide segment can be evident first, while a narrower one says better where the change is.
         wide = [each for each in evident if each.conditions not in pinned]

@@ -14,7 +14,7 @@ from streamefs.stats.sequential import Cusum
 from streamefs.stream.changes.baselines import PART
 from streamefs.stream.changes.figures import Figures, alert_text, recovery_text
 from streamefs.stream.changes.incidents import WORSE, Incident
-from streamefs.stream.changes.scan import Finding, Segment
+from streamefs.stream.changes.scan import Finding, Scan, Segment
 from streamefs.stream.changes.signals import Signal
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event
@@ -44,6 +44,8 @@ class IncidentTracker:
         )
         #: The incidents that this step has opened.
         self.opened: list[Incident] = []
+        #: For how many steps a segment of the target seems to have been changed, which may be a new rule.
+        self.suspected = 0
 
     def update(self) -> list[Event]:
         """Follow the open incidents, scan for new ones, and remember the step."""
@@ -59,7 +61,7 @@ class IncidentTracker:
         return events
 
     def _review(self, incident: Incident, signal: Signal) -> Iterator[Event]:
-        """More steps can show that a change lies in a part of its segment. It stays one incident."""
+        """More steps can show that a change lies in a part of its segment, or has other limits."""
         segments, length = self.segments, self.step.number - incident.start + 1
         if length not in _REVIEWS or not incident.is_open or incident.echo or incident.back.evidence:
             return
@@ -68,20 +70,26 @@ class IncidentTracker:
         others = [each.conditions for each in self.state.open(signal.metric) if each is not incident]
         excluded = tuple(filter(None, others))
         scan = self.watch.scan_of(signal, excluded)
+        self._suspect(signal, scan)
         for found in scan.changes(self.pinned, 1, whole_is_open=False):
             cover, own = segments.cover(found.conditions), segments.cover(incident.conditions)
-            narrower = is_nested(cover, own) and not is_nested(own, cover)
-            if not (narrower and found.margin > 0 and found.size * incident.size > 0):
+            if found.margin <= 0 or found.size * incident.size < 0 or found.conditions == incident.conditions:
                 continue
-            # The rest of the old segment must be about as usual.
+            same_columns = {c.column for c in found.conditions} == {c.column for c in incident.conditions}
+            if not (is_nested(cover, own) or (same_columns and is_nested(own, cover))):
+                continue
+            # What it leaves out of the old segment must be about as usual.
             rest = replace(scan, observed=scan.observed.without(cover))
             if any(
-                each.size * incident.size >= PART * incident.size**2
-                and each.margin > self.policy.decisive - scan.needed
+                each.size / incident.size >= PART and each.margin > self.policy.decisive - scan.needed
                 for each in rest.findings([(incident.conditions, 0.0)] * bool(incident.conditions))
             ):
                 continue
             yield from self._open(signal, found, excluded, instead=incident)
+
+    def _suspect(self, signal: Signal, scan: Scan) -> None:
+        if signal.metric != VOLUME:
+            self.suspected = max(self.suspected, scan.suspected_steps())
 
     def _scan(self, signal: Signal) -> Iterator[Event]:
         standing = self.state.open(signal.metric)
@@ -93,6 +101,7 @@ class IncidentTracker:
             self.watch.scan_of(signal, excluded),
             self.pinned if self.watch.has_segments(signal) else (),
         )
+        self._suspect(signal, scan)
         same = any(not signal.outcome or each.outcome == signal.outcome for each in whole)
         for finding in scan.changes(pinned, _MOST_FOUND, whole_is_open=same):
             mirror = not finding.conditions and any(each.size * finding.size < 0 for each in whole)
@@ -146,7 +155,7 @@ class IncidentTracker:
             expected=float(expected[-1]),
             excess=sum(figures.excess(t, float(expected[t])) for t in range(first, len(expected))),
         )
-        is_news = self._narrow(instead, incident) if instead else self._join(incident, cover, signal)
+        is_news = self._redescribe(instead, incident) if instead else self._join(incident, cover, signal)
         self._rebase(incident, signal, first)
         state.incidents.append(incident)
         self.opened.append(incident)
@@ -163,12 +172,12 @@ class IncidentTracker:
         elif instead:
             self._describe(incident, (value, usual), worse=False)
 
-    def _narrow(self, wide: Incident, narrow: Incident) -> bool:
-        """Put an incident in the place of a wider one. It is news if it is much worse than was told."""
-        self._succeed(wide, narrow)
-        if abs(narrow.told) - abs(wide.told) >= math.log(self.policy.large_factor):
+    def _redescribe(self, old: Incident, new: Incident) -> bool:
+        """Put an incident in the place of a rougher one. It is news if it is much worse than was told."""
+        self._succeed(old, new)
+        if abs(new.told) - abs(old.told) >= math.log(self.policy.large_factor):
             return True
-        narrow.told = max(narrow.told, wide.told, key=abs)
+        new.told = max(new.told, old.told, key=abs)
         return False
 
     def _succeed(self, old: Incident, new: Incident) -> None:
@@ -220,12 +229,16 @@ class IncidentTracker:
                 ):
                     incident.id, incident.echo = other.id, True
                     return False
-            elif (
-                theirs and not other.echo and is_nested(inner := self.segments.cover(other.conditions), cover)
-            ):
-                # The change has spread, or was first named too narrowly.
-                self._succeed(other, incident)
-                return bool(cover.sum() >= self.policy.large_factor * inner.sum())
+            elif theirs and not other.echo:
+                known = self.segments.cover(other.conditions)
+                if is_nested(known, cover):
+                    # The change has spread, or was first named too narrowly.
+                    self._succeed(other, incident)
+                    return bool(cover.sum() >= self.policy.large_factor * known.sum())
+                if theirs <= columns and known[cover].mean() > 1 / 2:
+                    # These are the few records that the open incident's limits just miss.
+                    incident.id, incident.echo = other.id, True
+                    return False
         state.issued += 1
         incident.id = f"i{state.issued}"
         return True

@@ -386,7 +386,7 @@ class Registry(Stored):
     pinned: int
     returned: dict[str, list[list[Rule]]]
     searched: int | None
-    searches: int
+    idle_searches: int
     family: str
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from streamefs import miners
 from streamefs.miners import Miner, ModelMiner, Task
-from streamefs.rules import Rule
+from streamefs.rules import Condition, Rule
+from streamefs.rules.likeness import is_nested
 from streamefs.rules.model import EARLIEST, LATEST, Known, RuleModel
 from streamefs.stats import contrast
 from streamefs.stats.contrast import Evidence
@@ -20,20 +21,35 @@ from streamefs.stream.tracking.registry import Registry
 #: The most rules that are tracked for a published miner.
 MOST_TRACKED = 50
 _MOST_UNLISTED, _REMEMBERED_SEARCHES = 6, 5
-# The whole window is searched when this share of it is new. In between, the newest step is, and after
-# every four searches the last four steps, after every sixteen the last sixteen, and so on.
-_RENEWED, _GROWTH = 0.25, 4
+# The whole window is searched when this share of it is new. After each search that changed no rule, one more
+# such share is awaited, up to that many.
+_RENEWED, _MOST_SHARES = 0.25, 4
 
 
 @dataclass(frozen=True, eq=False)
 class Discovery:
-    """One step's searches. `passed` are the incidents that are no rule, which explain their records."""
+    """One step's searches. `incidents` are the target's, except those that have become the new normal."""
 
     registry: Registry
     step: Step
     model: RuleModel
     miners: Mapping[str, Miner]
-    passed: Sequence[Known]
+    incidents: Sequence[Known]
+
+    @cached_property
+    def passed(self) -> list[Known]:
+        """The incidents that can't become a rule: those that are over, and those of the whole stream."""
+        return [k for k in self.incidents if k.stop < self.step.end or not k.rule.conditions]
+
+    def disturbing(self, tracked: Tracked, start: int) -> tuple[Known, ...]:
+        """The incidents of other segments from a time on, whose records would hide a rule's effect."""
+        own, lately = self.model.cover(tracked.rule), (k for k in self.incidents if k.stop > start)
+        return tuple(
+            k
+            for k in lately
+            if k.rule.conditions
+            and not (is_nested(own, cover := self.model.cover(k.rule)) or is_nested(cover, own))
+        )
 
     @cached_property
     def modelled(self) -> list[str]:
@@ -56,33 +72,48 @@ class Discovery:
         """What a rule is judged beside: the rest of its model, or nothing."""
         return self.known(start, [tracked]) if tracked.algorithm in self.modelled else []
 
-    def search(self, *, urgent: bool) -> None:
-        """An `urgent` search is of the whole window, because something has happened to a rule or a column."""
+    def search(self, *, urgent: bool, changed: int) -> None:
+        """Search where there is a reason to.
+
+        An `urgent` search is of the whole window, because something has happened to a rule or a column.
+        If some segment has been `changed` for a number of steps, those steps are searched.
+        """
         registry, step = self.registry, self.step
-        last = step.start if registry.searched is None else step.clock.end(registry.searched)
-        newest = len(step.window) - step.row(step.fresh)
-        whole = urgent or len(step.window) - step.row(last) + newest / 2 >= _RENEWED * len(step.window)
-        # A candidate that came from a few records soon has enough for a better form.
-        whole |= any(t.listed and t.status == CANDIDATE and t.found == step.fresh for t in registry.rules)
-        registry.searches, steps = registry.searches + 1, 1
-        while registry.searches % (steps * _GROWTH) == 0:
-            steps *= _GROWTH
-        recent = step.clock.end(step.number - steps)
+        recent, before = step.clock.end(step.number - changed), self._forms()
+        # A rule that has just begun is diluted in the whole window, unless its steps are most of that.
+        diluted = _RENEWED * len(step.window) < step.row(recent) < len(step.window)
+        whole = urgent or self._is_due() or (changed > 0 and not diluted)
         for name, miner in self.miners.items():
             if not isinstance(miner, ModelMiner):
                 self._search_published(name, miner)
                 continue
-            # A rule that has just begun is diluted in the whole window.
-            if _RENEWED * len(step.window) < step.row(recent) < len(step.window):
+            if diluted:
                 found = miner.update(self._task(name, recent), (), None, step.rng).found
                 whole |= bool(self._admit(found, name, listed=True))
-            else:
-                whole = True
             if whole:
-                self._search_whole(name, miner)
+                self._search_whole(name, miner, thorough=urgent or changed > 0)
         if whole:
-            registry.searched, registry.searches = step.number, 0
+            registry.searched = step.number
+            registry.idle_searches = registry.idle_searches + 1 if self._forms() == before else 0
             self.measure()
+
+    def _forms(self) -> list[tuple[Condition, ...]]:
+        return [tracked.rule.conditions for tracked in self.registry.listed]
+
+    def _is_due(self) -> bool:
+        registry, step = self.registry, self.step
+        # A candidate that came from a few records soon has enough for a better form.
+        if registry.searched is None or any(
+            t.listed and t.status == CANDIDATE and t.found == step.fresh for t in registry.rules
+        ):
+            return True
+        size, last = len(step.window), step.clock.end(registry.searched)
+        # Half of the next step counts too, so that the step nearest to the share is taken.
+        renewed = size - step.row(last) + (size - step.row(step.fresh)) / 2
+        # A window that is still filling can show rules that were too faint before.
+        settled = step.row(step.clock.start(step.number + 1)) > 0
+        settled &= all(t.is_steady and t.status == CONFIRMED for t in registry.listed)
+        return renewed >= _RENEWED * size * (min(1 + registry.idle_searches, _MOST_SHARES) if settled else 1)
 
     def _task(self, algorithm: str, start: int, without: Sequence[Tracked] = ()) -> Task:
         step, returned = self.step, tuple(self.registry.returned.get(algorithm, ()))
@@ -99,12 +130,18 @@ class Discovery:
             family=self.model.family,
         )
 
-    def _search_whole(self, algorithm: str, miner: ModelMiner) -> None:
+    def _search_whole(self, algorithm: str, miner: ModelMiner, *, thorough: bool) -> None:
+        """Unless the search is `thorough`, a rule that has held for a window is retuned only once a window."""
+        step, searched = self.step, self.registry.searched
+        thorough |= searched is None or searched // step.per_window != step.number // step.per_window
         own = [t for t in self.registry.live if t.algorithm == algorithm]
         # A rule whose effect may be changing keeps its form until that is decided. If half a window has
         # not decided it, the cause may well be a limit that has moved.
         middle = (self.step.start + self.step.end) // 2
         listed = [t for t in own if t.listed and not middle < t.suspected < LATEST and not self.is_paused(t)]
+        listed = [
+            t for t in listed if thorough or t.found > step.start or t.status == CANDIDATE or not t.is_steady
+        ]
         unlisted = [t.known for t in own if not t.listed]
         task, watched = (
             self._task(algorithm, self.step.start, listed),
@@ -172,7 +209,7 @@ class Discovery:
         backs = np.unique(np.geomspace(1, max(step.per_window - 1, 1), 24).astype(int)).tolist()
         starts = [step.start, *(step.clock.end(step.number - back) for back in reversed(backs))]
         sums = contrast.later_scores(
-            baseline, self.model.degrees(rule), np.array([step.row(s) for s in starts])
+            baseline, self.model.degrees(rule), np.array([self.model.row(s) for s in starts])
         )
         fits = np.maximum(sums[0], 0) ** 2 / (2 * sums[1] + 1e-9)
         inflation = contrast.test(baseline, self.model.degrees(rule)).inflation
@@ -200,7 +237,7 @@ class Discovery:
         for tracked in registry.live if rules is None else rules:
             if tracked.is_steady and not self.is_paused(tracked):
                 start = step.after_onset(tracked.since)
-                evidence = evidence_for(tracked.rule, model, self.given(tracked, start), model.row(start))
+                evidence = self.evidence(tracked, model, start, model.row(start))
                 effect = evidence.effect if evidence.information else evidence.plain_effect
                 # A candidate is held to what it was found with. A listed one may have only just begun, so
                 # its claim can grow; an unlisted one waits long, and would be held to its luckiest window.
@@ -209,17 +246,23 @@ class Discovery:
                 if evidence.information or tracked.status == CANDIDATE:
                     tracked.effect, tracked.spread, tracked.wander = effect, evidence.spread, evidence.wander
 
+    def evidence(
+        self, tracked: Tracked, model: RuleModel, start: int, first: int = 0, wander: float | None = None
+    ) -> Evidence:
+        """The lesser of a rule's effect beside the others, and its effect alone, which is how users check it.
 
-def evidence_for(
-    rule: Rule, model: RuleModel, given: Sequence[Known], start: int = 0, wander: float | None = None
-) -> Evidence:
-    """The lesser of a rule's effect beside the others, and its effect alone, which is how users check it."""
-    if start >= len(model.table):
-        return Evidence()
-    degrees, views = model.degrees(rule)[start:], [given, ()] if given else [()]
-    tests = [
-        contrast.test(model.baseline(rule.outcome, known, start), degrees, wander=wander) for known in views
-    ]
-    return replace(
-        min(tests, key=lambda evidence: evidence.effect), spread=tests[0].spread, wander=tests[0].wander
-    )
+        It is of the model's records from the row `first`, which begin at the time `start`.
+        """
+        if first >= len(model.table):
+            return Evidence()
+        rule, given, skipped = tracked.rule, self.given(tracked, start), self.disturbing(tracked, start)
+        tests = [
+            contrast.test(
+                model.baseline(rule.outcome, known, first, skipped),
+                model.degrees(rule)[first:],
+                wander=wander,
+            )
+            for known in ([given, ()] if given else [()])
+        ]
+        least = min(tests, key=lambda evidence: evidence.effect)
+        return replace(least, spread=tests[0].spread, wander=tests[0].wander)

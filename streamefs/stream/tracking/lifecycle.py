@@ -175,9 +175,10 @@ class Lifecycle:
             rule.since = fall.since
             self._restart(rule, fall.effect)
             return WEAKENED
-        return (
-            self.end(rule, fall.since) if fall.effect + error < max(usual / 2, _MARGIN * self.least) else ""
-        )
+        # It has ended if it is surely below half its usual effect, at which it would vary half as much.
+        error *= math.sqrt((noise + rule.variation / 4) / (noise + rule.variation))
+        gone = fall.effect + error < max(usual / 2, _MARGIN * self.least)
+        return self.end(rule, fall.since) if gone else ""
 
     def _error(self, test: Cusum) -> float:
         """How far the true effect may lie from the one that a test's steps show."""

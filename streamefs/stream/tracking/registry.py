@@ -21,9 +21,9 @@ class Registry:
     pinned: int = 0
     #: By algorithm, what its last searches returned.
     returned: dict[str, list[tuple[Rule, ...]]] = field(default_factory=dict)
-    #: The last step in which the whole window was searched, and the searches since.
+    #: The last step in which the whole window was searched, and how many such searches in a row changed no rule.
     searched: int | None = None
-    searches: int = 0
+    idle_searches: int = 0
     #: For a metric, the name of its family.
     family: str = ""
 

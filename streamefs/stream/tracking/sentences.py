@@ -1,7 +1,7 @@
 """What has happened to a rule, as an event with its sentence."""
 
 from streamefs.rules import Rule
-from streamefs.rules.wording import amount, percent, records
+from streamefs.rules.wording import figure, records
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step
 from streamefs.stream.tracking.lifecycle import CHANGED, EMERGED, STRENGTHENED, VANISHED, WEAKENED, Tracked
@@ -26,7 +26,7 @@ def rule_event(kind: str, tracked: Tracked, step: Step, since: int, absorbed: Tr
     tracked.figures = inside, elsewhere
 
     def shown(value: float | None) -> str:
-        return percent(value) if is_rate and value is not None else amount(value)
+        return figure(rule, value)
 
     word, change, ending = (
         _WORDS[kind],

@@ -7,15 +7,15 @@ from dataclasses import replace
 from streamefs.data.spelling import find_name
 from streamefs.data.target import HIGH, LOW
 from streamefs.miners import Miner, ModelMiner
-from streamefs.miners.efs import Efs
 from streamefs.rules import Rule
 from streamefs.rules.model import Known, RuleModel
 from streamefs.stats import contrast
 from streamefs.stats.families import BINOMIAL, FAMILIES, POISSON
+from streamefs.stats.policy import Policy
 from streamefs.stats.response import family_of
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step
-from streamefs.stream.tracking.discovery import Discovery, evidence_for
+from streamefs.stream.tracking.discovery import Discovery
 from streamefs.stream.tracking.lifecycle import (
     CHANGED,
     CONFIRMED,
@@ -34,13 +34,15 @@ from streamefs.stream.tracking.sentences import rule_event
 # Records are tested together until their degrees vary this much of what the window's do, and they say
 # something. A step of one hour says nothing of a rule on the hour.
 _CONTRAST = 1 / 3
+# Rules are measured on an even sample of so many rows of a window, and tested on so many of a step.
+_MOST_MEASURED, _MOST_TESTED = 250_000, 100_000
 
 
 class Tracker:
-    """One step's work on a registry. `passed` is as in `Discovery`."""
+    """One step's work on a registry. `incidents` are as in `Discovery`."""
 
     def __init__(
-        self, registry: Registry, step: Step, miners: Mapping[str, Miner], passed: Sequence[Known]
+        self, registry: Registry, step: Step, miners: Mapping[str, Miner], incidents: Sequence[Known]
     ) -> None:
         self.registry, self.step = registry, step
         if step.window.amounts is not None:
@@ -48,15 +50,16 @@ class Tracker:
             registry.family = max(
                 registry.family, family_of(step.window.amounts).name, key=["", *FAMILIES].index
             )
-        self.model = RuleModel(step.window, FAMILIES.get(registry.family))
-        self.discovery = Discovery(registry, step, self.model, miners, passed)
+        self.model = RuleModel(step.window.thinned(_MOST_MEASURED), FAMILIES.get(registry.family))
+        self.discovery = Discovery(registry, step, self.model, miners, incidents)
         least = min(
-            (m.least_effect for m in miners.values() if isinstance(m, ModelMiner)), default=Efs().least_effect
+            (m.least_effect for m in miners.values() if isinstance(m, ModelMiner)),
+            default=math.log(Policy.rule_factor),
         )
         self.lifecycle = Lifecycle(
             step.end, step.clock.window.size, least, len(registry.confirmed), step.policy
         )
-        self._newest = RuleModel(step.arrived.labelled(), self.model.family)
+        self._newest = RuleModel(step.arrived.labelled().thinned(_MOST_TESTED), self.model.family)
         self._models: dict[int, RuleModel] = {}
 
     def update(
@@ -65,7 +68,9 @@ class Tracker:
         *,
         search: bool,
         urgent: bool,
+        changed: int,
     ) -> list[Event]:
+        """`search` says whether the user wants one in this step. The others are as in `Discovery.search`."""
         registry, step = self.registry, self.step
         for tracked in registry.rules:
             if tracked.algorithm == PINNED and tracked.status == VANISHED:
@@ -86,7 +91,7 @@ class Tracker:
             if tracked.listed and tracked.since > step.start
         ]
         if step.classes and (search or urgent):
-            self.discovery.search(urgent=urgent or len(happened) > len(dropped))
+            self.discovery.search(urgent=urgent or len(happened) > len(dropped), changed=changed)
         elif len(happened) > len(dropped):
             self.discovery.measure()
         return [*self._told(happened), *self._reworded(), *self._merged()]
@@ -96,12 +101,12 @@ class Tracker:
         if start >= step.fresh:
             model = self._newest
         else:
-            model = self._models.setdefault(
-                start, RuleModel(step.window[step.row(start) :], self.model.family)
-            )
+            if start not in self._models:
+                self._models[start] = RuleModel(self.model.table[self.model.row(start) :], self.model.family)
+            model = self._models[start]
         # Until the window has shown it, a pinned rule's records must show their own dispersion.
         wander = tracked.wander if tracked.spread else None
-        evidence = evidence_for(tracked.rule, model, self.discovery.given(tracked, start), wander=wander)
+        evidence = self.discovery.evidence(tracked, model, start, wander=wander)
         enough = evidence.spread >= _CONTRAST * tracked.spread and tracked.is_informed_by(
             evidence.information
         )
@@ -187,7 +192,7 @@ class Tracker:
             return sign * (event.after - event.before) > 0
         return bool(
             sign * (family.link(event.after) - family.link(event.before))
-            >= math.log(self.step.policy.metric_factor)
+            >= math.log(self.step.policy.strength_factor)
         )
 
     def _is_echo(self, tracked: Tracked) -> bool:
