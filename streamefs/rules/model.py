@@ -82,7 +82,7 @@ class RuleModel:
     def baseline(
         self, outcome: str, known: Sequence[Known] = (), start: int = 0, skipped: tuple[Known, ...] = ()
     ) -> Baseline:
-        """What some rules expect of the records from row `start`. Those that `skipped` covers weigh nothing."""
+        """What some rules expect of the records from row `start`. `skipped` ones' records weigh nothing."""
         if not known and (outcome, start, skipped) in self._pooled:
             return self._pooled[outcome, start, skipped]
         response, offset = self.response(outcome), None

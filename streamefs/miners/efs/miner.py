@@ -116,4 +116,5 @@ def _why_none(search: Search, outcomes: Sequence[str]) -> str:
     rule = closest.rule.counted(search.task.table)
     # A ratio's rows may be rolled-up counts, and its rates show its sums.
     size = "" if isinstance(rule.values, Ratio) else f" in {rule.counts.total:,} records"
-    return f"No rule for {names}{size}. The closest was {rule.brief} ({rates(rule)}), but {closest.verdict.fault}."
+    closest_was = f"The closest was {rule.brief} ({rates(rule)}), but {closest.verdict.fault}."
+    return f"No rule for {names}{size}. {closest_was}"

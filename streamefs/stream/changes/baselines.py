@@ -1,12 +1,14 @@
 """What is expected of a segment: what it usually does, moved as the rest of the same step moved."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from streamefs.arrays import Floats
-from streamefs.stats.families import GAUSSIAN, Family
+from streamefs.stats.families import GAUSSIAN, POISSON, Family
+from streamefs.stats.policy import Policy
 from streamefs.stream.changes.signals import Signal
 
 # A segment without a past is taken to be like the rest, as surely as this many cases would show.
@@ -53,6 +55,15 @@ def rest_move(
     real = np.maximum(np.maximum(usual, least), move**2 - noise)
     kept = real / (real + noise) * (w > 0)
     return kept * move, (1 - kept) * real, usual
+
+
+def bounded_by_whole(move: Any, w: Any, y: Any, level: Any) -> Any:
+    """The rest's `move` in a total, but little beyond that of the whole stream's sums from their `level`.
+
+    Records that only went from a segment to the rest say nothing of how many the segment should have.
+    """
+    whole, slack = POISSON.level(w, y) - level, math.log(Policy.metric_factor)
+    return np.clip(move, np.minimum(whole, 0) - slack, np.maximum(whole, 0) + slack)
 
 
 def followed(family: Family, w: Floats, y: Floats, moves: Floats, dispersion: Any) -> Floats:

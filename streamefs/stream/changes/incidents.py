@@ -90,7 +90,7 @@ class Incident:
         self,
         reading: Reading,
         number: int,
-        per_window: int,
+        lasted: bool,
         settling: int,
         least: float,
         needed: float,
@@ -98,7 +98,7 @@ class Incident:
     ) -> str:
         """Take the step `number`. Returns BACK, NEW_NORMAL or WORSE if that is news, or else nothing.
 
-        A segment is back only after `settling` steps.
+        A segment is back only after `settling` steps. The change can be the new normal once it has `lasted`.
         """
         sign, varying = math.copysign(1, self.size), (policy.variation * self.size) ** 2
         # A segment that has no records any more, such as a release that was rolled back, does no harm.
@@ -131,7 +131,7 @@ class Incident:
         ):
             self.size = self.told = reading.size
             return WORSE
-        if number - self.start >= max(per_window, 2) and not back.evidence:
+        if lasted and not back.evidence:
             self.stop, self.reason = number + 1, NEW_NORMAL
             return NEW_NORMAL
         return ""

@@ -29,12 +29,16 @@ Sides = tuple[Floats, Floats, Floats, Floats]
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """`sums` are the signal's, with none for the records that are left out; `exposures` likewise by step."""
+    """`sums` are the signal's, with none for the records that are left out; `exposures` likewise by step.
+
+    `wandering` flags the columns whose values follow the time.
+    """
 
     segments: Segments
     signal: Signal
     sums: Floats
     exposures: Floats
+    wandering: Flags
 
     def without(self, cover: Flags) -> "Observed":
         return replace(self, sums=self.sums * ~cover[:, None])
@@ -96,6 +100,7 @@ class Observed:
         """Repeats widen every category's variance by one factor, and straying widens large ones' most."""
         weights, family = self.items[..., 0].sum(axis=0), self.signal.family
         usable = (self.segments.kinds >= BELOW) & (weights >= COMMON * self.whole[:, 0].sum())
+        usable &= ~self.wandering[self.segments.columns]
         # One step alone shows nothing, so then the newest counts too.
         steps = slice(max(len(self.whole) - 1, 2))
         w, y, rest_w, rest_y = (each[steps] for each in self.sides(self.items[:, usable]))

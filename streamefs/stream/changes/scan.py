@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,14 @@ from streamefs.arrays import Flags, Floats
 from streamefs.rules import Condition
 from streamefs.stats.forecast import Departures, Series, compare, departures, stretch_sums
 from streamefs.stats.policy import Policy
-from streamefs.stream.changes.baselines import PART, Usual, borrowed_past, followed, rest_move
+from streamefs.stream.changes.baselines import (
+    PART,
+    Usual,
+    borrowed_past,
+    bounded_by_whole,
+    followed,
+    rest_move,
+)
 from streamefs.stream.changes.beam import Beam
 from streamefs.stream.changes.observed import COMMON, Observed, sides
 from streamefs.stream.changes.recall import WHOLE, Recall
@@ -125,7 +133,7 @@ class Scan:
         return self._departures(Series(observed.signal.family, w, y, dispersion, _WHOLE_STRAY), [[WHOLE]])
 
     @cached_property
-    def _wandering(self) -> float:
+    def _whole_variance(self) -> float:
         """The variance of the whole stream's level. A segment shares it where the rest says little."""
         family, (w, y) = self.observed.signal.family, self._whole_sums
         level = family.level(w[:-1].sum(axis=0), y[:-1].sum(axis=0))
@@ -257,13 +265,15 @@ class Scan:
         past = [each[:-1].sum(axis=0) for each in (w, y, rest_w, rest_y)]
         rest = family.level(past[2], past[3])
         offset, offset_variance, rest_variance = rest_move(
-            family, rest_w, rest_y, rest, shared, least=self._wandering
+            family, rest_w, rest_y, rest, shared, least=self._whole_variance
         )
-        series = Series(family, w, y, dispersion, observed.stray, offset, offset_variance, tail=2)
-        if not signal.total:
+        borrowed: tuple[Any, Any] = (0.0, 0.0)
+        if signal.total:
+            offset = bounded_by_whole(offset, w, y + rest_y, family.level(past[0], past[1] + past[3]))
+        else:
             offset = followed(family, w, y, offset, shared)
             borrowed = borrowed_past(family, past[0], past[1], past[2], past[3], shared)
-            series = replace(series, offset=offset, borrowed=borrowed)
+        series = Series(family, w, y, dispersion, observed.stray, offset, offset_variance, borrowed, tail=2)
         keys = [keys_of(conditions) for conditions, _ in candidates]
         found = self._departures(series, keys)
 
@@ -277,6 +287,9 @@ class Scan:
             share = stretch_sums(y, lengths) / (stretch_sums(y + rest_y, lengths) + _TINY)
             stopped = (y[-1] == 0) * past[1] / (past[1] + past[3] + _TINY)
             matters &= np.maximum(share * abs(np.expm1(-found.size)), stopped) >= COMMON
+            # Values that are no longer missing are no cause for alarm.
+            lacking = [any(c == Condition.is_missing(c.column) for c in each) for each, _ in candidates]
+            matters &= (found.size > 0) | ~np.array(lacking)
         margins = self._margins(found, np.array([cost for _, cost in candidates]))
         out = []
         for n, (conditions, cost) in enumerate(candidates):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 import numpy as np
 
@@ -15,15 +15,18 @@ from streamefs.kernels.binning import step_histograms
 from streamefs.kernels.gains import ABSENT, AMONG, AT_LEAST, BELOW
 from streamefs.rules import Condition, Rule
 from streamefs.search.bins import Bins, Term
+from streamefs.stats.policy import Policy
 from streamefs.stream.changes.history import History
 from streamefs.stream.window.clock import Clock
 
 _SHARES = np.array([0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98])
 #: A change is sought in stretches of this many last steps, but no longer than the past before them.
 LENGTHS = np.array([1, 2, 3, 4, 6, 9, 14, 21])
-# A column tells the moment rather than the record, as a sensor or a counter does, if the step that a
-# record is in explains this share of its variance.
-_OF_THE_MOMENT = 0.1
+# A column wanders if the step that a record is in explains this share of its variance, or if neighbouring
+# records are correlated by that much.
+_BY_STEP, _BY_NEIGHBOUR = 0.1, 0.2
+# A past of fewer rows than this shows little of that, so then later rows count too.
+_FEWEST_ROWS = 100
 _SAMPLE, _ROUND_NUMBERS = 2000, 24
 
 
@@ -57,6 +60,7 @@ class Segments:
             rows.append((c, ABSENT, size + 1, size + 2))
         items = np.array(rows, np.int64).reshape(-1, 4)
         self.columns, self.kinds, self._bins = items[:, 0], items[:, 1], items[:, 2:]
+        self._first_items = self.columns.searchsorted(np.arange(len(bins.names) + 1))
         self.spans = self._bins + self.firsts[self.columns, None]
 
     @cached_property
@@ -135,19 +139,26 @@ class Segments:
         """The position of the first step from a number on."""
         return int(self.numbers.searchsorted(number))
 
-    def of_the_moment(self, counts: Floats) -> Flags:
-        """By column, whether its values mostly follow the step. `counts` are records by step and item."""
-        found = np.zeros(len(self.bins.names), np.bool_)
-        for c in range(len(found)):
-            own = np.flatnonzero((self.columns == c) & (self.kinds != ABSENT))
-            if len(own):
+    def wandering(self, counts: Floats) -> Flags:
+        """By column, whether its values follow the time, as a sensor's do. `counts` are by step and item.
+
+        Each is judged by the item that comes closest to halving its records.
+        """
+        found, totals = np.zeros(len(self.bins.names), np.bool_), counts.sum(axis=0)
+        stop = int(self.edges[len(counts)])
+        rows = slice(max(stop - _SAMPLE, 0), max(stop, _FEWEST_ROWS))
+        assert self.table.time is not None
+        # Records of one time may be copies of one rolled-up row.
+        apart = np.flatnonzero(np.diff(self.table.time[rows]))
+        for c, (first, absent) in enumerate(pairwise(self._first_items.tolist())):
+            if absent - first > 1:
+                own = slice(first, absent - 1)
                 # A limit's two sides are both items, so each record is in as many items as every other.
-                each = len(own) // 2 if self.bins.numeric[c] else 1
-                present = counts[:, own].sum(axis=1) / each
-                half = counts[:, own[abs(counts[:, own].sum(axis=0) - present.sum() / 2).argmin()]]
-                share, steps = half.sum() / max(present.sum(), 1), np.count_nonzero(present)
-                strays = ((half - share * present) ** 2 / np.maximum(present, 1)).sum()
-                found[c] = strays > share * (1 - share) * (2 * steps + _OF_THE_MOMENT * present.sum()) + 1e-9
+                present = counts[:, own].sum(axis=1) / ((absent - first) // 2 if self.bins.numeric[c] else 1)
+                item = first + int(abs(totals[own] - present.sum() / 2).argmin())
+                codes, (low, high) = self.bins.codes[c, rows], self._bins[item].tolist()
+                inside = (codes >= low) & (codes < high)
+                found[c] = _follows_steps(counts[:, item], present) or _follows_neighbours(inside, apart)
         return found
 
     def tells_the_time(self, column: int) -> bool:
@@ -166,3 +177,20 @@ class Segments:
     def condition_cost(self) -> float:
         """Of choosing one more condition's column. Each condition halves the error budget."""
         return math.log(2 * max(len(self.bins.names), 1))
+
+
+def _follows_steps(inside: Floats, present: Floats) -> bool:
+    """From the records by step."""
+    share, steps = inside.sum() / max(present.sum(), 1), np.count_nonzero(present)
+    squares = ((inside - share * present) ** 2 / np.maximum(present, 1)).sum()
+    return bool(squares > share * (1 - share) * (2 * steps + _BY_STEP * present.sum()) + 1e-9)
+
+
+def _follows_neighbours(inside: Flags, rows: Ints) -> bool:
+    """From records in time order, of which each of `rows` is compared with the next."""
+    share = np.count_nonzero(inside) / max(len(inside), 1)
+    by_chance, switches = (
+        2 * share * (1 - share) * len(rows),
+        np.count_nonzero(inside[rows] != inside[rows + 1]),
+    )
+    return bool(switches + Policy.evident * math.sqrt(by_chance / 2) < (1 - _BY_NEIGHBOUR) * by_chance)

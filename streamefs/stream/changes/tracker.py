@@ -133,7 +133,7 @@ class IncidentTracker:
         expected, value, weights = figures.expected(means, first), figures.value(first), figures.weights()
         usual = float(expected[first:] @ weights[first:] / (weights[first:].sum() or 1.0))
         sign = finding.sign * signal.sign
-        if not figures.is_count and not self._has_moved(signal, value, usual, sign):
+        if (signal.total or not figures.is_count) and not self._has_moved(signal, value, usual, sign):
             return
         start, (since, size) = int(segments.numbers[first]), self._onset(signal, finding, cover, first)
         incident = Incident(
@@ -265,10 +265,13 @@ class IncidentTracker:
                 reading, absent=incident.share * int(np.count_nonzero(signal.sums[segments.edges[-2] :, 0]))
             )
         settling = self.policy.settling_steps(step.clock.every.size if step.clock.timed else None)
+        # Steps that never closed, as the stream had stopped, make nothing normal.
+        seen, length = last - segments.first_step(incident.start), max(step.per_window, 2)
+        lasted = step.number - incident.start >= length and seen >= min(length, last)
         news = incident.follow(
             reading,
             step.number,
-            step.per_window,
+            lasted,
             settling,
             signal.least(self.policy),
             self.watch.needed,

@@ -12,7 +12,7 @@ from streamefs.data.target import VOLUME
 from streamefs.kernels.gains import ABSENT, AMONG
 from streamefs.stats.cycles import CycleMemory
 from streamefs.stats.families import GAUSSIAN, Family
-from streamefs.stream.changes.baselines import Usual, record_dispersion, rest_move
+from streamefs.stream.changes.baselines import Usual, bounded_by_whole, record_dispersion, rest_move
 from streamefs.stream.changes.history import History
 from streamefs.stream.changes.incidents import NEW_NORMAL, Incident, Reading
 from streamefs.stream.changes.observed import Observed
@@ -27,8 +27,6 @@ from streamefs.stream.step import Step, searched
 _COMMON = 0.01
 # Categories that replaced each other are no news for this many times the history's length.
 _EXCUSED_HISTORIES = 4
-# It takes this many steps to see whether a numeric column wanders, as a sensor does.
-_STEPS_TO_KNOW_A_NUMBER = 4
 
 
 @dataclass
@@ -145,14 +143,14 @@ class Watch:
         return signal.metric != VOLUME or self._watches_shares
 
     @cached_property
-    def _of_the_moment(self) -> Flags:
-        return self.segments.of_the_moment(self.counts[:-1] if len(self.counts) > 2 else self.counts)
+    def _wandering(self) -> Flags:
+        return self.segments.wandering(self.counts[:-1] if len(self.counts) > 2 else self.counts)
 
     @property
     def steady_columns(self) -> set[str]:
         """The columns whose shares can be news."""
         segments, turning = self.segments, {key.partition("\n")[0] for key in self.state.replaced}
-        steady = np.flatnonzero(~self._of_the_moment).tolist()
+        steady = np.flatnonzero(~self._wandering).tolist()
         return {segments.bins.names[c] for c in steady if not segments.tells_the_time(c)} - turning
 
     @property
@@ -169,9 +167,8 @@ class Watch:
         segments, replaced = self.segments, self.state.replaced
         if not self.has_segments(signal):
             return np.zeros(len(segments.kinds), np.bool_)
-        steady = ~self._of_the_moment[segments.columns] | (segments.kinds == ABSENT)
+        steady = ~self._wandering[segments.columns] | (segments.kinds == ABSENT)
         if signal.total:
-            steady &= (segments.kinds >= AMONG) | (len(segments.numbers) > _STEPS_TO_KNOW_A_NUMBER)
             return np.asarray(steady & ~np.array([key in replaced for key in segments.keys], np.bool_))
         return steady | (segments.kinds == AMONG)  # type: ignore[no-any-return]
 
@@ -186,7 +183,7 @@ class Watch:
             cover, edge = segments.cover(incident.conditions), segments.edges[first]
             if incident.reason != NEW_NORMAL:
                 rows = slice(edge, segments.edges[stop])
-                # Without the segment's records alone, the total of a wider segment would seem to have changed.
+                # Without the segment's records alone, a wider segment's total would seem to have changed.
                 kept[rows] &= not signal.total and ~cover[rows]
                 exposures[first:stop] *= not signal.total
             elif incident.conditions and not signal.total and cover[:edge].any() and cover[edge:].any():
@@ -194,7 +191,7 @@ class Watch:
             else:
                 kept[:edge], exposures[:first] = False, 0.0
         sums = sums if kept.all() else sums * kept[:, None]
-        observed = Observed(segments, signal, sums, exposures)
+        observed = Observed(segments, signal, sums, exposures, self._wandering)
         return Scan(observed, self._recall(signal), self._allowed(signal), self.needed, self.policy)
 
     def reading(
@@ -215,8 +212,11 @@ class Watch:
                 signal.family, rest_w, rest[1], usual.rest, usual.dispersion, usual.rest_variance
             )
             # A rate that is as bad as before has not recovered because the rest has failed too.
-            most = math.inf if signal.total else self.policy.evident * math.sqrt(usual.rest_variance)
-            level, variance = level + min(max(float(move), -most), most), variance + float(noise)
+            most = self.policy.evident * math.sqrt(usual.rest_variance)
+            if signal.total:
+                move = bounded_by_whole(move, w, own[1] + rest[1], np.logaddexp(level, usual.rest))
+            level += float(move if signal.total else np.clip(move, -most, most))
+            variance += float(noise)
         dispersion = max(usual.dispersion, float(record_dispersion(signal, own)))
         return Reading(signal.family, float(w), float(own[1]), level, dispersion, variance)
 

@@ -131,7 +131,7 @@ class Discovery:
         )
 
     def _search_whole(self, algorithm: str, miner: ModelMiner, *, thorough: bool) -> None:
-        """Unless the search is `thorough`, a rule that has held for a window is retuned only once a window."""
+        """Unless the search is `thorough`, a rule that has held for a window is retuned once a window."""
         step, searched = self.step, self.registry.searched
         thorough |= searched is None or searched // step.per_window != step.number // step.per_window
         own = [t for t in self.registry.live if t.algorithm == algorithm]

@@ -21,7 +21,7 @@ class Registry:
     pinned: int = 0
     #: By algorithm, what its last searches returned.
     returned: dict[str, list[tuple[Rule, ...]]] = field(default_factory=dict)
-    #: The last step in which the whole window was searched, and how many such searches in a row changed no rule.
+    #: The last step in which the whole window was searched, and how many in a row have changed no rule.
     searched: int | None = None
     idle_searches: int = 0
     #: For a metric, the name of its family.

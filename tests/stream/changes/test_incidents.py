@@ -260,3 +260,12 @@ def test_noise_raises_no_alert_even_if_records_repeat(repeats):
     frame, rng = failing(requests(60, 200)), np.random.default_rng(1)
     frame = frame.loc[frame.index.repeat(rng.geometric(1 / repeats, len(frame)))]
     assert told(frame) == []
+
+
+def test_an_incident_of_one_segment_says_nothing_of_another_one_s_rule():
+    frame = failing(
+        requests(22, 1500), ("region == 'eu'", 0.15), ("12 <= hour < 17 and device == 'web'", 0.7)
+    )
+    snapshots = replayed(frame, **HOURLY)
+    assert [event.kind for _, event in events(snapshots) if event.rule == "r1"] == ["emerged"]
+    assert snapshots[-1].rules[0].brief == "region is eu"

@@ -90,3 +90,28 @@ def test_a_partial_last_step_is_marked_and_raises_no_fall_and_no_drift():
     *whole, last = replayed(failing(frame[frame.hour < 24 * 28 + 6]), window="28d", every="7d")
     assert (last.partial, last.events, last.last_record) == (True, (), "2024-01-29T05:58:00")
     assert not any("partial" in snapshot.to_dict() for snapshot in whole)
+
+
+def test_records_that_move_to_another_segment_leave_the_usual_figure_as_it_was():
+    frame = requests(14)
+    frame.loc[(frame.hour >= 12) & (frame.region != "eu"), "region"] = "unknown"
+    alerts = [event for _, event in paged(frame.drop(columns="hour"), **SHARES)]
+    assert alerts
+    assert all(event.conditions and event.before < 400 for event in alerts)
+
+
+def test_a_stream_that_resumes_after_more_than_a_window_has_recovered():
+    frame = requests(40, 60)
+    assert [kind for _, kind, _ in told(frame[~frame.hour.between(14, 27.8)], **SHARES)] == [
+        "spike",
+        "recovered",
+    ]
+
+
+def test_a_sensor_with_a_daily_swing_raises_no_alert_when_the_weather_turns():
+    rng, hours = np.random.default_rng(0), np.arange(24 * 40)
+    swing = 10 * np.sin(hours * np.pi / 12) + rng.normal(0, 1, len(hours))
+    frame = pd.DataFrame(
+        {"time": START + pd.to_timedelta(hours, unit="h"), "heat": swing + 25 * (hours > 700)}
+    )
+    assert told(frame, **SHARES, window="7d", every="1d") == []
