@@ -87,7 +87,9 @@ class Pipeline:
         elif step.target is None:
             happened = follow_patterns(self.registry, step, watch, incidents.opened, plan.miners)
         elif step.target.function != "count":
-            happened = Tracker(self.registry, step, plan.miners, self._incidents(step)).update(
+            happened = Tracker(
+                self.registry, step, plan.miners, self._incidents(step), incidents.repeats
+            ).update(
                 pins,
                 search=step.number % plan.search_every == 0 or self.registry.searched is None,
                 urgent=bool(drift),

@@ -30,7 +30,7 @@ def freeze(monkeypatch):
     monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.02)
     monkeypatch.setattr(health, "FIRST_PAUSE", 0.01)
     monkeypatch.setattr(deadline, "GRACE_SECONDS", 0.2)
-    monkeypatch.setattr(runner, "_PARTING_SECONDS", 0.1)
+    monkeypatch.setattr(runner, "_SHUTDOWN_SECONDS", 0.1)
     entered, thaw = threading.Event(), threading.Event()
 
     def freeze(kind, name):

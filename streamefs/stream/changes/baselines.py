@@ -1,6 +1,5 @@
 """What is expected of a segment: what it usually does, moved as the rest of the same step moved."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,12 +56,13 @@ def rest_move(
     return kept * move, (1 - kept) * real, usual
 
 
-def bounded_by_whole(move: Any, w: Any, y: Any, level: Any) -> Any:
+def bounded_by_whole(move: Any, w: Any, y: Any, level: Any, usual: Any) -> Any:
     """The rest's `move` in a total, but little beyond that of the whole stream's sums from their `level`.
 
     Records that only went from a segment to the rest say nothing of how many the segment should have.
+    The rest may go further as far as is `usual`, which is a variance.
     """
-    whole, slack = POISSON.level(w, y) - level, math.log(Policy.metric_factor)
+    whole, slack = POISSON.level(w, y) - level, Policy.evident * np.sqrt(usual)
     return np.clip(move, np.minimum(whole, 0) - slack, np.maximum(whole, 0) + slack)
 
 

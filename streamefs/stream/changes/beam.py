@@ -17,7 +17,7 @@ from streamefs.kernels.gains import AMONG, AT_LEAST, BELOW
 from streamefs.search.bins import Term
 from streamefs.stats.forecast import compare
 from streamefs.stats.policy import Policy
-from streamefs.stream.changes.baselines import LEAST_STRAY, PART, borrowed_past, bounded_by_whole, rest_move
+from streamefs.stream.changes.baselines import LEAST_STRAY, PART, borrowed_past, rest_move
 from streamefs.stream.changes.observed import COMMON, Observed, Sides, sides
 from streamefs.stream.changes.recall import Recall
 
@@ -184,7 +184,6 @@ class Beam:
         usual = signal.total + LEAST_STRAY**2
         move, _, _ = rest_move(family, rest[0], rest[1], family.level(*past_rest), shared, usual)
         if signal.total:
-            move = bounded_by_whole(move, w, y + rest[1], family.level(past_w, past_y + past_rest[1]))
             shapes = self._item_shapes[:, items] + self._item_shapes[:, list(parent)].sum(1, keepdims=True)
             weighted = np.add.reduceat(shapes * observed.exposures[:, None], self._starts)
             within = weighted[:0:-1].cumsum(axis=0)

@@ -21,6 +21,7 @@ COMMON = 0.02
 _MOST_STRAY = 0.125
 # The variance of a mean of n squared differences between neighbours is this much over n, for normal noise.
 _SQUARES_VARIANCE = 3
+_FEWEST_STEPS = 4
 _TINY = 1e-9
 
 #: By step and segment: its weight and response, then those of the rest.
@@ -29,16 +30,12 @@ Sides = tuple[Floats, Floats, Floats, Floats]
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """`sums` are the signal's, with none for the records that are left out; `exposures` likewise by step.
-
-    `wandering` flags the columns whose values follow the time.
-    """
+    """`sums` are the signal's, with none for the records that are left out; `exposures` likewise by step."""
 
     segments: Segments
     signal: Signal
     sums: Floats
     exposures: Floats
-    wandering: Flags
 
     def without(self, cover: Flags) -> "Observed":
         return replace(self, sums=self.sums * ~cover[:, None])
@@ -87,22 +84,36 @@ class Observed:
     def stream_dispersion(self) -> float:
         return self.record_dispersion * self.repeats
 
+    @cached_property
+    def whole_repeats(self) -> float:
+        """For a total, no more than its own steps show: a sensor's states come in runs, at a steady pace."""
+        past = self.exposures[:-1] > 0
+        y, w = self.whole[:-1][past, 1], self.exposures[:-1][past]
+        if not self.signal.total or len(y) < 2:
+            return self.repeats
+        chance = self.record_dispersion * y.sum() / w.sum() * (1 / w[1:] + 1 / w[:-1])
+        shown = float((np.diff(y / w) ** 2 / (chance + _TINY)).mean())
+        most = shown * (1 + Policy.evident * math.sqrt(_SQUARES_VARIANCE / (len(y) - 1)))
+        return min(self.repeats, max(most, 1.0))
+
     def dispersion(self, sums: Floats) -> Floats:
-        """By stretch and segment: the largest of its past's, its stretch's, and half the stream's."""
+        """By stretch and segment: the largest of its past's, its stretch's, and half the stream's.
+
+        It is that of independent records.
+        """
         now = stretch_sums(sums, self.segments.lengths)
         own = np.maximum(
             record_dispersion(self.signal, now), record_dispersion(self.signal, sums.sum(0) - now)
         )
-        return np.maximum(own, self.record_dispersion / 2) * self.repeats  # type: ignore[no-any-return]
+        return np.maximum(own, self.record_dispersion / 2)  # type: ignore[no-any-return]
 
     @cached_property
     def _noise(self) -> tuple[float, float]:
         """Repeats widen every category's variance by one factor, and straying widens large ones' most."""
         weights, family = self.items[..., 0].sum(axis=0), self.signal.family
         usable = (self.segments.kinds >= BELOW) & (weights >= COMMON * self.whole[:, 0].sum())
-        usable &= ~self.wandering[self.segments.columns]
-        # One step alone shows nothing, so then the newest counts too.
-        steps = slice(max(len(self.whole) - 1, 2))
+        # A few steps show little, so then the newest counts too.
+        steps = slice(max(len(self.whole) - 1, _FEWEST_STEPS))
         w, y, rest_w, rest_y = (each[steps] for each in self.sides(self.items[:, usable]))
         level, rest_level = family.level(w.sum(0), y.sum(0)), family.level(rest_w.sum(0), rest_y.sum(0))
         shift = family.shift(
@@ -119,7 +130,9 @@ class Observed:
         if not seen.any():
             return 1.0, _MOST_STRAY
         squares = (np.diff(residuals, axis=0) ** 2 * pairs).sum(axis=0)[seen] / counted[seen]
-        repeats, precision = max(float(np.median(squares)), 1.0), 2 * pairs.mean(axis=0)[seen]
+        # The median of a mean of few squares lies below its expectation (Wilson and Hilferty).
+        repeats = max(float(np.median(squares / (1 - 2 / (9 * counted[seen])) ** 3)), 1.0)
+        precision = 2 * pairs.mean(axis=0)[seen]
         excess = (squares - repeats) @ precision / (precision @ precision + _TINY)
         # With few cases in a step that estimate is mostly noise, so only what it plainly shows counts.
         error = repeats * math.sqrt(_SQUARES_VARIANCE / (precision**2 @ counted[seen] + _TINY))

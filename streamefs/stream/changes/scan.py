@@ -129,7 +129,7 @@ class Scan:
     @cached_property
     def _whole_departures(self) -> Departures:
         observed, (w, y) = self.observed, self._whole_sums
-        dispersion = observed.dispersion(observed.whole[:, None])
+        dispersion = observed.dispersion(observed.whole[:, None]) * observed.whole_repeats
         return self._departures(Series(observed.signal.family, w, y, dispersion, _WHOLE_STRAY), [[WHOLE]])
 
     @cached_property
@@ -169,7 +169,7 @@ class Scan:
             float(self._margins(found, -math.log(_WHOLE_SHARE))[matters].max()),
             # Segments are measured on the rows that are kept, so this is too.
             float(found.gain[k, 0]) * self._kept_share(int(observed.segments.lengths[k])),
-            Usual(level, variance, observed.stream_dispersion, cyclic, 0.0, 0.0),
+            Usual(level, variance, observed.record_dispersion * observed.whole_repeats, cyclic, 0.0, 0.0),
             observed.signal.family.mean(level + cyclic * self.recall.shapes([WHOLE])[:, 0]),
         )
 
@@ -261,7 +261,7 @@ class Scan:
         sums = np.stack([segments.by_step(observed.sums, segments.cover(c)) for c, _ in candidates], axis=1)
         w, y, rest_w, rest_y = observed.sides(sums)
         # Few records may all be repeats of one, which the whole stream's can't.
-        dispersion = observed.dispersion(sums) * (_UNEVEN - (_UNEVEN - 1) / observed.repeats)
+        dispersion = observed.dispersion(sums) * (1 + _UNEVEN * (observed.repeats - 1))
         past = [each[:-1].sum(axis=0) for each in (w, y, rest_w, rest_y)]
         rest = family.level(past[2], past[3])
         offset, offset_variance, rest_variance = rest_move(
@@ -269,7 +269,8 @@ class Scan:
         )
         borrowed: tuple[Any, Any] = (0.0, 0.0)
         if signal.total:
-            offset = bounded_by_whole(offset, w, y + rest_y, family.level(past[0], past[1] + past[3]))
+            whole = family.level(past[0], past[1] + past[3])
+            offset = bounded_by_whole(offset, w, y + rest_y, whole, rest_variance)
         else:
             offset = followed(family, w, y, offset, shared)
             borrowed = borrowed_past(family, past[0], past[1], past[2], past[3], shared)

@@ -147,9 +147,8 @@ class Segments:
         found, totals = np.zeros(len(self.bins.names), np.bool_), counts.sum(axis=0)
         stop = int(self.edges[len(counts)])
         rows = slice(max(stop - _SAMPLE, 0), max(stop, _FEWEST_ROWS))
-        assert self.table.time is not None
-        # Records of one time may be copies of one rolled-up row.
-        apart = np.flatnonzero(np.diff(self.table.time[rows]))
+        # Copies of one record are alike in every column, and say nothing of any one.
+        apart = np.flatnonzero(np.diff(self.bins.codes[:, rows], axis=1).any(axis=0))
         for c, (first, absent) in enumerate(pairwise(self._first_items.tolist())):
             if absent - first > 1:
                 own = slice(first, absent - 1)

@@ -46,6 +46,8 @@ class IncidentTracker:
         self.opened: list[Incident] = []
         #: For how many steps a segment of the target seems to have been changed, which may be a new rule.
         self.suspected = 0
+        #: How many times the variance of independent records the target's have.
+        self.repeats = 1.0
 
     def update(self) -> list[Event]:
         """Follow the open incidents, scan for new ones, and remember the step."""
@@ -70,7 +72,7 @@ class IncidentTracker:
         others = [each.conditions for each in self.state.open(signal.metric) if each is not incident]
         excluded = tuple(filter(None, others))
         scan = self.watch.scan_of(signal, excluded)
-        self._suspect(signal, scan)
+        self._note(signal, scan)
         for found in scan.changes(self.pinned, 1, whole_is_open=False):
             cover, own = segments.cover(found.conditions), segments.cover(incident.conditions)
             if found.margin <= 0 or found.size * incident.size < 0 or found.conditions == incident.conditions:
@@ -87,9 +89,10 @@ class IncidentTracker:
                 continue
             yield from self._open(signal, found, excluded, instead=incident)
 
-    def _suspect(self, signal: Signal, scan: Scan) -> None:
+    def _note(self, signal: Signal, scan: Scan) -> None:
         if signal.metric != VOLUME:
             self.suspected = max(self.suspected, scan.suspected_steps())
+            self.repeats = max(self.repeats, scan.observed.repeats)
 
     def _scan(self, signal: Signal) -> Iterator[Event]:
         standing = self.state.open(signal.metric)
@@ -101,7 +104,7 @@ class IncidentTracker:
             self.watch.scan_of(signal, excluded),
             self.pinned if self.watch.has_segments(signal) else (),
         )
-        self._suspect(signal, scan)
+        self._note(signal, scan)
         same = any(not signal.outcome or each.outcome == signal.outcome for each in whole)
         for finding in scan.changes(pinned, _MOST_FOUND, whole_is_open=same):
             mirror = not finding.conditions and any(each.size * finding.size < 0 for each in whole)

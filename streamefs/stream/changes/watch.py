@@ -191,7 +191,7 @@ class Watch:
             else:
                 kept[:edge], exposures[:first] = False, 0.0
         sums = sums if kept.all() else sums * kept[:, None]
-        observed = Observed(segments, signal, sums, exposures, self._wandering)
+        observed = Observed(segments, signal, sums, exposures)
         return Scan(observed, self._recall(signal), self._allowed(signal), self.needed, self.policy)
 
     def reading(
@@ -214,7 +214,8 @@ class Watch:
             # A rate that is as bad as before has not recovered because the rest has failed too.
             most = self.policy.evident * math.sqrt(usual.rest_variance)
             if signal.total:
-                move = bounded_by_whole(move, w, own[1] + rest[1], np.logaddexp(level, usual.rest))
+                whole = np.logaddexp(level, usual.rest)
+                move = bounded_by_whole(move, w, own[1] + rest[1], whole, usual.rest_variance)
             level += float(move if signal.total else np.clip(move, -most, most))
             variance += float(noise)
         dispersion = max(usual.dispersion, float(record_dispersion(signal, own)))

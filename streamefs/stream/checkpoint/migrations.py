@@ -129,7 +129,7 @@ def _stream_from_1(stream: Json, arrays: _Arrays, timed: bool) -> Json:
             for name, searches in roster["history"].items()
             if name != "efs"
         },
-        "searched": None, "idle_searches": 0, "family": "",
+        "searched": None, "idle_searches": 0, "why_none": [], "family": "",
     }  # fmt: skip
     history: Json = {name: [] for name in ("numbers", "sizes", "exposures", "classes")}
     history["table"] = {"stored": "table", "parts": []}

@@ -387,6 +387,7 @@ class Registry(Stored):
     returned: dict[str, list[list[Rule]]]
     searched: int | None
     idle_searches: int
+    why_none: list[str]
     family: str
 
 

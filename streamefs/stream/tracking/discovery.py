@@ -12,6 +12,7 @@ from streamefs.miners import Miner, ModelMiner, Task
 from streamefs.rules import Condition, Rule
 from streamefs.rules.likeness import is_nested
 from streamefs.rules.model import EARLIEST, LATEST, Known, RuleModel
+from streamefs.rules.wording import says_no_rule
 from streamefs.stats import contrast
 from streamefs.stats.contrast import Evidence
 from streamefs.stream.step import Step
@@ -93,9 +94,11 @@ class Discovery:
             if whole:
                 self._search_whole(name, miner, thorough=urgent or changed > 0)
         if whole:
-            registry.searched = step.number
+            registry.searched, registry.why_none = step.number, list(filter(says_no_rule, step.notices))
             registry.idle_searches = registry.idle_searches + 1 if self._forms() == before else 0
             self.measure()
+        elif not registry.listed:
+            step.notices.extend(notice for notice in registry.why_none if notice not in step.notices)
 
     def _forms(self) -> list[tuple[Condition, ...]]:
         return [tracked.rule.conditions for tracked in self.registry.listed]
@@ -103,8 +106,10 @@ class Discovery:
     def _is_due(self) -> bool:
         registry, step = self.registry, self.step
         # A candidate that came from a few records soon has enough for a better form.
-        if registry.searched is None or any(
-            t.listed and t.status == CANDIDATE and t.found == step.fresh for t in registry.rules
+        if (
+            registry.searched is None
+            or step.partial
+            or any(t.listed and t.status == CANDIDATE and t.found == step.fresh for t in registry.rules)
         ):
             return True
         size, last = len(step.window), step.clock.end(registry.searched)

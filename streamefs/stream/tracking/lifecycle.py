@@ -175,9 +175,10 @@ class Lifecycle:
             rule.since = fall.since
             self._restart(rule, fall.effect)
             return WEAKENED
-        # It has ended if it is surely below half its usual effect, at which it would vary half as much.
+        # It has ended if it is faint, and surely below half its usual effect, which varies half as much.
         error *= math.sqrt((noise + rule.variation / 4) / (noise + rule.variation))
-        gone = fall.effect + error < max(usual / 2, _MARGIN * self.least)
+        faint = _MARGIN * self.least
+        gone = fall.effect < faint and fall.effect + error < max(usual / 2, faint)
         return self.end(rule, fall.since) if gone else ""
 
     def _error(self, test: Cusum) -> float:

@@ -24,6 +24,8 @@ class Registry:
     #: The last step in which the whole window was searched, and how many in a row have changed no rule.
     searched: int | None = None
     idle_searches: int = 0
+    #: What that search said of the classes for which it found nothing.
+    why_none: list[str] = field(default_factory=list)
     #: For a metric, the name of its family.
     family: str = ""
 

@@ -39,12 +39,17 @@ _MOST_MEASURED, _MOST_TESTED = 250_000, 100_000
 
 
 class Tracker:
-    """One step's work on a registry. `incidents` are as in `Discovery`."""
+    """One step's work on a registry. `incidents` are as in `Discovery`, and `repeats` is the scan's."""
 
     def __init__(
-        self, registry: Registry, step: Step, miners: Mapping[str, Miner], incidents: Sequence[Known]
+        self,
+        registry: Registry,
+        step: Step,
+        miners: Mapping[str, Miner],
+        incidents: Sequence[Known],
+        repeats: float,
     ) -> None:
-        self.registry, self.step = registry, step
+        self.registry, self.step, self.repeats = registry, step, repeats
         if step.window.amounts is not None:
             # A family only ever gives way to a more general one, so that effects keep their scale.
             registry.family = max(
@@ -115,16 +120,13 @@ class Tracker:
         return ""
 
     def _information(self, tracked: Tracked, evidence: contrast.Evidence) -> float:
-        """A step with few cases can't show that its records repeat, but the window can.
+        """A step with few cases can't show that its records repeat, but the stream can.
 
         A listed rule has a margin for that, as it is tested against the least effect.
         """
         if tracked.listed or not evidence.information:
             return evidence.information
-        usual = contrast.inflation(
-            self.model.baseline(tracked.rule.outcome), self.model.degrees(tracked.rule)
-        )
-        return evidence.information * min(evidence.inflation / min(usual, tracked.wander), 1.0)
+        return evidence.information * min(evidence.inflation / min(self.repeats, tracked.wander), 1.0)
 
     def _pin(self, pins: Mapping[str, Rule | None]) -> None:
         """`pins` has each pinned text's rule, or None if it doesn't fit the records."""
