@@ -18,6 +18,8 @@ LEAST_STRAY = 0.05
 PART = 1 / 3
 # The precision of the prior that a segment moves just as the rest does.
 _FOLLOWS = 4
+# The weight of the next step, relative to a step itself, in its slow move.
+_NEIGHBOUR = 0.7
 _TINY = 1e-9
 
 
@@ -54,6 +56,20 @@ def rest_move(
     real = np.maximum(np.maximum(usual, least), move**2 - noise)
     kept = real / (real + noise) * (w > 0)
     return kept * move, (1 - kept) * real, usual
+
+
+def smoothed_move(
+    family: Family, w: Floats, y: Floats, level: Floats, dispersion: Any, least: float
+) -> tuple[Floats, Floats]:
+    """As `rest_move`, by step, but shrunk towards the neighbouring steps' move instead of none.
+
+    Otherwise a slow move of the whole stream, which no single step proves, would be charged to a segment.
+    """
+    steps = np.arange(len(w))
+    near = _NEIGHBOUR ** abs(steps[:, None] - steps)
+    slow, slow_variance, usual = rest_move(family, near @ w, near @ y, level, dispersion, least=least)
+    quick, quick_variance, _ = rest_move(family, w, y, level + slow, dispersion, least=least - usual)
+    return slow + quick, slow_variance + quick_variance
 
 
 def bounded_by_whole(move: Any, w: Any, y: Any, level: Any, usual: Any) -> Any:

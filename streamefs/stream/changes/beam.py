@@ -23,8 +23,6 @@ from streamefs.stream.changes.recall import Recall
 
 # How many segments of one and of two conditions are refined, and how many in all are proposed.
 _WIDTHS, _PROPOSED = (4, 2), 8
-# About this many limits of a column are tests of their own.
-_LIMITS = 12
 _TINY = 1e-9
 
 #: A segment, as the numbers of its items.
@@ -106,7 +104,7 @@ class Beam:
             self.observed.segments,
             -np.log(self._shares(self._grouped_items).max(axis=0) + _TINY),
         )
-        return segments.condition_cost + np.where(segments.kinds >= AMONG, rarity, math.log(_LIMITS))
+        return np.where(segments.kinds >= AMONG, segments.condition_cost + rarity, segments.limit_cost)
 
     @cached_property
     def _starts(self) -> Ints:

@@ -18,7 +18,7 @@ from streamefs.stream.changes.signals import Signal
 COMMON = 0.02
 # Against the rest, a segment's steps are expected to stray by at most this much. A few segments that jump
 # about must not make every other's change look usual.
-_MOST_STRAY = 0.125
+_MOST_STRAY = 0.1
 # The variance of a mean of n squared differences between neighbours is this much over n, for normal noise.
 _SQUARES_VARIANCE = 3
 _FEWEST_STEPS = 4

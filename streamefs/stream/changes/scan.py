@@ -5,7 +5,7 @@ fits the error budget for the size of the search.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,20 +23,21 @@ from streamefs.stream.changes.baselines import (
     bounded_by_whole,
     followed,
     rest_move,
+    smoothed_move,
 )
 from streamefs.stream.changes.beam import Beam
 from streamefs.stream.changes.observed import COMMON, Observed, sides
 from streamefs.stream.changes.recall import WHOLE, Recall
 from streamefs.stream.changes.segments import keys_of
 
-# The stretches overlap, and count as this many tests.
-_STRETCHES = 3
+# A stretch of n steps gets this share of the error budget, over √n. The shares add up to more than 1, as
+# stretches overlap; this value keeps the budget on simulated noise.
+_STRETCH_SHARE = 0.6
 # The share of a signal's error budget that the test of the whole stream gets.
 _WHOLE_SHARE = 1 / 4
 # The whole stream's steps are expected to stray by this much, before they show how far they do.
 _WHOLE_STRAY = 0.15
-# Once a change is evident, a wrong condition loses much of its gain anyway. So this part of the search's
-# cost is left out when the segment is chosen.
+# The part of a category's cost that is left out when an evident change is described.
 _REFUND = 0.5
 # Descriptions whose log likelihoods are this close fit equally well.
 _AS_GOOD = 1.0
@@ -117,7 +118,9 @@ class Scan:
 
     def _margins(self, found: Departures, costs: Floats | float) -> Floats:
         """By stretch and series. The two directions share the budget, unless one can't reach it (Tarone)."""
-        needed = self.needed + math.log(_STRETCHES) + costs
+        needed = (
+            self.needed + np.log(np.sqrt(self.observed.segments.lengths)[:, None] / _STRETCH_SHARE) + costs
+        )
         return np.asarray(found.evidence - needed - math.log(2) * (found.opposite >= needed))
 
     @cached_property
@@ -218,12 +221,20 @@ class Scan:
             if each in evident
             or any(each.sign == w.sign and set(w.conditions) <= set(each.conditions) for w in wide)
         )
-        best = max(described, key=lambda each: each.gain + _REFUND * costs[each.conditions], default=None)
+        best = max(described, key=lambda each: each.gain + self._refund(each, costs), default=None)
         if best is None or best.conditions in pinned:
             return best
         cost = costs[best.conditions]
         best = self._rounded(self._shortest(best, cost), cost)
         return replace(best, margin=max(each.margin for each in evident))
+
+    def _refund(self, finding: Finding, costs: Mapping[Segment, float]) -> float:
+        """Once a change is evident, a wrong category loses much of its gain anyway, so it costs less.
+
+        A limit keeps its cost, as it can be placed to fit the noise.
+        """
+        limits = sum(side is not None for c in finding.conditions for each in c.ranges for side in each)
+        return _REFUND * (costs[finding.conditions] - limits * self.observed.segments.limit_cost)
 
     def _shortest(self, best: Finding, cost: float) -> Finding:
         """A condition that keeps most records must gain decisively, and one that keeps nearly all goes.
@@ -236,7 +247,7 @@ class Scan:
         for condition in best.conditions if len(best.conditions) > 1 else ():
             others = tuple(each for each in best.conditions if each != condition)
             own, wide = (segments.cover(each)[rows] @ weights for each in (best.conditions, others))
-            for wider in self.findings([(others, cost)]) if others and own > wide / 2 else ():
+            for wider in self.findings([(others, cost)]) if others and own > (1 - PART) * wide else ():
                 needless = own >= policy.same_cover * wide or best.gain - wider.gain < policy.decisive
                 if needless and wider.size / best.size >= 1 - PART:
                     best = wider
@@ -272,6 +283,9 @@ class Scan:
             whole = family.level(past[0], past[1] + past[3])
             offset = bounded_by_whole(offset, w, y + rest_y, whole, rest_variance)
         else:
+            offset, offset_variance = smoothed_move(
+                family, rest_w, rest_y, rest, shared, self._whole_variance
+            )
             offset = followed(family, w, y, offset, shared)
             borrowed = borrowed_past(family, past[0], past[1], past[2], past[3], shared)
         series = Series(family, w, y, dispersion, observed.stray, offset, offset_variance, borrowed, tail=2)

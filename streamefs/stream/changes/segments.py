@@ -27,6 +27,8 @@ LENGTHS = np.array([1, 2, 3, 4, 6, 9, 14, 21])
 _BY_STEP, _BY_NEIGHBOUR = 0.1, 0.2
 # A past of fewer rows than this shows little of that, so then later rows count too.
 _FEWEST_ROWS = 100
+# About this many limits of a column are tests of their own.
+_LIMITS = 12
 _SAMPLE, _ROUND_NUMBERS = 2000, 24
 
 
@@ -176,6 +178,11 @@ class Segments:
     def condition_cost(self) -> float:
         """Of choosing one more condition's column. Each condition halves the error budget."""
         return math.log(2 * max(len(self.bins.names), 1))
+
+    @property
+    def limit_cost(self) -> float:
+        """Of choosing a column and a limit on it."""
+        return self.condition_cost + math.log(_LIMITS)
 
 
 def _follows_steps(inside: Floats, present: Floats) -> bool:

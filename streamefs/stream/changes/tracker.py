@@ -178,6 +178,7 @@ class IncidentTracker:
     def _redescribe(self, old: Incident, new: Incident) -> bool:
         """Put an incident in the place of a rougher one. It is news if it is much worse than was told."""
         self._succeed(old, new)
+        new.start, new.since = old.start, old.since
         if abs(new.told) - abs(old.told) >= math.log(self.policy.large_factor):
             return True
         new.told = max(new.told, old.told, key=abs)
@@ -186,7 +187,6 @@ class IncidentTracker:
     def _succeed(self, old: Incident, new: Incident) -> None:
         self.state.incidents.remove(old)
         new.id, new.text = old.id, old.text
-        new.start, new.since = min(new.start, old.start), min(new.since, old.since)
 
     def _has_moved(self, signal: Signal, value: float | None, usual: float, sign: int) -> bool:
         """Whether the metric has moved enough to matter, and not only the signal that stands for it."""
@@ -237,6 +237,8 @@ class IncidentTracker:
                 if is_nested(known, cover):
                     # The change has spread, or was first named too narrowly.
                     self._succeed(other, incident)
+                    incident.start = min(incident.start, other.start)
+                    incident.since = min(incident.since, other.since)
                     return bool(cover.sum() >= self.policy.large_factor * known.sum())
                 if theirs <= columns and known[cover].mean() > 1 / 2:
                     # These are the few records that the open incident's limits just miss.
