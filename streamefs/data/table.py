@@ -236,9 +236,10 @@ class Table:
 
 def even_sample(size: int, count: int) -> Ints:
     """Some of `size` positions, in order. Offsets by the golden ratio keep them out of step with cycles."""
-    places = np.arange(count) + np.arange(count) * 0.6180339887498949 % 1
+    # In 32-bit fractions, which wrap round at 1.
+    offsets = np.arange(count, dtype=np.uint32) * np.uint32(0x9E3779B9)
     edges = np.arange(count + 1) * size // max(count, 1)
-    return np.asarray(edges[:-1] + (places % 1 * np.diff(edges)).astype(np.int64))
+    return np.asarray(edges[:-1] + (offsets * np.diff(edges) >> 32))
 
 
 def concatenate(tables: Sequence[Table], *, consume: bool = False, join: Join = np.concatenate) -> Table:

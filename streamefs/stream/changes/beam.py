@@ -71,9 +71,7 @@ class Beam:
             for parent in beam:
                 children |= self._children(parent, scores[parent].gain if parent in scores else 0.0)
             scores, refined = scores | children, {*refined, *beam}
-            # Each further condition can gain much more than its parent, but not from nothing.
-            promising = -Policy.refuted / 2
-            beam = [items for items in _best_first(children)[:width] if children[items].net > promising]
+            beam = [items for items in _best_first(children)[:width] if children[items].net > 0]
             if beam and len(beam[0]) == 2:
                 # Each limit of the best pair was placed without the other, so it may find a better one.
                 beam += [(k,) for k in beam[0] if (k,) not in refined]
@@ -144,34 +142,46 @@ class Beam:
         return shapes
 
     def _children(self, parent: Items, least: float) -> dict[Items, Score]:
-        """The best segments of one more item that gain more than `least`."""
+        """The best segments of one more item that gain more than `least`, and more than they cost."""
         observed, segments, sums = self.observed, self.observed.segments, self._grouped_items
         if parent:
             cover = segments.bins.cover([segments.term(k) for k in parent])
             sums = segments.by_item(segments.histogram(observed.sums, cover, self._starts))
-        usable = self._shares(sums).max(axis=0) >= COMMON if observed.signal.total else sums[-1, :, 0] > 0
-        usable &= self.allowed & ~self._is_nearly_all(sums)
+        cost = self.costs + (self.costs[list(parent)].sum() - math.lgamma(len(parent) + 2))
+        # A single category may also be a member of a set, whose column is paid for once.
+        floor = np.maximum(cost - segments.condition_cost * (not parent), least)
+        if observed.signal.total:
+            usable = self.allowed & (self._shares(sums).max(axis=0) >= COMMON)
+        else:
+            usable = self.allowed & (sums[-1, :, 0] > 0) & (self._rough_gains(sums) > (1 - PART) * floor)
         for k in parent:
             # Only the other limit of a band may join an item on the same column.
             band = (segments.kinds <= BELOW) & (segments.kinds + segments.kinds[k] == AT_LEAST + BELOW)
             usable &= (segments.columns != segments.columns[k]) | band
         items = np.flatnonzero(usable)
-        gain = self._gains(sums[:, items], items, parent)
-        cost = self.costs[items] + self.costs[list(parent)].sum() - math.lgamma(len(parent) + 2)
-        order = np.argsort(cost - gain, kind="stable")
-        best: dict[int, int] = {}
-        for n in order[gain[order] > least].tolist():
-            # Neighbouring limits say the same, so each column offers only its best on either side.
+        if not len(items):
+            return {}
+        gain = self._gains(sums[:, items], items, parent) * ~self._is_nearly_all(sums[:, items])
+        passed = np.flatnonzero(gain > floor[items])
+        best: dict[object, tuple[Items, Score]] = {}
+        for n in passed[np.argsort((cost[items] - gain)[passed], kind="stable")].tolist():
             k = int(items[n])
-            best.setdefault(
-                -1 - k if segments.kinds[k] >= AMONG else 2 * segments.columns[k] + segments.kinds[k], n
-            )
+            # Neighbouring limits say the same, so each column offers only its best on either side.
+            slot = k if segments.kinds[k] >= AMONG else (segments.columns[k], segments.kinds[k])
+            best.setdefault(slot, (tuple(sorted((*parent, k))), Score(float(gain[n]), float(cost[k]))))
             if len(best) == _PROPOSED:
                 break
-        return {
-            tuple(sorted((*parent, int(items[n])))): Score(float(gain[n]), float(cost[n]))
-            for n in best.values()
-        }
+        return dict(best.values())
+
+    def _rough_gains(self, sums: Floats) -> Floats:
+        """Nearly an upper bound of `_gains`, for a tenth of the work: without the rest's move."""
+        whole, within = self._grouped_whole.sum(axis=0), sums[:0:-1, :, :2].cumsum(axis=0)
+        past, (w, y) = sums[:, :, :2].sum(axis=0) - within, within.transpose(2, 0, 1)
+        e = w * (past[..., 1] + whole[1] / (whole[0] + _TINY)) / (past[..., 0] + 1)
+        # The longer the stretch, the less of its gain is left once the past's own error is allowed for.
+        left = 1 - self._grouped_whole[:0:-1, :1].cumsum(axis=0) / (whole[0] + _TINY)
+        gains: Floats = (self.observed.signal.family.deviance(w, y, e) * left).max(axis=0)
+        return gains / self.observed.stream_dispersion
 
     def _gains(self, sums: Floats, items: Ints, parent: Items) -> Floats:
         """The gain of each segment in its best stretch, from its sums by group of steps."""

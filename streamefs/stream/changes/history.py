@@ -13,7 +13,7 @@ from streamefs.stream.window.panes import before, times
 # As many steps as the window has, within these bounds: a short window too needs a past.
 _FEWEST_STEPS, _MOST_STEPS = 24, 48
 # The newest steps are kept whole, up to a limit. Older ones keep a share, or at least some rows.
-_WHOLE_STEPS, _MOST_ROWS = 3, 200_000
+_WHOLE_STEPS, _MOST_ROWS = 3, 100_000
 _KEPT_STEPS_WORTH, _FEWEST_ROWS = 4, 1600
 
 

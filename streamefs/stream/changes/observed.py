@@ -80,7 +80,7 @@ class Observed:
         """How far the common categories' steps lie from their usual level, beyond sampling."""
         return self._noise[1]
 
-    @property
+    @cached_property
     def stream_dispersion(self) -> float:
         return self.record_dispersion * self.repeats
 

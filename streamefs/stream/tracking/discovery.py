@@ -83,6 +83,8 @@ class Discovery:
         recent, before = step.clock.end(step.number - changed), self._forms()
         # A rule that has just begun is diluted in the whole window, unless its steps are most of that.
         diluted = _RENEWED * len(step.window) < step.row(recent) < len(step.window)
+        # Unless it is thorough, a search leaves the rules that have held for a window as they are.
+        thorough = urgent or changed > 0 or self._is_new_window()
         whole = urgent or self._is_due() or (changed > 0 and not diluted)
         for name, miner in self.miners.items():
             if not isinstance(miner, ModelMiner):
@@ -92,13 +94,21 @@ class Discovery:
                 found = miner.update(self._task(name, recent), (), None, step.rng).found
                 whole |= bool(self._admit(found, name, listed=True))
             if whole:
-                self._search_whole(name, miner, thorough=urgent or changed > 0)
+                self._search_whole(name, miner, thorough=thorough)
         if whole:
             registry.searched, registry.why_none = step.number, list(filter(says_no_rule, step.notices))
             registry.idle_searches = registry.idle_searches + 1 if self._forms() == before else 0
-            self.measure()
+            unsettled = [
+                t for t in registry.live if t.listed and (t.found > step.start or t.status == CANDIDATE)
+            ]
+            self.measure(None if thorough or not registry.idle_searches else unsettled)
         elif not registry.listed:
             step.notices.extend(notice for notice in registry.why_none if notice not in step.notices)
+
+    def _is_new_window(self) -> bool:
+        """True in one search for each window's length of steps."""
+        searched, step = self.registry.searched, self.step
+        return searched is None or searched // step.per_window != step.number // step.per_window
 
     def _forms(self) -> list[tuple[Condition, ...]]:
         return [tracked.rule.conditions for tracked in self.registry.listed]
@@ -117,7 +127,10 @@ class Discovery:
         renewed = size - step.row(last) + (size - step.row(step.fresh)) / 2
         # A window that is still filling can show rules that were too faint before.
         settled = step.row(step.clock.start(step.number + 1)) > 0
-        settled &= all(t.is_steady and t.status == CONFIRMED for t in registry.listed)
+        settled &= all(
+            t.status == CONFIRMED and max(t.fall.evidence, t.rise.evidence) < step.policy.refuted
+            for t in registry.listed
+        )
         return renewed >= _RENEWED * size * (min(1 + registry.idle_searches, _MOST_SHARES) if settled else 1)
 
     def _task(self, algorithm: str, start: int, without: Sequence[Tracked] = ()) -> Task:
@@ -136,9 +149,7 @@ class Discovery:
         )
 
     def _search_whole(self, algorithm: str, miner: ModelMiner, *, thorough: bool) -> None:
-        """Unless the search is `thorough`, a rule that has held for a window is retuned once a window."""
-        step, searched = self.step, self.registry.searched
-        thorough |= searched is None or searched // step.per_window != step.number // step.per_window
+        step = self.step
         own = [t for t in self.registry.live if t.algorithm == algorithm]
         # A rule whose effect may be changing keeps its form until that is decided. If half a window has
         # not decided it, the cause may well be a limit that has moved.
@@ -204,7 +215,8 @@ class Discovery:
                 registry.name(tracked, self.model, step.start)
             registry.rules.append(tracked)
             admitted.append(tracked)
-        self.measure(admitted)
+        if admitted:
+            self.measure(admitted)
         return admitted
 
     def _onset(self, tracked: Tracked) -> int:
@@ -227,8 +239,6 @@ class Discovery:
     def measure(self, rules: Sequence[Tracked] | None = None) -> None:
         """Fit the effects together, and note what the window shows of some rules, or of all."""
         step, registry, model = self.step, self.registry, self.model
-        if rules is not None and not rules:
-            return
         groups = [registry.terms(self.modelled, step.start)]
         groups += [
             [t for t in registry.live if t.algorithm == name]

@@ -34,8 +34,8 @@ from streamefs.stream.tracking.sentences import rule_event
 # Records are tested together until their degrees vary this much of what the window's do, and they say
 # something. A step of one hour says nothing of a rule on the hour.
 _CONTRAST = 1 / 3
-# Rules are measured on an even sample of so many rows of a window, and tested on so many of a step.
-_MOST_MEASURED, _MOST_TESTED = 250_000, 100_000
+# Rules are measured and tested on an even sample of so many rows of a window or a step.
+_MOST_ROWS = 100_000
 
 
 class Tracker:
@@ -55,7 +55,7 @@ class Tracker:
             registry.family = max(
                 registry.family, family_of(step.window.amounts).name, key=["", *FAMILIES].index
             )
-        self.model = RuleModel(step.window.thinned(_MOST_MEASURED), FAMILIES.get(registry.family))
+        self.model = RuleModel(step.window.thinned(_MOST_ROWS), FAMILIES.get(registry.family))
         self.discovery = Discovery(registry, step, self.model, miners, incidents)
         least = min(
             (m.least_effect for m in miners.values() if isinstance(m, ModelMiner)),
@@ -64,7 +64,7 @@ class Tracker:
         self.lifecycle = Lifecycle(
             step.end, step.clock.window.size, least, len(registry.confirmed), step.policy
         )
-        self._newest = RuleModel(step.arrived.labelled().thinned(_MOST_TESTED), self.model.family)
+        self._newest = RuleModel(step.arrived.labelled().thinned(_MOST_ROWS), self.model.family)
         self._models: dict[int, RuleModel] = {}
 
     def update(
