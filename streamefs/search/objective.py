@@ -21,7 +21,7 @@ class Objective:
     """The log likelihood that a rule gains over a baseline, over the dispersion, less what its terms cost.
 
     The baseline is of the records from `start`. A term on a column that comes in runs costs `inflation`
-    times as much, as its records then hold that much less information; unless the objective is `lenient`.
+    times as much, as its records then hold that much less information; unless the objective is `ignore_runs`.
     """
 
     def __init__(
@@ -31,13 +31,13 @@ class Objective:
         inflation: Floats | None = None,
         start: int = 0,
         *,
-        lenient: bool = False,
+        ignore_runs: bool = False,
     ) -> None:
         self.bins, self.baseline = bins, baseline
         self.inflation = np.ones(len(bins.names)) if inflation is None else inflation
         self.rows = slice(start, start + len(baseline))
         self._plain_costs = bins.costs + math.log(2 * max(len(bins.names), 1))
-        self.costs = self._plain_costs * (1.0 if lenient else self.inflation[:, None])
+        self.costs = self._plain_costs * (1.0 if ignore_runs else self.inflation[:, None])
         self.usable = np.flatnonzero(np.isfinite(self.inflation))
         # Climbs from different starts soon meet, so each place is worked out once.
         self._scores: dict[frozenset[Term], float] = {}

@@ -36,16 +36,16 @@ _TINY = 1e-9
 class Evidence:
     """A score, which is normal with the mean effect × `information` and the variance `information`.
 
-    `plain_z` takes the records as independent; `inflation` is how many times more information they would
-    then hold, and `plain_effect` the effect that they show. `wander` is the dispersion of the part between
-    moments. `spread` is the degree's variance.
+    `independent_z` and `independent_effect` take the records as independent, and `inflation` is how many
+    times more information they would then hold. `wander` is the dispersion of the part between moments.
+    `spread` is the degree's variance.
     """
 
     score: float = 0.0
     information: float = 0.0
     z: float = 0.0
-    plain_z: float = 0.0
-    plain_effect: float = 0.0
+    independent_z: float = 0.0
+    independent_effect: float = 0.0
     inflation: float = 1.0
     wander: float = 1.0
     spread: float = 0.0
@@ -75,10 +75,12 @@ def test(
     information, score = sums[3:].sum(axis=1).tolist()
     if information < _TINY * max(baseline.totals[0] / len(h), 1.0):
         return Evidence()
-    plain_z = _plain_z(baseline, degrees, x, score, information)
+    independent_z = _independent_z(baseline, degrees, x, score, information)
     plain = information / dispersion
     spread = information / float(baseline.stratum_variances.sum())
-    found = Evidence(score / dispersion, plain, plain_z, plain_z, score / information, spread=spread)
+    found = Evidence(
+        score / dispersion, plain, independent_z, independent_z, score / information, spread=spread
+    )
     if baseline.moments is not None:
         found = _in_time(baseline, sums, found, wander, episode)
     if baseline.response.entity is not None:
@@ -146,7 +148,7 @@ def _by_moment(baseline: Baseline, x: Floats) -> Floats:
     return sums
 
 
-def _plain_z(baseline: Baseline, degrees: Array, x: Floats, score: float, information: float) -> float:
+def _independent_z(baseline: Baseline, degrees: Array, x: Floats, score: float, information: float) -> float:
     """For independent records. The normal tail is too thin for few cases, or for a few large amounts."""
     response, totals = baseline.response, baseline.totals
     z = score / math.sqrt(information * baseline.dispersion)
@@ -211,7 +213,7 @@ def _in_time(
         plain,
         score=score * information / variance,
         information=information**2 / variance,
-        z=min(z, plain.plain_z) if z > 0 else z,
+        z=min(z, plain.independent_z) if z > 0 else z,
         inflation=plain.information * variance / information**2,
         wander=wander * (1 + 2 / freedom),
     )
@@ -243,7 +245,7 @@ def _wander(cover: Floats, response: Floats, episode: bool) -> tuple[float, floa
         lags = int(np.argmax(np.append(own, 0.0) <= 0))
         run = max(2 * float(own[:lags] @ other[:lags]) - 1, 1.0)
     spanned = size if episode else squares**2 / float(cover**2 @ cover**2)
-    # The level and the effect are fitted, which costs a cover of one run all that it has.
+    # The level and the effect are fitted, so a cover of one run leaves no degree of freedom.
     freedom = min(spanned / run - 1, size / run - 2)
     if freedom < 1:
         return math.inf, math.inf

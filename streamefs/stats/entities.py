@@ -78,8 +78,8 @@ def standing_apart(baseline: Baseline, entities: Ints, alpha: float) -> tuple[In
         spread = _spread((y - expected)[rest] / dispersion, information[rest])
         shifts = sign * (family.shift(w, y, e) - level)
         noise = family.level_variance(w, y) * dispersion
-        doubt = family.level_variance(w[rest].sum(), y[rest].sum()) * dispersion
-        z = float((shifts / np.sqrt(spread + noise + doubt))[top].min())
+        rest_variance = family.level_variance(w[rest].sum(), y[rest].sum()) * dispersion
+        z = float((shifts / np.sqrt(spread + noise + rest_variance))[top].min())
         p_value = math.exp(min(log_tail(z) + math.log(len(names) * MOST_APART), 0.0))
         highest = (shifts * spread / (spread + noise))[rest].max()
         lowest = (shifts - np.sqrt(noise))[top].min()

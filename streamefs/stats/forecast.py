@@ -3,7 +3,7 @@
 Several simple forecasts are made from the past's sums: with and without the cycle's shape, and
 forgetting old steps at different rates. Each goes with several sizes of how far steps stray beyond
 sampling. The p-value is the mean over all of these, weighted by how well each forecast the past, so a
-short or restless past widens the doubt by itself (Bayesian model averaging).
+short or restless past asks for more evidence by itself (Bayesian model averaging).
 
 Arrays by step and series end in the axes [steps, series].
 """
@@ -39,7 +39,7 @@ class Series:
     is by stretch and series. `stray` is the scale of the prior of how far steps stray, and `tail` its
     shape (Weibull's): 1 where steps may well stray much further, and 2 where other series show that they
     don't. `borrowed` is a weight and a response that count as past, for a series with little of its own.
-    One unit of weight gives at most the evidence `rarest`.
+    One unit of weight gives at most the evidence `record_evidence`.
     """
 
     family: Family
@@ -51,7 +51,7 @@ class Series:
     offset_variance: Any = 0.0
     borrowed: tuple[Any, Any] = (0.0, 0.0)
     tail: int = 1
-    rarest: float = np.inf
+    record_evidence: float = np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +59,14 @@ class Cycles:
     """What is known of the series' cycles: their `shapes`, by step, and what has happened before.
 
     `precedents` are, by earlier time, stretch and series, how far the level then was from the past's
-    mean; NaN if that is unknown. A precedent excuses a departure of at most `excused`. `doubt` is a
-    further variance by stretch, where there is no precedent yet.
+    mean; NaN if that is unknown. A precedent excuses a departure of at most `excused`.
+    `unknown_variance` is added by stretch, where there is no precedent yet.
     """
 
     shapes: Floats
     precedents: Floats
     excused: Floats
-    doubt: Floats
+    unknown_variance: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +116,9 @@ def compare(family: Family, now: Sums, past: Sums) -> tuple[Floats, Floats]:
     return np.copysign(size, y - fitted) * both, np.maximum(gain, 0.0) * both
 
 
-def tempered(family: Family, w: float, y: float, level: float, dispersion: float, variance: float) -> float:
+def gain_over_uncertain_level(
+    family: Family, w: float, y: float, level: float, dispersion: float, variance: float
+) -> float:
     """The log likelihood that some sums gain over a level which is only known to within a variance."""
     e = w * family.mean(level)
     gain, size = family.deviance(w, y, e) / dispersion, family.shift(w, y, e)
@@ -147,7 +149,9 @@ def departures(series: Series, lengths: Ints, cycles: Cycles | None = None) -> D
         return np.asarray(np.take_along_axis(by_forecast, best, 0)[0])
 
     sign = np.sign(chosen(size))
-    beyond = sign * size if cycles is None else _unexcused(sign * size, sign * size[0, 0], sign, cycles)
+    beyond = (
+        sign * size if cycles is None else _beyond_precedent(sign * size, sign * size[0, 0], sign, cycles)
+    )
     steps, before = lengths[:, None], np.maximum(active[starts - 1], 1)
     sampling = (size**2 + _TINY) / (2 * gain + _TINY)
     moved = stretch_sums(np.broadcast_to(series.offset_variance, w.shape), lengths) / steps**2
@@ -155,9 +159,9 @@ def departures(series: Series, lengths: Ints, cycles: Cycles | None = None) -> D
     # Half of a step's straying is taken to last through the stretch; a level that is forgotten walks away.
     variance = (sampling + moved)[:, :, None] + strays * ((1 + 1 / steps) / 2 + 1 / before)
     variance = variance + forgetting * (steps - 1) / 3 * (sampling[:, :, None] * steps + strays)
-    doubt = 0.0 if cycles is None else cycles.doubt[:, None]
-    tails = np.log(weights + 1e-300) + special.log_ndtr(-beyond[:, :, None] / np.sqrt(variance + doubt))
-    top, most = tails.max(axis=(0, 1, 2)), (now[0] + _TINY) * series.rarest
+    unknown = 0.0 if cycles is None else cycles.unknown_variance[:, None]
+    tails = np.log(weights + 1e-300) + special.log_ndtr(-beyond[:, :, None] / np.sqrt(variance + unknown))
+    top, most = tails.max(axis=(0, 1, 2)), (now[0] + _TINY) * series.record_evidence
     evidence = -top - np.log(np.exp(tails - top).sum(axis=(0, 1, 2)))
     expected = now[0] * family.mean(family.level(now[0], now[1]) - chosen(size))
     if family is not GAUSSIAN:
@@ -221,7 +225,7 @@ def _posterior(series: Series, now: Sums, past: Sums) -> Floats:
     return weights / weights.sum(axis=(0, 1, 2))  # type: ignore[no-any-return]
 
 
-def _unexcused(size: Floats, flat: Floats, sign: Floats, cycles: Cycles) -> Floats:
+def _beyond_precedent(size: Floats, flat: Floats, sign: Floats, cycles: Cycles) -> Floats:
     """What is left of a departure beyond the earlier time that came closest to it."""
     left = np.nan_to_num(flat - sign * cycles.precedents, nan=np.inf).min(axis=0, initial=np.inf)
     return np.minimum(size, np.maximum(left, size - cycles.excused))  # type: ignore[no-any-return]

@@ -7,7 +7,7 @@ import math
 
 # Neighbouring limits test nearly the same records, so a column offers about this many different ones.
 LIMITS = 64
-#: Of "is missing" or "is present".
+#: The cost of "is missing" or "is present".
 LOG_PRESENCE = math.log(2)
 
 
@@ -16,17 +16,17 @@ def log_choose(n: int, k: int) -> float:
 
 
 def log_sets(categories: int, chosen: int) -> float:
-    """Of choosing a set of categories, or leaving it out. Each one named must be worth its own cost."""
+    """The cost of choosing or leaving out a set of categories. Each one named must be worth its own."""
     return max(min(chosen, categories - chosen), 1) * math.log(
         categories if categories < 3 else 2 * categories
     )
 
 
 def log_limits(distinct: int) -> float:
-    """Of choosing a limit and its direction."""
+    """The cost of choosing a limit and its direction."""
     return math.log(2 * min(max(distinct - 1, 1), LIMITS))
 
 
 def log_shapes(columns: int, length: int) -> float:
-    """Of choosing a rule's columns. Each further condition halves the error budget."""
+    """The cost of choosing a rule's columns. Each further condition halves the error budget."""
     return log_choose(columns + length - 1, length) + length * math.log(2)

@@ -79,7 +79,7 @@ class Forms:
         won = ramp_gains(self._cells, self._sums, self._points, ends, self._totals)
         return won / self._dispersion - WIDTH_COST * wide  # type: ignore[no-any-return]
 
-    def room(self, ends: Floats) -> float:
+    def best_nearby_gain(self, ends: Floats) -> float:
         """How much the best form near one gains over it, which says whether to tune at all."""
         forms = np.tile(ends, (1 + len(self.axes) * len(_PROBES), 1, 1))
         for k, axis in enumerate(self.axes):

@@ -58,7 +58,6 @@ def test_a_stream_gives_the_local_snapshots_and_events_across_a_restart(spark, t
 
 
 def test_incremental_state_gives_the_local_snapshots_across_a_restart(spark, tmp_path):
-    pytest.importorskip("google.protobuf")
     frame = orders(6000)
     frame = frame[(frame.shop != "south") | (frame.time < "2024-03-31")]
     batches, query = [*pieces(frame, 2), frame.tail(100)], Query(spark, tmp_path)

@@ -32,7 +32,7 @@ def test_a_cover_has_the_score_and_variance_of_mantel_and_haenszel():
         variance += len(cases) * inside.var() * cases.var()
     found = contrast.test(baseline(y, [strata]), cover)
     assert (found.score, found.information) == pytest.approx((score, variance), rel=0.03)
-    assert found.plain_effect == pytest.approx(score / variance)
+    assert found.independent_effect == pytest.approx(score / variance)
     assert found.z == pytest.approx(score / variance**0.5, rel=0.02)
 
 
@@ -70,7 +70,7 @@ def test_a_cover_and_a_rate_that_wander_apart_are_seldom_significant():
         y = rng.random(8000) < special.expit(wander(rng, 8000) - 1)
         found.append(contrast.test(baseline(y, ordered=True), wander(rng, 8000) > 0))
     limit = stats.norm.isf(0.01)
-    assert sum(each.plain_z > limit for each in found) > 40
+    assert sum(each.independent_z > limit for each in found) > 40
     assert sum(each.z > limit for each in found) <= 5
 
 
@@ -79,7 +79,7 @@ def test_repeated_records_count_about_once():
     cover = rng.random(4000) < 0.3
     y = rng.random(4000) < 0.2 + 0.1 * cover
     once, repeated = (contrast.test(baseline(y.repeat(k), ordered=True), cover.repeat(k)) for k in (1, 4))
-    assert repeated.plain_z == pytest.approx(2 * once.plain_z, rel=0.01)
+    assert repeated.independent_z == pytest.approx(2 * once.independent_z, rel=0.01)
     assert repeated.z == pytest.approx(once.z, rel=0.2)
 
 

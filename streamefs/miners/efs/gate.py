@@ -21,14 +21,14 @@ from streamefs.tuning.labels import WIDTH_COST
 class Verdict:
     """Why a rule fails; `fault` is empty if it passes.
 
-    It is `real` if independent records wouldn't give it by chance, and `unproven` if only their coming
-    in runs stands against it.
+    It `passes_if_independent` if independent records wouldn't give it by chance. It is `unproven` if only
+    their coming in runs stands against it.
     """
 
     evidence: Evidence
     p_value: float
     fault: str
-    real: bool
+    passes_if_independent: bool
     unproven: bool
 
 
@@ -81,33 +81,33 @@ class Gate:
         size = math.log(self.classes) + log_shapes(len(bins.names), len(terms)) + wide * WIDTH_COST
         size += sum(bins.costs[term.column, bins.cost_index(term)] for term in terms)
         evidence = contrast.test(objective.baseline, degrees)
-        real = log_tail(evidence.plain_z) + size <= math.log(self.alpha)
-        # Against like records it may be stark, and yet look like nothing to whoever counts it.
+        passes_if_independent = log_tail(evidence.independent_z) + size <= math.log(self.alpha)
+        # It must also show without the other rules, which is how users count it.
         shown = contrast.test(pooled, cover, wander=1.0)
         if (
             self.episodes
-            and real
+            and passes_if_independent
             and contrast.is_episode(cover)
-            and shown.plain_effect >= math.log(Policy.large_factor)
+            and shown.independent_effect >= math.log(Policy.large_factor)
         ):
             evidence = max(
                 evidence, contrast.test(objective.baseline, degrees, episode=True), key=lambda e: e.z
             )
         p_value = math.exp(min(log_tail(evidence.z) + size, 0.0))
-        if not real:
+        if not passes_if_independent:
             fault = "a search this wide finds as much by chance"
-        elif evidence.plain_effect < least:
+        elif evidence.independent_effect < least:
             fault = f"that is too small a difference to matter (odds_ratio is {self.odds_ratio:g})"
-        elif shown.plain_effect < least or shown.plain_z < Policy.evident:
+        elif shown.independent_effect < least or shown.independent_z < Policy.evident:
             fault = "it shows only beside the other rules"
         elif p_value > self.alpha:
             fault = "its records come in too few separate runs to tell it from a coincidence in time"
             if pooled.response.entity is not None:
                 fault = "its records come from too few entities or separate runs to tell it from chance"
-            return Verdict(evidence, p_value, fault, real, unproven=True)
+            return Verdict(evidence, p_value, fault, passes_if_independent, unproven=True)
         else:
             fault = ""
-        return Verdict(evidence, p_value, fault, real, unproven=False)
+        return Verdict(evidence, p_value, fault, passes_if_independent, unproven=False)
 
 
 def _is_one_effect(shifts: Floats, variances: Floats) -> bool:

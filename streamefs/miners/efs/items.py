@@ -71,14 +71,14 @@ class BitsetScorer:
                 levels = dither(values, low, step)
                 flags += [levels & bit > 0 for bit in (1, 2, 4)]
                 worth += [np.eye(3)[k] * step * bit for bit in (1, 2, 4)]
-        self._planes, self._worth = (
+        self._sum_bitsets, self._worth = (
             pack(np.array(flags, np.bool_).reshape(-1, len(baseline))),
             np.array(worth),
         )
 
     def gains(self, population: Codes) -> Floats:
         """A rule is a row of item numbers, padded at the end with -1."""
-        bits, planes, out = self._bits, self._planes, np.empty(len(population))
+        bits, planes, out = self._bits, self._sum_bitsets, np.empty(len(population))
         in_parallel(
             lambda a, b: score_rules(
                 bits, planes, self._worth, self._baseline.totals, population[a:b], out[a:b]

@@ -49,14 +49,14 @@ class Efs(Options):
         return sorted(rules, key=lambda rule: -abs(rule.measures["wracc"] or 0.0))
 
     def _episodes(self, search: Search, outcomes: Sequence[str], found: list[Known]) -> list[Known]:
-        """The search shuns columns that come in runs, and yet a rule on one may pass the gate."""
+        """The score penalises columns that come in runs, but a rule on one may still pass the gate."""
         known = [*search.task.known, *found]
         for outcome in outcomes if len(found) < self.rules else ():
-            for each in search.on_runs(outcome, known):
+            for each in search.rules_on_slow_columns(outcome, known):
                 if not each.verdict.fault and not any(search.model.twins(each.rule, k.rule) for k in known):
                     return [Known(each.rule)]
-                if each.verdict.real and not (
-                    outcome in search.closest and search.closest[outcome].verdict.real
+                if each.verdict.passes_if_independent and not (
+                    outcome in search.closest and search.closest[outcome].verdict.passes_if_independent
                 ):
                     search.closest[outcome] = each
         return []
@@ -82,7 +82,7 @@ class Efs(Options):
                 proposals = (
                     p
                     for outcome in outcomes
-                    for p in islice(search.on_runs(outcome, given, taken), _UNPROVEN)
+                    for p in islice(search.rules_on_slow_columns(outcome, given, taken), _UNPROVEN)
                 )
                 unproven += [
                     each.rule for each in proposals if each.verdict.unproven or not each.verdict.fault

@@ -27,7 +27,7 @@ from streamefs.stats import contrast
 from streamefs.stats.policy import Policy
 from streamefs.tuning.labels import WIDTH_COST, LabelTuning
 
-# Rules that are real but refused, which a search discounts before it gives up.
+# Rules that are significant but refused, which a search discounts before it gives up.
 _REFUSALS = 2
 # How many of evolution's best rules climb to their nearest peak.
 _CLIMBS = 2
@@ -53,7 +53,7 @@ class Search:
         self.closest: dict[str, Proposal] = {}
         self._done = 0.0
         self._inflation: dict[str, Floats] = {}
-        self.bins = Bins(self.model.table, interest=self._surprise)
+        self.bins = Bins(self.model.table, interest=self._category_z)
 
     @cached_property
     def items(self) -> Items:
@@ -63,7 +63,7 @@ class Search:
         """A caller cancels the search by raising from here."""
         self.task.progress(self._done)
 
-    def _surprise(self, column: Categories) -> Floats:
+    def _category_z(self, column: Categories) -> Floats:
         """Each category's largest excess for any class, in standard errors."""
         scores = []
         for outcome in self.task.classes:
@@ -111,7 +111,7 @@ class Search:
             best = self._best(
                 objectives, explain=not any(self.model.shares_model(k.rule, outcomes[0]) for k in given)
             )
-            if best is None or not best.verdict.real:
+            if best is None or not best.verdict.passes_if_independent:
                 break
             if best.verdict.fault or any(k.in_force and self.model.twins(best.rule, k.rule) for k in given):
                 refused.append(Known(best.rule))
@@ -128,7 +128,9 @@ class Search:
 
     def _best(self, objectives: dict[str, Objective], explain: bool) -> Proposal | None:
         """The best rule that passes the gate, or else the best; even a hopeless one, to `explain` why."""
-        peaks = [(*peak, outcome) for outcome, each in objectives.items() for peak in self._peaks(each)]
+        peaks = [
+            (*peak, outcome) for outcome, each in objectives.items() for peak in self._local_optima(each)
+        ]
         # A cover and its complement score alike, and the smaller is the one that stands out.
         peaks.sort(
             key=lambda peak: (-round(peak[0], 6), np.count_nonzero(objectives[peak[2]].cover(peak[1])))
@@ -147,7 +149,7 @@ class Search:
             failed.append(proposal)
         return failed[0] if failed else None
 
-    def _peaks(self, objective: Objective) -> list[Scored]:
+    def _local_optima(self, objective: Objective) -> list[Scored]:
         """The rules that hill climbing reaches from evolution's best, and the best single term."""
         seeds = [
             self.bins.terms_of(rule.conditions) or [] for rules in self.task.history[-1:] for rule in rules
@@ -254,9 +256,11 @@ class Search:
         sharper = objective.gain(objective.cover(climbed)) - objective.gain(
             self.model.degrees(rule)[objective.rows]
         )
-        return max(sharper, forms_of(objective, terms).room(np.array(ends, np.float64))) > margin / 3
+        return (
+            max(sharper, forms_of(objective, terms).best_nearby_gain(np.array(ends, np.float64))) > margin / 3
+        )
 
-    def on_runs(
+    def rules_on_slow_columns(
         self, outcome: str, known: Sequence[Known], taken: Collection[str] = ()
     ) -> Iterator[Proposal]:
         """The evident rule, if any, on each column that comes in runs and is not `taken`; the largest first.
@@ -267,7 +271,7 @@ class Search:
         if not columns:
             return
         strict = self.objective(outcome, known)
-        objective = Objective(self.bins, strict.baseline, strict.inflation, lenient=True)
+        objective = Objective(self.bins, strict.baseline, strict.inflation, ignore_runs=True)
         standing = (
             self.bins.terms_of(k.rule.conditions) for k in known if k.rule.outcome == outcome and k.in_force
         )
@@ -284,15 +288,15 @@ class Search:
                 own.append(terms)
         for own in forms.values():
             proposals = [
-                self._on_run(objective, terms, outcome)
+                self._on_slow_column(objective, terms, outcome)
                 for terms in own
                 if contrast.test(objective.baseline, objective.cover(terms), episode=self.gate.episodes).z
                 >= Policy.evident
             ]
             if proposals:
-                yield max(proposals, key=lambda each: self._clarity(objective, each.rule))
+                yield max(proposals, key=lambda each: self._least_z(objective, each.rule))
 
-    def _on_run(self, objective: Objective, terms: Sequence[Term], outcome: str) -> Proposal:
+    def _on_slow_column(self, objective: Objective, terms: Sequence[Term], outcome: str) -> Proposal:
         """A few runs can't place the last term's limit, so it is a broad slope unless that fits far worse."""
         tuned, term = self.propose(objective, terms, outcome), terms[-1]
         limit = broad_limit(self.bins.samples[term.column]) if term.is_limit else None
@@ -305,7 +309,7 @@ class Search:
             tuned if tuned.score - broad.score > Policy.decisive * objective.inflation[term.column] else broad
         )
 
-    def _clarity(self, objective: Objective, rule: Rule) -> float:
+    def _least_z(self, objective: Objective, rule: Rule) -> float:
         """The lesser of its z-scores beside the other rules and alone, since it must hold in both ways."""
         views = objective.baseline, self.model.baseline(rule.outcome)
         return min(contrast.test(view, self.model.degrees(rule)).z for view in views)

@@ -53,9 +53,9 @@ def rest_move(
         precision = (w[:-1] > 0) / (noise[:-1] + LEAST_STRAY) ** 2
         excess = (precision * (move**2 - noise)[:-1]).sum(axis=0) / (precision.sum(axis=0) + _TINY)
         usual = np.maximum(excess, LEAST_STRAY**2)
-    real = np.maximum(np.maximum(usual, least), move**2 - noise)
-    kept = real / (real + noise) * (w > 0)
-    return kept * move, (1 - kept) * real, usual
+    prior = np.maximum(np.maximum(usual, least), move**2 - Policy.evident**2 * noise)
+    kept = prior / (prior + noise) * (w > 0)
+    return kept * move, (1 - kept) * prior, usual
 
 
 def smoothed_move(

@@ -206,7 +206,7 @@ class Beam:
         # As if steps strayed as the common categories' do, so that a large segment's usual unrest loses.
         gain = gain * size**2 / (size**2 * shared + 2 * gain * observed.stray**2 + _TINY)
         gain *= signal.total or (size + move) * size > PART * size**2
-        return np.asarray(np.minimum(gain, (w + _TINY) * signal.rarest).max(axis=0, initial=0.0))
+        return np.asarray(np.minimum(gain, (w + _TINY) * signal.record_evidence).max(axis=0, initial=0.0))
 
 
 def _before_and_within(grouped: Sides) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from streamefs.rules import Condition
 from streamefs.stats.families import Family
-from streamefs.stats.forecast import tempered
+from streamefs.stats.forecast import gain_over_uncertain_level
 from streamefs.stats.policy import Policy
 from streamefs.stats.sequential import Cusum
 from streamefs.stream.changes.baselines import Usual
@@ -44,7 +44,7 @@ class Reading:
 
     def against(self, size: float, variance: float = 0.0) -> float:
         """The evidence that the segment is not at that distance from its expected level."""
-        return tempered(
+        return gain_over_uncertain_level(
             self.family, self.w, self.y, self.level + size, self.dispersion, self.variance + variance
         )
 

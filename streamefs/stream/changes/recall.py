@@ -96,7 +96,7 @@ class Recall:
             shapes=self._shapes(levels, variances) @ members,
             precedents=np.where(known, moved * kept.clip(0), np.nan),
             excused=np.where(self.total | new, np.inf, math.log(Policy.large_factor)),
-            doubt=(_UNKNOWN_CYCLE * reach * (self.total and not len(lags))) ** 2,
+            unknown_variance=(_UNKNOWN_CYCLE * reach * (self.total and not len(lags))) ** 2,
         )
 
 

@@ -105,7 +105,7 @@ class Scan:
     def _departures(self, series: Series, keys: Sequence[Sequence[str]]) -> Departures:
         observed, lengths = self.observed, self.observed.segments.lengths
         usable = (observed.exposures > 0) & (observed.signal.total | (observed.whole[:, 0] > 0))
-        series = replace(series, rarest=observed.signal.rarest)
+        series = replace(series, record_evidence=observed.signal.record_evidence)
         new = series.borrowed[0] > series.w[:-1].sum(axis=0)
         return departures(series, lengths, self.recall.cycles(keys, lengths, usable, series.dispersion, new))
 

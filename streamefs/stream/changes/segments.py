@@ -176,12 +176,12 @@ class Segments:
 
     @cached_property
     def condition_cost(self) -> float:
-        """Of choosing one more condition's column. Each condition halves the error budget."""
+        """The cost of choosing one more condition's column. Each condition halves the error budget."""
         return math.log(2 * max(len(self.bins.names), 1))
 
     @property
     def limit_cost(self) -> float:
-        """Of choosing a column and a limit on it."""
+        """The cost of choosing a column and a limit on it."""
         return self.condition_cost + math.log(_LIMITS)
 
 

@@ -71,7 +71,7 @@ class Signal:
     #: For a class, how many records one case makes.
     run: float = 1.0
     #: The most evidence that one record gives. Responses that are not capped need this bound.
-    rarest: float = math.inf
+    record_evidence: float = math.inf
     #: For a class: by step, the sums of all the records that arrived, of which `sums` may be a sample.
     totals: Floats | None = None
 
@@ -138,7 +138,9 @@ def target_signals(
     if scale.floor:
         # A fast route can slow down fourfold without reaching the stream's p90, but its logs show it.
         logs = np.log(np.maximum(values, scale.floor))
-        yield Signal("log", metric, GAUSSIAN, _sums(w, logs), measured=True, rarest=-math.log(_OUTLIERS))
+        yield Signal(
+            "log", metric, GAUSSIAN, _sums(w, logs), measured=True, record_evidence=-math.log(_OUTLIERS)
+        )
     # A step's amounts may lie beyond all of the past's, so the caps leave room for a change that matters.
     room = Policy.metric_factor**2
     amounts = values.clip(min(scale.low * room, 0.0), max(scale.high * room, 0.0)) / scale.unit

@@ -253,7 +253,7 @@ class Discovery:
             if tracked.is_steady and not self.is_paused(tracked):
                 start = step.after_onset(tracked.since)
                 evidence = self.evidence(tracked, model, start, model.row(start))
-                effect = evidence.effect if evidence.information else evidence.plain_effect
+                effect = evidence.effect if evidence.information else evidence.independent_effect
                 # A candidate is held to what it was found with. A listed one may have only just begun, so
                 # its claim can grow; an unlisted one waits long, and would be held to its luckiest window.
                 if tracked.status == CANDIDATE and tracked.algorithm != PINNED and tracked.effect:

@@ -166,7 +166,7 @@ class Tracker:
                 rule, outcome=find_name(rule.outcome, (*step.classes, *step.window.classes)) or rule.outcome
             )
         options = (replace(rule, outcome=outcome) for outcome in step.classes or (HIGH,))
-        return max(options, key=lambda option: self._alone(option).plain_effect)
+        return max(options, key=lambda option: self._alone(option).independent_effect)
 
     def _told(self, happened: Mapping[Tracked, tuple[str, int]]) -> Iterator[Event]:
         for tracked, (news, since) in happened.items():
@@ -218,7 +218,7 @@ class Tracker:
             evidence = contrast.test(
                 model.baseline(each.outcome, (), start), model.cover(each)[start:], wander=1.0
             )
-            return round(evidence.plain_effect**2 * evidence.spread, 6), -int(
+            return round(evidence.independent_effect**2 * evidence.spread, 6), -int(
                 model.table.of_class(each.outcome).sum()
             )
 
@@ -228,8 +228,8 @@ class Tracker:
             for t in rivals
             if (t.announced and t.status == CONFIRMED) or clarity(t.rule) > clarity(rule)
         ]
-        return bool(given) and self._alone(rule, given, start).plain_z < max(
-            self.step.policy.evident, self._alone(rule, (), start).plain_z / 2
+        return bool(given) and self._alone(rule, given, start).independent_z < max(
+            self.step.policy.evident, self._alone(rule, (), start).independent_z / 2
         )
 
     def _reworded(self) -> Iterator[Event]:

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from streamefs import InputError, Monitor
-from tests.streams import RULE_KINDS, events, labelled, likeness, monitor, orders, replayed, story
+from streamefs.miners.efs import Efs
+from tests.streams import RULE_KINDS, START, events, labelled, likeness, monitor, orders, replayed, story
 
 BUSY, OLD = "load >= 60 and plan == 'free'", "age >= 45 and region == 'east'"
 
@@ -201,3 +202,22 @@ def test_an_unreadable_or_misplaced_pin_is_refused():
         Monitor("outcome", window=100, pin=["load >>= 3"])
     with pytest.raises(InputError, match='Did you mean "load"'):
         replayed(labelled(orders(2)), pin=["lod >= 3"])
+
+
+def test_a_steady_stream_is_searched_once_a_window_and_a_new_rule_at_once(monkeypatch):
+    searched, update = [], Efs.update
+
+    def noted(self, task, *rest):
+        searched.append(int(task.table.time[-1] - START.value // 1000) // 86_400_000_000)
+        return update(self, task, *rest)
+
+    monkeypatch.setattr(Efs, "update", noted)
+    frame = labelled(orders(48), ("load >= 70", 0.4), ("day >= 45 and region == 'east'", 0.6))
+    snapshots = replayed(frame, window="8d")
+    assert sum(20 <= day < 44 for day in searched) <= 5
+    assert "region is east" in [rule.brief for rule in snapshots[45].rules]
+
+
+def test_a_step_without_a_search_still_says_why_there_is_no_rule():
+    snapshots = replayed(labelled(orders(20)), window="8d")
+    assert all(s.rules or any(n.startswith("No rule for") for n in s.notices) for s in snapshots)
