@@ -37,7 +37,7 @@ def rewind(pipeline: Pipeline, step: int, clock: Clock) -> None:
         for name in ("found", "untested", "informed", "since"):
             setattr(tracked, name, min(getattr(tracked, name), now))
         tracked.proof = replace(tracked.proof, since=min(tracked.proof.since, now))
-        tracked.fall, tracked.rise = Cusum(now), Cusum(now)
+        tracked.restart_tests(now)
 
 
 def rescale(pipeline: Pipeline, step: int, share: float) -> None:

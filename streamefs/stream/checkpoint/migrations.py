@@ -181,7 +181,7 @@ def _tracked(old: Json, now: int, effect: float) -> Json:
     """A hunch becomes a candidate that snapshots don't list."""
     cusums = {
         name: {"since": now, "evidence": 0.0, "score": 0.0, "information": 0.0}
-        for name in ("proof", "fall", "rise")
+        for name in ("proof", "drop", "fall", "rise")
     }
     return cusums | {
         "id": old["id"], "rule": _form_from_1(old["rule"]), "algorithm": old["algorithm"],

@@ -359,6 +359,7 @@ class Tracked(Stored):
     found: int
     needed: float
     proof: Cusum
+    drop: Cusum
     fall: Cusum
     rise: Cusum
     untested: int

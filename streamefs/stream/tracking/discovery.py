@@ -128,8 +128,7 @@ class Discovery:
         # A window that is still filling can show rules that were too faint before.
         settled = step.row(step.clock.start(step.number + 1)) > 0
         settled &= all(
-            t.status == CONFIRMED and max(t.fall.evidence, t.rise.evidence) < step.policy.refuted
-            for t in registry.listed
+            t.status == CONFIRMED and t.leading.evidence < step.policy.refuted for t in registry.listed
         )
         return renewed >= _RENEWED * size * (min(1 + registry.idle_searches, _MOST_SHARES) if settled else 1)
 

@@ -1,8 +1,8 @@
 """A rule's life, which is the only place that sets its status.
 
 Each step measures a rule's effect on records that it has not seen. For a candidate, the running log
-likelihood ratio of that effect over none confirms or drops it. For a confirmed rule, a CUSUM in each
-direction finds when the effect has changed, and the steps since then say to what.
+likelihood ratio of that effect over none confirms or drops it. For a confirmed rule, three CUSUMs find
+when the effect has ended, fallen or risen, and the steps since then say to what.
 """
 
 import math
@@ -44,6 +44,8 @@ class Tracked:
     #: The evidence that confirms it.
     needed: float
     proof: Cusum
+    #: The tests of whether its effect has dropped to nothing, fallen, or risen.
+    drop: Cusum
     fall: Cusum
     rise: Cusum
     #: The records from `untested` have yet to be tested. The last that said anything came before `informed`.
@@ -73,7 +75,7 @@ class Tracked:
 
     @classmethod
     def candidate(cls, rule: Rule, algorithm: str, now: int, needed: float) -> "Tracked":
-        return cls("", rule, algorithm, now, needed, Cusum(now), Cusum(now), Cusum(now), now, now)
+        return cls("", rule, algorithm, now, needed, Cusum(now), Cusum(now), Cusum(now), Cusum(now), now, now)
 
     @property
     def known(self) -> Known:
@@ -84,6 +86,14 @@ class Tracked:
         return information * max(self.effect, 1.0) ** 2 >= 1
 
     @property
+    def leading(self) -> Cusum:
+        """The test of a change that has the most evidence."""
+        return max(self.drop, self.fall, self.rise, key=lambda test: test.evidence)
+
+    def restart_tests(self, now: int) -> None:
+        self.drop, self.fall, self.rise = Cusum(now), Cusum(now), Cusum(now)
+
+    @property
     def is_steady(self) -> bool:
         """Whether no change is suspected, so that its effect may be measured anew."""
         return self.suspected == LATEST
@@ -91,7 +101,9 @@ class Tracked:
     @property
     def suspected(self) -> int:
         """From when its effect seems to have changed; `LATEST` if it doesn't."""
-        return min((test.since for test in (self.fall, self.rise) if test.evidence >= 1), default=LATEST)
+        return min(
+            (test.since for test in (self.drop, self.fall, self.rise) if test.evidence >= 1), default=LATEST
+        )
 
 
 @dataclass(frozen=True)
@@ -157,36 +169,38 @@ class Lifecycle:
         policy, usual, noise = self.policy, max(rule.effect, _MARGIN * self.least), 1 / information
         change = max(math.log(policy.strength_factor), usual / 2)
         information = 1 / (noise + rule.variation)
+        lately = usual if rule.is_steady else rule.leading.effect
+        rule.drop = rule.drop.added(effect, information, 0.0, usual).floored(self.now)
         rule.fall = rule.fall.added(effect, information, max(usual - change, 0.0), usual).floored(self.now)
         rule.rise = rule.rise.added(effect, information, usual + change, usual).floored(self.now)
-        # Capped, so that the first steps of a change don't pass for the usual variation.
-        strayed = min((effect - usual) ** 2, policy.evident**2 / information) - noise
-        rule.variation = max(rule.variation + _LEARNING * (strayed - rule.variation), 0.0)
+        if self.now - rule.found < self.window:
+            # It was confirmed on few records and in rough form, so its usual effect is still being learnt.
+            rule.rise = Cusum(self.now)
+        # Capped, and from the recent level, so that a lasting change doesn't pass for the usual variation.
+        squared = min((effect - lately) ** 2, policy.evident**2 / information) - noise
+        rule.variation = max(rule.variation + _LEARNING * (squared - rule.variation), 0.0)
 
-        needed, fall = policy.rule_evidence + math.log(max(self.confirmed, 1)), rule.fall
-        if rule.rise.evidence >= needed:
-            rule.since = rule.rise.since
-            self._restart(rule, rule.rise.effect)
-            return STRENGTHENED
-        if fall.evidence < needed:
-            return ""
-        error = self._error(fall)
-        if fall.effect - error >= self.least:
-            rule.since = fall.since
-            self._restart(rule, fall.effect)
-            return WEAKENED
+        needed, drop = policy.rule_evidence + math.log(max(self.confirmed, 1)), rule.drop
         # It has ended if it is faint, and surely below half its usual effect, which varies half as much.
-        error *= math.sqrt((noise + rule.variation / 4) / (noise + rule.variation))
+        error = self._error(drop) * math.sqrt((noise + rule.variation / 4) / (noise + rule.variation))
         faint = _MARGIN * self.least
-        gone = fall.effect < faint and fall.effect + error < max(usual / 2, faint)
-        return self.end(rule, fall.since) if gone else ""
+        if drop.evidence >= needed and drop.effect < faint and drop.effect + error < max(usual / 2, faint):
+            return self.end(rule, drop.since)
+        # A steep fall after a slight one is dated and measured by its own steps.
+        test = drop if drop.evidence >= policy.refuted else rule.leading
+        if test.evidence < needed or test.effect - self._error(test) < self.least:
+            return ""
+        news, rule.since = STRENGTHENED if test is rule.rise else WEAKENED, test.since
+        self._restart(rule, test.effect)
+        return news
 
     def _error(self, test: Cusum) -> float:
         """How far the true effect may lie from the one that a test's steps show."""
         return self.policy.evident / math.sqrt(test.information) if test.information else math.inf
 
     def _restart(self, rule: Tracked, effect: float) -> None:
-        rule.effect, rule.fall, rule.rise = effect, Cusum(self.now), Cusum(self.now)
+        rule.effect = effect
+        rule.restart_tests(self.now)
 
     def end(self, rule: Tracked, when: int) -> str:
         rule.status, rule.ended = VANISHED, when

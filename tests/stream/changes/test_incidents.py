@@ -122,9 +122,8 @@ def test_two_changes_at_once_are_two_incidents():
 def test_a_lasting_change_becomes_the_new_normal_and_its_rule_is_info_within_it():
     snapshots = replayed(failing(requests(36), ("hour >= 12 and region == 'eu'", 0.4)), **HOURLY)
     said = [(event.kind, event.incident, event.reason) for _, event in events(snapshots)]
-    assert said[:2] == [("spike", "i1", None), ("emerged", "i1", None)]
-    assert said[-1] == ("recovered", "i1", "new normal")
-    assert {(event.level, event.incident) for _, event in events(snapshots)[1:-1]} == {("info", "i1")}
+    assert said == [("spike", "i1", None), ("emerged", "i1", None), ("recovered", "i1", "new normal")]
+    assert events(snapshots)[1][1].level == "info"
     assert [s.step for s in snapshots if s.incidents] == list(range(13, 21))
 
 

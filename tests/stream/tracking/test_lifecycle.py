@@ -90,6 +90,7 @@ def test_a_small_effect_is_confirmed_only_if_it_matters(odds_ratio, news):
 @pytest.mark.parametrize(("effect", "news"), [(3.0, "strengthened"), (0.7, "weakened")])
 def test_a_change_of_effect_is_told_once_with_its_start(effect, news):
     life = confirmed()
+    assert life.shows([1.5] * WINDOW) == []
     start = life.now
     assert life.shows([effect] * 20) == [news]
     assert (life.rule.status, life.rule.since) == ("confirmed", start)
@@ -125,3 +126,14 @@ def test_noise_confirms_few_candidates_and_changes_few_rules():
     assert sum(Life(1.0).shows(row, information) == ["emerged"] for row in noise) <= 2
     told = sum(len(confirmed().shows(1.5 + row, information)) for row in noise[:250])
     assert told <= noise[:250].size / Policy.steps_per_false_rule
+
+
+def test_an_end_after_a_slight_fall_is_told_at_once_and_dated_by_itself():
+    life = confirmed(2.0)
+    assert life.shows([1.4] * 4, information=15.0) == []
+    assert life.shows([0.0] * 2, information=15.0) == ["vanished"]
+    assert life.rule.ended == 9
+
+
+def test_a_rule_is_not_told_stronger_in_its_first_window():
+    assert confirmed().shows([3.0] * 4) == []
