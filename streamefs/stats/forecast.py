@@ -39,7 +39,7 @@ class Series:
     is by stretch and series. `stray` is the scale of the prior of how far steps stray, and `tail` its
     shape (Weibull's): 1 where steps may well stray much further, and 2 where other series show that they
     don't. `borrowed` is a weight and a response that count as past, for a series with little of its own.
-    One unit of weight gives at most the evidence `record_evidence`.
+    One unit of weight, in the stretch or in its past, gives at most the evidence `record_evidence`.
     """
 
     family: Family
@@ -161,7 +161,8 @@ def departures(series: Series, lengths: Ints, cycles: Cycles | None = None) -> D
     variance = variance + forgetting * (steps - 1) / 3 * (sampling[:, :, None] * steps + strays)
     unknown = 0.0 if cycles is None else cycles.unknown_variance[:, None]
     tails = np.log(weights + 1e-300) + special.log_ndtr(-beyond[:, :, None] / np.sqrt(variance + unknown))
-    top, most = tails.max(axis=(0, 1, 2)), (now[0] + _TINY) * series.record_evidence
+    top = tails.max(axis=(0, 1, 2))
+    most = (np.minimum(now[0], past_w[0]) + _TINY) * series.record_evidence
     evidence = -top - np.log(np.exp(tails - top).sum(axis=(0, 1, 2)))
     expected = now[0] * family.mean(family.level(now[0], now[1]) - chosen(size))
     if family is not GAUSSIAN:

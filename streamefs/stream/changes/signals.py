@@ -15,8 +15,8 @@ from streamefs.stats.response import capped, family_of, quantile
 
 # Logs are watched if at least this share of the values is above zero.
 _POSITIVE = 0.9
-# So large a share of the values may lie far out, as stalled requests do, and mean nothing.
-_OUTLIERS = 0.03
+# Three values in a hundred may lie far out, as stalled requests do, so one record proves no more than that.
+_RECORD_EVIDENCE = -math.log(0.03)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Signal:
     sign: int = 1
     #: For a class, how many records one case makes.
     run: float = 1.0
-    #: The most evidence that one record gives. Responses that are not capped need this bound.
+    #: The most evidence that one record gives. Amounts need this bound, as their tails are heavy.
     record_evidence: float = math.inf
     #: For a class: by step, the sums of all the records that arrived, of which `sums` may be a sample.
     totals: Floats | None = None
@@ -138,9 +138,7 @@ def target_signals(
     if scale.floor:
         # A fast route can slow down fourfold without reaching the stream's p90, but its logs show it.
         logs = np.log(np.maximum(values, scale.floor))
-        yield Signal(
-            "log", metric, GAUSSIAN, _sums(w, logs), measured=True, record_evidence=-math.log(_OUTLIERS)
-        )
+        yield Signal("log", metric, GAUSSIAN, _sums(w, logs), measured=True, record_evidence=_RECORD_EVIDENCE)
     # A step's amounts may lie beyond all of the past's, so the caps leave room for a change that matters.
     room = Policy.metric_factor**2
     amounts = values.clip(min(scale.low * room, 0.0), max(scale.high * room, 0.0)) / scale.unit
@@ -158,4 +156,5 @@ def target_signals(
         sums = _sums(w, amounts.clip(0) if family is POISSON else amounts)
         # The denominator of a ratio weighs a record, but doesn't make it many.
         sums[:, 2] *= w / _weights(table).clip(1)
-        yield Signal(family.name, metric, family, sums, measured=True)
+        most = _RECORD_EVIDENCE if table.amounts.bases is None else math.inf
+        yield Signal(family.name, metric, family, sums, measured=True, record_evidence=most)

@@ -141,3 +141,15 @@ def test_unusable_weights_and_ratios_are_set_aside_with_the_reason():
 def test_a_published_miner_says_that_it_needs_classes():
     with pytest.raises(InputError, match='"beam" needs classes'):
         replayed(timed("1 + 0 * hour", 2), target="mean(latency)", algorithm="beam", **HOURLY)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [([1e6], [20.0] * 12), ([], [4000.0] * 4)], ids=["past", "present"]
+)
+def test_a_few_large_amounts_of_one_customer_are_no_alert(before, after):
+    frame = requests(30, 700).drop(columns="hour")
+    frame["customer"], frame["amount"] = "other", np.random.default_rng(3).lognormal(3, 0.9, len(frame))
+    for first, amounts in ((14_000, before), (20_400, after)):
+        rows = first + 20 * np.arange(len(amounts))
+        frame.loc[rows, "customer"], frame.loc[rows, "amount"] = "rare", np.array(amounts)
+    assert paged(frame, target="mean(amount)", classes=None, window="24h") == []
