@@ -17,7 +17,7 @@ def main():
     rows = np.arange((STEPS + TIMED) * size + 1)
     times = pd.Timestamp("2024-03-20") + pd.to_timedelta(rows * 3600 * 10**6 // size, unit="us")
     frame = planted(len(rows), 6).assign(key=rows % KEYS, time=times)
-    monitor = Monitor("bad", True, time="time", window=f"{STEPS}h", every="1h", by="key")
+    monitor = Monitor("bad", True, time="time", window=f"{STEPS}h", every="1h", by="key", max_keys=KEYS)
     monitor.update_many(frame[: STEPS * size + 1])
     snapshots = []
     spent = seconds(lambda: snapshots.extend(monitor.update_many(frame[STEPS * size + 1 :])))

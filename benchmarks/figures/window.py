@@ -10,7 +10,7 @@ EVERY, TIMED = 20_000, 20
 
 
 def mean_step(steps):
-    """Once the window is full. Twenty steps hold two searches of the whole of the longer window."""
+    """Once the window is full. Twenty steps are half of the longer window."""
     frame = planted((steps + TIMED) * EVERY, 12)
     monitor = Monitor("bad", True, window=steps * EVERY, every=EVERY)
     monitor.update_many(frame[: steps * EVERY])
