@@ -116,12 +116,18 @@ class Alerts:
 
 
 def _is_minor(incident: Incident, others: Iterable[Incident], step: Step) -> bool:
-    """Whether another incident of its metric costs many times as much in a step."""
+    """Whether another incident of its metric costs many times as much in a step.
+
+    What is mostly good news, a fall in a rate or a rise in a total, holds back only its like.
+    """
+    harmful = "down" if incident.metric == VOLUME or (step.target and step.target.is_total) else "up"
 
     def cost(each: Incident) -> float:
         return abs(each.excess) / (step.number - each.start + 1)
 
     return any(
-        each.metric == incident.metric and step.policy.minor_share * cost(each) > cost(incident)
+        each.metric == incident.metric
+        and each.direction in (incident.direction, harmful)
+        and step.policy.minor_share * cost(each) > cost(incident)
         for each in others
     )

@@ -36,12 +36,8 @@ class IncidentTracker:
 
     def __init__(self, watch: Watch, pinned: Sequence[Segment]) -> None:
         self.watch, self.pinned = watch, pinned
-        self.state, self.step, self.segments, self.policy = (
-            watch.state,
-            watch.step,
-            watch.segments,
-            watch.policy,
-        )
+        self.state, self.step = watch.state, watch.step
+        self.segments, self.policy = watch.segments, watch.policy
         #: The incidents that this step has opened.
         self.opened: list[Incident] = []
         #: For how many steps a segment of the target seems to have been changed, which may be a new rule.
@@ -100,10 +96,8 @@ class IncidentTracker:
         if len(standing) >= _MOST_OPEN or any(each.back.evidence for each in whole):
             return
         excluded = [each.conditions for each in standing if each.conditions]
-        scan, pinned = (
-            self.watch.scan_of(signal, excluded),
-            self.pinned if self.watch.has_segments(signal) else (),
-        )
+        scan = self.watch.scan_of(signal, excluded)
+        pinned = self.pinned if self.watch.has_segments(signal) else ()
         self._note(signal, scan)
         same = any(not signal.outcome or each.outcome == signal.outcome for each in whole)
         for finding in scan.changes(pinned, _MOST_FOUND, whole_is_open=same):

@@ -169,6 +169,13 @@ def test_a_minor_incident_pages_only_when_the_large_one_is_over():
     ]
 
 
+def test_a_large_fall_holds_back_no_small_outage():
+    frame = requests(16, 2000)
+    frame["shop"] = np.where((frame.index % 50 == 0) & (frame.region != "eu"), "small", "other")
+    frame = failing(frame, ("hour < 12 and region == 'eu'", 0.9), ("hour >= 13 and shop == 'small'", 0.9))
+    assert told(frame, window="24h") == [(13, "spike", "region is eu"), (14, "spike", "shop is small")]
+
+
 def test_a_change_in_nearly_every_record_names_no_segment():
     frame = failing(requests(14, 2000), ("hour >= 12 and region != 'africa'", 0.3))
     assert told(frame) == [(13, "spike", "")]
