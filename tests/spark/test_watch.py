@@ -45,7 +45,7 @@ def test_the_size_of_batches_changes_nothing(count):
 
 def test_a_batch_adds_few_parts_and_those_that_left_the_window_go():
     frame, settings = (
-        orders(15_000, days=24),
+        orders(15_000, days=36),
         Monitor(**DAILY | {"window": "6d", "search_every": 100}).settings,
     )
     watch, parts, snapshots, history = Watch(Monitor(**settings)), {}, [], []
