@@ -31,6 +31,14 @@ def _direction(signal: Signal, finding: Finding) -> str:
     return "up" if finding.sign * signal.sign > 0 else "down"
 
 
+def _has_moved(signal: Signal, value: float | None, usual: float, sign: int, factor: float) -> bool:
+    """Whether the metric has moved by a factor, and not only the signal that stands for it."""
+    if value is None or sign * (value - usual) <= 0:
+        return False
+    low, high = sorted((abs(value), abs(usual)))
+    return high >= factor * low or value * usual < 0 or (signal.family is GAUSSIAN and signal.name != "log")
+
+
 class IncidentTracker:
     """One step's work on the incidents. `pinned` segments are tested even if no search proposes them."""
 
@@ -130,7 +138,10 @@ class IncidentTracker:
         expected, value, weights = figures.expected(means, first), figures.value(first), figures.weights()
         usual = float(expected[first:] @ weights[first:] / (weights[first:].sum() or 1.0))
         sign = finding.sign * signal.sign
-        if (signal.total or not figures.is_count) and not self._has_moved(signal, value, usual, sign):
+        # The rest of a total also falls when its records only go to the segment of an open incident.
+        rest_only = signal.total and excluded and not finding.conditions
+        factor = self.policy.total_factor if rest_only else self.policy.metric_factor
+        if (signal.total or not figures.is_count) and not _has_moved(signal, value, usual, sign, factor):
             return
         start, (since, size) = int(segments.numbers[first]), self._onset(signal, finding, cover, first)
         incident = Incident(
@@ -181,17 +192,6 @@ class IncidentTracker:
     def _succeed(self, old: Incident, new: Incident) -> None:
         self.state.incidents.remove(old)
         new.id, new.text = old.id, old.text
-
-    def _has_moved(self, signal: Signal, value: float | None, usual: float, sign: int) -> bool:
-        """Whether the metric has moved enough to matter, and not only the signal that stands for it."""
-        if value is None or sign * (value - usual) <= 0:
-            return False
-        low, high = sorted((abs(value), abs(usual)))
-        return (
-            high >= self.policy.metric_factor * low
-            or value * usual < 0
-            or (signal.family is GAUSSIAN and signal.name != "log")
-        )
 
     def _onset(self, signal: Signal, finding: Finding, cover: Flags, first: int) -> tuple[int, float]:
         """When a change began, within its first step if that is decisive; and its size from then on."""

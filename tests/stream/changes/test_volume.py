@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from streamefs import Monitor
+from streamefs import Monitor, read
 from tests.streams import START, events, failing, paged, replayed, requests, segment
 
 SHARES = {"target": None, "classes": None}
@@ -115,3 +115,10 @@ def test_a_sensor_with_a_daily_swing_raises_no_alert_when_the_weather_turns():
         {"time": START + pd.to_timedelta(hours, unit="h"), "heat": swing + 25 * (hours > 700)}
     )
     assert told(frame, **SHARES, window="7d", every="1d") == []
+
+
+def test_sensors_that_drop_out_are_told_and_are_no_fall_in_volume(shared):
+    frame = read(shared / "data/files/air_quality/AirQualityUCI.csv")[: 24 * 70]
+    alerts = paged(frame.mask(frame.eq(-200)), **SHARES, time="Date", window="7d", every="1d")
+    assert alerts
+    assert all(segment(event).endswith("is missing") for _, event in alerts)
