@@ -24,11 +24,16 @@ def is_nested(cover: Flags, other: Flags) -> bool:
     return bool(np.count_nonzero(cover & other) >= _NESTED * np.count_nonzero(cover) > 0)
 
 
+def are_nested(cover: Flags, other: Flags) -> bool:
+    """Whether either cover is nested in the other."""
+    return is_nested(cover, other) or is_nested(other, cover)
+
+
 def are_twins(rule: Rule, cover: Flags, other: Rule, other_cover: Flags) -> bool:
     """Whether they cover much the same records, or are slices of the same columns that overlap."""
     if rule.outcome != other.outcome:
         return False
-    if rule.columns == other.columns and (is_nested(cover, other_cover) or is_nested(other_cover, cover)):
+    if rule.columns == other.columns and are_nested(cover, other_cover):
         return True
     likeness = jaccard(cover, other_cover)
     if _shape(rule) == _shape(other):

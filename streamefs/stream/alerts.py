@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from streamefs.data.spelling import find_name
 from streamefs.data.target import VOLUME
 from streamefs.rules import Rule
-from streamefs.rules.likeness import is_nested
+from streamefs.rules.likeness import are_nested, is_nested
 from streamefs.rules.model import RuleModel
 from streamefs.rules.rule import jaccard
 from streamefs.stream.changes.incidents import Incident
@@ -109,8 +109,7 @@ class Alerts:
             within = (
                 each.id
                 for each, cover in covers
-                if (each.stop is None or each.stop > step.number - step.per_window)
-                and (is_nested(own, cover) or is_nested(cover, own))
+                if (each.stop is None or each.stop > step.number - step.per_window) and are_nested(own, cover)
             )
             yield replace(event, incident=next(within, None))
 

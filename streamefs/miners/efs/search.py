@@ -18,7 +18,7 @@ from streamefs.miners.efs.options import Options
 from streamefs.miners.efs.sampling import stratified_sample
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
-from streamefs.rules.likeness import is_nested
+from streamefs.rules.likeness import are_nested, is_nested
 from streamefs.rules.model import Known, RuleModel
 from streamefs.search.bins import Bins, Term
 from streamefs.search.limits import broad_limit, forms_of, sharp_limits, tuned_limits
@@ -225,7 +225,7 @@ class Search:
         won = (new - old) / inflation + (min(saved, 0.0) if on_runs else saved)
         # A rule that would turn into a quite different one stands or falls as it is.
         covers = self.model.cover(rival.rule), self.model.cover(rule)
-        related = self.model.twins(rival.rule, rule) or is_nested(*covers) or is_nested(*covers[::-1])
+        related = self.model.twins(rival.rule, rule) or are_nested(*covers)
         # It may become another rule's twin only by joining the two, as slices of the same columns.
         taken = any(
             k.rule.columns != rule.columns or not is_nested(covers[0], covers[1] | self.model.cover(k.rule))

@@ -97,7 +97,7 @@ class Beam:
 
     @cached_property
     def costs(self) -> Floats:
-        """By item. A category costs the log of how rare it is, so that a column's share its budget."""
+        """By item. A category costs the log of its rarity, so that all of them share the column's budget."""
         segments, rarity = (
             self.observed.segments,
             -np.log(self._shares(self._grouped_items).max(axis=0) + _TINY),

@@ -10,7 +10,7 @@ import numpy as np
 from streamefs import miners
 from streamefs.miners import Miner, ModelMiner, Task
 from streamefs.rules import Condition, Rule
-from streamefs.rules.likeness import is_nested
+from streamefs.rules.likeness import are_nested
 from streamefs.rules.model import EARLIEST, LATEST, Known, RuleModel
 from streamefs.rules.wording import says_no_rule
 from streamefs.stats import contrast
@@ -45,12 +45,7 @@ class Discovery:
     def disturbing(self, tracked: Tracked, start: int) -> tuple[Known, ...]:
         """The incidents of other segments from a time on, whose records would hide a rule's effect."""
         own, lately = self.model.cover(tracked.rule), (k for k in self.incidents if k.stop > start)
-        return tuple(
-            k
-            for k in lately
-            if k.rule.conditions
-            and not (is_nested(own, cover := self.model.cover(k.rule)) or is_nested(cover, own))
-        )
+        return tuple(k for k in lately if k.rule.conditions and not are_nested(own, self.model.cover(k.rule)))
 
     @cached_property
     def modelled(self) -> list[str]:
@@ -98,12 +93,14 @@ class Discovery:
         if whole:
             registry.searched, registry.why_none = step.number, list(filter(says_no_rule, step.notices))
             registry.idle_searches = registry.idle_searches + 1 if self._forms() == before else 0
-            unsettled = [
-                t for t in registry.live if t.listed and (t.found > step.start or t.status == CANDIDATE)
-            ]
-            self.measure(None if thorough or not registry.idle_searches else unsettled)
+            young = [t for t in registry.live if t.listed and self._is_young(t)]
+            self.measure(None if thorough or not registry.idle_searches else young)
         elif not registry.listed:
             step.notices.extend(notice for notice in registry.why_none if notice not in step.notices)
+
+    def _is_young(self, tracked: Tracked) -> bool:
+        """Whether it has yet to hold for a window as a confirmed rule, counted from when it was found."""
+        return tracked.found > self.step.start or tracked.status == CANDIDATE
 
     def _is_new_window(self) -> bool:
         """True in one search for each window's length of steps."""
@@ -148,15 +145,12 @@ class Discovery:
         )
 
     def _search_whole(self, algorithm: str, miner: ModelMiner, *, thorough: bool) -> None:
-        step = self.step
         own = [t for t in self.registry.live if t.algorithm == algorithm]
         # A rule whose effect may be changing keeps its form until that is decided. If half a window has
         # not decided it, the cause may well be a limit that has moved.
         middle = (self.step.start + self.step.end) // 2
         listed = [t for t in own if t.listed and not middle < t.suspected < LATEST and not self.is_paused(t)]
-        listed = [
-            t for t in listed if thorough or t.found > step.start or t.status == CANDIDATE or not t.is_steady
-        ]
+        listed = [t for t in listed if thorough or self._is_young(t) or not t.is_steady]
         unlisted = [t.known for t in own if not t.listed]
         task, watched = (
             self._task(algorithm, self.step.start, listed),
