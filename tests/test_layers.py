@@ -5,8 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = (
-    "errors arrays atomic data kernels features fuzzy stats rules tuning search miners stream reports api "
-    "demo service cli"
+    "errors arrays atomic data kernels features fuzzy metrics stats rules tuning search miners explanation "
+    "stream reports api demo service cli"
 )
 PUBLIC = {"streamefs", "streamefs.errors", "streamefs.service", "streamefs.data.files"}
 

@@ -17,8 +17,7 @@ from streamefs.data.target import HIGH, LOW, Target, pick_classes
 from streamefs.data.times import instant, instants
 from streamefs.data.weights import weight_notices
 from streamefs.errors import InputError
-from streamefs.rules import Rule
-from streamefs.stream.explanation.moment import (
+from streamefs.explanation.moment import (
     SEARCH_STEPS,
     STEPS,
     Period,
@@ -26,8 +25,9 @@ from streamefs.stream.explanation.moment import (
     step_bounds,
     step_length,
 )
-from streamefs.stream.explanation.result import explained
-from streamefs.stream.explanation.sides import Sides
+from streamefs.explanation.result import explained
+from streamefs.explanation.sides import Sides
+from streamefs.rules import Rule
 from streamefs.stream.window.clock import Clock, Span
 
 # Columns that carry each record's table and entity while the records are sorted. No user's has such a name.

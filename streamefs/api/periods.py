@@ -6,8 +6,8 @@ from streamefs.api.explaining import explained_classes, in_steps
 from streamefs.arrays import Json
 from streamefs.data.spelling import find_name
 from streamefs.data.target import Target
-from streamefs.stream.explanation.moment import Period
-from streamefs.stream.explanation.recent import Recent
+from streamefs.explanation.moment import Period
+from streamefs.stream.recent import Recent
 from streamefs.stream.results import StepResult
 from streamefs.stream.step import searched
 from streamefs.stream.window.panes import before

@@ -8,9 +8,9 @@ from numpy.random import Generator
 
 from streamefs.data.table import Table
 from streamefs.fuzzy import Partition
+from streamefs.metrics.families import Family
 from streamefs.rules import Rule
 from streamefs.rules.model import Known
-from streamefs.stats.families import Family
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,13 +8,13 @@ import numpy as np
 from streamefs.arrays import Array, Bytes, Flags, Floats
 from streamefs.data.table import Table
 from streamefs.kernels.degrees import ONE
+from streamefs.metrics.families import GAUSSIAN, Family
+from streamefs.metrics.response import Response
 from streamefs.rules.condition import Condition
 from streamefs.rules.likeness import are_twins
 from streamefs.rules.rule import Rule, jaccard
 from streamefs.stats.baseline import Baseline
-from streamefs.stats.families import GAUSSIAN, Family
 from streamefs.stats.regression import fit_effects
-from streamefs.stats.response import Response
 
 EARLIEST, LATEST = -(2**62), 2**62
 

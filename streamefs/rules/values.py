@@ -7,7 +7,7 @@ import numpy as np
 
 from streamefs.arrays import Flags, Json
 from streamefs.data.table import Table
-from streamefs.stats.response import exceeds, quantile
+from streamefs.metrics.response import exceeds, quantile
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 from streamefs.arrays import Array, Floats, Ints
 from streamefs.kernels.ordering import split_in_time
 from streamefs.kernels.strata import expect_cases, stratum_sums
-from streamefs.stats.families import GAUSSIAN, POISSON
-from streamefs.stats.response import Response
+from streamefs.metrics.families import GAUSSIAN, POISSON
+from streamefs.metrics.response import Response
 
 # A moment is a run of records so short that slow changes don't show within it. There are at least
 # `_FEWEST_MOMENTS`, as far as each then has a few records.

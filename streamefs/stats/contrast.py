@@ -16,8 +16,8 @@ from scipy import special
 from streamefs.arrays import Array, Flags, Floats, Ints
 from streamefs.kernels.gains import gains
 from streamefs.kernels.strata import centre, moment_sums
+from streamefs.metrics.families import BINOMIAL
 from streamefs.stats.baseline import Baseline
-from streamefs.stats.families import BINOMIAL
 
 # Up to this variance of the count, a crisp cover without strata gets Fisher's exact test.
 _EXACT = 50

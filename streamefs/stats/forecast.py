@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from streamefs.arrays import Floats, Ints
-from streamefs.stats.families import BINOMIAL, GAUSSIAN, Family
+from streamefs.metrics.families import BINOMIAL, GAUSSIAN, Family
 
 # What is left of a step's weight after each further step, and the prior of each rate.
 _RETAINED, _RETAINED_PRIOR = np.array([1.0, 0.8, 0.35]), np.array([0.7, 0.2, 0.1])

@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamefs.arrays import Floats
-from streamefs.stats.families import GAUSSIAN
-from streamefs.stats.response import Response
+from streamefs.metrics.families import GAUSSIAN
+from streamefs.metrics.response import Response
 
 # The precision of a normal prior on each effect, whose standard deviation is thus about 3. It keeps the
 # effect of a rule without exceptions finite.

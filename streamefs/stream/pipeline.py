@@ -20,11 +20,11 @@ from streamefs.rules.parsing import MUTED_ID, bound, parse_rule
 from streamefs.stream.alerts import Alerts, Mutes
 from streamefs.stream.changes.detectors import Detectors
 from streamefs.stream.changes.drift import Drift
+from streamefs.stream.changes.explanations import with_explanations
 from streamefs.stream.changes.incidents import NEW_NORMAL
 from streamefs.stream.changes.tracker import IncidentTracker
 from streamefs.stream.changes.watch import Changes, Watch
 from streamefs.stream.events import Event
-from streamefs.stream.explanation.incidents import with_explanations
 from streamefs.stream.grouping import grouping_column, with_entities
 from streamefs.stream.labels import Labelling
 from streamefs.stream.plan import Plan

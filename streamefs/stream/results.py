@@ -11,8 +11,8 @@ from streamefs.rules.values import metric_of
 from streamefs.rules.wording import giveaways
 from streamefs.stream.alerts import Mutes
 from streamefs.stream.events import Event
-from streamefs.stream.explanation.recent import Arrival
 from streamefs.stream.pipeline import Closed, Pipeline
+from streamefs.stream.recent import Arrival
 from streamefs.stream.step import Step
 from streamefs.stream.tracked_rule import TrackedRule
 from streamefs.stream.tracking.lifecycle import VANISHED

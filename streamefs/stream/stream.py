@@ -11,11 +11,11 @@ from streamefs.stream import revisions
 from streamefs.stream.blindness import Arrivals, Blindness
 from streamefs.stream.changes.detectors import Detectors
 from streamefs.stream.encoder import UNUSABLE, Encoder
-from streamefs.stream.explanation.recent import Arrival
 from streamefs.stream.keys import EMPTY_STEPS, Key, Presence, lifetime
 from streamefs.stream.ledger import TOO_FAR_AHEAD, TOO_LATE, Ledger
 from streamefs.stream.pipeline import Closed, Pipeline
 from streamefs.stream.plan import Plan
+from streamefs.stream.recent import Arrival
 from streamefs.stream.results import StepResult, counts_by_pane, last_result, numbered, step_result
 from streamefs.stream.window.classes import Classes, renamed
 from streamefs.stream.window.clock import Clock

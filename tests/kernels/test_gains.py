@@ -9,8 +9,8 @@ from scipy import optimize, special
 from streamefs.kernels.binning import MISSING
 from streamefs.kernels.gains import ABSENT, AMONG, AT_LEAST, PRESENT, best_terms, gains, score_rules
 from streamefs.kernels.slopes import LEVELS, graded_gain, ramp_gains
+from streamefs.metrics.families import BINOMIAL, GAUSSIAN, POISSON
 from streamefs.miners.efs.items import pack
-from streamefs.stats.families import BINOMIAL, GAUSSIAN, POISSON
 
 EVERY_FAMILY = pytest.mark.parametrize("family", [BINOMIAL, POISSON, GAUSSIAN], ids=lambda each: each.name)
 

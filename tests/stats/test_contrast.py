@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import signal, special, stats
 
+from streamefs.metrics.families import BINOMIAL
+from streamefs.metrics.response import Response
 from streamefs.stats import contrast
 from streamefs.stats.baseline import Baseline
-from streamefs.stats.families import BINOMIAL
-from streamefs.stats.response import Response
 
 
 def baseline(y, groups=(), ordered=False):

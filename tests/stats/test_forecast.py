@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streamefs.stats.families import BINOMIAL, POISSON
+from streamefs.metrics.families import BINOMIAL, POISSON
 from streamefs.stats.forecast import Series, departures
 from streamefs.stream.changes.baselines import rest_move, smoothed_move
 

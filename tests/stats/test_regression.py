@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
+from streamefs.metrics.families import BINOMIAL, GAUSSIAN, POISSON
+from streamefs.metrics.response import Response
 from streamefs.stats.baseline import Baseline
-from streamefs.stats.families import BINOMIAL, GAUSSIAN, POISSON
 from streamefs.stats.regression import fit_effects
-from streamefs.stats.response import Response
 
 # For each family: a draw of a row's total, and minus its log likelihood, from its weight and level.
 PLAIN = {

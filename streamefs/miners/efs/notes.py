@@ -6,6 +6,8 @@ import numpy as np
 
 from streamefs.arrays import Flags, Ints
 from streamefs.features import Derived
+from streamefs.metrics.families import BINOMIAL
+from streamefs.metrics.response import Response
 from streamefs.rules import Rule
 from streamefs.rules.rule import jaccard
 from streamefs.rules.wording import percent
@@ -13,8 +15,6 @@ from streamefs.search.bins import Bins
 from streamefs.search.limits import sharp_limits
 from streamefs.search.objective import Objective
 from streamefs.stats.baseline import Baseline
-from streamefs.stats.families import BINOMIAL
-from streamefs.stats.response import Response
 
 # The Jaccard index from which two conditions say the same, and from which a limit on bins may, once exact.
 _SAME, _NEARLY = 0.98, 0.7

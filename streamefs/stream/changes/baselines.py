@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from streamefs.arrays import Floats
-from streamefs.stats.families import GAUSSIAN, POISSON, Family
+from streamefs.explanation.signals import Signal
+from streamefs.metrics.families import GAUSSIAN, POISSON, Family
 from streamefs.stats.policy import Policy
-from streamefs.stream.changes.signals import Signal
 
 # A segment without a past is taken to be like the rest, as surely as this many cases would show.
 _BORROWED_CASES = 8

@@ -9,9 +9,9 @@ import numpy as np
 from streamefs.arrays import Floats
 from streamefs.data.table import Numbers
 from streamefs.features import Derived
+from streamefs.metrics.families import BINOMIAL, GAUSSIAN, Family
 from streamefs.rules.wording import percent
 from streamefs.stats.cycles import CycleMemory
-from streamefs.stats.families import BINOMIAL, GAUSSIAN, Family
 from streamefs.stats.forecast import Series, departures
 from streamefs.stream.changes.detectors import Detectors
 from streamefs.stream.changes.recall import Recall

@@ -7,12 +7,12 @@ import numpy as np
 
 from streamefs.arrays import Flags, Floats
 from streamefs.data.target import VOLUME
+from streamefs.explanation.signals import Signal
 from streamefs.rules import Rule
 from streamefs.rules.values import metric_of
 from streamefs.rules.wording import amount, percent
 from streamefs.stream.changes.incidents import BACK, Incident
 from streamefs.stream.changes.segments import Segments
-from streamefs.stream.changes.signals import Signal
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+from streamefs.metrics.families import Family
 from streamefs.rules import Condition
-from streamefs.stats.families import Family
 from streamefs.stats.forecast import gain_over_uncertain_level
 from streamefs.stats.policy import Policy
 from streamefs.stats.sequential import Cusum

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from streamefs.arrays import Flags, Floats
+from streamefs.explanation.signals import Signal
 from streamefs.kernels.gains import BELOW
 from streamefs.stats.forecast import stretch_sums
 from streamefs.stats.policy import Policy
 from streamefs.stream.changes.baselines import LEAST_STRAY, record_dispersion
 from streamefs.stream.changes.segments import Segments
-from streamefs.stream.changes.signals import Signal
 
 #: A category is common if it has this share of the records. A segment of a total must move as much of it.
 COMMON = 0.02

@@ -8,8 +8,8 @@ import numpy as np
 
 from streamefs.arrays import Flags, Floats, Ints
 from streamefs.data.calendar import HOUR, WEEK
+from streamefs.metrics.families import Family
 from streamefs.stats.cycles import CycleMemory
-from streamefs.stats.families import Family
 from streamefs.stats.forecast import Cycles
 from streamefs.stats.policy import Policy
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from streamefs.arrays import Flags, Json
 from streamefs.data.target import HIGH, LOW, VOLUME
+from streamefs.explanation.signals import Signal
+from streamefs.metrics.families import GAUSSIAN
 from streamefs.rules.likeness import is_nested
-from streamefs.stats.families import GAUSSIAN
 from streamefs.stats.sequential import Cusum
 from streamefs.stream.changes.baselines import PART
 from streamefs.stream.changes.figures import Figures, alert_text, recovery_text
 from streamefs.stream.changes.incidents import WORSE, Incident
 from streamefs.stream.changes.scan import Finding, Scan, Segment
-from streamefs.stream.changes.signals import Signal
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event
 

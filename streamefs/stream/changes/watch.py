@@ -9,9 +9,10 @@ import numpy as np
 
 from streamefs.arrays import Flags, Floats
 from streamefs.data.target import VOLUME
+from streamefs.explanation.signals import Scale, Signal, run_length, target_signals, volume_signal
 from streamefs.kernels.gains import ABSENT, AMONG
+from streamefs.metrics.families import GAUSSIAN, Family
 from streamefs.stats.cycles import CycleMemory
-from streamefs.stats.families import GAUSSIAN, Family
 from streamefs.stream.changes.baselines import Usual, bounded_by_whole, record_dispersion, rest_move
 from streamefs.stream.changes.history import History
 from streamefs.stream.changes.incidents import NEW_NORMAL, Incident, Reading
@@ -19,7 +20,6 @@ from streamefs.stream.changes.observed import Observed
 from streamefs.stream.changes.recall import WHOLE, Recall
 from streamefs.stream.changes.scan import Scan, Segment
 from streamefs.stream.changes.segments import Segments, keys_of
-from streamefs.stream.changes.signals import Scale, Signal, run_length, target_signals, volume_signal
 from streamefs.stream.changes.turnover import replacements
 from streamefs.stream.step import Step, searched
 

@@ -7,9 +7,9 @@ import numpy as np
 from streamefs.arrays import Ints, Json
 from streamefs.data.table import Table
 from streamefs.stream.encoder import Encoder
-from streamefs.stream.explanation.recent import Recent
 from streamefs.stream.keys import Roster
 from streamefs.stream.pipeline import Pipeline
+from streamefs.stream.recent import Recent
 from streamefs.stream.router import Router
 from streamefs.stream.stream import Progress
 from streamefs.stream.window.clock import Clock

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from streamefs.data.spelling import find_name
 from streamefs.data.target import HIGH, LOW
+from streamefs.metrics.families import BINOMIAL, FAMILIES, POISSON
+from streamefs.metrics.response import family_of
 from streamefs.miners import Miner, ModelMiner
 from streamefs.rules import Rule
 from streamefs.rules.model import Known, RuleModel
 from streamefs.stats import contrast
-from streamefs.stats.families import BINOMIAL, FAMILIES, POISSON
 from streamefs.stats.policy import Policy
-from streamefs.stats.response import family_of
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step
 from streamefs.stream.tracking.discovery import Discovery

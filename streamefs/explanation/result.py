@@ -7,15 +7,15 @@ from itertools import pairwise
 import numpy as np
 
 from streamefs.arrays import Flags, Floats, Json
+from streamefs.explanation.causes import Cause, find_causes, parts_of, stratified
+from streamefs.explanation.evidence import change_gain, volume_sums
+from streamefs.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
+from streamefs.explanation.search import ALPHA, p_value
+from streamefs.explanation.sides import Sides
+from streamefs.explanation.space import SegmentSpace
+from streamefs.metrics.families import POISSON
 from streamefs.rules import Condition, Rule
 from streamefs.rules.columns import source_of
-from streamefs.stats.families import POISSON
-from streamefs.stream.explanation.causes import Cause, find_causes, parts_of, stratified
-from streamefs.stream.explanation.evidence import change_gain, volume_sums
-from streamefs.stream.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
-from streamefs.stream.explanation.search import ALPHA, p_value
-from streamefs.stream.explanation.sides import Sides
-from streamefs.stream.explanation.space import SegmentSpace
 
 _SIDES = ("before", "after")
 # An outlier is this many times as large as all but a hundredth of the amounts.

@@ -9,9 +9,9 @@ import numpy as np
 from streamefs.arrays import Floats
 from streamefs.data.table import Table
 from streamefs.data.target import VOLUME, Target
-from streamefs.stats.families import BINOMIAL, FAMILIES, GAUSSIAN, POISSON, Family
+from streamefs.metrics.families import BINOMIAL, FAMILIES, GAUSSIAN, POISSON, Family
+from streamefs.metrics.response import capped, family_of, quantile
 from streamefs.stats.policy import Policy
-from streamefs.stats.response import capped, family_of, quantile
 
 # Logs are watched if at least this share of the values is above zero.
 _POSITIVE = 0.9

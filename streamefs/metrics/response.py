@@ -8,7 +8,7 @@ import numpy as np
 from streamefs.arrays import Floats, Ints
 from streamefs.data.table import Amounts, Table
 from streamefs.data.target import LOW
-from streamefs.stats.families import BINOMIAL, GAUSSIAN, POISSON, Family
+from streamefs.metrics.families import BINOMIAL, GAUSSIAN, POISSON, Family
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamefs.arrays import Flags, Floats
-from streamefs.stream.explanation.decomposition import split
-from streamefs.stream.explanation.evidence import MixTest, RateTest, VolumeTest
-from streamefs.stream.explanation.search import ALPHA, Segment, SegmentSearch, corrected
-from streamefs.stream.explanation.sides import Sides
-from streamefs.stream.explanation.space import SegmentSpace
+from streamefs.explanation.decomposition import split
+from streamefs.explanation.evidence import MixTest, RateTest, VolumeTest
+from streamefs.explanation.search import ALPHA, Segment, SegmentSearch, corrected
+from streamefs.explanation.sides import Sides
+from streamefs.explanation.space import SegmentSpace
 
 # The most causes of either kind.
 _MOST_MIX, _MOST_RATE = 3, 4

@@ -9,10 +9,10 @@ import numpy as np
 from streamefs.arrays import Json
 from streamefs.data.table import Categories
 from streamefs.data.target import ALL, VOLUME, Target
+from streamefs.explanation.result import explained
+from streamefs.explanation.sides import Sides
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event
-from streamefs.stream.explanation.result import explained
-from streamefs.stream.explanation.sides import Sides
 
 
 def with_explanations(events: Sequence[Event], watch: Watch) -> list[Event]:

@@ -8,10 +8,10 @@ from scipy import sparse
 
 from streamefs.arrays import Flags, Floats, Ints
 from streamefs.data.table import Categories
+from streamefs.explanation.sides import Sides
 from streamefs.kernels.binning import step_histograms
 from streamefs.kernels.gains import ABSENT, AMONG, AT_LEAST, BELOW, PRESENT
 from streamefs.search.bins import Bins, Term
-from streamefs.stream.explanation.sides import Sides
 
 # A column differs wholly between the sides if they have at most this share of their values in common.
 _IN_COMMON = 0.05

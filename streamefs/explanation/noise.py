@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamefs.arrays import Flags, Floats
-from streamefs.stats.families import Family
-from streamefs.stream.explanation.sides import Sides
+from streamefs.explanation.sides import Sides
+from streamefs.metrics.families import Family
 
 # The median of a squared standard normal value; and the square above which a jump is a change, not noise.
 _MEDIAN_SQUARE, _LARGEST_SQUARE = 0.455, 9.0

@@ -9,11 +9,11 @@ import numpy as np
 
 from streamefs.arrays import Flags, Floats, Ints
 from streamefs.data.calendar import DAY, HOUR, WEEK
-from streamefs.stats.families import BINOMIAL, POISSON, Family
+from streamefs.explanation.evidence import change_gain
+from streamefs.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
+from streamefs.explanation.sides import Sides
+from streamefs.metrics.families import BINOMIAL, POISSON, Family
 from streamefs.stats.policy import Policy
-from streamefs.stream.explanation.evidence import change_gain
-from streamefs.stream.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
-from streamefs.stream.explanation.sides import Sides
 
 _SECOND, _MINUTE = HOUR // 3600, HOUR // 60
 _ROUND_LENGTHS = (

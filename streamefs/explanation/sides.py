@@ -10,11 +10,11 @@ import pandas as pd
 from streamefs.arrays import Bytes, Flags, Floats, Ints
 from streamefs.data.table import Categories, Numbers, Table
 from streamefs.data.target import VOLUME, Target
+from streamefs.explanation.signals import Scale, Signal, target_signals, volume_signal
 from streamefs.kernels.binning import step_histograms
+from streamefs.metrics.families import BINOMIAL
+from streamefs.metrics.response import quantile
 from streamefs.rules.values import metric_of
-from streamefs.stats.families import BINOMIAL
-from streamefs.stats.response import quantile
-from streamefs.stream.changes.signals import Scale, Signal, target_signals, volume_signal
 
 # A metric's scale is fitted to at most this many rows.
 _SCALE_ROWS = 200_000

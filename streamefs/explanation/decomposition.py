@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamefs.arrays import Flags, Floats, Ints
-from streamefs.stream.explanation.sides import Sides
+from streamefs.explanation.sides import Sides
 
 
 def split(sides: Sides, covers: Sequence[Flags], of_mix: Sequence[bool]) -> Floats:

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamefs.arrays import Flags, Floats
+from streamefs.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
+from streamefs.explanation.sides import Sides
+from streamefs.explanation.space import SegmentSpace
+from streamefs.metrics.families import BINOMIAL, GAUSSIAN, POISSON, Family
 from streamefs.search.bins import Term
-from streamefs.stats.families import BINOMIAL, GAUSSIAN, POISSON, Family
 from streamefs.stats.forecast import compare
 from streamefs.stats.policy import Policy
-from streamefs.stream.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
-from streamefs.stream.explanation.sides import Sides
-from streamefs.stream.explanation.space import SegmentSpace
 
 # A segment stands out only if at least this part of its move goes beyond the other records' move.
 _OWN_PART = 1 / 3

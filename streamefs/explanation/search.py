@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from streamefs.arrays import Flags, Floats
+from streamefs.explanation.evidence import SegmentTest
 from streamefs.fuzzy import Limit, round_numbers
 from streamefs.kernels.gains import AMONG, AT_LEAST, BELOW
 from streamefs.rules import Condition, Rule
@@ -18,7 +19,6 @@ from streamefs.rules.rule import jaccard
 from streamefs.search.bins import MOST_NAMED, Term
 from streamefs.stats.multiplicity import log_shapes
 from streamefs.stats.policy import Policy
-from streamefs.stream.explanation.evidence import SegmentTest
 
 #: Chance alone gives a cause in at most this share of explanations. Mix and rate have half each.
 ALPHA = 0.05
