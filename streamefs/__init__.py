@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from streamefs.api.snapshot import Snapshot
     from streamefs.data.files.reader import read
     from streamefs.data.target import Target
+    from streamefs.metrics import metric_for
     from streamefs.rules import Condition, Rule
     from streamefs.stream.events import Event
 
@@ -40,6 +41,7 @@ __all__ = [
     "compare",
     "evaluate",
     "explain",
+    "metric_for",
     "mine",
     "read",
 ]
@@ -61,6 +63,7 @@ _HOMES = {
     "compare": "api.mining",
     "evaluate": "api.evaluation",
     "explain": "api.explaining",
+    "metric_for": "metrics",
     "mine": "api.mining",
     "read": "data.files",
 }

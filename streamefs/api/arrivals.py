@@ -8,7 +8,8 @@ from scipy import special
 
 from streamefs.api.snapshot import Snapshot
 from streamefs.arrays import Json
-from streamefs.rules.wording import percent, records
+from streamefs.metrics.wording import percent
+from streamefs.rules.wording import records
 from streamefs.stats.policy import Policy
 from streamefs.stream.events import Event
 

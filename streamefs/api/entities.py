@@ -11,9 +11,9 @@ from streamefs.arrays import Ints
 from streamefs.data.encoding import as_categories, as_category
 from streamefs.data.spelling import find_name
 from streamefs.data.table import Categories, Column, Table
-from streamefs.data.target import HIGH, LOW
 from streamefs.features.directory import Directory
 from streamefs.features.hashing import hashes
+from streamefs.metrics import metric_for_table
 from streamefs.rules import Condition, Rule
 from streamefs.rules.columns import source_of
 from streamefs.rules.model import Known, RuleModel
@@ -125,7 +125,7 @@ def apart_in_window(
     """A sentence for each class in which some entities stand apart, given a monitor's rules."""
     if window.entity is None or not len(window):
         return
-    present = window.classes if window.amounts is None else (HIGH, LOW)
+    present = metric_for_table(window).outcomes(window.classes)
     for outcome in filter(None, (find_name(each, present) for each in classes or present)):
         baseline = RuleModel(window).baseline(outcome, [*map(Known, rules)])
         apart = standing_apart(baseline, window.entity, ALPHA)[0]

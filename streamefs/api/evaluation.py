@@ -18,9 +18,10 @@ from streamefs.api.results import Evaluation, Run, figures_of
 from streamefs.api.ruleset import RuleSet
 from streamefs.api.tables import checked_weights, frame_of, names_of
 from streamefs.data.spelling import find_name, match_name
-from streamefs.data.target import HIGH, LOW, Target, pick_classes
+from streamefs.data.target import Target, pick_classes
 from streamefs.errors import InputError
 from streamefs.fuzzy import Labels
+from streamefs.metrics import metric_for
 
 Settings = Mapping[str, Any]
 Split = Folds | WeightedFolds | Holdout
@@ -104,8 +105,8 @@ def evaluate(
             goal = Target.parse(str(target), frame.columns)
             wanted = pick_classes(names_of(classes), _present(goal, frame), str(goal))
             column = None if weight is None else match_name(weight, frame.columns)
-            weights = checked_weights(frame, column, goal.amounts(frame))
-            if goal.function:
+            weights = checked_weights(frame, column, metric_for(goal).unusable(goal.amounts(frame)))
+            if not metric_for(goal).has_classes:
                 chosen = {name: miners.create(name, own) for name, own in variants.values()}
                 miners.check_metric(chosen, str(goal))
             if test is not None:
@@ -171,7 +172,7 @@ class _Job:
 
 
 def _present(target: Target, frame: pd.DataFrame) -> tuple[str, ...]:
-    return (HIGH, LOW) if target.function else target.encode(frame).compact().names
+    return metric_for(target).outcomes(target.encode(frame).compact().names)
 
 
 def _run_all(planned: list[_Job], jobs: int | None) -> Iterator[Run]:

@@ -13,7 +13,7 @@ from streamefs.arrays import Ints, Json
 from streamefs.data.frames import typed
 from streamefs.data.spelling import find_name, match_name, truth
 from streamefs.data.table import Numbers, Table
-from streamefs.data.target import HIGH, LOW, Target, pick_classes
+from streamefs.data.target import Target, pick_classes
 from streamefs.data.times import instant, instants
 from streamefs.data.weights import weight_notices
 from streamefs.errors import InputError
@@ -27,6 +27,7 @@ from streamefs.explanation.moment import (
 )
 from streamefs.explanation.result import explained
 from streamefs.explanation.sides import Sides
+from streamefs.metrics import metric_for
 from streamefs.rules import Rule
 from streamefs.stream.window.clock import Clock, Span
 
@@ -100,7 +101,7 @@ def explain(
         table = replace(table, entity=numbers.values.astype(np.int64))
     if not len(table):
         raise InputError(f'No record has a value for the target "{goal}".')
-    if weight is None and goal.function != "ratio":
+    if weight is None and not metric_for(goal).has_divisor:
         notices += weight_notices(table)
     clock = None if time is None else _clock(frame, time)
 
@@ -220,17 +221,18 @@ def _split_at_moment(
 
 
 def _check_sides(table: Table, goal: Target, split: int) -> None:
-    bases = table.amounts.bases if table.amounts else None
+    metric = metric_for(goal)
+    bases = metric.denominators(table)
     for name, rows in (("before", slice(split)), ("after", slice(split, None))):
-        if not goal.is_total and not (len(table.y[rows]) if bases is None else bases[rows].any()):
+        if not metric.is_total and not bases[rows].any():
             raise InputError(f'The target "{goal}" has no value {name}, so there is nothing to compare.')
 
 
 def explained_classes(
     table: Table, goal: Target, given: object, split: int, notices: list[str]
 ) -> tuple[str, ...]:
-    if goal.function:
-        pick_classes(names_of(given), (HIGH, LOW), str(goal))
+    if not (metric := metric_for(goal)).has_classes:
+        pick_classes(names_of(given), metric.outcomes(()), str(goal))
         return ()
     present = ("false", "true") if goal.sign else table.classes
     wanted = pick_classes(names_of(given), present, str(goal))
@@ -239,8 +241,7 @@ def explained_classes(
     if len(present) <= 2:
         totals = table.class_totals()
         return (min(present, key=lambda name: (not truth(name), totals.get(name, 0), name)),)
-    targets = replace(table, columns={})
-    before, after = (targets[rows].class_counts() for rows in (slice(split), slice(split, None)))
+    before, after = (table.targets(rows).class_counts() for rows in (slice(split), slice(split, None)))
     name = present[int(abs(after / max(after.sum(), 1) - before / max(before.sum(), 1)).argmax())]
     notices.append(f'Of the classes of "{goal}", "{name}" moved most. Name a class to explain another.')
     return (name,)
@@ -283,4 +284,4 @@ def in_steps(
         name: {"start": clock.show(period.start), "end": clock.show(period.end)}
         for name, period in (("before", old), ("after", new))
     }
-    return data | ({"scale": scale} if goal.is_total else {})
+    return data | ({"scale": scale} if sides.metric.is_total else {})

@@ -14,7 +14,7 @@ from streamefs.data.target import ALL, MAX_CLASSES, Target, too_many_classes
 from streamefs.errors import InputError
 from streamefs.features import derive
 from streamefs.fuzzy import Partition
-from streamefs.rules.values import metric_of
+from streamefs.metrics import metric_for
 
 _TOP = 5
 _TARGET_NAMES = ("class", "target", "label")
@@ -93,7 +93,7 @@ def _balance(frame: pd.DataFrame, given: str | None) -> Json:
     if text is None:
         return {"target": None, "classes": {}}
     target = Target.parse(text, frame.columns)
-    if target.function:
+    if not metric_for(target).has_classes:
         return {"target": str(target), "classes": {}, "value": _value(target, frame)}
     classes = target.encode(frame)
     if len(classes.names) > MAX_CLASSES:
@@ -104,9 +104,7 @@ def _balance(frame: pd.DataFrame, given: str | None) -> Json:
 def _value(target: Target, frame: pd.DataFrame) -> float | None:
     """A metric of the whole file."""
     target.check_numbers(frame)
-    table = Table({}, target.encode(frame), amounts=target.amounts(frame)).labelled()
-    value = 1.0 if table.amounts is None else metric_of(table)
-    return value * len(table) if target.is_total and value is not None else value
+    return metric_for(target).value(Table({}, target.encode(frame), amounts=target.amounts(frame)))
 
 
 def _likely_target(frame: pd.DataFrame) -> str | None:

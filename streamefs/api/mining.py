@@ -24,11 +24,12 @@ from streamefs.api.tables import (
 )
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
-from streamefs.data.target import HIGH, LOW, Target, check_classes, pick_classes
+from streamefs.data.target import Target, check_classes, pick_classes
 from streamefs.data.weights import weight_notices
 from streamefs.errors import InputError
 from streamefs.features.options import StageOptions
 from streamefs.fuzzy import Labels, Vocabulary
+from streamefs.metrics import metric_for
 from streamefs.miners import Task
 from streamefs.rules import Rule
 from streamefs.rules.model import Known
@@ -111,21 +112,22 @@ def mine(
     frame, time, entity = ready.frame, ready.options.time, ready.options.entity
     ignore = tuple(name for name in ignore if not (id and find_name(name, [id])))
     goal = Target.parse(str(target), frame.columns)
-    if goal.function == "count":
+    metric = metric_for(goal)
+    if not metric.has_response:
         raise InputError(
-            "count() is the records in each step, so it needs steps or two tables. Use replay or explain."
+            f"{goal} is the records in each step, so it needs steps or two tables. Use replay or explain."
         )
     schema = schema_of(frame, [*ignore, *names_of(entity)], kinds)
     # Each row is numbered as an entity, which then shows where it was in the frame.
     table = table_of(frame, goal, schema, time, notices, weight=weight, entity=np.arange(len(frame)))
     rows, table = np.asarray(table.entity), replace(table, entity=None)
-    present = (HIGH, LOW) if goal.function and len(table) else table.classes
+    present = metric.outcomes(table.classes) if len(table) else ()
     classes = ready.course.classes if ready.course else classes
     if ready.course and len(present) < 2:
         raise InputError(f'No record is followed within {ahead} by the class "{ready.course.classes[0]}".')
     check_classes(present, str(goal))
     wanted = pick_classes(names_of(classes), present, str(goal))
-    if weight is None and goal.function != "ratio":
+    if weight is None and not metric.has_divisor:
         notices += weight_notices(table)
     table = searched(table, frame, kinds, miners.algorithm_name(algorithm), notices)
     ignored = [match_name(name, frame.columns) for name in ignore]
@@ -216,7 +218,8 @@ def _search(
     miner, table = miners.create(algorithm, settings, labelled=labelled), task.table
     if not table.columns:
         raise InputError(" ".join(["No column is left to make rules from.", *task.notices]))
-    if table.amounts is not None:
+    has_classes = target is None or metric_for(target).has_classes
+    if not has_classes:
         miners.check_metric({miners.algorithm_name(algorithm): miner}, str(target))
     rules: list[Rule] = miners.run(miner, task, np.random.default_rng(seed))
     if entities and isinstance(miner, miners.ModelMiner):
@@ -226,7 +229,7 @@ def _search(
         tuple(with_storage(rules, frame, table)),
         target,
         len(frame),
-        table.class_totals() if table.amounts is None else {},
+        table.class_totals() if has_classes else {},
         miners.algorithm_name(algorithm),
         miners.settings_of(miner),
         (*task.notices, *(giveaways(rules) if target else ())),

@@ -7,6 +7,7 @@ from streamefs.arrays import Json
 from streamefs.data.spelling import find_name
 from streamefs.data.target import Target
 from streamefs.explanation.moment import Period
+from streamefs.metrics import metric_for
 from streamefs.stream.recent import Recent
 from streamefs.stream.results import StepResult
 from streamefs.stream.step import searched
@@ -53,21 +54,17 @@ class Periods:
     def explain(self, period: Period) -> Json | None:
         """A period against an equally long one before it, as far as kept. None if either has no value."""
         assert self.recent is not None
-        table, target = self.recent.table, self.target or Target("", function="count")
+        metric = metric_for(self.target)
+        table, target = self.recent.table, metric.target
         earlier = Period(max(period.start - period.length, self.recent.start), period.start)
         table = table[before(table, earlier.start) :].compact()
         split = before(table, period.start)
-        bases = table.amounts.bases if table.amounts else None
-        if split in (0, len(table)) or (
-            bases is not None and not (bases[:split].any() and bases[split:].any())
-        ):
+        bases = metric.denominators(table)
+        if not (bases[:split].any() and bases[split:].any()):
             return None
-        named = (
-            []
-            if target.function
-            else [name for each in self.classes if (name := find_name(each, table.classes))]
-        )
-        if self.classes and not named and not target.function:
+        classes = self.classes if metric.has_classes else ()
+        named = [name for each in classes if (name := find_name(each, table.classes))]
+        if classes and not named:
             return None
         wanted, sampled = (
             explained_classes(table, target, named[:1], split, []),

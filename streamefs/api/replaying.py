@@ -15,10 +15,11 @@ from streamefs.data.calendar import CALENDAR
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import match_name
-from streamefs.data.target import HIGH, LOW, check_classes, pick_classes
+from streamefs.data.target import check_classes, pick_classes
 from streamefs.data.times import instants
 from streamefs.errors import InputError
 from streamefs.features.recent import Recent
+from streamefs.metrics import metric_for
 from streamefs.rules.parsing import MUTED_ID, parse_rule
 from streamefs.stream.encoder import Wanted
 from streamefs.stream.router import Router
@@ -96,8 +97,9 @@ def check_target(router: Router) -> None:
     target, seen = router.target, sorted(router.encoder.classes)
     if target is None:
         return
-    if target.function and not seen:
+    metric = metric_for(target)
+    if not metric.has_classes and not seen:
         raise InputError(f'The target "{target}" has no numbers.')
-    seen = [HIGH, LOW] if target.function else seen
+    seen = list(metric.outcomes(seen))
     check_classes(seen, str(target))
     pick_classes(router.plan.classes, seen, str(target))

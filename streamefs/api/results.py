@@ -11,6 +11,7 @@ from streamefs.api.ruleset import RuleSet
 from streamefs.arrays import Json
 from streamefs.data.spelling import match_name
 from streamefs.data.target import LOW
+from streamefs.metrics import metric_for
 from streamefs.rules import Rule
 
 ON_TEST = ("wracc", "wracc_norm", "confidence", "tpr", "fpr")
@@ -23,7 +24,7 @@ def figures_of(rules: RuleSet, seconds: float) -> dict[str, float]:
     """Means over tested rules. A set without rules scores as one rule that covers nothing."""
     tests = [rules.tests[rule] for rule in rules] or [Rule((), "")]
     measures = [test.measures for test in tests]
-    if rules.target and rules.target.function:
+    if rules.target and not metric_for(rules.target).has_classes:
         # A low rule that holds has a negative excess, which counts in its favour.
         excess = ((test.measures["wracc"] or 0.0) * (-1 if test.outcome == LOW else 1) for test in tests)
         on_test = {"wracc": fmean(excess), "coverage": fmean(each["coverage"] or 0.0 for each in measures)}

@@ -21,10 +21,11 @@ from streamefs.data.encoding import Schema, spelt_like
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
-from streamefs.data.target import HIGH, LOW, Target
+from streamefs.data.target import Target
 from streamefs.errors import InputError
 from streamefs.features.options import StageOptions
 from streamefs.kernels.degrees import ONE
+from streamefs.metrics import metric_for
 from streamefs.rules import Rule, aggregation, filters
 from streamefs.rules.columns import table_for
 from streamefs.rules.rule import with_history_for
@@ -132,7 +133,7 @@ class RuleSet(Sequence[Rule]):
 
     @property
     def _outcomes(self) -> list[str]:
-        return [HIGH, LOW] if self.target and self.target.function else list(self.classes)
+        return list(metric_for(self.target).outcomes([*self.classes]) if self.target else self.classes)
 
     def _only(self, rules: Iterable[Rule]) -> "RuleSet":
         return replace(self, rules=tuple(rules))
@@ -168,7 +169,7 @@ class RuleSet(Sequence[Rule]):
         A published miner's rules vote instead. Those shares rank records well, but are not calibrated;
         where no rule applies, they are those of the records outside each class's widest rule.
         """
-        if self.target and self.target.function:
+        if self.target and not metric_for(self.target).has_classes:
             raise InputError(
                 f'The target "{self.target}" has no classes to predict. Use memberships() as features.'
             )

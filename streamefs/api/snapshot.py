@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from streamefs.api.selection import Selection
 from streamefs.arrays import Json
-from streamefs.data.target import VOLUME
+from streamefs.metrics import metric_for_text
 from streamefs.rules.wording import rates, records
 from streamefs.stream.events import Event
 from streamefs.stream.results import StepResult
@@ -58,7 +58,7 @@ class Snapshot(StepResult):
         """A spike's `where` selects its segment from its start to the end of this step."""
         if event.kind != "spike" or event.since is None:
             return event.to_dict()
-        with_target = event.metric != VOLUME
+        with_target = metric_for_text(event.metric or "").has_response
         where = self.selection.where(
             event.conditions, self.key, event.since, self.end, with_target=with_target
         )

@@ -9,18 +9,19 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from streamefs.arrays import Array, Ints
+from streamefs.arrays import Array, Flags, Ints
 from streamefs.data.encoding import Schema, as_categories, spelt_like
 from streamefs.data.files import ReadOptions, read_alike
 from streamefs.data.frames import as_frame, typed
 from streamefs.data.screening import without_identifiers
 from streamefs.data.spelling import find_name, match_name, truth
-from streamefs.data.table import Amounts, Categories, Column, Numbers, Table
+from streamefs.data.table import Categories, Column, Numbers, Table
 from streamefs.data.target import Target
 from streamefs.data.times import instants
-from streamefs.data.weights import unusable_ratios, weights_of
+from streamefs.data.weights import weights_of
 from streamefs.errors import InputError
 from streamefs.features import derive
+from streamefs.metrics import metric_for
 from streamefs.rules import Rule
 from streamefs.rules.columns import as_stored
 from streamefs.rules.wording import records
@@ -87,7 +88,7 @@ def _is_single(column: pd.Series) -> bool:
 
 
 def class_type(frame: pd.DataFrame, target: Target | None) -> ClassType:
-    if target is None or target.function:
+    if target is None or not metric_for(target).has_classes:
         return "text"
     if target.sign:
         return "truth"
@@ -159,10 +160,10 @@ def joined(
     return frame, old, schema
 
 
-def checked_weights(frame: pd.DataFrame, weight: str | None, amounts: Amounts | None) -> Ints | None:
-    """Each row's records, if there is a `weight`. A row with an unusable weight or ratio is refused."""
+def checked_weights(frame: pd.DataFrame, weight: str | None, unusable: dict[str, Flags]) -> Ints | None:
+    """Each row's records, if there is a `weight`. An `unusable` row is refused, as a bad weight is."""
     weights, faults = (None, {}) if weight is None else weights_of(frame, weight)
-    for reason, rows in (faults | unusable_ratios(amounts)).items():
+    for reason, rows in (faults | unusable).items():
         count, first = int(rows.sum()), int(rows.argmax()) + 1
         raise InputError(
             f"Row {first:,} of the table is the first of {count:,} {reason}. Mend or drop them."
@@ -201,7 +202,8 @@ def table_of(
     time = None if time is None else match_name(time, frame.columns)
     columns, _ = schema.encode(frame, skip if time is None else {*skip, time})
     amounts = target.amounts(frame) if isinstance(target, Target) else None
-    weights = checked_weights(frame, weight, amounts)
+    unusable = metric_for(target).unusable(amounts) if isinstance(target, Target) else {}
+    weights = checked_weights(frame, weight, unusable)
     table = Table({**columns, **ready}, classes, None, amounts, weights, entity)
     if time is not None:
         timed = np.flatnonzero(frame[time].notna().to_numpy())

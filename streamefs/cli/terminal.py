@@ -21,8 +21,9 @@ from streamefs.api.ruleset import RuleSet
 from streamefs.data import files
 from streamefs.data.files import ReadOptions
 from streamefs.kernels.compiled import on_first_compile
+from streamefs.metrics.wording import amount
 from streamefs.rules import Rule
-from streamefs.rules.wording import amount, records, sides
+from streamefs.rules.wording import records, sides
 from streamefs.stream.tracked_rule import TrackedRule
 
 if TYPE_CHECKING:

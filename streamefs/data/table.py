@@ -172,6 +172,15 @@ class Table:
         """How many records the rows stand for."""
         return len(self) if self.weight is None else int(self.weight.sum())
 
+    @property
+    def row_records(self) -> Floats:
+        """How many records each row stands for."""
+        return np.ones(len(self)) if self.weight is None else self.weight.astype(np.float64)
+
+    def targets(self, rows: Rows = slice(None)) -> "Table":
+        """Only the classes, amounts and weights of some rows."""
+        return Table({}, self.target, None, self.amounts, self.weight)[rows]
+
     def class_counts(self) -> Ints:
         """The records of each class."""
         if self.weight is None:

@@ -22,6 +22,8 @@ HIGH, LOW = "high", "low"
 VOLUME = "count()"
 
 _COMPARISON = re.compile(r"([^<>=!≥≤]+)(>=|<=|==|!=|≥|≤|>|<|=)(.+)", re.DOTALL)
+_SPACED_COMPARISON = re.compile(r"(.+?) (>=|<=|==|!=|≥|≤|>|<|=) (.+)", re.DOTALL)
+_PERCENTILE = re.compile(r"p(\d+\.?\d*)")
 _FUNCTION = re.compile(r"\s*([a-z]+|p\d+\.?\d*)\s*\((.*)\)\s*", re.DOTALL | re.IGNORECASE)
 _FUNCTIONS = {"mean": "mean", "avg": "mean", "average": "mean", "median": "median", "sum": "sum"}
 _EQUALITY = ("=", "==", "!=")
@@ -83,6 +85,24 @@ class Target:
         return cls._call(text, call[1].lower(), _bare(call[2])) if call else cls(text)
 
     @classmethod
+    def from_str(cls, text: str) -> "Target":
+        """The inverse of `str`, for where the columns are not known. It refuses no text."""
+        if text == VOLUME:
+            return cls("", function="count")
+        function, bracket, rest = text.partition("(")
+        if (
+            bracket
+            and rest[-1:] == ")"
+            and (function in _FUNCTIONS.values() or _PERCENTILE.fullmatch(function))
+        ):
+            return cls(rest[:-1], function=function)
+        column, line, other = text.partition(" / ")
+        if line:
+            return cls(column, function="ratio", other=other)
+        comparison = _SPACED_COMPARISON.fullmatch(text)
+        return cls(comparison[1], comparison[2], comparison[3]) if comparison else cls(text)
+
+    @classmethod
     def _call(cls, text: str, function: str, column: str) -> "Target":
         if function == "count" and column in ("", "*"):
             return cls("", function="count")
@@ -98,6 +118,21 @@ class Target:
     def columns(self) -> tuple[str, ...]:
         """The columns that it reads, which are no features."""
         return tuple(name for name in (self.column, self.other) if name)
+
+    @property
+    def has_classes(self) -> bool:
+        return not self.function
+
+    @property
+    def share(self) -> float:
+        """For a quantile, the share of the records at or below it; else 0."""
+        percentile = _PERCENTILE.fullmatch(self.function)
+        return float(percentile[1]) / 100 if percentile else 0.5 * (self.function == "median")
+
+    @property
+    def kind(self) -> str:
+        """Its `function`, with one name for all quantiles."""
+        return "quantile" if self.share else self.function
 
     @property
     def is_total(self) -> bool:
@@ -155,15 +190,12 @@ class Target:
 
     def amounts(self, frame: pd.DataFrame) -> Amounts | None:
         """Each record's number, if the target has one. It is NaN unless all of its columns are finite."""
-        if self.function in ("", "count"):
+        if self.has_classes or not self.columns:
             return None
         values, *bases = (_finite(frame, name) for name in self.columns)
         if bases:
-            return Amounts("ratio", np.where(np.isnan(bases[0]), np.nan, values), bases[0])
-        if self.function in ("mean", "sum"):
-            return Amounts(self.function, values)
-        share = 0.5 if self.function == "median" else float(self.function[1:]) / 100
-        return Amounts("quantile", values, share=share)
+            return Amounts(self.kind, np.where(np.isnan(bases[0]), np.nan, values), bases[0])
+        return Amounts(self.kind, values, share=self.share)
 
     def check_numbers(self, frame: pd.DataFrame) -> None:
         """Refuse a metric of a column of words, which would have no record to work on."""

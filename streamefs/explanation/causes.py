@@ -36,7 +36,7 @@ def find_causes(space: SegmentSpace) -> list[Cause]:
     causes: list[Cause] = []
     sums, kept = stratified(sides, []), sides.all_rows
     for _ in range(_MOST_MIX):
-        test = (VolumeTest if sides.target.is_total else MixTest)(space, sums, kept)
+        test = (VolumeTest if sides.metric.is_total else MixTest)(space, sums, kept)
         if not (found := SegmentSearch(test).best()):
             break
         causes.append(Cause(found, True))
@@ -45,7 +45,7 @@ def find_causes(space: SegmentSpace) -> list[Cause]:
             break
         kept = kept & ~found.cover
     sums, kept = stratified(sides, _covers(causes)) if causes else sums, sides.all_rows
-    for _ in range(_MOST_RATE * sides.has_response):
+    for _ in range(_MOST_RATE * sides.metric.has_response):
         if not (found := SegmentSearch(RateTest(space, sums, kept)).best()):
             break
         if not _are_large_enough(sides, [*causes, Cause(found, False)])[-1]:
@@ -69,8 +69,8 @@ def parts_of(sides: Sides, causes: Sequence[Cause]) -> Floats:
 
 
 def stratified(sides: Sides, covers: list[Flags], *, by_side: bool = False) -> Floats:
-    """The signal's sums, where a row is expected to have the mean of the rows in just the same covers."""
-    sums, cells = sides.signal.sums.copy(), sides.cells(covers)
+    """The tested sums, where a row is expected to have the mean of the rows in just the same covers."""
+    sums, cells = sides.tested_sums.copy(), sides.cells(covers)
     totals = sides.by_cell(sums, cells, 1 << len(covers))
     for side, rows in enumerate(sides.rows):
         w, y, _ = (totals[side] if by_side else totals.sum(axis=0)).T
@@ -104,7 +104,7 @@ def _are_reported(sides: Sides, causes: Sequence[Cause]) -> Flags:
             # Its rate can go against its own move if earlier causes hold most of its records.
             (old_w, old_y, _), (w, y, _) = sides.summed(sides.exact_sums, cause.found.cover, sides.side_edges)
             reported[k] &= (y * old_w - old_y * w) * parts[k, 1] > 0
-        elif cause.of_mix and sides.target.is_total:
+        elif cause.of_mix and sides.metric.is_total:
             # Records that only took the place of like ones, as a new version's do, move no total.
             old, new = sides.side_values(cause.found.cover)
             reported[k] &= abs(parts[k].sum()) >= _LEAST_NET * abs((new or 0.0) - (old or 0.0))
@@ -124,7 +124,7 @@ def _is_part(sides: Sides, earlier: Segment, later: Segment) -> bool:
 def _is_redundant_mix(sides: Sides, cause: Cause, causes: Sequence[Cause]) -> bool:
     """Whether a cause of mix has nothing to add to those of rate, whose shares may have moved too."""
     covers = _covers([other for other in causes if not other.of_mix])
-    if not covers or sides.target.is_total:
+    if not covers or sides.metric.is_total:
         return any(np.array_equal(cause.found.cover, cover) for cover in covers)
     found = cause.found
     test = replace(found.search.test, sums=stratified(sides, covers, by_side=True))

@@ -26,7 +26,7 @@ def split(sides: Sides, covers: Sequence[Flags], of_mix: Sequence[bool]) -> Floa
     # The causes of mix alone cut the records into groups.
     groups = np.arange(count) & int(kinds @ (1 << np.arange(len(covers))))
     value_changes = _value_changes(values[1] - values[0], (w[0] > 0) & (w[1] > 0), member, kinds, groups)
-    if sides.target.is_total:
+    if sides.metric.is_total:
         sizes = w / sides.side_exposures[:, None]
         mix = _volumes(sizes, values.mean(axis=0), groups == 0) @ _ownership(member, kinds)
         rate = sizes.mean(axis=0) @ value_changes
@@ -44,7 +44,7 @@ def split(sides: Sides, covers: Sequence[Flags], of_mix: Sequence[bool]) -> Floa
         mix += share * _mix(w * own, y * own, group) @ _ownership(member, ~kinds)
         rate += share * shares.mean(axis=0) @ value_changes
     parts = np.column_stack([mix, rate])
-    if sides.is_quantile:
+    if not sides.metric.is_additive:
         moved = np.diff(y.sum(axis=1) / w.sum(axis=1))[0]
         parts *= (sides.values[1] - sides.values[0]) / moved if moved else 0.0
     return parts

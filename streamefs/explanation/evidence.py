@@ -103,7 +103,7 @@ class SegmentTest(ABC):
         sizes = [volume_sums(each, sides.exposures[:, None]) for each in (inside, rest)]
         return np.array(
             [
-                step_dispersion(sides.signal.family, [inside, rest], sides.first, least[0]),
+                step_dispersion(sides.tested.family, [inside, rest], sides.first, least[0]),
                 step_dispersion(POISSON, sizes, sides.first, least[1]),
             ]
         )
@@ -118,7 +118,7 @@ class RateTest(SegmentTest):
     """The segment's own value has moved, and further than the rest's."""
 
     def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
-        family, dispersion, rest = self.sides.signal.family, (noise or self.noise)[0], self.rest(inside)
+        family, dispersion, rest = self.sides.tested.family, (noise or self.noise)[0], self.rest(inside)
         evidence = _departure(family, inside, rest, dispersion)
         sizes, gains = compare(family, _parts(inside), _parts(rest))
         # Where a side has hardly a case, its segments are taken to be alike, and the other side decides.
@@ -136,7 +136,7 @@ class RateTest(SegmentTest):
 
     def spillover(self, inside: Floats, wider: Floats) -> float:
         parts = inside, wider - inside, self.rest(wider)
-        return _spillover(self.sides.signal.family, parts, self.noise[0])
+        return _spillover(self.sides.tested.family, parts, self.noise[0])
 
 
 class MixTest(SegmentTest):
@@ -146,7 +146,7 @@ class MixTest(SegmentTest):
         (of_responses, of_sizes), whole = noise or self.noise, self.whole[..., 0]
         before, after = ((whole[side], inside[side, :, 0], whole[side] / 2) for side in (0, 1))
         share = compare(BINOMIAL, after, before)[1] / of_sizes
-        sizes, gains = compare(self.sides.signal.family, _parts(inside), _parts(self.rest(inside)))
+        sizes, gains = compare(self.sides.tested.family, _parts(inside), _parts(self.rest(inside)))
         level = abs((np.sign(sizes) * gains).sum(axis=0)) / of_responses
         # The geometric mean is about in proportion to the change in share times the difference in value.
         return Gains(np.minimum(share, level), np.sqrt(share * level), share)

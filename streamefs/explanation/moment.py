@@ -86,7 +86,7 @@ class _TimeSeries:
 
 def _time_series(sides: Sides, bounds: Ints, covers: Sequence[Flags]) -> Iterator[_TimeSeries]:
     """The metric of all records and of each cover, and each cover's share."""
-    times, sums, is_total = sides.table.time, sides.signal.sums, sides.target.is_total
+    times, sums, is_total = sides.table.time, sides.tested_sums, sides.metric.is_total
     assert times is not None
 
     def series(family: Family, w: Floats, y: Floats, noise: float) -> _TimeSeries:
@@ -101,7 +101,7 @@ def _time_series(sides: Sides, bounds: Ints, covers: Sequence[Flags]) -> Iterato
             y = (y if y.sum() >= 0 else -y).clip(0)
             yield series(POISSON, w, y, float(y @ (y / sides.weights) / (y.sum() or 1.0)) * of_sizes or 1.0)
         else:
-            yield series(sides.signal.family, w, y, draw_dispersion(sides, sums, cover))
+            yield series(sides.tested.family, w, y, draw_dispersion(sides, sums, cover))
             if cover is not sides.all_rows:
                 yield series(BINOMIAL, sums[:, 0], w, of_sizes)
 
@@ -125,7 +125,7 @@ def largest_change(
     first, last = np.triu_indices(len(bounds), 1)
     # Both sides need records, but a total may fall to nothing.
     rows = times.searchsorted(bounds)
-    usable = (first > 0) & ((rows[last] > rows[first]) | sides.target.is_total)
+    usable = (first > 0) & ((rows[last] > rows[first]) | sides.metric.is_total)
     starts, ends = bounds[first[usable]], bounds[last[usable]]
     best = int((gains(starts, ends) - cost * (ends < bounds[-1])).argmax())
     start, end, step = int(starts[best]), int(ends[best]), int(np.diff(bounds).max())

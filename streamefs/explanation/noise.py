@@ -29,7 +29,7 @@ def _of_entities(sides: Sides, sums: Floats, cover: Flags) -> float:
         return 0.0
     w, y = sums[cover, 0], sums[cover, 1]
     residuals = np.bincount(sides.clusters[cover], y - w * (y.sum() / total))
-    return float(residuals @ residuals / max(sides.signal.family.variance(total, y.sum()), _TINY))
+    return float(residuals @ residuals / max(sides.tested.family.variance(total, y.sum()), _TINY))
 
 
 def _of_rows(sides: Sides, sums: Floats, cover: Flags, pooled: bool) -> float:
@@ -45,8 +45,10 @@ def _of_rows(sides: Sides, sums: Floats, cover: Flags, pooled: bool) -> float:
         w, y = sums[own, 0], sums[own, 1]
         if total := w.sum():
             squares += float(((y - w * (y.sum() / total)) ** 2 / sides.draws[own]).sum())
-            variance += float(sides.signal.family.variance(total, y.sum()))
-    return squares / variance if min(squares, variance) > _TINY else _TINY if sides.signal.measured else 1.0
+            variance += float(sides.tested.family.variance(total, y.sum()))
+    if min(squares, variance) > _TINY:
+        return squares / variance
+    return _TINY if sides.tested.is_measured else 1.0
 
 
 def _within_series(sides: Sides, sums: Floats, cover: Flags) -> float | None:
@@ -58,14 +60,14 @@ def _within_series(sides: Sides, sums: Floats, cover: Flags) -> float | None:
     if (1 - 1 / counts).sum() < _LEAST_FREEDOM:
         return None
     e = w * total_y / np.maximum(total_w, _TINY)
-    variance = sides.signal.family.variance(w, e) @ (1 - w / np.maximum(total_w, _TINY))
+    variance = sides.tested.family.variance(w, e) @ (1 - w / np.maximum(total_w, _TINY))
     return max(float(((y - e) ** 2 / sides.weights[cover]).sum() / max(variance, _TINY)), _LEAST_SCATTER)
 
 
 def _between_sides(sides: Sides, sums: Floats) -> float | None:
     """For totals with one row a side: from the median move of a combination. Else, or if too few, None."""
     assert sides.series is not None
-    family, count = sides.signal.family, sides.series.max() + 1
+    family, count = sides.tested.family, sides.series.max() + 1
     if np.bincount(sides.series).max() > 2:
         return None
     w, y = (np.array([np.bincount(sides.series[r], sums[r, k], count) for r in sides.rows]) for k in (0, 1))
@@ -83,7 +85,7 @@ def size_dispersion(sides: Sides, sums: Floats, cover: Flags) -> float:
     if sides.clusters is not None and sums[cover, 0].any():
         weights = np.bincount(sides.clusters[cover], sums[cover, 0])
         return float(weights @ weights / weights.sum())
-    if sides.draws is None or (sides.bases is sides.weights and not sides.sampled):
+    if sides.draws is None or (not sides.metric.has_divisor and not sides.sampled):
         return 1.0
     w = sums[cover, 0]
     if sides.series is not None and not (w % 1).any():

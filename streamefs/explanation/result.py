@@ -95,9 +95,9 @@ def _whole_p_value(sides: Sides, cost: float) -> float:
     """That the whole metric moved by chance. A sum has two tests: of its records, and of their mean."""
     sums = stratified(sides, [])
     steps, tests = sides.summed(sums, sides.all_rows, sides.edges), []
-    if sides.has_response:
-        tests.append((sides.signal.family, steps, draw_dispersion(sides, sums, sides.all_rows)))
-    if sides.target.is_total:
+    if sides.metric.has_response:
+        tests.append((sides.tested.family, steps, draw_dispersion(sides, sums, sides.all_rows)))
+    if sides.metric.is_total:
         tests.append(
             (POISSON, volume_sums(steps, sides.exposures), size_dispersion(sides, sums, sides.all_rows))
         )
@@ -112,7 +112,7 @@ def _whole_p_value(sides: Sides, cost: float) -> float:
 def _outlier(sides: Sides) -> float | None:
     """The amount of one row that makes most of a change by itself. The tests cap such amounts."""
     amounts, (before, after) = sides.table.amounts, sides.values
-    if amounts is None or sides.is_quantile or sides.series is not None or before == after:
+    if amounts is None or not sides.metric.is_additive or sides.series is not None or before == after:
         return None
     row = int(abs(sides.responses).argmax())
     side, others = int(row >= sides.rows[1].start), np.arange(len(sides.table)) != row
@@ -129,12 +129,12 @@ def _outlier(sides: Sides) -> float | None:
 def _is_paradox(sides: Sides, causes: Sequence[Cause]) -> bool:
     """Simpson's: in each cause and outside them the metric moved against the whole, and not by chance."""
     covers, (before, after) = [cause.found.cover for cause in causes], sides.values
-    if not covers or sides.target.is_total:
+    if not covers or sides.metric.is_total:
         return False
     groups = [*covers, ~np.logical_or.reduce(covers)]
     moves = [new - old for old, new in map(sides.side_values, groups) if old is not None and new is not None]
     if len(moves) < 2 or any(move * (after - before) >= 0 for move in moves):
         return False
     sums = stratified(sides, covers)
-    gain = change_gain(sides.signal.family, sides.summed(sums, sides.all_rows, sides.side_edges))
+    gain = change_gain(sides.tested.family, sides.summed(sums, sides.all_rows, sides.side_edges))
     return p_value(float(gain) / draw_dispersion(sides, sums, sides.all_rows)) <= ALPHA

@@ -1,23 +1,20 @@
 """The records before and after, as the sums that the tests and the decomposition read."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from streamefs.arrays import Bytes, Flags, Floats, Ints
-from streamefs.data.table import Categories, Numbers, Table
-from streamefs.data.target import VOLUME, Target
-from streamefs.explanation.signals import Scale, Signal, target_signals, volume_signal
+from streamefs.data.table import Numbers, Table
+from streamefs.data.target import Target
 from streamefs.kernels.binning import step_histograms
+from streamefs.metrics import Metric, metric_for
 from streamefs.metrics.families import BINOMIAL
-from streamefs.metrics.response import quantile
-from streamefs.rules.values import metric_of
+from streamefs.metrics.response import Response
+from streamefs.stats.policy import Policy
 
-# A metric's scale is fitted to at most this many rows.
-_SCALE_ROWS = 200_000
 # In a table of totals, at least this share of the rows have a combination of values that recurs.
 _RECURRING = 0.5
 _FIRST_ROWS = 5000
@@ -58,40 +55,29 @@ class Sides:
         return np.ones(len(self.table), np.bool_)
 
     @cached_property
+    def metric(self) -> Metric:
+        return metric_for(self.target, self.classes)
+
+    @cached_property
     def weights(self) -> Floats:
         """The records that each row stands for."""
-        return np.ones(len(self.table)) if self.table.weight is None else self.table.weight.astype(np.float64)
+        return self.table.row_records
 
     @cached_property
     def bases(self) -> Floats:
         """What each row adds to the metric's denominator. A segment's share is its share of these."""
-        bases = self.table.amounts.bases if self.table.amounts else None
-        return self.weights if bases is None else self.weights * bases
-
-    @property
-    def is_quantile(self) -> bool:
-        return self.table.amounts is not None and self.table.amounts.function == "quantile"
+        return self.metric.denominators(self.table)
 
     @cached_property
     def responses(self) -> Floats:
-        """What each row adds to the metric's numerator.
-
-        A quantile has none. Its stand-in is the mean of the amounts when they are held between the two
-        sides' quantiles, which moves only as records cross from one of these to the other.
-        """
-        if self.table.amounts is None:
-            return self.weights * (self.table.target.among(self.classes) if self.classes else 1.0)
-        values = self.table.amounts.values
-        if self.is_quantile:
-            low, high = sorted(self.values)
-            values = values.clip(low, high) - low
-        return self.weights * values
+        """What each row adds to the metric's numerator, or to what stands in for that."""
+        return self.metric.summands(self.table, self.rows[1].start)
 
     def value(self, cover: Flags, rows: slice, exposure: float) -> float | None:
         """The metric of the covered records among some rows; None if it has no value there."""
-        if self.is_quantile:
-            return metric_of(replace(self.table, columns={})[rows], cover[rows])
-        base = exposure if self.target.is_total else self.bases[rows] @ cover[rows]
+        if not self.metric.is_additive:
+            return self.metric.value(self.table.targets(rows), cover[rows])
+        base = exposure if self.metric.is_total else self.bases[rows] @ cover[rows]
         return float(self.responses[rows] @ cover[rows] / base) if base else None
 
     def side_values(self, cover: Flags) -> list[float | None]:
@@ -115,42 +101,24 @@ class Sides:
     def can_be_compared(self) -> bool:
         """A total is 0 without records, but any other metric needs some on both sides."""
         filled = [self.bases[rows].any() for rows in self.rows]
-        return bool(any(filled) and self.side_exposures.all() if self.target.is_total else all(filled))
+        return bool(any(filled) and self.side_exposures.all() if self.metric.is_total else all(filled))
 
     @cached_property
-    def signal(self) -> Signal:
-        """The response that is tested. For a sum it is the mean, as the count of records is tested apart."""
-        table, amounts = replace(self.table, columns={}), self.table.amounts
-        if self.target.function == "count":
-            return volume_signal(table, None)
-        if amounts is None:
-            wanted = Categories(table.target.among(self.classes).view(np.int8), ("other", "wanted"))
-            return next(target_signals(replace(table, target=wanted), self.target, ["wanted"], None))
-        if amounts.function == "sum":
-            table = replace(table, amounts=replace(amounts, function="mean"))
-        scale = replace(Scale.fit(table.thinned(_SCALE_ROWS), len(table)), floor=0.0)
-        if self.is_quantile:
-            # The threshold must lie below the higher quantile, also where many amounts tie with that.
-            middle = quantile(amounts.values, amounts.share, table.weight)
-            scale = replace(scale, threshold=min(middle, math.nextafter(max(self.values), -math.inf)))
-        return next(target_signals(table, self.target, (), scale))
+    def tested(self) -> Response:
+        return self.metric.compared(self.table.targets(), self.rows[1].start, Policy.metric_factor**2)
 
-    @property
-    def has_response(self) -> bool:
-        """False for a count, in which all records are alike."""
-        return self.signal.name != VOLUME
+    @cached_property
+    def tested_sums(self) -> Floats:
+        """By row: the tested weight and response, and room for the expected response."""
+        return np.column_stack([self.tested.w, self.tested.y, np.zeros(len(self.table))])
 
     @cached_property
     def draws(self) -> Floats | None:
         """The independent draws behind each row; None if its denominator is that many trials."""
         if self.sampled:
             return np.ones(len(self.table))
-        trials = self.signal.family is BINOMIAL and (not self.is_ratio or self.series is not None)
+        trials = self.tested.family is BINOMIAL and (not self.metric.has_divisor or self.series is not None)
         return None if trials else self.weights
-
-    @property
-    def is_ratio(self) -> bool:
-        return self.table.amounts is not None and self.table.amounts.bases is not None
 
     @cached_property
     def series(self) -> Ints | None:
@@ -210,5 +178,5 @@ class Sides:
 
     @cached_property
     def exact_sums(self) -> Floats:
-        """By row: its base, its response and its records. Unlike the signal's sums, these are not capped."""
+        """By row: its base, its response and its records. Unlike the tested sums, these are not capped."""
         return np.column_stack([self.bases, self.responses, self.weights])

@@ -77,7 +77,7 @@ class StageOptions:
         """Refuse a target that the stages can't supply."""
         if self.delay and (target is None or not target.columns):
             raise InputError(f"{'wait' if self.wait else 'ahead'} needs a target that reads a column.")
-        if target and self.ahead and target.function:
+        if target and self.ahead and not target.has_classes:
             raise InputError(
                 f'ahead looks for a class, and "{target}" has none. '
                 f'Use a comparison, such as "{target.column} > 90".'

@@ -106,7 +106,9 @@ class Outcomes:
         if (otherwise := self._otherwise) is not None and not known.all():
             # As the records spell that class, if they have it.
             with suppress(InputError):
-                names = () if target.sign or target.function else target.encode(records).compact().names
+                names = (
+                    () if target.sign or not target.has_classes else target.encode(records).compact().names
+                )
                 otherwise = match_name(otherwise, names, "class")
             records = with_cells(records, ~known, cells_for(target, otherwise))
         return records.drop(columns=[KEY, _ORDER], errors="ignore"), known
@@ -175,7 +177,7 @@ class Outcomes:
 
 
 def _needs_numbers(target: Target) -> bool:
-    return bool(target.function) or target.sign not in ("", "=", "==", "!=")
+    return not target.has_classes or target.sign not in ("", "=", "==", "!=")
 
 
 def _is_known(frame: pd.DataFrame, target: Target) -> Flags:

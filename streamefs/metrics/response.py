@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamefs.arrays import Floats, Ints
-from streamefs.data.table import Amounts, Table
+from streamefs.data.table import Amounts, even_sample
 from streamefs.data.target import LOW
 from streamefs.metrics.families import BINOMIAL, GAUSSIAN, POISSON, Family
+
+#: The scale of a comparison is fitted to at most this many rows.
+SCALE_ROWS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,11 @@ class Response:
     time: Ints | None = None
     entity: Ints | None = None
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether its variance has to be estimated."""
+        return self.records is not None
+
     def __len__(self) -> int:
         return len(self.y)
 
@@ -35,25 +43,9 @@ class Response:
         arrays = {name: getattr(self, name) for name in ("w", "y", "records", "time", "entity")}
         return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
 
-    @classmethod
-    def of(cls, table: Table, outcome: str, family: Family | None = None) -> "Response":
-        """For a class of a table whose records all have a target. `family` overrides the amounts' own."""
-        records = np.ones(len(table)) if table.weight is None else table.weight.astype(np.float64)
-        amounts, sign = table.amounts, -1 if outcome == LOW else 1
-        family = family or family_of(amounts)
-        if amounts is None:
-            response = cls(BINOMIAL, records, records * table.of_class(outcome))
-        elif amounts.function == "quantile":
-            above = exceeds(amounts.values, quantile(amounts.values, amounts.share, table.weight))
-            response = cls(BINOMIAL, records, records * above, sign)
-        elif family is BINOMIAL:
-            assert amounts.bases is not None
-            response = cls(
-                family, records * amounts.bases, records * amounts.values.clip(0, amounts.bases), sign
-            )
-        else:
-            response = _of_amounts(amounts, records, family, sign)
-        return replace(response, time=table.time, entity=table.entity)
+
+def sign_of(outcome: str) -> int:
+    return -1 if outcome == LOW else 1
 
 
 def family_of(amounts: Amounts | None) -> Family:
@@ -67,12 +59,8 @@ def family_of(amounts: Amounts | None) -> Family:
     return BINOMIAL if counts else POISSON
 
 
-def _of_amounts(amounts: Amounts, records: Floats, family: Family, sign: int) -> Response:
-    w, values = records, amounts.values
-    if amounts.bases is not None:
-        values = np.divide(values, amounts.bases, out=np.zeros(len(values)), where=amounts.bases > 0)
-        bases = capped(amounts.bases, len(values))
-        w = records * bases / (bases.mean() if bases.any() else 1.0)
+def fitted_amounts(values: Floats, w: Floats, records: Floats, family: Family, sign: int) -> Response:
+    """For rules, from each row's value for one unit of its weight `w`."""
     values = capped(values.clip(0) if family is POISSON else values, len(values))
     # In units of the largest, so that no square overflows.
     largest = float(np.abs(values).max(initial=0.0)) or 1.0
@@ -80,6 +68,19 @@ def _of_amounts(amounts: Amounts, records: Floats, family: Family, sign: int) ->
     mean = float(w @ values / total)
     unit = (mean if family is POISSON else math.sqrt(w @ (values - mean) ** 2 / total)) or 1.0
     return Response(family, w, w * values / unit, sign, records, unit * largest)
+
+
+def compared_amounts(values: Floats, w: Floats, records: Floats, family: Family, room: float) -> Response:
+    """The same for comparing two periods, with caps that are `room` times as wide."""
+    sample = values if len(values) <= SCALE_ROWS else values[even_sample(len(values), SCALE_ROWS)]
+    unit = 1.0
+    if sample.any():
+        kept = capped(sample, len(values))
+        spread = abs(kept - np.median(kept)) * math.sqrt(math.pi / 2) if family is GAUSSIAN else abs(kept)
+        unit = float((spread / len(spread)).sum()) or 1.0
+        values = values.clip(min(float(kept.min()) * room, 0.0), max(min(kept.max(), 1e300) * room, 0.0))
+    values = values / unit
+    return Response(family, w, w * (values.clip(0) if family is POISSON else values), 1, records, unit)
 
 
 def capped(values: Floats, size: int) -> Floats:
@@ -104,9 +105,3 @@ def quantile(values: Floats, share: float, weight: Ints | None = None) -> float:
         rank = max(math.ceil(len(values) * share) - 1, 0)
         return float(np.partition(values, rank)[rank])
     return float(np.quantile(values, share, method="inverted_cdf", weights=weight))
-
-
-def exceeds(values: Floats, threshold: float) -> Floats:
-    """1 above a threshold, else 0. Where no value is above, as with a timeout, those at it count."""
-    above = values > threshold
-    return (above if above.any() else values >= threshold).astype(np.float64)

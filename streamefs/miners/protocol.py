@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from streamefs.data.table import Table
 from streamefs.fuzzy import Partition
+from streamefs.metrics import metric_for_table
 from streamefs.metrics.families import Family
 from streamefs.rules import Rule
 from streamefs.rules.model import Known
@@ -38,7 +39,8 @@ class Task:
     @property
     def models(self) -> list[tuple[str, ...]]:
         """The classes that share a model: a metric's high and low, or else each alone."""
-        return [(name,) for name in self.classes] if self.table.amounts is None else [self.classes]
+        has_classes = metric_for_table(self.table).has_classes
+        return [(name,) for name in self.classes] if has_classes else [self.classes]
 
 
 class Miner(Protocol):

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from streamefs.reports.effect import Json
-from streamefs.reports.metric import Metric
+from streamefs.reports.metric import ShownMetric
 from streamefs.reports.wording import amount, counted, moment, outcome, percent
 
 HEADINGS = ("cause", "share", "value", "mix", "rate", "together")
@@ -31,13 +31,13 @@ class ExplanationText:
     data: Json
 
     @cached_property
-    def metric(self) -> Metric:
+    def metric(self) -> ShownMetric:
         data = self.data
         if data["classes"]:
             name = " or ".join(outcome(name, data) for name in data["classes"])
-            return Metric("rate", name, data["classes"][0], is_share=True)
+            return ShownMetric.rate(name, data["classes"][0])
         largest = max(data["before"], data["after"], key=abs)
-        return Metric.of({"target": data["target"], "value": largest, "rules": []})
+        return ShownMetric.of({"target": data["target"], "value": largest, "rules": []})
 
     @property
     def change(self) -> float:
@@ -114,7 +114,7 @@ class ExplanationText:
         old, new = self.pair(before["value"], after["value"])
         old_share, new_share = self.pair(before["share"], after["share"], shares=True)
         where, moved = f"where {cause['text']}", f"it went from {old} to {new}"
-        is_total = self.metric.kind in ("total", "volume")
+        is_total = self.metric.metric.is_total
         if not before["share"]:
             said = f"records {where} are new: {new_share} of all, at {new}"
         elif not after["share"]:
@@ -127,10 +127,10 @@ class ExplanationText:
                 "in place of others" if after["share"] > before["share"] else "and others took their place"
             )
             said = f"records {where} went from {old_share} to {new_share} of all, {others}"
-        elif self.metric.kind == "total":
+        elif is_total and self.metric.metric.has_response:
             why = "number of records" if abs(cause["mix"]) >= abs(cause["rate"]) else "amount of each record"
             said = f"{where}, {moved}, mostly by the {why}"
-        elif self.metric.kind == "volume" or abs(cause["mix"]) < _LEAST_PART * size:
+        elif is_total or abs(cause["mix"]) < _LEAST_PART * size:
             said = f"{where}, {moved}"
         elif abs(cause["rate"]) < _LEAST_PART * size:
             side = "high" if cause["mix"] * (after["share"] - before["share"]) > 0 else "low"
@@ -156,7 +156,7 @@ class ExplanationText:
     @property
     def key(self) -> str:
         """What the table's words mean."""
-        is_total = self.metric.kind in ("total", "volume")
+        is_total = self.metric.metric.is_total
         mix, rate = ("number", "the amount of each") if is_total else ("share", "its own value")
         return (
             f"Mix is the part of the change that is due to a segment's {mix} of records, "

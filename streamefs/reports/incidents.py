@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from streamefs.reports.effect import Json
 from streamefs.reports.lives import Change
-from streamefs.reports.metric import Metric
+from streamefs.reports.metric import ShownMetric
 from streamefs.reports.wording import brief, last_moment, length, position
 
 ALERTS = ("spike", "silent")
@@ -72,8 +72,8 @@ class Incident:
         return bool(self.entries and self.entries[-1].event.get("muted"))
 
     @property
-    def metric(self) -> Metric:
-        return Metric.of_event(self.last_alert, self.first)
+    def metric(self) -> ShownMetric:
+        return ShownMetric.of_event(self.last_alert, self.first)
 
     @property
     def segment(self) -> str:

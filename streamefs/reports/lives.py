@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from streamefs.reports.effect import Effect, Json, NumericEffect, effect_of
-from streamefs.reports.metric import Metric
+from streamefs.reports.metric import ShownMetric
 from streamefs.reports.wording import last_moment
 
 
@@ -56,8 +56,8 @@ class Life:
         )
 
     @property
-    def metric(self) -> Metric:
-        return Metric.of_rule(self.rule, self.result)
+    def metric(self) -> ShownMetric:
+        return ShownMetric.of_rule(self.rule, self.result)
 
     @property
     def status(self) -> str:

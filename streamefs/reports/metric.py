@@ -1,73 +1,63 @@
 """The number that a result or an incident is about: its name, its units, and its value in each step."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-from streamefs.data.target import VOLUME
+from streamefs.data.target import Target
+from streamefs.metrics import Metric, metric_for, metric_for_text
 from streamefs.reports.effect import NEWER, Effect, Json, NumericEffect, effect_of
 from streamefs.reports.wording import amount, counted, outcome, percent, signed
 
-_CALL = re.compile(r"(mean|median|sum|p[\d.]+)\((.*)\)", re.DOTALL)
-
 
 @dataclass(frozen=True)
-class Metric:
-    """A class's `rate`, a `level` (a mean or a ratio), a `quantile`, a step's `total`, or its `volume`."""
+class ShownMetric:
+    """A metric as one result shows it. `title` is its `name` after "the"."""
 
-    kind: Literal["rate", "level", "quantile", "total", "volume"]
+    metric: Metric
     name: str
-    #: The class of a rate.
-    outcome: str = ""
+    title: str
     #: Whether its values read best as percentages.
     is_share: bool = False
-    #: What its excess counts.
-    unit: str = "cases"
-    is_ratio: bool = False
 
     @classmethod
-    def of(cls, result: Json, outcome_name: str = "") -> "Metric":
+    def of(cls, result: Json, outcome_name: str = "") -> "ShownMetric":
         """The metric of a snapshot's or a rule set's target, for one of its classes if it has any."""
         target = result.get("target")
         if target is None and outcome_name:
-            return cls("rate", "share of the records", outcome_name, is_share=True)
-        if target is None or (target == VOLUME and not result.get("classes")):
-            return _RECORDS
+            return cls.rate("share of the records", outcome_name)
+        if target is None:
+            return cls.plain(metric_for(None))
         if not is_numeric(result):
-            return cls("rate", outcome(outcome_name, result), outcome_name, is_share=True)
-        if not (call := _CALL.fullmatch(target)):
-            overall = [
-                result.get("value"),
-                *(rule.get("values", {}).get("overall") for rule in result["rules"]),
-            ]
-            is_share = all(0 <= (value or 0) <= 1 for value in overall)
-            return cls("level", target, is_share=is_share, unit=target.partition(" / ")[0], is_ratio=True)
-        if call[1] == "sum":
-            return cls("total", f"total {call[2]}", unit=call[2])
-        if call[1] == "mean":
-            return cls("level", f"mean {call[2]}", unit=call[2])
-        return cls("quantile", f"{call[1]} {call[2]}", unit="high values")
+            return cls.rate(outcome(outcome_name, result), outcome_name)
+        overall = (rule.get("values", {}).get("overall") for rule in result["rules"])
+        return cls.plain(metric_for_text(target), [result.get("value"), *overall])
 
     @classmethod
-    def of_rule(cls, rule: Json, result: Json) -> "Metric":
+    def rate(cls, name: str, outcome_name: str) -> "ShownMetric":
+        title = name if name.startswith("share ") else f"share of “{name}”"
+        return cls(metric_for(Target(""), [outcome_name]), name, title, is_share=True)
+
+    @classmethod
+    def plain(cls, metric: Metric, usual: Sequence[float | None] = (None,)) -> "ShownMetric":
+        """Under the metric's own names, given some of its usual values."""
+        return cls(metric, metric.name, metric.title, all(map(metric.is_share, usual)))
+
+    @classmethod
+    def of_rule(cls, rule: Json, result: Json) -> "ShownMetric":
         """A rule on a total compares what one record adds to it, inside and elsewhere."""
-        metric = cls.of(result, rule["class"])
-        return cls("level", f"mean {metric.unit}", unit=metric.unit) if metric.kind == "total" else metric
+        shown = cls.of(result, rule["class"])
+        return shown if shown.metric.per_record is shown.metric else cls.plain(shown.metric.per_record)
 
     @classmethod
-    def of_event(cls, event: Json, snapshot: Json) -> "Metric":
-        if event.get("metric") == VOLUME:
-            return _RECORDS
-        return cls.of(snapshot, event.get("class") or "")
+    def of_event(cls, event: Json, snapshot: Json) -> "ShownMetric":
+        """A monitor of any target also tells of changes in the number of records."""
+        metric = metric_for_text(event.get("metric") or "")
+        return cls.of(snapshot, event.get("class") or "") if metric.has_response else cls.plain(metric)
 
     @property
-    def title(self) -> str:
-        """Its name as the subject of a sentence: share of “late”, ratio errors / requests, mean amount."""
-        if self.is_ratio:
-            return f"ratio {self.name}"
-        return f"share of “{self.name}”" if self.kind == "rate" and self.name[:6] != "share " else self.name
+    def unit(self) -> str:
+        return self.metric.unit
 
     def show(self, value: float | None) -> str:
         return percent(value) if self.is_share else amount(value)
@@ -77,22 +67,19 @@ class Metric:
         return "not known" if value is None else self.show(value)
 
     def show_excess(self, excess: float | None) -> str:
-        if excess is None or self.kind in ("rate", "volume", "quantile"):
+        if excess is None or self.metric.counts_excess:
             return signed(excess)
         return f"{'+' * (excess > 0)}{amount(excess)}"
 
     def in_steps(self, snapshots: Sequence[Json]) -> float | None:
         """Its value in a step, or its mean over a few. A rate's steps weigh as much as their records."""
         steps = [snapshot.get("latest") or snapshot["window"] for snapshot in snapshots]
-        if self.kind == "rate":
+        if self.metric.has_classes:
             classes = sum((Counter(step.get("classes")) for step in steps), Counter[str]())
-            return classes[self.outcome] / classes.total() if classes else None
-        found = [step.get("records" if self.kind == "volume" else "value") for step in steps]
+            return classes[self.metric.classes[0]] / classes.total() if classes else None
+        found = [step.get("value" if self.metric.has_response else "records") for step in steps]
         values = [value for value in found if value is not None]
         return sum(values) / len(values) if values else None
-
-
-_RECORDS = Metric("volume", "number of records", unit="records")
 
 
 def whole_steps(snapshots: Sequence[Json]) -> Sequence[Json]:
@@ -102,38 +89,35 @@ def whole_steps(snapshots: Sequence[Json]) -> Sequence[Json]:
 
 def is_numeric(result: Json) -> bool:
     """Whether a result's target is a mean, a quantile, a ratio or a total, and so has no classes."""
-    target = result.get("target") or ""
     # A window without any target value has no classes either, so the target's form has to tell.
-    return not result.get("classes") and (
-        target == VOLUME or " / " in target or bool(_CALL.fullmatch(target))
-    )
+    return not result.get("classes") and not metric_for_text(result.get("target") or "").has_classes
 
 
-def watched(snapshots: Sequence[Json]) -> list[Metric]:
+def watched(snapshots: Sequence[Json]) -> list[ShownMetric]:
     """The metrics to show for a key: of two classes the rarer, and of more those with rules or incidents."""
     last = snapshots[-1]
     if last.get("target") is None or is_numeric(last):
-        return [Metric.of(last)]
+        return [ShownMetric.of(last)]
     sizes: Counter[str] = Counter()
     for snapshot in snapshots:
         sizes.update(snapshot.get("classes"))
     ruled = {rule["class"] for snapshot in snapshots for rule in snapshot["rules"]}
     ruled |= {each.get("class") for step in snapshots for each in step.get("incidents", ())} & sizes.keys()
     names = sorted(ruled or sizes, key=lambda name: (sizes[name], name))
-    metrics = [Metric.of(last, name) for name in (names[:1] if len(sizes) <= 2 else names)]
-    return metrics or [Metric.of({**last, "target": None})]
+    metrics = [ShownMetric.of(last, name) for name in (names[:1] if len(sizes) <= 2 else names)]
+    return metrics or [ShownMetric.of({**last, "target": None})]
 
 
 def conclusion(rule: Json, result: Json) -> str:
     """What follows from a rule, in a word or two."""
     if "values" in rule:
-        return f"{rule['class']} {Metric.of_rule(rule, result).name}"
+        return f"{rule['class']} {ShownMetric.of_rule(rule, result).name}"
     if not effect_of(rule, result).shares:
         return outcome(rule["class"], result)
     return "more common" if rule["class"] in NEWER else "less common"
 
 
-def finding(metric: Metric, effect: Effect | NumericEffect) -> str:
+def finding(metric: ShownMetric, effect: Effect | NumericEffect) -> str:
     """A rule's effect, to follow its text."""
     value, other = metric.show(effect.value), metric.show(effect.other_value)
     records = counted(effect.records, "record")

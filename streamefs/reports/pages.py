@@ -18,7 +18,7 @@ from streamefs.reports.effect import Json, effect_of
 from streamefs.reports.explanation import ExplanationText
 from streamefs.reports.incidents import Incident, incidents
 from streamefs.reports.lives import Life, by_key, lives
-from streamefs.reports.metric import Metric
+from streamefs.reports.metric import ShownMetric
 from streamefs.reports.news import News
 from streamefs.reports.notices import notices, reasons
 
@@ -70,7 +70,7 @@ class Section:
         return incidents(self.snapshots)
 
     @cached_property
-    def metrics(self) -> list[Metric]:
+    def metrics(self) -> list[ShownMetric]:
         return metric.watched(self.snapshots or [self.result])
 
     @property

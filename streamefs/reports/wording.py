@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
+from streamefs.metrics import wording
 from streamefs.reports.effect import Effect, Json
-from streamefs.rules import wording
 
 _NONE = "–"
 _UNITS = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))

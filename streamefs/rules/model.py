@@ -8,6 +8,7 @@ import numpy as np
 from streamefs.arrays import Array, Bytes, Flags, Floats
 from streamefs.data.table import Table
 from streamefs.kernels.degrees import ONE
+from streamefs.metrics import metric_for_table
 from streamefs.metrics.families import GAUSSIAN, Family
 from streamefs.metrics.response import Response
 from streamefs.rules.condition import Condition
@@ -39,7 +40,7 @@ class RuleModel:
     """
 
     def __init__(self, table: Table, family: Family | None = None) -> None:
-        self.table, self.family = table, family
+        self.table, self.family, self.metric = table, family, metric_for_table(table)
         self._responses: dict[str, Response] = {}
         self._pooled: dict[tuple[str, int, tuple[Known, ...]], Baseline] = {}
         self._covers: dict[tuple[Condition, ...], Flags] = {}
@@ -47,7 +48,8 @@ class RuleModel:
 
     def response(self, outcome: str) -> Response:
         if outcome not in self._responses:
-            self._responses[outcome] = Response.of(self.table, outcome, self.family)
+            response = self.metric.response(self.table, outcome, self.family)
+            self._responses[outcome] = replace(response, time=self.table.time, entity=self.table.entity)
         return self._responses[outcome]
 
     def cover(self, rule: Rule) -> Flags:
@@ -70,7 +72,7 @@ class RuleModel:
         return int(self.table.time.searchsorted(time))
 
     def shares_model(self, rule: Rule, outcome: str) -> bool:
-        return self.table.amounts is not None or rule.outcome == outcome
+        return not self.metric.has_classes or rule.outcome == outcome
 
     def likeness(self, rule: Rule, other: Rule) -> float:
         """The Jaccard index of two rules' covers; 0 if their classes differ."""

@@ -44,7 +44,7 @@ def prepared(data: DataFrame, settings: dict[str, Any], time: str | None) -> Dat
     needed = {time, by, weight, *(target.columns if target else ())}
     ignored = {name.casefold() for name in settings["ignore"]}
     categories = {name for name, kind in settings["kinds"].items() if kind == "category"}
-    categories |= {by or "", target.column if target and not (target.sign or target.function) else ""}
+    categories |= {by or "", target.column if target and target.has_classes and not target.sign else ""}
     categories = {name.casefold() for name in categories}
     # Two columns that are compared for equality may be long identifiers too.
     categories |= (

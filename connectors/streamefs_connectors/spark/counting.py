@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 
-from streamefs import Rule, RuleSet
+from streamefs import Rule, RuleSet, metric_for
 from streamefs_connectors.spark import columns, sampling
 
 #: Named sums, each a number or an array.
@@ -27,10 +27,8 @@ def counted(found: RuleSet, records: DataFrame, time: str | None) -> RuleSet:
     """All counts come from one pass, so they agree even if the table has grown since the sample."""
     assert found.target is not None
     used = {*found.target.columns, time, found.weight, *(name for rule in found for name in rule.sources)}
-    scan, function = _Scan(columns.only(records, used), found, time), found.target.function
-    quantiles = (
-        _quantiles(scan, function) if len(found) and function not in ("", "mean", "sum", "ratio") else None
-    )
+    scan, metric = _Scan(columns.only(records, used), found, time), metric_for(found.target)
+    quantiles = _quantiles(scan, found.target.share) if len(found) and not metric.is_additive else None
     sums = scan.add_up(partial(_sums, found, None if quantiles is None else quantiles[0]))
 
     classes = {
@@ -39,7 +37,7 @@ def counted(found: RuleSet, records: DataFrame, time: str | None) -> RuleSet:
     tallies = np.stack([sums[f"tally {name}"].reshape(-1, 2) for name in classes], axis=1)
     sizes, names = np.array(list(classes.values())), tuple(classes)
     rules = [rule.with_tally(tally, sizes, names) for rule, tally in zip(found, tallies, strict=True)]
-    if function:
+    if not metric.has_classes:
         rules = [_with_values(rule, k, sums, quantiles) for k, rule in enumerate(rules)]
     left_out = {"time": sums["rows"] - sums["timed"], "target": sums["timed"] - sums["labelled"]}
     notices = [
@@ -49,7 +47,7 @@ def counted(found: RuleSet, records: DataFrame, time: str | None) -> RuleSet:
         found,
         rules=tuple(rules),
         records=int(sizes.sum() if found.weight else sums["rows"]),
-        classes={} if function else classes,
+        classes=classes if metric.has_classes else {},
         notices=(*notices, *found.notices),
     )
 
@@ -84,13 +82,12 @@ def _add(total: Sums, more: Sums) -> None:
         total[name] = total.get(name, 0) + (np.array(amount) if isinstance(amount, list) else amount)
 
 
-def _sides(rules: RuleSet, table: Any) -> Iterator[NDArray[np.int64]]:
-    """The records that each row stands for: overall, then inside and outside each rule."""
-    weights = np.ones(len(table), np.int64) if table.weight is None else table.weight
-    yield weights
+def _sides(rules: RuleSet, table: Any) -> Iterator[NDArray[np.bool_]]:
+    """All rows, then those inside and outside each rule."""
+    yield np.ones(len(table), np.bool_)
     for rule in rules:
-        inside = weights * rule.cover(table)
-        yield from (inside, weights - inside)
+        cover = rule.cover(table)
+        yield from (cover, ~cover)
 
 
 def _sums(rules: RuleSet, quantile: float | None, table: Any) -> Sums:
@@ -98,10 +95,12 @@ def _sums(rules: RuleSet, quantile: float | None, table: Any) -> Sums:
     sums: Sums = {}
     for k, (name, size) in enumerate(zip(table.classes, table.class_counts(), strict=True)):
         sums |= {f"class {name}": size, f"tally {name}": tallies[:, k].ravel() if len(rules) else tallies}
-    if (amounts := table.amounts) is not None:
-        values, bases = amounts.values, np.ones(len(table)) if amounts.bases is None else amounts.bases
-        terms = [bases, values] if quantile is None else [bases, values > quantile, values >= quantile]
-        sums["sides"] = np.array([[weights @ term for term in terms] for weights in _sides(rules, table)])
+    if not (metric := metric_for(rules.target)).has_classes:
+        bases = metric.denominators(table)
+        terms = [bases, metric.numerators(table)]
+        if quantile is not None:
+            terms[1:] = bases * (table.amounts.values > quantile), bases * (table.amounts.values >= quantile)
+        sums["sides"] = np.array([[cover @ term for term in terms] for cover in _sides(rules, table)])
     return sums
 
 
@@ -119,9 +118,9 @@ def _with_values(rule: Rule, number: int, sums: Sums, quantiles: list[float | No
     return replace(rule, values=rule.values.from_dict(figures))
 
 
-def _quantiles(scan: _Scan, function: str) -> list[float | None]:
+def _quantiles(scan: _Scan, share: float) -> list[float | None]:
     """The exact quantile of each side, by radix selection: each pass fixes its next bits."""
-    share, count = 0.5 if function == "median" else float(function[1:]) / 100, 1 + 2 * len(scan.rules)
+    count = 1 + 2 * len(scan.rules)
     prefixes, below, sizes = [0] * count, [0] * count, [0] * count
     for shift in range(64 - _BITS, -1, -_BITS):
         sums = scan.add_up(partial(_digits, scan.rules, tuple(prefixes), shift))
@@ -149,7 +148,9 @@ def _digits(rules: RuleSet, prefixes: tuple[int, ...], shift: int, table: Any) -
     keys = np.where(bits >= _SIGN, ~bits, bits | _SIGN) >> np.uint64(shift)
     starts, digits = keys >> np.uint64(_BITS), (keys & np.uint64(2**_BITS - 1)).astype(np.intp)
     sums: Sums = {}
-    for side, (prefix, weights) in enumerate(zip(prefixes, _sides(rules, table), strict=True)):
-        counts = np.bincount(digits[starts == prefix], weights[starts == prefix])
+    records = table.row_records
+    for side, (prefix, cover) in enumerate(zip(prefixes, _sides(rules, table), strict=True)):
+        rows = cover & (starts == prefix)
+        counts = np.bincount(digits[rows], records[rows])
         sums |= {f"{side} {digit}": int(counts[digit]) for digit in np.flatnonzero(counts).tolist()}
     return sums

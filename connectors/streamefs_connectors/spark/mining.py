@@ -8,7 +8,7 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 import streamefs
-from streamefs import InputError, Monitor, RuleSet, Target
+from streamefs import InputError, Monitor, RuleSet, Target, metric_for
 from streamefs_connectors.spark import columns, counting, sampling
 
 
@@ -51,8 +51,8 @@ def mine(
         **options,
     ).settings
     goal, time = Target.parse(str(target), table.columns), time and columns.column_named(time, table)
-    if goal.function == "count":
-        raise InputError("count() is the records in each step, so it needs steps. Use replay.")
+    if not metric_for(goal).has_response:
+        raise InputError(f"{goal} is the records in each step, so it needs steps. Use replay.")
     records = columns.prepared(table, checked, time)
 
     sizes = sampling.class_sizes(records, goal, time)

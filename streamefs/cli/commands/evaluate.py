@@ -71,8 +71,8 @@ def evaluate(
     tables = {}
     for label, file in zip(labels, files, strict=True):
         tables[label], *unseen = terminal.read([file] if test is None else [file, test], reading)
-    is_metric = Target.as_written(target, list(tables[labels[0]].columns)).function
-    rank_by = match_name(rank_by, METRIC_FIGURES if is_metric else FIGURES, "figure")
+    has_classes = Target.as_written(target, list(tables[labels[0]].columns)).has_classes
+    rank_by = match_name(rank_by, FIGURES if has_classes else METRIC_FIGURES, "figure")
     with terminal.progress("Evaluating") as progress:
         result = evaluation.evaluate(
             tables, target, search.classes, list(search.settings),

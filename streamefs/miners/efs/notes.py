@@ -8,9 +8,9 @@ from streamefs.arrays import Flags, Ints
 from streamefs.features import Derived
 from streamefs.metrics.families import BINOMIAL
 from streamefs.metrics.response import Response
+from streamefs.metrics.wording import percent
 from streamefs.rules import Rule
 from streamefs.rules.rule import jaccard
-from streamefs.rules.wording import percent
 from streamefs.search.bins import Bins
 from streamefs.search.limits import sharp_limits
 from streamefs.search.objective import Objective

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Effect, Json, wilson
 from streamefs.reports.lives import lives
-from streamefs.reports.metric import Metric, conclusion
+from streamefs.reports.metric import ShownMetric, conclusion
 from streamefs.reports.plots import style
 from streamefs.reports.plots.steps import POINTS, Steps
 from streamefs.reports.wording import brief
@@ -101,7 +101,7 @@ def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None"
     seen = [
         [(rules[first + at], snapshots[first + at]) for at in p if first + at in rules] for p in steps.pools
     ]
-    metric, numeric = Metric.of_rule(rules[last], snapshots[last]), "values" in rules[last]
+    metric, numeric = ShownMetric.of_rule(rules[last], snapshots[last]), "values" in rules[last]
     values, others, lows, highs = zip(*map(_values if numeric else _rates, seen), strict=True)
     marker = "o" if len(values) < 30 else ""
     inside: dict[str, Any] = {"color": style.BLUE, "linewidth": 1.6, "marker": marker, "markersize": 3}

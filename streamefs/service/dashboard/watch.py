@@ -17,7 +17,7 @@ from starlette.routing import Route
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
 from streamefs.reports.incidents import Incident, incidents, most_urgent_first
-from streamefs.reports.metric import Metric, watched
+from streamefs.reports.metric import ShownMetric, watched
 from streamefs.reports.news import News
 from streamefs.reports.notices import set_aside
 from streamefs.reports.pages import Section, report_page
@@ -51,7 +51,7 @@ class MonitorKey:
         return self.outlines[-_RECENT_STEPS:]
 
     @property
-    def metric(self) -> Metric:
+    def metric(self) -> ShownMetric:
         return watched(self.recent)[0]
 
     @property

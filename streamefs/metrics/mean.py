@@ -1,0 +1,28 @@
+"""`mean(amount)`."""
+
+from streamefs.arrays import Floats
+from streamefs.data.table import Table
+from streamefs.metrics.base import Metric, amounts_of
+from streamefs.metrics.families import GAUSSIAN, POISSON, Family
+from streamefs.metrics.response import SCALE_ROWS, Response, compared_amounts, fitted_amounts, sign_of
+
+
+class Mean(Metric):
+    def _numbers(self, table: Table) -> Floats:
+        return amounts_of(table).values
+
+    def family(self, table: Table) -> Family:
+        """Effects multiply, unless a value is negative."""
+        return GAUSSIAN if (self._numbers(table) < 0).any() else POISSON
+
+    def response(self, table: Table, outcome: str, family: Family | None = None) -> Response:
+        records, family = table.row_records, family or self.family(table)
+        return fitted_amounts(self._numbers(table), records, records, family, sign_of(outcome))
+
+    def compared(self, table: Table, split: int, room: float) -> Response:
+        records, family = table.row_records, self.family(table.thinned(SCALE_ROWS))
+        return compared_amounts(self._numbers(table), records, records, family, room)
+
+    @property
+    def name(self) -> str:
+        return f"mean {self.target.column}"
