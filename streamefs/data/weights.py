@@ -35,7 +35,6 @@ def unusable_ratios(amounts: Amounts | None) -> dict[str, Flags]:
     if amounts is None or amounts.bases is None:
         return {}
     faults = {
-        "with a zero below a number that is not zero": (amounts.bases == 0) & (abs(amounts.values) > 0),
         "with a negative number below the line": (amounts.bases < 0) & ~np.isnan(amounts.values),
     }
     return {reason: rows for reason, rows in faults.items() if rows.any()}

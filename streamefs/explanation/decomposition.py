@@ -32,12 +32,16 @@ def split(sides: Sides, covers: Sequence[Flags], of_mix: Sequence[bool]) -> Floa
         rate = sizes.mean(axis=0) @ value_changes
         return np.column_stack([mix, rate])
 
+    # A ratio's cell may have a numerator and no divisor. It has no share then, so all that it adds is rate.
+    undivided, y = y * (w == 0), y * (w > 0)
+    rate = np.diff(undivided / w.sum(axis=1, keepdims=True), axis=0)[0] @ _ownership(member, ~kinds)
+
     # First between the groups, then within each. Otherwise a segment that was only crowded out by another
     # would be charged for that.
     within = groups[:, None] == np.arange(count)
     group_w, group_y = w @ within, y @ within
     group_shares = group_w / w.sum(axis=1, keepdims=True)
-    mix, rate = _mix(group_w, group_y, 0) @ _ownership(member, kinds), np.zeros(len(covers))
+    mix = _mix(group_w, group_y, 0) @ _ownership(member, kinds)
     for group in np.flatnonzero((group_w > 0).all(axis=0)).tolist():
         own, share = groups == group, group_shares[:, group].mean()
         shares = w * own / group_w[:, [group]]

@@ -100,7 +100,7 @@ class SegmentTest(ABC):
     def _step_dispersions(self, inside: Floats, rest: Floats, least: tuple[float, float]) -> Floats:
         """By segment, the dispersions of responses and of sizes that their steps show."""
         sides = self.sides
-        sizes = [volume_sums(each, sides.exposures[:, None]) for each in (inside, rest)]
+        sizes = [volume_sums(sides, each, sides.exposures[:, None]) for each in (inside, rest)]
         return np.array(
             [
                 step_dispersion(sides.tested.family, [inside, rest], sides.first, least[0]),
@@ -143,8 +143,9 @@ class MixTest(SegmentTest):
     """The segment's share has moved, and its value differs from the rest's."""
 
     def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
-        (of_responses, of_sizes), whole = noise or self.noise, self.whole[..., 0]
-        before, after = ((whole[side], inside[side, :, 0], whole[side] / 2) for side in (0, 1))
+        of_responses, of_sizes = noise or self.noise
+        whole, own = map(self.sides.tested.sizes, (self.whole, inside))
+        before, after = ((whole[side], own[side], whole[side] / 2) for side in (0, 1))
         share = compare(BINOMIAL, after, before)[1] / of_sizes
         sizes, gains = compare(self.sides.tested.family, _parts(inside), _parts(self.rest(inside)))
         level = abs((np.sign(sizes) * gains).sum(axis=0)) / of_responses
@@ -157,19 +158,21 @@ class VolumeTest(SegmentTest):
 
     def gains(self, inside: Floats, noise: tuple[float, float] | None = None) -> Gains:
         exposures = self.sides.side_exposures[:, None]
-        own, rest = (volume_sums(each, exposures) for each in (inside, self.rest(inside)))
+        own, rest = (volume_sums(self.sides, each, exposures) for each in (inside, self.rest(inside)))
         evidence = _departure(POISSON, own, rest, (noise or self.noise)[1]) * rest[..., 1].any(axis=0)
         return Gains(evidence, evidence, evidence)
 
     def spillover(self, inside: Floats, wider: Floats) -> float:
         exposures = self.sides.side_exposures[:, None]
-        parts = [volume_sums(each, exposures) for each in (inside, wider - inside, self.rest(wider))]
+        parts = [
+            volume_sums(self.sides, each, exposures) for each in (inside, wider - inside, self.rest(wider))
+        ]
         return _spillover(POISSON, parts, self.noise[1])
 
 
-def volume_sums(sums: Floats, exposures: Floats) -> Floats:
+def volume_sums(sides: Sides, sums: Floats, exposures: Floats) -> Floats:
     """Sums whose response is the number of records, and whose weight is the exposure."""
-    return np.stack(np.broadcast_arrays(exposures, sums[..., 0], exposures), axis=-1)
+    return np.stack(np.broadcast_arrays(exposures, sides.tested.sizes(sums), exposures), axis=-1)
 
 
 def change_gain(family: Family, sums: Floats) -> Floats:

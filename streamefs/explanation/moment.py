@@ -93,7 +93,7 @@ def _time_series(sides: Sides, bounds: Ints, covers: Sequence[Flags]) -> Iterato
         running = np.vstack([np.zeros(2), np.column_stack([w, y]).cumsum(axis=0)])
         return _TimeSeries(family, times, running, bounds, is_total, noise)
 
-    of_sizes = size_dispersion(sides, sums, sides.all_rows)
+    sizes, of_sizes = sides.tested.sizes(sums), size_dispersion(sides, sums, sides.all_rows)
     for cover in (sides.all_rows, *covers):
         w, y = sums[:, 0] * cover, sums[:, 1] * cover
         if is_total:
@@ -103,7 +103,7 @@ def _time_series(sides: Sides, bounds: Ints, covers: Sequence[Flags]) -> Iterato
         else:
             yield series(sides.tested.family, w, y, draw_dispersion(sides, sums, cover))
             if cover is not sides.all_rows:
-                yield series(BINOMIAL, sums[:, 0], w, of_sizes)
+                yield series(BINOMIAL, sizes, sizes * cover, of_sizes)
 
 
 def largest_change(

@@ -82,12 +82,13 @@ def _between_sides(sides: Sides, sums: Floats) -> float | None:
 
 def size_dispersion(sides: Sides, sums: Floats, cover: Flags) -> float:
     """Of the covered rows' weight, which varies more than a count does if draws weigh unequally."""
-    if sides.clusters is not None and sums[cover, 0].any():
-        weights = np.bincount(sides.clusters[cover], sums[cover, 0])
+    sizes = sides.tested.sizes(sums)
+    if sides.clusters is not None and sizes[cover].any():
+        weights = np.bincount(sides.clusters[cover], sizes[cover])
         return float(weights @ weights / weights.sum())
     if sides.draws is None or (not sides.metric.has_divisor and not sides.sampled):
         return 1.0
-    w = sums[cover, 0]
+    w = sizes[cover]
     if sides.series is not None and not (w % 1).any():
         return 1.0
     return float(w @ (w / sides.draws[cover]) / w.sum()) if w.any() else _TINY

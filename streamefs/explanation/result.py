@@ -99,7 +99,11 @@ def _whole_p_value(sides: Sides, cost: float) -> float:
         tests.append((sides.tested.family, steps, draw_dispersion(sides, sums, sides.all_rows)))
     if sides.metric.is_total:
         tests.append(
-            (POISSON, volume_sums(steps, sides.exposures), size_dispersion(sides, sums, sides.all_rows))
+            (
+                POISSON,
+                volume_sums(sides, steps, sides.exposures),
+                size_dispersion(sides, sums, sides.all_rows),
+            )
         )
     gain = max(
         float(change_gain(family, np.add.reduceat(own, [0, sides.first])))

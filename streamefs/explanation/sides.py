@@ -117,8 +117,8 @@ class Sides:
         """The independent draws behind each row; None if its denominator is that many trials."""
         if self.sampled:
             return np.ones(len(self.table))
-        trials = self.tested.family is BINOMIAL and (not self.metric.has_divisor or self.series is not None)
-        return None if trials else self.weights
+        counted = self.tested.family is BINOMIAL and not self.tested.is_measured
+        return None if counted and (not self.metric.has_divisor or self.series is not None) else self.weights
 
     @cached_property
     def series(self) -> Ints | None:

@@ -29,11 +29,8 @@ class RatioOfSums(Metric):
 
     def unusable(self, amounts: Amounts | None) -> dict[str, Flags]:
         assert amounts is not None and amounts.bases is not None
-        faults = {
-            "with a zero below a number that is not zero": (amounts.bases == 0) & (abs(amounts.values) > 0),
-            "with a negative number below the line": (amounts.bases < 0) & ~np.isnan(amounts.values),
-        }
-        return {reason: rows for reason, rows in faults.items() if rows.any()}
+        negative = (amounts.bases < 0) & ~np.isnan(amounts.values)
+        return {"with a negative number below the line": negative} if negative.any() else {}
 
     def family(self, table: Table) -> Family:
         """Binomial for counts out of totals. Otherwise effects multiply, unless a value is negative."""
@@ -45,6 +42,8 @@ class RatioOfSums(Metric):
     def response(self, table: Table, outcome: str, family: Family | None = None) -> Response:
         (values, bases), records, sign = _columns(table), table.row_records, sign_of(outcome)
         family = family or self.family(table)
+        if _lacks_divisors(values, bases):
+            return _of_both_sums(values, bases, records, family, sign, [slice(None)], 1.0)
         if family is BINOMIAL:
             return Response(family, records * bases, records * values.clip(0, bases), sign)
         sizes = capped(bases, len(bases))
@@ -53,6 +52,9 @@ class RatioOfSums(Metric):
 
     def compared(self, table: Table, split: int, room: float) -> Response:
         (values, bases), records = _columns(table), table.row_records
+        if _lacks_divisors(values, bases):
+            periods = [slice(split), slice(split, None)]
+            return _of_both_sums(values, bases, records, self.family(table), 1, periods, room)
         family = self.family(table.thinned(SCALE_ROWS))
         if family is BINOMIAL:
             return self.response(table, HIGH, family)
@@ -81,3 +83,41 @@ def _columns(table: Table) -> tuple[Floats, Floats]:
 
 def _row_ratios(values: Floats, bases: Floats) -> Floats:
     return np.divide(values, bases, out=np.zeros(len(values)), where=bases > 0)
+
+
+def _lacks_divisors(values: Floats, bases: Floats) -> bool:
+    """Whether a row has no ratio of its own and still adds to the sum, as spend without a conversion does."""
+    return bool(values[bases == 0].any())
+
+
+def _of_both_sums(
+    values: Floats,
+    bases: Floats,
+    records: Floats,
+    family: Family,
+    sign: int,
+    periods: list[slice],
+    room: float,
+) -> Response:
+    """A response that gives every row a weight, as chance moves the divisor as much as the numerator.
+
+    It is the numerator's part of both together. The odds of that are the ratio of their sums, so effects
+    are log ratios, as they are for other amounts. Numerators that can be negative have no odds. Each
+    record then gets the mean divisor of its period, and a numerator that keeps its excess over the period's
+    ratio (the delta method).
+    """
+    scale = float(capped(bases, len(bases)).mean()) or 1.0
+    unit = float(capped(abs(values), len(values)).mean()) / scale
+    values, bases = values / (unit * scale), bases / scale
+    # An extreme row is scaled down as a whole, which keeps its ratio.
+    sizes = abs(values) + bases
+    most = capped(sizes, len(sizes)).max() * room
+    kept = records * most / np.maximum(sizes, most)
+    y, w = kept * values, kept * bases
+    if family is not GAUSSIAN:
+        return Response(BINOMIAL, w + y, y, sign, records, unit, is_odds=True)
+    for rows in periods:
+        if total := w[rows].sum():
+            moved = records[rows] * (total / records[rows].sum()) - w[rows]
+            y[rows], w[rows] = y[rows] + moved * (y[rows].sum() / total), w[rows] + moved
+    return Response(GAUSSIAN, w, y, sign, records, unit)

@@ -30,11 +30,17 @@ class Response:
     unit: float = 1.0
     time: Ints | None = None
     entity: Ints | None = None
+    #: Whether the metric is y / (w - y), and not y / w.
+    is_odds: bool = False
 
     @property
     def is_measured(self) -> bool:
         """Whether its variance has to be estimated."""
         return self.records is not None
+
+    def sizes(self, sums: Floats) -> Floats:
+        """The metric's denominator in sums whose last axis starts with a weight and a response."""
+        return (sums[..., 0] - sums[..., 1]).clip(0) if self.is_odds else sums[..., 0]
 
     def __len__(self) -> int:
         return len(self.y)

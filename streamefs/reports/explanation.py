@@ -115,7 +115,13 @@ class ExplanationText:
         old_share, new_share = self.pair(before["share"], after["share"], shares=True)
         where, moved = f"where {cause['text']}", f"it went from {old} to {new}"
         is_total = self.metric.metric.is_total
-        if not before["share"]:
+        if cause["rate"] and any(side["records"] and side["value"] is None for side in (before, after)):
+            sides = [
+                ("nothing to divide by" if s["value"] is None else text)
+                for s, text in ((before, old), (after, new))
+            ]
+            said = f"{where}, it went from {sides[0]} to {sides[1]}"
+        elif not before["share"]:
             said = f"records {where} are new: {new_share} of all, at {new}"
         elif not after["share"]:
             said = f"records {where} are gone: they were {old_share} of all, at {old}"

@@ -84,7 +84,6 @@ def test_each_record_of_a_weighted_row_is_tested_on_once():
         ({"n": -2}, "n", "with a negative weight"),
         ({"n": 0.5}, "n", "with a weight that is no whole number"),
         ({"n": np.nan}, "n", "without a weight"),
-        ({"errors": 3, "requests": 0}, None, "with a zero below a number that is not zero"),
         ({"requests": -5}, None, "with a negative number below the line"),
     ],
 )

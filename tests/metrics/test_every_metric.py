@@ -12,6 +12,7 @@ from streamefs.data.table import Table, concatenate
 from streamefs.data.target import Target
 from streamefs.data.weights import weights_of
 from streamefs.metrics import METRICS, metric_for, metric_for_table, metric_for_text
+from streamefs.metrics.families import BINOMIAL
 
 
 def made(size=600):
@@ -26,6 +27,7 @@ def made(size=600):
             "profit": rng.normal(factor, 4).round(2),
             "errors": rng.binomial(requests, 0.05 * factor),
             "requests": requests,
+            "orders": rng.poisson(1, size),
             "one": 1,
             "whole": rng.integers(1, 5, size),
         }
@@ -88,6 +90,8 @@ CASES = [
         "errors / requests", "errors", "requests", "errors / requests 25%", "errors / requests 1,234", FEWER
     ),
     fraction("ms / requests", "ms", "requests", "ms / requests 25%", "ms / requests 1,234", LESS),
+    fraction("ms / orders", "ms", "orders", "ms / orders 25%", "ms / orders 1,234", LESS),
+    fraction("profit / orders", "profit", "orders", "profit / orders 25%", "profit / orders 1,234", LESS),
     quantile("median(ms)", 0.5, "median ms"),
     quantile("p90(ms)", 0.9, "p90 ms"),
     total("sum(ms)", "ms", "total ms 0.25", "total ms 1,234", LESS),
@@ -169,8 +173,9 @@ def test_responses_are_higher_where_the_metric_is(case, metric, table, frame):
     table, inside = table.labelled(), (frame.region == "eu").to_numpy()
     outcome = (case.classes or metric.outcomes(table.classes))[0]
     for response in (metric.response(table, outcome), metric.compared(table, len(table) // 2, 2.0)):
-        assert (response.family, response.sign) == (metric.family(table), 1)
-        own, other = (response.y[rows].sum() / response.w[rows].sum() for rows in (inside, ~inside))
+        assert response.family is (BINOMIAL if response.is_odds else metric.family(table))
+        sizes = response.sizes(np.column_stack([response.w, response.y]))
+        own, other = (response.y[rows].sum() / sizes[rows].sum() for rows in (inside, ~inside))
         assert own > 1.5 * other if metric.has_response else own == other
 
 
