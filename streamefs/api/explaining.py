@@ -242,7 +242,7 @@ def explained_classes(
         totals = table.class_totals()
         return (min(present, key=lambda name: (not truth(name), totals.get(name, 0), name)),)
     before, after = (table.targets(rows).class_counts() for rows in (slice(split), slice(split, None)))
-    name = present[int(abs(after / max(after.sum(), 1) - before / max(before.sum(), 1)).argmax())]
+    name = present[int(abs(after / (after.sum() or 1) - before / (before.sum() or 1)).argmax())]
     notices.append(f'Of the classes of "{goal}", "{name}" moved most. Name a class to explain another.')
     return (name,)
 

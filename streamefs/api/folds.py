@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from streamefs.arrays import Ints
+from streamefs.data.counts import CountArray
 from streamefs.data.encoding import as_categories
 from streamefs.data.spelling import match_name
 from streamefs.data.target import Target
@@ -76,25 +77,29 @@ class WeightedFolds:
 
     frame: pd.DataFrame
     column: str
-    weights: Ints
+    weights: CountArray
     count: int
     seed: int
 
     def __post_init__(self) -> None:
-        _check_count(self.count, int(self.weights.sum()))
+        _check_count(self.count, int(np.ceil(self.weights).sum()))
 
     def __iter__(self) -> Iterator[str]:
         return map(str, range(self.count))
 
     def split(self, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The rows with their records outside a fold, and with those in it."""
-        rng, left, inside = np.random.default_rng(self.seed), self.weights, np.zeros_like(self.weights)
+        rng, left = np.random.default_rng(self.seed), self.weights.astype(np.int64)
+        fractions, inside = self.weights - left, np.zeros_like(left)
         for fold in range(int(name) + 1):
             left = left - inside
             inside = rng.binomial(left, 1 / (self.count - fold))
+        # What a row has beyond its whole records goes into one fold.
+        folds = np.random.default_rng([self.seed, 1]).integers(self.count, size=len(left))
+        inside = inside + fractions * (folds == int(name))
         return self._with(self.weights - inside), self._with(inside)
 
-    def _with(self, weights: Ints) -> pd.DataFrame:
+    def _with(self, weights: CountArray) -> pd.DataFrame:
         frame = self.frame.copy(deep=False)
         frame[self.column] = weights
         return frame[weights > 0]

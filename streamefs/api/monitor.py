@@ -18,6 +18,7 @@ from streamefs.api.staging import Staging
 from streamefs.api.tables import are_files, names_of
 from streamefs.arrays import Json
 from streamefs.atomic import write_atomically
+from streamefs.data.counts import Count, as_count
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import find_name, match_name
@@ -207,9 +208,9 @@ class Monitor:
         return copy.deepcopy(self._settings)
 
     @property
-    def pending(self) -> int:
+    def pending(self) -> Count:
         """How many records have been taken, over all keys, and wait for their step to close."""
-        return sum(stream.pending for stream in self._caught_up().each())
+        return as_count(sum(stream.pending for stream in self._caught_up().each()))
 
     @property
     def waiting(self) -> int:

@@ -5,7 +5,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import pandas as pd
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, ValidationError
@@ -28,6 +28,7 @@ _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _CONVERTED = re.compile(rf"(?!(0|[1-9]\d{{0,10}})$)(?=.*\d)([\W\de]|{_MONTH}|[ap]m)+", re.IGNORECASE)
 
 _Limit = FiniteFloat | None
+_Count = NonNegativeInt | Annotated[FiniteFloat, Field(ge=0)]
 
 
 class _Condition(BaseModel):
@@ -60,7 +61,7 @@ class _Condition(BaseModel):
 
 
 class _Counted(BaseModel):
-    counts: dict[Literal["covered", "hits", "class_total", "total"], NonNegativeInt] = Field(min_length=2)
+    counts: dict[Literal["covered", "hits", "class_total", "total"], _Count] = Field(min_length=2)
     fuzzy_counts: dict[Literal["covered", "hits"], FiniteFloat] = Field(min_length=1)
     measures: dict[str, _Limit]
     values: Ratio | Values | None = None
@@ -86,10 +87,10 @@ class _Rule(_Counted):
 class _RuleSet(BaseModel):
     """Formats 1 and 2; the second added the keys with defaults. Other keys are derived, and are not read."""
 
-    records: NonNegativeInt
+    records: _Count
     target: str | None
     target_column: str | None
-    classes: dict[str, NonNegativeInt]
+    classes: dict[str, _Count]
     algorithm: str
     settings: Json
     rules: list[_Rule]

@@ -17,6 +17,7 @@ from streamefs.api.selection import where_in_table
 from streamefs.api.tables import ClassType, class_values, frame_of, names_of, table_of
 from streamefs.arrays import Array, Floats, Json
 from streamefs.atomic import write_atomically
+from streamefs.data.counts import Count
 from streamefs.data.encoding import Schema, spelt_like
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import find_name, match_name
@@ -48,8 +49,8 @@ class RuleSet(Sequence[Rule]):
 
     rules: tuple[Rule, ...]
     target: Target | None
-    records: int
-    classes: dict[str, int]
+    records: Count
+    classes: dict[str, Count]
     algorithm: str
     settings: Json
     notices: tuple[str, ...] = ()

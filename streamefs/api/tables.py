@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from streamefs.arrays import Array, Flags, Ints
+from streamefs.data.counts import CountArray
 from streamefs.data.encoding import Schema, as_categories, spelt_like
 from streamefs.data.files import ReadOptions, read_alike
 from streamefs.data.frames import as_frame, typed
@@ -160,9 +161,9 @@ def joined(
     return frame, old, schema
 
 
-def checked_weights(frame: pd.DataFrame, weight: str | None, unusable: dict[str, Flags]) -> Ints | None:
+def checked_weights(frame: pd.DataFrame, weight: str | None, unusable: dict[str, Flags]) -> CountArray | None:
     """Each row's records, if there is a `weight`. An `unusable` row is refused, as a bad weight is."""
-    weights, faults = (None, {}) if weight is None else weights_of(frame, weight)
+    weights, faults = (None, {}) if weight is None else weights_of(frame, weight, fractions=True)
     for reason, rows in (faults | unusable).items():
         count, first = int(rows.sum()), int(rows.argmax()) + 1
         raise InputError(

@@ -56,13 +56,13 @@ def event_lines(snapshot: "Snapshot", levels: Collection[str]) -> Iterator[Text]
 def _pattern_figures(rule: Rule, shares_before: Mapping[str, float | None]) -> list[str]:
     """The figures that a report gives for a pattern."""
     from streamefs.reports.effect import Effect
-    from streamefs.reports.wording import percent
+    from streamefs.reports.wording import percent, whole
 
     effect = Effect.of({"class": rule.outcome, "counts": vars(rule.counts)}, {})
     others = effect.other_hits
     if isinstance(rule, TrackedRule):
         effect, others = replace(effect, before=shares_before.get(rule.id)), effect.covered
-    return [percent(effect.value), percent(effect.other_value), f"{effect.hits:,}", f"{others:,}"]
+    return [percent(effect.value), percent(effect.other_value), whole(effect.hits), whole(others)]
 
 
 class Terminal:
@@ -159,7 +159,7 @@ class Terminal:
                 *(
                     _pattern_figures(rule, shares_before)
                     if shares_before is not None
-                    else (*sides(rule), f"{counts.covered:,}")
+                    else (*sides(rule), f"{round(counts.covered):,}")
                 ),
                 amount(rule.values.excess) if rule.values else f"{rule.measures['wracc']:.3f}",
                 p_value,

@@ -14,11 +14,13 @@ _NAMED_ID = re.compile(r"(^|[\W_])(?i:id|idx|index|row|unnamed: 0)$|[a-z](Id|ID)
 
 def without_identifiers(table: Table, notices: list[str]) -> Table:
     """The table without the columns that merely name or number its records."""
-    if table.records < _LEAST_RECORDS:
+    # Rows with small weights are still so many rows.
+    records = max(table.records, len(table))
+    if records < _LEAST_RECORDS:
         return table
     columns = {}
     for name, column in table.columns.items():
-        if _names_records(name, column, table.records):
+        if _names_records(name, column, records):
             notices.append(
                 f'"{name}" differs in nearly every record, like an identifier, so no rule uses it.'
             )
@@ -33,7 +35,7 @@ def _counts_up(values: Floats) -> bool:
     return bool(values[-1] - values[0] == len(values) - 1 and (np.diff(values) == 1).all())
 
 
-def _names_records(name: str, column: Column, records: int) -> bool:
+def _names_records(name: str, column: Column, records: float) -> bool:
     if isinstance(column, Categories):
         return len(column.names) >= 0.9 * records
     if not _NAMED_ID.search(name):

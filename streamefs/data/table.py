@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from streamefs.arrays import Array, Codes, Flags, Floats, Ints
+from streamefs.data.counts import Count, CountArray, are_whole, as_count
 from streamefs.data.names import Names, union
 
 Rows = slice | Array
@@ -144,7 +145,7 @@ class Table:
     target: Categories
     time: Ints | None = None
     amounts: Amounts | None = None
-    weight: Ints | None = None
+    weight: CountArray | None = None
     entity: Ints | None = None
 
     def __len__(self) -> int:
@@ -168,9 +169,9 @@ class Table:
         return Table(columns, target, changed(self.time), amounts, changed(self.weight), changed(self.entity))
 
     @property
-    def records(self) -> int:
+    def records(self) -> Count:
         """How many records the rows stand for."""
-        return len(self) if self.weight is None else int(self.weight.sum())
+        return len(self) if self.weight is None else as_count(self.weight.sum())
 
     @property
     def row_records(self) -> Floats:
@@ -181,29 +182,32 @@ class Table:
         """Only the classes, amounts and weights of some rows."""
         return Table({}, self.target, None, self.amounts, self.weight)[rows]
 
-    def class_counts(self) -> Ints:
+    def class_counts(self) -> CountArray:
         """The records of each class."""
         if self.weight is None:
             return self.target.counts()
-        return np.bincount(self.y + 1, self.weight, len(self.classes) + 1)[1:].astype(np.int64)
+        counts: Array = np.bincount(self.y + 1, self.weight, len(self.classes) + 1)[1:]
+        return counts.astype(np.int64) if are_whole(counts) else counts
 
-    def class_totals(self) -> dict[str, int]:
+    def class_totals(self) -> dict[str, Count]:
         """The same by name, for the classes that occur."""
-        return {name: n for name, n in zip(self.classes, self.class_counts().tolist(), strict=True) if n}
+        return {name: as_count(n) for name, n in zip(self.classes, self.class_counts(), strict=True) if n}
 
     def expanded(self) -> "Table":
-        """A row for each record, unless there would be too many."""
-        return self.unweighted(MOST_EXPANDED) if self.records <= MOST_EXPANDED else self
+        """A row for each record, unless there would be too many, or a weight is a fraction."""
+        if self.weight is None or self.records > MOST_EXPANDED or not are_whole(self.weight):
+            return self
+        return self.unweighted(MOST_EXPANDED)
 
     def thinned(self, most: int) -> "Table":
         """At most so many rows, evenly spread."""
         return self if len(self) <= most else self[even_sample(len(self), most)]
 
     def unweighted(self, most: int) -> "Table":
-        """A row for each record; or, if there are over `most` records, for an even sample of that many."""
+        """A row for each record; or, for over `most` records or for fractions, an even sample."""
         if self.weight is None:
             return self
-        ends, size = np.cumsum(self.weight), min(self.records, most)
+        ends, size = np.cumsum(self.weight), min(math.ceil(self.records), most)
         places = (np.arange(size) + 0.5) * (self.records / max(size, 1))
         return replace(self, weight=None)[ends.searchsorted(places)]
 

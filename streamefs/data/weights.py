@@ -5,7 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from streamefs.arrays import Flags, Ints
+from streamefs.arrays import Flags
+from streamefs.data.counts import RESOLUTION, CountArray, are_whole
 from streamefs.data.encoding import as_numbers
 from streamefs.data.table import Amounts, Numbers, Table
 
@@ -17,16 +18,23 @@ _NAMED_COUNT = re.compile(
 )
 
 
-def weights_of(frame: pd.DataFrame, column: str) -> tuple[Ints, dict[str, Flags]]:
+def weights_of(
+    frame: pd.DataFrame, column: str, *, fractions: bool = False
+) -> tuple[CountArray, dict[str, Flags]]:
     """Each row's records; and by reason, the rows whose weight is unusable, which count as one."""
     values = as_numbers(frame[column])[0].values if column in frame else np.full(len(frame), np.nan)
     faults = {
         "without a weight": np.isnan(values),
         "with a negative weight": values < 0,
-        "with a weight that is no whole number": (values > 0) & (values != np.floor(values)),
-        f"with a weight above {MOST_WEIGHT:,}": (values > MOST_WEIGHT) & (values == np.floor(values)),
+        "with a weight that is no whole number": (values > 0)
+        & (values != np.floor(values))
+        & (not fractions),
+        f"with a weight above {MOST_WEIGHT:,}": values > MOST_WEIGHT,
     }
-    weights = np.where(np.logical_or.reduce(list(faults.values())), 1, values).astype(np.int64)
+    values = np.where(np.logical_or.reduce(list(faults.values())), 1.0, values)
+    # No weight above 0 is rounded to 0, which would drop its row.
+    values = np.maximum(np.rint(values / RESOLUTION), values > 0) * RESOLUTION
+    weights = values.astype(np.int64) if are_whole(values) else values
     return weights, {reason: rows for reason, rows in faults.items() if rows.any()}
 
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from streamefs.arrays import Flags, Floats, Json
+from streamefs.data.counts import as_count
 from streamefs.explanation.causes import Cause, find_causes, parts_of, stratified
 from streamefs.explanation.evidence import change_gain, volume_sums
 from streamefs.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
@@ -40,7 +41,7 @@ def explained(sides: Sides, *, timed: bool = False, cost: float = 0.0) -> Json:
         "p_value": whole,
         "paradox": _is_paradox(sides, causes),
         "records": {
-            name: int(sides.weights[rows].sum()) for name, rows in zip(_SIDES, sides.rows, strict=True)
+            name: as_count(sides.weights[rows].sum()) for name, rows in zip(_SIDES, sides.rows, strict=True)
         },
         "causes": [_cause(sides, causes[k], parts[k], timed) for k in order],
         "replaced": sorted({source_of(name) for name in space.replaced} - set(map(source_of, used))),
@@ -58,7 +59,7 @@ def _cause(sides: Sides, cause: Cause, parts: Floats, timed: bool) -> Json:
     sums = sides.summed(sides.exact_sums, found.cover, sides.side_edges)
     for name, rows, value, own in zip(_SIDES, sides.rows, sides.side_values(found.cover), sums, strict=True):
         share = own[0] / (sides.bases[rows].sum() or 1.0)
-        out[name] = {"value": value, "share": float(share), "records": int(own[2])}
+        out[name] = {"value": value, "share": float(share), "records": as_count(own[2])}
     out |= {"mix": float(parts[0]) + 0.0, "rate": float(parts[1]) + 0.0, "p_value": found.p_value}
     out["alternatives"] = [_segment(each.conditions) | {"overlap": each.overlap} for each in alternatives]
     own_columns = Rule(found.conditions, "").sources

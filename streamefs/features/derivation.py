@@ -49,13 +49,14 @@ def derive(table: Table, notices: list[str], *, fixed: Iterable[str] = (), sets:
     """
     kept = set(map(fold, fixed))
     columns: dict[str, Column] = {}
+    records = max(table.records, len(table))
     for name, column in table.columns.items():
         if fold(name) in kept or Recent.parse(name):
             columns[name] = column
         elif isinstance(column, Numbers):
-            columns |= _from_numbers(name, column, table.records, sets)
+            columns |= _from_numbers(name, column, records, sets)
         else:
-            columns |= _from_text(name, column, table.records, notices)
+            columns |= _from_text(name, column, records, notices)
     if columns.keys() == table.columns.keys():
         return table
     # A column of the user's own comes before a derived one of the same name.
@@ -82,7 +83,7 @@ def derived_column(derived: Derived, source: Column) -> Column:
     return texts
 
 
-def _from_numbers(name: str, column: Numbers, records: int, sets: bool) -> dict[str, Column]:
+def _from_numbers(name: str, column: Numbers, records: float, sets: bool) -> dict[str, Column]:
     is_code = bool(CODE_NAME.search(name))
     if not is_code and (not sets or names_calendar(name)):
         return {name: column}
@@ -114,7 +115,7 @@ def _distinct_wholes(values: Floats, most: float) -> int:
     return len(found)
 
 
-def _from_text(name: str, column: Categories, records: int, notices: list[str]) -> dict[str, Column]:
+def _from_text(name: str, column: Categories, records: float, notices: list[str]) -> dict[str, Column]:
     if _mostly(column, lambda text: tags(text) is not None):
         return _tag_columns(name, column, notices)
     if _mostly(column, lambda text: hours(text) >= 0) and np.count_nonzero(column.counts()) > FEW:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamefs.arrays import Codes, Degrees, Flags, Floats, Ints
+from streamefs.arrays import Array, Codes, Degrees, Flags, Floats, Ints
+from streamefs.data.counts import RESOLUTION, CountArray
 from streamefs.kernels.compiled import kernel
 
 ONE = 65_535
@@ -72,15 +73,24 @@ def tally_labels(values: Floats, centres: Floats, y: Codes, sums: Ints) -> None:
                     sums[k, label - 1] -= totals[k]
 
 
+def degree_step(weights: CountArray) -> float:
+    """A degree times a weight is cut to a multiple of this, so that they add up as exactly as counts."""
+    return RESOLUTION * (ONE + 1) if weights.dtype.kind == "f" else 1
+
+
 @kernel
-def tally_weighted_labels(values: Floats, centres: Floats, y: Codes, weights: Ints, sums: Ints) -> None:
-    """The same for rows that each stand for several records."""
+def tally_weighted_labels(
+    values: Floats, centres: Floats, y: Codes, weights: Array, sums: Array, step: float = 1
+) -> None:
+    """The same for weighted rows. `sums` are of the weights' type, and `step` is their `degree_step`."""
     for i in range(len(y)):
         if y[i] >= 0 and values[i] == values[i]:
-            sums[y[i], 0] += ONE * weights[i]
+            full = ONE * weights[i]
+            sums[y[i], 0] += full - full % step
             for label in range(1, len(centres)):
                 rise = (values[i] - centres[label - 1]) * (ONE / (centres[label] - centres[label - 1])) + 0.5
                 amount = int(ONE if rise >= ONE else rise if rise > 0 else 0.0) * weights[i]
+                amount -= amount % step
                 sums[y[i], label] += amount
                 sums[y[i], label - 1] -= amount
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamefs.arrays import Floats, Ints
+from streamefs.data.counts import CountArray
 from streamefs.data.table import Amounts, even_sample
 from streamefs.data.target import LOW
 from streamefs.metrics.families import BINOMIAL, GAUSSIAN, POISSON, Family
@@ -103,7 +104,7 @@ def capped(values: Floats, size: int) -> Floats:
     return values.clip(min(low, 0.0) if len(present) < len(values) else low, max(high, 0.0))
 
 
-def quantile(values: Floats, share: float, weight: Ints | None = None) -> float:
+def quantile(values: Floats, share: float, weight: CountArray | None = None) -> float:
     """The least value with that share of the records at or below it; NaN if there is none."""
     if not len(values):
         return math.nan

@@ -12,7 +12,7 @@ OLDER = ("reference", "before")
 _Z95 = 1.959963984540054
 
 
-def wilson(hits: int, records: int) -> tuple[float, float]:
+def wilson(hits: float, records: float) -> tuple[float, float]:
     """Wilson's 95% interval for a proportion."""
     if not records:
         return 0.0, 1.0
@@ -32,10 +32,10 @@ class Effect:
     newer and of the older records.
     """
 
-    hits: int
-    records: int
-    other_hits: int
-    other_records: int
+    hits: float
+    records: float
+    other_hits: float
+    other_records: float
     shares: bool
     #: The share before a monitor's pattern appeared, which the window's older records soon no longer show.
     before: float | None = None
@@ -72,11 +72,11 @@ class Effect:
         return None if self.other_value is None else self.hits - self.records * self.other_value
 
     @property
-    def covered(self) -> int:
+    def covered(self) -> float:
         return self.hits + self.other_hits if self.shares else self.records
 
     @property
-    def total(self) -> int:
+    def total(self) -> float:
         return self.records + self.other_records
 
 
@@ -87,13 +87,13 @@ class NumericEffect:
     value: float | None
     other_value: float | None
     excess: float | None
-    records: int
-    other_records: int
+    records: float
+    other_records: float
     shares = False
     interval = None
 
     @property
-    def covered(self) -> int:
+    def covered(self) -> float:
         return self.records
 
 

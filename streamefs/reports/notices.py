@@ -13,7 +13,7 @@ def reasons(result: Json) -> list[str]:
     return list(filter(says_no_rule, result.get("notices", ())))
 
 
-def set_aside(snapshots: Sequence[Json]) -> dict[str, tuple[int, Json]]:
+def set_aside(snapshots: Sequence[Json]) -> dict[str, tuple[float, Json]]:
     """For each reason, the records that were left out, and the last snapshot that left out any."""
     counts: Counter[str] = Counter()
     last = {}

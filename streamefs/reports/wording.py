@@ -44,8 +44,8 @@ def p_value(value: float | None) -> str:
     return _NONE if value is None else "<1e-99" if value < 1e-99 else f"{value:.2g}"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: float, noun: str) -> str:
+    return f"{whole(number)} {noun}{'' if round(number) == 1 else 's'}"
 
 
 def setting(value: object) -> str:

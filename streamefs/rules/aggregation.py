@@ -28,13 +28,13 @@ def is_model(rules: Sequence[Rule]) -> bool:
 def linear_predictor(rules: Sequence[Rule], degrees: Iterable[Any]) -> Any:
     """Of one class's model, given each rule's degrees. A rule that is left out counts at its mean degree."""
     terms = (
-        (rule.effect or 0.0) * (degree - rule.fuzzy_covered / max(rule.counts.total, 1))
+        (rule.effect or 0.0) * (degree - rule.fuzzy_covered / (rule.counts.total or 1))
         for rule, degree in zip(rules, degrees, strict=True)
     )
     return (rules[0].intercept or 0.0) + sum(terms)
 
 
-def probabilities(rules: Sequence[Rule], table: Table, totals: Mapping[str, int]) -> Floats:
+def probabilities(rules: Sequence[Rule], table: Table, totals: Mapping[str, float]) -> Floats:
     """Each record's chance of each class in `totals`, which has each class's training records.
 
     Each class's model is against all the others. Classes without a rule share what is left by their sizes.
@@ -72,7 +72,7 @@ def class_scores(rules: Sequence[Rule], table: Table, classes: Sequence[str]) ->
     return scores.T / np.where(usual > 0, usual, 1)
 
 
-def classify(rules: Sequence[Rule], table: Table, totals: Mapping[str, int]) -> Ints:
+def classify(rules: Sequence[Rule], table: Table, totals: Mapping[str, float]) -> Ints:
     """Each record's class, as a position in `totals`, which has each class's training records.
 
     A record that no rule covers gets the class that has the most records outside its own widest rule.
@@ -84,7 +84,7 @@ def classify(rules: Sequence[Rule], table: Table, totals: Mapping[str, int]) -> 
     return np.where(covered, class_scores(rules, table, list(totals)).argmax(axis=1), default)
 
 
-def vote_shares(rules: Sequence[Rule], table: Table, totals: Mapping[str, int]) -> Floats:
+def vote_shares(rules: Sequence[Rule], table: Table, totals: Mapping[str, float]) -> Floats:
     """Each record's share of the votes by class, with the largest for the class that `classify` gives."""
     scores, winners = class_scores(rules, table, list(totals)), classify(rules, table, totals)
     undecided = (scores.argmax(axis=1) != winners) | ~scores.any(axis=1)
@@ -95,7 +95,7 @@ def vote_shares(rules: Sequence[Rule], table: Table, totals: Mapping[str, int]) 
     return shares
 
 
-def _outside_widest(rules: Sequence[Rule], totals: Mapping[str, int]) -> dict[str, int]:
+def _outside_widest(rules: Sequence[Rule], totals: Mapping[str, float]) -> dict[str, float]:
     """Each class's training records outside its rule with the most hits."""
     left = dict(totals)
     for rule in filter(_votes, rules):

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from streamefs.arrays import Array, Floats
+from streamefs.data.counts import Count
 
 
 @dataclass(frozen=True)
 class Counts:
     """A rule's records (`covered`), those of its class (`hits`), and the same for the whole table."""
 
-    covered: int = 0
-    hits: int = 0
-    class_total: int = 0
-    total: int = 0
+    covered: Count = 0
+    hits: Count = 0
+    class_total: Count = 0
+    total: Count = 0
 
     @property
     def inside(self) -> float:
@@ -68,7 +69,7 @@ MEASURES: dict[str, Callable[[Any, Any, Any, Any], Any]] = {
 
 def significance(covered: Array, totals: Array) -> Floats:
     """The likelihood ratio statistic of a cover's classes, which lie along the last axis."""
-    expected = covered.sum(axis=-1, keepdims=True) * totals / max(totals.sum(), 1)
+    expected = covered.sum(axis=-1, keepdims=True) * totals / (totals.sum() or 1)
     return 2 * (covered * np.log(_ratio(covered, expected) + (covered == 0))).sum(axis=-1)  # type: ignore[no-any-return]
 
 

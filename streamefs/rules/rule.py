@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from streamefs.arrays import Degrees, Flags, Floats, Ints, Json
+from streamefs.arrays import Array, Degrees, Flags, Floats, Json
+from streamefs.data.counts import CountArray, as_count
 from streamefs.data.frames import as_frame
 from streamefs.data.table import Table
 from streamefs.features.history import with_history
 from streamefs.fuzzy import Partition
-from streamefs.kernels.degrees import ONE, tally_rule
+from streamefs.kernels.degrees import ONE, degree_step, tally_rule
 from streamefs.rules.columns import table_for
 from streamefs.rules.condition import Condition
 from streamefs.rules.measures import Counts, measures, significance
@@ -127,7 +128,7 @@ class Rule:
     def fuzzy_measures(self) -> dict[str, float | None]:
         """The same measures on sums of degrees."""
         if self.values is not None:
-            return {"coverage": self.fuzzy_covered / max(self.counts.total, 1)}
+            return {"coverage": self.fuzzy_covered / (self.counts.total or 1)}
         return measures(self.fuzzy_covered, self.fuzzy_hits, self.counts.class_total, self.counts.total)
 
     def __repr__(self) -> str:
@@ -160,13 +161,15 @@ class Rule:
             np.minimum(degrees, condition.degrees(table), out=degrees)
         return degrees
 
-    def tally(self, table: Table) -> Ints:
-        """For each class, the covered records and their fixed-point degrees."""
-        sums = np.zeros((len(table.classes), 2), np.int64)
-        if table.weight is None:
+    def tally(self, table: Table) -> Array:
+        """For each class, the covered records and their fixed-point degrees, of the weights' type."""
+        weight = table.weight
+        sums: Array = np.zeros((len(table.classes), 2), np.int64 if weight is None else weight.dtype)
+        if weight is None:
             tally_rule(self.cover(table), self.degrees(table), table.y, sums)
         else:
-            amounts = np.column_stack([self.cover(table), self.degrees(table)]) * table.weight[:, None]
+            degrees: Array = self.degrees(table) * weight
+            amounts = np.column_stack([self.cover(table) * weight, degrees - degrees % degree_step(weight)])
             np.add.at(sums, table.y[table.y >= 0], amounts[table.y >= 0])
         return sums
 
@@ -178,14 +181,14 @@ class Rule:
         labelled = table.labelled()
         return replace(rule, values=Values.of(labelled, self.cover(labelled)))
 
-    def with_tally(self, tally: Ints, totals: Ints, classes: tuple[str, ...]) -> "Rule":
+    def with_tally(self, tally: CountArray, totals: CountArray, classes: tuple[str, ...]) -> "Rule":
         """With the counts that follow from its `tally` and from each class's total."""
         own = np.array([name == self.outcome for name in classes], np.bool_)
         covered, degrees = tally.sum(axis=0).tolist()
         hits, hit_degrees = tally[own].sum(axis=0).tolist()
         return replace(
             self,
-            counts=Counts(covered, hits, int(totals[own].sum()), int(totals.sum())),
+            counts=Counts(*map(as_count, (covered, hits, totals[own].sum(), totals.sum()))),
             fuzzy_covered=degrees / ONE,
             fuzzy_hits=hit_degrees / ONE,
             significance=float(significance(tally[:, 0], totals)),

@@ -21,10 +21,10 @@ class Values:
     overall: float | None
     excess: float
 
-    def measures(self, covered: int, total: int) -> dict[str, float | None]:
+    def measures(self, covered: float, total: float) -> dict[str, float | None]:
         """`wracc` is the excess for each record of the table, as it is for a class."""
         lift = finite(self.inside / self.overall) if self.inside is not None and self.overall else None
-        return {"coverage": covered / max(total, 1), "lift": lift, "wracc": self.excess / max(total, 1)}
+        return {"coverage": covered / (total or 1), "lift": lift, "wracc": self.excess / (total or 1)}
 
     @staticmethod
     def of(table: Table, cover: Flags) -> "Values":

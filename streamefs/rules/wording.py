@@ -8,8 +8,8 @@ from streamefs.rules.rule import Rule
 from streamefs.rules.values import Ratio
 
 
-def records(count: int) -> str:
-    return f"{count:,} record{'s' * (count != 1)}"
+def records(count: float) -> str:
+    return f"{round(count):,} record{'s' * (round(count) != 1)}"
 
 
 def outcome_counts(counts: Mapping[str, int]) -> str:

@@ -21,15 +21,15 @@ class Standing(NamedTuple):
     """What a report says of a monitor beyond its history."""
 
     settings: Message
-    pending: int
+    pending: float
     """The records in steps that are still open."""
     dead_letters: int
     """All that the service has set aside so far, for this monitor or another."""
     periods: Periods
 
 
-def pending_notice(records: int) -> str:
-    waiting = "1 record waits" if records == 1 else f"{records:,} records wait"
+def pending_notice(records: float) -> str:
+    waiting = "1 record waits" if round(records) == 1 else f"{round(records):,} records wait"
     return (
         f"{waiting} in an open step, and nothing is said of them yet. The step closes when a later record "
         "arrives. To close it now, run once with --flush; to let the clock close it, add a [close] table."

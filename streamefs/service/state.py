@@ -37,7 +37,7 @@ class News:
             window = snapshot["window"]
             confirmed = sum(rule["status"] == "confirmed" for rule in snapshot["rules"])
             yield _printable(
-                f"{name}: step {snapshot['step']} to {window['end']}, {window['records']:,} records, "
+                f"{name}: step {snapshot['step']} to {window['end']}, {round(window['records']):,} records, "
                 f"{confirmed} confirmed rule{'' if confirmed == 1 else 's'}"
             )
             events = sorted(snapshot["events"], key=lambda event: with_level(event)["level"] == "info")

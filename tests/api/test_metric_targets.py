@@ -82,7 +82,7 @@ def test_each_record_of_a_weighted_row_is_tested_on_once():
     ("changes", "weight", "message"),
     [
         ({"n": -2}, "n", "with a negative weight"),
-        ({"n": 0.5}, "n", "with a weight that is no whole number"),
+        ({"n": np.inf}, "n", "with a weight above 1,000,000,000,000"),
         ({"n": np.nan}, "n", "without a weight"),
         ({"requests": -5}, None, "with a negative number below the line"),
     ],

@@ -37,6 +37,13 @@ def test_the_terminal_gives_a_sentence_and_a_table(run):
     assert f"shop is {ODD} 25% → 25% 10% → 30% 0 +5.00 +5.00 the rest 0" in shown
 
 
+def test_weights_that_are_fractions_are_counted(run):
+    for name in ("before.csv", "after.csv"):
+        pd.read_csv(name).assign(n=0.125).to_csv(name, index=False)
+    found = json.loads(run("before.csv", "after.csv", "--weight", "n", "--json").stdout)
+    assert found["records"] == {"before": 1.5, "after": 1.5}
+
+
 def test_two_files_a_given_moment_and_a_sought_one_agree(run):
     ways = (["before.csv", "after.csv"], ["all.csv", "--at", "2024-03-04"], ["all.csv"])
     found = [json.loads(run(*words, "--time", "day", "--json").stdout) for words in ways]

@@ -3,7 +3,7 @@ import pytest
 
 from streamefs.data.table import Categories, Numbers, Table
 from streamefs.fuzzy import Partition
-from streamefs.kernels.degrees import ONE, tally_categories, tally_labels, tally_weighted_labels
+from streamefs.kernels.degrees import ONE, degree_step, tally_categories, tally_labels, tally_weighted_labels
 from streamefs.rules import Condition, Rule
 from tests.streams import degree
 
@@ -51,6 +51,16 @@ def test_weighted_label_sums_equal_those_of_the_repeated_records(centres):
     tally_labels(VALUES.repeat(weights), np.array(centres), y.repeat(weights), repeated)
     assert weighted.tolist() == repeated.tolist()
     assert weighted.sum() == ONE * weights[(y >= 0) & ~np.isnan(VALUES)].sum()
+
+
+def test_label_sums_of_fractional_weights_are_the_same_in_any_order():
+    y, centres = classes(3), np.array([-2.0, 0.0, 2.5])
+    weights = RNG.integers(1, 2**38, len(VALUES)) / 2**20
+    forward, backward = np.zeros((2, 3, 3))
+    tally_weighted_labels(VALUES, centres, y, weights, forward, degree_step(weights))
+    tally_weighted_labels(VALUES[::-1], centres, y[::-1], weights[::-1], backward, degree_step(weights))
+    assert forward.tolist() == backward.tolist()
+    assert forward.sum() == pytest.approx(ONE * weights[(y >= 0) & ~np.isnan(VALUES)].sum())
 
 
 def test_category_counts_match_numpy():

@@ -30,6 +30,7 @@ def made(size=600):
             "orders": rng.poisson(1, size),
             "one": 1,
             "whole": rng.integers(1, 5, size),
+            "fraction": rng.integers(1, 30, size) / 8,
         }
     )
     gaps = ["status", "ms", "profit", "errors"]
@@ -104,7 +105,7 @@ def case(request):
     return request.param
 
 
-@pytest.fixture(params=[None, "whole"])
+@pytest.fixture(params=[None, "whole", "fraction"])
 def weight(request):
     return request.param
 
@@ -116,7 +117,7 @@ def metric(case):
 
 @pytest.fixture
 def table(metric, weight):
-    weights = weight and weights_of(FRAME, weight)[0]
+    weights = weight and weights_of(FRAME, weight, fractions=True)[0]
     return Table({}, metric.target.encode(FRAME), amounts=metric.target.amounts(FRAME), weight=weights)
 
 

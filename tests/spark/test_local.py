@@ -122,7 +122,15 @@ def test_a_key_that_stops_is_an_alert_as_it_is_locally_and_no_late_record_is_dro
 
 @pytest.mark.parametrize(
     ("target", "weight"),
-    [("mean(cost)", None), ("p90(cost)", "n"), ("cost / n", None), ("cost > limit", "n")],
+    [
+        ("mean(cost)", None),
+        ("p90(cost)", "n"),
+        ("cost / n", None),
+        ("cost > limit", "n"),
+        ("cost / orders", "part"),
+        ("p90(cost)", "part"),
+        ("cost > limit", "part"),
+    ],
 )
 def test_rules_on_a_metric_or_on_weighted_rows_are_counted_on_the_whole_table(
     spark, tmp_path, target, weight
@@ -130,13 +138,15 @@ def test_rules_on_a_metric_or_on_weighted_rows_are_counted_on_the_whole_table(
     frame, rng = orders(12_000).drop(columns=["status", "time"]), np.random.default_rng(1)
     cost = rng.lognormal(3, 0.5, len(frame)) * np.where(frame.route == "air", 2, 1) - 10
     frame = frame.assign(cost=np.where(frame.index % 50, cost, np.nan), n=frame.index % 3 + 1, limit=30)
+    frame = frame.assign(orders=rng.poisson(1, len(frame)), part=rng.uniform(0.1, 3, len(frame)))
     data = table(spark, frame, tmp_path).repartition(2)
     rules = on_spark.mine(data, target, weight=weight, sample=3000)
     assert any(rule.columns == {"route"} for rule in rules) and "Searched a sample" in rules.notices[0]
     whole = rules.table_for(frame)
+    assert rules.records == (whole.records if weight else len(frame))
     for rule in rules:
         recounted = rule.counted(whole)
-        assert rule.counts == recounted.counts
+        assert (rule.counts, rule.fuzzy_covered) == (recounted.counts, recounted.fuzzy_covered)
         assert (rule.values and vars(rule.values)) == (
             recounted.values and pytest.approx(vars(recounted.values))
         )

@@ -35,6 +35,12 @@ def column_named(name: str, data: DataFrame) -> str:
     return Target.parse(name, data.columns).column
 
 
+def has_fractions(data: DataFrame, weight: str | None) -> bool:
+    """Whether the weights' type can hold more than whole numbers."""
+    kind = data.schema[column_named(weight, data)].dataType if weight else types.LongType()
+    return not isinstance(kind, types.IntegralType) and getattr(kind, "scale", None) != 0
+
+
 def prepared(data: DataFrame, settings: dict[str, Any], time: str | None) -> DataFrame:
     """The records with the types that Python reads exactly, and nulls in the ignored columns."""
     _check_names(data, settings)

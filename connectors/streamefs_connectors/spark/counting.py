@@ -32,7 +32,9 @@ def counted(found: RuleSet, records: DataFrame, time: str | None) -> RuleSet:
     sums = scan.add_up(partial(_sums, found, None if quantiles is None else quantiles[0]))
 
     classes = {
-        name.removeprefix("class "): int(n) for name, n in sorted(sums.items()) if name.startswith("class ")
+        name.removeprefix("class "): _count(n)
+        for name, n in sorted(sums.items())
+        if name.startswith("class ")
     }
     tallies = np.stack([sums[f"tally {name}"].reshape(-1, 2) for name in classes], axis=1)
     sizes, names = np.array(list(classes.values())), tuple(classes)
@@ -46,7 +48,7 @@ def counted(found: RuleSet, records: DataFrame, time: str | None) -> RuleSet:
     return replace(
         found,
         rules=tuple(rules),
-        records=int(sizes.sum() if found.weight else sums["rows"]),
+        records=_count(sizes.sum() if found.weight else sums["rows"]),
         classes=classes if metric.has_classes else {},
         notices=(*notices, *found.notices),
     )
@@ -59,7 +61,7 @@ class _Scan:
     time: str | None
 
     def add_up(self, sums_of: Callable[[Any], Sums]) -> Sums:
-        """One pass. Counts are whole numbers, the fuzzy degrees too, so how Spark splits changes none."""
+        """One pass. Counts add up exactly, the fuzzy degrees too, so how Spark splits changes none."""
         rules, time = self.rules, self.time
 
         def partition(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -77,6 +79,11 @@ class _Scan:
         return total
 
 
+def _count(number: Any) -> Any:
+    """An int, unless the weights make it a fraction."""
+    return float(number) if number % 1 else int(number)
+
+
 def _add(total: Sums, more: Sums) -> None:
     for name, amount in more.items():
         total[name] = total.get(name, 0) + (np.array(amount) if isinstance(amount, list) else amount)
@@ -91,7 +98,7 @@ def _sides(rules: RuleSet, table: Any) -> Iterator[NDArray[np.bool_]]:
 
 
 def _sums(rules: RuleSet, quantile: float | None, table: Any) -> Sums:
-    tallies = np.array([rule.tally(table) for rule in rules], np.int64)
+    tallies = np.array([rule.tally(table) for rule in rules])
     sums: Sums = {}
     for k, (name, size) in enumerate(zip(table.classes, table.class_counts(), strict=True)):
         sums |= {f"class {name}": size, f"tally {name}": tallies[:, k].ravel() if len(rules) else tallies}
@@ -152,5 +159,5 @@ def _digits(rules: RuleSet, prefixes: tuple[int, ...], shift: int, table: Any) -
     for side, (prefix, cover) in enumerate(zip(prefixes, _sides(rules, table), strict=True)):
         rows = cover & (starts == prefix)
         counts = np.bincount(digits[rows], records[rows])
-        sums |= {f"{side} {digit}": int(counts[digit]) for digit in np.flatnonzero(counts).tolist()}
+        sums |= {f"{side} {digit}": _count(counts[digit]) for digit in np.flatnonzero(counts).tolist()}
     return sums

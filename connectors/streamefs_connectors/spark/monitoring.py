@@ -48,13 +48,11 @@ def monitor(
         check_session(stream.sparkSession)
         processor = PartsProcessor(job.take_batch, has_timers=job.shares_clock)
         mode = "EventTime" if job.shares_clock else "None"
-        return results.with_columns(
-            groups.transformWithStateInPandas(processor, results.SCHEMA, "Append", mode)
-        )
-    timeout = GroupStateTimeout.EventTimeTimeout if job.shares_clock else GroupStateTimeout.NoTimeout
-    return results.with_columns(
-        groups.applyInPandasWithState(job.take_batch, results.SCHEMA, STATE, "append", timeout)
-    )
+        lines = groups.transformWithStateInPandas(processor, results.SCHEMA, "Append", mode)
+    else:
+        timeout = GroupStateTimeout.EventTimeTimeout if job.shares_clock else GroupStateTimeout.NoTimeout
+        lines = groups.applyInPandasWithState(job.take_batch, results.SCHEMA, STATE, "append", timeout)
+    return results.with_columns(lines, fractions=columns.has_fractions(stream, job.settings["weight"]))
 
 
 def _with_watermark(rows: DataFrame) -> DataFrame:
@@ -81,8 +79,8 @@ def replay(
     if times.isEmpty():
         raise InputError(f'No record has a time in "{job.time}".')
     end = _end_of(times, reach_of(job.settings)) if job.shares_clock else None
-    groups = rows.groupBy("group")
-    return results.with_columns(groups.applyInPandas(lambda rows: job.take_all(rows, end), results.SCHEMA))
+    lines = rows.groupBy("group").applyInPandas(lambda rows: job.take_all(rows, end), results.SCHEMA)
+    return results.with_columns(lines, fractions=columns.has_fractions(table, job.settings["weight"]))
 
 
 def _end_of(times: DataFrame, reach: int) -> int:

@@ -13,16 +13,16 @@ from streamefs import Snapshot
 SCHEMA = "json string"
 
 _FIELDS = """
-    key string, step long, window struct<start: string, end: string, records: long>,
+    key string, step long, window struct<start: string, end: string, records: {count}>,
     rules array<struct<
         id: string, class: string, status: string, text: string, sql: string, p_value: double,
-        counts: struct<covered: long, hits: long, class_total: long, total: long>,
+        counts: struct<covered: {count}, hits: {count}, class_total: {count}, total: {count}>,
         measures: map<string, double>, effect: double,
         values: struct<inside: double, elsewhere: double, overall: double, excess: double>>>,
     events array<struct<
         id: string, kind: string, text: string, rule: string, class: string, columns: array<string>,
         level: string, incident: string, since: string, direction: string, metric: string, reason: string>>,
-    set_aside map<string, long>, notices array<string>, value double,
+    set_aside map<string, {count}>, notices array<string>, value double,
     incidents array<struct<id: string, kind: string, text: string, since: string, muted: boolean>>
 """
 
@@ -32,9 +32,11 @@ def as_json(snapshots: Iterable[Snapshot]) -> pd.DataFrame:
     return pd.DataFrame({"json": lines}, dtype=object)
 
 
-def with_columns(lines: DataFrame) -> DataFrame:
-    """The fields that queries need, beside the whole JSON."""
-    fields = sql.from_json("json", _FIELDS, {"mode": "FAILFAST"})
+def with_columns(lines: DataFrame, *, fractions: bool) -> DataFrame:
+    """The fields that queries need, beside the whole JSON. With `fractions`, counts are doubles."""
+    fields = sql.from_json(
+        "json", _FIELDS.format(count="double" if fractions else "long"), {"mode": "FAILFAST"}
+    )
     return lines.select(fields.alias("fields"), "json").select("fields.*", "json")
 
 

@@ -115,6 +115,6 @@ def _why_none(search: Search, outcomes: Sequence[str]) -> str:
     closest = max(failed, key=lambda proposal: proposal.score)
     rule = closest.rule.counted(search.task.table)
     # A ratio's rows may be rolled-up counts, and its rates show its sums.
-    size = "" if isinstance(rule.values, Ratio) else f" in {rule.counts.total:,} records"
+    size = "" if isinstance(rule.values, Ratio) else f" in {round(rule.counts.total):,} records"
     closest_was = f"The closest was {rule.brief} ({rates(rule)}), but {closest.verdict.fault}."
     return f"No rule for {names}{size}. {closest_was}"

@@ -35,7 +35,7 @@ def _noted(rule: Rule) -> Rule:
     return replace(rule, notes=(*rule.notes, "Its class is no more common here than elsewhere."))
 
 
-def _unusualness(rule: Rule) -> int:
+def _unusualness(rule: Rule) -> float:
     return rule.counts.hits * rule.counts.total - rule.counts.covered * rule.counts.class_total
 
 

@@ -75,7 +75,7 @@ class _Rows:
 class _Window(BaseModel):
     start: int | datetime
     end: int | datetime
-    records: int
+    records: float
 
 
 class _Rule(BaseModel):
