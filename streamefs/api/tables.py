@@ -163,7 +163,7 @@ def joined(
 
 def checked_weights(frame: pd.DataFrame, weight: str | None, unusable: dict[str, Flags]) -> CountArray | None:
     """Each row's records, if there is a `weight`. An `unusable` row is refused, as a bad weight is."""
-    weights, faults = (None, {}) if weight is None else weights_of(frame, weight, fractions=True)
+    weights, faults = (None, {}) if weight is None else weights_of(frame, weight)
     for reason, rows in (faults | unusable).items():
         count, first = int(rows.sum()), int(rows.argmax()) + 1
         raise InputError(

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 RESOLUTION = 2.0**-20
 
-Count = int
+Count = int | float
 #: Integers, unless some of the weights behind them are fractions.
 CountArray = NDArray[np.int64] | NDArray[np.float64]
 
 
 def as_count(number: float | np.int64 | np.float64) -> Count:
     """An int if it is whole, so that a count's type doesn't depend on the records that came with it."""
-    return int(number) if number % 1 == 0 else float(number)  # type: ignore[return-value]
+    return int(number) if number % 1 == 0 else float(number)
 
 
 def are_whole(counts: CountArray) -> bool:

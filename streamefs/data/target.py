@@ -10,7 +10,7 @@ import pandas as pd
 
 from streamefs.arrays import Flags, Floats
 from streamefs.data.encoding import as_categories, as_numbers, kind_of
-from streamefs.data.spelling import TRUTH, find_name, match_name, number
+from streamefs.data.spelling import find_name, match_name, number
 from streamefs.data.table import Amounts, Categories
 from streamefs.errors import InputError
 
@@ -138,16 +138,6 @@ class Target:
     def is_total(self) -> bool:
         """Whether it is added up over a step."""
         return self.function in ("sum", "count")
-
-    def spoken(self, classes: Iterable[str]) -> dict[str, str]:
-        """What to call the classes whose names say nothing alone, such as 1 or true."""
-        if self.function:
-            name = str(self) if self.function in ("ratio", "count") else f"{self.function} {self.column}"
-            return dict.fromkeys((HIGH, LOW), name.replace("sum ", "total ", self.function == "sum"))
-        if self.sign:
-            return {"true": str(self), "false": f"not {self}"}
-        bare = [name for name in classes if name.casefold() in TRUTH or number(name) is not None]
-        return {name: f"{self.column} = {name}" for name in bare}
 
     def __str__(self) -> str:
         if self.function:

@@ -1,4 +1,4 @@
-"""Rows that stand for many records, and rows that a weight or a ratio makes unusable."""
+"""Rows that stand for many records, and rows that a weight makes unusable."""
 
 import re
 
@@ -8,7 +8,7 @@ import pandas as pd
 from streamefs.arrays import Flags
 from streamefs.data.counts import RESOLUTION, CountArray, are_whole
 from streamefs.data.encoding import as_numbers
-from streamefs.data.table import Amounts, Numbers, Table
+from streamefs.data.table import Numbers, Table
 
 # Above this, a sum of degrees in fixed point could overflow.
 MOST_WEIGHT = 10**12
@@ -18,17 +18,12 @@ _NAMED_COUNT = re.compile(
 )
 
 
-def weights_of(
-    frame: pd.DataFrame, column: str, *, fractions: bool = False
-) -> tuple[CountArray, dict[str, Flags]]:
+def weights_of(frame: pd.DataFrame, column: str) -> tuple[CountArray, dict[str, Flags]]:
     """Each row's records; and by reason, the rows whose weight is unusable, which count as one."""
     values = as_numbers(frame[column])[0].values if column in frame else np.full(len(frame), np.nan)
     faults = {
         "without a weight": np.isnan(values),
         "with a negative weight": values < 0,
-        "with a weight that is no whole number": (values > 0)
-        & (values != np.floor(values))
-        & (not fractions),
         f"with a weight above {MOST_WEIGHT:,}": values > MOST_WEIGHT,
     }
     values = np.where(np.logical_or.reduce(list(faults.values())), 1.0, values)
@@ -36,16 +31,6 @@ def weights_of(
     values = np.maximum(np.rint(values / RESOLUTION), values > 0) * RESOLUTION
     weights = values.astype(np.int64) if are_whole(values) else values
     return weights, {reason: rows for reason, rows in faults.items() if rows.any()}
-
-
-def unusable_ratios(amounts: Amounts | None) -> dict[str, Flags]:
-    """By reason, the rows that a ratio can't use."""
-    if amounts is None or amounts.bases is None:
-        return {}
-    faults = {
-        "with a negative number below the line": (amounts.bases < 0) & ~np.isnan(amounts.values),
-    }
-    return {reason: rows for reason, rows in faults.items() if rows.any()}
 
 
 def weight_notices(table: Table) -> list[str]:

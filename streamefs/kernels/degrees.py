@@ -80,7 +80,7 @@ def degree_step(weights: CountArray) -> float:
 
 @kernel
 def tally_weighted_labels(
-    values: Floats, centres: Floats, y: Codes, weights: Array, sums: Array, step: float = 1
+    values: Floats, centres: Floats, y: Codes, weights: Array, sums: Array, step: float
 ) -> None:
     """The same for weighted rows. `sums` are of the weights' type, and `step` is their `degree_step`."""
     for i in range(len(y)):

@@ -156,7 +156,12 @@ def _independent_z(baseline: Baseline, degrees: Array, x: Floats, score: float, 
         return z
     values = degrees.astype(np.float64, copy=False)
     w, y, e = inside = np.array([values @ response.w, values @ baseline.y, values @ baseline.e])
-    if response.family is BINOMIAL and information < _EXACT and degrees.dtype == np.bool_:
+    if (
+        response.family is BINOMIAL
+        and not response.is_measured
+        and information < _EXACT
+        and degrees.dtype == np.bool_
+    ):
         whole = np.array([w, y, totals[0], totals[1]])
         if response.sign > 0 and not baseline.strata.any() and (whole % 1 == 0).all():
             return -float(special.ndtri_exp(min(_fisher(*whole.astype(int).tolist()), -_TINY)))

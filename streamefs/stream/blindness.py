@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 
 from streamefs.arrays import Json
-from streamefs.rules.wording import percent, records
+from streamefs.data.counts import Count
+from streamefs.metrics.wording import percent
+from streamefs.rules.wording import records
 from streamefs.stream.events import Event
 from streamefs.stream.window.clock import Clock
 
@@ -30,10 +32,10 @@ class Arrivals:
     `lost` counts those that were set aside, by reason. It is compared with `taken`, the number accepted.
     """
 
-    records: int
-    labelled: int
-    lost: dict[str, int]
-    taken: int
+    records: Count
+    labelled: Count
+    lost: dict[str, Count]
+    taken: Count
     stalled: bool
 
 
@@ -41,13 +43,13 @@ class Arrivals:
 class Losses:
     """Whether too many records are set aside."""
 
-    taken: int = 0
-    lost: dict[str, int] = field(default_factory=dict)
+    taken: Count = 0
+    lost: dict[str, Count] = field(default_factory=dict)
     #: How many checks in a row found too many lost (above 0), or hardly any (below 0).
     streak: int = 0
     fault: str = ""
 
-    def update(self, taken: int, lost: dict[str, int]) -> None:
+    def update(self, taken: Count, lost: dict[str, Count]) -> None:
         self.taken += taken
         self.lost = {reason: self.lost.get(reason, 0) + lost.get(reason, 0) for reason in self.lost | lost}
         count = sum(self.lost.values())
@@ -58,7 +60,9 @@ class Losses:
             self.streak = max(self.streak, 0) + 1
             if count >= _MANY * total or self.streak > 1:
                 reason = max(sorted(self.lost), key=self.lost.__getitem__)
-                self.fault = f"{count:,} of the last {records(total)} were set aside, mainly as {reason}"
+                self.fault = (
+                    f"{round(count):,} of the last {records(total)} were set aside, mainly as {reason}"
+                )
         else:
             self.streak = min(self.streak, 0) - 1 if count < _SOME / 2 * total else 0
             self.fault = "" if self.streak < -1 else self.fault
@@ -69,8 +73,8 @@ class Losses:
 class TargetShare:
     """Whether the records still have a target about as often as they did."""
 
-    records: int = 0
-    labelled: int = 0
+    records: Count = 0
+    labelled: Count = 0
     usual: float = 0.0
     #: The steps for which a lower share has lasted.
     steps: int = 0
@@ -94,9 +98,8 @@ class TargetShare:
             self.usual, self.fault = share, ""
         else:
             usual = f", where {percent(self.usual)} usually do" if self.usual else ""
-            self.fault = (
-                f'{self.labelled:,} of the last {records(self.records)} have a value for "{target}"{usual}'
-            )
+            some = f"{round(self.labelled):,} of the last {records(self.records)}"
+            self.fault = f'{some} have a value for "{target}"{usual}'
         self.records = self.labelled = 0
 
 

@@ -17,9 +17,10 @@ from streamefs.data.spelling import find_name, fold, match_name, number
 from streamefs.data.table import Categories, Numbers, Table
 from streamefs.data.target import ALL, MAX_CLASSES, Target, too_many_classes
 from streamefs.data.times import instant, instants
-from streamefs.data.weights import unusable_ratios, weights_of
+from streamefs.data.weights import weights_of
 from streamefs.errors import InputError, RecordError
 from streamefs.features.hashing import as_values, hashes
+from streamefs.metrics import metric_for
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, GROUPS, HIDDEN, NUMERIC, mostly_words
 
@@ -223,7 +224,7 @@ class Encoder:
                     columns[name] = column
         amounts = self.target.amounts(frame) if self.target else None
         weights, faults = weights_of(frame, self.weight or "") if wanted.weight else (None, {})
-        if faults := faults | unusable_ratios(amounts):
+        if faults := faults | metric_for(self.target).unusable(amounts):
             reasons = np.select(list(faults.values()), range(len(faults)), -1)
             columns[UNUSABLE] = Categories(reasons.astype(np.int32), tuple(faults))
         for name in filter(None, (find_name(name, frame.columns) for name in wanted.groups)):

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from streamefs.data.counts import Count
 from streamefs.stream.window.clock import Clock
 
 Key = str | None
@@ -30,7 +31,7 @@ class Presence:
 
     first: int | None = None
     last: int | None = None
-    usual: int = 0
+    usual: Count = 0
     #: The step from which its records have fallen off in the way that is usual for keys.
     leaving: int | None = None
 
@@ -51,7 +52,7 @@ class Roster:
         self.heard = {key: min(at, step) for key, at in self.heard.items() if step - at <= lifetime(clock)}
 
     def update(
-        self, presences: Mapping[Key, Presence], counts: Mapping[Key, int], number: int, clock: Clock
+        self, presences: Mapping[Key, Presence], counts: Mapping[Key, Count], number: int, clock: Clock
     ) -> None:
         """Take each key's records in a step, and mark those that are leaving."""
         self.first = number if self.first is None else min(self.first, number)
@@ -73,7 +74,7 @@ class Roster:
     def _expected_to_leave(
         self,
         presences: Mapping[Key, Presence],
-        counts: Mapping[Key, int],
+        counts: Mapping[Key, Count],
         fallen: Collection[Key],
         number: int,
         clock: Clock,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from streamefs.data.counts import Count, as_count
 from streamefs.data.table import Table
 from streamefs.data.target import MAX_CLASSES
 from streamefs.rules.model import EARLIEST
@@ -20,8 +21,8 @@ TIMELESS, REFUSED = "without a time", "refused"
 @dataclass
 class Ledger:
     #: By reason, the records set aside since the last snapshot; and those lost since the last step closed.
-    set_aside: dict[str, int] = field(default_factory=dict)
-    lost: dict[str, int] = field(default_factory=dict)
+    set_aside: dict[str, Count] = field(default_factory=dict)
+    lost: dict[str, Count] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 
     @property
@@ -29,17 +30,17 @@ class Ledger:
         """Whether the next step must close, even without records."""
         return bool(self.set_aside or self.lost)
 
-    def report(self, reason: str, count: int) -> None:
+    def report(self, reason: str, count: Count) -> None:
         """Count records that were set aside, but say nothing of how the stream is doing now."""
         _add(self.set_aside, reason, count)
 
-    def lose(self, reason: str, count: int) -> None:
+    def lose(self, reason: str, count: Count) -> None:
         """Count records that are of no use. The caller has those that were refused, so no snapshot does."""
         _add(self.lost, reason, count)
         if reason != REFUSED:
             self.report(reason, count)
 
-    def take_lost(self) -> dict[str, int]:
+    def take_lost(self) -> dict[str, Count]:
         lost, self.lost = self.lost, {}
         return lost
 
@@ -82,6 +83,6 @@ class Ledger:
         return replace(result, set_aside=set_aside, notices=tuple(dict.fromkeys(notices)))
 
 
-def _add(counts: dict[str, int], reason: str, count: int) -> None:
+def _add(counts: dict[str, Count], reason: str, count: Count) -> None:
     if count:
-        counts[reason] = counts.get(reason, 0) + count
+        counts[reason] = as_count(counts.get(reason, 0) + count)

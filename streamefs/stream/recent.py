@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamefs.arrays import Array
 from streamefs.data.table import Categories, Table, concatenate
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.panes import before, searchable, times
@@ -92,7 +93,7 @@ def _paired(table: Table, origin: int, step: int, rng: np.random.Generator) -> T
 
     One of the two is drawn by its weight, and takes both weights, so that no segment is favoured.
     """
-    weight = np.ones(len(table), np.int64) if table.weight is None else table.weight.copy()
+    weight: Array = np.ones(len(table), np.int64) if table.weight is None else table.weight.copy()
     own = table.y == table.target.counts().argmax()
     rows = np.flatnonzero(own & (weight <= np.median(weight[own])))
     steps = (times(table)[rows] - origin) // step

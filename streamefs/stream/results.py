@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field, replace
 
 from streamefs.arrays import Json
+from streamefs.data.counts import Count
 from streamefs.data.table import Table, concatenate
 from streamefs.data.target import Target
+from streamefs.metrics import metric_for
 from streamefs.rules import Counts
 from streamefs.rules.profiles import profiles
-from streamefs.rules.values import metric_of
 from streamefs.rules.wording import giveaways
 from streamefs.stream.alerts import Mutes
 from streamefs.stream.events import Event
@@ -29,14 +30,14 @@ class StepResult:
     target: str | None
     start: str | int
     end: str | int
-    records: int
-    classes: dict[str, int]
-    latest_records: int
-    latest_classes: dict[str, int]
+    records: Count
+    classes: dict[str, Count]
+    latest_records: Count
+    latest_classes: dict[str, Count]
     rules: tuple[TrackedRule, ...]
     events: tuple[Event, ...]
     #: The records that were left out since the last snapshot, by reason.
-    set_aside: dict[str, int]
+    set_aside: dict[str, Count]
     notices: tuple[str, ...]
     profiles: dict[str, Json]
     #: The incidents that are open.
@@ -58,7 +59,7 @@ def counts_by_pane(target: Target | None) -> bool:
 
     Without a target a record's class changes as it ages, and a metric such as a quantile is no sum.
     """
-    return target is not None and not target.function
+    return metric_for(target).has_classes
 
 
 def step_result(
@@ -66,7 +67,7 @@ def step_result(
 ) -> StepResult:
     """The caller adds what was set aside, and the events' ids."""
     clock, target, window = step.clock, step.target, step.window
-    newest, is_metric = window[step.row(step.fresh) :], bool(target and target.function)
+    newest, is_metric = window[step.row(step.fresh) :], bool(target and not metric_for(target).has_classes)
     counts, latest_counts = panes.closed_counts(step.end), panes.counts_between(step.fresh, step.end)
     rules = []
     for each in pipeline.registry.listed:
@@ -136,11 +137,8 @@ def numbered(result: StepResult, shift: int) -> StepResult:
 
 
 def _value(table: Table, target: Target | None, steps: int) -> float | None:
-    if target is None or not target.function:
+    metric = metric_for(target)
+    if target is None or metric.has_classes:
         return None
-    value = None if table.amounts is None else metric_of(table)
-    return (
-        (1.0 if target.function == "count" else value or 0.0) * table.records / steps
-        if target.is_total
-        else value
-    )
+    value = metric.value(table)
+    return value / steps if value is not None and metric.is_total else value

@@ -15,6 +15,7 @@ from streamefs.data.target import Target
 from streamefs.data.times import instant
 from streamefs.errors import InputError, RecordError
 from streamefs.kernels.arrivals import NOTHING
+from streamefs.metrics import metric_for
 from streamefs.miners import check_metric
 from streamefs.rules.model import EARLIEST
 from streamefs.stream.changes.detectors import Detectors
@@ -217,7 +218,7 @@ class Router:
             yield from self._follow(watermark.follow(verdict))
 
     def _start(self, first: int, encoder: Encoder) -> None:
-        if encoder.target and encoder.target.function:
+        if encoder.target and not metric_for(encoder.target).has_classes:
             check_metric(self.plan.miners, str(encoder.target))
         if self.plan.window.unit and self.watermark is None:
             self.watermark = self._first_watermark(first, encoder)

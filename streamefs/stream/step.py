@@ -11,6 +11,7 @@ from streamefs.data.table import Table
 from streamefs.data.target import Target
 from streamefs.features import derive
 from streamefs.fuzzy import Partition
+from streamefs.metrics import metric_for
 from streamefs.stats.policy import Policy
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.panes import before, searchable
@@ -78,4 +79,4 @@ class Step:
 
     def say(self, outcome: str) -> str:
         """What to call a class in a sentence."""
-        return self.target.spoken([outcome]).get(outcome, outcome) if self.target else outcome
+        return metric_for(self.target, [outcome]).name if self.target else outcome

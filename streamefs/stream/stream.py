@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from streamefs.data.counts import Count, as_count
 from streamefs.data.table import Categories, Numbers, Table, concatenate
 from streamefs.rules.model import EARLIEST
 from streamefs.stream import revisions
@@ -69,7 +70,7 @@ class Closing:
     stalled: bool = False
     frozen: bool = False
     doubtful: bool = False
-    everyone: int = 0
+    everyone: Count = 0
 
 
 class Stream:
@@ -89,7 +90,7 @@ class Stream:
         return self.window.clock
 
     @property
-    def pending(self) -> int:
+    def pending(self) -> Count:
         """The records that no step has counted yet."""
         return self.window.arriving() + sum(table.records for table in self.held)
 
@@ -211,7 +212,7 @@ class Stream:
         # The records that a monitor refuses have no key, and are a share of those of all keys.
         taken = max(arrived.records, closing.everyone if self.key is None else 0)
         stalled = closing.frozen and progress.active == number
-        arrivals = Arrivals(arrived.records, int(arrived.class_counts().sum()), lost, taken, stalled)
+        arrivals = Arrivals(arrived.records, as_count(arrived.class_counts().sum()), lost, taken, stalled)
         target, blindness = self.encoder.target or self.plan.target, progress.blindness
         told = (
             []
@@ -240,7 +241,7 @@ class Stream:
             result = replace(result, partial=partial, incidents=incidents, arrival=arrival)
             yield numbered(ledger.reported(result), progress.shift)
 
-    def _is_leaving(self, number: int, records: int) -> bool:
+    def _is_leaving(self, number: int, records: Count) -> bool:
         """Whether its records have fallen off as is usual for keys. If it stays on, that is its new level."""
         presence = self.progress.presence
         if presence.leaving is not None and records and number - presence.leaving >= EMPTY_STEPS:

@@ -25,7 +25,7 @@ def support_rows(stream: Stream, latest_held: int | None) -> Iterator[tuple[obje
     counts = stream.counts(latest_held)
     stream.track()
 
-    classes, total = sorted(counts.classes), max(counts.classes.total(), 1)
+    classes, total = sorted(counts.classes), sum(counts.classes.values()) or 1
     for name, partition in sorted(partitions.items()):
         for k, label in enumerate(partition.names):
             for outcome in classes:
@@ -33,7 +33,7 @@ def support_rows(stream: Stream, latest_held: int | None) -> Iterator[tuple[obje
                 yield stream.key, "label", name, label, outcome, count, count / total, partition.trapezoid(k)
     for name, category in sorted({key[:2] for key in counts.categories if key[0] not in partitions}):
         for outcome in classes:
-            count = float(counts.categories[name, category, outcome])
+            count = float(counts.categories.get((name, category, outcome), 0))
             yield stream.key, "label", name, category, outcome, count, count / total, None
     for each in stream.pipeline.registry.listed:
         for outcome in classes:

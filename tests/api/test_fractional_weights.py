@@ -60,7 +60,7 @@ def test_tallies_of_chunks_add_up_to_that_of_the_whole_exactly():
     classes = Target("status").encode(frame)
 
     def tally(rows):
-        weights = weights_of(frame[rows], "n", fractions=True)[0]
+        weights = weights_of(frame[rows], "n")[0]
         return rule.tally(
             Table({"load": Numbers(frame.load[rows].to_numpy())}, classes[rows], weight=weights)
         )

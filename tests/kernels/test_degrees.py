@@ -47,7 +47,7 @@ def test_label_sums_match_numpy(centres, count):
 def test_weighted_label_sums_equal_those_of_the_repeated_records(centres):
     y, weights = classes(3), RNG.integers(0, 6, len(VALUES))
     weighted, repeated = np.zeros((2, 3, len(centres)), np.int64)
-    tally_weighted_labels(VALUES, np.array(centres), y, weights, weighted)
+    tally_weighted_labels(VALUES, np.array(centres), y, weights, weighted, degree_step(weights))
     tally_labels(VALUES.repeat(weights), np.array(centres), y.repeat(weights), repeated)
     assert weighted.tolist() == repeated.tolist()
     assert weighted.sum() == ONE * weights[(y >= 0) & ~np.isnan(VALUES)].sum()

@@ -117,7 +117,7 @@ def metric(case):
 
 @pytest.fixture
 def table(metric, weight):
-    weights = weight and weights_of(FRAME, weight, fractions=True)[0]
+    weights = weight and weights_of(FRAME, weight)[0]
     return Table({}, metric.target.encode(FRAME), amounts=metric.target.amounts(FRAME), weight=weights)
 
 

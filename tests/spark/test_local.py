@@ -167,6 +167,15 @@ def test_replay_gives_the_local_snapshots_whatever_the_names_and_types(spark, tm
     assert any("net.weight" in rule["text"] for snapshot in found for rule in snapshot["rules"])
 
 
+def test_counts_are_doubles_only_where_weights_can_be_fractions(spark, tmp_path):
+    frame = orders(2000).assign(whole=3, part=lambda rows: rows.index % 7 / 3)
+    data = table(spark, frame, tmp_path)
+    for weight, kind in (("whole", int), ("part", float)):
+        found = on_spark.replay(data, **SHOPS, weight=weight).cache()
+        assert {type(row.window.records) for row in found.collect()} == {kind}
+        assert parsed(found) == plain(streamefs.Monitor(**SHOPS, weight=weight).replay(frame))
+
+
 def test_replay_needs_neither_keys_nor_a_target_and_can_count_records(spark, tmp_path):
     frame = orders(3000).drop_duplicates("time")
     settings = {"time": "time", "window": 2000, "every": 1000}

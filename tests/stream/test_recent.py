@@ -6,7 +6,7 @@ import pytest
 from tests.explanation.test_incidents import monitor, requests
 
 from streamefs import Monitor
-from streamefs.explanation import recent
+from streamefs.stream import recent
 from tests.service.harness import FILE_SOURCE, append, configure, run_once
 
 HOUR = 3_600_000_000

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from streamefs.arrays import Floats, Ints
+from streamefs.data.counts import Count
 from streamefs.data.table import Table, concatenate, even_sample
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.panes import before, times
@@ -29,7 +30,7 @@ class History:
     numbers: list[int] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
     exposures: list[float] = field(default_factory=list)
-    classes: list[dict[str, int]] = field(default_factory=list)
+    classes: list[dict[str, Count]] = field(default_factory=list)
 
     @property
     def edges(self) -> Ints:

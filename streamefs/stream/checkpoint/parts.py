@@ -1,7 +1,8 @@
 """Tables and arrays as parts: plain bytes, named by their content, so that each needs storing only once.
 
 A table's part is a line of JSON and then its arrays: the times, the classes, the columns in the order of
-the line, and whichever it has of the amounts, their bases, the weights and the entities.
+the line, and whichever it has of the amounts, their bases, the weights and the entities. The line's
+`weight` is true for whole numbers, and "real" for floats.
 """
 
 import hashlib
@@ -12,6 +13,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamefs.arrays import Array, Json
+from streamefs.data.counts import are_whole
 from streamefs.data.table import Amounts, Categories, Column, Numbers, Table
 from streamefs.stream.checkpoint import schema
 
@@ -42,13 +44,14 @@ def table_part(table: Table) -> bytes:
     table = table.compact()
     amounts, columns = table.amounts, table.columns.values()
     assert table.time is not None
+    weight = table.weight is not None and (are_whole(table.weight) or "real")
     header = {
         "rows": len(table),
         "classes": table.classes,
         "columns": {n: c.names if isinstance(c, Categories) else None for n, c in table.columns.items()},
         "amounts": amounts
         and {"function": amounts.function, "share": amounts.share, "bases": amounts.bases is not None},
-        "weight": table.weight is not None,
+        "weight": weight,
         "entity": table.entity is not None,
     }
     arrays = [
@@ -56,7 +59,7 @@ def table_part(table: Table) -> bytes:
         (table.y, _CODE),
         *((c.codes, _CODE) if isinstance(c, Categories) else (c.values, _REAL) for c in columns),
         *([(amounts.values, _REAL), (amounts.bases, _REAL)] if amounts else []),
-        (table.weight, _WHOLE),
+        (table.weight, _REAL if weight == "real" else _WHOLE),
         (table.entity, _WHOLE),
     ]
     return joined_part(header, (np.asarray(array, kind) for array, kind in arrays if array is not None))
@@ -88,7 +91,8 @@ def read_table(part: bytes) -> Table:
     amounts = (
         Amounts(own.function, array(_REAL), array(_REAL) if own.bases else None, own.share) if own else None
     )
-    weight, entity = (array(_WHOLE) if has else None for has in (header.weight, header.entity))
+    weight = array(_REAL if header.weight == "real" else _WHOLE) if header.weight else None
+    entity = array(_WHOLE) if header.entity else None
     if at != len(part):
         raise ValueError("a table doesn't fit its columns")
     return Table(columns, target, time, amounts, weight, entity)

@@ -9,6 +9,8 @@ from functools import cache
 from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
+#: A number of records, which is a fraction where weights are.
+Count = int | float
 
 
 class Stored:
@@ -70,7 +72,7 @@ class TableHeader(Stored):
     classes: list[str]
     columns: dict[str, list[str] | None]
     amounts: AmountsHeader | None
-    weight: bool
+    weight: bool | Literal["real"]
     entity: bool
 
 
@@ -146,26 +148,26 @@ class Classes(Stored):
 class Presence(Stored):
     first: int | None
     last: int | None
-    usual: int
+    usual: Count
     leaving: int | None
 
 
 class Ledger(Stored):
-    set_aside: dict[str, int]
-    lost: dict[str, int]
+    set_aside: dict[str, Count]
+    lost: dict[str, Count]
     notices: list[str]
 
 
 class Losses(Stored):
-    taken: int
-    lost: dict[str, int]
+    taken: Count
+    lost: dict[str, Count]
     streak: int
     fault: str
 
 
 class TargetShare(Stored):
-    records: int
-    labelled: int
+    records: Count
+    labelled: Count
     usual: float
     steps: int
     fault: str
@@ -211,7 +213,7 @@ class History(Stored):
     numbers: list[int]
     sizes: list[int]
     exposures: list[float]
-    classes: list[dict[str, int]]
+    classes: list[dict[str, Count]]
 
 
 class TwoTuple(Stored):
@@ -313,10 +315,10 @@ class Drift(Stored):
 
 
 class Counts(Stored):
-    covered: int
-    hits: int
-    class_total: int
-    total: int
+    covered: Count
+    hits: Count
+    class_total: Count
+    total: Count
 
 
 class Values(Stored):

@@ -1,5 +1,6 @@
 """What has happened to a rule, as an event with its sentence."""
 
+from streamefs.metrics import metric_for
 from streamefs.rules import Rule
 from streamefs.rules.wording import figure, records
 from streamefs.stream.events import Event
@@ -20,7 +21,7 @@ def rule_event(kind: str, tracked: Tracked, step: Step, since: int, absorbed: Tr
     first, told = step.row(since), tracked.announced or tracked.rule
     rule, is_rate = (
         tracked.rule.counted(step.window[step.row(step.after_onset(since)) :]),
-        step.window.amounts is None,
+        metric_for(step.target).has_classes,
     )
     (inside, elsewhere), (before, before_elsewhere) = _figures(rule), tracked.figures
     tracked.figures = inside, elsewhere

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from streamefs.data.spelling import find_name
 from streamefs.data.target import HIGH, LOW
+from streamefs.metrics import metric_for
 from streamefs.metrics.families import BINOMIAL, FAMILIES, POISSON
-from streamefs.metrics.response import family_of
 from streamefs.miners import Miner, ModelMiner
 from streamefs.rules import Rule
 from streamefs.rules.model import Known, RuleModel
@@ -50,10 +50,11 @@ class Tracker:
         repeats: float,
     ) -> None:
         self.registry, self.step, self.repeats = registry, step, repeats
-        if step.window.amounts is not None:
+        self.metric = metric_for(step.target)
+        if not self.metric.has_classes:
             # A family only ever gives way to a more general one, so that effects keep their scale.
             registry.family = max(
-                registry.family, family_of(step.window.amounts).name, key=["", *FAMILIES].index
+                registry.family, self.metric.family(step.window).name, key=["", *FAMILIES].index
             )
         self.model = RuleModel(step.window.thinned(_MOST_ROWS), FAMILIES.get(registry.family))
         self.discovery = Discovery(registry, step, self.model, miners, incidents)
@@ -188,7 +189,7 @@ class Tracker:
         """A rule's effect also moves when other rules come and go, which is no news if its figure stays."""
         if event.kind not in (STRENGTHENED, WEAKENED) or event.before is None or event.after is None:
             return True
-        family = BINOMIAL if self.step.window.amounts is None else POISSON
+        family = BINOMIAL if self.metric.has_classes else POISSON
         sign = (1 if event.kind == STRENGTHENED else -1) * (-1 if rule.outcome == LOW else 1)
         if min(event.before, event.after) < 0:
             return sign * (event.after - event.before) > 0
@@ -207,9 +208,7 @@ class Tracker:
         if any(t.announced and t.status == CONFIRMED and model.twins(rule, t.rule) for t in others):
             return True
         # Among many classes each has its own segments, and only a rule on most records is a mere remainder.
-        if model.table.amounts is not None or (
-            len(model.table.classes) > 2 and model.cover(rule).mean() < 0.5
-        ):
+        if not self.metric.has_classes or (len(model.table.classes) > 2 and model.cover(rule).mean() < 0.5):
             return False
         start = model.row(tracked.since)
 

@@ -33,7 +33,7 @@ class Classes:
             names[name] = spellings.get(fold(name), OTHER)
         return renamed(table, names)
 
-    def excess(self, counts: Mapping[str, int], wanted: Collection[str]) -> dict[str, str]:
+    def excess(self, counts: Mapping[str, float], wanted: Collection[str]) -> dict[str, str]:
         """The new names that keep a window's classes within the limit: the rarest become one."""
         if max(len(self.spellings), len(counts)) <= MAX_CLASSES:
             return {}

@@ -1,6 +1,5 @@
 """The records that a monitor holds, and their counts, pane by pane."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamefs.arrays import Ints
+from streamefs.data.counts import Count
 from streamefs.data.encoding import means_missing
 from streamefs.data.table import Categories, Column, Numbers, Table, concatenate
 from streamefs.kernels.ordering import mix
@@ -120,7 +120,7 @@ class Window:
         self.restore(closed)
         self.insert(waiting)
 
-    def arriving(self, end: int | None = None) -> int:
+    def arriving(self, end: int | None = None) -> Count:
         """How many records have arrived since the last step closed: all, or those before a pane's edge."""
         panes = (parts for pane, parts in self.arrived.items() if end is None or pane < end)
         return sum(part.records for parts in panes for part in parts)
@@ -199,7 +199,7 @@ class Window:
             tally.forget(gone)
         with_categories = counted.categories and not old.categories
         for pane, part in self._parts() if moved or added or with_categories else ():
-            categories = category_counts(part) if with_categories else Counter()
+            categories = category_counts(part) if with_categories else {}
             tally = Tally(categories=categories, sums=sums_of(part, moved, added))
             self.panes[pane].add(tally)
             self.total.add(tally)

@@ -1,16 +1,16 @@
 """Counts by class for labels, categories and rules, which add and subtract exactly."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from streamefs.arrays import Ints
+from streamefs.arrays import Array
+from streamefs.data.counts import Count, as_count
 from streamefs.data.table import Categories, Table
 from streamefs.fuzzy import Partition
-from streamefs.kernels.degrees import tally_categories, tally_labels, tally_weighted_labels
+from streamefs.kernels.degrees import degree_step, tally_categories, tally_labels, tally_weighted_labels
 from streamefs.rules import Counts, Rule
 from streamefs.stream.window.kinds import HIDDEN
 
@@ -30,34 +30,34 @@ class Counted:
 class Tally:
     """What some records add up to. Records without a class are only in `records`."""
 
-    records: int = 0
-    classes: Counter[str] = field(default_factory=Counter)
+    records: Count = 0
+    classes: dict[str, Count] = field(default_factory=dict)
     #: By column, category and class.
-    categories: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    categories: dict[tuple[str, str, str], Count] = field(default_factory=dict)
     #: By class and then a numeric column, for its labels' degrees; or a rule, for its records and degrees.
-    sums: dict[tuple[str, str | Rule], Ints] = field(default_factory=dict)
+    sums: dict[tuple[str, str | Rule], Array] = field(default_factory=dict)
 
     @classmethod
     def of(cls, table: Table, counted: Counted) -> "Tally":
         return cls(
             table.records,
-            Counter(table.class_totals()),
-            category_counts(table) if counted.categories else Counter(),
+            table.class_totals(),
+            category_counts(table) if counted.categories else {},
             sums_of(table, counted.partitions, counted.rules),
         )
 
     def without_categories(self) -> "Tally":
         """It shares its other counts with this one."""
-        return Tally(self.records, self.classes, Counter(), self.sums)
+        return Tally(self.records, self.classes, {}, self.sums)
 
     def add(self, other: "Tally", sign: int = 1) -> None:
         """Add or subtract. Entries that reach zero go, so that memory follows the window."""
-        self.records += sign * other.records
+        self.records = as_count(self.records + sign * other.records)
         _add_counts(self.classes, other.classes, sign)
         _add_counts(self.categories, other.categories, sign)
         self.add_sums(other.sums, sign)
 
-    def add_sums(self, sums: Mapping[tuple[str, str | Rule], Ints], sign: int = 1) -> None:
+    def add_sums(self, sums: Mapping[tuple[str, str | Rule], Array], sign: int = 1) -> None:
         for key, amounts in sums.items():
             own = self.sums.get(key)
             if sign > 0:
@@ -72,22 +72,22 @@ class Tally:
 
     def counts(self, rule: Rule) -> Counts:
         """A tallied rule's crisp counts alone."""
-        covered = {name: int(self.sums.get((name, rule), (0, 0))[0]) for name in self.classes}
-        hits, class_total = covered.get(rule.outcome, 0), self.classes[rule.outcome]
-        return Counts(sum(covered.values()), hits, class_total, self.classes.total())
+        covered = {name: self.sums.get((name, rule), (0, 0))[0] for name in self.classes}
+        hits, class_total = covered.get(rule.outcome, 0), self.classes.get(rule.outcome, 0)
+        return Counts(*map(as_count, (sum(covered.values()), hits, class_total, sum(self.classes.values()))))
 
     def counted(self, rule: Rule) -> Rule:
         """A tallied rule with its counts."""
         classes = tuple(sorted(self.classes))
-        sums = np.array([self.sums.get((name, rule), (0, 0)) for name in classes], np.int64).reshape(-1, 2)
-        return rule.with_tally(sums, np.array([self.classes[name] for name in classes], np.int64), classes)
+        sums = np.array([self.sums.get((name, rule), (0, 0)) for name in classes]).reshape(-1, 2)
+        return rule.with_tally(sums, np.array([self.classes[name] for name in classes]), classes)
 
 
-def category_counts(table: Table) -> Counter[tuple[str, str, str]]:
-    found = Counter[tuple[str, str, str]]()
+def category_counts(table: Table) -> dict[tuple[str, str, str], Count]:
+    found = {}
     for name, column in table.columns.items():
         if isinstance(column, Categories) and not name.startswith(HIDDEN):
-            counts = np.zeros((len(table.classes) + 1, len(column.names) + 1), np.int64)
+            counts = np.zeros((len(table.classes) + 1, len(column.names) + 1), _count_type(table))
             if table.weight is None:
                 tally_categories(column.codes, table.y, counts)
             else:
@@ -95,23 +95,25 @@ def category_counts(table: Table) -> Counter[tuple[str, str, str]]:
             outcomes, codes = np.nonzero(counts[1:, 1:])
             sizes = counts[1:, 1:][outcomes, codes].tolist()
             for outcome, code, size in zip(outcomes.tolist(), codes.tolist(), sizes, strict=True):
-                found[name, column.names[code], table.classes[outcome]] = size
+                found[name, column.names[code], table.classes[outcome]] = as_count(size)
     return found
 
 
 def sums_of(
     table: Table, partitions: Mapping[str, Partition], rules: Iterable[Rule]
-) -> dict[tuple[str, str | Rule], Ints]:
-    by_class: dict[str | Rule, Ints] = {rule: rule.tally(table) for rule in rules}
+) -> dict[tuple[str, str | Rule], Array]:
+    by_class: dict[str | Rule, Array] = {rule: rule.tally(table) for rule in rules}
     for name, partition in partitions.items():
         column = table.columns.get(name)
         if column is not None and not isinstance(column, Categories):
-            degrees = np.zeros((len(table.classes), len(partition)), np.int64)
+            degrees = np.zeros((len(table.classes), len(partition)), _count_type(table))
             centres = np.array(partition.centres)
             if table.weight is None:
                 tally_labels(column.values, centres, table.y, degrees)
             else:
-                tally_weighted_labels(column.values, centres, table.y, table.weight, degrees)
+                tally_weighted_labels(
+                    column.values, centres, table.y, table.weight, degrees, degree_step(table.weight)
+                )
             by_class[name] = degrees
     return {
         (outcome, what): amounts
@@ -121,9 +123,13 @@ def sums_of(
     }
 
 
-def _add_counts(own: Counter[K], other: Counter[K], sign: int) -> None:
+def _count_type(table: Table) -> Any:
+    return np.int64 if table.weight is None else table.weight.dtype
+
+
+def _add_counts(own: dict[K, Count], other: Mapping[K, Count], sign: int) -> None:
     for key, count in other.items():
         if total := own.get(key, 0) + sign * count:
-            own[key] = total
+            own[key] = as_count(total)
         else:
             del own[key]

@@ -129,11 +129,9 @@ def test_unusable_weights_and_ratios_are_set_aside_with_the_reason():
         {"x": "a", "a": [1, 1, 1, 0, 1, 1], "b": [2, 2, 0, 0, 2, 2], "n": [3, -1, 1, 1, 0.5, None]}
     )
     (snapshot,) = Monitor("a / b", weight="n", window=6, every=6).replay(frame)
-    assert (snapshot.records, snapshot.value) == (4, 0.5)
+    assert (snapshot.records, snapshot.value) == (5.5, pytest.approx(4.5 / 7))
     assert snapshot.set_aside == {
         "with a negative weight": 1,
-        "with a weight that is no whole number": 1,
-        "with a zero below a number that is not zero": 1,
         "without a weight": 1,
     }
 
