@@ -21,6 +21,7 @@ from streamefs.atomic import write_atomically
 from streamefs.data.counts import Count, as_count
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
+from streamefs.data.periods import NamedPeriods
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.target import Target
 from streamefs.data.times import instant
@@ -54,8 +55,11 @@ class Monitor:
         A column that says how many records each row stands for.
     direction
         The changes in the target that are alerts: `up`, `down` or `both`.
+    periods, holidays
+        A file, table or dicts with the `name`, `start` and `end` of periods that are expected to differ;
+        and a country, such as `"US"` or `"DE-BY"`, whose public holidays are such periods.
     window, every
-        Durations (`"28d"`) or numbers of records. A step closes `every` so often, by default a quarter
+        Durations (`"28d"`, or calendar months as `"3mo"`) or numbers of records. A step closes `every` so often, by default a quarter
         of the window.
     time, lateness, origin, timezone
         The time column; how long a step waits for stragglers; the time from which steps count; and the
@@ -92,7 +96,7 @@ class Monitor:
     #: The settings that `retune` takes.
     RETUNABLE = (
         "pin", "mute", "max_keys", "direction", "classes", "kinds", "ignore", "calendar", "lateness",
-        "search_every", "settings", "labels", "partition", "detector", "seed", "warn",
+        "search_every", "settings", "labels", "partition", "detector", "seed", "warn", "periods", "holidays",
     )  # fmt: skip
 
     def __init__(
@@ -105,6 +109,8 @@ class Monitor:
         time: str | None = None,
         weight: str | None = None,
         direction: str = "both",
+        periods: Any = None,
+        holidays: str | None = None,
         lateness: object = None,
         origin: object = None,
         timezone: str | None = None,
@@ -141,6 +147,8 @@ class Monitor:
             )
         if (calendar or timezone or origin is not None) and not (time and (whole.unit or origin is None)):
             raise InputError("calendar, timezone and origin need a time column, and origin a window of time.")
+        if (periods is not None or holidays) and not whole.unit:
+            raise InputError("periods and holidays need a time column, and a window of time.")
         chosen = miners.settings_by_miner(names_of(algorithm), settings or {})
         pins, mutes, most = names_of(pin), names_of(mute), whole_number(max_keys, "max_keys", 1)
         if pins and target is None:
@@ -164,6 +172,7 @@ class Monitor:
             search_every=whole_number(search_every, "search_every", 1),
             direction=match_name(str(direction or DIRECTIONS[0]), DIRECTIONS, "direction"),
             fixed=tuple(kinds or ()),
+            periods=NamedPeriods.of(periods, holidays),
             policy=Policy(keys=most if by else 1, ahead=stages.delay if stages.ahead and whole.unit else 0),
             seed=whole_number(seed, "seed", 0),
         )
@@ -198,6 +207,7 @@ class Monitor:
             "labels": copy.deepcopy(labels), "partition": partition, "seed": plan.seed,
             "detector": plan.detector and {"name": plan.detector.name, **plan.detector.parameters},
             "pin": list(pins), "mute": list(mutes), "direction": plan.direction,
+            "periods": plan.periods.to_list(), "holidays": plan.periods.country,
             **stages.to_dict(), "warn": bool(warn),
             "outcomes": [*map(os.fspath, paths)] if outcomes is not None and are_files(outcomes) else None,
         }  # fmt: skip

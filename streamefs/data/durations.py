@@ -14,6 +14,9 @@ UNITS = {
 #: A hundred years.
 LONGEST = 36_500 * UNITS["d"]
 
+#: A calendar month. Its size is that of a mean one, so only a clock can add it to a time.
+MONTH_UNIT, MONTH = "mo", 2_629_800 * 10**6
+
 _WORDS = {
     "week": "w",
     "day": "d",
@@ -25,6 +28,17 @@ _WORDS = {
     "sec": "s",
 }
 _AMOUNT = re.compile(r"(\d[\d_,]{0,20}(?:\.\d*)?)\s*([a-z]*)", re.ASCII)
+
+
+def parse_months(text: str) -> int | None:
+    """A whole number of calendar months, or None.
+
+    >>> parse_months("3mo"), parse_months("1 month"), parse_months("3m")
+    (3, 1, None)
+    """
+    found = _AMOUNT.fullmatch(text.strip().lower())
+    is_months = found and found[1].isdigit() and found[2] in (MONTH_UNIT, "month", "months")
+    return int(found[1]) if found and is_months else None
 
 
 def parse_amount(text: str) -> tuple[int, str] | None:

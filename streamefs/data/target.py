@@ -134,11 +134,6 @@ class Target:
         """Its `function`, with one name for all quantiles."""
         return "quantile" if self.share else self.function
 
-    @property
-    def is_total(self) -> bool:
-        """Whether it is added up over a step."""
-        return self.function in ("sum", "count")
-
     def __str__(self) -> str:
         if self.function:
             return f"{self.column} / {self.other}" if self.other else f"{self.function}({self.column})"

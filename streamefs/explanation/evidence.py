@@ -15,9 +15,8 @@ from streamefs.arrays import Flags, Floats
 from streamefs.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
 from streamefs.explanation.sides import Sides
 from streamefs.explanation.space import SegmentSpace
-from streamefs.metrics.families import BINOMIAL, GAUSSIAN, POISSON, Family
+from streamefs.metrics.families import BINOMIAL, GAUSSIAN, POISSON, Family, compare
 from streamefs.search.bins import Term
-from streamefs.stats.forecast import compare
 from streamefs.stats.policy import Policy
 
 # A segment stands out only if at least this part of its move goes beyond the other records' move.

@@ -19,7 +19,8 @@ _TINY = 1e-9
 
 
 @kernel
-def _deviance(family: float, w: float, y: float, e: float) -> float:
+def deviance(family: float, w: float, y: float, e: float) -> float:
+    """The log likelihood that `y` as the expected response gains over `e`: half the usual deviance."""
     if family == GAUSSIAN:
         return (y - e) ** 2 / (2 * max(w, _TINY))
     total = y * math.log(y / max(e, _TINY)) if y > _TINY else 0.0
@@ -40,7 +41,7 @@ def _gain_above(least: float, w: float, y: float, e: float, totals: Floats) -> f
         outside = expected * (1 - expected / rest) if family == BINOMIAL else expected
         if (y - e) ** 2 * (1 / max(inside, _TINY) + 1 / max(outside, _TINY)) <= least:
             return 0.0
-    return _deviance(family, w, y, e) + _deviance(family, rest, totals[1] - y, expected)
+    return deviance(family, w, y, e) + deviance(family, rest, totals[1] - y, expected)
 
 
 @kernel

@@ -1,17 +1,18 @@
 """What every metric can be asked. The defaults are those of a numerator's sum over a denominator's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from streamefs.arrays import Flags, Floats
+from streamefs.arrays import Array, Flags, Floats
 from streamefs.data.table import Amounts, Rows, Table
 from streamefs.data.target import HIGH, LOW, Target
 from streamefs.metrics.families import Family
 from streamefs.metrics.response import Response
+from streamefs.metrics.signals import Scale, Signal
 from streamefs.metrics.wording import amount, percent
 
 EVERY_ROW = slice(None)
@@ -98,6 +99,20 @@ class Metric(ABC):
     def summands(self, table: Table, split: int) -> Floats:
         """The numerators by which the change at `split` is divided among segments."""
         return self.numerators(table)
+
+    # Changes
+
+    def scale(self, table: Table, steps: int, before: Scale | None) -> Scale:
+        """What its signals need to know of the last steps' records, which all have a target."""
+        return Scale()
+
+    @abstractmethod
+    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+        """The ways in which it is watched for changes, the most sensitive first. The scale alone decides which."""
+
+    def volumes(self, table: Table, scale: Scale) -> Array | None:
+        """The rows' weights in a stream's volume."""
+        return table.weight
 
     # Wording
 

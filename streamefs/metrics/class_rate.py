@@ -1,6 +1,6 @@
 """`status` or `delay > 15`: the share of the records that have one of some classes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from streamefs.data.table import Table
 from streamefs.metrics.base import Metric
 from streamefs.metrics.families import BINOMIAL, Family
 from streamefs.metrics.response import Response
+from streamefs.metrics.signals import Scale, Signal
 from streamefs.metrics.wording import more_or_fewer
 
 
@@ -31,6 +32,10 @@ class ClassRate(Metric):
 
     def compared(self, table: Table, split: int, room: float) -> Response:
         return Response(BINOMIAL, table.row_records, self.numerators(table))
+
+    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+        name = f"class {' or '.join(self.classes)}"
+        yield Signal(name, BINOMIAL, self.denominators(table), self.numerators(table))
 
     @property
     def name(self) -> str:

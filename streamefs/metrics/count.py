@@ -1,5 +1,7 @@
 """`count()`: the number of records, whether or not they have another target."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from streamefs.arrays import Floats
@@ -7,6 +9,7 @@ from streamefs.data.table import Table
 from streamefs.metrics.base import Metric
 from streamefs.metrics.families import POISSON, Family
 from streamefs.metrics.response import Response, sign_of
+from streamefs.metrics.signals import Scale, Signal
 from streamefs.metrics.wording import more_or_fewer
 
 
@@ -28,6 +31,10 @@ class RecordCount(Metric):
 
     def response(self, table: Table, outcome: str, family: Family | None = None) -> Response:
         return Response(POISSON, table.row_records, table.row_records, sign_of(outcome))
+
+    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+        records = table.row_records
+        yield Signal(str(self.target), POISSON, records, records)
 
     @property
     def name(self) -> str:

@@ -116,3 +116,24 @@ class Gaussian(Family):
 
 BINOMIAL, POISSON, GAUSSIAN = Binomial(), Poisson(), Gaussian()
 FAMILIES = {family.name: family for family in (BINOMIAL, POISSON, GAUSSIAN)}
+
+
+def compare(family: Family, now: Any, past: Any) -> tuple[Any, Any]:
+    """How far some sums lie from what the past's suggest, and the log likelihood gained by that.
+
+    Both have a weight, a response and an expected response. It is the likelihood ratio test for two samples,
+    so a past without any case is no trouble.
+    """
+    (w, y, e), (past_w, past_y, past_e) = now, past
+    own, other = (family.link(b / np.maximum(a, _TINY)) for a, b in ((w, e), (past_w, past_e)))
+    weight = np.maximum(w + past_w, _TINY)
+    common = family.link((y + past_y) / weight) - family.link((e + past_e) / weight)
+    fitted, past_fitted = w * family.mean(own + common), past_w * family.mean(other + common)
+    # One step of Newton's method, since the odds of a sum are not the sum of the odds.
+    curvature = family.variance(w, fitted) + family.variance(past_w, past_fitted)
+    common = common + np.clip((y + past_y - fitted - past_fitted) / (curvature + _TINY), -2, 2)
+    fitted, past_fitted = w * family.mean(own + common), past_w * family.mean(other + common)
+    gain = family.deviance(w, y, fitted) + family.deviance(past_w, past_y, past_fitted)
+    size = abs(family.shift(w, y, w * family.mean(own + family.shift(past_w, past_y, past_e))))
+    both = (w > 0) & (past_w > 0)
+    return np.copysign(size, y - fitted) * both, np.maximum(gain, 0.0) * both

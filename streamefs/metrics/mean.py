@@ -1,10 +1,13 @@
 """`mean(amount)`."""
 
+from collections.abc import Iterator
+
 from streamefs.arrays import Floats
 from streamefs.data.table import Table
 from streamefs.metrics.base import Metric, amounts_of
 from streamefs.metrics.families import GAUSSIAN, POISSON, Family
 from streamefs.metrics.response import SCALE_ROWS, Response, compared_amounts, fitted_amounts, sign_of
+from streamefs.metrics.signals import Scale, Signal, amount_signals, log_signals, without_outliers
 
 
 class Mean(Metric):
@@ -22,6 +25,14 @@ class Mean(Metric):
     def compared(self, table: Table, split: int, room: float) -> Response:
         records, family = table.row_records, self.family(table.thinned(SCALE_ROWS))
         return compared_amounts(self._numbers(table), records, records, family, room)
+
+    def scale(self, table: Table, steps: int, before: Scale | None) -> Scale:
+        return Scale.of(self._numbers(table), steps, before)
+
+    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+        w, values = self.denominators(table), self._numbers(table)
+        yield from log_signals(w, values, scale)
+        yield from amount_signals(w, w * without_outliers(values, 0.0), scale)
 
     @property
     def name(self) -> str:

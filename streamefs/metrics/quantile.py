@@ -1,6 +1,8 @@
 """`median(latency)` or `p90(latency)`. Its tests are on the share of the records that lie above it."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +11,11 @@ from streamefs.data.table import Rows, Table
 from streamefs.metrics.base import EVERY_ROW, Metric, amounts_of, finite
 from streamefs.metrics.families import BINOMIAL, Family
 from streamefs.metrics.response import Response, quantile, sign_of
+from streamefs.metrics.signals import Scale, Signal, log_signals
 from streamefs.metrics.wording import more_or_fewer
+
+# A threshold is placed anew when the odds of lying above it are off by this factor.
+_STALE = 3
 
 
 class Quantile(Metric):
@@ -50,6 +56,20 @@ class Quantile(Metric):
         low, high = self._range(table, split)
         held: Floats = self._numbers(table).clip(low, high) - low
         return table.row_records * held
+
+    def scale(self, table: Table, steps: int, before: Scale | None) -> Scale:
+        values, threshold = self._numbers(table), self.value(table) or 0.0
+        if before is not None and len(table):
+            old, new = (
+                BINOMIAL.level(len(values), (values > x).sum()) for x in (before.threshold, threshold)
+            )
+            threshold = before.threshold if abs(old - new) < math.log(_STALE) else threshold
+        return replace(Scale.of(values, steps, before), threshold=threshold)
+
+    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+        w, values = self.denominators(table), self._numbers(table)
+        yield from log_signals(w, values, scale)
+        yield Signal(f"above {scale.threshold}", BINOMIAL, w, w * (values > scale.threshold), is_metric=False)
 
     def _range(self, table: Table, split: int) -> list[float]:
         """The quantiles before and after, the lower first."""

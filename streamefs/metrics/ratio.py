@@ -1,8 +1,11 @@
 """`errors / requests`: one column's sum over another's."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 
-from streamefs.arrays import Flags, Floats
+from streamefs.arrays import Array, Flags, Floats
 from streamefs.data.table import Amounts, Table
 from streamefs.data.target import HIGH
 from streamefs.metrics.base import Metric, amounts_of
@@ -15,6 +18,7 @@ from streamefs.metrics.response import (
     fitted_amounts,
     sign_of,
 )
+from streamefs.metrics.signals import Scale, Signal, amount_signals
 from streamefs.metrics.wording import more_or_fewer
 
 
@@ -59,6 +63,25 @@ class RatioOfSums(Metric):
         if family is BINOMIAL:
             return self.response(table, HIGH, family)
         return compared_amounts(_row_ratios(values, bases), records * bases, records, family, room)
+
+    def scale(self, table: Table, steps: int, before: Scale | None) -> Scale:
+        is_share = bool(len(table)) and self.family(table) is BINOMIAL
+        by_divisor = is_share if before is None else before.by_divisor
+        scale = Scale.of(self._numbers(table), steps, before)
+        return replace(
+            scale, is_share=is_share and (before is None or before.is_share), by_divisor=by_divisor
+        )
+
+    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+        w, y = self.denominators(table), self.numerators(table)
+        if scale.is_share:
+            yield Signal("share", BINOMIAL, w, y.clip(0, w))
+        else:
+            # Where the divisors all stop, half a case keeps the ratio finite, and so a change.
+            yield from amount_signals(w if w.any() else (y != 0) / (2 * np.count_nonzero(y) or 1), y, scale)
+
+    def volumes(self, table: Table, scale: Scale) -> Array | None:
+        return self.denominators(table) if scale.by_divisor else table.weight
 
     @property
     def name(self) -> str:

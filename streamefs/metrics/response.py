@@ -7,9 +7,9 @@ import numpy as np
 
 from streamefs.arrays import Floats, Ints
 from streamefs.data.counts import CountArray
-from streamefs.data.table import Amounts, even_sample
+from streamefs.data.table import even_sample
 from streamefs.data.target import LOW
-from streamefs.metrics.families import BINOMIAL, GAUSSIAN, POISSON, Family
+from streamefs.metrics.families import GAUSSIAN, POISSON, Family
 
 #: The scale of a comparison is fitted to at most this many rows.
 SCALE_ROWS = 200_000
@@ -53,17 +53,6 @@ class Response:
 
 def sign_of(outcome: str) -> int:
     return -1 if outcome == LOW else 1
-
-
-def family_of(amounts: Amounts | None) -> Family:
-    """Binomial for classes, quantiles and counts out of totals; else a log link, if no value is negative."""
-    if amounts is None or amounts.function == "quantile":
-        return BINOMIAL
-    values, bases = amounts.values, amounts.bases
-    if (values < 0).any():
-        return GAUSSIAN
-    counts = bases is not None and not ((values > bases) | (values % 1 > 0) | (bases % 1 > 0)).any()
-    return BINOMIAL if counts else POISSON
 
 
 def fitted_amounts(values: Floats, w: Floats, records: Floats, family: Family, sign: int) -> Response:

@@ -1,8 +1,11 @@
 """`sum(revenue)`. Its tests are those of the mean, as the number of records is tested apart."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+from streamefs.data.table import Table
 from streamefs.metrics.mean import Mean
+from streamefs.metrics.signals import Scale, Signal, amount_signals, without_outliers
 
 
 class Sum(Mean):
@@ -11,6 +14,10 @@ class Sum(Mean):
     @property
     def per_record(self) -> Mean:
         return Mean(replace(self.target, function="mean"))
+
+    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+        w = self.denominators(table)
+        return amount_signals(w, w * without_outliers(self._numbers(table), scale.largest), scale)
 
     @property
     def name(self) -> str:

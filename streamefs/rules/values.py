@@ -52,8 +52,3 @@ class Ratio(Values):
     def is_share(self) -> bool:
         """Whether it reads best as a percentage."""
         return 0 <= (self.overall or 0) <= 1
-
-
-def metric_of(table: Table, rows: Flags | slice = slice(None)) -> float | None:
-    """The mean, quantile or ratio of some records, which all have an amount. For a sum, it is their mean."""
-    return metric_for_table(table).per_record.value(table, rows)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from streamefs.metrics.wording import amount as amount
-from streamefs.metrics.wording import percent as percent
+from streamefs.metrics.wording import percent
 from streamefs.rules.rule import Rule
 from streamefs.rules.values import Ratio
 

@@ -1,4 +1,4 @@
-"""The one score of a rule, and the hill climbing that raises it."""
+"""The score of a rule, or of a segment that has changed: the log likelihood that it gains, less its cost."""
 
 import math
 from collections.abc import Sequence
@@ -9,12 +9,8 @@ from streamefs.arrays import Array, Flags, Floats, Ints
 from streamefs.kernels.binning import histograms
 from streamefs.kernels.gains import AMONG, KINDS, best_terms, gains
 from streamefs.kernels.slopes import LEVELS, graded_gain
-from streamefs.search.bins import Bins, Term
+from streamefs.search.bins import MOST_NAMED, Bins, Slot, Term
 from streamefs.stats.baseline import Baseline
-
-_MOST_MOVES = 8
-
-Scored = tuple[float, list[Term]]
 
 
 class Objective:
@@ -22,6 +18,7 @@ class Objective:
 
     The baseline is of the records from `start`. A term on a column that comes in runs costs `inflation`
     times as much, as its records then hold that much less information; unless the objective is `ignore_runs`.
+    A term names at most `most_named` categories.
     """
 
     def __init__(
@@ -32,12 +29,14 @@ class Objective:
         start: int = 0,
         *,
         ignore_runs: bool = False,
+        most_named: int = MOST_NAMED,
     ) -> None:
         self.bins, self.baseline = bins, baseline
         self.inflation = np.ones(len(bins.names)) if inflation is None else inflation
         self.rows = slice(start, start + len(baseline))
         self._plain_costs = bins.costs + math.log(2 * max(len(bins.names), 1))
         self.costs = self._plain_costs * (1.0 if ignore_runs else self.inflation[:, None])
+        self.costs[:, 2 + most_named :] = np.inf
         self.usable = np.flatnonzero(np.isfinite(self.inflation))
         # Climbs from different starts soon meet, so each place is worked out once.
         self._scores: dict[frozenset[Term], float] = {}
@@ -97,34 +96,14 @@ class Objective:
             self._scans[key] = nets / baseline.dispersion, rest[0], rest[1]  # type: ignore[assignment]
         return self._scans[key]
 
-    def retune(self, terms: Sequence[Term]) -> Scored:
-        """Move each term to its best place given the others, or drop it, until none moves."""
-        terms, score = list(terms), self.score(terms)
-        at = settled = 0
-        for _ in range(_MOST_MOVES * len(terms)):
-            if settled >= len(terms):
-                break
-            at %= len(terms)
-            term, others = terms[at], terms[:at] + terms[at + 1 :]
-            nets, limits, chosen = self._scan(others, np.array([term.column]))
-            moved, settled = nets[0, term.kind] - self.cost(others), settled + 1
-            if others and (shorter := self.score(others)) > max(moved, score):
-                terms, score, settled = others, shorter, 0
-                continue
-            if moved > score + 1e-6:
-                terms[at], score, settled = _term(term.column, term.kind, limits[0], chosen[0]), moved, 1
-            at += 1
-        return score, terms
+    def best_in_slot(self, others: Sequence[Term], slot: Slot) -> tuple[float, Term]:
+        """The best term in one slot beside some others, with the score of the whole rule."""
+        column, kind = slot
+        nets, limits, chosen = self._scan(others, np.array([column]))
+        return nets[0, kind] - self.cost(others), _term(column, kind, limits[0], chosen[0])
 
-    def hill_climb(self, terms: Sequence[Term], longest: int) -> Scored:
-        """Retune, and add terms while that pays."""
-        score, best = self.retune(terms)
-        for _ in range(_MOST_MOVES):
-            added = self.extensions(best, self.usable) if len(best) < longest else []
-            if not added or added[0][0] <= score:
-                break
-            score, best = self.retune([*best, added[0][1]])
-        return score, best
+    def best_further(self, terms: Sequence[Term]) -> tuple[float, Term] | None:
+        return next(iter(self.extensions(terms, self.usable)), None)
 
 
 def _term(column: int, kind: int, limits: Ints, chosen: Flags) -> Term:

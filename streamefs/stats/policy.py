@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 from streamefs.data.calendar import DAY, HOUR
 
@@ -41,10 +42,81 @@ class Policy:
     minor_share: float = 0.1
     #: The least shift in a column that is drift, in standard deviations of a record.
     drift_size: float = 0.2
+    #: A part of a change that counts: of its size in the newest step, in the segment's own figure, or in the rest.
+    part: float = 1 / 3
+    #: The least change in a value's share that is drift.
+    drift_share: float = 0.05
+    #: A column has crept away when it lies this many times its usual distance from where it was.
+    creep: float = 4.0
+
+    #: Stretches of 1, 2, 4, … steps are tested, up to this many. They overlap, and count as so many tests.
+    longest_stretch: int = 16
+    stretch_tests: float = 3.0
+    #: The whole must go this many times as far as it did in all but a hundredth of its last steps.
+    tail_factor: float = 1.5
+    tail_share: float = 0.99
+    tail_steps: int = 336
+    #: Three amounts in a hundred may lie far out, as stalled requests do, so one record proves no more.
+    record_evidence: float = -math.log(0.03)
+    #: In naming a segment, a change counts as at most this much evidence. So a condition must add a share of it.
+    most_evidence: float = 100.0
+    #: The most conditions in a segment, segments that are named at once, and incidents that are open.
+    conditions: int = 3
+    segments: int = 5
+    open_incidents: int = 20
+    #: An incident that returns within this many steps is the same one.
+    steps_to_return: int = 12
+    #: The weight of a further step in an incident's size.
+    size_learning: float = 0.25
+    #: A column follows the time if neighbouring records are correlated by this much.
+    run_correlation: float = 0.3
+    #: A value is common if it has this share of the records.
+    common: float = 0.01
+    #: New values have replaced old ones if what they gained and what those lost are within this factor.
+    replaced: float = 0.7
+
+    #: Before they show it: how far the calendar moves the whole, for a total or a column and for any other
+    #: metric; how far its steps stray; and the part of both that is expected of a value, and again of a pair.
+    total_swing: float = 0.5
+    metric_swing: float = 0.25
+    usual_stray: float = 0.2
+    segment_part: float = 0.5
+    #: The variance of a new value's level, and of a level of which nothing is known.
+    value_doubt: float = 0.25
+    wide_doubt: float = 3.0
+    #: Steps are taken to stray by at least this much. After n steps, the variance counts 1 + caution / n times.
+    least_stray: float = 0.02
+    caution: float = 8.0
+    #: A cell's dispersion is drawn towards its table's, as by this many steps.
+    pooling: float = 20.0
+    #: The steps for which straying and dispersion are remembered, and the usual mix.
+    noise_steps: float = 300.0
+    mix_steps: float = 100.0
+    #: A step teaches no more than one that lies this many standard deviations out.
+    outlier: float = 3.0
+    #: So many neighbouring steps stray together; and a level moves for good by this part of that variance.
+    persistence: float = 3.0
+    movement: float = 0.002
+
     #: The keys that share the error budgets evenly.
     keys: int = 1
     #: Where the target is what follows a record: the microseconds before a failure that all have its class.
     ahead: int = 0
+
+    @cached_property
+    def learning(self) -> tuple[float, ...]:
+        """What `kernels.forecasts` needs, in its order."""
+        return (
+            *(
+                self.value_doubt,
+                self.wide_doubt,
+                self.segment_part,
+                self.least_stray,
+                self.caution,
+                self.pooling,
+            ),
+            *(self.noise_steps, self.outlier, self.persistence, self.movement, self.mix_steps),
+        )
 
     @property
     def rule_evidence(self) -> float:

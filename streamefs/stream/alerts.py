@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from streamefs.data.spelling import find_name
-from streamefs.data.target import VOLUME
+from streamefs.metrics import metric_for_text
 from streamefs.rules import Rule
 from streamefs.rules.likeness import are_nested, is_nested
 from streamefs.rules.model import RuleModel
@@ -46,7 +46,10 @@ class Mutes:
 
     def hides(self, incident: Incident) -> bool:
         """A muted segment never hides a change of the whole stream, and the direction none of volume."""
-        if self.direction not in ("both", incident.direction) and incident.metric != VOLUME:
+        if (
+            self.direction not in ("both", incident.direction)
+            and metric_for_text(incident.metric).has_response
+        ):
             return True
         return incident.id in self.ids or (
             bool(incident.conditions) and self.covers(Rule(incident.conditions, incident.outcome), "")
@@ -119,7 +122,7 @@ def _is_minor(incident: Incident, others: Iterable[Incident], step: Step) -> boo
 
     What is mostly good news, a fall in a rate or a rise in a total, holds back only its like.
     """
-    harmful = "down" if incident.metric == VOLUME or (step.target and step.target.is_total) else "up"
+    harmful = "down" if metric_for_text(incident.metric).is_total else "up"
 
     def cost(each: Incident) -> float:
         return abs(each.excess) / (step.number - each.start + 1)

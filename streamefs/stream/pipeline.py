@@ -1,27 +1,27 @@
 """What happens when a step closes."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from streamefs.arrays import Json
 from streamefs.data.spelling import find_name
-from streamefs.data.table import Table
-from streamefs.data.target import HIGH, LOW, Target
+from streamefs.data.table import Table, concatenate
+from streamefs.data.target import Target
 from streamefs.data.weights import weight_notices
 from streamefs.errors import InputError, suggestion
-from streamefs.features import Derived
+from streamefs.metrics import metric_for
 from streamefs.miners import ModelMiner
 from streamefs.rules import Rule
 from streamefs.rules.model import LATEST, Known, RuleModel
 from streamefs.rules.parsing import MUTED_ID, bound, parse_rule
 from streamefs.stream.alerts import Alerts, Mutes
+from streamefs.stream.changes.cube import Segment
 from streamefs.stream.changes.detectors import Detectors
 from streamefs.stream.changes.drift import Drift
-from streamefs.stream.changes.explanations import with_explanations
-from streamefs.stream.changes.incidents import NEW_NORMAL
+from streamefs.stream.changes.incidents import BACK
 from streamefs.stream.changes.tracker import IncidentTracker
 from streamefs.stream.changes.watch import Changes, Watch
 from streamefs.stream.events import Event
@@ -34,7 +34,10 @@ from streamefs.stream.tracking.registry import Registry
 from streamefs.stream.tracking.tracker import Tracker
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import GROUPS
-from streamefs.stream.window.panes import searchable, times
+from streamefs.stream.window.panes import Window, times
+
+# The forecasts learn from at most so many of the empty steps in one gap.
+_MOST_SKIPPED = 72
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +48,17 @@ class Closed:
     clock: Clock
     key: str | None
     target: Target | None
-    window: Table
+    store: Window
     arrived: Table
     warming: bool
     unseen: bool
     partial: bool
     #: Whether the input ended in this step.
     last: bool = False
+
+    @property
+    def window(self) -> Table:
+        return self.store.closed
 
 
 @dataclass
@@ -65,31 +72,29 @@ class Pipeline:
     alerts: Alerts = field(default_factory=Alerts)
 
     def close(self, closed: Closed, plan: Plan, detectors: Detectors) -> tuple[Step, list[Event], Mutes]:
-        """Scan for changes, look for drift, follow the rules, and choose the events that users get."""
+        """Watch for changes, look for drift, follow the rules, and choose the events that users get."""
         step = self._prepared(closed, plan)
         pins = dict(zip(plan.pin, _bound(plan.pin, "pinned", step), strict=True))
 
-        wanted = [
-            find_name(name, (*step.window.classes, *self.changes.history.table.classes)) or name
-            for name in plan.classes
+        known = (*step.window.classes, *self.changes.classes)
+        wanted = [find_name(name, known) or name for name in plan.classes]
+        segments = {text: rule.conditions for text, rule in pins.items() if rule}
+        changed = [
+            event for skipped in self._skipped(step) for event in self._watch(skipped, wanted, segments)
         ]
-        # After an upgrade the window is the past, unless it holds the start of a pattern that was told.
-        if not self.changes.history.numbers and not (step.target is None and self.registry.live):
-            self.changes.history.start_from(closed.window, step.number, step.clock)
-        watch = Watch(self.changes, step, wanted)
-        incidents = IncidentTracker(watch, [rule.conditions for rule in pins.values() if rule])
-        changed = with_explanations(incidents.update(), watch)
-        drift = self.drift.update(step, watch.segments, watch.histogram, watch.explained_columns, detectors)
+        watch = Watch(self.changes, step, wanted, segments)
+        incidents = IncidentTracker(watch)
+        changed += incidents.update()
+        drift = self.drift.update(watch, incidents.drifted, detectors)
+        watch.learn()
 
         happened: list[Event] = []
         if not len(step.arrived.labelled()):
             self.registry.retire(step.start)
         elif step.target is None:
             happened = follow_patterns(self.registry, step, watch, incidents.opened, plan.miners)
-        elif step.target.function != "count":
-            happened = Tracker(
-                self.registry, step, plan.miners, self._incidents(step), incidents.repeats
-            ).update(
+        elif watch.own.has_response:
+            happened = Tracker(self.registry, step, plan.miners, self._incidents(step), watch.repeats).update(
                 pins,
                 search=step.number % plan.search_every == 0 or self.registry.searched is None,
                 urgent=bool(drift),
@@ -108,15 +113,26 @@ class Pipeline:
         ]
         return step, [*events, drift] if drift else events, mutes
 
+    def _skipped(self, step: Step) -> Iterable[Step]:
+        """The steps without records since the last that closed; of many, some that are evenly spread."""
+        if (last := self.changes.last) is None or step.cut_short:
+            return ()
+        numbers = range(last + 1, step.number, (step.number - last) // _MOST_SKIPPED + 1)
+        return (replace(step, number=number, arrived=concatenate([])) for number in numbers)
+
+    def _watch(self, step: Step, wanted: Sequence[str], pins: Mapping[str, Segment]) -> list[Event]:
+        watch = Watch(self.changes, step, wanted, pins)
+        events = IncidentTracker(watch).update()
+        watch.learn()
+        return events
+
     def _prepared(self, closed: Closed, plan: Plan) -> Step:
         notices: list[str] = []
         clock, target = closed.clock, closed.target
         sets = all(isinstance(miner, ModelMiner) for miner in plan.miners.values())
         window = searched(closed.window.expanded(), plan.fixed, notices, sets=sets)
-        if closed.window.weight is None and target is not None and not target.other:
+        if closed.window.weight is None and target is not None and not metric_for(target).has_divisor:
             notices += weight_notices(window)
-        used = {derived.source if (derived := Derived.parse(name)) else name for name in window.columns}
-        identifiers = frozenset(searchable(closed.window).columns.keys() - used)
         partitions = self.labels.fitted_to(window, plan.vocabulary)
         window = relabelled(window, clock.end(closed.number - 1)) if target is None else window.labelled()
         classes = (RECENT,) if target is None else _classes(plan, window, target, notices)
@@ -131,6 +147,8 @@ class Pipeline:
             clock,
             window,
             with_entities(arrived, grouping),
+            closed.store,
+            plan.periods,
             partitions,
             target,
             classes,
@@ -141,13 +159,12 @@ class Pipeline:
             closed.partial
             or (closed.last and not np.ptp(times(closed.arrived)[[0, -1]]) if len(closed.arrived) else False),
             plan.fixed,
-            identifiers,
             notices,
         )
 
     def _incidents(self, step: Step) -> list[Known]:
-        """The target's incidents, for each class, except those that have become the new normal."""
-        clock, outcomes = step.clock, step.classes[: 1 if step.window.amounts else None]
+        """The target's incidents, for each class, except those that have lasted so long that they are rules."""
+        clock, outcomes = step.clock, step.classes[: None if metric_for(step.target).has_classes else 1]
         return [
             Known(
                 Rule(each.conditions, outcome),
@@ -155,7 +172,9 @@ class Pipeline:
                 LATEST - 1 if each.stop is None else clock.end(each.stop - 1),
             )
             for each in self.changes.incidents
-            if each.metric == str(step.target) and each.reason != NEW_NORMAL
+            if each.metric == str(step.target) and each.reason in ("", BACK)
+            if (each.stop or step.number) - each.start < max(step.per_window, 2)
+            if each.stop is None or each.stop > step.number - step.per_window
             for outcome in outcomes
         ]
 
@@ -193,11 +212,12 @@ def _bound(texts: Sequence[str], what: str, step: Step) -> Iterable[Rule | None]
 
 def _classes(plan: Plan, table: Table, target: Target, notices: list[str]) -> tuple[str, ...]:
     """The classes to seek rules for, as the window spells them."""
-    if target.function == "count":
+    metric = metric_for(target)
+    if not metric.has_response:
         return ()
-    present = (HIGH, LOW) if target.function and len(table) else table.classes
+    present = metric.outcomes(table.classes) if len(table) else table.classes
     if len(present) < 2:
-        found = f'only the class "{present[0]}"' if present and not target.function else "no value"
+        found = f'only the class "{present[0]}"' if present and metric.has_classes else "no value"
         notices.append(
             f'The target "{target}" has {found} in this window, so there is nothing to tell apart.'
         )

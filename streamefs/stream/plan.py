@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from streamefs.data.periods import NamedPeriods
 from streamefs.data.target import Target
 from streamefs.errors import InputError
 from streamefs.fuzzy import Vocabulary
@@ -34,6 +35,7 @@ class Plan:
     direction: str
     #: The columns whose kind the user gave.
     fixed: tuple[str, ...]
+    periods: NamedPeriods
     policy: Policy
     seed: int
 
@@ -57,6 +59,8 @@ def spans(window: object, every: object, lateness: object, time: str | None) -> 
         raise InputError(
             f"A window of {whole} every {step} is over the limit of {MAX_STEPS_PER_WINDOW:,} steps."
         )
+    if wait.is_months:
+        raise InputError(f"lateness is {wait}. Give it in days, as months differ in length.")
     if wait.size and not (wait.unit and whole.unit):
         raise InputError(f"lateness is {wait}. It must be a duration, and needs a window that is one too.")
     return whole, step, wait

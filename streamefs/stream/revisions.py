@@ -1,38 +1,35 @@
 """Brings what a pipeline has learnt into line with a window that has changed under it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from streamefs.stats.policy import Policy
 from streamefs.stats.sequential import Cusum
-from streamefs.stream.changes.drift import Drift
-from streamefs.stream.changes.history import History
 from streamefs.stream.changes.incidents import NEW_NORMAL
 from streamefs.stream.events import Event
 from streamefs.stream.pipeline import Pipeline
 from streamefs.stream.tracking.lifecycle import CONFIRMED, VANISHED, Lifecycle
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.kinds import retyped
 
 
 def retype(pipeline: Pipeline, kinds: Mapping[str, str]) -> None:
     """Some columns have changed their kinds, or are now ignored."""
-    history = pipeline.changes.history
-    history.table = retyped(history.table, kinds).compact()
+    pipeline.changes.reviewed = []
     for name in kinds:
         pipeline.labels.partitions.pop(name, None)
-        pipeline.drift.anchors.pop(name, None)
 
 
 def rewind(pipeline: Pipeline, step: int, clock: Clock) -> None:
     """The clock has gone back to a step. Rules and open incidents stay, and are tested from there on."""
     changes, now = pipeline.changes, clock.end(step)
-    changes.history = changes.history.until(step)
+    changes.last, changes.doubted_shift = None, None
     changes.incidents = [each for each in changes.incidents if each.stop is None or each.stop <= step]
     for incident in changes.open():
         incident.start, incident.back = min(incident.start, step + 1), Cusum(step + 1)
-    changes.replaced, pipeline.alerts.told = {}, {}
-    pipeline.drift, pipeline.registry.searched = Drift(memory=pipeline.drift.memory), None
+    pipeline.drift.told, pipeline.alerts.told, pipeline.registry.searched = {}, {}, None
     for tracked in pipeline.registry.rules:
         for name in ("found", "untested", "informed", "since"):
             setattr(tracked, name, min(getattr(tracked, name), now))
@@ -40,17 +37,15 @@ def rewind(pipeline: Pipeline, step: int, clock: Clock) -> None:
         tracked.restart_tests(now)
 
 
-def rescale(pipeline: Pipeline, step: int, share: float) -> None:
-    """From a step on, the stream rightly gets only a share of the records that it did."""
-    history = pipeline.changes.history
-    history.exposures = [
-        exposure / share if number < step else exposure
-        for number, exposure in zip(history.numbers, history.exposures, strict=True)
-    ]
+def rescale(pipeline: Pipeline, share: float) -> None:
+    """From now on, the stream rightly gets only a share of the records that it did."""
+    forecasts = pipeline.changes.cube.forecasts
+    for s in np.flatnonzero(pipeline.changes.totals).tolist():
+        forecasts.move_whole(s, math.log(share))
 
 
 def end_all(pipeline: Pipeline, step: int, clock: Clock, policy: Policy) -> list[Event]:
-    """End the incidents and rules of a key that has left. Its cycles and ids stay, in case it returns."""
+    """End the incidents and rules of a key that has left. Its forecasts and ids stay, in case it returns."""
     changes, alerts, registry = pipeline.changes, pipeline.alerts, pipeline.registry
     events = [
         Event(
@@ -68,8 +63,7 @@ def end_all(pipeline: Pipeline, step: int, clock: Clock, policy: Policy) -> list
         for each in changes.open()
         if each.id in alerts.raised and not each.echo
     ]
-    changes.history, changes.incidents, alerts.raised, alerts.held = History(), [], [], {}
-    pipeline.drift = Drift(memory=pipeline.drift.memory)
+    changes.last, changes.incidents, changes.cube.inside, alerts.raised, alerts.held = None, [], {}, [], {}
     registry.retire(clock.start(step))
     lifecycle = Lifecycle(clock.end(step), clock.window.size, 0.0, 0, policy)
     for tracked in registry.live:

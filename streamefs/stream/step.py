@@ -1,4 +1,4 @@
-"""One closed step, as tracking and the change scan see it."""
+"""One closed step, as tracking and the cube see it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,6 +6,8 @@ from functools import cached_property
 
 from numpy.random import Generator
 
+from streamefs.arrays import Ints
+from streamefs.data.periods import NamedPeriods
 from streamefs.data.screening import without_identifiers
 from streamefs.data.table import Table
 from streamefs.data.target import Target
@@ -14,7 +16,7 @@ from streamefs.fuzzy import Partition
 from streamefs.metrics import metric_for
 from streamefs.stats.policy import Policy
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.panes import before, searchable
+from streamefs.stream.window.panes import Window, before, searchable
 
 
 def searched(table: Table, fixed: tuple[str, ...], notices: list[str], *, sets: bool = True) -> Table:
@@ -33,6 +35,8 @@ class Step:
     clock: Clock
     window: Table
     arrived: Table
+    store: Window
+    periods: NamedPeriods
     partitions: Mapping[str, Partition]
     target: Target | None
     #: The classes that rules are sought for, as the records spell them.
@@ -47,8 +51,6 @@ class Step:
     cut_short: bool = False
     #: The columns whose kind the user gave.
     fixed: tuple[str, ...] = ()
-    #: The columns that merely name the window's records.
-    identifiers: frozenset[str] = frozenset()
     notices: list[str] = field(default_factory=list)
 
     @cached_property
@@ -72,6 +74,10 @@ class Step:
     def after_onset(self, since: int) -> int:
         """From when a change shows in full: after the step in which it began, unless that is the newest."""
         return max(since, min(since + self.end - self.fresh, self.fresh))
+
+    def past(self, steps: int, *, whole: int) -> tuple[Table, Ints]:
+        """As `Window.past`, up to this step."""
+        return self.store.past(self.number, steps, whole=whole)
 
     def row(self, time: int) -> int:
         """The window's first record at or after a time."""

@@ -226,7 +226,7 @@ class Stream:
         lacking = max(sum(lost.values()), sum(ledger.set_aside.values()))
         incomplete = closing.stalled or closing.doubtful or lacking > _INCOMPLETE * taken
         closed = Closed(
-            *(number, clock, self.key, target, window.closed, arrived, warming, unseen),
+            *(number, clock, self.key, target, window, arrived, warming, unseen),
             partial=partial or incomplete or self._is_leaving(number, arrived.records),
             last=closing.ended is not None,
         )
@@ -245,7 +245,7 @@ class Stream:
         """Whether its records have fallen off as is usual for keys. If it stays on, that is its new level."""
         presence = self.progress.presence
         if presence.leaving is not None and records and number - presence.leaving >= EMPTY_STEPS:
-            revisions.rescale(self.pipeline, presence.leaving, records / presence.usual)
+            revisions.rescale(self.pipeline, records / presence.usual)
             presence.usual, presence.leaving = records, None
             return True
         return presence.leaving is not None
@@ -293,7 +293,8 @@ class Stream:
         # Closed records that are far ahead have been counted once, and are not wanted again.
         again = closed[before(closed, now) : before(closed, now + lifetime(clock) * clock.every.size)]
         self.held += [table for table in (again, self.window.waiting()) if len(table)]
-        self.window = Window(clock)
+        earlier, self.window = self.window.earlier, Window(clock)
+        self.window.earlier = [table for table in earlier if times(table)[-1] < clock.start(step)]
         progress.shift = max(shift, progress.shift + progress.closed - step)
         if progress.closed > step:
             revisions.rewind(self.pipeline, step, clock)

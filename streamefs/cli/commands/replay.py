@@ -48,6 +48,22 @@ def replay(
         str,
         option(metavar="up|down|both", panel="Alerts", help="The changes that are alerts; both by default."),
     ] = "both",
+    periods: Annotated[
+        Path | None,
+        option(
+            metavar="FILE",
+            panel="Alerts",
+            help="The name, start and end of periods that are expected to differ.",
+        ),
+    ] = None,
+    holidays: Annotated[
+        str | None,
+        option(
+            metavar="COUNTRY",
+            panel="Alerts",
+            help="Take public holidays as such periods: US, DE-BY and so on.",
+        ),
+    ] = None,
     pin: Annotated[
         list[str] | None,
         option(
@@ -107,7 +123,7 @@ def replay(
         pin=pin or (), mute=mute or (), algorithm=list(search.settings), settings=search.settings,
         search_every=search_every, labels=labels, partition=partition, detector=detector, seed=search.seed,
         weight=weight, direction=direction, id=id, wait=wait, otherwise=otherwise, outcomes=outcomes,
-        entity=entity, history=history, ahead=ahead, warn=warn,
+        entity=entity, history=history, ahead=ahead, warn=warn, periods=periods, holidays=holidays,
     )  # fmt: skip
     if warm_up:
         monitor.warm_up(warm_up, reading=reading)

@@ -21,8 +21,9 @@ from streamefs.rules import Rule
 from streamefs.rules.likeness import are_nested, is_nested
 from streamefs.rules.model import Known, RuleModel
 from streamefs.search.bins import Bins, Term
+from streamefs.search.climbing import Scored, best_peak, hill_climb
 from streamefs.search.limits import broad_limit, forms_of, sharp_limits, tuned_limits
-from streamefs.search.objective import Objective, Scored
+from streamefs.search.objective import Objective
 from streamefs.stats import contrast
 from streamefs.stats.policy import Policy
 from streamefs.tuning.labels import WIDTH_COST, LabelTuning
@@ -156,12 +157,10 @@ class Search:
         ]
         singles = [(score, [term]) for score, term in objective.extensions([], objective.usable)]
         starts = evolve(objective, self.items, seeds, self.options, self.rng, self._tick)[:_CLIMBS]
-        climbs = (
-            objective.hill_climb(t, self.options.conditions) for t in (*starts, *(t for _, t in singles))
-        )
-        peaks = {frozenset(terms): (score, terms) for score, terms in climbs}
-        best = max(peaks.values(), key=lambda peak: peak[0], default=None)
-        return [best, *(single for single in singles if single[1] != best[1])] if best else []
+        if not (starts := [*starts, *(terms for _, terms in singles)]):
+            return []
+        best = best_peak(objective, starts, self.options.conditions)
+        return [best, *(single for single in singles if single[1] != best[1])]
 
     def _pruned(self, objective: Objective, outcome: str, terms: Sequence[Term]) -> list[Term]:
         return self.gate.prune(objective, terms, self.model.baseline(outcome, (), objective.rows.start))
@@ -201,7 +200,7 @@ class Search:
         if not math.isfinite(objective.cost(terms)):
             return rule
         climbed = self._pruned(
-            objective, rule.outcome, objective.hill_climb(terms, self.options.conditions)[1]
+            objective, rule.outcome, hill_climb(objective, terms, self.options.conditions)[1]
         )
         if not self._may_improve(objective, rule, terms, climbed, margin):
             return rule

@@ -1,108 +1,143 @@
-"""An incident in the metric's own units, and in words. The tests work on capped amounts; these are true."""
+"""An incident in the metric's own units, and in words. The tests work on signals; these figures are true."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
-from streamefs.arrays import Flags, Floats
-from streamefs.data.target import VOLUME
-from streamefs.explanation.signals import Signal
+from streamefs.arrays import Flags, Json
+from streamefs.metrics import Metric
+from streamefs.metrics.families import Family
 from streamefs.rules import Rule
-from streamefs.rules.values import metric_of
-from streamefs.rules.wording import amount, percent
 from streamefs.stream.changes.incidents import BACK, Incident
-from streamefs.stream.changes.segments import Segments
+from streamefs.stream.changes.naming import Finding, Records
+
+# An alert shows the figures of this many steps.
+_LEAD_UP = 24
 
 
-@dataclass(frozen=True, eq=False)
 class Figures:
-    """Of the records in `cover`. Steps are positions in the history, from `first` up to `stop`."""
+    """Of a finding's segment in the steps of some records. A total's are for one step."""
 
-    segments: Segments
-    signal: Signal
-    cover: Flags
+    def __init__(self, records: Records, finding: Finding) -> None:
+        watch, metric = records.watch, records.metric
+        self.records, self.finding, self.metric, self.cover = records, finding, metric, finding.cover
+        self.table = watch.counted(metric, records.table).targets()
+        self.first = int(records.numbers.searchsorted(finding.start))
+        levels = np.array(
+            [watch.level(records.s, finding.conditions, finding.usual, n) for n in records.numbers.tolist()]
+        )
+        means, past = records.family.mean(levels), self.cover & records.calm(finding.start)
+        recount = metric.value(self.table, past)
+        #: Whether the segment had no record before.
+        self.is_new = not past.any()
+        #: For a total, the metric's units in one of the signal's.
+        self.unit = (
+            (recount or 0.0) / total
+            if metric.is_total and (total := records.signal.y @ past)
+            else records.signal.sign
+        )
+        if metric.is_total:
+            self.expected = self.unit * means * records.exposures
+        elif recount is None or (records.signal.is_metric and records.signal.w @ past * means[-1] < 1):
+            # Without a past of its own to speak of, it is expected to be like the rest.
+            self.expected = np.full(
+                len(means),
+                means[-1] if records.signal.is_metric else metric.value(self.table, records.past) or 0.0,
+            )
+        else:
+            # What is usual is a recount of the past, unless the calendar says that this time differs.
+            move = levels - levels[records.steps[past]].mean()
+            differs = abs(move[self.first :].mean()) >= math.log(watch.policy.metric_factor)
+            factors = (
+                means / records.family.mean(levels - move)
+                if records.signal.is_metric
+                else np.exp(move * records.signal.sign * np.sign(recount))
+            )
+            self.expected = recount * (
+                factors if differs and not records.signal.name.startswith("above") else np.ones(len(means))
+            )
+
+    def _rows(self, first: int, stop: int | None = None) -> Flags:
+        steps = self.records.steps
+        return self.cover & (steps >= first) & (steps < (stop or len(self.expected)))
+
+    def value_in(self, step: int) -> float | None:
+        return self.metric.value(self.table, self._rows(step, step + 1))
 
     @property
-    def is_count(self) -> bool:
-        """Whether the signal's sums are the metric's own, so that its forecast is the expected value."""
-        return not self.signal.measured and self.signal.name != "above"
-
-    def _rows(self, first: int, stop: int | None) -> Flags:
-        edges, table = self.segments.edges, self.segments.table
-        rows = self.cover & (self.signal.metric == VOLUME or ~table.target.missing())
-        rows[: edges[first]] = rows[edges[-1 if stop is None else stop] :] = False
-        return rows
-
-    def value(self, first: int, stop: int | None = None) -> float | None:
-        """The metric; for a total, in one step."""
-        rows, table = self._rows(first, stop), self.segments.table
-        if not (self.is_count or self.signal.total):
-            return metric_of(table, rows)
-        w, y, _ = rows @ self.signal.sums
-        y = y if self.is_count else w * (metric_of(table, rows) or 0.0)
-        base = self.segments.exposures[first:stop].sum() if self.signal.total else w
-        return float(y / base) if base and math.isfinite(y) else None
-
-    def expected(self, means: Floats, first: int) -> Floats:
-        """By step, given the forecast `means` of the signal, and that the past ends at `first`."""
-        if self.is_count:
-            return means
-        usual = self.value(0, first)
-        if usual is None:
-            usual = Figures(self.segments, self.signal, ~self.cover).value(0, first) or 0.0
-        return usual * (means / means[:first].mean() if self.signal.total else np.ones(len(means)))
-
-    def weights(self) -> Floats:
-        """By step, what its value counts for in a mean over steps."""
+    def value(self) -> float | None:
+        """Since the start."""
+        value = self.metric.value(self.table, self._rows(self.first))
         return (
-            self.segments.exposures
-            if self.signal.total
-            else self.segments.by_step(self.signal.sums, self.cover)[:, 0]
+            value / (len(self.expected) - self.first) if value is not None and self.metric.is_total else value
         )
 
-    def excess(self, step: int, expected: float) -> float:
-        """What one step cost: cases or units more than expected; for a quantile, records above it."""
-        rows, amounts, exposure = (
-            self._rows(step, step + 1),
-            self.segments.table.amounts,
-            self.segments.exposures[step],
+    @property
+    def usual(self) -> float:
+        weights = np.bincount(self.records.steps, self.records.signal.w * self.cover, len(self.expected))[
+            self.first :
+        ]
+        return float(
+            np.average(self.expected[self.first :], weights=None if self.metric.is_total else weights)
         )
-        value, weights = self.value(step, step + 1), self.signal.sums[rows, 0]
-        if value is None or self.signal.total:
-            return 0.0 if value is None else value - expected
-        if amounts is not None and amounts.function == "quantile":
-            return float(weights @ ((amounts.values[rows] > expected) - (1 - amounts.share)) / exposure)
-        return float(weights.sum() * (value - expected) / exposure)
+
+    @property
+    def excess(self) -> float:
+        steps = range(self.first, len(self.expected))
+        return sum(
+            self.metric.excess(self.table, self._rows(t, t + 1), float(self.expected[t])) for t in steps
+        )
+
+    def has_moved(self, sign: int, factor: float) -> bool:
+        """Whether the metric has moved by a factor, and not only the signal that stands for it."""
+        if (value := self.value) is None or sign * (value - (usual := self.usual)) <= 0:
+            return False
+        low, high = sorted((abs(value), abs(usual)))
+        return high >= factor * low or value * usual < 0
+
+    def lead_up(self) -> tuple[Json, ...]:
+        clock, numbers = self.records.watch.step.clock, self.records.numbers.tolist()
+        return tuple(
+            {
+                "end": clock.show(clock.end(numbers[t])),
+                "value": self.value_in(t),
+                "expected": float(self.expected[t]),
+            }
+            for t in range(len(numbers))[-_LEAD_UP:]
+        )
+
+    def onset(self) -> tuple[int, float]:
+        """When the change began, within its first step if that is decisive; and its size from then on."""
+        records, finding, family = self.records, self.finding, self.records.family
+        since, rows = (
+            records.watch.step.clock.end(finding.start - 1),
+            np.flatnonzero(self._rows(self.first, self.first + 1)),
+        )
+        if self.metric.is_total or not len(rows) or records.table.time is None:
+            return since, finding.size
+        w, y, e = (
+            each[rows[::-1]].cumsum()[::-1] / finding.usual.dispersion
+            for each in (records.signal.w, records.signal.y, records.expected)
+        )
+        gains = family.deviance(w, y, e) * (finding.size * (y - e) > 0)
+        best = int(gains.argmax())
+        if gains[best] - gains[0] < records.policy.decisive:
+            return since, finding.size
+        return int(records.table.time[rows[best]]), max(
+            finding.size, float(family.shift(w[best], y[best], e[best])), key=abs
+        )
 
 
-def _shown(incident: Incident, value: float | None) -> str:
-    is_share = " / " in incident.metric and 0 <= (incident.expected or 0) <= 1
-    is_rate = incident.signal.startswith("class ") or is_share
-    return percent(value) if is_rate and value is not None else amount(value)
-
-
-def _claim(incident: Incident, subject: str, value: float | None) -> str:
+def _claim(incident: Incident, metric: Metric, value: float | None) -> str:
     """`region is eu → error 26%`, or `error 26% overall`."""
-    shown = _shown(incident, value)
-    said = f"{shown} records in a step" if incident.metric == VOLUME else f"{subject} {shown}"
+    said = metric.claim(value, incident.expected)
     return f"{Rule(incident.conditions, '').brief} → {said}" if incident.conditions else f"{said} overall"
-
-
-def _cost(incident: Incident) -> str:
-    size, more = abs(incident.excess), incident.excess > 0
-    if incident.signal.startswith("class ") or incident.signal in ("ratio", VOLUME):
-        return (
-            f"{size:,.0f} {'more' if more else 'fewer'} {'records' if incident.metric == VOLUME else 'cases'}"
-        )
-    if incident.metric.startswith(("p", "median")) and incident.signal in ("log", "above"):
-        return f"{size:,.0f} {'more' if more else 'fewer'} records above that"
-    return f"{amount(size)} {'more' if more else 'less'} in all"
 
 
 def alert_text(
     incident: Incident,
-    subject: str,
+    metric: Metric,
+    family: Family,
     since: str,
     figures: tuple[float | None, float],
     *,
@@ -111,17 +146,17 @@ def alert_text(
 ) -> str:
     """`figures` are the value and the expected one. `alone` says that no other incident is open."""
     head = f"Further {incident.direction}" if worse else incident.direction.title()
-    claim, usually = _claim(incident, subject, figures[0]), _shown(incident, figures[1])
+    claim, usually = _claim(incident, metric, figures[0]), metric.show(figures[1], incident.expected)
     elsewhere = " Elsewhere is as usual." * (alone and bool(incident.conditions))
-    return f"{head} since {since}: {claim}, usually {usually} ({_cost(incident)} so far).{elsewhere}"
+    return f"{head} since {since}: {claim}, usually {usually} ({metric.cost(incident.excess, family)} so far).{elsewhere}"
 
 
-def recovery_text(incident: Incident, subject: str, since: str) -> str:
+def recovery_text(incident: Incident, metric: Metric, family: Family, since: str) -> str:
     if incident.value is None:
         claim = f"no record meets {Rule(incident.conditions, '').brief} any more"
     else:
-        claim = _claim(incident, subject, incident.value)
+        claim = _claim(incident, metric, incident.value)
     if incident.reason == BACK:
-        return f"Recovered: {claim}. It was {incident.direction} from {since} ({_cost(incident)})."
-    before = _shown(incident, incident.expected)
+        return f"Recovered: {claim}. It was {incident.direction} from {since} ({metric.cost(incident.excess, family)})."
+    before = metric.show(incident.expected, incident.expected)
     return f"New normal: {claim}, and was {before} before {since}. It is no longer held against that."

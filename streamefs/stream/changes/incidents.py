@@ -5,19 +5,31 @@ from dataclasses import dataclass, replace
 
 from streamefs.metrics.families import Family
 from streamefs.rules import Condition
-from streamefs.stats.forecast import gain_over_uncertain_level
 from streamefs.stats.policy import Policy
 from streamefs.stats.sequential import Cusum
-from streamefs.stream.changes.baselines import Usual
 
 BACK, NEW_NORMAL, WORSE = "back", "new normal", "worse"
-# The weight of a further step in the estimate of an incident's size.
-_LEARNING = 0.25
+#: The reason of a change that came round with the calendar, and was learnt instead of told.
+RECURRING = "recurring"
 
 
 @dataclass(frozen=True)
-class Reading:
-    """A segment in one step: its sums, and the level that is expected of it, give or take a variance.
+class Usual:
+    """A segment's past, frozen when a change began. All is on the scale of the link.
+
+    Its level lies `offset` above the whole's, give or take a `variance`. For a total, that was when its
+    conditions had the `log_shares` of the whole, and it follows their cycles from there.
+    """
+
+    offset: float
+    log_shares: tuple[float | None, ...]
+    variance: float
+    dispersion: float
+
+
+@dataclass(frozen=True)
+class Observed:
+    """A segment in one step: its sums in units of the dispersion, and its expected level with a variance.
 
     `absent` is how many records it would usually have had, if it has none.
     """
@@ -26,36 +38,32 @@ class Reading:
     w: float
     y: float
     level: float
-    dispersion: float
     variance: float
     absent: float = 0.0
 
-    @property
-    def size(self) -> float:
-        return float(self.family.shift(self.w, self.y, self.w * self.family.mean(self.level)))
+    def beyond(self, size: float) -> float:
+        """How far it lies above its expected level and a further `size`."""
+        return float(self.family.shift(self.w, self.y, self.w * self.family.mean(self.level + size)))
 
     @property
     def information(self) -> float:
-        """Of `size`, halfway between what was expected and what was seen."""
+        """Of how far it lies from its level, halfway between what was expected and what was seen."""
         middle = (self.y + self.w * self.family.mean(self.level)) / 2
-        return float(1 / (self.dispersion * self.family.level_variance(self.w, middle) + self.variance)) * (
-            self.w > 0
-        )
+        return float(1 / (self.family.level_variance(self.w, middle) + self.variance)) * (self.w > 0)
 
     def against(self, size: float, variance: float = 0.0) -> float:
         """The evidence that the segment is not at that distance from its expected level."""
-        return gain_over_uncertain_level(
-            self.family, self.w, self.y, self.level + size, self.dispersion, self.variance + variance
-        )
+        gain = float(self.family.deviance(self.w, self.y, self.w * self.family.mean(self.level + size)))
+        square = self.beyond(size) ** 2
+        return gain * square / (square + 2 * (self.variance + variance) * gain) if gain * square else 0.0
 
 
 @dataclass(eq=False)
 class Incident:
     """A change of `size` in one signal, from the step `start` and the time `since`.
 
-    `told` is the size that users were told. The records that meet any of `excluded` belong to other
-    incidents. `share` is the segment's share of the records. An `echo` is another part of the change
-    with the same id, such as the segment that lost what another gained, and is not told.
+    `share` is the segment's share of the records. An `echo` is another part of the change with the same id,
+    such as the segment that lost what another gained, and is not told.
     """
 
     id: str
@@ -67,17 +75,21 @@ class Incident:
     start: int
     since: int
     size: float
-    told: float
     usual: Usual
     share: float
     back: Cusum
-    excluded: tuple[tuple[Condition, ...], ...] = ()
+    #: The steps for which it must stay back, if it has returned before.
+    settling: int = 0
     echo: bool = False
+    #: Whether its segment had no records before it.
+    is_new: bool = False
     #: The alert's sentence, and in the metric's units: the newest step's figures, and the cost so far.
     text: str = ""
     value: float | None = None
     expected: float | None = None
     excess: float = 0.0
+    #: For a total, the metric's units in one of the signal's.
+    unit: float = 1.0
     #: The first step that is no longer part of it, and why.
     stop: int | None = None
     reason: str = ""
@@ -88,9 +100,9 @@ class Incident:
 
     def follow(
         self,
-        reading: Reading,
+        seen: Observed,
         number: int,
-        lasted: bool,
+        lasting: int,
         settling: int,
         least: float,
         needed: float,
@@ -98,40 +110,35 @@ class Incident:
     ) -> str:
         """Take the step `number`. Returns BACK, NEW_NORMAL or WORSE if that is news, or else nothing.
 
-        A segment is back only after `settling` steps. The change can be the new normal once it has `lasted`.
+        It is back only after `settling` steps. A moderate change is the new normal after `lasting` steps.
         """
-        sign, varying = math.copysign(1, self.size), (policy.variation * self.size) ** 2
+        sign, large = math.copysign(1, self.size), math.log(policy.large_factor)
         # A segment that has no records any more, such as a release that was rolled back, does no harm.
-        ratio = (
-            reading.against(self.size, varying)
-            - reading.against(0.0)
-            + min(reading.absent, policy.recovered / 2)
+        ratio = seen.against(self.size, (policy.variation * self.size) ** 2) - seen.against(0.0)
+        ratio += min(seen.absent, policy.recovered / 2)
+        score = self.back.score + seen.beyond(0.0) * seen.information
+        back = Cusum(
+            self.back.since, self.back.evidence + ratio, score, self.back.information + seen.information
         )
-        back = self.back
-        score, information = (
-            back.score + reading.size * reading.information,
-            back.information + reading.information,
-        )
-        self.back = back = Cusum(back.since, back.evidence + ratio, score, information).floored(number + 1)
-        if back.evidence >= policy.recovered and number - back.since + 1 < settling:
-            # No surer than it need be, so that one relapse starts the wait again.
-            self.back = replace(back, evidence=policy.recovered)
-        elif back.evidence >= policy.recovered:
-            if sign * back.z < policy.evident or sign * back.effect < least:
+        self.back = back = back.floored(number + 1)
+        if back.evidence >= policy.recovered:
+            if number - back.since + 1 < max(settling, self.settling):
+                # No surer than it need be, so that one relapse starts the wait again.
+                self.back = replace(back, evidence=policy.recovered)
+            elif sign * back.z < policy.evident or sign * back.effect < least:
                 self.stop, self.reason = back.since, BACK
                 return BACK
-            self.size, self.back = back.effect, Cusum(number + 1)
-        elif not back.evidence and reading.w:
-            self.size += _LEARNING * replace(reading, level=reading.level + self.size).size
-
-        worse = sign * math.log(policy.large_factor)
-        if (
-            sign * (reading.size - self.told - worse) >= 0
-            and reading.against(self.told + worse / 2) >= needed
-        ):
-            self.size = self.told = reading.size
-            return WORSE
-        if lasted and not back.evidence:
+            else:
+                self.size, self.back = back.effect, Cusum(number + 1)
+        elif not back.evidence and seen.w:
+            if (
+                sign * seen.beyond(self.size) >= large
+                and seen.against(self.size + sign * large / 2) >= needed
+            ):
+                self.size = seen.beyond(0.0)
+                return WORSE
+            self.size += policy.size_learning * seen.beyond(self.size)
+        if number - self.start >= lasting and abs(self.size) < large and not self.back.evidence:
             self.stop, self.reason = number + 1, NEW_NORMAL
             return NEW_NORMAL
         return ""

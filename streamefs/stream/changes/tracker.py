@@ -6,323 +6,323 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamefs.arrays import Flags, Json
-from streamefs.data.target import HIGH, LOW, VOLUME
-from streamefs.explanation.signals import Signal
-from streamefs.metrics.families import GAUSSIAN
+from streamefs.data.target import HIGH, LOW
+from streamefs.rules import Condition, Rule
 from streamefs.rules.likeness import is_nested
+from streamefs.stats.calendar_terms import WEEK, Term
+from streamefs.stats.forecasts import Departure
 from streamefs.stats.sequential import Cusum
-from streamefs.stream.changes.baselines import PART
+from streamefs.stream.changes import excuses
+from streamefs.stream.changes.cube import PIN, Segment
+from streamefs.stream.changes.explanations import explanation_of
 from streamefs.stream.changes.figures import Figures, alert_text, recovery_text
-from streamefs.stream.changes.incidents import WORSE, Incident
-from streamefs.stream.changes.scan import Finding, Scan, Segment
-from streamefs.stream.changes.watch import Watch
+from streamefs.stream.changes.incidents import NEW_NORMAL, RECURRING, WORSE, Incident
+from streamefs.stream.changes.naming import Finding, Naming, Records
+from streamefs.stream.changes.watch import Watch, key_of
 from streamefs.stream.events import Event
 
-# The most segments of a signal that are found in a step, and the most incidents that are open at once.
-_MOST_FOUND, _MOST_OPEN = 3, 20
-# An alert shows the figures of this many steps.
-_LEAD_UP = 24
+# The most departures that are looked into in one step, and the most incidents that are remembered.
+_MOST_LOOKS, _REMEMBERED = 8, 100
 # The lengths, in steps, at which an incident's segment is sought again.
-_REVIEWS = (2, 3, 4, 6, 9, 14)
-
-
-def _direction(signal: Signal, finding: Finding) -> str:
-    return "up" if finding.sign * signal.sign > 0 else "down"
-
-
-def _has_moved(signal: Signal, value: float | None, usual: float, sign: int, factor: float) -> bool:
-    """Whether the metric has moved by a factor, and not only the signal that stands for it."""
-    if value is None or sign * (value - usual) <= 0:
-        return False
-    low, high = sorted((abs(value), abs(usual)))
-    return high >= factor * low or value * usual < 0 or (signal.family is GAUSSIAN and signal.name != "log")
+_REVIEWS = (2, 3, 4, 8, 16)
 
 
 class IncidentTracker:
-    """One step's work on the incidents. `pinned` segments are tested even if no search proposes them."""
+    """One step's work on the incidents."""
 
-    def __init__(self, watch: Watch, pinned: Sequence[Segment]) -> None:
-        self.watch, self.pinned = watch, pinned
-        self.state, self.step = watch.state, watch.step
-        self.segments, self.policy = watch.segments, watch.policy
+    def __init__(self, watch: Watch) -> None:
+        self.watch, self.state, self.step, self.policy = watch, watch.state, watch.step, watch.policy
+        self.forecasts = watch.cube.forecasts
         #: The incidents that this step has opened.
         self.opened: list[Incident] = []
         #: For how many steps a segment of the target seems to have been changed, which may be a new rule.
         self.suspected = 0
-        #: How many times the variance of independent records the target's have.
-        self.repeats = 1.0
+        #: What is left when the incidents are set apart, and is not for alerts.
+        self.drifted: list[Departure] = []
 
     def update(self) -> list[Event]:
-        """Follow the open incidents, scan for new ones, and remember the step."""
-        # A total says nothing of a step that is cut short.
-        usable = (each for each in self.watch.signals if not (each.total and self.step.cut_short))
-        signals = {signal.name: signal for signal in usable} if len(self.segments.lengths) else {}
-        events: list[Event] = []
+        """Follow the open incidents, and look for new ones."""
+        watch, events = self.watch, []
         for incident in self.state.open():
-            if signal := signals.get(incident.signal):
-                events += list(self._follow(incident, signal)) or self._review(incident, signal)
-        events += [event for signal in signals.values() for event in self._scan(signal)]
-        self.watch.remember()
+            if incident.is_open and (s := watch.place_of(incident.signal)) is not None:
+                events += list(self._follow(incident, s)) or self._review(incident, s)
+        for _ in range(_MOST_LOOKS):
+            found = watch.departures()
+            self.drifted = [each for each in found if each.cell and not watch.has_segments(each.signal)]
+            found = [each for each in found if each not in self.drifted]
+            own = (each for each in found if each.cell and watch.metrics[each.signal].has_response)
+            self.suspected = max([self.suspected, *(each.length for each in own)])
+            evident = [
+                each for each in found if each.margin > 0 and (each.cell or self._is_beyond_its_past(each))
+            ]
+            if not evident:
+                break
+            best = max(evident, key=lambda each: (watch.has_segments(each.signal), each.margin))
+            events += self._look_into(best, [each for each in evident if each.signal == best.signal])
+        ended = [each for each in self.state.incidents if not each.is_open][:-_REMEMBERED]
+        self.state.incidents = [each for each in self.state.incidents if each not in ended]
         return events
 
-    def _review(self, incident: Incident, signal: Signal) -> Iterator[Event]:
+    def _is_beyond_its_past(self, whole: Departure) -> bool:
+        """Real series have heavier tails than a normal one, so the whole is also held to its own departures."""
+        family = self.watch.signals[whole.signal].family
+        ratio = self.forecasts.tail_ratio(whole.signal, self.watch.reading, family, whole.length, self.policy)
+        return ratio >= self.policy.tail_factor
+
+    def _look_into(self, best: Departure, evident: Sequence[Departure]) -> Iterator[Event]:
+        """Name a departure, given all that are `evident` in its signal, and open its incidents."""
+        watch, s = self.watch, best.signal
+        if watch.metrics[s].is_total and (
+            excuses.note_turnover(watch, best) or excuses.note_clock_change(watch, best)
+        ):
+            self.forecasts.forget_departures(s)
+            watch.read()
+            return
+        standing, sign = self.state.open(watch.names[s]), 1 if best.size > 0 else -1
+        records = Records(watch, s, best.length, standing)
+        cell = next(
+            (watch.cube.segment_of(each) for each in evident if each.cell and each.size * sign > 0), ()
+        )
+        # While the whole has an incident, only a much larger change in a segment is another.
+        least = math.log(self.policy.large_factor) * any(not each.conditions for each in standing)
+        whole = any(not each.cell and each.size * sign > 0 for each in evident)
+        if cell and cell[0].column.startswith(PIN) and not whole:
+            findings = [records.finding(watch.pins[cell[0].column], sign, records.kept, has_cell=True)]
+        else:
+            findings = Naming(records, sign).changes(cell, least, whole=whole)
+        before = len(self.opened)
+        for finding in findings:
+            yield from self._open(records, finding)
+        if len(self.opened) > before:
+            self._start_anew(s)
+        else:
+            self.forecasts.forget_departures(s, best.cell)
+            watch.dismissed.append((s, best.cell))
+            watch.read()
+
+    def _start_anew(self, s: int) -> None:
+        """The last steps' sums hold the records of incidents that are now set apart."""
+        for other, name in enumerate(self.watch.names):
+            if name == self.watch.names[s]:
+                self.forecasts.forget_departures(other)
+        self.watch.read()
+
+    def _review(self, incident: Incident, s: int) -> Iterator[Event]:
         """More steps can show that a change lies in a part of its segment, or has other limits."""
-        segments, length = self.segments, self.step.number - incident.start + 1
+        watch, length = self.watch, self.step.number - incident.start + 1
         if length not in _REVIEWS or not incident.is_open or incident.echo or incident.back.evidence:
             return
-        if not self.watch.has_segments(signal):
+        if not watch.has_segments(s) or not watch.cube.axes or incident.conditions in watch.pins.values():
             return
-        others = [each.conditions for each in self.state.open(signal.metric) if each is not incident]
-        excluded = tuple(filter(None, others))
-        scan = self.watch.scan_of(signal, excluded)
-        self._note(signal, scan)
-        for found in scan.changes(self.pinned, 1, whole_is_open=False):
-            cover, own = segments.cover(found.conditions), segments.cover(incident.conditions)
-            if found.margin <= 0 or found.size * incident.size < 0 or found.conditions == incident.conditions:
-                continue
-            same_columns = {c.column for c in found.conditions} == {c.column for c in incident.conditions}
-            if not (is_nested(cover, own) or (same_columns and is_nested(own, cover))):
-                continue
+        self.suspected = max(self.suspected, length * watch.metrics[s].has_response)
+        others = [each for each in self.state.open(incident.metric) if each is not incident]
+        records, sign = Records(watch, s, length, others), 1 if incident.size > 0 else -1
+        found = Naming(records, sign).changes(incident.conditions, 0.0, whole=not incident.conditions)
+        if not found or found[0].conditions == incident.conditions:
+            return
+        cover, own = found[0].cover, records.covered(incident.conditions)
+        same_columns = {c.column for c in found[0].conditions} == {c.column for c in incident.conditions}
+        if is_nested(cover, own) or (same_columns and is_nested(own, cover)):
             # What it leaves out of the old segment must be about as usual.
-            rest = replace(scan, observed=scan.observed.without(cover))
-            if any(
-                each.size / incident.size >= PART and each.margin > self.policy.decisive - scan.needed
-                for each in rest.findings([(incident.conditions, 0.0)] * bool(incident.conditions))
-            ):
-                continue
-            yield from self._open(signal, found, excluded, instead=incident)
+            rest = records.finding(incident.conditions, sign, records.kept & ~cover)
+            if rest.evidence < self.policy.decisive or rest.size / found[0].size < self.policy.part:
+                yield from self._open(records, replace(found[0], start=incident.start), instead=incident)
+                self._start_anew(s)
 
-    def _note(self, signal: Signal, scan: Scan) -> None:
-        if signal.metric != VOLUME:
-            self.suspected = max(self.suspected, scan.suspected_steps())
-            self.repeats = max(self.repeats, scan.observed.repeats)
+    def _teach(self, records: Records, conditions: Segment, size: float, term: Term | None = None) -> None:
+        """Have the forecasts learn that a segment has moved: with a term of the calendar, or for good."""
+        layout = self.watch.cube.layout
+        sizes = np.log1p(records.inside(conditions) * np.expm1(np.clip(size, -20, 20)))
+        sizes[1:] -= sizes[0]
+        is_pair = layout.links[0] >= 0
+        sizes[is_pair] -= sizes[layout.links[:2, is_pair]].sum(axis=0)
+        for s, name in enumerate(self.watch.names):
+            if name == self.watch.names[records.s]:
+                self.forecasts.doubt(s, layout, sizes, [term] if term else [], level=term is None)
+                self.forecasts.forget_departures(s)
 
-    def _scan(self, signal: Signal) -> Iterator[Event]:
-        standing = self.state.open(signal.metric)
-        whole = [each for each in standing if not each.conditions]
-        if len(standing) >= _MOST_OPEN or any(each.back.evidence for each in whole):
-            return
-        excluded = [each.conditions for each in standing if each.conditions]
-        scan = self.watch.scan_of(signal, excluded)
-        pinned = self.pinned if self.watch.has_segments(signal) else ()
-        self._note(signal, scan)
-        same = any(not signal.outcome or each.outcome == signal.outcome for each in whole)
-        for finding in scan.changes(pinned, _MOST_FOUND, whole_is_open=same):
-            mirror = not finding.conditions and any(each.size * finding.size < 0 for each in whole)
-            untimed = not finding.conditions and signal.metric == VOLUME and not self.step.clock.timed
-            # A segment that moved together with the whole stream is part of that incident.
-            start = self.segments.numbers[-finding.length]
-            part = any(
-                start <= each.start + 1 and each.direction == _direction(signal, finding) for each in whole
-            )
-            if not (mirror or untimed or (part and same)):
-                yield from self._open(signal, finding, tuple(excluded))
-                excluded += [finding.conditions] * bool(finding.conditions)
-
-    def _open(
-        self, signal: Signal, finding: Finding, excluded: tuple[Segment, ...], instead: Incident | None = None
-    ) -> Iterator[Event]:
+    def _open(self, records: Records, finding: Finding, instead: Incident | None = None) -> Iterator[Event]:
         """Make an incident of a finding; `instead` of an open one, if it describes that one better."""
-        segments, step, state = self.segments, self.step, self.state
-        first, cover = len(segments.numbers) - finding.length, segments.cover(finding.conditions)
-        figures = Figures(segments, signal, cover)
-        means = finding.expected
-        if signal.total and excluded:
-            # The forecast is of the records outside other incidents, and the figures are of all.
-            sums = [
-                segments.by_step(signal.sums, c)[:first, 1].sum()
-                for c in (cover, cover & ~segments.covered_by_any(excluded))
-            ]
-            means = means * (sums[0] / sums[1] if sums[1] else 1.0)
-        expected, value, weights = figures.expected(means, first), figures.value(first), figures.weights()
-        usual = float(expected[first:] @ weights[first:] / (weights[first:].sum() or 1.0))
-        sign = finding.sign * signal.sign
+        watch, step, state, policy = self.watch, self.step, self.state, self.policy
+        metric, signal, figures = records.metric, records.signal, Figures(records, finding)
+        sign = (1 if finding.size > 0 else -1) * signal.sign
         # The rest of a total also falls when its records only go to the segment of an open incident.
-        rest_only = signal.total and excluded and not finding.conditions
-        factor = self.policy.total_factor if rest_only else self.policy.metric_factor
-        if (signal.total or not figures.is_count) and not _has_moved(signal, value, usual, sign, factor):
-            return
-        start, (since, size) = int(segments.numbers[first]), self._onset(signal, finding, cover, first)
-        incident = Incident(
-            "",
-            signal.name,
-            signal.metric,
-            signal.outcome or (HIGH if sign > 0 else LOW),
-            _direction(signal, finding),
-            finding.conditions,
-            start,
-            since,
-            finding.size,
-            size,
-            finding.usual,
-            float(cover[segments.edges[first] :].mean()) if len(cover[segments.edges[first] :]) else 0.0,
-            Cusum(step.number + 1),
-            excluded,
-            value=figures.value(len(expected) - 1),
-            expected=float(expected[-1]),
-            excess=sum(figures.excess(t, float(expected[t])) for t in range(first, len(expected))),
+        factor = (
+            policy.total_factor
+            if metric.is_total and records.apart and not finding.conditions
+            else policy.metric_factor
         )
-        is_news = self._redescribe(instead, incident) if instead else self._join(incident, cover, signal)
-        self._rebase(incident, signal, first)
+        if not finding.gain or (
+            (metric.is_total or not signal.is_metric) and not figures.has_moved(sign, factor)
+        ):
+            return
+        (direction, opposite), (since, size) = ("up", "down")[::sign], figures.onset()
+        incident = Incident(
+            *(
+                "",
+                signal.name,
+                watch.names[records.s],
+                (*metric.classes, HIGH if sign > 0 else LOW)[0],
+                direction,
+            ),
+            *(finding.conditions, finding.start, since, size, finding.usual),
+            share=float(finding.cover[records.now].mean()) if records.now.any() else 0.0,
+            back=Cusum(step.number + 1),
+            is_new=figures.is_new,
+            value=figures.value_in(len(records.numbers) - 1),
+            expected=float(figures.expected[-1]),
+            excess=figures.excess,
+            unit=float(figures.unit),
+        )
+        if instead is None:
+            if excuses.undoes_new_normal(records, finding, opposite):
+                return self._teach(records, finding.conditions, finding.size)
+            if term := excuses.recurring_term(records, finding, direction):
+                state.incidents.append(replace(incident, echo=True, stop=step.number + 1, reason=RECURRING))
+                return self._teach(records, finding.conditions, finding.size, term)
+        is_news = self._succeed(instead, incident) if instead else self._join(incident, records, finding)
+        if metric.is_total and incident.conditions:
+            apart = [each for each in records.apart if each in state.incidents]
+            own = (
+                records
+                if len(apart) == len(records.apart)
+                else Records(watch, records.s, len(records.numbers) - records.first, apart)
+            )
+            watch.cube.inside[key_of(incident)] = own.inside(incident.conditions)
         state.incidents.append(incident)
         self.opened.append(incident)
+        self._describe(
+            incident, records.s, (figures.value, figures.usual), worse=is_news and bool(incident.text)
+        )
         if is_news:
-            lead_up = tuple(
-                {
-                    "end": step.clock.show(step.clock.end(int(segments.numbers[t]))),
-                    "value": figures.value(t, t + 1),
-                    "expected": float(expected[t]),
-                }
-                for t in range(len(expected))[-_LEAD_UP:]
+            explanation = explanation_of(records, finding)
+            yield replace(
+                self._event("spike", incident, incident.text, figures.usual, figures.value),
+                lead_up=figures.lead_up(),
+                explanation=explanation,
             )
-            yield self._spike(incident, (value, usual), lead_up, worse=bool(incident.text))
-        elif instead:
-            self._describe(incident, (value, usual), worse=False)
+        if len(standing := state.open()) > policy.open_incidents:
+            oldest = standing[0]
+            oldest.stop, oldest.reason = step.number + 1, NEW_NORMAL
+            yield from self._end(oldest, watch.place_of(oldest.signal) or 0)
 
-    def _redescribe(self, old: Incident, new: Incident) -> bool:
-        """Put an incident in the place of a rougher one. It is news if it is much worse than was told."""
-        self._succeed(old, new)
-        new.start, new.since = old.start, old.since
-        if abs(new.told) - abs(old.told) >= math.log(self.policy.large_factor):
-            return True
-        new.told = max(new.told, old.told, key=abs)
+    def _succeed(self, old: Incident, new: Incident) -> bool:
+        """Put an incident in the place of a rougher one. That is no news."""
+        self.state.incidents.remove(old)
+        self.watch.cube.inside.pop(key_of(old), None)
+        new.id, new.text, new.settling = old.id, old.text, old.settling
+        if old.start < new.start:
+            new.excess += old.excess
+        new.start, new.since = min(old.start, new.start), min(old.since, new.since)
         return False
 
-    def _succeed(self, old: Incident, new: Incident) -> None:
-        self.state.incidents.remove(old)
-        new.id, new.text = old.id, old.text
-
-    def _onset(self, signal: Signal, finding: Finding, cover: Flags, first: int) -> tuple[int, float]:
-        """When a change began, within its first step if that is decisive; and its size from then on."""
-        segments, family, times = self.segments, signal.family, self.segments.table.time
-        since = self.step.clock.end(int(segments.numbers[first]) - 1)
-        rows = segments.edges[first] + np.flatnonzero(
-            cover[segments.edges[first] : segments.edges[first + 1]]
-        )
-        if signal.total or not len(rows) or times is None:
-            return since, finding.size
-        w, y = signal.sums[rows[::-1], :2].cumsum(axis=0)[::-1].T
-        e = w * finding.expected[first]
-        gains = family.deviance(w, y, e) * (finding.sign * (y - e) > 0) / finding.usual.dispersion
-        best = int(gains.argmax())
-        if gains[best] - gains[0] < self.policy.decisive:
-            return since, finding.size
-        return int(times[rows[best]]), max(
-            finding.size, float(family.shift(w[best], y[best], e[best])), key=abs
-        )
-
-    def _join(self, incident: Incident, cover: Flags, signal: Signal) -> bool:
-        """Give an incident its id, which is an open one's if it is the same change. True if it is news."""
-        state, columns = self.state, {c.column for c in incident.conditions}
-        for other in state.open(incident.metric) if columns else ():
-            theirs = {c.column for c in other.conditions}
-            if other.direction != incident.direction:
-                if (
-                    signal.total
-                    and theirs
-                    and (columns <= theirs or theirs <= columns)
-                    and abs(incident.start - other.start) <= 1
-                ):
-                    incident.id, incident.echo = other.id, True
-                    return False
-            elif theirs and not other.echo:
-                known = self.segments.cover(other.conditions)
-                if is_nested(known, cover):
-                    # The change has spread, or was first named too narrowly.
-                    self._succeed(other, incident)
-                    incident.start = min(incident.start, other.start)
-                    incident.since = min(incident.since, other.since)
-                    return bool(cover.sum() >= self.policy.large_factor * known.sum())
-                if theirs <= columns and known[cover].mean() > 1 / 2:
-                    # These are the few records that the open incident's limits just miss.
-                    incident.id, incident.echo = other.id, True
-                    return False
-        state.issued += 1
-        incident.id = f"i{state.issued}"
+    def _join(self, incident: Incident, records: Records, finding: Finding) -> bool:
+        """Give an incident its id, which is another one's if it is the same change. True if it is news."""
+        state, columns, cover = self.state, {c.column for c in incident.conditions}, finding.cover
+        for other in state.open(incident.metric):
+            theirs, together = {c.column for c in other.conditions}, incident.start <= other.start + 1
+            known, is_alike = records.covered(other.conditions), other.direction == incident.direction
+            if is_alike and theirs and not other.echo and is_nested(known, cover) and (columns or together):
+                # The change has spread, or was first named too narrowly.
+                self._succeed(other, incident)
+                return bool(not together and cover.sum() >= self.policy.large_factor * known.sum())
+            is_mirror = not is_alike and records.metric.is_total and together and bool(columns & theirs)
+            is_margin = theirs and (
+                (theirs <= columns and known[cover].mean() > 1 / 2)
+                or (
+                    together
+                    and _are_neighbours(other.conditions, incident.conditions)
+                    and other not in self.opened
+                )
+            )
+            if is_mirror or (is_alike and (is_margin or (together and not theirs))):
+                incident.id, incident.echo = other.id, True
+                return False
+        if before := excuses.returning(records, finding, incident.direction):
+            assert before.stop is not None
+            incident.id, incident.settling = (
+                before.id,
+                max(2 * (finding.start - before.stop), before.settling + 1),
+            )
+            incident.excess += before.excess
+        else:
+            state.issued += 1
+            incident.id = f"i{state.issued}"
         return True
 
-    def _rebase(self, new: Incident, signal: Signal, first: int) -> None:
-        """Take a new incident's records out of the rest that each open one is held against."""
-        segments = self.segments
-        for other in self.state.open(new.metric) if new.conditions else ():
-            if other.conditions and other.signal == signal.name:
-                rest = ~segments.covered_by_any([other.conditions, *other.excluded])
-                sums = [
-                    segments.by_step(signal.sums, c)[:first].sum(axis=0)
-                    for c in (rest, rest & ~segments.cover(new.conditions))
-                ]
-                before, after = (signal.family.level(1.0 if signal.total else w, y) for w, y, _ in sums)
-                other.usual = replace(other.usual, rest=other.usual.rest + float(after - before))
-                other.excluded += (new.conditions,)
-
-    def _follow(self, incident: Incident, signal: Signal) -> Iterator[Event]:
-        segments, step, last = self.segments, self.step, len(self.segments.numbers) - 1
-        reading = self.watch.reading(signal, incident.conditions, incident.usual, incident.excluded)
-        if not reading.w and incident.conditions:
-            reading = replace(
-                reading, absent=incident.share * int(np.count_nonzero(signal.sums[segments.edges[-2] :, 0]))
-            )
-        settling = self.policy.settling_steps(step.clock.every.size if step.clock.timed else None)
-        # Steps that never closed, as the stream had stopped, make nothing normal.
-        seen, length = last - segments.first_step(incident.start), max(step.per_window, 2)
-        lasted = step.number - incident.start >= length and seen >= min(length, last)
+    def _follow(self, incident: Incident, s: int) -> Iterator[Event]:
+        watch, step, policy, metric = self.watch, self.step, self.policy, self.watch.metrics[s]
+        standing = self.state.open(incident.metric)
+        # The records that two incidents share belong to the larger change.
+        others = [
+            each
+            for each in standing
+            if each.conditions and abs(each.size) > abs(incident.size) and not metric.is_total
+        ]
+        seen = watch.observed(s, incident.conditions, incident.usual, others)
+        if not seen.w and incident.conditions:
+            seen = replace(seen, absent=incident.share * int(np.count_nonzero(watch.signals[s].w)))
         news = incident.follow(
-            reading,
-            step.number,
-            lasted,
-            settling,
-            signal.least(self.policy),
-            self.watch.needed,
-            self.policy,
+            *(seen, step.number, max(step.per_window, watch.timing.steps_in(WEEK), 2)),
+            policy.settling_steps(step.clock.every.size if step.clock.timed else None),
+            *(
+                math.log(policy.total_factor if metric.is_total else policy.metric_factor),
+                watch.needed,
+                policy,
+            ),
         )
-        figures = Figures(segments, signal, segments.cover(incident.conditions))
-        incident.value = figures.value(last)
-        if figures.is_count and not (signal.total and incident.excluded):
-            incident.expected = float(signal.family.mean(reading.level))
-        if incident.back.evidence == 0 and incident.expected is not None:
-            incident.excess += figures.excess(last, incident.expected)
-        if incident.echo or not news:
-            return
-        if news == WORSE:
-            yield self._spike(incident, (incident.value, incident.expected or 0.0), (), worse=True)
-        else:
-            text = recovery_text(incident, step.say(incident.outcome), step.clock.say(incident.since))
+        table, cover = watch.counted(metric, step.arrived), Rule(incident.conditions, "").cover(step.arrived)
+        incident.value = metric.value(table, cover)
+        if metric.is_total:
+            level = watch.level(s, incident.conditions, incident.usual, step.number)
+            incident.expected = incident.unit * math.exp(level) * watch.timing.exposure(step.number)
+        if not incident.back.evidence and incident.expected is not None:
+            incident.excess += metric.excess(table, cover, incident.expected)
+        if news == WORSE and not incident.echo:
+            self._describe(incident, s, (incident.value, incident.expected or 0.0), worse=True)
+            records = Records(watch, s, 1, [each for each in standing if each is not incident])
+            finding = records.finding(incident.conditions, 1 if incident.size > 0 else -1, records.kept)
+            event = self._event("spike", incident, incident.text, incident.expected, incident.value)
+            yield replace(event, explanation=explanation_of(records, finding))
+        elif not incident.is_open:
+            yield from self._end(incident, s)
+
+    def _end(self, incident: Incident, s: int) -> Iterator[Event]:
+        watch = self.watch
+        if incident.reason == NEW_NORMAL:
+            self._teach(Records(watch, s, 1, ()), incident.conditions, incident.size)
+        watch.cube.inside.pop(key_of(incident), None)
+        if not incident.conditions:
+            self._start_anew(s)
+        if not incident.echo:
+            text = recovery_text(
+                incident, watch.metrics[s], watch.signals[s].family, self.step.clock.say(incident.since)
+            )
             yield replace(
-                self._event("recovered", incident, text, incident.expected, incident.value), reason=news
+                self._event("recovered", incident, text, incident.expected, incident.value),
+                reason=incident.reason,
             )
 
-    def _spike(
-        self,
-        incident: Incident,
-        figures: tuple[float | None, float],
-        lead_up: tuple[Json, ...],
-        *,
-        worse: bool,
-    ) -> Event:
-        self._describe(incident, figures, worse=worse)
-        return replace(self._event("spike", incident, incident.text, figures[1], figures[0]), lead_up=lead_up)
-
-    def _describe(self, incident: Incident, figures: tuple[float | None, float], *, worse: bool) -> None:
+    def _describe(
+        self, incident: Incident, s: int, figures: tuple[float | None, float], *, worse: bool
+    ) -> None:
         alone, since = len(self.state.open(incident.metric)) == 1, self.step.clock.say(incident.since)
-        incident.text = alert_text(
-            incident, self.step.say(incident.outcome), since, figures, worse=worse, alone=alone
-        )
+        metric, family = self.watch.metrics[s], self.watch.signals[s].family
+        incident.text = alert_text(incident, metric, family, since, figures, worse=worse, alone=alone)
 
     def _event(
         self, kind: str, incident: Incident, text: str, before: float | None, after: float | None
     ) -> Event:
         return Event(
-            kind,
-            text,
-            None,
-            before,
-            after,
-            incident.outcome,
-            incident.conditions,
+            *(kind, text, None, before, after, incident.outcome, incident.conditions),
             incident=incident.id,
             since=self.step.clock.show(incident.since),
             direction=incident.direction,
             metric=incident.metric,
             excess=incident.excess,
         )
+
+
+def _are_neighbours(one: Sequence[Condition], other: Sequence[Condition]) -> bool:
+    """Whether two segments differ only in the values or the limit of one column."""
+    return {c.column for c in one} == {c.column for c in other} and len(set(one) - set(other)) == 1

@@ -1,242 +1,323 @@
-"""What the change scan sees in one step: its signals and segments, and what it remembers of them."""
+"""One step of the cube: its signals, their sums and forecasts, and what stands out among them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from streamefs.arrays import Flags, Floats
+from streamefs.arrays import Codes, Flags, Ints
+from streamefs.data.table import Categories, Column, Table
 from streamefs.data.target import VOLUME
-from streamefs.explanation.signals import Scale, Signal, run_length, target_signals, volume_signal
-from streamefs.kernels.gains import ABSENT, AMONG
-from streamefs.metrics.families import GAUSSIAN, Family
-from streamefs.stats.cycles import CycleMemory
-from streamefs.stream.changes.baselines import Usual, bounded_by_whole, record_dispersion, rest_move
-from streamefs.stream.changes.history import History
-from streamefs.stream.changes.incidents import NEW_NORMAL, Incident, Reading
-from streamefs.stream.changes.observed import Observed
-from streamefs.stream.changes.recall import WHOLE, Recall
-from streamefs.stream.changes.scan import Scan, Segment
-from streamefs.stream.changes.segments import Segments, keys_of
-from streamefs.stream.changes.turnover import replacements
+from streamefs.features.derivation import column_of
+from streamefs.kernels.forecasts import DISPERSION, FORECAST, FREEDOM, SCATTER, USUAL_WEIGHT, VARIANCE, E, W
+from streamefs.metrics import Metric, metric_for
+from streamefs.metrics.signals import Scale, Signal
+from streamefs.rules import Rule
+from streamefs.stats.calendar_terms import WEEK
+from streamefs.stats.forecasts import Departure, Reading, Traits
+from streamefs.stream.changes.cube import PIN, Cube, Segment
+from streamefs.stream.changes.incidents import Incident, Observed, Usual
+from streamefs.stream.changes.timing import Timing
 from streamefs.stream.step import Step, searched
+from streamefs.stream.window.panes import PAST_STEPS, times
 
-# The cycles of categories with this share of the records are remembered.
-_COMMON = 0.01
-# Categories that replaced each other are no news for this many times the history's length.
-_EXCUSED_HISTORIES = 4
+# A new signal first learns from at most so many of the steps that are stored.
+_WARMING_STEPS = 1024
+# The share of a signal's error budget that its whole gets, where segments are tested too.
+_WHOLE_SHARE = 1 / 4
 
 
 @dataclass
 class Changes:
-    """What the scan keeps between steps. `incidents` are open, or closed and still in the history."""
+    """What is kept between steps. `incidents` are the open ones, and the last that have ended."""
 
-    history: History = field(default_factory=History)
+    cube: Cube = field(default_factory=Cube)
+    scale: Scale | None = None
+    #: The classes that are watched; and the columns, classes and pins that the last review knew of.
+    classes: list[str] = field(default_factory=list)
+    reviewed: list[str] = field(default_factory=list)
+    #: By signal, whether it is a total.
+    totals: list[bool] = field(default_factory=list)
+    #: The numeric columns that have drifted since then.
+    moved: list[str] = field(default_factory=list)
+    #: How many steps with records have been watched; the first of them; and the last step that was, if it was whole.
+    steps: int = 0
+    first: int = 0
+    last: int | None = None
+    #: The hours by which the clocks seem to have changed; and a step that suggested a change, with its hours.
+    shift: int = 0
+    doubted_shift: tuple[int, int] | None = None
     incidents: list[Incident] = field(default_factory=list)
     issued: int = 0
-    scale: Scale | None = None
-    #: By signal.
-    memories: dict[str, CycleMemory] = field(default_factory=dict)
-    #: By the key of a category that replaced another or was replaced, the last step in which that excuses it.
-    replaced: dict[str, int] = field(default_factory=dict)
 
     def open(self, metric: str | None = None) -> list[Incident]:
         return [each for each in self.incidents if each.is_open and metric in (None, each.metric)]
 
 
+def key_of(incident: Incident) -> str:
+    """What the cube knows an incident's segment by."""
+    return f"{incident.metric} {incident.conditions}"
+
+
 class Watch:
-    """Takes a step into the history. `wanted` are the classes to watch; all, if there is none."""
+    """`wanted` are the classes to watch; all, if there is none. `pins` are segments that are always tested."""
 
-    def __init__(self, state: Changes, step: Step, wanted: Sequence[str]) -> None:
-        self.state, self.step, self.policy = state, step, step.policy
-        history, clock = state.history, step.clock
-        history.add(step.number, step.arrived, clock)
-        history.keep(history.table.columns.keys() - step.identifiers)
-        state.incidents = [i for i in state.incidents if i.stop is None or i.stop > history.numbers[0]]
-        self.segments = Segments(searched(history.table, step.fixed, []), history, clock)
-        self._fit_scale()
-        self.volume = volume_signal(history.table, state.scale)
-        self.signals = list(self._signals(wanted))
-        budget = self.policy.alert_evidence(clock.every.size if clock.timed else None)
-        #: The signals whose segments are scanned share the budget. The others need little of it.
-        self.needed = budget + math.log(max(sum(map(self.has_segments, self.signals)), 1))
-        self._note_replacements()
+    def __init__(
+        self, state: Changes, step: Step, wanted: Sequence[str], pins: Mapping[str, Segment]
+    ) -> None:
+        self.state, self.step, self.policy, self.cube = state, step, step.policy, state.cube
+        self.pins = {PIN + text: conditions for text, conditions in pins.items() if conditions}
+        self.own = metric_for(step.target)
+        state.first = state.first if state.steps else step.number
+        #: The signals' cells whose departures in this step have proved to be no news.
+        self.dismissed: list[tuple[int, int]] = []
+        state.steps += bool(len(step.arrived))
+        if self._is_due_for_review(wanted):
+            self._review(wanted)
+        self.metrics, self.signals = zip(*self.signals_of(step.arrived), strict=True)
+        self.names = [str(metric.target) for metric in self.metrics]
+        state.totals = [metric.is_total for metric in self.metrics]
+        self.traits = np.array([*map(self._traits, self.metrics, self.signals)], np.float64)
+        budget = self.policy.alert_evidence(step.clock.every.size if step.clock.timed else None)
+        #: The evidence that an alert needs before its cell's cost. Signals, stretches and sides share the budget.
+        self.needed = budget + math.log(2 * self.policy.stretch_tests * self.names.count(self.names[0]))
+        if new := self.cube.forecasts.keep_signals([signal.name for signal in self.signals]):
+            self._warm(new)
+        self.codes = self._codes(step.arrived, step.number)
+        self.read()
 
-    def _note_replacements(self) -> None:
-        state, number = self.state, self.step.number
-        if len(self.segments.lengths):
-            until = number + _EXCUSED_HISTORIES * len(state.history.numbers)
-            state.replaced = {key: last for key, last in state.replaced.items() if last >= number}
-            state.replaced |= dict.fromkeys(replacements(self.segments, self.counts), until)
+    @property
+    def timing(self) -> Timing:
+        return Timing(self.step.clock, self.step.periods, self.state.shift)
 
-    def _fit_scale(self) -> None:
-        state, target, history = self.state, self.step.target, self.state.history
-        if history.table.amounts is not None and not (state.scale and state.open(str(target))):
-            past = history.table[: history.edges[-2] or None].labelled()
-            state.scale = Scale.fit(past, max(history.sizes)) if len(past) else state.scale
+    @cached_property
+    def horizon(self) -> int:
+        """The steps for which a value counts as new, and as still there."""
+        return max(self.timing.steps_in(WEEK), 2 * PAST_STEPS)
 
-    def _signals(self, wanted: Sequence[str]) -> Iterator[Signal]:
-        step, table = self.step, self.state.history.table
-        if step.target is not None:
-            past = table[: self.segments.edges[-2]].class_totals()
-            told = [each.outcome for each in self.state.open(str(step.target))]
-            classes = sorted(
-                {*told, *(wanted or table.classes)},
-                key=lambda name: (name not in told, past.get(name, 0), name),
-            )
+    def _is_due_for_review(self, wanted: Sequence[str]) -> bool:
+        """After 1, 2, 4, … steps, then whenever the stored steps are all new, and when something new has come."""
+        state, arrived = self.state, self.step.arrived
+        news = {*arrived.columns, *arrived.classes, *self.pins, *wanted} - set(state.reviewed)
+        is_round = not (state.steps % PAST_STEPS and state.steps & (state.steps - 1))
+        return state.scale is None or bool(len(arrived) and (news or is_round or state.moved))
+
+    def _review(self, wanted: Sequence[str]) -> None:
+        """Let the classes, the scale and the axes follow the last steps."""
+        state, step = self.state, self.step
+        past, numbers = step.past(PAST_STEPS, whole=1)
+        steps, standing = max(len(np.unique(numbers)), 1), state.open(str(self.own.target))
+        if state.scale is None or not standing:
+            state.scale = self.own.scale(past.labelled(), steps, state.scale)
+        if self.own.has_classes:
+            counts, told = past.class_totals(), [each.outcome for each in standing]
             # Two classes mirror each other, and the rarer one tells it better.
-            signals = target_signals(
-                table, step.target, classes[: 1 if len(table.classes) <= 2 else None], self.state.scale
-            )
-            for each in signals:
-                totals = self.state.history.totals(each.outcome) if each.outcome else None
-                yield replace(each, run=run_length(table, self.policy.ahead), totals=totals)
-        if step.clock.timed or self._watches_shares:
-            yield self.volume
+            ranked = sorted({*told, *(wanted or counts)}, key=lambda c: (c not in told, counts.get(c, 0), c))
+            state.classes = ranked[: 1 if len(counts) <= 2 else None]
+        table = searched(past, step.fixed, [])
+        table = replace(table, columns=table.columns | self._pinned(past))
+        if len(past):
+            wall = step.clock.wall(times(past)) if step.clock.timed else None
+            self.cube.review(table, wall, len(past) // steps, len(state.classes), state.moved, self.policy)
+        state.reviewed, state.moved = sorted({*past.columns, *past.classes, *self.pins, *wanted}), []
 
-    @property
-    def _watches_shares(self) -> bool:
-        return self.step.target is None or self.step.target.function == "count"
+    def _pinned(self, table: Table) -> dict[str, Column]:
+        covers = {name: Rule(conditions, "").cover(table) for name, conditions in self.pins.items()}
+        return {name: Categories(cover.astype(np.int32) - 1, (PIN,)) for name, cover in covers.items()}
 
-    @cached_property
-    def histogram(self) -> Floats:
-        """The records by step and bin."""
-        return self.segments.histogram(self.volume.sums, self.segments.everyone)[..., 0]
-
-    @cached_property
-    def counts(self) -> Floats:
-        """The records by step and item."""
-        return self.segments.by_item(self.histogram)
-
-    def _recall(self, signal: Signal) -> Recall:
-        memory, clock = self.state.memories.get(signal.name), self.step.clock
-        return Recall(memory, signal.family, self.segments.walls, clock.every.size, signal.total)
-
-    def remember(self) -> None:
-        """Add the step to the memory of cycles."""
-        clock, segments, memories = self.step.clock, self.segments, self.state.memories
-        if not clock.timed or self.step.cut_short:
-            return
-        weights = self.counts.sum(axis=0)
-        common = np.flatnonzero(
-            (segments.kinds >= AMONG) & (weights > _COMMON * self.volume.sums[:, 0].sum())
+    def _codes(self, table: Table, number: int | None) -> Codes:
+        pinned = self._pinned(table)
+        columns = {
+            axis.column: pinned.get(axis.column) or column_of(table, axis.column) for axis in self.cube.axes
+        }
+        return self.cube.codes(
+            columns, len(table), None if number is None else (number, number - self.horizon)
         )
-        common = common[np.argsort(-weights[common], kind="stable")].tolist()
-        newest, exposure, kept = np.array([len(segments.numbers) - 1]), float(segments.exposures[-1]), {}
-        for signal in self.signals:
-            if (memory := memories.get(signal.name) or CycleMemory.for_steps(clock.every.size)) is None:
-                return
-            sums = {WHOLE: signal.sums[segments.edges[-2] :, :2].sum(axis=0)}
-            if self.has_segments(signal):
-                items = segments.by_item(segments.histogram(signal.sums, segments.everyone, newest))[0, :, :2]
-                known = set(memory.keys)
-                lasting = [k for k, key in enumerate(segments.keys) if key and key in known]
-                sums |= {segments.keys[k]: items[k] for k in (*common, *lasting)}
-            added = {key: (exposure if signal.total else w, y) for key, (w, y) in sums.items()}
-            memory.add(int(segments.walls[-1]), added, exposure * signal.total)
-            kept[signal.name] = memory
-        self.state.memories = kept
 
-    def has_segments(self, signal: Signal) -> bool:
-        return signal.metric != VOLUME or self._watches_shares
+    def codes_of(self, table: Table) -> Codes:
+        """By axis, the slots of earlier records."""
+        return self._codes(table, None)
 
-    @cached_property
-    def _wandering(self) -> Flags:
-        return self.segments.wandering(self.counts[:-1] if len(self.counts) > 2 else self.counts)
+    def counted(self, metric: Metric, table: Table) -> Table:
+        """The records as a metric sees them. Where rows are counts out of totals, the volume is those totals."""
+        assert self.state.scale is not None
+        if metric.has_response or (weight := self.own.volumes(table, self.state.scale)) is table.weight:
+            return table
+        return replace(table, weight=weight)
 
-    @property
-    def steady_columns(self) -> set[str]:
-        """The columns whose shares can be news."""
-        segments, turning = self.segments, {key.partition("\n")[0] for key in self.state.replaced}
-        steady = np.flatnonzero(~self._wandering).tolist()
-        return {segments.bins.names[c] for c in steady if not segments.tells_the_time(c)} - turning
+    def signals_of(self, table: Table) -> list[tuple[Metric, Signal]]:
+        """The target's signals, and last the volume."""
+        state, volume = self.state, metric_for(None)
+        assert state.scale is not None
+        own = (
+            [metric_for(self.step.target, [name]) for name in state.classes]
+            if self.own.has_classes
+            else [self.own]
+        )
+        metrics = [*(metric for metric in own if metric.has_response), volume]
+        return [(m, signal) for m in metrics for signal in m.signals(self.counted(m, table), state.scale)]
 
-    @property
-    def explained_columns(self) -> set[str]:
-        """The columns whose shifts are part of an incident, or of categories replacing each other."""
-        lately = [each for each in self.state.incidents if each.metric == VOLUME or each.signal == "sum"]
-        turning = {
-            key.partition("\n")[0] for key in self.state.replaced
-        } & self.state.history.table.columns.keys()
-        return turning | {condition.column for each in lately for condition in each.conditions}
+    def _traits(self, metric: Metric, signal: Signal) -> Traits:
+        policy, total = self.policy, metric.is_total
+        return Traits(
+            *(signal.family.code, total, signal.grain, policy.total_swing if total else policy.metric_swing),
+            *(policy.usual_stray, math.log(policy.total_factor if total else policy.metric_factor)),
+            np.inf if signal.is_count else policy.record_evidence,
+        )
 
-    def _allowed(self, signal: Signal) -> Flags:
-        """A limit on a sensor or a counter would only say when; so would a version, for a total."""
-        segments, replaced = self.segments, self.state.replaced
-        if not self.has_segments(signal):
-            return np.zeros(len(segments.kinds), np.bool_)
-        steady = ~self._wandering[segments.columns] | (segments.kinds == ABSENT)
-        if signal.total:
-            return np.asarray(steady & ~np.array([key in replaced for key in segments.keys], np.bool_))
-        return steady | (segments.kinds == AMONG)  # type: ignore[no-any-return]
+    def has_segments(self, signal: int) -> bool:
+        """Whether its segments raise alerts. Those of a monitor's volume are otherwise only drift."""
+        return self.names[signal] == str(self.own.target)
 
-    def scan_of(self, signal: Signal, excluded: Sequence[Segment]) -> Scan:
-        """Without some segments, and with the steps of incidents kept out of the past."""
-        segments = self.segments
-        kept, exposures, sums = ~segments.covered_by_any(excluded), segments.exposures.copy(), signal.sums
-        for incident in self.state.incidents:
-            if incident.metric != signal.metric or incident.stop is None:
-                continue
-            first, stop = segments.first_step(incident.start), segments.first_step(incident.stop)
-            cover, edge = segments.cover(incident.conditions), segments.edges[first]
-            if incident.reason != NEW_NORMAL:
-                rows = slice(edge, segments.edges[stop])
-                # Without the segment's records alone, a wider segment's total would seem to have changed.
-                kept[rows] &= not signal.total and ~cover[rows]
-                exposures[first:stop] *= not signal.total
-            elif incident.conditions and not signal.total and cover[:edge].any() and cover[edge:].any():
-                sums = _at_new_level(sums, cover, int(edge), int(segments.edges[stop]), signal.family)
-            else:
-                kept[:edge], exposures[:first] = False, 0.0
-        sums = sums if kept.all() else sums * kept[:, None]
-        observed = Observed(segments, signal, sums, exposures)
-        return Scan(observed, self._recall(signal), self._allowed(signal), self.needed, self.policy)
-
-    def reading(
-        self, signal: Signal, conditions: Segment, usual: Usual, excluded: Sequence[Segment] = ()
+    def _read(
+        self, table: Table, codes: Codes, signals: Sequence[Signal], number: int, depths: Ints
     ) -> Reading:
-        """A segment in the newest step, against a frozen past."""
-        segments, rows = self.segments, slice(self.segments.edges[-2], None)
-        cover, others = segments.cover(conditions)[rows], ~segments.covered_by_any(excluded)[rows]
-        own, rest = (cover & others) @ signal.sums[rows], (~cover & others) @ signal.sums[rows]
-        w, rest_w = (segments.exposures[-1],) * 2 if signal.total else (own[0], rest[0])
-        level, variance = usual.level, usual.variance
-        if usual.cyclic:
-            level += float(
-                self._recall(signal).shapes(keys_of(conditions) if conditions else [WHOLE])[-1].sum()
-            )
-        if conditions:
-            move, noise, _ = rest_move(
-                signal.family, rest_w, rest[1], usual.rest, usual.dispersion, usual.rest_variance
-            )
-            # A rate that is as bad as before has not recovered because the rest has failed too.
-            most = self.policy.evident * math.sqrt(usual.rest_variance)
-            if signal.total:
-                whole = np.logaddexp(level, usual.rest)
-                move = bounded_by_whole(move, w, own[1] + rest[1], whole, usual.rest_variance)
-            level += float(move if signal.total else np.clip(move, -most, most))
-            variance += float(noise)
-        dispersion = max(usual.dispersion, float(record_dispersion(signal, own)))
-        return Reading(signal.family, float(w), float(own[1]), level, dispersion, variance)
+        """A step, without the records of the incidents that are open in it."""
+        cube, layout = self.cube, self.cube.layout
+        rows, exposure = np.array([(signal.w, signal.y) for signal in signals]), self._exposure(table, number)
+        kept, apart = np.ones((len(signals), layout.count)), []
+        for incident in self.state.open():
+            if incident.conditions and incident.start <= number:
+                own = [s for s, name in enumerate(self.names) if name == incident.metric]
+                rows[own] *= ~Rule(incident.conditions, "").cover(table)
+                if (inside := cube.inside.get(key_of(incident))) is not None:
+                    kept[own] *= 1 - inside
+                    apart += own
+        figures, moment = cube.add_up(codes, rows, depths), self.timing.moment(number)
+        kept[:, 0] *= exposure
+        depths = depths * ((kept[:, 0] > 0) | (self.traits[:, 1] == 0))
+        reading = cube.forecasts.forecast(layout, moment, self.traits, depths, figures, kept, self.policy)
+        for s in set(apart):
+            # The shares that are kept were measured on the records of some steps.
+            lacking, own_figures = 1 - kept[s].clip(0, 1), figures[s]
+            noise = own_figures[DISPERSION] / np.maximum(own_figures[E] * self.policy.longest_stretch, 1e-300)
+            own_figures[VARIANCE] += lacking * noise.clip(max=1.0) + (self.policy.variation * lacking) ** 2
+        return reading
 
-
-def _at_new_level(sums: Floats, cover: Flags, start: int, stop: int, family: Family) -> Floats:
-    """With a segment's responses before the row `start` moved to their mean from there to `stop`.
-
-    So after a new normal, neither the segment nor a wider one is held against the old level.
-    """
-    rows = np.flatnonzero(cover[:start])
-    old, new = (y / (w or 1.0) for w, y, _ in (sums[rows].sum(axis=0), cover[start:stop] @ sums[start:stop]))
-    w, y, squares = sums[rows].T
-    moved = sums.copy()
-    if family is not GAUSSIAN and new < old:
-        # A shift could make counts negative.
-        moved[rows, 1:] *= new / old
-    else:
-        moved[rows, 1], moved[rows, 2] = (
-            y + w * (new - old),
-            squares + (new - old) * (2 * y + w * (new - old)),
+    def _exposure(self, table: Table, number: int) -> float:
+        """The first step began before the records did, unless they are dated by the step."""
+        clock, at = self.step.clock, times(table)
+        is_first = not self.cube.forecasts.ages.any() and len(at) and at[0] < at[-1]
+        return self.timing.exposure(number) * (
+            min((clock.end(number) - at[0]) / clock.every.size, 1.0) if is_first else 1.0
         )
-    return moved
+
+    def _depths(self, table: Table) -> Ints:
+        """By signal, how many of the cube's tables it is read in."""
+        singles, every = 1 + len(self.cube.axes), len(self.cube.layout.tables)
+        own = [every if self.has_segments(s) else singles for s in range(len(self.signals))]
+        return np.array(own if table.columns else [1] * len(own))
+
+    def _frozen(self, number: int) -> Flags:
+        whole = {each.metric for each in self.state.open() if not each.conditions and each.start <= number}
+        return np.array([name in whole for name in self.names])
+
+    def _warm(self, new: list[int]) -> None:
+        """Let new signals learn from the steps that are stored, as after an upgrade, or when a class first occurs."""
+        past, numbers = self.step.past(_WARMING_STEPS, whole=0)
+        edges = np.flatnonzero(np.diff(numbers, prepend=numbers[:1] - 1)).tolist()
+        for start, stop in zip(edges, [*edges[1:], len(past)], strict=False):
+            if (number := int(numbers[start])) < self.step.number:
+                table = past[start:stop].compact()
+                codes, signals = self._codes(table, number), [signal for _, signal in self.signals_of(table)]
+                depths = self._depths(table) * np.isin(range(len(signals)), new)
+                reading = self._read(table, codes, signals, number, depths)
+                self.cube.forecasts.learn(self.cube.layout, reading, self._frozen(number), self.policy)
+
+    def read(self) -> None:
+        """Add the step up and forecast it; again whenever the incidents or the forecasts have changed."""
+        step, depths = self.step, self._depths(self.step.arrived)
+        if step.cut_short:
+            # A total says nothing of a step that is cut short.
+            depths *= [not metric.is_total for metric in self.metrics]
+        self.reading = self._read(step.arrived, self.codes, self.signals, step.number, depths)
+
+    def departures(self) -> list[Departure]:
+        """What has left its forecast, or nearly so."""
+        cube, step, policy, costs = self.cube, self.step, self.policy, []
+        for s, (metric, frozen) in enumerate(zip(self.metrics, self._frozen(step.number), strict=True)):
+            alone = not cube.axes and self.has_segments(s)
+            whole = self.needed - math.log(1 if alone else _WHOLE_SHARE)
+            is_fixed = self.names[s] == VOLUME and not step.clock.timed
+            segments = (
+                self.needed
+                if self.has_segments(s)
+                else policy.rule_evidence + math.log(2 * policy.stretch_tests)
+            )
+            idle = cube.idle_axes(step.number, total=metric.is_total)
+            costs.append(cube.costs(idle, np.inf if frozen or is_fixed else whole, segments))
+        table = np.array(costs)
+        for s, cell in self.dismissed:
+            table[s, cell] = np.inf
+        return cube.forecasts.departures(cube.layout, self.reading, table, policy)
+
+    def mixed_column(self) -> str | None:
+        """The column whose shares have moved the target by a factor that matters, while its segments are as usual."""
+        reading, layout = self.reading, self.cube.layout
+        if abs(reading.mixes[0]) < math.log(self.policy.metric_factor) or self.state.open(self.names[0]):
+            return None
+        known, figures = self.cube.forecasts.known[0], reading.figures[0]
+        moves = (figures[W] / figures[W, 0] - known[USUAL_WEIGHT]) * np.nan_to_num(
+            figures[FORECAST], neginf=0
+        )
+        by_axis = np.bincount(layout.table_of, moves)[1 : 1 + len(self.cube.axes)]
+        return self.cube.axes[int((by_axis * reading.mixes[0]).argmax())].column
+
+    def learn(self) -> None:
+        self.cube.forecasts.learn(self.cube.layout, self.reading, self._frozen(self.step.number), self.policy)
+        self.state.last = None if self.step.cut_short else self.step.number
+
+    @property
+    def repeats(self) -> float:
+        """How many times the variance of independent records the target's counts have."""
+        known = self.cube.forecasts.known[0]
+        counted = self.signals[0].is_count and known[FREEDOM, 1:].any()
+        return max(float(known[SCATTER, 1:].sum() / known[FREEDOM, 1:].sum()), 1.0) if counted else 1.0
+
+    def place_of(self, signal: str) -> int | None:
+        """A signal that is read in this step."""
+        return next(
+            (s for s, each in enumerate(self.signals) if each.name == signal and self.reading.depths[s]), None
+        )
+
+    def level(self, s: int, conditions: Segment, usual: Usual, number: int) -> float:
+        """What is usual for a segment in a step."""
+        levels = self.cube.forecasts.levels(s, self.cube.layout, self.timing.moment(number))
+        shares = self.cube.log_shares(s, levels, conditions) if usual.log_shares else ()
+        moves = (
+            a - b for a, b in zip(shares, usual.log_shares, strict=True) if a is not None and b is not None
+        )
+        return float(levels[0]) + usual.offset + sum(moves)
+
+    def rest_move(self, s: int, w: float, y: float, e: float) -> tuple[float, float]:
+        """How far a segment is expected to move with the rest, whose sums these are; and the variance of that.
+
+        It is the rest's move as far as that is usual, so that no outage seems over because the rest has failed too.
+        """
+        family, (variance, phi) = self.signals[s].family, self.reading.noise(s)
+        noise = float(family.level_variance(w / phi, e / phi)) if w > 0 else np.inf
+        most, move = self.policy.evident * math.sqrt(variance), float(family.shift(w / phi, y / phi, e / phi))
+        share = variance / (variance + noise)
+        return min(max(share * move, -most), most), (1 - share) * variance
+
+    def observed(
+        self, s: int, conditions: Segment, usual: Usual, others: Sequence[Incident] = ()
+    ) -> Observed:
+        """A segment in this step, without the records of `others`, against its frozen past."""
+        signal, total, table = self.signals[s], self.metrics[s].is_total, self.step.arrived
+        (w, y, e), exposure = self.reading.sums(s), self.timing.exposure(self.step.number)
+        w = exposure if total else w
+        if not conditions:
+            variance, phi = self.reading.noise(s)
+            level = float(signal.family.link(e / w)) if w else 0.0
+            return Observed(signal.family, w / phi, y / phi, level, min(variance, usual.variance))
+        move, noise = self.rest_move(s, w, y, e)
+        cover, level = Rule(conditions, "").cover(table), self.level(s, conditions, usual, self.step.number)
+        for other in others:
+            cover &= ~Rule(other.conditions, "").cover(table)
+        w, y = exposure if total else float(signal.w @ cover), float(signal.y @ cover)
+        return Observed(
+            signal.family, w / usual.dispersion, y / usual.dispersion, level + move, usual.variance + noise
+        )

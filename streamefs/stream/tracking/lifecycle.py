@@ -12,7 +12,7 @@ from streamefs.rules import Rule
 from streamefs.rules.model import EARLIEST, LATEST, Known
 from streamefs.stats.policy import Policy
 from streamefs.stats.sequential import Cusum
-from streamefs.stream.changes.baselines import Usual
+from streamefs.stream.changes.incidents import Usual
 
 CANDIDATE, CONFIRMED, VANISHED = "candidate", "confirmed", "vanished"
 EMERGED, STRENGTHENED, WEAKENED, CHANGED, DROPPED = (

@@ -1,6 +1,6 @@
 """Without a target: rules for the class `recent`, which are patterns whose share of the records rose.
 
-A search starts when the scan has found a change in some segment's share. A pattern is then held against
+A search starts when the cube has found a change in some segment's share. A pattern is then held against
 its share before that, by the same lifecycle as any rule, and retires in silence as the new normal.
 """
 
@@ -12,10 +12,12 @@ import numpy as np
 
 from streamefs import miners
 from streamefs.data.table import Categories, Table
+from streamefs.metrics.wording import percent
 from streamefs.miners import Miner, Task
 from streamefs.rules.model import Known, RuleModel
-from streamefs.rules.wording import percent, records
+from streamefs.rules.wording import records
 from streamefs.stream.changes.incidents import Incident
+from streamefs.stream.changes.naming import Records
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step
@@ -52,8 +54,8 @@ def follow_patterns(
     events: list[Event] = []
     for tracked in registry.live if not step.cut_short else ():
         assert tracked.usual is not None
-        reading = watch.reading(watch.volume, tracked.rule.conditions, tracked.usual)
-        news = lifecycle.observe(tracked, reading.size, reading.information)
+        seen = watch.observed(0, tracked.rule.conditions, tracked.usual)
+        news = lifecycle.observe(tracked, seen.beyond(0.0), seen.information)
         settled = (
             not news and tracked.status == CONFIRMED and tracked.is_steady and tracked.found <= step.start
         )
@@ -63,13 +65,13 @@ def follow_patterns(
             events += _told(news, tracked, step)
     if starts := [each.start for each in opened if each.conditions]:
         columns = {condition.column for each in opened for condition in each.conditions}
-        _search(registry, step, watch, chosen, step.clock.end(min(starts) - 1), columns)
+        _search(registry, step, watch, chosen, min(starts), columns)
     return events
 
 
 def _told(news: str, tracked: Tracked, step: Step) -> Iterator[Event]:
     counts = tracked.rule.counted(step.window).counts
-    before, share = tracked.figures[0] or 0.0, counts.hits / max(counts.class_total, 1)
+    before, share = tracked.figures[0] or 0.0, counts.hits / (counts.class_total or 1)
     if not (tracked.expected and news == EMERGED):
         change = (
             f"{percent(share)} of the stream, {'up' if share > before else 'down'} from {percent(before)}"
@@ -80,26 +82,28 @@ def _told(news: str, tracked: Tracked, step: Step) -> Iterator[Event]:
 
 
 def _search(
-    registry: Registry, step: Step, watch: Watch, chosen: Mapping[str, Miner], since: int, columns: set[str]
+    registry: Registry, step: Step, watch: Watch, chosen: Mapping[str, Miner], start: int, columns: set[str]
 ) -> None:
-    """Take up the patterns on some columns whose share has evidently risen since a time."""
-    steady = {name: column for name, column in step.window.columns.items() if name in watch.steady_columns}
+    """Take up the patterns on some columns whose share has evidently risen since a step."""
+    since, idle = step.clock.end(start - 1), watch.cube.idle_axes(step.number, total=True)
+    names = {axis.column for k, axis in enumerate(watch.cube.axes) if k not in idle}
+    steady = {name: column for name, column in step.window.columns.items() if name in names}
     # Without times, since the two classes are themselves two stretches of time.
     table = replace(relabelled(step.window, since), columns=steady, time=None)
-    model, scan = RuleModel(table), watch.scan_of(watch.volume, ())
+    model, lately = RuleModel(table), Records(watch, 0, step.number - start + 1, ())
     for algorithm, miner in chosen.items() if steady and 0 < step.row(since) < len(table) else ():
         task = Task(table, (RECENT,), step.partitions, tuple(Known(t.rule) for t in registry.live))
         rules = [rule for rule in miners.run(miner, task, step.rng)[:_MOST] if rule.columns & columns]
         for rule in rules:
-            risen = [each for each in scan.findings([(rule.conditions, 0.0)]) if each.margin > 0 < each.size]
+            risen = lately.finding(rule.conditions, 1, lately.kept)
             if (
-                risen
+                risen.evidence >= watch.needed
                 and len(registry.rules) < _MOST
                 and not any(model.twins(rule, t.rule) for t in registry.live)
             ):
                 tracked = Tracked.candidate(rule, algorithm, step.end, step.policy.rule_evidence)
                 k = rule.counts
-                tracked.usual, tracked.effect, tracked.expected = risen[0].usual, risen[0].size, step.warming
+                tracked.usual, tracked.effect, tracked.expected = risen.usual, risen.size, step.warming
                 tracked.figures = (k.covered - k.hits) / (k.total - k.class_total), None
                 registry.name(tracked, model, step.end)
                 registry.rules.append(tracked)

@@ -6,10 +6,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pandas as pd
+from dateutil.relativedelta import relativedelta
 
 from streamefs.arrays import Ints
 from streamefs.data.calendar import DAY, HOUR
-from streamefs.data.durations import LONGEST, UNITS, parse_amount
+from streamefs.data.durations import LONGEST, MONTH, MONTH_UNIT, UNITS, parse_amount, parse_months
 from streamefs.data.times import EARLIEST, LATEST
 from streamefs.errors import InputError
 
@@ -29,11 +30,13 @@ class Span:
     def parse(cls, value: object, name: str, *, zero: bool = False) -> "Span":
         if isinstance(value, dt.timedelta):
             span = cls.of_time(value // _MICROSECOND)
+        elif (months := parse_months(str(value))) is not None:
+            span = cls(months * MONTH, MONTH_UNIT)
         else:
             span = cls(*parse_amount(str(value)) or (-1, ""))
         if not (0 if zero else 1) <= span.size <= LONGEST:
             raise InputError(
-                f'{name} is "{value}", and must be a duration above zero, such as 90s, 15min, 6h or 28d, '
+                f'{name} is "{value}", and must be a duration above zero, such as 90s, 15min, 6h, 28d or 3mo, '
                 "or a number of records, such as 20000."
             )
         return span
@@ -43,12 +46,19 @@ class Span:
         """In the largest unit up to days that divides it."""
         return cls(size, next((u for u, length in UNITS.items() if u != "w" and size % length == 0), "ms"))
 
+    @property
+    def is_months(self) -> bool:
+        return self.unit == MONTH_UNIT
+
     def quarter(self) -> "Span":
+        if self.is_months:
+            return Span(max(self.size // MONTH // 4, 1) * MONTH, MONTH_UNIT)
         size = max(self.size // 4, 1)
         return Span.of_time(size) if self.unit else Span(size)
 
     def __str__(self) -> str:
-        return f"{self.size / UNITS[self.unit]:.15g}{self.unit}" if self.unit else str(self.size)
+        length = MONTH if self.is_months else UNITS.get(self.unit)
+        return f"{self.size / length:.15g}{self.unit}" if length else str(self.size)
 
 
 def zone_named(name: str) -> ZoneInfo:
@@ -63,7 +73,7 @@ class Clock:
     """Step `k` ends `k` times `every` after `origin`, and its window starts `window` before that.
 
     Times with an offset are on the axis in UTC, and are shown in `zone`, or else at `offset` seconds.
-    In a zone, whole days are calendar days, however many hours they have.
+    In a zone, whole days are calendar days, however many hours they have. Months always are.
     """
 
     window: Span
@@ -82,10 +92,14 @@ class Clock:
         return -(-self.window.size // self.every.size)
 
     @property
+    def named_zone(self) -> ZoneInfo | None:
+        return zone_named(self.zone) if self.zone else None
+
+    @property
     def tzinfo(self) -> dt.tzinfo | None:
         if self.offset is None:
             return None
-        return zone_named(self.zone) if self.zone else dt.timezone(dt.timedelta(seconds=self.offset))
+        return self.named_zone or dt.timezone(dt.timedelta(seconds=self.offset))
 
     def moment(self, at: int) -> dt.datetime:
         plain = _EPOCH + dt.timedelta(microseconds=min(max(at, EARLIEST + DAY), LATEST - DAY))
@@ -104,7 +118,9 @@ class Clock:
         return np.asarray(local.tz_localize(None)).astype("datetime64[us]").view(np.int64)
 
     def floor(self, at: int) -> int:
-        """A time rounded down to the unit of `every`: midnight for days and weeks."""
+        """A time rounded down to the unit of `every`: midnight for days and weeks, the first for months."""
+        if self.every.is_months:
+            return self.axis(dt.datetime.combine(self.moment(at).replace(day=1), dt.time()))
         wall = int(self.wall(np.array([at]))[0])
         excess = wall % min(UNITS[self.every.unit], DAY)
         if self.every.unit in ("d", "w"):
@@ -112,6 +128,10 @@ class Clock:
         return at - excess
 
     def _later(self, at: int, span: Span, times: int) -> int:
+        if span.is_months:
+            start = self.moment(at).replace(tzinfo=None)
+            months = min(max(times * span.size // MONTH, 12 * (2 - start.year)), 12 * (9998 - start.year))
+            return self.axis(start + relativedelta(months=months))
         if self.zone is None or self.offset is None or span.unit not in ("d", "w"):
             return at + times * span.size
         wall = int(self.wall(np.array([at]))[0]) + times * span.size
@@ -121,13 +141,18 @@ class Clock:
         return self._later(self.origin, self.every, step)
 
     def start(self, step: int) -> int:
+        if self.every.is_months and self.window.is_months:
+            # From the origin, as the 31st less a month would not be the end of the step before.
+            return self._later(
+                self.origin, Span(MONTH, MONTH_UNIT), (step * self.every.size - self.window.size) // MONTH
+            )
         start = self._later(self.end(step), self.window, -1)
         return start if self.timed else max(start, 0)
 
     def step_of(self, at: int) -> int:
         """The first step that ends after a time."""
         step = (at - self.origin) // self.every.size + 1
-        if self.zone and abs(at) < LATEST - 2 * DAY:
+        if (self.zone or self.every.is_months) and abs(at) < LATEST - 2 * DAY:
             step += (at >= self.end(step)) - (at < self.end(step - 1))
         return step
 

@@ -9,7 +9,7 @@ import numpy as np
 from streamefs.arrays import Ints
 from streamefs.data.counts import Count
 from streamefs.data.encoding import means_missing
-from streamefs.data.table import Categories, Column, Numbers, Table, concatenate
+from streamefs.data.table import Categories, Column, Numbers, Table, concatenate, even_sample
 from streamefs.kernels.ordering import mix
 from streamefs.rules import Rule
 from streamefs.stream.window.appender import Appender
@@ -19,6 +19,12 @@ from streamefs.stream.window.tally import Counted, Tally, category_counts, sums_
 
 # Records that are counted at a time, so that a column is still in the cache for the next rule.
 _BLOCK = 32_768
+#: The store keeps the window, or this many steps if they are more.
+PAST_STEPS = 32
+# A step outside the window keeps about so many rows, which then stand for the others.
+_PAST_ROWS = 10_000
+# The hidden column in which a late record has the step in which it arrived.
+_ARRIVED = HIDDEN + "\1arrived"
 
 
 class Stretch(NamedTuple):
@@ -77,6 +83,16 @@ def canonical(table: Table) -> Table:
     return table[(np.cumsum(later, dtype=np.uint64) << (np.uint64(64) - bits) | hashes >> bits).argsort()]
 
 
+def _sampled(table: Table) -> Table:
+    """One step's records, of which each may stand for several."""
+    if (stride := -(-len(table) // _PAST_ROWS)) <= 1:
+        return table
+    sample = table[even_sample(len(table), round(len(table) / stride))]
+    return replace(
+        sample, weight=stride * (np.ones(len(sample), np.int64) if sample.weight is None else sample.weight)
+    )
+
+
 class Window:
     """The last closed window in canonical order, and the records that have arrived since.
 
@@ -87,6 +103,8 @@ class Window:
     def __init__(self, clock: Clock) -> None:
         self.clock = clock
         self.closed = concatenate([])
+        #: The records that have left the window within the last `PAST_STEPS` steps, the oldest first.
+        self.earlier: list[Table] = []
         #: By the start of their pane.
         self.arrived: dict[int, list[Table]] = {}
         self.panes: dict[int, Tally] = {}
@@ -116,6 +134,7 @@ class Window:
     def change(self, changed: Callable[[Table], Table]) -> None:
         """Apply a change of columns or classes to all the records, and count them anew."""
         closed, waiting = canonical(changed(self.closed)), changed(self.waiting())
+        self.earlier = [changed(table).compact() for table in self.earlier]
         self.arrived, self.panes, self.total = {}, {}, Tally()
         self.restore(closed)
         self.insert(waiting)
@@ -154,6 +173,8 @@ class Window:
             self.total.add(self.panes.pop(pane), -1)
             self.arrived.pop(pane, None)
         due = sorted(pane for pane in self.arrived if pane < end)
+        number = self.clock.step_of(end - 1)
+        self._keep_earlier(start, self.clock.end(number - PAST_STEPS))
         kept, unchanged_until = self.closed[before(self.closed, start) :], due[0] if due else end
         self.stored = {
             each: parts
@@ -163,13 +184,41 @@ class Window:
         # Late records reopen the closed panes that they join.
         reopened = before(kept, due[0]) if due else len(kept)
         arrived = newest = canonical(concatenate([part for pane in due for part in self.arrived.pop(pane)]))
+        if (late := times(arrived) < self.clock.end(number - 1)).any():
+            marks = Numbers(np.where(late, number, np.nan))
+            newest = replace(arrived, columns=arrived.columns | {_ARRIVED: marks})
         if reopened < len(kept):
-            newest = canonical(concatenate([kept[reopened:], arrived]))
+            newest = canonical(concatenate([kept[reopened:], newest]))
         self.closed = kept = kept[:reopened]
         parts = [part for part in (kept, newest[:]) if len(part)]
         self.closed = concatenate(parts, consume=True, join=self._appender.join).compact()
         self._appender.end_step()
         return arrived
+
+    def _keep_earlier(self, start: int, oldest: int) -> None:
+        """Keep the records that leave a window from `start`, and forget those before the time `oldest`."""
+        self.earlier = [table for table in self.earlier if times(table)[-1] >= oldest]
+        if len(leaving := self.closed[before(self.closed, oldest) : before(self.closed, start)]):
+            self.earlier.append(_sampled(leaving).copy().compact())
+
+    def past(self, number: int, steps: int, *, whole: int) -> tuple[Table, Ints]:
+        """The records of some steps up to `number`, by the step in which they arrived; and each one's step.
+
+        Only the last steps are sure to be `whole`, and not samples.
+        """
+        clock, parts = self.clock, []
+        for table in (*self.earlier, self.closed):
+            start = before(table, clock.end(number - steps))
+            while start < len(table) and (own := clock.step_of(int(times(table)[start]))) <= number:
+                part = table[start : (start := before(table, clock.end(own)))]
+                parts.append((own, part if own > number - whole else _sampled(part)))
+        table = concatenate([part for _, part in parts])
+        numbers = np.repeat(np.array([own for own, _ in parts], np.int64), [len(part) for _, part in parts])
+        if isinstance(marks := table.columns.get(_ARRIVED), Numbers):
+            numbers = np.fmax(numbers, marks.values).astype(np.int64)
+            order = numbers.argsort(kind="stable")[: np.count_nonzero(numbers <= number)]
+            table, numbers = table[order], numbers[order]
+        return searchable(table).compact(), numbers
 
     def closed_counts(self, end: int) -> Tally:
         """The counts of the classes and rules in the window that has closed at `end`."""

@@ -1,0 +1,93 @@
+"""Adds records up into the cells of a cube, and spreads the cells' forecasts back over records.
+
+A row of `tables` is one group of cells that holds each record once: its two columns (-1 for none), its first
+cell, the end of its cells, and how many values its second column has.
+"""
+
+import numpy as np
+
+from streamefs.arrays import Array, Codes, Floats, Ints
+from streamefs.kernels.compiled import kernel
+
+FIRST, SECOND, START, STOP, WIDTH = range(5)
+# The values that are sorted to find a column's extremes, and the share at each end that is drawn in.
+_SAMPLE, _EXTREME = 128, 0.02
+
+
+@kernel
+def _locate(codes: Codes, table: Ints, cells: Array) -> None:
+    """Each record's cell in one table."""
+    start, width = table[START], table[WIDTH]
+    if table[FIRST] < 0:
+        cells[:] = start
+    elif table[SECOND] < 0:
+        own = codes[table[FIRST]]
+        for row in range(len(cells)):
+            cells[row] = start + own[row]
+    else:
+        own, other = codes[table[FIRST]], codes[table[SECOND]]
+        for row in range(len(cells)):
+            cells[row] = start + own[row] * width + other[row]
+
+
+@kernel
+def add_up(codes: Codes, tables: Ints, depths: Ints, rows: Floats, sums: Floats) -> None:
+    """By signal and cell, the sums of the records' weights and responses, which `rows` has by signal.
+
+    A signal is added up in as many of the tables as its depth says.
+    """
+    cells = np.empty(rows.shape[2], np.uint32)
+    for t in range(depths.max()):
+        _locate(codes, tables[t], cells)
+        for s in range(len(depths)):
+            if t < depths[s]:
+                w, y, total_w, total_y = rows[s, 0], rows[s, 1], sums[s, 0], sums[s, 1]
+                for row in range(len(cells)):
+                    total_w[cells[row]] += w[row]
+                    total_y[cells[row]] += y[row]
+
+
+@kernel
+def rake(codes: Codes, tables: Ints, weights: Floats, wanted: Floats) -> Floats:
+    """A factor for each record, with which the weights add up in proportion to `wanted` in each table's cells.
+
+    This is iterative proportional fitting. The tables are met in turn, so the last is met exactly.
+    """
+    factors, cells, sums = np.ones(len(weights)), np.empty(len(weights), np.uint32), np.zeros(len(wanted))
+    for table in tables:
+        _locate(codes, table, cells)
+        sums[table[START] : table[STOP]] = 0.0
+        for row in range(len(cells)):
+            sums[cells[row]] += weights[row] * factors[row]
+        has = wants = 0.0
+        for c in range(table[START], table[STOP]):
+            if sums[c] > 0 and wanted[c] > 0:
+                has, wants = has + sums[c], wants + wanted[c]
+        for c in range(table[START], table[STOP]):
+            sums[c] = wanted[c] / wants * has / sums[c] if sums[c] > 0 and wanted[c] > 0 else 1.0
+        for row in range(len(cells)):
+            factors[row] *= sums[cells[row]]
+    return factors
+
+
+@kernel
+def level_and_spread(values: Floats, weights: Floats) -> tuple[float, float, float]:
+    """The weight of the finite values, their mean, and their mean distance from it. Extremes are drawn in."""
+    sample, size = np.empty(_SAMPLE), 0
+    for row in range(0, len(values), len(values) // _SAMPLE + 1):
+        if abs(values[row]) < 1e300:
+            at, size = size, size + 1
+            while at and sample[at - 1] > values[row]:
+                sample[at], at = sample[at - 1], at - 1
+            sample[at] = values[row]
+    if not size:
+        return 0.0, 0.0, 0.0
+    low, high = sample[int(_EXTREME * size)], sample[size - 1 - int(_EXTREME * size)]
+    weight = total = distance = 0.0
+    for row in range(len(values)):
+        if abs(values[row]) < np.inf:
+            weight, total = weight + weights[row], total + weights[row] * min(max(values[row], low), high)
+    for row in range(len(values)):
+        if abs(values[row]) < np.inf:
+            distance += weights[row] * abs(min(max(values[row], low), high) - total / weight)
+    return weight, total / weight, distance / weight

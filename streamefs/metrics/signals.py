@@ -1,0 +1,89 @@
+"""The sums by which a metric is watched for changes."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamefs.arrays import Floats
+from streamefs.metrics.families import GAUSSIAN, POISSON, Family
+
+# Logs are watched if a step has so many values, and this share of them is above zero.
+_LOG_ROWS, _POSITIVE = 4, 0.9
+# An amount counts for at most this many times a usual large one.
+_OUTLIER = 3
+# Sums of amounts up to this size fit the cube's floats.
+_LARGEST = 1e25
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    """Each row's weight `w` and response `y`. A rise in them is a rise in the metric, unless `sign` is -1."""
+
+    name: str
+    family: Family
+    w: Floats
+    y: Floats
+    sign: int = 1
+    #: The least dispersion: one case, for counts.
+    grain: float = 1.0
+    #: Whether the response counts records, so that none can lie far out.
+    is_count: bool = True
+    #: Whether the response over the weight is the metric itself.
+    is_metric: bool = True
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What is known of a metric's amounts. It stays as it is while an incident is open."""
+
+    #: Whether any has been negative, and whether their logs are watched.
+    negative: bool = False
+    logged: bool = False
+    #: The size that a step's largest usually reaches; and the smallest, if others are 0.
+    largest: float = 0.0
+    grain: float = 0.0
+    #: For a quantile, its value.
+    threshold: float = 0.0
+    #: For a ratio: whether it is a count out of a total, and whether the stream's volume is those totals.
+    is_share: bool = False
+    by_divisor: bool = False
+
+    @classmethod
+    def of(cls, values: Floats, steps: int, before: "Scale | None") -> "Scale":
+        """From the amounts of some steps."""
+        sizes, before = np.sort(abs(values[values != 0])), before or cls()
+        logged = len(values) >= _LOG_ROWS * steps and np.mean(values > 0) >= _POSITIVE
+        largest = float(sizes[-min(math.ceil(0.75 * steps), len(sizes))]) if len(sizes) else 0.0
+        grain = float(sizes[0]) if 0 < len(sizes) < len(values) else before.grain * (not len(sizes))
+        return cls(before.negative or bool((values < 0).any()), bool(logged), largest, grain)
+
+
+def without_outliers(values: Floats, usual: float) -> Floats:
+    """With missing values as 0, and with none far larger than a `usual` large one and the other largest.
+
+    Of n values, the √n / 2 largest can't vouch for each other.
+    """
+    values = np.nan_to_num(values).clip(-_LARGEST, _LARGEST)
+    sizes = abs(values[values != 0])
+    if not len(sizes):
+        return values
+    rank = len(sizes) - 1 - int(math.sqrt(len(sizes)) / 2)
+    most = _OUTLIER * max(np.partition(sizes, rank)[rank], usual)
+    return values.clip(-most, most)
+
+
+def amount_signals(w: Floats, y: Floats, scale: Scale) -> Iterator[Signal]:
+    """Effects multiply, so positive and negative amounts are watched apart."""
+    for name, sign in (("credit", 1), ("debit", -1))[: 1 + scale.negative]:
+        own = (sign * y).clip(0, _LARGEST)
+        yield Signal(name, POISSON, w, own, sign, scale.grain, is_count=False, is_metric=False)
+
+
+def log_signals(w: Floats, values: Floats, scale: Scale) -> Iterator[Signal]:
+    """A fast route can slow down fourfold and hardly move the stream's mean or p90, but its logs show it."""
+    if scale.logged:
+        w = w * (values > 0)
+        logs = np.log(values, out=np.zeros(len(w)), where=w > 0)
+        yield Signal("log", GAUSSIAN, w, w * logs, grain=0.0, is_count=False, is_metric=False)

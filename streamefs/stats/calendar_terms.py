@@ -1,0 +1,124 @@
+"""What the calendar says of a step: the terms of the regressions that forecast it."""
+
+import datetime as dt
+import math
+from calendar import monthrange
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamefs.arrays import Floats
+
+HOUR, DAY, WEEK = dt.timedelta(hours=1), dt.timedelta(days=1), dt.timedelta(weeks=1)
+_SHORTEST_MONTH, _YEAR = 28 * DAY, 365.25 * DAY
+# A month's last days are counted from its end.
+_EDGE = 3
+
+# Prior standard deviations, as multiples of a signal's swing: of a year's trend; of the first three waves of
+# a day and of a year; and of each term.
+_TREND, _DAILY_WAVES, _YEARLY_WAVES = 1.0, (1.0, 0.5, 0.25), (0.5, 0.25, 0.1)
+_PRIORS = {
+    "hour": 0.3,
+    "hour of the week": 0.05,
+    "weekday": 0.2,
+    "weekend": 1.0,
+    "day of the month": 0.03,
+    "edge of the month": 0.4,
+    "month": 0.4,
+    "period": 2.0,
+}
+_MAY_CLOSE = ("weekend", "period")
+
+#: A kind of term, and which one of that kind.
+Term = tuple[str, object]
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A step of a `length`, which starts at `start` on the wall clock, `years` after the first.
+
+    `periods` has the share of it that each named period covers. A step of records has no `start`.
+    """
+
+    start: dt.datetime | None
+    length: dt.timedelta
+    years: float
+    periods: Mapping[str, float]
+
+    @cached_property
+    def _waves(self) -> tuple[float, tuple[float, ...]]:
+        """The step's place in the cycle that smooth waves describe, from 0 to 1, and their priors."""
+        assert self.start is not None
+        middle = self.start + self.length / 2
+        if self.length < DAY:
+            return (middle - middle.replace(hour=0, minute=0, second=0)) / DAY, _DAILY_WAVES
+        return (middle - dt.datetime(middle.year, 1, 1)) / _YEAR, _YEARLY_WAVES
+
+    @cached_property
+    def waves(self) -> Floats:
+        """The smooth terms: the level, the trend, and a sine and a cosine for each wave."""
+        if self.start is None:
+            return np.ones(1)
+        angle = 2 * math.pi * self._waves[0]
+        return np.array([1.0, self.years, *(f(k * angle) for k in (1, 2, 3) for f in (math.sin, math.cos))])
+
+    @cached_property
+    def wave_priors(self) -> Floats:
+        if self.start is None:
+            return np.ones(1)
+        return np.array([1.0, _TREND, *(prior for prior in self._waves[1] for _ in range(2))])
+
+    @cached_property
+    def terms(self) -> dict[Term, float]:
+        """The other terms that apply, each with the share of the step that it covers."""
+        if (start := self.start) is None:
+            return {}
+        terms: list[Term] = []
+        if self.length < DAY:
+            terms += [("hour", start.hour), ("hour of the week", 24 * start.weekday() + start.hour)]
+        if self.length <= DAY:
+            terms += [
+                ("weekday", start.weekday()),
+                *[("weekend", 0)] * (start.weekday() >= 5),
+                _day_term(start),
+            ]
+        elif self.length >= _SHORTEST_MONTH:
+            terms.append(("month", start.month))
+        elif (start + self.length).month != start.month:
+            terms.append(("edge of the month", -1))
+        return dict.fromkeys(terms, 1.0) | {("period", name): share for name, share in self.periods.items()}
+
+    def earlier(self, term: Term, times: int) -> dt.datetime | None:
+        """When a term applied so many times before, if it comes round at fixed times."""
+        assert self.start is not None
+        kind, which = term
+        if kind == "hour":
+            return self.start - times * DAY
+        if kind == ("hour of the week" if self.length < DAY else "weekday"):
+            return self.start - times * WEEK
+        if kind == "month" or (kind.endswith("of the month") and self.length <= DAY):
+            year, month = divmod(
+                12 * self.start.year + self.start.month - 1 - times * (12 if kind == "month" else 1), 12
+            )
+            days = monthrange(year, month + 1)[1]
+            day = days + 1 + which if isinstance(which, int) and which < 0 else min(self.start.day, days)
+            return self.start.replace(year=year, month=month + 1, day=day)
+        return None
+
+
+def _day_term(day: dt.datetime) -> Term:
+    from_end = day.day - monthrange(day.year, day.month)[1] - 1
+    if from_end >= -_EDGE:
+        return "edge of the month", from_end
+    return "edge of the month" if day.day <= _EDGE else "day of the month", day.day
+
+
+def name_of(term: Term) -> str:
+    return f"{term[0]} {term[1]}"
+
+
+def prior_of(term: Term) -> tuple[float, bool]:
+    """Its standard deviation, and whether the term may mean that the stream is closed."""
+    return _PRIORS[term[0]], term[0] in _MAY_CLOSE

@@ -1,0 +1,222 @@
+"""The forecasts of a cube's cells, for any number of signals. Their size doesn't depend on how long they run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from streamefs.arrays import Array, Flags, Floats, Ints
+from streamefs.kernels import forecasts as kernels
+from streamefs.kernels.forecasts import DISPERSION, DOUBT, REGRESSION, VARIANCE, E, W, Y
+from streamefs.metrics.families import Family
+from streamefs.stats.calendar_terms import Moment, Term, name_of, prior_of
+from streamefs.stats.layout import Layout
+from streamefs.stats.policy import Policy
+
+# Room for the effects of so many further terms is made at a time.
+_MORE_TERMS = 8
+
+
+class Traits(NamedTuple):
+    """What the kernels need to know of a signal. Sizes are on the scale of its family's link."""
+
+    family: int
+    #: Whether its response is for each step, and not for each unit of weight.
+    total: bool
+    least_dispersion: float
+    #: How far the calendar is expected to move the whole, and how far its steps to stray, until they show it.
+    swing: float
+    stray: float
+    #: The smallest change that matters.
+    least_size: float
+    #: The most evidence that one record gives.
+    record_evidence: float
+
+
+class Departure(NamedTuple):
+    """A cell that has moved by `size` in the last `length` steps, with `margin` evidence beyond its cost.
+
+    With a `side` of 1 or -1, it is a number's bin together with all those above or below it.
+    """
+
+    signal: int
+    cell: int
+    side: int
+    length: int
+    size: float
+    margin: float
+
+
+@dataclass(eq=False)
+class Reading:
+    """One step of a cube. `figures` are by signal, row and cell, with the rows of `kernels.forecasts`.
+
+    A signal is read in as many of the layout's tables as its depth says. `mixes` are the parts of the
+    wholes' levels that are due to the columns' shares.
+    """
+
+    moment: Moment
+    traits: Floats
+    depths: Ints
+    figures: Floats
+    mixes: Floats
+    terms: Floats
+
+    def sums(self, signal: int, cell: int = 0) -> tuple[float, float, float]:
+        """A cell's weight, response and expected response."""
+        w, y, e = self.figures[signal, W : E + 1, cell].tolist()
+        return w, y, e
+
+    def noise(self, signal: int, cell: int = 0) -> tuple[float, float]:
+        """The variance of a cell's level, and its dispersion."""
+        return float(self.figures[signal, VARIANCE, cell]), float(self.figures[signal, DISPERSION, cell])
+
+
+def _none(*shape: int, kind: type = np.float64) -> Array:
+    return field(default_factory=lambda: np.zeros(shape, kind))  # type: ignore[no-any-return]
+
+
+@dataclass(eq=False)
+class Forecasts:
+    """Each array's first axis is the signal."""
+
+    signals: list[str] = field(default_factory=list)
+    #: The calendar's terms that have applied so far, with their places in `effects`.
+    terms: dict[str, int] = field(default_factory=dict)
+    #: The steps that have been learnt.
+    ages: Ints = _none(0, kind=np.int64)
+    #: By row and cell, with the rows of `kernels.forecasts`.
+    known: Floats = _none(0, 8, 1)
+    #: By regression: the covariance of the smooth terms' coefficients, and in one more row the coefficients.
+    smooth: Floats = _none(0, 1, 9, 8)
+    #: By term: each regression's effect, and the variance of that.
+    effects: Array = _none(0, 0, 2, 1, kind=np.float32)
+    #: By step, in a ring: each cell's weight, response and expected response; and the whole's residual.
+    recent: Array = _none(0, Policy.longest_stretch, 3, 1, kind=np.float32)
+    past: Array = _none(0, Policy.tail_steps, kind=np.float32)
+
+    _BY_SIGNAL = ("ages", "known", "smooth", "effects", "recent", "past")
+
+    def keep_signals(self, names: Sequence[str]) -> list[int]:
+        """Have just these signals, in this order. Returns the places of those that are new."""
+        if names == self.signals:
+            return []
+        source = np.array(
+            [self.signals.index(name) if name in self.signals else -1 for name in names], np.int64
+        )
+        for name in self._BY_SIGNAL:
+            setattr(self, name, taken(getattr(self, name), source, 0))
+        self.signals, self.past[source < 0] = list(names), np.nan
+        return np.flatnonzero(source < 0).tolist()
+
+    def move_cells(self, old: Layout, new: Layout, source: Ints) -> None:
+        """Take another layout. `source` has each new cell's old one, or -1 if nothing is known of it."""
+        places = np.where(source[new.regressed] < 0, -1, old.links[REGRESSION, source[new.regressed]])
+        self.known, self.recent = taken(self.known, source, 2), taken(self.recent, source, 3)
+        self.smooth, self.effects = taken(self.smooth, places, 1), taken(self.effects, places, 3)
+
+    def _places(self, terms: Iterable[Term]) -> list[int]:
+        places = [self.terms.setdefault(name_of(term), len(self.terms)) for term in terms]
+        if len(self.terms) > self.effects.shape[1]:
+            self.effects = np.pad(self.effects, [(0, 0), (0, len(places) + _MORE_TERMS), (0, 0), (0, 0)])
+        return places
+
+    def forecast(
+        self,
+        layout: Layout,
+        moment: Moment,
+        traits: Floats,
+        depths: Ints,
+        figures: Floats,
+        kept: Floats,
+        policy: Policy,
+    ) -> Reading:
+        """Given a step's weights and responses in `figures`. `kept` is as `kernels.forecasts` describes it."""
+        rows = [
+            (place, share, *prior_of(term))
+            for place, (term, share) in zip(self._places(moment.terms), moment.terms.items(), strict=True)
+        ]
+        terms = np.array(rows, np.float64).reshape(-1, 4).T.copy()
+        reading = Reading(moment, traits, depths, figures, np.zeros(len(depths)), terms)
+        kernels.forecast(
+            *(self.known, self.smooth, self.effects, layout.tables, depths, layout.links, moment.waves),
+            *(terms, kept, traits, policy.learning, figures, reading.mixes),
+        )
+        return reading
+
+    def departures(self, layout: Layout, reading: Reading, costs: Floats, policy: Policy) -> list[Departure]:
+        """Each signal's clearest departure of the whole, and of a segment, if it comes near its cost."""
+        limits = policy.decisive, policy.same_cover, policy.part
+        found = kernels.departures(
+            *(self.recent, self.ages, reading.figures, layout.tables, reading.depths, costs, layout.ordered),
+            *(reading.traits, limits),
+        )
+        near = zip(*np.nonzero(found[..., kernels.MARGIN] > -policy.refuted), strict=True)
+        return [
+            Departure(int(s), *found[s, k, :3].astype(int).tolist(), *found[s, k, 3:].tolist())
+            for s, k in near
+        ]
+
+    def learn(self, layout: Layout, reading: Reading, frozen: Flags, policy: Policy) -> None:
+        """Take a step. The wholes of the `frozen` signals keep their forecasts."""
+        kernels.learn(
+            *(self.known, self.smooth, self.effects, self.recent, self.past, self.ages, layout.tables),
+            *(reading.depths, layout.links, reading.moment.waves, reading.moment.wave_priors, reading.terms),
+            *(reading.traits, policy.learning, reading.figures, reading.mixes, frozen),
+        )
+
+    def levels(self, signal: int, layout: Layout, moment: Moment) -> Floats:
+        """Each cell's own level at any moment."""
+        levels, waves = self.known[signal, kernels.LEVEL].copy(), moment.waves
+        own = self.smooth[signal, :, -1, : len(waves)] @ waves
+        for term, share in moment.terms.items():
+            if (place := self.terms.get(name_of(term))) is not None:
+                own += share * self.effects[signal, place, 0]
+        levels[layout.regressed] = own
+        return levels
+
+    def is_known(self, signal: int) -> Flags:
+        """By cell, whether it has been seen."""
+        return self.known[signal, DOUBT] > 0  # type: ignore[no-any-return]
+
+    def move_whole(self, signal: int, size: float) -> None:
+        self.smooth[signal, 0, -1, 0] += size
+
+    def doubt(
+        self, signal: int, layout: Layout, sizes: Floats, terms: Sequence[Term] = (), *, level: bool
+    ) -> None:
+        """Allow that each cell has moved by some size, so that the next step teaches it how far.
+
+        The move may be of its `level`, or of the effects of some terms.
+        """
+        variances, places = sizes**2 * self.is_known(signal), self._places(terms)
+        own = variances[layout.regressed]
+        self.effects[signal, places, 1] += own.astype(np.float32)
+        self.smooth[signal, :, 0, 0] += own * level
+        self.known[signal, DOUBT] += variances * level
+
+    def forget_departures(self, signal: int, cells: Ints | slice | int = slice(None)) -> None:
+        """Take some cells' last steps as having been just as expected."""
+        self.recent[signal, :, E, cells] = self.recent[signal, :, Y, cells]
+
+    def tail_ratio(self, signal: int, reading: Reading, family: Family, length: int, policy: Policy) -> float:
+        """The whole's departure in a stretch, over the largest that such stretches usually show."""
+        w, y, e = reading.sums(signal)
+        residuals = np.roll(self.past[signal], -int(self.ages[signal])).astype(np.float64)
+        now = np.nanmean(
+            [*residuals[len(residuals) + 1 - length :], (y - e) / np.sqrt(family.variance(w, e))]
+        )
+        earlier = residuals[: len(residuals) + 1 - length]
+        earlier = np.sign(now) * earlier[~np.isnan(earlier)]
+        if len(earlier) < length + policy.longest_stretch:
+            return np.inf
+        usual = np.quantile(np.convolve(earlier, np.full(length, 1 / length), "valid"), policy.tail_share)
+        return float(abs(now) / usual) if usual > 0 else np.inf
+
+
+def taken(array: Array, source: Ints, axis: int) -> Array:
+    """The entries at some places on an axis, and zeros where the place is -1."""
+    out = np.zeros((*array.shape[:axis], len(source), *array.shape[axis + 1 :]), array.dtype)
+    np.moveaxis(out, axis, 0)[source >= 0] = np.moveaxis(array, axis, 0)[source[source >= 0]]
+    return out

@@ -1,0 +1,142 @@
+"""A column as an axis of the cube: each record has one slot on it. Slot 0 is for missing values."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from streamefs.arrays import Codes, Ints
+from streamefs.data.table import Categories, Column, Numbers
+from streamefs.rules import Condition
+
+_BINS = 8
+#: The most slots of one column. Values that find none share the last, which is never tested.
+MOST_SLOTS = 16_384
+# A column that needs more slots gets this share more than it needs, so that it seldom has to grow.
+_SPARE = 1 / 8
+# Values are counted as in their order of rank, on a sample of so many neighbours.
+_NEIGHBOURS = 20_000
+
+
+@dataclass(eq=False)
+class Axis:
+    """A number's slots are its bins, which begin at `cuts`. A category's are its `values`, "" where free."""
+
+    column: str
+    cuts: list[float] | None = None
+    values: list[str] = field(default_factory=lambda: [""])
+    #: By slot, the steps in which its value was first and last seen.
+    seen: Ints = field(default_factory=lambda: np.zeros((2, 1), np.int64))
+    #: The rows on which the cuts were placed.
+    fitted: int = 0
+    #: Whether its values come in runs, as a sensor's do; and whether they only tell the time.
+    wanders: bool = False
+    tells_time: bool = False
+    #: The last step for which its values count as replacing each other, as versions do.
+    turns_until: int | None = None
+
+    @classmethod
+    def of(cls, name: str, column: Column) -> "Axis":
+        if isinstance(column, Categories):
+            return cls(name)
+        values = column.values[:: len(column.values) // _NEIGHBOURS + 1]
+        values = np.sort(values[np.isfinite(values)])
+        cuts = np.unique(values[len(values) * np.arange(1, _BINS) // _BINS]) if len(values) else values
+        return cls(name, cuts[cuts > values[:1]].tolist() if len(values) else [], fitted=len(values))
+
+    @property
+    def size(self) -> int:
+        return len(self.values) if self.cuts is None else len(self.cuts) + 2
+
+    @cached_property
+    def _slots(self) -> dict[str, int]:
+        return {value: slot for slot, value in enumerate(self.values) if value}
+
+    def slots(self, column: Column | None, out: Codes, number: int | None = None) -> bool:
+        """Each record's slot. Returns whether all values have one. With a step's `number`, they count as seen."""
+        if isinstance(column, Numbers) and self.cuts is not None:
+            out[:] = (np.searchsorted(self.cuts, column.values, "right") + 1) * (
+                column.values == column.values
+            )
+        elif isinstance(column, Categories) and self.cuts is None:
+            get, unknown = self._slots.get, (MOST_SLOTS - 1) * (self.size == MOST_SLOTS)
+            own = [get(name, unknown) for name in column.names]
+            slots = np.array([*own, 0], np.int32)
+            slots.take(column.codes, out=out)
+            if number is not None:
+                self.seen[1, slots] = number
+            return unknown not in own
+        else:
+            out[:] = 0
+        return True
+
+    def admit(self, column: Categories, number: int, stale: int) -> list[int]:
+        """Give a slot to each new value, the commonest first. Returns those slots.
+
+        The values that were last seen before the step `stale` make room.
+        """
+        counts = column.counts()
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+        new = [name for k in order if (name := column.names[k]) not in self._slots]
+        free = [slot for slot in range(1, min(self.size, MOST_SLOTS - 1)) if not self.values[slot]][
+            : len(new)
+        ]
+        if len(free) < len(new):
+            is_full = self.size == MOST_SLOTS
+            gone = np.flatnonzero(self.seen[1, 1 : MOST_SLOTS - 1] < (number if is_full else stale)) + 1
+            for slot in gone[np.argsort(self.seen[1, gone], kind="stable")][
+                : None if not is_full else max(len(new), int(_SPARE * self.size))
+            ].tolist():
+                self._slots.pop(self.values[slot], None)
+                self.values[slot] = ""
+            size = min(int((len(self._slots) + len(new) + 1) * (1 + _SPARE)), MOST_SLOTS)
+            self.seen = np.pad(self.seen, [(0, 0), (0, max(size - self.size, 0))])
+            self.values += [""] * (size - self.size)
+            free = [slot for slot in range(1, min(self.size, MOST_SLOTS - 1)) if not self.values[slot]][
+                : len(new)
+            ]
+        for slot, name in zip(free, new, strict=False):
+            self.values[slot], self._slots[name], self.seen[:, slot] = name, slot, number
+        return free
+
+    def condition(self, slot: int, side: int = 0) -> Condition:
+        """For a slot; with a `side` of 1 or -1, for a bin and all those above or below it."""
+        if not slot:
+            return Condition.is_missing(self.column)
+        if self.cuts is None:
+            return Condition.among(self.column, [self.values[slot]])
+        low, high = [None, *self.cuts, None][slot - 1 : slot + 1]
+        limits = None if side < 0 else low, None if side > 0 else high
+        return (
+            Condition.is_present(self.column)
+            if limits == (None, None)
+            else Condition.interval(self.column, limits)
+        )
+
+    def slots_of(self, condition: Condition) -> list[int]:
+        """The slots whose records may meet a condition."""
+        if condition.ranges and self.cuts is not None:
+            (low, high), cuts = condition.ranges[0], np.array(self.cuts)
+            first = 0 if low is None else cuts.searchsorted(low, "right")
+            return list(range(first + 1, (len(cuts) if high is None else cuts.searchsorted(high)) + 2))
+        own = {self._slots.get(value, -1) for value in condition.values} - {-1} if condition.values else {0}
+        return [slot for slot in range(1, self.size) if slot not in own] if condition.negated else sorted(own)
+
+
+def run_correlation(column: Column, times: Ints) -> float:
+    """How alike the values of neighbouring records are, from 0 for no more than any two to 1.
+
+    Records of one time have no order, and may be copies of one record, so each time counts once.
+    """
+    rows = np.flatnonzero(np.diff(times[-_NEIGHBOURS:], prepend=-1 - abs(times[-1])))
+    own = column[slice(-_NEIGHBOURS, None)][rows]
+    own = own[~own.missing()]
+    if isinstance(own, Numbers):
+        ranks = np.sort(own.values).searchsorted(own.values)
+        apart, any_two = float((np.diff(ranks) ** 2).sum()), 2 * float(ranks.var()) if len(ranks) else 0.0
+    else:
+        apart = np.count_nonzero(np.diff(own.codes))
+        any_two = 1 - float(((own.counts() / max(len(own.codes), 1)) ** 2).sum())
+    count = len(own.missing()) - 1
+    # Less two standard errors, so that a few records don't seem alike by chance.
+    return 1 - apart / count / any_two - 2 / count**0.5 if count > 0 and any_two > 0 else 0.0

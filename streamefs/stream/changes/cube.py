@@ -1,0 +1,189 @@
+"""The cube: which cells it has, and each record's place among them."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from streamefs.arrays import Codes, Floats, Ints
+from streamefs.data.calendar import follows_calendar
+from streamefs.data.table import Categories, Column, Numbers, Table
+from streamefs.kernels.cells import add_up
+from streamefs.rules import Condition
+from streamefs.stats.forecasts import Departure, Forecasts, taken
+from streamefs.stats.layout import REGRESSIONS, Layout
+from streamefs.stats.policy import Policy
+from streamefs.stream.changes.axes import MOST_SLOTS, Axis, run_correlation
+
+#: An axis whose name starts with this is a pinned segment: slot 1 is inside it, and slot 0 outside.
+PIN = "\0"
+# So many columns have pairs. A pair has at most so many cells, and so many for each row of a step.
+_PAIRED, _PAIR_CELLS, _CELLS_PER_ROW = 10, 2048, 4
+# Cuts are placed anew until they rest on so many rows.
+_FITTED = 1000
+
+Segment = tuple[Condition, ...]
+
+
+@dataclass(eq=False)
+class Cube:
+    """Its cells are the whole, each slot of each axis, and each pair of slots of the axes in `pairs`."""
+
+    axes: list[Axis] = field(default_factory=list)
+    pairs: list[tuple[int, int]] = field(default_factory=list)
+    #: The most cells that a pair of axes may have.
+    pair_cells: int = 0
+    forecasts: Forecasts = field(default_factory=Forecasts)
+    #: By an open incident on a total, the share of each cell's usual total that lies inside its segment.
+    inside: dict[str, Floats] = field(default_factory=dict)
+
+    @cached_property
+    def layout(self) -> Layout:
+        numbers = tuple(k for k, axis in enumerate(self.axes) if axis.cuts is not None)
+        return Layout(tuple(axis.size for axis in self.axes), numbers, tuple(self.pairs))
+
+    @cached_property
+    def _costs(self) -> dict[object, Floats]:
+        return {}
+
+    def place_of(self, column: str) -> int | None:
+        return next((k for k, axis in enumerate(self.axes) if axis.column == column), None)
+
+    def review(
+        self, past: Table, wall: Ints | None, rows: int, signals: int, moved: Collection[str], policy: Policy
+    ) -> None:
+        """Have an axis for each column of the last steps' records. The columns that have `moved` get new bins.
+
+        A step has about so many `rows`, and there are so many `signals`.
+        """
+        old, axes = {axis.column: axis for axis in self.axes}, []
+        assert past.time is not None
+        for name, column in past.columns.items():
+            axis = old.get(name)
+            if axis is None or isinstance(column, Numbers) != (axis.cuts is not None):
+                axis = Axis.of(name, column)
+            elif axis.cuts is not None and (
+                name in moved or 2 * axis.fitted <= min(np.count_nonzero(~column.missing()), _FITTED)
+            ):
+                axis = Axis.of(name, column)
+            if not name.startswith(PIN):
+                axis.tells_time = follows_calendar(name, column, wall)
+                axis.wanders = run_correlation(column, past.time) >= policy.run_correlation
+            axes.append(axis)
+        self.pair_cells = max(self.pair_cells, min(_CELLS_PER_ROW * rows, _PAIR_CELLS * 4 // max(signals, 4)))
+        self._arrange(axes, self.layout, {})
+
+    def _arrange(self, axes: list[Axis], old: Layout, renewed: Mapping[Axis, list[int]]) -> None:
+        """Lay the cells out for some axes. What is known of a cell stays, unless its slot is `renewed`."""
+        narrow = [
+            k for k, axis in enumerate(axes) if axis.size <= REGRESSIONS and not axis.column.startswith(PIN)
+        ]
+        paired = sorted(sorted(narrow, key=lambda k: (axes[k].cuts is not None, axes[k].size))[:_PAIRED])
+        pairs = [
+            (a, b)
+            for a, b in combinations(paired, 2)
+            if axes[a].size * axes[b].size <= self.pair_cells and None in (axes[a].cuts, axes[b].cuts)
+        ]
+        places = [self.axes.index(axis) if axis in self.axes else -1 for axis in axes]
+        if places == list(range(len(self.axes))) and pairs == self.pairs and not renewed:
+            return
+        self.axes, self.pairs = axes, pairs
+        del self.layout
+        self._costs.clear()
+        new, source = self.layout, np.full(self.layout.count, -1)
+        for columns in [(), *((k,) for k in range(len(axes))), *pairs]:
+            before = tuple(places[k] for k in columns)
+            if -1 not in before and (len(before) < 2 or before in old.pairs):
+                cells = old.cells(*before)
+                source[new.cells(*columns)[tuple(map(slice, cells.shape))]] = cells
+            for position, k in enumerate(columns):
+                source[new.cells(*columns).take(np.array(renewed.get(axes[k], []), int), position)] = -1
+        self.forecasts.move_cells(old, new, source)
+        self.inside = {name: taken(shares, source, 0) for name, shares in self.inside.items()}
+
+    def codes(
+        self, columns: Mapping[str, Column | None], rows: int, step: tuple[int, int] | None = None
+    ) -> Codes:
+        """By axis, each record's slot. New values get one, given a `step` and the oldest that keeps its values."""
+        codes, renewed, old = np.empty((len(self.axes), rows), np.int32), {}, self.layout
+        for axis, out in zip(self.axes, codes, strict=True):
+            column = columns[axis.column]
+            if not axis.slots(column, out, step and step[0]) and step:
+                assert isinstance(column, Categories)
+                is_fresh = {slot: not value for slot, value in enumerate(axis.values)}
+                slots = axis.admit(column, *step)
+                axis.slots(column, out)
+                used = self.forecasts.known[:, 1, old.cells(self.axes.index(axis))].any(axis=0)
+                if again := [slot for slot in slots if slot in is_fresh and used[slot]]:
+                    renewed[axis] = again
+                elif axis.size > len(is_fresh):
+                    renewed[axis] = []
+        if renewed:
+            self._arrange(self.axes, old, renewed)
+        return codes
+
+    def add_up(self, codes: Codes, rows: Floats, depths: Ints) -> Floats:
+        """A step's figures by signal, row and cell, of which only the first two rows are filled in.
+
+        `rows` has each record's weight and response by signal.
+        """
+        figures = np.zeros((len(depths), 8, self.layout.count))
+        add_up(codes, self.layout.tables, depths, rows, figures)
+        return figures
+
+    def idle_axes(self, number: int, *, total: bool) -> frozenset[int]:
+        """The axes whose values say only when a record came, and so are never tested or named.
+
+        A version is one of them for a total, but its rate of errors can be news.
+        """
+        return frozenset(
+            k
+            for k, axis in enumerate(self.axes)
+            if axis.tells_time
+            or (axis.wanders and (total or axis.cuts is not None))
+            or (total and axis.turns_until is not None and number <= axis.turns_until)
+        )
+
+    def costs(self, idle: frozenset[int], whole: float, segments: float) -> Floats:
+        """By cell, the evidence that its table needs. Values and pairs share the budget of the `segments`."""
+        if (key := (idle, whole, segments)) not in self._costs:
+            layout, costs = self.layout, np.full(self.layout.count, whole)
+            pins = sum(axis.column.startswith(PIN) for axis in self.axes)
+            halves = 1 + bool(self.pairs)
+            for k, axis in enumerate(self.axes):
+                cells = layout.cells(k)
+                if axis.column.startswith(PIN):
+                    costs[cells], costs[cells[0]] = segments + math.log(pins), np.inf
+                else:
+                    costs[cells] = segments + math.log(halves * len(self.axes))
+                    costs[cells[1 if k in idle else MOST_SLOTS - 1 :]] = np.inf
+            for pair in self.pairs:
+                costs[layout.cells(*pair)] = (
+                    np.inf if idle & {*pair} else segments + math.log(2 * len(self.pairs))
+                )
+            self._costs[key] = costs
+        return self._costs[key]
+
+    def segment_of(self, departure: Departure) -> Segment:
+        slots = self.layout.values_of(departure.cell)
+        return tuple(self.axes[k].condition(slot, departure.side) for k, slot in slots.items())
+
+    def cells_of(self, conditions: Sequence[Condition]) -> list[Ints]:
+        """For each condition, the cells of single values that may meet it."""
+        places = [self.place_of(condition.column) for condition in conditions]
+        return [
+            np.empty(0, np.int64) if k is None else self.layout.cells(k)[self.axes[k].slots_of(condition)]
+            for k, condition in zip(places, conditions, strict=True)
+        ]
+
+    def log_shares(self, signal: int, levels: Floats, conditions: Sequence[Condition]) -> list[float | None]:
+        """For each condition, the log of its share of a total at some levels; None if it is not known."""
+        layout, known, shares = self.layout, self.forecasts.is_known(signal), []
+        for cells in self.cells_of(conditions):
+            table = known & (layout.table_of == layout.table_of[cells[0] if len(cells) else 0])
+            own = np.logaddexp.reduce(levels[cells[known[cells]]]) - np.logaddexp.reduce(levels[table])
+            shares.append(float(own) if np.isfinite(own) else None)
+        return shares

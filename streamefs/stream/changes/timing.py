@@ -1,0 +1,57 @@
+"""A step's place in the calendar."""
+
+import datetime as dt
+from dataclasses import dataclass
+from functools import lru_cache
+
+from streamefs.data.periods import NamedPeriods
+from streamefs.stats.calendar_terms import DAY, HOUR, Moment
+from streamefs.stream.window.clock import Clock
+
+_MICROSECOND = dt.timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The steps of a clock. Their cycles are read `shift` hours later on the wall clock."""
+
+    clock: Clock
+    periods: NamedPeriods
+    shift: int = 0
+
+    def moment(self, number: int) -> Moment:
+        return _moment(self, number)
+
+    def exposure(self, number: int) -> float:
+        """A step's true length over its nominal one. They differ between months, and when the clocks change."""
+        clock = self.clock
+        start, end = clock.end(number - 1), clock.end(number)
+        if clock.zone is None or clock.offset is not None or not clock.timed:
+            return (end - start) / clock.every.size
+        # Times without an offset pass through one hour twice in autumn, and skip one in spring.
+        walls = [clock.moment(at).replace(tzinfo=clock.named_zone) for at in (start, end)]
+        early, late = (
+            [wall.replace(fold=fold).utcoffset() or dt.timedelta() for wall in walls] for fold in (0, 1)
+        )
+        if end - start <= HOUR // _MICROSECOND:
+            return 1.0 + (early[0] - late[0]) / HOUR
+        return (end - start + (early[0] - early[1]) // _MICROSECOND) / clock.every.size
+
+    def step_at(self, wall: dt.datetime) -> int:
+        """The step whose moment starts at a time."""
+        return self.clock.step_of(self.clock.axis(wall - self.shift * HOUR))
+
+    def steps_in(self, length: dt.timedelta) -> int:
+        """0 in a window of records."""
+        return -(-(length // _MICROSECOND) // self.clock.every.size) if self.clock.timed else 0
+
+
+@lru_cache(maxsize=256)
+def _moment(timing: Timing, number: int) -> Moment:
+    clock = timing.clock
+    if not clock.timed:
+        return Moment(None, DAY, 0.0, {})
+    start, end = (clock.moment(clock.end(each)) for each in (number - 1, number))
+    length = clock.every.size * _MICROSECOND
+    wall = start.replace(tzinfo=None) + timing.shift * HOUR
+    return Moment(wall, length, number * (length / (365.25 * DAY)), timing.periods.shares(start, end))
