@@ -27,9 +27,10 @@ FAMILY, TOTAL, LEAST_DISPERSION, SWING, WHOLE_STRAY, LEAST_SIZE, RECORD_EVIDENCE
 PLACE, COVERED, PRIOR, MAY_CLOSE = range(4)
 #: What `departures` tells of a cell. Its side is 0, or 1 or -1 for it and all bins above or below it.
 CELL, SIDE, LENGTH, SIZE, MARGIN = range(5)
+#: What `learning` holds; `stats.policy.Policy` explains them.
+VALUE_DOUBT, WIDE_DOUBT, SEGMENT_PART, LEAST_STRAY, CAUTION, POOLING = range(6)
+MEMORY, OUTLIER, PERSISTENCE, MOVEMENT, MIX_STEPS, EVIDENT = range(6, 12)
 _TINY = 1e-12
-
-Learning = tuple[float, ...]
 
 
 @kernel
@@ -109,23 +110,25 @@ def _forecast(
     terms: Floats,
     kept: Floats,
     traits: Floats,
-    learning: Learning,
+    learning: Floats,
     now: Floats,
 ) -> float:
     """Fill in a step's figures from its weights and responses. Returns the part of the whole's level that is mix.
 
     `kept` is, for a total, the share of each cell's usual total that the step's sums can hold.
     """
-    value_doubt, wide_doubt, segment_part, least_stray, caution, pooling, _, _, _, _, _ = learning
     family, total, whole_y = traits[FAMILY], traits[TOTAL] > 0, now[Y, 0]
-    _pool_dispersions(known, now, tables, traits, pooling)
+    _pool_dispersions(known, now, tables, traits, learning[POOLING])
     for table in tables:
         depth = int(table[FIRST] >= 0) + int(table[SECOND] >= 0)
-        swing, usual_stray = traits[SWING] * segment_part**depth, traits[WHOLE_STRAY] * segment_part**depth
+        swing, usual_stray = (
+            traits[SWING] * learning[SEGMENT_PART] ** depth,
+            traits[WHOLE_STRAY] * learning[SEGMENT_PART] ** depth,
+        )
         for c in range(table[START], table[STOP]):
             level, doubt, place = known[LEVEL, c], known[DOUBT, c], links[REGRESSION, c]
             if doubt == 0:
-                doubt = wide_doubt if total and depth == 2 else value_doubt
+                doubt = learning[WIDE_DOUBT] if total and depth == 2 else learning[VALUE_DOUBT]
             if place >= 0:
                 if known[DOUBT, c] > 0:
                     level, doubt = 0.0, _quadratic(smooth[place], waves)
@@ -135,7 +138,9 @@ def _forecast(
                     level += effects[int(terms[PLACE, k]), 0, place] * terms[COVERED, k]
                     doubt += _effect_doubt(effects, place, terms, k, swing) * terms[COVERED, k] ** 2
             steps = 1 + known[STRAY_WEIGHT, c]
-            stray = max(known[STRAY_SUM, c] / steps * (1 + caution / steps), least_stray**2)
+            stray = max(
+                known[STRAY_SUM, c] / steps * (1 + learning[CAUTION] / steps), learning[LEAST_STRAY] ** 2
+            )
             now[OWN_DOUBT, c], now[STRAY, c] = doubt, stray + (usual_stray / steps) ** 2
             now[FORECAST, c], now[VARIANCE, c] = level, doubt + now[STRAY, c]
             if depth == 2:
@@ -260,20 +265,67 @@ def _posterior(family: float, w: float, y: float, e: float, precision: float) ->
 
 
 @kernel
+def _free(now: Floats, c: int, total: bool) -> float:
+    """The part of a cell's chance variation that is left once the step's total is given."""
+    share = now[E, c] / now[Y, 0] if total else now[W, c] / now[W, 0]
+    return 1.0 if c == 0 else 1 - share if share < 1 - 1e-6 else 0.0
+
+
+@kernel
+def _doubt_effects(
+    known: Floats,
+    effects: Array,
+    links: Ints,
+    terms: Floats,
+    traits: Floats,
+    learning: Floats,
+    now: Floats,
+    first: int,
+    stop: int,
+) -> None:
+    """Widen the priors of the terms that apply for the first time, by as much as the step is an evident surprise.
+
+    So a large effect, such as a closed day's, is put down to its term, and is not taken for noise.
+    """
+    family = traits[FAMILY]
+    for c in range(first, stop):
+        place, w, y, e, phi = links[REGRESSION, c], now[W, c], now[Y, c], now[E, c], now[DISPERSION, c]
+        if place < 0 or known[DOUBT, c] == 0 or _information(family, w, e) <= 0:
+            continue
+        square = _square(deviance(family, w, y, e) / phi, _shift(family, w, y, e, phi / 2), now[VARIANCE, c])
+        surprise, swing = (
+            square - learning[EVIDENT] ** 2,
+            traits[SWING] * (learning[SEGMENT_PART] if c else 1.0),
+        )
+        for k in range(terms.shape[1] if surprise > 0 else 0):
+            if effects[int(terms[PLACE, k]), 1, place] > 0:
+                continue
+            own = _effect_doubt(effects, place, terms, k, swing)
+            effects[int(terms[PLACE, k]), 1, place] = own * (1 + surprise)
+            now[OWN_DOUBT, c] += own * surprise * terms[COVERED, k] ** 2
+            now[VARIANCE, c] += own * surprise * terms[COVERED, k] ** 2
+
+
+@kernel
 def _learn_dispersions(
-    known: Floats, now: Floats, first: int, stop: int, family: float, learning: Learning
+    known: Floats, now: Floats, first: int, stop: int, family: float, total: bool, learning: Floats
 ) -> None:
     """From the differences between a cell's residuals in neighbouring steps, which leave out slow moves."""
-    _, _, _, _, _, _, memory, outlier, _, _, _ = learning
     for c in range(first, stop):
         phi, information = now[DISPERSION, c], _information(family, now[W, c], now[E, c])
-        if known[DOUBT, c] > 0 and information > 0:
+        free = _free(now, c, total)
+        if known[DOUBT, c] > 0 and information > 0 and free > 0:
             residual = (now[Y, c] - now[E, c]) / math.sqrt(information)
             # A cell that expects less than one case says little, and its rare cases are no outliers.
-            weight, square = min(information / phi, 1.0), (residual - known[LAST_RESIDUAL, c]) ** 2 / 2
-            kept = 1 - weight / memory
-            known[SCATTER, c] = kept * known[SCATTER, c] + min(weight * square, outlier**2 * phi)
-            known[FREEDOM, c] = kept * known[FREEDOM, c] + weight
+            weight, square = (
+                free * min(information / phi, 1.0),
+                (residual - known[LAST_RESIDUAL, c]) ** 2 / (2 * free),
+            )
+            # Nor does a step say much while its forecast is in doubt.
+            trust, kept = phi / (phi + now[OWN_DOUBT, c] * information), 1 - weight / learning[MEMORY]
+            scatter = min(weight * square, learning[OUTLIER] ** 2 * phi / trust)
+            known[SCATTER, c] = kept * known[SCATTER, c] + trust * scatter
+            known[FREEDOM, c] = kept * known[FREEDOM, c] + trust * weight
 
 
 @kernel
@@ -287,22 +339,25 @@ def _learn(
     priors: Floats,
     terms: Floats,
     traits: Floats,
-    learning: Learning,
+    learning: Floats,
     now: Floats,
     mix: float,
     first: int,
 ) -> None:
     """Update the cells from `first` on by a step that has been forecast. `priors` are those of the `waves`."""
-    _, wide_doubt, segment_part, _, _, pooling, memory, outlier, persistence, movement, mix_steps = learning
     family, total, stop = traits[FAMILY], traits[TOTAL] > 0, tables[-1, STOP]
-    is_young = known[FREEDOM, 0] < pooling
-    _learn_dispersions(known, now, first, stop, family, learning)
+    is_young = known[FREEDOM, 0] < learning[POOLING]
+    _doubt_effects(known, effects, links, terms, traits, learning, now, first, stop)
+    _learn_dispersions(known, now, first, stop, family, total, learning)
     if is_young:
-        _pool_dispersions(known, now, tables, traits, pooling)
+        _pool_dispersions(known, now, tables, traits, learning[POOLING])
     gain = np.empty(len(waves))
     for table in tables[first:]:
         depth = int(table[FIRST] >= 0) + int(table[SECOND] >= 0)
-        swing, usual_stray = traits[SWING] * segment_part**depth, traits[WHOLE_STRAY] * segment_part**depth
+        swing, usual_stray = (
+            traits[SWING] * learning[SEGMENT_PART] ** depth,
+            traits[WHOLE_STRAY] * learning[SEGMENT_PART] ** depth,
+        )
         for c in range(table[START], table[STOP]):
             w, y, e, phi = now[W, c], now[Y, c], now[E, c], now[DISPERSION, c]
             information, place, is_new = (
@@ -317,7 +372,7 @@ def _learn(
                 known[LEVEL, c], known[DOUBT, c] = 0.0, doubt
                 if depth == 0 or (total and depth == 1):
                     # Its first level is what this step shows, so the step is no departure later.
-                    known[LEVEL, c], doubt = now[FORECAST, c], wide_doubt
+                    known[LEVEL, c], doubt = now[FORECAST, c], learning[WIDE_DOUBT]
                     e = now[E, c] = y if depth else e
                 if place >= 0:
                     smooth[place] = 0.0
@@ -328,19 +383,19 @@ def _learn(
                     for k in range(terms.shape[1]):
                         doubt += _effect_doubt(effects, place, terms, k, swing) * terms[COVERED, k] ** 2
 
-            usual = _usual_response(family, w, y, e, phi, variance, outlier)
+            usual = _usual_response(family, w, y, e, phi, variance, learning[OUTLIER])
             if not is_new:
-                noise = phi / information + variance - stray
+                noise = _free(now, c, total) * phi / information + variance - stray
                 weight = (1 + noise / max(stray, usual_stray**2)) ** -2
                 size = (usual - e) / information
                 if size > 1 and family != GAUSSIAN and information > phi:
                     size = _shift(family, w, usual, e, phi / 2)
-                kept = 1 - weight / memory
+                kept = 1 - weight / learning[MEMORY]
                 known[STRAY_SUM, c] = kept * known[STRAY_SUM, c] + weight * (size**2 - noise)
                 known[STRAY_WEIGHT, c] = kept * known[STRAY_WEIGHT, c] + weight
 
             # Neighbouring steps stray together, and a pair's residual is partly its values' own.
-            shared = persistence * stray + variance - now[OWN_DOUBT, c] - stray
+            shared = learning[PERSISTENCE] * stray + variance - now[OWN_DOUBT, c] - stray
             scale = phi + _information(family, w, (usual + e) / 2) * shared
             move, fitted = _posterior(family, w / scale, usual / scale, e / scale, 1 / doubt)
             information = max(_information(family, w, fitted * scale), 1e-300)
@@ -348,7 +403,7 @@ def _learn(
             known[LAST_RESIDUAL, c] = (y - fitted * scale) / math.sqrt(information)
             if place < 0:
                 known[LEVEL, c] += move
-                known[DOUBT, c] = 1 / precision + movement * stray
+                known[DOUBT, c] = 1 / precision + learning[MOVEMENT] * stray
                 continue
             shrink = (doubt - 1 / precision) / doubt**2
             for i in range(len(waves)):
@@ -359,15 +414,17 @@ def _learn(
                 smooth[place, -1, i] += gain[i] * move / doubt
                 for j in range(len(waves)):
                     smooth[place, i, j] -= gain[i] * gain[j] * shrink
-            smooth[place, 0, 0] += movement * stray
+            smooth[place, 0, 0] += learning[MOVEMENT] * stray
             for k in range(terms.shape[1]):
                 term, own = int(terms[PLACE, k]), _effect_doubt(effects, place, terms, k, swing)
                 effects[term, 0, place] += own * terms[COVERED, k] * move / doubt
-                effects[term, 1, place] = own - (own * terms[COVERED, k]) ** 2 * shrink + movement * stray
+                effects[term, 1, place] = (
+                    own - (own * terms[COVERED, k]) ** 2 * shrink + learning[MOVEMENT] * stray
+                )
 
     if not total and not first and now[W, 0] > 0:
         # The usual mix follows the records, and the whole's level takes over that part of the mix.
-        known[USUAL_WEIGHT, 0] = min(known[USUAL_WEIGHT, 0] + 1, mix_steps)
+        known[USUAL_WEIGHT, 0] = min(known[USUAL_WEIGHT, 0] + 1, learning[MIX_STEPS])
         rate = 1 / known[USUAL_WEIGHT, 0]
         smooth[0, -1, 0] += rate * mix
         for c in range(1, stop):
@@ -377,12 +434,18 @@ def _learn(
 
 
 @kernel
-def evidence(gain: float, size: float, variance: float) -> float:
-    """Minus the log of the p-value of a departure, given the log likelihood that it gains and its size.
+def _square(gain: float, size: float, variance: float) -> float:
+    """A departure's squared z-score, given the log likelihood that it gains and its size.
 
     Sampling limits a small cell, and the variance of its level a large one: 1/z² = 1/(2 gain) + variance/size².
     """
-    square = 2 * gain * size**2 / max(size**2 + 2 * gain * variance, 1e-300)
+    return 2 * gain * size**2 / max(size**2 + 2 * gain * variance, 1e-300)
+
+
+@kernel
+def evidence(gain: float, size: float, variance: float) -> float:
+    """About minus the log of a departure's two-sided p-value."""
+    square = _square(gain, size, variance)
     return (square + math.log(1 + square * math.pi / 2)) / 2
 
 
@@ -502,7 +565,7 @@ def forecast(
     terms: Floats,
     kept: Floats,
     traits: Floats,
-    learning: Learning,
+    learning: Floats,
     now: Floats,
     mixes: Floats,
 ) -> None:
@@ -573,7 +636,7 @@ def learn(
     priors: Floats,
     terms: Floats,
     traits: Floats,
-    learning: Learning,
+    learning: Floats,
     now: Floats,
     mixes: Floats,
     frozen: Array,

@@ -1,6 +1,7 @@
 """`mean(amount)`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from streamefs.arrays import Floats
 from streamefs.data.table import Table
@@ -32,7 +33,8 @@ class Mean(Metric):
     def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
         w, values = self.denominators(table), self._numbers(table)
         yield from log_signals(w, values, scale)
-        yield from amount_signals(w, w * without_outliers(values, 0.0), scale)
+        for signal in amount_signals(w, w * without_outliers(values, 0.0), scale):
+            yield replace(signal, whole_only=scale.logged and signal.sign > 0)
 
     @property
     def name(self) -> str:

@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
+from streamefs.arrays import Floats
 from streamefs.data.calendar import DAY, HOUR
 
 
@@ -60,6 +63,10 @@ class Policy:
     record_evidence: float = -math.log(0.03)
     #: In naming a segment, a change counts as at most this much evidence. So a condition must add a share of it.
     most_evidence: float = 100.0
+    #: In naming a change in a total, the past counts as at most this many times the stretch.
+    past_weight: float = 4.0
+    #: Up to this many copies of a record count as one, in naming a segment.
+    most_copies: float = 10.0
     #: The most conditions in a segment, segments that are named at once, and incidents that are open.
     conditions: int = 3
     segments: int = 5
@@ -104,19 +111,18 @@ class Policy:
     ahead: int = 0
 
     @cached_property
-    def learning(self) -> tuple[float, ...]:
+    def learning(self) -> Floats:
         """What `kernels.forecasts` needs, in its order."""
-        return (
-            *(
-                self.value_doubt,
-                self.wide_doubt,
-                self.segment_part,
-                self.least_stray,
-                self.caution,
-                self.pooling,
-            ),
-            *(self.noise_steps, self.outlier, self.persistence, self.movement, self.mix_steps),
+        priors = (
+            self.value_doubt,
+            self.wide_doubt,
+            self.segment_part,
+            self.least_stray,
+            self.caution,
+            self.pooling,
         )
+        rates = self.noise_steps, self.outlier, self.persistence, self.movement, self.mix_steps, self.evident
+        return np.array([*priors, *rates])
 
     @property
     def rule_evidence(self) -> float:

@@ -181,9 +181,13 @@ class Cube:
 
     def log_shares(self, signal: int, levels: Floats, conditions: Sequence[Condition]) -> list[float | None]:
         """For each condition, the log of its share of a total at some levels; None if it is not known."""
-        layout, known, shares = self.layout, self.forecasts.is_known(signal), []
+        layout, known = self.layout, self.forecasts.is_known(signal)
+        shares: list[float | None] = []
         for cells in self.cells_of(conditions):
-            table = known & (layout.table_of == layout.table_of[cells[0] if len(cells) else 0])
-            own = np.logaddexp.reduce(levels[cells[known[cells]]]) - np.logaddexp.reduce(levels[table])
-            shares.append(float(own) if np.isfinite(own) else None)
+            own = cells[known[cells]]
+            if len(own):
+                table = known & (layout.table_of == layout.table_of[own[0]])
+                shares.append(float(np.logaddexp.reduce(levels[own]) - np.logaddexp.reduce(levels[table])))
+            else:
+                shares.append(None)
         return shares

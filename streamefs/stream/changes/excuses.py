@@ -11,7 +11,7 @@ from streamefs.rules.rule import jaccard
 from streamefs.stats.calendar_terms import DAY, Term
 from streamefs.stats.forecasts import Departure
 from streamefs.stream.changes.incidents import NEW_NORMAL, Incident
-from streamefs.stream.changes.naming import Finding, Records
+from streamefs.stream.changes.records import Finding, Records
 from streamefs.stream.changes.watch import Watch
 
 

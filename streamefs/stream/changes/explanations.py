@@ -9,7 +9,7 @@ from streamefs.data.table import Categories
 from streamefs.data.target import ALL
 from streamefs.explanation.result import explained
 from streamefs.explanation.sides import Sides
-from streamefs.stream.changes.naming import Finding, Records
+from streamefs.stream.changes.records import Finding, Records
 from streamefs.stream.step import searched
 
 

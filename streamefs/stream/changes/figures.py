@@ -9,7 +9,7 @@ from streamefs.metrics import Metric
 from streamefs.metrics.families import Family
 from streamefs.rules import Rule
 from streamefs.stream.changes.incidents import BACK, Incident
-from streamefs.stream.changes.naming import Finding, Records
+from streamefs.stream.changes.records import Finding, Records
 
 # An alert shows the figures of this many steps.
 _LEAD_UP = 24

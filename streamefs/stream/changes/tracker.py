@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from streamefs.arrays import Floats
 from streamefs.data.target import HIGH, LOW
 from streamefs.rules import Condition, Rule
 from streamefs.rules.likeness import is_nested
@@ -13,11 +14,12 @@ from streamefs.stats.calendar_terms import WEEK, Term
 from streamefs.stats.forecasts import Departure
 from streamefs.stats.sequential import Cusum
 from streamefs.stream.changes import excuses
-from streamefs.stream.changes.cube import PIN, Segment
+from streamefs.stream.changes.cube import PIN
 from streamefs.stream.changes.explanations import explanation_of
 from streamefs.stream.changes.figures import Figures, alert_text, recovery_text
 from streamefs.stream.changes.incidents import NEW_NORMAL, RECURRING, WORSE, Incident
-from streamefs.stream.changes.naming import Finding, Naming, Records
+from streamefs.stream.changes.naming import Naming
+from streamefs.stream.changes.records import Finding, Records
 from streamefs.stream.changes.watch import Watch, key_of
 from streamefs.stream.events import Event
 
@@ -42,14 +44,19 @@ class IncidentTracker:
 
     def update(self) -> list[Event]:
         """Follow the open incidents, and look for new ones."""
-        watch, events = self.watch, []
-        for incident in self.state.open():
-            if incident.is_open and (s := watch.place_of(incident.signal)) is not None:
-                events += list(self._follow(incident, s)) or self._review(incident, s)
+        watch = self.watch
+        events: list[Event] = []
+        followed = [(each, s) for each in self.state.open() if (s := watch.place_of(each.signal)) is not None]
+        events += [event for incident, s in followed for event in self._follow(incident, s)]
+        events += [
+            event for incident, s in followed if not incident.is_open for event in self._end(incident, s)
+        ]
+        events += [event for incident, s in followed if not events for event in self._review(incident, s)]
+        settled: set[int] = set()
         for _ in range(_MOST_LOOKS):
             found = watch.departures()
             self.drifted = [each for each in found if each.cell and not watch.has_segments(each.signal)]
-            found = [each for each in found if each not in self.drifted]
+            found = [each for each in found if each not in self.drifted and each.signal not in settled]
             own = (each for each in found if each.cell and watch.metrics[each.signal].has_response)
             self.suspected = max([self.suspected, *(each.length for each in own)])
             evident = [
@@ -57,8 +64,11 @@ class IncidentTracker:
             ]
             if not evident:
                 break
-            best = max(evident, key=lambda each: (watch.has_segments(each.signal), each.margin))
+            best = max(evident, key=lambda each: (watch.can_name(each.signal), each.margin))
+            before = watch.reading
             events += self._look_into(best, [each for each in evident if each.signal == best.signal])
+            if watch.reading is before:
+                settled.add(best.signal)
         ended = [each for each in self.state.incidents if not each.is_open][:-_REMEMBERED]
         self.state.incidents = [each for each in self.state.incidents if each not in ended]
         return events
@@ -95,10 +105,6 @@ class IncidentTracker:
             yield from self._open(records, finding)
         if len(self.opened) > before:
             self._start_anew(s)
-        else:
-            self.forecasts.forget_departures(s, best.cell)
-            watch.dismissed.append((s, best.cell))
-            watch.read()
 
     def _start_anew(self, s: int) -> None:
         """The last steps' sums hold the records of incidents that are now set apart."""
@@ -110,9 +116,14 @@ class IncidentTracker:
     def _review(self, incident: Incident, s: int) -> Iterator[Event]:
         """More steps can show that a change lies in a part of its segment, or has other limits."""
         watch, length = self.watch, self.step.number - incident.start + 1
-        if length not in _REVIEWS or not incident.is_open or incident.echo or incident.back.evidence:
+        if (
+            length not in _REVIEWS
+            or incident not in self.state.open()
+            or incident.echo
+            or incident.back.evidence
+        ):
             return
-        if not watch.has_segments(s) or not watch.cube.axes or incident.conditions in watch.pins.values():
+        if not watch.can_name(s) or incident.conditions in watch.pins.values():
             return
         self.suspected = max(self.suspected, length * watch.metrics[s].has_response)
         others = [each for each in self.state.open(incident.metric) if each is not incident]
@@ -129,17 +140,17 @@ class IncidentTracker:
                 yield from self._open(records, replace(found[0], start=incident.start), instead=incident)
                 self._start_anew(s)
 
-    def _teach(self, records: Records, conditions: Segment, size: float, term: Term | None = None) -> None:
+    def _teach(self, signal: int, inside: Floats, size: float, term: Term | None = None) -> None:
         """Have the forecasts learn that a segment has moved: with a term of the calendar, or for good."""
         layout = self.watch.cube.layout
-        sizes = np.log1p(records.inside(conditions) * np.expm1(np.clip(size, -20, 20)))
+        sizes = np.log1p(inside * np.expm1(np.clip(size, -20, 20)))
         sizes[1:] -= sizes[0]
         is_pair = layout.links[0] >= 0
         sizes[is_pair] -= sizes[layout.links[:2, is_pair]].sum(axis=0)
         for s, name in enumerate(self.watch.names):
-            if name == self.watch.names[records.s]:
+            if name == self.watch.names[signal]:
                 self.forecasts.doubt(s, layout, sizes, [term] if term else [], level=term is None)
-                self.forecasts.forget_departures(s)
+        self._start_anew(signal)
 
     def _open(self, records: Records, finding: Finding, instead: Incident | None = None) -> Iterator[Event]:
         """Make an incident of a finding; `instead` of an open one, if it describes that one better."""
@@ -176,10 +187,10 @@ class IncidentTracker:
         )
         if instead is None:
             if excuses.undoes_new_normal(records, finding, opposite):
-                return self._teach(records, finding.conditions, finding.size)
+                return self._teach(records.s, records.inside(finding.conditions), finding.size)
             if term := excuses.recurring_term(records, finding, direction):
                 state.incidents.append(replace(incident, echo=True, stop=step.number + 1, reason=RECURRING))
-                return self._teach(records, finding.conditions, finding.size, term)
+                return self._teach(records.s, records.inside(finding.conditions), finding.size, term)
         is_news = self._succeed(instead, incident) if instead else self._join(incident, records, finding)
         if metric.is_total and incident.conditions:
             apart = [each for each in records.apart if each in state.incidents]
@@ -192,7 +203,11 @@ class IncidentTracker:
         state.incidents.append(incident)
         self.opened.append(incident)
         self._describe(
-            incident, records.s, (figures.value, figures.usual), worse=is_news and bool(incident.text)
+            incident,
+            records.s,
+            (figures.value, figures.usual),
+            worse=is_news and bool(incident.text),
+            alone=finding.is_alone,
         )
         if is_news:
             explanation = explanation_of(records, finding)
@@ -253,12 +268,7 @@ class IncidentTracker:
     def _follow(self, incident: Incident, s: int) -> Iterator[Event]:
         watch, step, policy, metric = self.watch, self.step, self.policy, self.watch.metrics[s]
         standing = self.state.open(incident.metric)
-        # The records that two incidents share belong to the larger change.
-        others = [
-            each
-            for each in standing
-            if each.conditions and abs(each.size) > abs(incident.size) and not metric.is_total
-        ]
+        others = [each for each in standing if each.conditions and each is not incident]
         seen = watch.observed(s, incident.conditions, incident.usual, others)
         if not seen.w and incident.conditions:
             seen = replace(seen, absent=incident.share * int(np.count_nonzero(watch.signals[s].w)))
@@ -284,17 +294,22 @@ class IncidentTracker:
             finding = records.finding(incident.conditions, 1 if incident.size > 0 else -1, records.kept)
             event = self._event("spike", incident, incident.text, incident.expected, incident.value)
             yield replace(event, explanation=explanation_of(records, finding))
-        elif not incident.is_open:
-            yield from self._end(incident, s)
 
     def _end(self, incident: Incident, s: int) -> Iterator[Event]:
         watch = self.watch
-        if incident.reason == NEW_NORMAL:
-            self._teach(Records(watch, s, 1, ()), incident.conditions, incident.size)
-        watch.cube.inside.pop(key_of(incident), None)
-        if not incident.conditions:
+        inside = watch.cube.inside.pop(key_of(incident), None)
+        # The forecasts may have followed a slow change before it was found, and must now follow it back.
+        size = incident.size if incident.reason == NEW_NORMAL else incident.back.effect
+        if abs(size) >= math.log(self.policy.metric_factor):
+            self._teach(
+                s, Records(watch, s, 1, ()).inside(incident.conditions) if inside is None else inside, size
+            )
+        else:
             self._start_anew(s)
-        if not incident.echo:
+        if heir := next((each for each in self.state.open() if each.id == incident.id), None):
+            # It is over only when all its parts are.
+            heir.echo = heir.echo and incident.echo
+        elif not incident.echo:
             text = recovery_text(
                 incident, watch.metrics[s], watch.signals[s].family, self.step.clock.say(incident.since)
             )
@@ -304,9 +319,18 @@ class IncidentTracker:
             )
 
     def _describe(
-        self, incident: Incident, s: int, figures: tuple[float | None, float], *, worse: bool
+        self,
+        incident: Incident,
+        s: int,
+        figures: tuple[float | None, float],
+        *,
+        worse: bool,
+        alone: bool = True,
     ) -> None:
-        alone, since = len(self.state.open(incident.metric)) == 1, self.step.clock.say(incident.since)
+        alone, since = (
+            alone and len(self.state.open(incident.metric)) == 1,
+            self.step.clock.say(incident.since),
+        )
         metric, family = self.watch.metrics[s], self.watch.signals[s].family
         incident.text = alert_text(incident, metric, family, since, figures, worse=worse, alone=alone)
 

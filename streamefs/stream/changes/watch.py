@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamefs.arrays import Codes, Flags, Ints
+from streamefs.arrays import Codes, Flags, Floats, Ints
 from streamefs.data.table import Categories, Column, Table
 from streamefs.data.target import VOLUME
 from streamefs.features.derivation import column_of
@@ -81,8 +81,8 @@ class Watch:
         state.totals = [metric.is_total for metric in self.metrics]
         self.traits = np.array([*map(self._traits, self.metrics, self.signals)], np.float64)
         budget = self.policy.alert_evidence(step.clock.every.size if step.clock.timed else None)
-        #: The evidence that an alert needs before its cell's cost. Signals, stretches and sides share the budget.
-        self.needed = budget + math.log(2 * self.policy.stretch_tests * self.names.count(self.names[0]))
+        #: The evidence that an alert needs before its cell's cost. Signals and stretches share the budget.
+        self.needed = budget + math.log(self.policy.stretch_tests * self.names.count(self.names[0]))
         if new := self.cube.forecasts.keep_signals([signal.name for signal in self.signals]):
             self._warm(new)
         self.codes = self._codes(step.arrived, step.number)
@@ -171,6 +171,10 @@ class Watch:
         """Whether its segments raise alerts. Those of a monitor's volume are otherwise only drift."""
         return self.names[signal] == str(self.own.target)
 
+    def can_name(self, signal: int) -> bool:
+        """Whether this step has segments that could explain a change in a signal."""
+        return self.has_segments(signal) and bool(self.reading.depths[signal] > 1)
+
     def _read(
         self, table: Table, codes: Codes, signals: Sequence[Signal], number: int, depths: Ints
     ) -> Reading:
@@ -207,7 +211,10 @@ class Watch:
     def _depths(self, table: Table) -> Ints:
         """By signal, how many of the cube's tables it is read in."""
         singles, every = 1 + len(self.cube.axes), len(self.cube.layout.tables)
-        own = [every if self.has_segments(s) else singles for s in range(len(self.signals))]
+        own = [
+            1 if signal.whole_only else every if self.has_segments(s) else singles
+            for s, signal in enumerate(self.signals)
+        ]
         return np.array(own if table.columns else [1] * len(own))
 
     def _frozen(self, number: int) -> Flags:
@@ -315,9 +322,23 @@ class Watch:
             return Observed(signal.family, w / phi, y / phi, level, min(variance, usual.variance))
         move, noise = self.rest_move(s, w, y, e)
         cover, level = Rule(conditions, "").cover(table), self.level(s, conditions, usual, self.step.number)
+        rest, left = cover.copy(), 1.0
         for other in others:
-            cover &= ~Rule(other.conditions, "").cover(table)
-        w, y = exposure if total else float(signal.w @ cover), float(signal.y @ cover)
+            rest &= ~Rule(other.conditions, "").cover(table)
+            if (inside := self.cube.inside.get(key_of(other))) is not None:
+                left *= 1 - self._overlap(s, conditions, inside)
+        # A segment that lies within other incidents is read as it is.
+        if (left if total else rest.sum() / max(cover.sum(), 1)) < 1 - self.policy.same_cover:
+            rest, left = cover, 1.0
+        w, y = exposure * left if total else float(signal.w @ rest), float(signal.y @ rest)
         return Observed(
             signal.family, w / usual.dispersion, y / usual.dispersion, level + move, usual.variance + noise
         )
+
+    def _overlap(self, s: int, conditions: Segment, inside: Floats) -> float:
+        """About the share of a segment's usual total that lies in another, given each cell's share `inside` that."""
+        weights = np.exp(self.reading.figures[s, FORECAST].clip(-100, 100))
+        shares = [
+            float(np.average(inside[c], weights=weights[c])) for c in self.cube.cells_of(conditions) if len(c)
+        ]
+        return max(shares, key=lambda share: abs(share - inside[0]), default=float(inside[0]))

@@ -17,7 +17,7 @@ from streamefs.miners import Miner, Task
 from streamefs.rules.model import Known, RuleModel
 from streamefs.rules.wording import records
 from streamefs.stream.changes.incidents import Incident
-from streamefs.stream.changes.naming import Records
+from streamefs.stream.changes.records import Records
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamefs.arrays import Ints
+from streamefs.arrays import Bits, Ints
 from streamefs.data.counts import Count
 from streamefs.data.encoding import means_missing
 from streamefs.data.table import Categories, Column, Numbers, Table, concatenate, even_sample
@@ -61,14 +61,8 @@ def _filled(table: Table) -> dict[str, Column]:
     }
 
 
-def canonical(table: Table) -> Table:
-    """In time order, with ties in an order that follows from their values and looks random."""
-    table = table.compact()
-    if (np.diff(times(table)) < 0).any():
-        table = table[times(table).argsort(kind="stable")]
-    later = np.diff(times(table), prepend=times(table)[:1]) > 0
-    if later[1:].all():
-        return table
+def row_hashes(table: Table) -> Bits:
+    """A number for each row that follows from its values."""
     hashes = np.zeros(len(table), np.uint64)
     amounts = () if table.amounts is None else (table.amounts.values, table.amounts.bases)
     numbers = (Numbers(each) for each in amounts if each is not None)
@@ -79,6 +73,18 @@ def canonical(table: Table) -> Table:
         else:
             # Every NaN and both zeros must hash alike.
             mix(hashes, (np.fmax(column.values, -np.finfo(float).max) + 0.0).view(np.int64))
+    return hashes
+
+
+def canonical(table: Table) -> Table:
+    """In time order, with ties in an order that follows from their values and looks random."""
+    table = table.compact()
+    if (np.diff(times(table)) < 0).any():
+        table = table[times(table).argsort(kind="stable")]
+    later = np.diff(times(table), prepend=times(table)[:1]) > 0
+    if later[1:].all():
+        return table
+    hashes = row_hashes(table)
     bits = np.uint64(len(table).bit_length())
     return table[(np.cumsum(later, dtype=np.uint64) << (np.uint64(64) - bits) | hashes >> bits).argsort()]
 
