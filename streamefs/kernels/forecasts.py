@@ -23,8 +23,9 @@ PARENT, OTHER_PARENT, REGRESSION = range(3)
 #: What a row of `traits` says of a signal; `stats.forecasts.Traits` explains them.
 FAMILY, TOTAL, LEAST_DISPERSION, SWING, WHOLE_STRAY, LEAST_SIZE, RECORD_EVIDENCE = range(7)
 #: The rows of `terms`, which are the calendar's terms that apply in a step: a term's place among the effects,
-#: the share of the step that it covers, its prior standard deviation, and whether it may mean "closed".
-PLACE, COVERED, PRIOR, MAY_CLOSE = range(4)
+#: the share of the step that it covers, its prior standard deviation, whether it may mean "closed", and the share
+#: of its duration that the step is.
+PLACE, COVERED, PRIOR, MAY_CLOSE, PASSED = range(5)
 #: What `departures` tells of a cell. Its side is 0, or 1 or -1 for it and all bins above or below it.
 CELL, SIDE, LENGTH, SIZE, MARGIN = range(5)
 #: What `learning` holds; `stats.policy.Policy` explains them.
@@ -265,7 +266,7 @@ def _posterior(family: float, w: float, y: float, e: float, precision: float) ->
 
 
 @kernel
-def _free(now: Floats, c: int, total: bool) -> float:
+def _free(now: Array, c: int, total: bool) -> float:
     """The part of a cell's chance variation that is left once the step's total is given."""
     share = now[E, c] / now[Y, 0] if total else now[W, c] / now[W, 0]
     return 1.0 if c == 0 else 1 - share if share < 1 - 1e-6 else 0.0
@@ -329,6 +330,34 @@ def _learn_dispersions(
 
 
 @kernel
+def _learn_strays(
+    known: Floats, step: Array, now: Floats, tables: Ints, first: int, traits: Floats, learning: Floats
+) -> None:
+    """From the residuals of an earlier `step`, so that a change which builds up slowly doesn't excuse itself."""
+    family, total = traits[FAMILY], traits[TOTAL] > 0
+    for table in tables[first:]:
+        usual_stray = traits[WHOLE_STRAY] * learning[SEGMENT_PART] ** (
+            int(table[FIRST] >= 0) + int(table[SECOND] >= 0)
+        )
+        for c in range(table[START], table[STOP]):
+            w, y, e, phi = float(step[W, c]), float(step[Y, c]), float(step[E, c]), now[DISPERSION, c]
+            information = _information(family, w, e)
+            # A departure that has been told or forgotten is stored as none at all.
+            if information <= 0 or y == e:
+                continue
+            stray, variance = now[STRAY, c], now[VARIANCE, c]
+            usual = _usual_response(family, w, y, e, phi, variance, learning[OUTLIER])
+            noise = _free(step, c, total) * phi / information + variance - stray
+            size = (usual - e) / information
+            if size > 1 and family != GAUSSIAN and information > phi:
+                size = _shift(family, w, usual, e, phi / 2)
+            weight = 1 / (1 + noise / max(stray, usual_stray**2)) ** 2
+            kept = 1 - weight / learning[MEMORY]
+            known[STRAY_SUM, c] = kept * known[STRAY_SUM, c] + weight * (size**2 - noise)
+            known[STRAY_WEIGHT, c] = kept * known[STRAY_WEIGHT, c] + weight
+
+
+@kernel
 def _learn(
     known: Floats,
     smooth: Floats,
@@ -354,10 +383,7 @@ def _learn(
     gain = np.empty(len(waves))
     for table in tables[first:]:
         depth = int(table[FIRST] >= 0) + int(table[SECOND] >= 0)
-        swing, usual_stray = (
-            traits[SWING] * learning[SEGMENT_PART] ** depth,
-            traits[WHOLE_STRAY] * learning[SEGMENT_PART] ** depth,
-        )
+        swing = traits[SWING] * learning[SEGMENT_PART] ** depth
         for c in range(table[START], table[STOP]):
             w, y, e, phi = now[W, c], now[Y, c], now[E, c], now[DISPERSION, c]
             information, place, is_new = (
@@ -384,16 +410,6 @@ def _learn(
                         doubt += _effect_doubt(effects, place, terms, k, swing) * terms[COVERED, k] ** 2
 
             usual = _usual_response(family, w, y, e, phi, variance, learning[OUTLIER])
-            if not is_new:
-                noise = _free(now, c, total) * phi / information + variance - stray
-                weight = (1 + noise / max(stray, usual_stray**2)) ** -2
-                size = (usual - e) / information
-                if size > 1 and family != GAUSSIAN and information > phi:
-                    size = _shift(family, w, usual, e, phi / 2)
-                kept = 1 - weight / learning[MEMORY]
-                known[STRAY_SUM, c] = kept * known[STRAY_SUM, c] + weight * (size**2 - noise)
-                known[STRAY_WEIGHT, c] = kept * known[STRAY_WEIGHT, c] + weight
-
             # Neighbouring steps stray together, and a pair's residual is partly its values' own.
             shared = learning[PERSISTENCE] * stray + variance - now[OWN_DOUBT, c] - stray
             scale = phi + _information(family, w, (usual + e) / 2) * shared
@@ -419,7 +435,9 @@ def _learn(
                 term, own = int(terms[PLACE, k]), _effect_doubt(effects, place, terms, k, swing)
                 effects[term, 0, place] += own * terms[COVERED, k] * move / doubt
                 effects[term, 1, place] = (
-                    own - (own * terms[COVERED, k]) ** 2 * shrink + learning[MOVEMENT] * stray
+                    own
+                    - (own * terms[COVERED, k]) ** 2 * shrink
+                    + learning[MOVEMENT] * stray * terms[PASSED, k]
                 )
 
     if not total and not first and now[W, 0] > 0:
@@ -664,4 +682,14 @@ def learn(
                 first,
             )
             _record(recent[s, ages[s] % recent.shape[1]], now[s], own[-1, STOP])
+            delay = min(ages[s] // 4, recent.shape[1] - 1)
+            _learn_strays(
+                known[s],
+                recent[s, (ages[s] - delay) % recent.shape[1]],
+                now[s],
+                own,
+                first,
+                traits[s],
+                learning,
+            )
             ages[s] += 1

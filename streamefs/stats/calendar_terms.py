@@ -90,6 +90,12 @@ class Moment:
             terms.append(("edge of the month", -1))
         return dict.fromkeys(terms, 1.0) | {("period", name): share for name, share in self.periods.items()}
 
+    def traits(self, term: Term) -> tuple[float, float, bool, float]:
+        """The share of the step that a term covers, its prior, whether it may mean that the stream is closed, and
+        the share of its own duration that the step is."""
+        duration = HOUR if term[0].startswith("hour") else DAY
+        return self.terms[term], _PRIORS[term[0]], term[0] in _MAY_CLOSE, min(self.length / duration, 1.0)
+
     def earlier(self, term: Term, times: int) -> dt.datetime | None:
         """When a term applied so many times before, if it comes round at fixed times."""
         assert self.start is not None
@@ -117,8 +123,3 @@ def _day_term(day: dt.datetime) -> Term:
 
 def name_of(term: Term) -> str:
     return f"{term[0]} {term[1]}"
-
-
-def prior_of(term: Term) -> tuple[float, bool]:
-    """Its standard deviation, and whether the term may mean that the stream is closed."""
-    return _PRIORS[term[0]], term[0] in _MAY_CLOSE

@@ -10,7 +10,7 @@ from streamefs.arrays import Array, Flags, Floats, Ints
 from streamefs.kernels import forecasts as kernels
 from streamefs.kernels.forecasts import DISPERSION, DOUBT, REGRESSION, VARIANCE, E, W, Y
 from streamefs.metrics.families import Family
-from streamefs.stats.calendar_terms import Moment, Term, name_of, prior_of
+from streamefs.stats.calendar_terms import Moment, Term, name_of
 from streamefs.stats.layout import Layout
 from streamefs.stats.policy import Policy
 
@@ -134,10 +134,10 @@ class Forecasts:
     ) -> Reading:
         """Given a step's weights and responses in `figures`. `kept` is as `kernels.forecasts` describes it."""
         rows = [
-            (place, share, *prior_of(term))
-            for place, (term, share) in zip(self._places(moment.terms), moment.terms.items(), strict=True)
+            (place, *moment.traits(term))
+            for place, term in zip(self._places(moment.terms), moment.terms, strict=True)
         ]
-        terms = np.array(rows, np.float64).reshape(-1, 4).T.copy()
+        terms = np.array(rows, np.float64).reshape(-1, 5).T.copy()
         reading = Reading(moment, traits, depths, figures, np.zeros(len(depths)), terms)
         kernels.forecast(
             *(self.known, self.smooth, self.effects, layout.tables, depths, layout.links, moment.waves),
@@ -180,8 +180,11 @@ class Forecasts:
         """By cell, whether it has been seen."""
         return self.known[signal, DOUBT] > 0  # type: ignore[no-any-return]
 
-    def move_whole(self, signal: int, size: float) -> None:
-        self.smooth[signal, 0, -1, 0] += size
+    def move(self, signal: int, layout: Layout, sizes: Floats) -> None:
+        """Move each cell's level for good."""
+        sizes = sizes * self.is_known(signal)
+        self.known[signal, kernels.LEVEL] += sizes
+        self.smooth[signal, :, -1, 0] += sizes[layout.regressed]
 
     def doubt(
         self, signal: int, layout: Layout, sizes: Floats, terms: Sequence[Term] = (), *, level: bool

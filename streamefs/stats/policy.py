@@ -81,6 +81,8 @@ class Policy:
     common: float = 0.01
     #: New values have replaced old ones if what they gained and what those lost are within this factor.
     replaced: float = 0.7
+    #: A column's values are then expected to go on replacing each other, until no new one has come for so long.
+    turning_weeks: int = 4
 
     #: Before they show it: how far the calendar moves the whole, for a total or a column and for any other
     #: metric; how far its steps stray; and the part of both that is expected of a value, and again of a pair.

@@ -39,9 +39,9 @@ def rewind(pipeline: Pipeline, step: int, clock: Clock) -> None:
 
 def rescale(pipeline: Pipeline, share: float) -> None:
     """From now on, the stream rightly gets only a share of the records that it did."""
-    forecasts = pipeline.changes.cube.forecasts
+    cube = pipeline.changes.cube
     for s in np.flatnonzero(pipeline.changes.totals).tolist():
-        forecasts.move_whole(s, math.log(share))
+        cube.forecasts.move(s, cube.layout, math.log(share) * (np.arange(cube.layout.count) == 0))
 
 
 def end_all(pipeline: Pipeline, step: int, clock: Clock, policy: Policy) -> list[Event]:

@@ -32,8 +32,8 @@ class Axis:
     #: Whether its values come in runs, as a sensor's do; and whether they only tell the time.
     wanders: bool = False
     tells_time: bool = False
-    #: The last step for which its values count as replacing each other, as versions do.
-    turns_until: int | None = None
+    #: If its values replace each other, as versions do: for how many steps after a new one that is expected.
+    turns_for: int = 0
 
     @classmethod
     def of(cls, name: str, column: Column) -> "Axis":
@@ -47,6 +47,9 @@ class Axis:
     @property
     def size(self) -> int:
         return len(self.values) if self.cuts is None else len(self.cuts) + 2
+
+    def is_turning(self, number: int) -> bool:
+        return bool(self.turns_for and number - self.seen[0].max() <= self.turns_for)
 
     @cached_property
     def _slots(self) -> dict[str, int]:

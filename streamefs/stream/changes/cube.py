@@ -53,9 +53,18 @@ class Cube:
         return next((k for k, axis in enumerate(self.axes) if axis.column == column), None)
 
     def review(
-        self, past: Table, wall: Ints | None, rows: int, signals: int, moved: Collection[str], policy: Policy
+        self,
+        past: Table,
+        wall: Ints | None,
+        rows: int,
+        signals: int,
+        moved: Collection[str],
+        held: Collection[str],
+        policy: Policy,
     ) -> None:
         """Have an axis for each column of the last steps' records. The columns that have `moved` get new bins.
+
+        Those that are `held` keep theirs.
 
         A step has about so many `rows`, and there are so many `signals`.
         """
@@ -65,8 +74,10 @@ class Cube:
             axis = old.get(name)
             if axis is None or isinstance(column, Numbers) != (axis.cuts is not None):
                 axis = Axis.of(name, column)
-            elif axis.cuts is not None and (
-                name in moved or 2 * axis.fitted <= min(np.count_nonzero(~column.missing()), _FITTED)
+            elif (
+                axis.cuts is not None
+                and name not in held
+                and (name in moved or 2 * axis.fitted <= min(np.count_nonzero(~column.missing()), _FITTED))
             ):
                 axis = Axis.of(name, column)
             if not name.startswith(PIN):
@@ -144,7 +155,7 @@ class Cube:
             for k, axis in enumerate(self.axes)
             if axis.tells_time
             or (axis.wanders and (total or axis.cuts is not None))
-            or (total and axis.turns_until is not None and number <= axis.turns_until)
+            or (total and axis.is_turning(number))
         )
 
     def costs(self, idle: frozenset[int], whole: float, segments: float) -> Floats:

@@ -103,10 +103,7 @@ class Drift:
                 yield Shift(
                     axis.column, what, before, after, (after - before) / math.sqrt(middle * (1 - middle))
                 )
-            sizes = np.zeros(cube.layout.count)
-            half = watch.reading.noise(s, departure.cell)[1] / 2 / watch.reading.sums(s)[1]
-            sizes[cells] = np.log((y + half) / (e + half))
-            forecasts.doubt(s, cube.layout, sizes, [*watch.reading.moment.terms], level=True)
+            watch.follow_shares(s, k, [*watch.reading.moment.terms])
             forecasts.forget_departures(s, cells)
             watch.dismissed += [(s, cell) for cell in cells.tolist()]
             watch.read()

@@ -37,7 +37,7 @@ def note_turnover(watch: Watch, departure: Departure) -> bool:
         # What a new value brought in its first step has been learnt, and is no longer a departure.
         brought = np.where(first > number - policy.longest_stretch, y, y - e)[is_new].sum()
         if lost > 0 and lost >= policy.replaced * (y - e)[is_new].sum() and brought >= policy.replaced * lost:
-            axis.turns_until, marked = number + watch.horizon, True
+            axis.turns_for, marked = policy.turning_weeks * watch.horizon, True
     return marked
 
 

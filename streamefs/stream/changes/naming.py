@@ -1,6 +1,5 @@
 """Names what has changed: reads the last steps' records, and climbs from a cell to the best segments."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from streamefs.features.derivation import column_of
 from streamefs.metrics.families import BINOMIAL
 from streamefs.metrics.response import Response
 from streamefs.search.bins import Bins, Term
-from streamefs.search.climbing import best_peak, retune
+from streamefs.search.climbing import best_peak, hill_climb, retune
 from streamefs.search.limits import sharp_limits
 from streamefs.search.objective import Objective
 from streamefs.stats.baseline import Baseline
@@ -24,10 +23,13 @@ _STARTS = 3
 
 
 class Naming:
-    """The search among some records for the segments that have moved in the direction `sign`."""
+    """The search among some records for the segments that have moved in the direction `sign`.
 
-    def __init__(self, records: Records, sign: int) -> None:
-        self.records, self.sign, self.policy = records, sign, records.policy
+    If the cube has found an evident departure, it has `paid` the cost of finding the first.
+    """
+
+    def __init__(self, records: Records, sign: int, *, paid: bool = True) -> None:
+        self.records, self.sign, self.policy, self.paid = records, sign, records.policy, paid
         signal, total, now = records.signal, records.metric.is_total, records.now
         self.rows = np.flatnonzero(now | (records.past & total))
         if total:
@@ -87,24 +89,18 @@ class Naming:
         # gains are scaled down to the evidence that is left when straying is allowed for.
         rough = self._finding(objective, max(starts, key=objective.score), kept, start)
         scale = max(rough.gain / min(max(rough.evidence, policy.decisive), policy.most_evidence), 1.0)
-        objective = Objective(self.bins, self._baseline(kept, phi * max(scale, self._copies(rough))))
-        score, terms = best_peak(objective, starts, policy.conditions)
-        if score <= 0:
-            return None
-        terms = self._widened(objective, self._unmixed(objective, score, terms), kept)
-        return replace(self._finding(objective, terms, kept, start), cost=objective.cost(terms))
-
-    def _copies(self, finding: Finding) -> float:
-        """How many times a segment's records come in the stretch, beyond the repeats that chance gives.
-
-        The copies of one record, as from retries, would otherwise make its every value look like a cause.
-        """
-        records, y = self.records, abs(self.records.signal.y)
-        now, past = (
-            np.average(records.copies[rows], weights=y[rows]) if y[rows].any() else 1.0
-            for rows in (records.now & finding.cover, records.past)
-        )
-        return float(min(now / (1 + math.exp(max(finding.size, 0)) * (past - 1)), self.policy.most_copies))
+        copies = self.records.copies(rough) * (1.0 if self.records.signal.is_count else phi)
+        objective = Objective(self.bins, self._baseline(kept, max(phi * scale, copies)))
+        peaks = {
+            frozenset(terms): (score, terms)
+            for score, terms in (hill_climb(objective, each, policy.conditions) for each in starts)
+        }
+        for score, terms in sorted(peaks.values(), key=lambda peak: -peak[0]):
+            if score > 0:
+                terms = self._widened(objective, self._unmixed(objective, score, terms), kept)
+                if (finding := self._finding(objective, terms, kept, start)).gain:
+                    return replace(finding, cost=objective.cost(terms))
+        return None
 
     def _unmixed(self, objective: Objective, score: float, terms: list[Term]) -> list[Term]:
         """Values that have each changed in another part of their records are several segments, and no set."""
@@ -137,14 +133,17 @@ class Naming:
         return terms
 
     def segments(self, start: Segment, least: float) -> list[Finding]:
-        """The segments that have evidently moved by the size `least`. The cube has paid for finding the first."""
+        """The segments that have evidently moved by the size `least`."""
         found, kept, needed = [], self.records.kept, self.records.watch.needed
         while (
             len(found) < self.policy.segments
             and kept.any()
             and (finding := self.best(kept, () if found else start))
         ):
-            if finding.evidence < needed + finding.cost * bool(found) or abs(finding.size) < least:
+            if (
+                finding.evidence < needed + finding.cost * (bool(found) or not self.paid)
+                or abs(finding.size) < least
+            ):
                 break
             found.append(finding)
             kept = kept & ~finding.cover

@@ -1,5 +1,6 @@
 """The last steps' records with what the cube expects of each, on which any segment can be measured."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -93,12 +94,23 @@ class Records:
         return self.watch.codes_of(self.table)
 
     @cached_property
-    def copies(self) -> Ints:
-        """For each record, how many in its step are the same in every column."""
+    def _twins(self) -> tuple[Ints, Ints]:
+        """For each record, how many are the same in every column: in its own step, and in all."""
         hashes = row_hashes(self.table)
+        anywhere = pd.factorize(hashes)[0]
         mix(hashes, self.steps)
-        codes = pd.factorize(hashes)[0]
-        return np.bincount(codes)[codes]  # type: ignore[no-any-return]
+        within = pd.factorize(hashes)[0]
+        return np.bincount(within)[within], np.bincount(anywhere)[anywhere]
+
+    def copies(self, finding: Finding) -> float:
+        """How many times a segment's records come in a step, beyond the repeats that chance gives.
+
+        The copies of one record, as from retries, would otherwise make its every value look like a cause.
+        """
+        weights = abs(self.signal.y) * (self.now & finding.cover)
+        within, anywhere = (float(each @ weights / (weights.sum() or 1.0)) for each in self._twins)
+        chance = math.exp(max(finding.size, 0)) * (anywhere - within) / max(len(self.numbers) - 1, 1)
+        return min(within / (1 + chance), self.policy.most_copies)
 
     def by_cell(self, weights: Floats) -> Floats:
         rows, cube = np.array([[weights, weights]]), self.watch.cube
@@ -199,18 +211,16 @@ class Records:
         size, gain = float(sizes[k]), float(gains[k])
         if conditions:
             moved = float(family.shift(*sums[:, k]))
-            # The segment itself must have moved, and not only the rest in the other direction.
-            gain *= moved * size >= policy.part * size**2
-            size = moved - self.watch.rest_move(self.s, *(others[:, k] * phi))[0]
+            own_size = moved - self.watch.rest_move(self.s, *(others[:, k] * phi), self.watch.step.number)[0]
+            # The segment itself must have moved, and further than the rest in the other direction.
+            gain, size = gain * (own_size * size >= size**2 / 2), own_size
         gain *= size * sign > 0
         draws = np.bincount(self.steps, self.signal.w * (cover & kept), len(self.numbers))
         if conditions and not self.signal.is_count and (size > 0 or not total) and np.ptp(draws):
             gain = min(gain, policy.record_evidence * draws[-1 - k :].sum())
-        offset = (
-            family.link(sums[2, k] / max(sums[0, k], 1e-300)) - self.levels[-1 - k :, 0].mean()
-            if conditions
-            else 0.0
-        )
+        w, _, e = (self.by_step(cover & self.kept, phi) if total else own)[:, -1 - k :].sum(axis=1)
+        w *= max(self.watch.left(self.s, conditions, self.apart), 1 - policy.same_cover)
+        offset = family.link(e / w) - self.levels[-1 - k :, 0].mean() if conditions and w else 0.0
         shares = (
             self.watch.cube.log_shares(self.s, self.levels[self.first :].mean(axis=0), conditions) * total
         )

@@ -14,7 +14,7 @@ from streamefs.stats.calendar_terms import WEEK, Term
 from streamefs.stats.forecasts import Departure
 from streamefs.stats.sequential import Cusum
 from streamefs.stream.changes import excuses
-from streamefs.stream.changes.cube import PIN
+from streamefs.stream.changes.cube import PIN, Segment
 from streamefs.stream.changes.explanations import explanation_of
 from streamefs.stream.changes.figures import Figures, alert_text, recovery_text
 from streamefs.stream.changes.incidents import NEW_NORMAL, RECURRING, WORSE, Incident
@@ -59,14 +59,16 @@ class IncidentTracker:
             found = [each for each in found if each not in self.drifted and each.signal not in settled]
             own = (each for each in found if each.cell and watch.metrics[each.signal].has_response)
             self.suspected = max([self.suspected, *(each.length for each in own)])
-            evident = [
-                each for each in found if each.margin > 0 and (each.cell or self._is_beyond_its_past(each))
+            # A segment that is nearly evident may be part of one that has no cell, such as a set of values.
+            found = [each for each in found if watch.can_name(each.signal) or each.margin > 0]
+            found = [
+                each for each in found if each.cell or each.margin <= 0 or self._is_beyond_its_past(each)
             ]
-            if not evident:
+            if not found:
                 break
-            best = max(evident, key=lambda each: (watch.can_name(each.signal), each.margin))
+            best = max(found, key=lambda each: (each.margin > 0, watch.can_name(each.signal), each.margin))
             before = watch.reading
-            events += self._look_into(best, [each for each in evident if each.signal == best.signal])
+            events += self._look_into(best, [each for each in found if each.signal == best.signal])
             if watch.reading is before:
                 settled.add(best.signal)
         ended = [each for each in self.state.incidents if not each.is_open][:-_REMEMBERED]
@@ -79,27 +81,39 @@ class IncidentTracker:
         ratio = self.forecasts.tail_ratio(whole.signal, self.watch.reading, family, whole.length, self.policy)
         return ratio >= self.policy.tail_factor
 
-    def _look_into(self, best: Departure, evident: Sequence[Departure]) -> Iterator[Event]:
-        """Name a departure, given all that are `evident` in its signal, and open its incidents."""
+    def _look_into(self, best: Departure, found: Sequence[Departure]) -> Iterator[Event]:
+        """Name a departure, given all that were `found` in its signal, and open its incidents."""
         watch, s = self.watch, best.signal
         if watch.metrics[s].is_total and (
-            excuses.note_turnover(watch, best) or excuses.note_clock_change(watch, best)
+            excuses.note_turnover(watch, best) or (best.margin > 0 and excuses.note_clock_change(watch, best))
         ):
             self.forecasts.forget_departures(s)
             watch.read()
             return
         standing, sign = self.state.open(watch.names[s]), 1 if best.size > 0 else -1
         records = Records(watch, s, best.length, standing)
-        cell = next(
-            (watch.cube.segment_of(each) for each in evident if each.cell and each.size * sign > 0), ()
-        )
-        # While the whole has an incident, only a much larger change in a segment is another.
-        least = math.log(self.policy.large_factor) * any(not each.conditions for each in standing)
-        whole = any(not each.cell and each.size * sign > 0 for each in evident)
-        if cell and cell[0].column.startswith(PIN) and not whole:
+        cell = next((watch.cube.segment_of(each) for each in found if each.cell and each.size * sign > 0), ())
+        whole = any(not each.cell and each.size * sign > 0 < each.margin for each in found)
+        if cell and cell[0].column.startswith(PIN) and best.margin > 0 and not whole:
             findings = [records.finding(watch.pins[cell[0].column], sign, records.kept, has_cell=True)]
+        elif overall := next((each for each in standing if not each.conditions), None):
+            # Only a much larger change in a segment is another incident, unless it explains the whole's.
+            if overall.size * sign > 0 < best.margin:
+                yield from self._narrow(overall, records, cell)
+            least = math.log(self.policy.large_factor)
+            findings = (
+                Naming(records, sign, paid=best.margin > 0).changes(cell, least, whole=False)
+                if overall in self.state.incidents
+                else []
+            )
         else:
-            findings = Naming(records, sign).changes(cell, least, whole=whole)
+            findings = Naming(records, sign, paid=best.margin > 0).changes(cell, 0.0, whole=whole)
+            if whole and not watch.can_name(s) and (other := watch.naming_signal(s)) is not None:
+                finer = Records(watch, other, best.length, standing)
+                if segments := [
+                    each for each in Naming(finer, sign).changes((), 0.0, whole=True) if each.conditions
+                ]:
+                    records, findings = finer, segments
         before = len(self.opened)
         for finding in findings:
             yield from self._open(records, finding)
@@ -127,9 +141,13 @@ class IncidentTracker:
             return
         self.suspected = max(self.suspected, length * watch.metrics[s].has_response)
         others = [each for each in self.state.open(incident.metric) if each is not incident]
-        records, sign = Records(watch, s, length, others), 1 if incident.size > 0 else -1
-        found = Naming(records, sign).changes(incident.conditions, 0.0, whole=not incident.conditions)
-        if not found or found[0].conditions == incident.conditions:
+        yield from self._narrow(incident, Records(watch, s, length, others), incident.conditions)
+
+    def _narrow(self, incident: Incident, records: Records, start: Segment) -> Iterator[Event]:
+        """Describe an incident by a better segment, if a search from `start` finds one."""
+        sign = 1 if incident.size > 0 else -1
+        found = Naming(records, sign).changes(start, 0.0, whole=not incident.conditions)
+        if not found or found[0].conditions == incident.conditions or not found[0].is_alone:
             return
         cover, own = found[0].cover, records.covered(incident.conditions)
         same_columns = {c.column for c in found[0].conditions} == {c.column for c in incident.conditions}
@@ -137,8 +155,8 @@ class IncidentTracker:
             # What it leaves out of the old segment must be about as usual.
             rest = records.finding(incident.conditions, sign, records.kept & ~cover)
             if rest.evidence < self.policy.decisive or rest.size / found[0].size < self.policy.part:
-                yield from self._open(records, replace(found[0], start=incident.start), instead=incident)
-                self._start_anew(s)
+                yield from self._open(records, found[0], instead=incident)
+                self._start_anew(records.s)
 
     def _teach(self, signal: int, inside: Floats, size: float, term: Term | None = None) -> None:
         """Have the forecasts learn that a segment has moved: with a term of the calendar, or for good."""
@@ -149,7 +167,11 @@ class IncidentTracker:
         sizes[is_pair] -= sizes[layout.links[:2, is_pair]].sum(axis=0)
         for s, name in enumerate(self.watch.names):
             if name == self.watch.names[signal]:
-                self.forecasts.doubt(s, layout, sizes, [term] if term else [], level=term is None)
+                if term is None:
+                    self.forecasts.move(s, layout, sizes)
+                    self.forecasts.doubt(s, layout, self.policy.variation * sizes, level=True)
+                else:
+                    self.forecasts.doubt(s, layout, sizes, [term], level=False)
         self._start_anew(signal)
 
     def _open(self, records: Records, finding: Finding, instead: Incident | None = None) -> Iterator[Event]:
@@ -185,6 +207,9 @@ class IncidentTracker:
             excess=figures.excess,
             unit=float(figures.unit),
         )
+        if instead and instead.echo:
+            state.incidents.remove(instead)
+            instead = None
         if instead is None:
             if excuses.undoes_new_normal(records, finding, opposite):
                 return self._teach(records.s, records.inside(finding.conditions), finding.size)
@@ -237,7 +262,8 @@ class IncidentTracker:
         for other in state.open(incident.metric):
             theirs, together = {c.column for c in other.conditions}, incident.start <= other.start + 1
             known, is_alike = records.covered(other.conditions), other.direction == incident.direction
-            if is_alike and theirs and not other.echo and is_nested(known, cover) and (columns or together):
+            is_general = together and incident.size / other.size >= 1 - self.policy.part
+            if is_alike and theirs and not other.echo and is_nested(known, cover) and (columns or is_general):
                 # The change has spread, or was first named too narrowly.
                 self._succeed(other, incident)
                 return bool(not together and cover.sum() >= self.policy.large_factor * known.sum())
@@ -250,7 +276,7 @@ class IncidentTracker:
                     and other not in self.opened
                 )
             )
-            if is_mirror or (is_alike and (is_margin or (together and not theirs))):
+            if is_mirror or (is_alike and (is_margin or (together and not (theirs and columns)))):
                 incident.id, incident.echo = other.id, True
                 return False
         if before := excuses.returning(records, finding, incident.direction):
@@ -269,7 +295,7 @@ class IncidentTracker:
         watch, step, policy, metric = self.watch, self.step, self.policy, self.watch.metrics[s]
         standing = self.state.open(incident.metric)
         others = [each for each in standing if each.conditions and each is not incident]
-        seen = watch.observed(s, incident.conditions, incident.usual, others)
+        seen = watch.observed(s, incident.conditions, incident.usual, incident.start, others)
         if not seen.w and incident.conditions:
             seen = replace(seen, absent=incident.share * int(np.count_nonzero(watch.signals[s].w)))
         news = incident.follow(
@@ -300,7 +326,7 @@ class IncidentTracker:
         inside = watch.cube.inside.pop(key_of(incident), None)
         # The forecasts may have followed a slow change before it was found, and must now follow it back.
         size = incident.size if incident.reason == NEW_NORMAL else incident.back.effect
-        if abs(size) >= math.log(self.policy.metric_factor):
+        if incident.reason == NEW_NORMAL or incident.back.z * np.sign(incident.size) <= -self.policy.evident:
             self._teach(
                 s, Records(watch, s, 1, ()).inside(incident.conditions) if inside is None else inside, size
             )

@@ -7,15 +7,25 @@ from functools import cached_property
 
 import numpy as np
 
-from streamefs.arrays import Codes, Flags, Floats, Ints
+from streamefs.arrays import Codes, Flags, Ints
 from streamefs.data.table import Categories, Column, Table
 from streamefs.data.target import VOLUME
 from streamefs.features.derivation import column_of
-from streamefs.kernels.forecasts import DISPERSION, FORECAST, FREEDOM, SCATTER, USUAL_WEIGHT, VARIANCE, E, W
+from streamefs.kernels.forecasts import (
+    DISPERSION,
+    FORECAST,
+    FREEDOM,
+    SCATTER,
+    USUAL_WEIGHT,
+    VARIANCE,
+    E,
+    W,
+    Y,
+)
 from streamefs.metrics import Metric, metric_for
 from streamefs.metrics.signals import Scale, Signal
 from streamefs.rules import Rule
-from streamefs.stats.calendar_terms import WEEK
+from streamefs.stats.calendar_terms import WEEK, Term
 from streamefs.stats.forecasts import Departure, Reading, Traits
 from streamefs.stream.changes.cube import PIN, Cube, Segment
 from streamefs.stream.changes.incidents import Incident, Observed, Usual
@@ -119,8 +129,11 @@ class Watch:
         table = searched(past, step.fixed, [])
         table = replace(table, columns=table.columns | self._pinned(past))
         if len(past):
+            held = {c.column for each in state.open() for c in each.conditions}
             wall = step.clock.wall(times(past)) if step.clock.timed else None
-            self.cube.review(table, wall, len(past) // steps, len(state.classes), state.moved, self.policy)
+            self.cube.review(
+                table, wall, len(past) // steps, len(state.classes), state.moved, held, self.policy
+            )
         state.reviewed, state.moved = sorted({*past.columns, *past.classes, *self.pins, *wanted}), []
 
     def _pinned(self, table: Table) -> dict[str, Column]:
@@ -175,6 +188,12 @@ class Watch:
         """Whether this step has segments that could explain a change in a signal."""
         return self.has_segments(signal) and bool(self.reading.depths[signal] > 1)
 
+    def naming_signal(self, signal: int) -> int | None:
+        """The first of a signal's metric whose segments can be named."""
+        return next(
+            (s for s, name in enumerate(self.names) if name == self.names[signal] and self.can_name(s)), None
+        )
+
     def _read(
         self, table: Table, codes: Codes, signals: Sequence[Signal], number: int, depths: Ints
     ) -> Reading:
@@ -195,7 +214,7 @@ class Watch:
         reading = cube.forecasts.forecast(layout, moment, self.traits, depths, figures, kept, self.policy)
         for s in set(apart):
             # The shares that are kept were measured on the records of some steps.
-            lacking, own_figures = 1 - kept[s].clip(0, 1), figures[s]
+            lacking, own_figures = (1 - kept[s].clip(0, 1)) * (kept[s] > 0), figures[s]
             noise = own_figures[DISPERSION] / np.maximum(own_figures[E] * self.policy.longest_stretch, 1e-300)
             own_figures[VARIANCE] += lacking * noise.clip(max=1.0) + (self.policy.variation * lacking) ** 2
         return reading
@@ -272,8 +291,20 @@ class Watch:
         by_axis = np.bincount(layout.table_of, moves)[1 : 1 + len(self.cube.axes)]
         return self.cube.axes[int((by_axis * reading.mixes[0]).argmax())].column
 
+    def follow_shares(self, s: int, k: int, terms: Sequence[Term] = ()) -> None:
+        """Allow that the shares of an axis's values in a total have moved as far as this step shows."""
+        layout, figures = self.cube.layout, self.reading.figures[s]
+        sizes, cells = np.zeros(layout.count), layout.cells(k)
+        y, e, half = figures[Y, cells], figures[E, cells], figures[DISPERSION, cells] / 2
+        sizes[cells] = np.log((y + half) / (e + half))
+        self.cube.forecasts.doubt(s, layout, sizes, terms, level=True)
+
     def learn(self) -> None:
         self.cube.forecasts.learn(self.cube.layout, self.reading, self._frozen(self.step.number), self.policy)
+        for k, axis in enumerate(self.cube.axes):
+            if axis.is_turning(self.step.number):
+                for s in np.flatnonzero(self.state.totals & (self.reading.depths > 1)).tolist():
+                    self.follow_shares(s, k)
         self.state.last = None if self.step.cut_short else self.step.number
 
     @property
@@ -298,19 +329,27 @@ class Watch:
         )
         return float(levels[0]) + usual.offset + sum(moves)
 
-    def rest_move(self, s: int, w: float, y: float, e: float) -> tuple[float, float]:
+    def rest_move(self, s: int, w: float, y: float, e: float, start: int) -> tuple[float, float]:
         """How far a segment is expected to move with the rest, whose sums these are; and the variance of that.
 
-        It is the rest's move as far as that is usual, so that no outage seems over because the rest has failed too.
+        It is the rest's move as far as that is usual, or is an incident that began by the step `start`. So no outage
+        seems over because the rest has failed too.
         """
         family, (variance, phi) = self.signals[s].family, self.reading.noise(s)
+        known = next(
+            (i.size for i in self.state.open(self.names[s]) if not i.conditions and i.start <= start), 0.0
+        )
+        variance += (self.policy.variation * known) ** 2
         noise = float(family.level_variance(w / phi, e / phi)) if w > 0 else np.inf
-        most, move = self.policy.evident * math.sqrt(variance), float(family.shift(w / phi, y / phi, e / phi))
+        most, move = (
+            self.policy.evident * math.sqrt(variance),
+            float(family.shift(w / phi, y / phi, e / phi)) - known,
+        )
         share = variance / (variance + noise)
-        return min(max(share * move, -most), most), (1 - share) * variance
+        return known + min(max(share * move, -most), most), (1 - share) * variance
 
     def observed(
-        self, s: int, conditions: Segment, usual: Usual, others: Sequence[Incident] = ()
+        self, s: int, conditions: Segment, usual: Usual, start: int, others: Sequence[Incident] = ()
     ) -> Observed:
         """A segment in this step, without the records of `others`, against its frozen past."""
         signal, total, table = self.signals[s], self.metrics[s].is_total, self.step.arrived
@@ -320,13 +359,11 @@ class Watch:
             variance, phi = self.reading.noise(s)
             level = float(signal.family.link(e / w)) if w else 0.0
             return Observed(signal.family, w / phi, y / phi, level, min(variance, usual.variance))
-        move, noise = self.rest_move(s, w, y, e)
+        move, noise = self.rest_move(s, w, y, e, start)
         cover, level = Rule(conditions, "").cover(table), self.level(s, conditions, usual, self.step.number)
-        rest, left = cover.copy(), 1.0
+        rest, left = cover.copy(), self.left(s, conditions, others)
         for other in others:
             rest &= ~Rule(other.conditions, "").cover(table)
-            if (inside := self.cube.inside.get(key_of(other))) is not None:
-                left *= 1 - self._overlap(s, conditions, inside)
         # A segment that lies within other incidents is read as it is.
         if (left if total else rest.sum() / max(cover.sum(), 1)) < 1 - self.policy.same_cover:
             rest, left = cover, 1.0
@@ -335,10 +372,13 @@ class Watch:
             signal.family, w / usual.dispersion, y / usual.dispersion, level + move, usual.variance + noise
         )
 
-    def _overlap(self, s: int, conditions: Segment, inside: Floats) -> float:
-        """About the share of a segment's usual total that lies in another, given each cell's share `inside` that."""
-        weights = np.exp(self.reading.figures[s, FORECAST].clip(-100, 100))
-        shares = [
-            float(np.average(inside[c], weights=weights[c])) for c in self.cube.cells_of(conditions) if len(c)
-        ]
-        return max(shares, key=lambda share: abs(share - inside[0]), default=float(inside[0]))
+    def left(self, s: int, conditions: Segment, others: Sequence[Incident]) -> float:
+        """About the share of a segment's usual total that lies outside the segments of some incidents."""
+        left, cells = 1.0, [each for each in self.cube.cells_of(conditions) if len(each)]
+        for inside in (self.cube.inside[key] for each in others if (key := key_of(each)) in self.cube.inside):
+            weights = np.exp(self.reading.figures[s, FORECAST].clip(-100, 100))
+            shares = np.array(
+                [inside[0], *(np.average(inside[each], weights=weights[each]) for each in cells)]
+            )
+            left *= 1 - shares[abs(shares - inside[0]).argmax()]
+        return left

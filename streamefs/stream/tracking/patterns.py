@@ -54,7 +54,7 @@ def follow_patterns(
     events: list[Event] = []
     for tracked in registry.live if not step.cut_short else ():
         assert tracked.usual is not None
-        seen = watch.observed(0, tracked.rule.conditions, tracked.usual)
+        seen = watch.observed(0, tracked.rule.conditions, tracked.usual, step.number)
         news = lifecycle.observe(tracked, seen.beyond(0.0), seen.information)
         settled = (
             not news and tracked.status == CONFIRMED and tracked.is_steady and tracked.found <= step.start
