@@ -11,7 +11,7 @@ import numpy as np
 from streamefs.arrays import Array, Floats, Ints
 from streamefs.kernels.cells import FIRST, SECOND, START, STOP
 from streamefs.kernels.compiled import kernel
-from streamefs.kernels.gains import BINOMIAL, GAUSSIAN, deviance
+from streamefs.kernels.gains import BINOMIAL, GAUSSIAN, POISSON, deviance
 
 #: The rows of what is known of each cell. A cell without doubt has not been seen yet.
 LEVEL, DOUBT, STRAY_SUM, STRAY_WEIGHT, SCATTER, FREEDOM, LAST_RESIDUAL, USUAL_WEIGHT = range(8)
@@ -30,7 +30,7 @@ PLACE, COVERED, PRIOR, MAY_CLOSE, PASSED = range(5)
 CELL, SIDE, LENGTH, SIZE, MARGIN = range(5)
 #: What `learning` holds; `stats.policy.Policy` explains them.
 VALUE_DOUBT, WIDE_DOUBT, SEGMENT_PART, LEAST_STRAY, CAUTION, POOLING = range(6)
-MEMORY, OUTLIER, PERSISTENCE, MOVEMENT, MIX_STEPS, EVIDENT = range(6, 12)
+MEMORY, OUTLIER, PERSISTENCE, MOVEMENT, MIX_STEPS, EVIDENT, YOUTH = range(6, 13)
 _TINY = 1e-12
 
 
@@ -113,6 +113,7 @@ def _forecast(
     traits: Floats,
     learning: Floats,
     now: Floats,
+    age: int,
 ) -> float:
     """Fill in a step's figures from its weights and responses. Returns the part of the whole's level that is mix.
 
@@ -140,7 +141,7 @@ def _forecast(
                     doubt += _effect_doubt(effects, place, terms, k, swing) * terms[COVERED, k] ** 2
             steps = 1 + known[STRAY_WEIGHT, c]
             stray = max(
-                known[STRAY_SUM, c] / steps * (1 + learning[CAUTION] / steps), learning[LEAST_STRAY] ** 2
+                known[STRAY_SUM, c] / steps * (1 + learning[CAUTION] / (1 + age)), learning[LEAST_STRAY] ** 2
             )
             now[OWN_DOUBT, c], now[STRAY, c] = doubt, stray + (usual_stray / steps) ** 2
             now[FORECAST, c], now[VARIANCE, c] = level, doubt + now[STRAY, c]
@@ -309,7 +310,14 @@ def _doubt_effects(
 
 @kernel
 def _learn_dispersions(
-    known: Floats, now: Floats, first: int, stop: int, family: float, total: bool, learning: Floats
+    known: Floats,
+    now: Floats,
+    first: int,
+    stop: int,
+    family: float,
+    total: bool,
+    learning: Floats,
+    memory: float,
 ) -> None:
     """From the differences between a cell's residuals in neighbouring steps, which leave out slow moves."""
     for c in range(first, stop):
@@ -323,15 +331,27 @@ def _learn_dispersions(
                 (residual - known[LAST_RESIDUAL, c]) ** 2 / (2 * free),
             )
             # Nor does a step say much while its forecast is in doubt.
-            trust, kept = phi / (phi + now[OWN_DOUBT, c] * information), 1 - weight / learning[MEMORY]
+            trust, kept = phi / (phi + now[OWN_DOUBT, c] * information), 1 - 1 / memory
             scatter = min(weight * square, learning[OUTLIER] ** 2 * phi / trust)
+            if family == POISSON and information < phi:
+                # Rare cases are set against those that came too, as so few say little of how many are expected.
+                weight += (
+                    free * (1 - information / phi) * min((now[Y, c] - now[E, c]) / phi, learning[OUTLIER]) / 2
+                )
             known[SCATTER, c] = kept * known[SCATTER, c] + trust * scatter
             known[FREEDOM, c] = kept * known[FREEDOM, c] + trust * weight
 
 
 @kernel
 def _learn_strays(
-    known: Floats, step: Array, now: Floats, tables: Ints, first: int, traits: Floats, learning: Floats
+    known: Floats,
+    step: Array,
+    now: Floats,
+    tables: Ints,
+    first: int,
+    traits: Floats,
+    learning: Floats,
+    memory: float,
 ) -> None:
     """From the residuals of an earlier `step`, so that a change which builds up slowly doesn't excuse itself."""
     family, total = traits[FAMILY], traits[TOTAL] > 0
@@ -349,11 +369,15 @@ def _learn_strays(
             usual = _usual_response(family, w, y, e, phi, variance, learning[OUTLIER])
             noise = _free(step, c, total) * phi / information + variance - stray
             size = (usual - e) / information
-            if size > 1 and family != GAUSSIAN and information > phi:
-                size = _shift(family, w, usual, e, phi / 2)
-            weight = 1 / (1 + noise / max(stray, usual_stray**2)) ** 2
-            kept = 1 - weight / learning[MEMORY]
-            known[STRAY_SUM, c] = kept * known[STRAY_SUM, c] + weight * (size**2 - noise)
+            if abs(size) > 1 and family != GAUSSIAN:
+                # Few cases give a large ratio by chance; beyond what chance gives, it counts by its log.
+                size = min(
+                    abs(size),
+                    math.sqrt(learning[OUTLIER] ** 2 * noise + _shift(family, w, usual, e, phi / 2) ** 2),
+                )
+            weight = 1 / (1 + noise / min(max(stray, usual_stray**2), learning[VALUE_DOUBT])) ** 2
+            kept = 1 - weight / memory
+            known[STRAY_SUM, c] = max(kept * known[STRAY_SUM, c] + weight * (size**2 - noise), 0.0)
             known[STRAY_WEIGHT, c] = kept * known[STRAY_WEIGHT, c] + weight
 
 
@@ -372,12 +396,13 @@ def _learn(
     now: Floats,
     mix: float,
     first: int,
+    memory: float,
 ) -> None:
     """Update the cells from `first` on by a step that has been forecast. `priors` are those of the `waves`."""
     family, total, stop = traits[FAMILY], traits[TOTAL] > 0, tables[-1, STOP]
     is_young = known[FREEDOM, 0] < learning[POOLING]
     _doubt_effects(known, effects, links, terms, traits, learning, now, first, stop)
-    _learn_dispersions(known, now, first, stop, family, total, learning)
+    _learn_dispersions(known, now, first, stop, family, total, learning, memory)
     if is_young:
         _pool_dispersions(known, now, tables, traits, learning[POOLING])
     gain = np.empty(len(waves))
@@ -412,9 +437,13 @@ def _learn(
             usual = _usual_response(family, w, y, e, phi, variance, learning[OUTLIER])
             # Neighbouring steps stray together, and a pair's residual is partly its values' own.
             shared = learning[PERSISTENCE] * stray + variance - now[OWN_DOUBT, c] - stray
-            scale = phi + _information(family, w, (usual + e) / 2) * shared
-            move, fitted = _posterior(family, w / scale, usual / scale, e / scale, 1 / doubt)
-            information = max(_information(family, w, fitted * scale), 1e-300)
+            for _ in range(
+                2 if doubt > stray + phi / max(information, _information(family, w, usual)) else 1
+            ):
+                # Where the forecast was in doubt, the first round only shows how much the step can say.
+                scale = phi + information * shared
+                move, fitted = _posterior(family, w / scale, usual / scale, e / scale, 1 / doubt)
+                information = max(_information(family, w, fitted * scale), 1e-300)
             precision = 1 / doubt + information / scale
             known[LAST_RESIDUAL, c] = (y - fitted * scale) / math.sqrt(information)
             if place < 0:
@@ -476,17 +505,18 @@ def _departures(
     costs: Floats,
     ordered: Array,
     traits: Floats,
-    limits: tuple[float, float, float],
+    limits: tuple[float, ...],
     found: Floats,
 ) -> None:
     """Test stretches of 1, 2, 4, … steps. `found` gets the whole's clearest departure, then the segments'.
 
     `recent` has the first three figures by step, and `order` its rows from the newest. `costs` are those of
     each cell's table, or infinite for a cell that isn't tested. `limits` are the least evidence that is of
-    interest, the largest share of a segment, and the part of a departure that the newest step must show.
+    interest, the largest share of a segment, the part of a departure that the newest step must show, the most
+    that the rest may add to a segment's evidence, and the least that the whole's size times its length must be.
     """
     family, total, stop = traits[FAMILY], traits[TOTAL] > 0, tables[-1, STOP]
-    floor, widest, part = limits
+    floor, widest, part, rest_part, brief = limits
     sums, length = np.zeros((3, stop)), 1
     for k in range(len(order)):
         for row in range(3):
@@ -497,13 +527,14 @@ def _departures(
             continue
         length *= 2
         whole_w, whole_y, whole_e = sums[W, 0], sums[Y, 0], sums[E, 0]
+        whole_square = _whole_square(family, whole_w, whole_y, whole_e, now)
         if costs[0] < np.inf and _goes_on(
             family, whole_w, whole_y, whole_e, now[W, 0], now[Y, 0], now[E, 0], part
         ):
             size = _shift(family, whole_w, whole_y, whole_e, now[DISPERSION, 0] / 2)
             gain = deviance(family, whole_w, whole_y, whole_e) / now[DISPERSION, 0]
             margin = evidence(gain, size, now[VARIANCE, 0]) - costs[0]
-            if abs(size) >= traits[LEAST_SIZE] and margin > found[0, MARGIN]:
+            if abs(size) >= max(traits[LEAST_SIZE], brief / (k + 1)) and margin > found[0, MARGIN]:
                 _note(found[0], 0, 0, k + 1, size, margin)
         for t in range(1, len(tables)):
             first, last = tables[t, START], tables[t, STOP]
@@ -542,9 +573,32 @@ def _departures(
                     )
                     if (y > e or not total) and not _is_regular(recent, order, c):
                         gain = min(gain, w * traits[RECORD_EVIDENCE])
-                    margin = evidence(gain, size * (1 - share), now[VARIANCE, c]) - cost
+                    margin = evidence(gain, size * (1 - share), now[VARIANCE, c])
+                    if costs[0] < np.inf:
+                        # It also counts that the rest, without the segment, is nearer to the whole's forecast.
+                        usual = (
+                            whole_e * (1 - share)
+                            if total
+                            else _without(family, whole_w, whole_y, whole_e, rest_w, rest_e)
+                        )
+                        nearer = whole_square - _whole_square(family, rest_w, rest_y, usual, now)
+                        margin += min(nearer / 2, rest_part * margin)
+                    margin -= cost
                     if abs(size) >= traits[LEAST_SIZE] and margin > found[1, MARGIN]:
                         _note(found[1], c, side, k + 1, size, margin)
+
+
+@kernel
+def _whole_square(family: float, w: float, y: float, e: float, now: Floats) -> float:
+    phi = now[DISPERSION, 0]
+    return _square(deviance(family, w, y, e) / phi, _shift(family, w, y, e, phi / 2), now[VARIANCE, 0])
+
+
+@kernel
+def _without(family: float, w: float, y: float, e: float, rest_w: float, rest_e: float) -> float:
+    """A part's expected response by the whole's forecast `e`, from that given the whole's response `y`."""
+    move = _shift(family, w, y, e, _TINY)
+    return rest_w * _mean(family, _shift(family, rest_w, rest_e, rest_w * _mean(family, 0.0), _TINY) - move)
 
 
 @kernel
@@ -573,6 +627,7 @@ def _is_regular(recent: Array, order: Ints, c: int) -> bool:
 
 @kernel
 def forecast(
+    ages: Ints,
     known: Floats,
     smooth: Floats,
     effects: Array,
@@ -603,6 +658,7 @@ def forecast(
                 traits[s],
                 learning,
                 now[s],
+                ages[s],
             )
 
 
@@ -616,7 +672,7 @@ def departures(
     costs: Floats,
     ordered: Array,
     traits: Floats,
-    limits: tuple[float, float, float],
+    limits: tuple[float, ...],
 ) -> Floats:
     """`_departures` for each signal that has two steps of past. No stretch is longer than the past before it."""
     found, ring = np.full((len(depths), 2, 5), -np.inf), recent.shape[1]
@@ -658,14 +714,17 @@ def learn(
     now: Floats,
     mixes: Floats,
     frozen: Array,
+    told: Floats,
 ) -> None:
-    """`_learn` for each signal, without the whole where that is `frozen`. `past` gets the whole's residual."""
+    """`_learn` for each signal, without the whole where that is `frozen`. `past` gets the whole's residual, or else what was `told`."""
     for s in range(len(depths)):
         if depths[s] and (now[s, W, 0] > 0 or traits[s, TOTAL]):
             own, first = tables[: depths[s]], int(frozen[s] and known[s, DOUBT, 0] > 0)
+            # The first steps, which were judged by the least, are forgotten soonest.
+            memory = min(learning[MEMORY], learning[POOLING] + learning[YOUTH] * ages[s])
             information = _information(traits[s, FAMILY], now[s, W, 0], now[s, E, 0])
             residual = (now[s, Y, 0] - now[s, E, 0]) / math.sqrt(information)
-            past[s, ages[s] % past.shape[1]] = np.nan if first else residual
+            past[s, ages[s] % past.shape[1]] = told[s] if first else residual
             _learn(
                 known[s],
                 smooth[s],
@@ -680,6 +739,7 @@ def learn(
                 now[s],
                 mixes[s],
                 first,
+                memory,
             )
             _record(recent[s, ages[s] % recent.shape[1]], now[s], own[-1, STOP])
             delay = min(ages[s] // 4, recent.shape[1] - 1)
@@ -691,5 +751,6 @@ def learn(
                 first,
                 traits[s],
                 learning,
+                memory,
             )
             ages[s] += 1

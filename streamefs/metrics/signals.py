@@ -43,7 +43,7 @@ class Scale:
     #: Whether any has been negative, and whether their logs are watched.
     negative: bool = False
     logged: bool = False
-    #: The size that a step's largest usually reaches; and the smallest, if others are 0.
+    #: The size that a step's largest usually reaches; and the smallest, if others are 0, or 1 if all are.
     largest: float = 0.0
     grain: float = 0.0
     #: For a quantile, its value.
@@ -58,7 +58,7 @@ class Scale:
         sizes, before = np.sort(abs(values[values != 0])), before or cls()
         logged = len(values) >= _LOG_ROWS * steps and np.mean(values > 0) >= _POSITIVE
         largest = float(sizes[-min(math.ceil(0.75 * steps), len(sizes))]) if len(sizes) else 0.0
-        grain = float(sizes[0]) if 0 < len(sizes) < len(values) else before.grain * (not len(sizes))
+        grain = float(sizes[0]) if 0 < len(sizes) < len(values) else (before.grain or 1.0) * (not len(sizes))
         return cls(before.negative or bool((values < 0).any()), bool(logged), largest, grain)
 
 

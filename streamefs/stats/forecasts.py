@@ -1,5 +1,6 @@
 """The forecasts of a cube's cells, for any number of signals. Their size doesn't depend on how long they run."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -140,14 +141,28 @@ class Forecasts:
         terms = np.array(rows, np.float64).reshape(-1, 5).T.copy()
         reading = Reading(moment, traits, depths, figures, np.zeros(len(depths)), terms)
         kernels.forecast(
-            *(self.known, self.smooth, self.effects, layout.tables, depths, layout.links, moment.waves),
+            *(
+                self.ages,
+                self.known,
+                self.smooth,
+                self.effects,
+                layout.tables,
+                depths,
+                layout.links,
+                moment.waves,
+            ),
             *(terms, kept, traits, policy.learning, figures, reading.mixes),
         )
         return reading
 
-    def departures(self, layout: Layout, reading: Reading, costs: Floats, policy: Policy) -> list[Departure]:
-        """Each signal's clearest departure of the whole, and of a segment, if it comes near its cost."""
-        limits = policy.decisive, policy.same_cover, policy.part
+    def departures(
+        self, layout: Layout, reading: Reading, costs: Floats, policy: Policy, brief: float = 0.0
+    ) -> list[Departure]:
+        """Each signal's clearest departure of the whole, and of a segment, if it comes near its cost.
+
+        The whole's sizes must add up to `brief` over its steps.
+        """
+        limits = policy.decisive, policy.same_cover, policy.part, policy.rest_evidence, brief
         found = kernels.departures(
             *(self.recent, self.ages, reading.figures, layout.tables, reading.depths, costs, layout.ordered),
             *(reading.traits, limits),
@@ -158,12 +173,15 @@ class Forecasts:
             for s, k in near
         ]
 
-    def learn(self, layout: Layout, reading: Reading, frozen: Flags, policy: Policy) -> None:
-        """Take a step. The wholes of the `frozen` signals keep their forecasts."""
+    def learn(self, layout: Layout, reading: Reading, frozen: Flags, told: Floats, policy: Policy) -> None:
+        """Take a step. The wholes of the `frozen` signals keep their forecasts.
+
+        Their residuals are taken from `told`, which is NaN for none.
+        """
         kernels.learn(
             *(self.known, self.smooth, self.effects, self.recent, self.past, self.ages, layout.tables),
             *(reading.depths, layout.links, reading.moment.waves, reading.moment.wave_priors, reading.terms),
-            *(reading.traits, policy.learning, reading.figures, reading.mixes, frozen),
+            *(reading.traits, policy.learning, reading.figures, reading.mixes, frozen, told),
         )
 
     def levels(self, signal: int, layout: Layout, moment: Moment) -> Floats:
@@ -203,19 +221,44 @@ class Forecasts:
         """Take some cells' last steps as having been just as expected."""
         self.recent[signal, :, E, cells] = self.recent[signal, :, Y, cells]
 
-    def tail_ratio(self, signal: int, reading: Reading, family: Family, length: int, policy: Policy) -> float:
-        """The whole's departure in a stretch, over the largest that such stretches usually show."""
+    def _tail(
+        self, signal: int, reading: Reading, family: Family, length: int, policy: Policy
+    ) -> tuple[float, float]:
+        """The whole's mean residual in a stretch, and the largest that such stretches usually have; 0 if unknown."""
         w, y, e = reading.sums(signal)
         residuals = np.roll(self.past[signal], -int(self.ages[signal])).astype(np.float64)
-        now = np.nanmean(
-            [*residuals[len(residuals) + 1 - length :], (y - e) / np.sqrt(family.variance(w, e))]
+        # A change that has built up slowly must not be its own precedent.
+        earlier, lately = (
+            residuals[: -policy.tail_gap * (length - 1) or None],
+            residuals[len(residuals) + 1 - length :],
         )
-        earlier = residuals[: len(residuals) + 1 - length]
+        now = float(np.nanmean([*lately, (y - e) / np.sqrt(family.variance(w, e))]))
         earlier = np.sign(now) * earlier[~np.isnan(earlier)]
         if len(earlier) < length + policy.longest_stretch:
-            return np.inf
-        usual = np.quantile(np.convolve(earlier, np.full(length, 1 / length), "valid"), policy.tail_share)
-        return float(abs(now) / usual) if usual > 0 else np.inf
+            return now, 0.0
+        return now, float(
+            np.quantile(np.convolve(earlier, np.full(length, 1 / length), "valid"), policy.tail_share)
+        )
+
+    def by_its_past(self, whole: Departure, reading: Reading, family: Family, policy: Policy) -> Departure:
+        """Real series don't have normal tails, so the whole's departure is also judged by its earlier ones.
+
+        Their tail is taken as a Pareto one, in which going `tail_factor` times as far is ten times as rare.
+        """
+        now, usual = self._tail(whole.signal, reading, family, whole.length, policy)
+        if usual <= 0:
+            return whole
+        slow, slow_usual = self._tail(whole.signal, reading, family, policy.longest_stretch, policy)
+        has_built_up = slow_usual > 0 and slow / now >= 1 / 2
+        ratio = max(abs(now) / usual, abs(slow) / slow_usual if has_built_up else 1e-9)
+        own = math.log(10) * (math.log(ratio) / math.log(policy.tail_factor) - 1)
+        return whole._replace(margin=own if own < 0 else whole.margin + own)
+
+    def incident_residual(self, signal: int, reading: Reading, family: Family, policy: Policy) -> float:
+        """What an incident of the whole counts as among its departures. One large one must not hide the next."""
+        now, usual = self._tail(signal, reading, family, 1, policy)
+        most = policy.tail_cap * policy.tail_factor * max(usual, 0.0)
+        return min(max(now, -most), most)
 
 
 def taken(array: Array, source: Ints, axis: int) -> Array:

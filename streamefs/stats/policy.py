@@ -55,10 +55,16 @@ class Policy:
     #: Stretches of 1, 2, 4, … steps are tested, up to this many. They overlap, and count as so many tests.
     longest_stretch: int = 16
     stretch_tests: float = 3.0
+    #: That the rest is as usual adds at most this part to a segment's evidence.
+    rest_evidence: float = 0.5
     #: The whole must go this many times as far as it did in all but a hundredth of its last steps.
-    tail_factor: float = 1.5
+    tail_factor: float = 1.8
     tail_share: float = 0.99
     tail_steps: int = 336
+    #: Those steps end this many lengths of the stretch before it.
+    tail_gap: int = 4
+    #: An incident counts among them as at most this many times what it needed.
+    tail_cap: float = 3.0
     #: Three amounts in a hundred may lie far out, as stalled requests do, so one record proves no more.
     record_evidence: float = -math.log(0.03)
     #: In naming a segment, a change counts as at most this much evidence. So a condition must add a share of it.
@@ -101,6 +107,8 @@ class Policy:
     #: The steps for which straying and dispersion are remembered, and the usual mix.
     noise_steps: float = 300.0
     mix_steps: float = 100.0
+    #: At first they are remembered for no more than this part of the steps so far.
+    youth: float = 0.5
     #: A step teaches no more than one that lies this many standard deviations out.
     outlier: float = 3.0
     #: So many neighbouring steps stray together; and a level moves for good by this part of that variance.
@@ -123,7 +131,15 @@ class Policy:
             self.caution,
             self.pooling,
         )
-        rates = self.noise_steps, self.outlier, self.persistence, self.movement, self.mix_steps, self.evident
+        rates = (
+            self.noise_steps,
+            self.outlier,
+            self.persistence,
+            self.movement,
+            self.mix_steps,
+            self.evident,
+            self.youth,
+        )
         return np.array([*priors, *rates])
 
     @property

@@ -136,7 +136,7 @@ class Drift:
             s, name = departure.signal, names[departure.signal // 2]
             if (
                 departure.margin > 0
-                and forecasts.tail_ratio(s, reading, GAUSSIAN, departure.length, policy) >= policy.tail_factor
+                and forecasts.by_its_past(departure, reading, GAUSSIAN, policy).margin > 0
             ):
                 forecasts.doubt(s, _WHOLE, np.array([departure.size]), [*reading.moment.terms], level=True)
                 forecasts.forget_departures(s)
@@ -144,7 +144,7 @@ class Drift:
                 yield from _number_shift(watch, name, (MEDIAN, SPREAD)[s % 2], departure.length)
         if shifted:
             reading = forecasts.forecast(_WHOLE, reading.moment, traits, depths, figures, ones, policy)
-        forecasts.learn(_WHOLE, reading, np.zeros(len(figures), np.bool_), policy)
+        forecasts.learn(_WHOLE, reading, np.zeros(len(figures), np.bool_), ones[:, 0].copy(), policy)
         for k, name in enumerate(names):
             if (w := figures[2 * k, W, 0]) and name not in shifted:
                 level, spread = figures[2 * k : 2 * k + 2, Y, 0] / w

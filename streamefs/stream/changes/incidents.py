@@ -78,6 +78,8 @@ class Incident:
     usual: Usual
     share: float
     back: Cusum
+    #: The step in which it was last told.
+    told: int
     #: The steps for which it must stay back, if it has returned before.
     settling: int = 0
     echo: bool = False
@@ -136,7 +138,9 @@ class Incident:
                 and seen.against(self.size + sign * large / 2) >= needed
             ):
                 self.size = seen.beyond(0.0)
-                return WORSE
+                # Whoever has only just been paged is looking already.
+                is_news, self.told = number - self.told >= policy.steps_to_settle, number
+                return WORSE if is_news else ""
             self.size += policy.size_learning * seen.beyond(self.size)
         if number - self.start >= lasting and abs(self.size) < large and not self.back.evidence:
             self.stop, self.reason = number + 1, NEW_NORMAL

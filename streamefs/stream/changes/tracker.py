@@ -52,34 +52,37 @@ class IncidentTracker:
             event for incident, s in followed if not incident.is_open for event in self._end(incident, s)
         ]
         events += [event for incident, s in followed if not events for event in self._review(incident, s)]
-        settled: set[int] = set()
+        settled: set[tuple[int, bool]] = set()
         for _ in range(_MOST_LOOKS):
             found = watch.departures()
             self.drifted = [each for each in found if each.cell and not watch.has_segments(each.signal)]
-            found = [each for each in found if each not in self.drifted and each.signal not in settled]
+            found = [
+                each
+                for each in found
+                if each not in self.drifted and (each.signal, each.size > 0) not in settled
+            ]
             own = (each for each in found if each.cell and watch.metrics[each.signal].has_response)
             self.suspected = max([self.suspected, *(each.length for each in own)])
             # A segment that is nearly evident may be part of one that has no cell, such as a set of values.
-            found = [each for each in found if watch.can_name(each.signal) or each.margin > 0]
             found = [
-                each for each in found if each.cell or each.margin <= 0 or self._is_beyond_its_past(each)
+                each
+                if each.cell
+                else self.forecasts.by_its_past(
+                    each, watch.reading, watch.signals[each.signal].family, self.policy
+                )
+                for each in found
             ]
+            found = [each for each in found if watch.can_name(each.signal) or each.margin > 0]
             if not found:
                 break
             best = max(found, key=lambda each: (each.margin > 0, watch.can_name(each.signal), each.margin))
             before = watch.reading
             events += self._look_into(best, [each for each in found if each.signal == best.signal])
             if watch.reading is before:
-                settled.add(best.signal)
+                settled.add((best.signal, best.size > 0))
         ended = [each for each in self.state.incidents if not each.is_open][:-_REMEMBERED]
         self.state.incidents = [each for each in self.state.incidents if each not in ended]
         return events
-
-    def _is_beyond_its_past(self, whole: Departure) -> bool:
-        """Real series have heavier tails than a normal one, so the whole is also held to its own departures."""
-        family = self.watch.signals[whole.signal].family
-        ratio = self.forecasts.tail_ratio(whole.signal, self.watch.reading, family, whole.length, self.policy)
-        return ratio >= self.policy.tail_factor
 
     def _look_into(self, best: Departure, found: Sequence[Departure]) -> Iterator[Event]:
         """Name a departure, given all that were `found` in its signal, and open its incidents."""
@@ -158,7 +161,9 @@ class IncidentTracker:
                 yield from self._open(records, found[0], instead=incident)
                 self._start_anew(records.s)
 
-    def _teach(self, signal: int, inside: Floats, size: float, term: Term | None = None) -> None:
+    def _teach(
+        self, signal: int, inside: Floats, size: float, term: Term | None = None, *, known: bool = True
+    ) -> None:
         """Have the forecasts learn that a segment has moved: with a term of the calendar, or for good."""
         layout = self.watch.cube.layout
         sizes = np.log1p(inside * np.expm1(np.clip(size, -20, 20)))
@@ -167,11 +172,11 @@ class IncidentTracker:
         sizes[is_pair] -= sizes[layout.links[:2, is_pair]].sum(axis=0)
         for s, name in enumerate(self.watch.names):
             if name == self.watch.names[signal]:
-                if term is None:
+                if term is None and known:
                     self.forecasts.move(s, layout, sizes)
                     self.forecasts.doubt(s, layout, self.policy.variation * sizes, level=True)
                 else:
-                    self.forecasts.doubt(s, layout, sizes, [term], level=False)
+                    self.forecasts.doubt(s, layout, sizes, [term] if term else [], level=not term)
         self._start_anew(signal)
 
     def _open(self, records: Records, finding: Finding, instead: Incident | None = None) -> Iterator[Event]:
@@ -201,6 +206,7 @@ class IncidentTracker:
             *(finding.conditions, finding.start, since, size, finding.usual),
             share=float(finding.cover[records.now].mean()) if records.now.any() else 0.0,
             back=Cusum(step.number + 1),
+            told=step.number,
             is_new=figures.is_new,
             value=figures.value_in(len(records.numbers) - 1),
             expected=float(figures.expected[-1]),
@@ -225,6 +231,10 @@ class IncidentTracker:
                 else Records(watch, records.s, len(records.numbers) - records.first, apart)
             )
             watch.cube.inside[key_of(incident)] = own.inside(incident.conditions)
+        if not incident.conditions:
+            watch.told[records.s] = self.forecasts.incident_residual(
+                records.s, watch.reading, signal.family, policy
+            )
         state.incidents.append(incident)
         self.opened.append(incident)
         self._describe(
@@ -250,7 +260,7 @@ class IncidentTracker:
         """Put an incident in the place of a rougher one. That is no news."""
         self.state.incidents.remove(old)
         self.watch.cube.inside.pop(key_of(old), None)
-        new.id, new.text, new.settling = old.id, old.text, old.settling
+        new.id, new.text, new.settling, new.told = old.id, old.text, old.settling, old.told
         if old.start < new.start:
             new.excess += old.excess
         new.start, new.since = min(old.start, new.start), min(old.since, new.since)
@@ -324,12 +334,16 @@ class IncidentTracker:
     def _end(self, incident: Incident, s: int) -> Iterator[Event]:
         watch = self.watch
         inside = watch.cube.inside.pop(key_of(incident), None)
-        # The forecasts may have followed a slow change before it was found, and must now follow it back.
-        size = incident.size if incident.reason == NEW_NORMAL else incident.back.effect
-        if incident.reason == NEW_NORMAL or incident.back.z * np.sign(incident.size) <= -self.policy.evident:
-            self._teach(
-                s, Records(watch, s, 1, ()).inside(incident.conditions) if inside is None else inside, size
-            )
+        is_overshot = incident.back.z * np.sign(incident.size) <= -self.policy.evident
+        if incident.reason == NEW_NORMAL or is_overshot:
+            inside = Records(watch, s, 1, ()).inside(incident.conditions) if inside is None else inside
+            if incident.reason == NEW_NORMAL:
+                self._teach(s, inside, incident.size)
+            else:
+                # The forecasts have followed a slow change for a while before it was found.
+                self._teach(
+                    s, inside, min(abs(incident.back.effect), math.log(self.policy.total_factor)), known=False
+                )
         else:
             self._start_anew(s)
         if heir := next((each for each in self.state.open() if each.id == incident.id), None):

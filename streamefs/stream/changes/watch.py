@@ -89,6 +89,8 @@ class Watch:
         self.metrics, self.signals = zip(*self.signals_of(step.arrived), strict=True)
         self.names = [str(metric.target) for metric in self.metrics]
         state.totals = [metric.is_total for metric in self.metrics]
+        #: By signal, the residual of a whole whose incident begins in this step.
+        self.told = np.full(len(self.signals), np.nan)
         self.traits = np.array([*map(self._traits, self.metrics, self.signals)], np.float64)
         budget = self.policy.alert_evidence(step.clock.every.size if step.clock.timed else None)
         #: The evidence that an alert needs before its cell's cost. Signals and stretches share the budget.
@@ -250,7 +252,9 @@ class Watch:
                 codes, signals = self._codes(table, number), [signal for _, signal in self.signals_of(table)]
                 depths = self._depths(table) * np.isin(range(len(signals)), new)
                 reading = self._read(table, codes, signals, number, depths)
-                self.cube.forecasts.learn(self.cube.layout, reading, self._frozen(number), self.policy)
+                self.cube.forecasts.learn(
+                    self.cube.layout, reading, self._frozen(number), self.told, self.policy
+                )
 
     def read(self) -> None:
         """Add the step up and forecast it; again whenever the incidents or the forecasts have changed."""
@@ -277,7 +281,9 @@ class Watch:
         table = np.array(costs)
         for s, cell in self.dismissed:
             table[s, cell] = np.inf
-        return cube.forecasts.departures(cube.layout, self.reading, table, policy)
+        return cube.forecasts.departures(
+            cube.layout, self.reading, table, policy, math.log(policy.total_factor)
+        )
 
     def mixed_column(self) -> str | None:
         """The column whose shares have moved the target by a factor that matters, while its segments are as usual."""
@@ -300,7 +306,9 @@ class Watch:
         self.cube.forecasts.doubt(s, layout, sizes, terms, level=True)
 
     def learn(self) -> None:
-        self.cube.forecasts.learn(self.cube.layout, self.reading, self._frozen(self.step.number), self.policy)
+        self.cube.forecasts.learn(
+            self.cube.layout, self.reading, self._frozen(self.step.number), self.told, self.policy
+        )
         for k, axis in enumerate(self.cube.axes):
             if axis.is_turning(self.step.number):
                 for s in np.flatnonzero(self.state.totals & (self.reading.depths > 1)).tolist():
