@@ -589,6 +589,12 @@ def _departures(
 
 
 @kernel
+def whole_residual(now: Floats, traits: Floats) -> float:
+    """The whole's departure in the metric's units, allowing for how many records the step was to have."""
+    return float((now[Y, 0] - now[E, 0]) / math.sqrt(now[E if traits[TOTAL] else W, 0]))
+
+
+@kernel
 def _whole_square(family: float, w: float, y: float, e: float, now: Floats) -> float:
     phi = now[DISPERSION, 0]
     return _square(deviance(family, w, y, e) / phi, _shift(family, w, y, e, phi / 2), now[VARIANCE, 0])
@@ -722,9 +728,7 @@ def learn(
             own, first = tables[: depths[s]], int(frozen[s] and known[s, DOUBT, 0] > 0)
             # The first steps, which were judged by the least, are forgotten soonest.
             memory = min(learning[MEMORY], learning[POOLING] + learning[YOUTH] * ages[s])
-            information = _information(traits[s, FAMILY], now[s, W, 0], now[s, E, 0])
-            residual = (now[s, Y, 0] - now[s, E, 0]) / math.sqrt(information)
-            past[s, ages[s] % past.shape[1]] = told[s] if first else residual
+            past[s, ages[s] % past.shape[1]] = told[s] if first else whole_residual(now[s], traits[s])
             _learn(
                 known[s],
                 smooth[s],

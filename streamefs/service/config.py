@@ -252,6 +252,8 @@ class _Reader:
             outcomes = {"type": "file", "path": outcomes} if isinstance(outcomes, str) else outcomes
             source = self._connector(_OutcomeKeys, "streamefs.sources", outcomes, f"{key}.outcomes")[1]
             self._outcomes[name] = source, self._stream(outcomes, source)
+        if isinstance(periods := parameters.get("periods"), str):
+            parameters["periods"] = str(self._folder / periods)
         try:
             Monitor(**parameters)
         except (ValueError, TypeError, AttributeError) as error:

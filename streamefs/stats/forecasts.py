@@ -10,7 +10,6 @@ import numpy as np
 from streamefs.arrays import Array, Flags, Floats, Ints
 from streamefs.kernels import forecasts as kernels
 from streamefs.kernels.forecasts import DISPERSION, DOUBT, REGRESSION, VARIANCE, E, W, Y
-from streamefs.metrics.families import Family
 from streamefs.stats.calendar_terms import Moment, Term, name_of
 from streamefs.stats.layout import Layout
 from streamefs.stats.policy import Policy
@@ -111,6 +110,24 @@ class Forecasts:
         self.signals, self.past[source < 0] = list(names), np.nan
         return np.flatnonzero(source < 0).tolist()
 
+    def fits(self, layout: Layout) -> bool:
+        """Whether its arrays are of the sizes that the kernels will take for granted."""
+        count, regressions, signals = layout.count, len(layout.regressed), len(self.signals)
+        empty = Forecasts()
+        shapes = [
+            (),
+            (empty.known.shape[1], count),
+            (regressions, *empty.smooth.shape[2:]),
+            (self.effects.shape[1], 2, regressions),
+            (*empty.recent.shape[1:3], count),
+            empty.past.shape[1:],
+        ]
+        places = set(self.terms.values()) <= set(range(self.effects.shape[1]))
+        return places and all(
+            getattr(self, name).shape == (signals, *shape)
+            for name, shape in zip(self._BY_SIGNAL, shapes, strict=True)
+        )
+
     def move_cells(self, old: Layout, new: Layout, source: Ints) -> None:
         """Take another layout. `source` has each new cell's old one, or -1 if nothing is known of it."""
         places = np.where(source[new.regressed] < 0, -1, old.links[REGRESSION, source[new.regressed]])
@@ -168,10 +185,12 @@ class Forecasts:
             *(reading.traits, limits),
         )
         near = zip(*np.nonzero(found[..., kernels.MARGIN] > -policy.refuted), strict=True)
-        return [
+        each = (
             Departure(int(s), *found[s, k, :3].astype(int).tolist(), *found[s, k, 3:].tolist())
             for s, k in near
-        ]
+        )
+        judged = (d if d.cell else self._by_its_past(d, reading, policy) for d in each)
+        return [d for d in judged if d.margin > -policy.refuted]
 
     def learn(self, layout: Layout, reading: Reading, frozen: Flags, told: Floats, policy: Policy) -> None:
         """Take a step. The wholes of the `frozen` signals keep their forecasts.
@@ -222,42 +241,47 @@ class Forecasts:
         self.recent[signal, :, E, cells] = self.recent[signal, :, Y, cells]
 
     def _tail(
-        self, signal: int, reading: Reading, family: Family, length: int, policy: Policy
+        self, signal: int, reading: Reading, length: int, gap: int, policy: Policy
     ) -> tuple[float, float]:
-        """The whole's mean residual in a stretch, and the largest that such stretches usually have; 0 if unknown."""
-        w, y, e = reading.sums(signal)
+        """The whole's mean residual in a stretch, and the largest that such stretches usually have, either way.
+
+        That is 0 if unknown. The last `gap` steps are no part of what is usual.
+        """
         residuals = np.roll(self.past[signal], -int(self.ages[signal])).astype(np.float64)
-        # A change that has built up slowly must not be its own precedent.
         earlier, lately = (
-            residuals[: -policy.tail_gap * (length - 1) or None],
+            residuals[: -gap or None],
             residuals[len(residuals) + 1 - length :],
         )
-        now = float(np.nanmean([*lately, (y - e) / np.sqrt(family.variance(w, e))]))
-        earlier = np.sign(now) * earlier[~np.isnan(earlier)]
+        now = float(
+            np.nanmean([*lately, kernels.whole_residual(reading.figures[signal], reading.traits[signal])])
+        )
+        earlier = earlier[~np.isnan(earlier)]
         if len(earlier) < length + policy.longest_stretch:
             return now, 0.0
-        return now, float(
-            np.quantile(np.convolve(earlier, np.full(length, 1 / length), "valid"), policy.tail_share)
-        )
+        means = np.convolve(earlier, np.full(length, 1 / length), "valid")
+        return now, float(abs(np.quantile(means, [1 - policy.tail_share, policy.tail_share])).max())
 
-    def by_its_past(self, whole: Departure, reading: Reading, family: Family, policy: Policy) -> Departure:
+    def _by_its_past(self, whole: Departure, reading: Reading, policy: Policy) -> Departure:
         """Real series don't have normal tails, so the whole's departure is also judged by its earlier ones.
 
         Their tail is taken as a Pareto one, in which going `tail_factor` times as far is ten times as rare.
         """
-        now, usual = self._tail(whole.signal, reading, family, whole.length, policy)
+        now, usual = self._tail(whole.signal, reading, whole.length, whole.length - 1, policy)
         if usual <= 0:
             return whole
-        slow, slow_usual = self._tail(whole.signal, reading, family, policy.longest_stretch, policy)
+        # A change that has built up slowly must not be its own precedent.
+        slow, slow_usual = self._tail(
+            whole.signal, reading, policy.longest_stretch, policy.creep_steps, policy
+        )
         has_built_up = slow_usual > 0 and slow / now >= 1 / 2
         ratio = max(abs(now) / usual, abs(slow) / slow_usual if has_built_up else 1e-9)
         own = math.log(10) * (math.log(ratio) / math.log(policy.tail_factor) - 1)
         return whole._replace(margin=own if own < 0 else whole.margin + own)
 
-    def incident_residual(self, signal: int, reading: Reading, family: Family, policy: Policy) -> float:
+    def incident_residual(self, signal: int, reading: Reading, policy: Policy) -> float:
         """What an incident of the whole counts as among its departures. One large one must not hide the next."""
-        now, usual = self._tail(signal, reading, family, 1, policy)
-        most = policy.tail_cap * policy.tail_factor * max(usual, 0.0)
+        now, usual = self._tail(signal, reading, 1, 0, policy)
+        most = policy.tail_cap * policy.tail_factor * usual
         return min(max(now, -most), most)
 
 

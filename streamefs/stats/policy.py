@@ -39,6 +39,8 @@ class Policy:
     strength_factor: float = 1.6
     metric_factor: float = 1.2
     total_factor: float = 1.5
+    #: A change of the whole must add up to this factor for one step, or for an hour if the step is longer.
+    brief_factor: float = 1.5
     #: A change by this further factor is much worse. One earlier day excuses no more than this in a metric.
     large_factor: float = 3.0
     #: An incident that costs less than this share of an open one's pages nobody until that one is over.
@@ -61,8 +63,8 @@ class Policy:
     tail_factor: float = 1.8
     tail_share: float = 0.99
     tail_steps: int = 336
-    #: Those steps end this many lengths of the stretch before it.
-    tail_gap: int = 4
+    #: A slow change is held against the steps before the last so many.
+    creep_steps: int = 64
     #: An incident counts among them as at most this many times what it needed.
     tail_cap: float = 3.0
     #: Three amounts in a hundred may lie far out, as stalled requests do, so one record proves no more.

@@ -231,6 +231,7 @@ class Stream:
             last=closing.ended is not None,
         )
         step, events, mutes = self.pipeline.close(closed, self.plan, self.detectors)
+        window.forget_earlier(number)
         self.track()
         if len(arrived) or events or told or ledger.set_aside or (lost and self.is_blind):
             result = step_result(closed, step, self.pipeline, [*told, *events], mutes, window)
@@ -276,6 +277,7 @@ class Stream:
         """The last result of a key that has left the window, if it has anything to end."""
         clock, progress = self.clock, self.progress
         self.window.close(clock.start(number), clock.end(number))
+        self.window.earlier = []
         progress.closed, progress.retired, progress.presence = number, True, Presence()
         events = progress.blindness.end("new normal", "this key has sent nothing for a window", clock)
         events += revisions.end_all(self.pipeline, number, clock, self.plan.policy)

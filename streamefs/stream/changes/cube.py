@@ -40,6 +40,12 @@ class Cube:
     #: By an open incident on a total, the share of each cell's usual total that lies inside its segment.
     inside: dict[str, Floats] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if not self.forecasts.fits(self.layout) or any(
+            axis.cuts is None and axis.seen.shape != (2, axis.size) for axis in self.axes
+        ):
+            raise ValueError("a cube's forecasts don't fit its cells")
+
     @cached_property
     def layout(self) -> Layout:
         numbers = tuple(k for k, axis in enumerate(self.axes) if axis.cuts is not None)

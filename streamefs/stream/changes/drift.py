@@ -134,10 +134,7 @@ class Drift:
         shifted = set()
         for departure in forecasts.departures(_WHOLE, reading, costs, policy):
             s, name = departure.signal, names[departure.signal // 2]
-            if (
-                departure.margin > 0
-                and forecasts.by_its_past(departure, reading, GAUSSIAN, policy).margin > 0
-            ):
+            if departure.margin > 0:
                 forecasts.doubt(s, _WHOLE, np.array([departure.size]), [*reading.moment.terms], level=True)
                 forecasts.forget_departures(s)
                 shifted.add(name)

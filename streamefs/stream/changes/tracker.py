@@ -64,14 +64,6 @@ class IncidentTracker:
             own = (each for each in found if each.cell and watch.metrics[each.signal].has_response)
             self.suspected = max([self.suspected, *(each.length for each in own)])
             # A segment that is nearly evident may be part of one that has no cell, such as a set of values.
-            found = [
-                each
-                if each.cell
-                else self.forecasts.by_its_past(
-                    each, watch.reading, watch.signals[each.signal].family, self.policy
-                )
-                for each in found
-            ]
             found = [each for each in found if watch.can_name(each.signal) or each.margin > 0]
             if not found:
                 break
@@ -232,9 +224,7 @@ class IncidentTracker:
             )
             watch.cube.inside[key_of(incident)] = own.inside(incident.conditions)
         if not incident.conditions:
-            watch.told[records.s] = self.forecasts.incident_residual(
-                records.s, watch.reading, signal.family, policy
-            )
+            watch.told[records.s] = self.forecasts.incident_residual(records.s, watch.reading, policy)
         state.incidents.append(incident)
         self.opened.append(incident)
         self._describe(

@@ -25,7 +25,7 @@ from streamefs.kernels.forecasts import (
 from streamefs.metrics import Metric, metric_for
 from streamefs.metrics.signals import Scale, Signal
 from streamefs.rules import Rule
-from streamefs.stats.calendar_terms import WEEK, Term
+from streamefs.stats.calendar_terms import HOUR, WEEK, Term
 from streamefs.stats.forecasts import Departure, Reading, Traits
 from streamefs.stream.changes.cube import PIN, Cube, Segment
 from streamefs.stream.changes.incidents import Incident, Observed, Usual
@@ -114,7 +114,7 @@ class Watch:
         state, arrived = self.state, self.step.arrived
         news = {*arrived.columns, *arrived.classes, *self.pins, *wanted} - set(state.reviewed)
         is_round = not (state.steps % PAST_STEPS and state.steps & (state.steps - 1))
-        return state.scale is None or bool(len(arrived) and (news or is_round or state.moved))
+        return not state.reviewed or bool(len(arrived) and (news or is_round or state.moved))
 
     def _review(self, wanted: Sequence[str]) -> None:
         """Let the classes, the scale and the axes follow the last steps."""
@@ -136,7 +136,7 @@ class Watch:
             self.cube.review(
                 table, wall, len(past) // steps, len(state.classes), state.moved, held, self.policy
             )
-        state.reviewed, state.moved = sorted({*past.columns, *past.classes, *self.pins, *wanted}), []
+        state.reviewed, state.moved = sorted({"", *past.columns, *past.classes, *self.pins, *wanted}), []
 
     def _pinned(self, table: Table) -> dict[str, Column]:
         covers = {name: Rule(conditions, "").cover(table) for name, conditions in self.pins.items()}
@@ -236,7 +236,10 @@ class Watch:
             1 if signal.whole_only else every if self.has_segments(s) else singles
             for s, signal in enumerate(self.signals)
         ]
-        return np.array(own if table.columns else [1] * len(own))
+        # Records that all lack a target are no fall in it; that the monitor can't see is told elsewhere.
+        is_blind = len(table) > 0 and bool(table.target.missing().all())
+        read = [not (is_blind and metric.has_response) for metric in self.metrics]
+        return np.array(own if table.columns else [1] * len(own)) * read
 
     def _frozen(self, number: int) -> Flags:
         whole = {each.metric for each in self.state.open() if not each.conditions and each.start <= number}
@@ -249,11 +252,34 @@ class Watch:
         for start, stop in zip(edges, [*edges[1:], len(past)], strict=False):
             if (number := int(numbers[start])) < self.step.number:
                 table = past[start:stop].compact()
+                self._measure_incidents(past[:start], number)
                 codes, signals = self._codes(table, number), [signal for _, signal in self.signals_of(table)]
                 depths = self._depths(table) * np.isin(range(len(signals)), new)
                 reading = self._read(table, codes, signals, number, depths)
                 self.cube.forecasts.learn(
                     self.cube.layout, reading, self._frozen(number), self.told, self.policy
+                )
+
+    def _measure_incidents(self, past: Table, number: int) -> None:
+        """Give the cube the shares of the incidents on totals that had begun by a step, if it lacks them."""
+        for each in self.state.open():
+            s = self.names.index(each.metric) if each.metric in self.names else None
+            if (
+                s is not None
+                and self.metrics[s].is_total
+                and each.conditions
+                and each.start <= number
+                and key_of(each) not in self.cube.inside
+            ):
+                y = self.signals_of(past)[s][1].y * (
+                    times(past) >= self.step.clock.end(each.start - PAST_STEPS)
+                )
+                rows = np.array([[y * Rule(each.conditions, "").cover(past), y]])
+                own, whole = self.cube.add_up(
+                    self.codes_of(past), rows, np.array([len(self.cube.layout.tables)])
+                )[0, :2]
+                self.cube.inside[key_of(each)] = np.divide(
+                    own, whole, out=np.zeros(len(own)), where=whole > 0
                 )
 
     def read(self) -> None:
@@ -278,12 +304,11 @@ class Watch:
             )
             idle = cube.idle_axes(step.number, total=metric.is_total)
             costs.append(cube.costs(idle, np.inf if frozen or is_fixed else whole, segments))
-        table = np.array(costs)
+        table, hours = np.array(costs), self.reading.moment.length / HOUR
+        brief = math.log(policy.brief_factor) / max(hours, 1.0)
         for s, cell in self.dismissed:
             table[s, cell] = np.inf
-        return cube.forecasts.departures(
-            cube.layout, self.reading, table, policy, math.log(policy.total_factor)
-        )
+        return cube.forecasts.departures(cube.layout, self.reading, table, policy, brief)
 
     def mixed_column(self) -> str | None:
         """The column whose shares have moved the target by a factor that matters, while its segments are as usual."""

@@ -18,12 +18,19 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from streamefs.arrays import Ints
-from streamefs.data.table import Table, concatenate
+from streamefs.data.table import Table
 from streamefs.errors import InputError
 from streamefs.rules.values import Ratio, Values
 from streamefs.stream.checkpoint import schema
 from streamefs.stream.checkpoint.migrations import FORMAT, migrated
-from streamefs.stream.checkpoint.parts import array_part, name_of, read_array, read_table, table_part
+from streamefs.stream.checkpoint.parts import (
+    array_part,
+    joined_table,
+    name_of,
+    part_named,
+    read_array,
+    table_part,
+)
 from streamefs.stream.checkpoint.saved import Saved
 from streamefs.stream.window.panes import Stored, Stretch, times
 
@@ -148,28 +155,21 @@ def unpack(data: bytes, store: Mapping[str, bytes] | None = None) -> Saved:
     with _opened(data) as archive:
         members = (name for name in archive.namelist() if name.startswith(_PARTS))
         inside = {name.removeprefix(_PARTS): archive.read(name) for name in members}
-        state = migrated(json.loads(archive.read(_STATE)), archive.read, inside)
+        parts = ChainMap(inside, dict(store or {}))
+        state = migrated(json.loads(archive.read(_STATE)), archive.read, parts)
         schema.checked(schema.State, state)
-        saved: Saved = schema.checked(Saved, _with_parts(state, ChainMap(inside, dict(store or {}))))
+        saved: Saved = schema.checked(Saved, _with_parts(state, parts))
         return saved
 
 
 def _with_parts(value: Any, parts: Mapping[str, bytes]) -> Any:
     """With tables and arrays in place of the names of their parts."""
-
-    def part(name: str) -> bytes:
-        if name not in parts:
-            raise ValueError(f"its part {name} is missing")
-        if name_of(parts[name]) != name:
-            raise ValueError(f"its part {name} has changed")
-        return parts[name]
-
     if isinstance(value, list):
         return [_with_parts(each, parts) if isinstance(each, list | dict) else each for each in value]
     if not isinstance(value, dict):
         return value
     if value.keys() == {"stored", "array"} and value["stored"] == "array":
-        return read_array(part(value["array"]))
+        return read_array(part_named(value["array"], parts))
     if value.keys() == {"stored", "parts"} and value["stored"] == "table":
-        return concatenate([read_table(part(name)) for name in value["parts"]], consume=True)
+        return joined_table(value["parts"], parts)
     return {name: _with_parts(each, parts) for name, each in value.items()}

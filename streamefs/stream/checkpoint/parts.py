@@ -8,13 +8,13 @@ the line, and whichever it has of the amounts, their bases, the weights and the 
 import hashlib
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from streamefs.arrays import Array, Json
 from streamefs.data.counts import are_whole
-from streamefs.data.table import Amounts, Categories, Column, Numbers, Table
+from streamefs.data.table import Amounts, Categories, Column, Numbers, Table, concatenate
 from streamefs.stream.checkpoint import schema
 
 _WHOLE, _CODE, _REAL = "<i8", "<i4", "<f8"
@@ -22,6 +22,18 @@ _WHOLE, _CODE, _REAL = "<i8", "<i4", "<f8"
 
 def name_of(part: bytes) -> str:
     return hashlib.sha256(part).hexdigest()[:32]
+
+
+def part_named(name: str, parts: Mapping[str, bytes]) -> bytes:
+    if name not in parts:
+        raise ValueError(f"its part {name} is missing")
+    if name_of(parts[name]) != name:
+        raise ValueError(f"its part {name} has changed")
+    return parts[name]
+
+
+def joined_table(names: Iterable[str], parts: Mapping[str, bytes]) -> Table:
+    return concatenate([read_table(part_named(name, parts)) for name in names], consume=True)
 
 
 def array_part(array: Array) -> bytes:

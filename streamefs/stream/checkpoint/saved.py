@@ -26,21 +26,19 @@ class SavedStream:
     clock: Clock
     progress: Progress
     pipeline: Pipeline
+    earlier: list[Table]
     closed: Table
     waiting: list[Table]
     held: list[Table]
 
     def edges(self) -> dict[Table, Ints]:
-        """Where to cut its long tables: at ends of steps, so that the next checkpoint has the same parts."""
-        history, clock, at = self.pipeline.changes.history, self.clock, times(self.closed)
+        """Where to cut its window: at ends of steps, so that the next checkpoint has the same parts."""
+        clock, at = self.clock, times(self.closed)
         if not len(at):
-            return {history.table: history.edges}
+            return {}
         stride, first = -(-clock.per_window // _MOST_PARTS), clock.step_of(int(at[0]))
         steps = range(first - first % stride, clock.step_of(int(at[-1])), stride)
-        return {
-            history.table: history.edges,
-            self.closed: at.searchsorted(np.array([*map(clock.end, steps)])),
-        }
+        return {self.closed: at.searchsorted(np.array([*map(clock.end, steps)]))}
 
 
 @dataclass
@@ -64,7 +62,14 @@ class Saved:
     ) -> "Saved":
         streams = [
             SavedStream(
-                *(each.key, each.clock, each.progress, each.pipeline, each.window.closed),
+                *(
+                    each.key,
+                    each.clock,
+                    each.progress,
+                    each.pipeline,
+                    each.window.earlier,
+                    each.window.closed,
+                ),
                 [part for pane in sorted(each.window.arrived) for part in each.window.arrived[pane]],
                 each.held,
             )
@@ -91,6 +96,7 @@ class Saved:
             stream.progress, stream.pipeline, stream.held = saved.progress, saved.pipeline, saved.held
             stream.track()
             stream.window.restore(saved.closed)
+            stream.window.earlier = saved.earlier
             for part in saved.waiting:
                 stream.window.insert(part)
             if router.watermark is not None:

@@ -1,4 +1,4 @@
-"""What a checkpoint of format 2 holds. Every field must be there, and no other.
+"""What a checkpoint of format 3 holds. Every field must be there, and no other.
 
 These classes only describe data; the live classes of the same names say what the fields mean. A test fails
 when the two differ. Once a format is released, a change here needs a new format and a migration.
@@ -208,14 +208,6 @@ class Labelling(Stored):
     shares: dict[str, list[float]]
 
 
-class History(Stored):
-    table: Table
-    numbers: list[int]
-    sizes: list[int]
-    exposures: list[float]
-    classes: list[dict[str, Count]]
-
-
 class TwoTuple(Stored):
     label: str
     shift: float
@@ -242,12 +234,10 @@ class Condition(Stored):
 
 
 class Usual(Stored):
-    level: float
+    offset: float
+    log_shares: list[float | None]
     variance: float
     dispersion: float
-    cyclic: bool
-    rest: float
-    rest_variance: float
 
 
 class Cusum(Stored):
@@ -267,51 +257,93 @@ class Incident(Stored):
     start: int
     since: int
     size: float
-    told: float
     usual: Usual
     share: float
     back: Cusum
-    excluded: list[list[Condition]]
+    told: int
+    settling: int
     echo: bool
+    is_new: bool
     text: str
     value: float | None
     expected: float | None
     excess: float
+    unit: float
     stop: int | None
     reason: str
 
 
 class Scale(Stored):
-    family: str
-    low: float
-    high: float
-    unit: float
+    negative: bool
+    logged: bool
+    largest: float
+    grain: float
     threshold: float
-    floor: float
+    is_share: bool
+    by_divisor: bool
 
 
-class CycleMemory(Stored):
-    slot: int
-    first: int
-    keys: list[str]
-    sums: Array
+class Axis(Stored):
+    column: str
+    cuts: list[float] | None
+    values: list[str]
+    seen: Array
+    fitted: int
+    wanders: bool
+    tells_time: bool
+    turns_for: int
+
+
+class Forecasts(Stored):
+    signals: list[str]
+    terms: dict[str, int]
+    ages: Array
+    known: Array
+    smooth: Array
+    effects: Array
+    recent: Array
+    past: Array
+
+
+class Cube(Stored):
+    axes: list[Axis]
+    pairs: list[tuple[int, int]]
+    pair_cells: int
+    forecasts: Forecasts
+    inside: dict[str, Array]
 
 
 class Changes(Stored):
-    history: History
+    cube: Cube
+    scale: Scale | None
+    classes: list[str]
+    reviewed: list[str]
+    totals: list[bool]
+    moved: list[str]
+    steps: int
+    first: int
+    last: int | None
+    shift: int
+    doubted_shift: tuple[int, int] | None
     incidents: list[Incident]
     issued: int
-    scale: Scale | None
-    memories: dict[str, CycleMemory]
-    replaced: dict[str, int]
+
+
+class Number(Stored):
+    centre: float
+    unit: float
+    steps: int
+    slow: float
+    scatter: float
+    anchor: float | None
+    shown: float
+    inputs: list[float]
 
 
 class Drift(Stored):
-    since: dict[str, int]
+    numbers: dict[str, Number]
+    forecasts: Forecasts
     told: dict[str, tuple[int, int]]
-    anchors: dict[str, tuple[float, float]]
-    inputs: dict[str, list[float]]
-    memory: CycleMemory | None
 
 
 class Counts(Stored):
@@ -449,6 +481,7 @@ class Stream(Stored):
     clock: Clock
     progress: Progress
     pipeline: Pipeline
+    earlier: list[Table]
     closed: Table
     waiting: list[Table]
     held: list[Table]
@@ -481,6 +514,8 @@ class Settings(Stored):
     pin: Any
     mute: Any
     direction: Any
+    periods: Any
+    holidays: Any
     id: Any
     wait: Any
     otherwise: Any

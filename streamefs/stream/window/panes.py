@@ -180,7 +180,12 @@ class Window:
             self.arrived.pop(pane, None)
         due = sorted(pane for pane in self.arrived if pane < end)
         number = self.clock.step_of(end - 1)
-        self._keep_earlier(start, self.clock.end(number - PAST_STEPS))
+        if len(
+            leaving := self.closed[
+                before(self.closed, self.clock.end(number - PAST_STEPS)) : before(self.closed, start)
+            ]
+        ):
+            self.earlier.append(_sampled(leaving).copy().compact())
         kept, unchanged_until = self.closed[before(self.closed, start) :], due[0] if due else end
         self.stored = {
             each: parts
@@ -201,11 +206,10 @@ class Window:
         self._appender.end_step()
         return arrived
 
-    def _keep_earlier(self, start: int, oldest: int) -> None:
-        """Keep the records that leave a window from `start`, and forget those before the time `oldest`."""
+    def forget_earlier(self, number: int) -> None:
+        """Let go of the records that the step after `number` has no use for."""
+        oldest = self.clock.end(number + 1 - PAST_STEPS)
         self.earlier = [table for table in self.earlier if times(table)[-1] >= oldest]
-        if len(leaving := self.closed[before(self.closed, oldest) : before(self.closed, start)]):
-            self.earlier.append(_sampled(leaving).copy().compact())
 
     def past(self, number: int, steps: int, *, whole: int) -> tuple[Table, Ints]:
         """The records of some steps up to `number`, by the step in which they arrived; and each one's step.

@@ -1,34 +1,21 @@
-"""Plain functions from one format's data to the next's.
-
-A migration keeps records, positions, ids, statuses and what was announced. A test's statistic restarts.
-"""
+"""From format 1 to format 2."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, MutableMapping
 
 import numpy as np
 
 from streamefs.arrays import Array, Json
 from streamefs.data.spelling import fold
-from streamefs.errors import InputError
 from streamefs.stream.checkpoint.parts import array_part, joined_part, name_of, read_array
 
-FORMAT = 2
 _NEVER, _FOR_EVER = -(2**62), 2**62
-
-
-def migrated(state: Json, member: Callable[[str], bytes], parts: dict[str, bytes]) -> Json:
-    """In the newest format, without its number. `member` reads the archive, and `parts` gets new ones."""
-    number = state.pop("format")
-    if number > FORMAT:
-        raise InputError(f"The checkpoint has format {number}, which needs a newer StreamEFS.")
-    return _from_1(state, _Arrays(member, parts)) if number == 1 else state
 
 
 class _Arrays:
     """Format 1 numbered a table's arrays from `first`: the times, the classes, then each column."""
 
-    def __init__(self, member: Callable[[str], bytes], parts: dict[str, bytes]) -> None:
+    def __init__(self, member: Callable[[str], bytes], parts: MutableMapping[str, bytes]) -> None:
         self._member, self._parts = member, parts
 
     def _read(self, number: int) -> Array:
@@ -52,7 +39,8 @@ class _Arrays:
         return {"stored": "table", "parts": [self._keep(joined_part(header, arrays))]}
 
 
-def _from_1(state: Json, arrays: _Arrays) -> Json:
+def from_1(state: Json, member: Callable[[str], bytes], parts: MutableMapping[str, bytes]) -> Json:
+    arrays = _Arrays(member, parts)
     settings, intake, streams = state["settings"], state["intake"], state["streams"]
     given = {name.casefold() for name in (*settings["kinds"], *settings["ignore"])}
     kinds = intake["schema"]["kinds"]
