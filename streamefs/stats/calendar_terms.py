@@ -90,11 +90,20 @@ class Moment:
             terms.append(("edge of the month", -1))
         return dict.fromkeys(terms, 1.0) | {("period", name): share for name, share in self.periods.items()}
 
-    def traits(self, term: Term) -> tuple[float, float, bool, float]:
-        """The share of the step that a term covers, its prior, whether it may mean that the stream is closed, and
-        the share of its own duration that the step is."""
+    def traits(self, term: Term) -> tuple[float, float, bool, bool, float]:
+        """What the kernels need to know of a term.
+
+        That is the share of the step that it covers, its prior, whether it may mean that the stream is closed,
+        whether it is a named period, and the share of its own duration that the step is.
+        """
         duration = HOUR if term[0].startswith("hour") else DAY
-        return self.terms[term], _PRIORS[term[0]], term[0] in _MAY_CLOSE, min(self.length / duration, 1.0)
+        return (
+            self.terms[term],
+            _PRIORS[term[0]],
+            term[0] in _MAY_CLOSE,
+            term[0] == "period",
+            min(self.length / duration, 1.0),
+        )
 
     def earlier(self, term: Term, times: int) -> dt.datetime | None:
         """When a term applied so many times before, if it comes round at fixed times."""

@@ -8,8 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from streamefs.arrays import Array, Flags, Floats, Ints
-from streamefs.kernels import forecasts as kernels
-from streamefs.kernels.forecasts import DISPERSION, DOUBT, REGRESSION, VARIANCE, E, W, Y
+from streamefs.kernels.cube_rows import (
+    DISPERSION,
+    DOUBT,
+    FLAT_ODDS,
+    KNOWN_ROWS,
+    LEVEL,
+    PASSED,
+    REGRESSION,
+    VARIANCE,
+    E,
+    W,
+    Y,
+)
+from streamefs.kernels.departures import MARGIN, departures, whole_residual
+from streamefs.kernels.forecasts import forecast, levels_of
+from streamefs.kernels.learning import learn
 from streamefs.stats.calendar_terms import Moment, Term, name_of
 from streamefs.stats.layout import Layout
 from streamefs.stats.policy import Policy
@@ -25,9 +39,8 @@ class Traits(NamedTuple):
     #: Whether its response is for each step, and not for each unit of weight.
     total: bool
     least_dispersion: float
-    #: How far the calendar is expected to move the whole, and how far its steps to stray, until they show it.
+    #: How far the calendar is expected to move the whole, until its steps show it.
     swing: float
-    stray: float
     #: The smallest change that matters.
     least_size: float
     #: The most evidence that one record gives.
@@ -50,7 +63,7 @@ class Departure(NamedTuple):
 
 @dataclass(eq=False)
 class Reading:
-    """One step of a cube. `figures` are by signal, row and cell, with the rows of `kernels.forecasts`.
+    """One step of a cube. `figures` are by signal, row and cell, with the rows of `kernels.cube_rows`.
 
     A signal is read in as many of the layout's tables as its depth says. `mixes` are the parts of the
     wholes' levels that are due to the columns' shares.
@@ -84,10 +97,11 @@ class Forecasts:
     signals: list[str] = field(default_factory=list)
     #: The calendar's terms that have applied so far, with their places in `effects`.
     terms: dict[str, int] = field(default_factory=dict)
-    #: The steps that have been learnt.
+    #: The steps that have been learnt; and how many had been when departures were last forgotten.
+    cleared: Ints = _none(0, kind=np.int64)
     ages: Ints = _none(0, kind=np.int64)
-    #: By row and cell, with the rows of `kernels.forecasts`.
-    known: Floats = _none(0, 8, 1)
+    #: By row and cell, with the rows of `kernels.cube_rows`.
+    known: Floats = _none(0, KNOWN_ROWS, 1)
     #: By regression: the covariance of the smooth terms' coefficients, and in one more row the coefficients.
     smooth: Floats = _none(0, 1, 9, 8)
     #: By term: each regression's effect, and the variance of that.
@@ -96,7 +110,7 @@ class Forecasts:
     recent: Array = _none(0, Policy.longest_stretch, 3, 1, kind=np.float32)
     past: Array = _none(0, Policy.tail_steps, kind=np.float32)
 
-    _BY_SIGNAL = ("ages", "known", "smooth", "effects", "recent", "past")
+    _BY_SIGNAL = ("cleared", "ages", "known", "smooth", "effects", "recent", "past")
 
     def keep_signals(self, names: Sequence[str]) -> list[int]:
         """Have just these signals, in this order. Returns the places of those that are new."""
@@ -115,6 +129,7 @@ class Forecasts:
         count, regressions, signals = layout.count, len(layout.regressed), len(self.signals)
         empty = Forecasts()
         shapes = [
+            (),
             (),
             (empty.known.shape[1], count),
             (regressions, *empty.smooth.shape[2:]),
@@ -140,6 +155,13 @@ class Forecasts:
             self.effects = np.pad(self.effects, [(0, 0), (0, len(places) + _MORE_TERMS), (0, 0), (0, 0)])
         return places
 
+    def _terms(self, moment: Moment) -> Floats:
+        rows = [
+            (place, *moment.traits(term))
+            for place, term in zip(self._places(moment.terms), moment.terms, strict=True)
+        ]
+        return np.array(rows, np.float64).reshape(-1, PASSED + 1).T.copy()
+
     def forecast(
         self,
         layout: Layout,
@@ -150,14 +172,10 @@ class Forecasts:
         kept: Floats,
         policy: Policy,
     ) -> Reading:
-        """Given a step's weights and responses in `figures`. `kept` is as `kernels.forecasts` describes it."""
-        rows = [
-            (place, *moment.traits(term))
-            for place, term in zip(self._places(moment.terms), moment.terms, strict=True)
-        ]
-        terms = np.array(rows, np.float64).reshape(-1, 5).T.copy()
+        """Given a step's weights and responses in `figures`. `kept` is as `kernels.cube_rows` describes it."""
+        terms = self._terms(moment)
         reading = Reading(moment, traits, depths, figures, np.zeros(len(depths)), terms)
-        kernels.forecast(
+        forecast(
             *(
                 self.ages,
                 self.known,
@@ -168,7 +186,7 @@ class Forecasts:
                 layout.links,
                 moment.waves,
             ),
-            *(terms, kept, traits, policy.learning, figures, reading.mixes),
+            *(terms, kept, traits, policy.as_record, figures, reading.mixes),
         )
         return reading
 
@@ -179,12 +197,11 @@ class Forecasts:
 
         The whole's sizes must add up to `brief` over its steps.
         """
-        limits = policy.decisive, policy.same_cover, policy.part, policy.rest_evidence, brief
-        found = kernels.departures(
+        found = departures(
             *(self.recent, self.ages, reading.figures, layout.tables, reading.depths, costs, layout.ordered),
-            *(reading.traits, limits),
+            *(reading.traits, policy.as_record, brief),
         )
-        near = zip(*np.nonzero(found[..., kernels.MARGIN] > -policy.refuted), strict=True)
+        near = zip(*np.nonzero(found[..., MARGIN] > -policy.refuted), strict=True)
         each = (
             Departure(int(s), *found[s, k, :3].astype(int).tolist(), *found[s, k, 3:].tolist())
             for s, k in near
@@ -197,21 +214,32 @@ class Forecasts:
 
         Their residuals are taken from `told`, which is NaN for none.
         """
-        kernels.learn(
-            *(self.known, self.smooth, self.effects, self.recent, self.past, self.ages, layout.tables),
+        learn(
+            *(
+                self.ages,
+                self.cleared,
+                self.known,
+                self.smooth,
+                self.effects,
+                self.recent,
+                self.past,
+                layout.tables,
+            ),
             *(reading.depths, layout.links, reading.moment.waves, reading.moment.wave_priors, reading.terms),
-            *(reading.traits, policy.learning, reading.figures, reading.mixes, frozen, told),
+            *(reading.traits, policy.as_record, reading.figures, reading.mixes, frozen, told),
         )
 
     def levels(self, signal: int, layout: Layout, moment: Moment) -> Floats:
         """Each cell's own level at any moment."""
-        levels, waves = self.known[signal, kernels.LEVEL].copy(), moment.waves
-        own = self.smooth[signal, :, -1, : len(waves)] @ waves
-        for term, share in moment.terms.items():
-            if (place := self.terms.get(name_of(term))) is not None:
-                own += share * self.effects[signal, place, 0]
-        levels[layout.regressed] = own
-        return levels
+        terms = self._terms(moment)
+        return levels_of(
+            self.known[signal],
+            self.smooth[signal],
+            self.effects[signal],
+            layout.regressed,
+            moment.waves,
+            terms,
+        )
 
     def is_known(self, signal: int) -> Flags:
         """By cell, whether it has been seen."""
@@ -220,7 +248,7 @@ class Forecasts:
     def move(self, signal: int, layout: Layout, sizes: Floats) -> None:
         """Move each cell's level for good."""
         sizes = sizes * self.is_known(signal)
-        self.known[signal, kernels.LEVEL] += sizes
+        self.known[signal, LEVEL] += sizes
         self.smooth[signal, :, -1, 0] += sizes[layout.regressed]
 
     def doubt(
@@ -234,11 +262,17 @@ class Forecasts:
         own = variances[layout.regressed]
         self.effects[signal, places, 1] += own.astype(np.float32)
         self.smooth[signal, :, 0, 0] += own * level
+        if terms:
+            self.known[
+                signal, FLAT_ODDS, abs(sizes) >= math.log(Policy.metric_factor)
+            ] = -Policy.cycle_evidence
         self.known[signal, DOUBT] += variances * level
 
-    def forget_departures(self, signal: int, cells: Ints | slice | int = slice(None)) -> None:
+    def forget_departures(self, signal: int, cells: Ints | None = None) -> None:
         """Take some cells' last steps as having been just as expected."""
-        self.recent[signal, :, E, cells] = self.recent[signal, :, Y, cells]
+        own = slice(None) if cells is None else cells
+        self.recent[signal, :, E, own] = self.recent[signal, :, Y, own]
+        self.cleared[signal] = self.ages[signal] if cells is None else self.cleared[signal]
 
     def _tail(
         self, signal: int, reading: Reading, length: int, gap: int, policy: Policy
@@ -252,9 +286,7 @@ class Forecasts:
             residuals[: -gap or None],
             residuals[len(residuals) + 1 - length :],
         )
-        now = float(
-            np.nanmean([*lately, kernels.whole_residual(reading.figures[signal], reading.traits[signal])])
-        )
+        now = float(np.nanmean([*lately, whole_residual(reading.figures[signal], reading.traits[signal])]))
         earlier = earlier[~np.isnan(earlier)]
         if len(earlier) < length + policy.longest_stretch:
             return now, 0.0

@@ -1,12 +1,12 @@
 """Every threshold by which a monitor decides. docs/model.md derives the promises from them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, fields
 from functools import cached_property
 
 import numpy as np
 
-from streamefs.arrays import Floats
+from streamefs.arrays import Array
 from streamefs.data.calendar import DAY, HOUR
 
 
@@ -104,12 +104,16 @@ class Policy:
     #: Steps are taken to stray by at least this much. After n steps, the variance counts 1 + caution / n times.
     least_stray: float = 0.02
     caution: float = 8.0
-    #: A cell's dispersion is drawn towards its table's, as by this many steps.
-    pooling: float = 20.0
+    #: The most evidence that is kept for a cell's having no cycles, and for its having some.
+    flat_evidence: float = 10.0
+    cycle_evidence: float = 50.0
     #: The steps for which straying and dispersion are remembered, and the usual mix.
     noise_steps: float = 300.0
     mix_steps: float = 100.0
-    #: At first they are remembered for no more than this part of the steps so far.
+    #: Straying is learnt from a step that is one in so many of the steps old, or else the longest stretch.
+    delay_part: int = 4
+    #: At first the noise is remembered for no more than so many steps, and this part of the steps so far.
+    first_steps: int = 20
     youth: float = 0.5
     #: A step teaches no more than one that lies this many standard deviations out.
     outlier: float = 3.0
@@ -123,26 +127,10 @@ class Policy:
     ahead: int = 0
 
     @cached_property
-    def learning(self) -> Floats:
-        """What `kernels.forecasts` needs, in its order."""
-        priors = (
-            self.value_doubt,
-            self.wide_doubt,
-            self.segment_part,
-            self.least_stray,
-            self.caution,
-            self.pooling,
-        )
-        rates = (
-            self.noise_steps,
-            self.outlier,
-            self.persistence,
-            self.movement,
-            self.mix_steps,
-            self.evident,
-            self.youth,
-        )
-        return np.array([*priors, *rates])
+    def as_record(self) -> Array:
+        """In the form in which kernels read it by name."""
+        kinds = [(field.name, np.float64 if field.type is float else np.int64) for field in fields(self)]
+        return np.array([astuple(self)], kinds)
 
     @property
     def rule_evidence(self) -> float:

@@ -49,16 +49,13 @@ class Closed:
     key: str | None
     target: Target | None
     store: Window
+    window: Table
     arrived: Table
     warming: bool
     unseen: bool
     partial: bool
     #: Whether the input ended in this step.
     last: bool = False
-
-    @property
-    def window(self) -> Table:
-        return self.store.closed
 
 
 @dataclass

@@ -226,7 +226,7 @@ class Stream:
         lacking = max(sum(lost.values()), sum(ledger.set_aside.values()))
         incomplete = closing.stalled or closing.doubtful or lacking > _INCOMPLETE * taken
         closed = Closed(
-            *(number, clock, self.key, target, window, arrived, warming, unseen),
+            *(number, clock, self.key, target, window, window.closed, arrived, warming, unseen),
             partial=partial or incomplete or self._is_leaving(number, arrived.records),
             last=closing.ended is not None,
         )

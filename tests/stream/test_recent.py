@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from tests.explanation.test_incidents import monitor, requests
 
 from streamefs import Monitor
 from streamefs.stream import recent
 from tests.service.harness import FILE_SOURCE, append, configure, run_once
+from tests.stream.changes.test_explanations import monitor, requests
 
 HOUR = 3_600_000_000
 

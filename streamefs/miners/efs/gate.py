@@ -8,6 +8,7 @@ import numpy as np
 
 from streamefs.arrays import Array, Floats
 from streamefs.search.bins import Term
+from streamefs.search.climbing import retune
 from streamefs.search.objective import Objective
 from streamefs.stats import contrast
 from streamefs.stats.baseline import Baseline
@@ -52,7 +53,7 @@ class Gate:
             shorter = [others for term, others in splits if not self._needs(objective, term, others, pooled)]
             if not shorter:
                 break
-            terms = objective.retune(max(shorter, key=objective.score))[1]
+            terms = retune(objective, max(shorter, key=objective.score))[1]
         return terms
 
     def _needs(self, objective: Objective, term: Term, others: list[Term], pooled: Baseline) -> bool:

@@ -12,6 +12,7 @@ from streamefs.arrays import Codes, Floats, Ints
 from streamefs.data.calendar import follows_calendar
 from streamefs.data.table import Categories, Column, Numbers, Table
 from streamefs.kernels.cells import add_up
+from streamefs.kernels.cube_rows import DOUBT, FIGURE_ROWS
 from streamefs.rules import Condition
 from streamefs.stats.forecasts import Departure, Forecasts, taken
 from streamefs.stats.layout import REGRESSIONS, Layout
@@ -133,7 +134,7 @@ class Cube:
                 is_fresh = {slot: not value for slot, value in enumerate(axis.values)}
                 slots = axis.admit(column, *step)
                 axis.slots(column, out)
-                used = self.forecasts.known[:, 1, old.cells(self.axes.index(axis))].any(axis=0)
+                used = self.forecasts.known[:, DOUBT, old.cells(self.axes.index(axis))].any(axis=0)
                 if again := [slot for slot in slots if slot in is_fresh and used[slot]]:
                     renewed[axis] = again
                 elif axis.size > len(is_fresh):
@@ -147,7 +148,7 @@ class Cube:
 
         `rows` has each record's weight and response by signal.
         """
-        figures = np.zeros((len(depths), 8, self.layout.count))
+        figures = np.zeros((len(depths), FIGURE_ROWS, self.layout.count))
         add_up(codes, self.layout.tables, depths, rows, figures)
         return figures
 

@@ -11,7 +11,7 @@ from streamefs.data.table import Numbers, Table
 from streamefs.features import Derived
 from streamefs.features.derivation import column_of
 from streamefs.kernels.cells import level_and_spread
-from streamefs.kernels.forecasts import E, W, Y
+from streamefs.kernels.cube_rows import FIGURE_ROWS, E, W, Y
 from streamefs.metrics.families import GAUSSIAN
 from streamefs.stats.calendar_terms import WEEK
 from streamefs.stats.forecasts import Departure, Forecasts, Traits
@@ -112,7 +112,7 @@ class Drift:
     def _of_numbers(self, watch: Watch, detectors: Detectors) -> Iterator[Shift]:
         step, policy, forecasts = watch.step, watch.policy, self.forecasts
         names = [axis.column for axis in watch.cube.axes if axis.cuts is not None and not axis.tells_time]
-        figures, weights = np.zeros((2 * len(names), 8, 1)), step.arrived.row_records
+        figures, weights = np.zeros((2 * len(names), FIGURE_ROWS, 1)), step.arrived.row_records
         self.numbers = {name: self.numbers[name] for name in names if name in self.numbers}
         for k, name in enumerate(names):
             w, mean, spread = level_and_spread(_values(step.arrived, name), weights)
@@ -126,9 +126,7 @@ class Drift:
         if not names:
             return
         depths, ones = (figures[:, W, 0] > 0).astype(np.int64), np.ones((len(figures), 1))
-        traits = ones * Traits(
-            GAUSSIAN.code, False, 0.0, policy.total_swing, policy.usual_stray, policy.drift_size, np.inf
-        )
+        traits = ones * Traits(GAUSSIAN.code, False, 0.0, policy.total_swing, policy.drift_size, np.inf)
         reading = forecasts.forecast(_WHOLE, watch.reading.moment, traits, depths, figures, ones, policy)
         costs = ones * (policy.rule_evidence + math.log(2 * policy.stretch_tests * len(figures)))
         shifted = set()

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamefs.kernels.forecasts import E, Y, evidence
+from streamefs.kernels.cube_rows import E, Y
+from streamefs.kernels.families import evidence
 from streamefs.rules.rule import jaccard
 from streamefs.stats.calendar_terms import DAY, Term
 from streamefs.stats.forecasts import Departure

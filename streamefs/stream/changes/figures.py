@@ -90,7 +90,10 @@ class Figures:
 
     def has_moved(self, sign: int, factor: float) -> bool:
         """Whether the metric has moved by a factor, and not only the signal that stands for it."""
-        if (value := self.value) is None or sign * (value - (usual := self.usual)) <= 0:
+        # A ratio has no value when its divisor has stopped.
+        if (value := self.value) is None:
+            return sign > 0
+        if sign * (value - (usual := self.usual)) <= 0:
             return False
         low, high = sorted((abs(value), abs(usual)))
         return high >= factor * low or value * usual < 0

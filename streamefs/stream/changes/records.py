@@ -10,7 +10,8 @@ import pandas as pd
 
 from streamefs.arrays import Codes, Flags, Floats, Ints
 from streamefs.kernels.cells import rake
-from streamefs.kernels.forecasts import DISPERSION, VARIANCE, E, evidence
+from streamefs.kernels.cube_rows import DISPERSION, VARIANCE, E
+from streamefs.kernels.families import evidence
 from streamefs.kernels.ordering import mix
 from streamefs.metrics.families import compare
 from streamefs.rules import Rule

@@ -11,7 +11,7 @@ from streamefs.arrays import Codes, Flags, Ints
 from streamefs.data.table import Categories, Column, Table
 from streamefs.data.target import VOLUME
 from streamefs.features.derivation import column_of
-from streamefs.kernels.forecasts import (
+from streamefs.kernels.cube_rows import (
     DISPERSION,
     FORECAST,
     FREEDOM,
@@ -178,7 +178,7 @@ class Watch:
         policy, total = self.policy, metric.is_total
         return Traits(
             *(signal.family.code, total, signal.grain, policy.total_swing if total else policy.metric_swing),
-            *(policy.usual_stray, math.log(policy.total_factor if total else policy.metric_factor)),
+            math.log(policy.total_factor if total else policy.metric_factor),
             np.inf if signal.is_count else policy.record_evidence,
         )
 

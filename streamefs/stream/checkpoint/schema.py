@@ -297,6 +297,7 @@ class Axis(Stored):
 class Forecasts(Stored):
     signals: list[str]
     terms: dict[str, int]
+    cleared: Array
     ages: Array
     known: Array
     smooth: Array

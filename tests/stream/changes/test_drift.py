@@ -100,3 +100,23 @@ def test_any_river_detector_works_and_survives_a_stop(detector):
 def test_an_unknown_detector_is_refused():
     with pytest.raises(InputError, match='Did you mean "ADWIN"'):
         monitor(detector="adwinn")
+
+
+def test_a_column_that_has_drifted_is_told_at_once_when_it_goes_missing():
+    frame = orders(30)
+    frame["age"] = (frame.age + 15 * (frame.day >= 15)).where(frame.day < 20)
+    found = drifts(labelled(frame), window="28d")
+    assert [(step, event["shifts"][0]["what"]) for step, event in found] == [
+        (16, "median"),
+        (21, "share missing"),
+    ]
+
+
+@pytest.mark.parametrize("move", [4, -4])
+def test_the_word_and_the_figures_of_a_drift_agree(move):
+    frame = orders(20).assign(pressure=lambda f: (1008 + f.age / 4 - 10 + move * (f.day >= 15)).round())
+    ((_, event),) = drifts(labelled(frame))
+    assert (
+        event["text"]
+        == f"Drift: the median of pressure {'rose' if move > 0 else 'fell'} from 1,008 to {1008 + move:,}."
+    )

@@ -1,0 +1,165 @@
+"""Changes that are slow, small, rare or in a table of totals are told once, and noise is not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamefs import Monitor, read
+from streamefs.demo import FLIGHTS
+from tests.streams import events, failing, paged, replayed, requests, segment
+
+DAY = {"window": "24h"}
+DAILY = {"classes": None, "window": "28d", "every": "1d"}
+
+
+def alerts(frame, **settings):
+    return [(step, event) for step, event in paged(frame, **settings) if event.level == "alert"]
+
+
+def with_rates(frame, rates, seed=0):
+    bad = np.random.default_rng(100 + seed).random(len(frame)) < rates
+    return frame.drop(columns="hour").assign(outcome=np.where(bad, "bad", "good"))
+
+
+def revenue(regions, seed=0):
+    days = pd.date_range("2023-01-02", periods=95)
+    frame = pd.MultiIndex.from_product([days, [f"r{k}" for k in range(regions)]], names=["time", "region"])
+    frame = frame.to_frame(index=False).assign(day=lambda f: (f.time - days[0]).dt.days)
+    return frame.assign(revenue=np.random.default_rng(seed).normal(1000, 30, len(frame)))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_daily_revenue_that_falls_is_told_in_its_first_step(seed):
+    frame = revenue(1, seed).eval("revenue = revenue * (1 - 0.9 * (day >= 90))")[["time", "revenue"]]
+    ((step, alert),) = alerts(frame, target="sum(revenue)", **DAILY)
+    assert (step, alert.before, alert.after) == (91, pytest.approx(1000, rel=0.03), frame.revenue[90])
+
+
+@pytest.mark.parametrize("regions", [5, 20, 100])
+@pytest.mark.parametrize("absent", [False, True], ids=["zero", "no row"])
+def test_one_region_of_a_table_of_totals_that_stops_is_named(regions, absent):
+    frame = (
+        revenue(regions).eval("revenue = revenue * (1 - (day >= 90 and region == 'r3'))").drop(columns="day")
+    )
+    ((step, alert),) = alerts(frame[frame.revenue > 0] if absent else frame, target="sum(revenue)", **DAILY)
+    assert (step, segment(alert), alert.after) == (91, "region is r3", 0)
+
+
+def test_an_airports_daily_flights_that_fall_to_a_tenth_are_told():
+    flights = read(FLIGHTS)
+    frame = (
+        flights.groupby([flights.time.dt.floor("D"), "origin"], observed=True).size().reset_index(name="n")
+    )
+    frame.loc[(frame.origin == "JFK") & (frame.time >= "2013-04-10"), "n"] //= 10
+    found = alerts(frame[frame.time < "2013-04-20"], target="sum(n)", **DAILY)
+    assert [(step, segment(alert)) for step, alert in found] == [(100, "origin is JFK")]
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("top", "steps"), [(0.3, 168), (0.1, 48)])
+@pytest.mark.parametrize("course", [np.linspace, np.geomspace])
+def test_a_steady_rise_is_one_alert_before_it_has_tripled(course, top, steps, seed):
+    frame, rates = requests(48 + steps, 2000, seed), np.r_[np.full(48, 0.02), course(0.02, top, steps)]
+    ((step, alert),) = paged(with_rates(frame, rates[frame.hour.astype(int)], seed), **DAY)
+    assert (segment(alert), alert.direction) == ("", "up")
+    assert 0.02 < rates[step - 1] < 0.06
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("past", [24, 60])
+def test_a_rise_from_2_to_3_point_3_percent_is_told_once_within_six_steps(past, seed):
+    frame = requests(past + 24, 4000, seed)
+    ((step, alert),) = paged(with_rates(frame, np.where(frame.hour < past, 0.02, 0.033), seed), **DAY)
+    assert past < step <= past + 6
+    assert segment(alert) == ""
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("rows", [200, 2000])
+def test_a_sample_whose_rows_all_weigh_100_raises_no_alert(rows, seed):
+    frame = with_rates(requests(40, rows, seed), 0.02, seed)
+    assert paged(frame.assign(n=100), weight="n", **DAY) == []
+
+
+@pytest.mark.parametrize("weights", [[1, 10], [2.5]])
+def test_a_segment_that_rises_is_up_whatever_the_weights(weights):
+    frame = failing(requests(30, 2000), ("hour >= 26 and region == 'asia'", 0.12), base=0.02)
+    frame["n"] = np.random.default_rng(1).choice(weights, len(frame))
+    ((_, alert),) = paged(frame, weight="n", **DAY)
+    assert (segment(alert), alert.direction) == ("region is asia", "up")
+    assert alert.after > alert.before and alert.excess > 0
+
+
+def test_five_faults_at_once_are_five_segments():
+    frame = requests(28, 6000)
+    frame["page"] = np.random.default_rng(1).choice([f"/p{k}" for k in range(10)], len(frame))
+    faults = {
+        "page is /p1 and region is eu": "page == '/p1' and region == 'eu'",
+        "device is ios and page is /p4": "page == '/p4' and device == 'ios'",
+        "page is /p7 and region is us": "page == '/p7' and region == 'us'",
+        "device is web and region is africa": "region == 'africa' and device == 'web'",
+        "device is android and region is asia": "region == 'asia' and device == 'android'",
+    }
+    frame = failing(frame, *((f"hour >= 26 and {query}", 0.4) for query in faults.values()), base=0.02)
+    assert sorted(segment(alert) for _, alert in paged(frame, **DAY)) == sorted(faults)
+
+
+def test_one_of_5000_customers_that_starts_to_fail_is_told_within_a_few_steps():
+    frame = requests(36, 2000)
+    customers = np.random.default_rng(1).integers(1, 5000, len(frame)) * (frame.index % 500 > 0)
+    frame = failing(
+        frame.assign(customer=[f"c{k}" for k in customers]), ("hour >= 30 and customer == 'c0'", 1), base=0.02
+    )
+    ((step, alert),) = paged(frame, **DAY)
+    assert (segment(alert), step <= 33) == ("customer is c0", True)
+
+
+def test_traffic_that_moves_to_a_segment_which_always_failed_more_is_info_on_mix():
+    frame = requests(44, 2000)
+    frame.loc[(frame.hour >= 30) & (frame.index % 5 < 2), "region"] = "africa"
+    snapshots = replayed(failing(frame, ("region == 'africa'", 0.11), base=0.01), every="1h", **DAY)
+    ((step, event),) = (each for each in events(snapshots) if each[1].kind != "emerged")
+    assert (step, event.kind, event.level) == (31, "drift", "info")
+    assert "the share of africa in region rose from 10% to 47%" in event.text
+    assert "overall, usually 2.0%. It is mix" in event.text
+
+
+@pytest.mark.parametrize("start", [3, 30])
+def test_what_was_usual_is_a_recount_of_the_past(start):
+    frame = failing(requests(start + 2, 2000), (f"hour >= {start} and region == 'asia'", 0.61), base=0.024)
+    ((_, alert),) = paged(frame, **DAY)
+    past = frame[: start * 2000].query("region == 'asia'")
+    assert alert.before == pytest.approx((past.outcome == "bad").mean())
+
+
+def test_a_ratio_with_rows_that_have_no_divisor_is_sum_over_sum():
+    frame, rng = requests(32, 2000), np.random.default_rng(1)
+    frame["spend"] = rng.gamma(5, 1, len(frame))
+    frame["conversions"] = rng.poisson(0.5 - 0.4 * ((frame.hour >= 30) & (frame.region == "asia")))
+    ((step, alert),) = paged(frame.drop(columns="hour"), target="spend / conversions", classes=None, **DAY)
+    rows = frame[(frame.hour // 1 == 30) & (frame.region == "asia")]
+    assert (step, segment(alert)) == (31, "region is asia")
+    assert (alert.before, alert.after) == pytest.approx(
+        (10, rows.spend.sum() / rows.conversions.sum()), rel=0.03
+    )
+
+
+def test_a_ratio_whose_divisor_stops_altogether_is_told():
+    frame, rng = requests(14, 400), np.random.default_rng(1)
+    frame = frame.assign(spend=rng.gamma(5, 1, len(frame)), conversions=rng.poisson(0.5 * (frame.hour < 12)))
+    ((step, alert),) = paged(frame.drop(columns="hour"), target="spend / conversions", classes=None)
+    assert (step, segment(alert), alert.direction) == (13, "", "up")
+
+
+def test_the_demos_storms_are_incidents_of_the_whole_stream():
+    flights = read(FLIGHTS)
+    watcher = Monitor("status", "late", time="time", window="7d", every="6h", search_every=10_000)
+    found = events(watcher.replay(flights[flights.time < "2013-02-19"]))
+    days = {
+        event.since[:10]: segment(event)
+        for _, event in found
+        if event.kind == "spike" and event.metric == "status"
+    }
+    assert (days["2013-01-30"], days["2013-02-11"]) == ("", "")
+    # The weather always wanders, so it has drifted only where it goes further than usual.
+    assert sum(event.kind == "drift" for step, event in found if step > 28) <= 6
