@@ -16,7 +16,7 @@ from figures.measure import measured
 
 PARTS = [
     "step", "window", "keys", "checkpoint", "intake", "entities", "replay", "service", "counting", "scaling",
-    "startup", "soak",
+    "watch", "watch_scaling", "startup", "soak",
 ]  # fmt: skip
 
 
