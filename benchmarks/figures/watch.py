@@ -1,6 +1,7 @@
 """Watching a quiet step of the `hours` worlds, beside DuckDB's GROUPING SETS for the same sums.
 
-It needs `shared/judge/worlds.py` beside the checkout. SEEDS sets the worlds; four in a row cover their metrics.
+It needs `shared/judge/worlds.py` beside the checkout.
+SEEDS sets the worlds; four in a row cover their metrics.
 """
 
 import os
@@ -17,14 +18,14 @@ from streamefs.kernels.cube_rows import W, Y
 
 JUDGE = Path(__file__).resolve().parents[3] / "shared" / "judge"
 SEEDS = [int(seed) for seed in os.environ.get("SEEDS", "0 1 2 3").split()]
-# The two take turns of so many steps: both meet the same load, and neither evicts the other's caches at each step.
+# The two take turns of so many steps. So both meet the same load, and seldom evict each other's caches.
 TURN = 48
 # DuckDB's time varies little, so it gets one in so many of the steps.
 SAMPLE = 4
 
 
 class Sums:
-    """A step as DuckDB gets it: each column as the cube's slots, and each distinct weight and response once."""
+    """A step as DuckDB gets it: the cube's slots, and each distinct weight and response once."""
 
     def __init__(self, watch):
         self.layout, self.reading = watch.cube.layout, watch.reading
@@ -67,7 +68,7 @@ class Sums:
         slots = np.array([np.ma.filled(result[f"c{k}"], -1) for k in range(len(layout.sizes))])
         cells = np.empty(slots.shape[1], np.int64)
         for columns in [(), *((k,) for k in range(len(slots))), *layout.pairs]:
-            rows = ((slots >= 0).T == np.isin(range(len(slots)), columns)).all(axis=1)
+            rows = (np.isin(range(len(slots)), columns) == (slots >= 0).T).all(axis=1)
             cells[rows] = layout.cells(*columns)[tuple(slots[k, rows] for k in columns)]
         for (s, row), name in self.aggregates.items():
             read = layout.table_of < self.reading.depths[s]
@@ -76,7 +77,7 @@ class Sums:
 
 
 def quiet_steps(frame, truth, database):
-    """A row for each step after the world's learning period that has no planted change and no open incident."""
+    """A row for each step after the learning period that has no planted change and no open incident."""
     options = {
         name[2:]: value for name, value in zip(truth["options"][::2], truth["options"][1::2], strict=True)
     }
@@ -119,12 +120,11 @@ def main():
             f"  seed {seed}, {truth['options'][1]}: {len(steps)} quiet steps of {mean.records:.0f} records, "
             f"{median.sets:.0f} grouping sets, {median.cells:,.0f} cells\n"
             f"    mean {mean.ours * 1000:.2f} ms against DuckDB's {mean.theirs * 1000:.2f} ms, "
-            f"{mean.ours / mean.theirs:.2f}×; medians {median.ours * 1000:.2f} and {median.theirs * 1000:.2f} ms",
+            f"{mean.ours / mean.theirs:.2f}×; "
+            f"medians {median.ours * 1000:.2f} and {median.theirs * 1000:.2f} ms",
             flush=True,
         )
     mean = pd.concat(runs).mean()
-    print(
-        f"  all: mean {mean.ours * 1000:.2f} ms against {mean.theirs * 1000:.2f} ms, DuckDB {duckdb.__version__}"
-    )
-    print(f"  DuckDB's query on a single record: {mean.fixed * 1000:.2f} ms")
+    print(f"  all: mean {mean.ours * 1000:.2f} ms against {mean.theirs * 1000:.2f} ms")
+    print(f"  DuckDB {duckdb.__version__} on a single record: {mean.fixed * 1000:.2f} ms")
     show("a quiet step against DuckDB", mean.ours / mean.theirs, most=2)
