@@ -12,7 +12,9 @@ from streamefs.kernels.cube_rows import (
     DISPERSION,
     FAMILY,
     LEAST_SIZE,
+    OWN_DOUBT,
     RECORD_EVIDENCE,
+    STRAY,
     TOTAL,
     VARIANCE,
     E,
@@ -24,6 +26,8 @@ from streamefs.kernels.gains import deviance
 
 #: What `departures` tells of a cell. Its side is 0, or 1 or -1 for it and all bins above or below it.
 CELL, SIDE, LENGTH, SIZE, MARGIN = range(5)
+#: The steps of past that a test needs.
+FIRST_TESTED = 2
 _TINY = 1e-12
 
 
@@ -36,8 +40,16 @@ def record_step(step: Array, now: Floats, stop: int) -> None:
 
 @kernel
 def whole_residual(now: Floats, traits: Floats) -> float:
-    """The whole's departure in the metric's units, allowing for how many records the step was to have."""
-    return float((now[Y, 0] - now[E, 0]) / math.sqrt(now[E if traits[TOTAL] else W, 0]))
+    """The whole's departure in the metric's units, allowing for how many records the step was to have.
+
+    It counts as far as the forecast was sure.
+    """
+    family, w, y, e, phi = traits[FAMILY], now[W, 0], now[Y, 0], now[E, 0], now[DISPERSION, 0]
+    information = max(information_of(family, w, e), 1e-300)
+    # No doubt of a level explains a fall to nothing, which is far larger on the scale of the link.
+    reach = min(abs(y - e) / max(abs(shift_of(family, w, y, e, phi / 2)) * information, 1e-300), 1.0)
+    doubt = 1 + reach**2 * now[OWN_DOUBT, 0] / (now[STRAY, 0] + phi / information)
+    return float((y - e) / math.sqrt(doubt * (e if traits[TOTAL] else w)))
 
 
 @kernel
@@ -144,8 +156,6 @@ def _departures(
                     size = shift_of(family, w, y, e, min(phi, max(e, _TINY)) / 2) - shift_of(
                         family, rest_w, rest_y, rest_e, phi / 2
                     )
-                    if (y > e or not total) and not _is_regular(recent, order, c):
-                        gain = min(gain, w * traits[RECORD_EVIDENCE])
                     margin = evidence(gain, size * (1 - share), now[VARIANCE, c])
                     if costs[0] < np.inf:
                         # It also counts that the rest, without the segment, is nearer to the whole's forecast.
@@ -154,6 +164,9 @@ def _departures(
                         )
                         nearer = whole_square - _whole_square(family, rest_w, rest_y, usual, now)
                         margin += min(nearer / 2, policy.rest_evidence * margin)
+                    if (y > e or not total) and not _is_regular(recent, order, c):
+                        # Any of the groups of so few records might have lain far out together.
+                        margin = min(margin, w * traits[RECORD_EVIDENCE] + math.log(w / whole_w))
                     margin -= cost
                     if abs(size) >= traits[LEAST_SIZE] and margin > found[1, MARGIN]:
                         _note(found[1], c, side, k + 1, size, margin)
@@ -172,10 +185,10 @@ def departures(
     policies: Array,
     brief: float,
 ) -> Floats:
-    """`_departures` for each signal that has two steps of past. No stretch is longer than the past before it."""
+    """`_departures` for each signal that has enough past. No stretch is longer than the past before it."""
     found, ring = np.full((len(depths), 2, 5), -np.inf), recent.shape[1]
     for s in range(len(depths)):
-        if depths[s] and ages[s] >= 2:
+        if depths[s] and ages[s] >= FIRST_TESTED:
             order = np.empty(min((ages[s] + 1) // 2, ring), np.int64)
             for k in range(len(order)):
                 order[k] = (ages[s] - k) % ring

@@ -50,6 +50,9 @@ def _drawn_in(scatter: float, freedom: float, wider: float, policy: Any) -> floa
     if freedom <= 0:
         return wider
     apart = scatter / freedom - wider
+    if apart > 0:
+        # One step, which may be the start of a change, doesn't make it another.
+        apart = max(apart - policy.outlier**2 * wider / freedom, 0.0)
     chance = policy.evident**2 * 2 / freedom * wider**2
     return wider + apart * (1 - chance / apart**2) if apart**2 > chance else wider
 
@@ -151,10 +154,13 @@ def _forecast(
             traits[SWING] * policy.segment_part**depth,
             policy.usual_stray * policy.segment_part**depth,
         )
+        new_doubt = policy.wide_doubt if total and depth == 2 else policy.value_doubt
+        if depth == 1 and not total:
+            new_doubt = _spread(known, table, new_doubt)
         for c in range(table[START], table[STOP]):
             level, doubt, place = known[LEVEL, c], known[DOUBT, c], links[REGRESSION, c]
             if doubt == 0:
-                doubt = policy.wide_doubt if total and depth == 2 else policy.value_doubt
+                doubt = new_doubt
             elif place >= 0:
                 own, own_doubt, flat = with_calendar(
                     known[FLAT_ODDS, c], smooth, effects, place, waves, terms, swing
@@ -181,6 +187,16 @@ def _forecast(
     mix = 0.0 if total else _mix(known, now, tables, family)
     now[E, 0] = (kept[0] if total else now[W, 0]) * mean_of(family, now[FORECAST, 0] + mix)
     return mix
+
+
+@kernel
+def _spread(known: Floats, table: Ints, prior: float) -> float:
+    """The variance of a new value's level: that of a column's known values, with the `prior` as one more."""
+    squares, count = prior, 1
+    for c in range(table[START], table[STOP]):
+        if known[DOUBT, c] > 0:
+            squares, count = squares + known[LEVEL, c] ** 2 + known[DOUBT, c], count + 1
+    return squares / count
 
 
 @kernel

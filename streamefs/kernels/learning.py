@@ -18,10 +18,13 @@ from streamefs.kernels.cube_rows import (
     FREEDOM,
     LAST_RESIDUAL,
     LEVEL,
+    OTHER_PARENT,
     OWN_DOUBT,
     PARENT,
     PASSED,
     PLACE,
+    PRIOR,
+    RECORD_EVIDENCE,
     REGRESSION,
     SCATTER,
     STRAY,
@@ -35,7 +38,7 @@ from streamefs.kernels.cube_rows import (
     W,
     Y,
 )
-from streamefs.kernels.departures import record_step, whole_residual
+from streamefs.kernels.departures import FIRST_TESTED, record_step, whole_residual
 from streamefs.kernels.families import information_of, moved_by, shift_of, squared_z
 from streamefs.kernels.forecasts import effect_doubt, pool_dispersions, with_calendar
 from streamefs.kernels.gains import BINOMIAL, GAUSSIAN, POISSON, deviance
@@ -136,14 +139,17 @@ def _regress(
     apart, flat_apart = flat * (level - known[LEVEL, c]), (1 - flat) * (known[LEVEL, c] - level)
     square, variance = _misfit(family, now, c, apart, doubt)
     flat_square, flat_variance = _misfit(family, now, c, flat_apart, known[DOUBT, c])
-    # One step may be the start of an incident, so it proves little of cycles, unless the calendar has warned of it.
+    # One step may be the start of an incident, so it proves little, unless the calendar has warned of it.
     gained = (square - flat_square + math.log(variance / flat_variance)) / 2
-    odds = known[FLAT_ODDS, c] + (max(gained, -policy.refuted) if flat else gained)
+    odds = known[FLAT_ODDS, c] + min(max(gained, -policy.refuted) if flat else gained, policy.refuted)
     known[FLAT_ODDS, c] = min(max(odds, -policy.cycle_evidence), policy.flat_evidence)
 
     # A term that applies for the first time is widened by as much as the step is an evident surprise. So a large
     # effect, such as a closed day's, is put down to its term, and is not taken for noise.
-    surprise = max(square - policy.evident**2, 0.0)
+    priors = 0.0
+    for k in range(terms.shape[1]):
+        priors += (terms[PRIOR, k] * swing) ** 2
+    surprise = max(square - policy.evident**2, 0.0) * max(variance / max(priors, _TINY), 1.0)
     for k in range(terms.shape[1]):
         if effects[int(terms[PLACE, k]), 1, place] == 0:
             own = effect_doubt(effects, place, terms, k, swing)
@@ -228,6 +234,11 @@ def _learn_strays(
             usual = _usual_response(family, w, y, e, phi, variance, policy.outlier)
             noise = _free(step, c, total) * phi / information + variance - stray
             size = (usual - e) / information
+            # A departure that has grown since then is no straying yet.
+            if size * (
+                (now[Y, c] - now[E, c]) - size * information_of(family, now[W, c], now[E, c])
+            ) > 0 and (size**2 > noise + stray):
+                continue
             if abs(size) > 1 and family != GAUSSIAN:
                 # Few cases give a large ratio by chance; beyond what chance gives, it counts by its log.
                 size = min(
@@ -238,6 +249,25 @@ def _learn_strays(
             kept = 1 - weight / memory
             known[STRAY_SUM, c] = max(kept * known[STRAY_SUM, c] + weight * (size**2 - noise), 0.0)
             known[STRAY_WEIGHT, c] = kept * known[STRAY_WEIGHT, c] + weight
+
+
+@kernel
+def _widen(
+    known: Floats, smooth: Floats, now: Floats, c: int, links: Ints, depth: int, traits: Floats, policy: Any
+) -> None:
+    """A value may lie far from the others, so at first its level is in doubt by as much as it is a surprise."""
+    if depth == 1:
+        square = _misfit(traits[FAMILY], now, c, 0.0, now[OWN_DOUBT, c])[0]
+        surprise = min(square, 2 * now[W, c] * traits[RECORD_EVIDENCE]) - policy.evident**2
+        more = now[OWN_DOUBT, c] * max(surprise, 0.0)
+        now[OWN_DOUBT, c], now[VARIANCE, c] = now[OWN_DOUBT, c] + more, now[VARIANCE, c] + more
+        if known[DOUBT, c] > 0:
+            known[DOUBT, c] += more
+            if links[REGRESSION, c] >= 0:
+                smooth[links[REGRESSION, c], 0, 0] += more
+    elif depth == 2:
+        parents = now[VARIANCE, links[PARENT, c]] + now[VARIANCE, links[OTHER_PARENT, c]]
+        now[VARIANCE, c] = now[OWN_DOUBT, c] + now[STRAY, c] + parents
 
 
 @kernel
@@ -253,8 +283,9 @@ def _learn_levels(
     traits: Floats,
     policy: Any,
     now: Floats,
+    is_young: bool,
 ) -> None:
-    """`priors` are those of the `waves`."""
+    """`priors` are those of the `waves`. A signal `is_young` until it is first tested."""
     family, total = traits[FAMILY], traits[TOTAL] > 0
     for table in tables:
         depth = int(table[FIRST] >= 0) + int(table[SECOND] >= 0)
@@ -263,7 +294,12 @@ def _learn_levels(
             place = links[REGRESSION, c]
             if information_of(family, now[W, c], now[E, c]) <= 0:
                 continue
-            if known[DOUBT, c] == 0:
+            is_new = known[DOUBT, c] == 0
+            if is_young or is_new:
+                _widen(known, smooth, now, c, links, depth, traits, policy)
+            if is_new:
+                # Shares often have cycles of their own. A segment's rate or mean, beside the whole's, seldom has.
+                known[FLAT_ODDS, c] = 0.0 if total or not depth else policy.flat_evidence
                 known[DOUBT, c] = now[OWN_DOUBT, c]
                 if depth == 0 or (total and depth == 1):
                     # Its first level is what this step shows, so the step is no departure later.
@@ -328,6 +364,7 @@ def learn(
     """Take a step that has been forecast, for each signal.
 
     A whole that is `frozen` learns nothing, and `past` then gets what was `told` in place of its residual.
+    The usual mix stays as it is where `mixes` is NaN.
     """
     policy, ring = policies[0], recent.shape[1]
     for s in range(len(depths)):
@@ -335,10 +372,7 @@ def learn(
         if not depths[s] or not (total or now[W, 0] > 0):
             continue
         own, age, first = tables[: depths[s]], ages[s], int(frozen[s] and known[s, DOUBT, 0] > 0)
-        # A residual counts as far as the forecast was sure.
-        noise = now[STRAY, 0] + now[DISPERSION, 0] / max(information_of(family, now[W, 0], now[E, 0]), 1e-300)
-        residual = whole_residual(now, traits[s]) / math.sqrt(1 + now[OWN_DOUBT, 0] / noise)
-        past[s, age % past.shape[1]] = told[s] if first else residual
+        past[s, age % past.shape[1]] = told[s] if first else whole_residual(now, traits[s])
 
         # The first steps, which were judged by the least, are forgotten soonest.
         memory = min(policy.noise_steps, policy.first_steps + policy.youth * age)
@@ -346,9 +380,20 @@ def learn(
         if age < policy.first_steps:
             pool_dispersions(known[s], now, own, traits[s], policy)
         _learn_levels(
-            known[s], smooth[s], effects[s], own[first:], links, waves, priors, terms, traits[s], policy, now
+            known[s],
+            smooth[s],
+            effects[s],
+            own[first:],
+            links,
+            waves,
+            priors,
+            terms,
+            traits[s],
+            policy,
+            now,
+            age < FIRST_TESTED,
         )
-        if not (total or first):
+        if not (total or first or np.isnan(mixes[s])):
             _learn_mix(known[s], smooth[s], now, own[-1, STOP], links, mixes[s], policy.mix_steps)
         record_step(recent[s, age % ring], now, own[-1, STOP])
         earlier = age - min(age // policy.delay_part, ring - 1)

@@ -61,7 +61,7 @@ class Metric(ABC):
         own = table.targets(rows)
         if self.is_total:
             return float(self.numerators(own).sum() - expected)
-        return float((self.numerators(own) - expected * self.denominators(own)).sum())
+        return float(self.numerators(own).sum() - expected * self.denominators(own).sum())
 
     def unusable(self, amounts: Amounts | None) -> dict[str, Flags]:
         """By reason, the rows that have to be set aside."""

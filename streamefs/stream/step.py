@@ -11,7 +11,7 @@ from streamefs.data.periods import NamedPeriods
 from streamefs.data.screening import without_identifiers
 from streamefs.data.table import Table
 from streamefs.data.target import Target
-from streamefs.features import derive
+from streamefs.features import Derived, derive
 from streamefs.fuzzy import Partition
 from streamefs.metrics import metric_for
 from streamefs.stats.policy import Policy
@@ -74,6 +74,12 @@ class Step:
     def after_onset(self, since: int) -> int:
         """From when a change shows in full: after the step in which it began, unless that is the newest."""
         return max(since, min(since + self.end - self.fresh, self.fresh))
+
+    @property
+    def identifiers(self) -> set[str]:
+        """The stored columns of which a search has no use, as they differ in nearly every record."""
+        used = {derived.source if (derived := Derived.parse(name)) else name for name in self.window.columns}
+        return set(searchable(self.store.closed).columns) - used - set(self.window.columns)
 
     def past(self, steps: int, *, whole: int) -> tuple[Table, Ints]:
         """As `Window.past`, up to this step."""

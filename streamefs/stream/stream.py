@@ -231,7 +231,7 @@ class Stream:
             last=closing.ended is not None,
         )
         step, events, mutes = self.pipeline.close(closed, self.plan, self.detectors)
-        window.forget_earlier(number)
+        window.forget_earlier(number, step.identifiers)
         self.track()
         if len(arrived) or events or told or ledger.set_aside or (lost and self.is_blind):
             result = step_result(closed, step, self.pipeline, [*told, *events], mutes, window)

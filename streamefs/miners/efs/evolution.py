@@ -11,6 +11,7 @@ from streamefs.kernels.pareto import best_first
 from streamefs.miners.efs.items import BitsetScorer, Items
 from streamefs.miners.efs.options import Options
 from streamefs.search.bins import Term
+from streamefs.search.climbing import retune
 from streamefs.search.objective import Objective
 
 # Pairs are tried among the most promising items, at least this many and at most that many, and a halving
@@ -82,7 +83,7 @@ def evolve(
     if not guided:
         return rules
     # A long rule loses most by the labels' rough limits, and among many columns it can't afford that.
-    return [terms for _, terms in sorted(map(objective.retune, rules), reverse=True)]
+    return [terms for _, terms in sorted((retune(objective, rule) for rule in rules), reverse=True)]
 
 
 def _next_to_extend(parents: Codes, each: int, done: set[bytes]) -> Iterator[Codes]:

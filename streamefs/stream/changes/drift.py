@@ -95,14 +95,9 @@ class Drift:
             y, e = (watch.reading.figures[s, row, cells] / watch.reading.sums(s)[1] for row in (Y, E))
             # A share of missing values that has moved explains the other shares.
             slot = 0 if abs(y[0] - e[0]) >= policy.part * abs(y[slot] - e[slot]) else slot
-            before, after = (float(round(each[slot], 3)) for each in (e, y))
-            matters = abs(after - before) >= policy.drift_share or axis.column == mixed
-            is_told = not axis.column.startswith(PIN) and (axis.cuts is None or not slot) and before != after
-            if not excuses.note_turnover(watch, departure) and matters and is_told:
-                middle, what = (before + after) / 2, f"share of {axis.values[slot]}" if slot else MISSING
-                yield Shift(
-                    axis.column, what, before, after, (after - before) / math.sqrt(middle * (1 - middle))
-                )
+            matters = abs(y[slot] - e[slot]) >= policy.drift_share or axis.column == mixed
+            if not excuses.note_turnover(watch, departure) and matters:
+                yield from _share_shift(watch, k, slot, departure.length, y[slot] - e[slot])
             watch.follow_shares(s, k, [*watch.reading.moment.terms])
             forecasts.forget_departures(s, cells)
             watch.dismissed += [(s, cell) for cell in cells.tolist()]
@@ -198,6 +193,25 @@ def _source(name: str) -> str:
 def _values(table: Table, name: str) -> Floats:
     column = column_of(table, name)
     return column.values if isinstance(column, Numbers) else np.full(len(table), np.nan)
+
+
+def _share_shift(watch: Watch, k: int, slot: int, length: int, move: float) -> Iterator[Shift]:
+    """A `move` in the share of an axis's slot, if a recount of the last steps shows it.
+
+    The values of a number are left to its median.
+    """
+    axis, (table, numbers) = watch.cube.axes[k], watch.step.past(PAST_STEPS, whole=1)
+    is_number = axis.cuts is not None or isinstance(table.columns.get(_source(axis.column)), Numbers)
+    sides = numbers <= watch.step.number - length, numbers == watch.step.number
+    if axis.column.startswith(PIN) or (slot and is_number) or not sides[0].any():
+        return
+    inside = watch.codes_of(table)[k] == slot
+    before, after = (
+        round(float(np.average(inside[rows], weights=table.row_records[rows])), 3) for rows in sides
+    )
+    if (after - before) * move > 0:
+        middle, what = (before + after) / 2, f"share of {axis.values[slot]}" if slot else MISSING
+        yield Shift(axis.column, what, before, after, (after - before) / math.sqrt(middle * (1 - middle)))
 
 
 def _number_shift(watch: Watch, name: str, what: str, length: int) -> Iterator[Shift]:

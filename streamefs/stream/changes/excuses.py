@@ -9,7 +9,7 @@ import numpy as np
 from streamefs.kernels.cube_rows import E, Y
 from streamefs.kernels.families import evidence
 from streamefs.rules.rule import jaccard
-from streamefs.stats.calendar_terms import DAY, Term
+from streamefs.stats.calendar_terms import DAY, WEEK, Term
 from streamefs.stats.forecasts import Departure
 from streamefs.stream.changes.incidents import NEW_NORMAL, Incident
 from streamefs.stream.changes.records import Finding, Records
@@ -54,7 +54,8 @@ def note_clock_change(watch: Watch, departure: Departure) -> bool:
         departure.signal,
         departure.cell,
     )
-    if watch.step.clock.zone or timing.steps_in(DAY) <= 1:
+    # In the first week, the cycles themselves are not known well enough.
+    if watch.step.clock.zone or timing.steps_in(DAY) <= 1 or number - state.first < timing.steps_in(WEEK):
         return False
     family, (w, y, e), (variance, phi) = (
         watch.signals[s].family,

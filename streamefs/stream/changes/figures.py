@@ -78,7 +78,10 @@ class Figures:
             self.first :
         ]
         return float(
-            np.average(self.expected[self.first :], weights=None if self.metric.is_total else weights)
+            np.average(
+                self.expected[self.first :],
+                weights=None if self.metric.is_total or not weights.any() else weights,
+            )
         )
 
     @property

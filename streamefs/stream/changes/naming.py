@@ -95,7 +95,11 @@ class Naming:
             frozenset(terms): (score, terms)
             for score, terms in (hill_climb(objective, each, policy.conditions) for each in starts)
         }
-        for score, terms in sorted(peaks.values(), key=lambda peak: -peak[0]):
+        # A peak may only mirror a change in the rest. The cube's own cell is then the best that is known.
+        for score, terms in [
+            *sorted(peaks.values(), key=lambda peak: -peak[0]),
+            (objective.score(starts[-1]), starts[-1]),
+        ]:
             if score > 0:
                 terms = self._widened(objective, self._unmixed(objective, score, terms), kept)
                 if (finding := self._finding(objective, terms, kept, start)).gain:
@@ -110,9 +114,9 @@ class Naming:
                 alone = [[t._replace(members=(b,)) if t == term else t for t in terms] for b in term.members]
                 peaks = [best_peak(single, [each], self.policy.conditions) for each in alone]
                 gained = sum(
-                    peak - single.score(each)
-                    for (peak, own), each in zip(peaks, alone, strict=True)
-                    if set(each) < set(own)
+                    objective.score(own) - objective.score(each)
+                    for (_, own), each in zip(peaks, alone, strict=True)
+                    if len(own) >= len(each) and each[terms.index(term)] in own
                 )
                 if gained > max(self.policy.part * score, self.policy.decisive):
                     return max(peaks, key=lambda peak: peak[0])[1]

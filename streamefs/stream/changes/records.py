@@ -218,7 +218,8 @@ class Records:
         gain *= size * sign > 0
         draws = np.bincount(self.steps, self.signal.w * (cover & kept), len(self.numbers))
         if conditions and not self.signal.is_count and (size > 0 or not total) and np.ptp(draws):
-            gain = min(gain, policy.record_evidence * draws[-1 - k :].sum())
+            few, every = draws[-1 - k :].sum(), self.signal.w @ (self.steps >= len(draws) - 1 - k)
+            gain = min(gain, max(policy.record_evidence * few + math.log(few / every), 0.0) if few else 0.0)
         w, _, e = (self.by_step(cover & self.kept, phi) if total else own)[:, -1 - k :].sum(axis=1)
         w *= max(self.watch.left(self.s, conditions, self.apart), 1 - policy.same_cover)
         offset = family.link(e / w) - self.levels[-1 - k :, 0].mean() if conditions and w else 0.0

@@ -21,7 +21,7 @@ def mix_sentence(watch: Watch) -> str:
 
 
 def drift_event(news: list[Shift], further: str) -> Event:
-    news.sort(key=lambda shift: -abs(shift.size))
+    news.sort(key=lambda shift: (-abs(shift.size), shift.column))
     # Columns that go missing together make one clause.
     groups: dict[object, list[Shift]] = {}
     for shift in news:
@@ -44,7 +44,7 @@ def _clause(group: list[Shift]) -> str:
         subject = f"the {shift.what} of {names}"
         digits = next((d for d in range(3, 9) if f"{shift.before:.{d}g}" != f"{shift.after:.{d}g}"), 3)
         before, after = (
-            f"{x:,.0f}" if 10**digits <= abs(x) < 1e15 else f"{x:.{digits}g}"
+            f"{x:,.0f}" if 10**digits <= abs(x) < 1e15 else f"{x:,.{digits}g}"
             for x in (shift.before, shift.after)
         )
     else:

@@ -91,7 +91,7 @@ class IncidentTracker:
         whole = any(not each.cell and each.size * sign > 0 < each.margin for each in found)
         if cell and cell[0].column.startswith(PIN) and best.margin > 0 and not whole:
             findings = [records.finding(watch.pins[cell[0].column], sign, records.kept, has_cell=True)]
-        elif overall := next((each for each in standing if not each.conditions), None):
+        elif overall := watch.overall(s, sign):
             # Only a much larger change in a segment is another incident, unless it explains the whole's.
             if overall.size * sign > 0 < best.margin:
                 yield from self._narrow(overall, records, cell)
@@ -182,8 +182,8 @@ class IncidentTracker:
             if metric.is_total and records.apart and not finding.conditions
             else policy.metric_factor
         )
-        if not finding.gain or (
-            (metric.is_total or not signal.is_metric) and not figures.has_moved(sign, factor)
+        if not finding.gain or not figures.has_moved(
+            sign, factor if metric.is_total or not signal.is_metric else 1.0
         ):
             return
         (direction, opposite), (since, size) = ("up", "down")[::sign], figures.onset()

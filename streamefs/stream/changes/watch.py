@@ -31,7 +31,7 @@ from streamefs.stream.changes.cube import PIN, Cube, Segment
 from streamefs.stream.changes.incidents import Incident, Observed, Usual
 from streamefs.stream.changes.timing import Timing
 from streamefs.stream.step import Step, searched
-from streamefs.stream.window.panes import PAST_STEPS, times
+from streamefs.stream.window.panes import PAST_STEPS, times, without
 
 # A new signal first learns from at most so many of the steps that are stored.
 _WARMING_STEPS = 1024
@@ -125,10 +125,10 @@ class Watch:
             state.scale = self.own.scale(past.labelled(), steps, state.scale)
         if self.own.has_classes:
             counts, told = past.class_totals(), [each.outcome for each in standing]
-            # Two classes mirror each other, and the rarer one tells it better.
+            # The commonest class only mirrors the others, which tell it better.
             ranked = sorted({*told, *(wanted or counts)}, key=lambda c: (c not in told, counts.get(c, 0), c))
-            state.classes = ranked[: 1 if len(counts) <= 2 else None]
-        table = searched(past, step.fixed, [])
+            state.classes = ranked[: max(len(counts) - 1, len(told), 1)]
+        table = searched(without(past, step.identifiers), step.fixed, [])
         table = replace(table, columns=table.columns | self._pinned(past))
         if len(past):
             held = {c.column for each in state.open() for c in each.conditions}
@@ -245,6 +245,12 @@ class Watch:
         whole = {each.metric for each in self.state.open() if not each.conditions and each.start <= number}
         return np.array([name in whole for name in self.names])
 
+    def overall(self, s: int, sign: int) -> Incident | None:
+        """The open incident of the whole that accounts for a signal's move. None does for another class's rise."""
+        is_own = self.metrics[s].has_classes and sign > 0
+        wholes = (each for each in self.state.open(self.names[s]) if not each.conditions)
+        return next((each for each in wholes if not is_own or each.signal == self.signals[s].name), None)
+
     def _warm(self, new: list[int]) -> None:
         """Let new signals learn from the steps that are stored, as after an upgrade, or when a class first occurs."""
         past, numbers = self.step.past(_WARMING_STEPS, whole=0)
@@ -293,7 +299,7 @@ class Watch:
     def departures(self) -> list[Departure]:
         """What has left its forecast, or nearly so."""
         cube, step, policy, costs = self.cube, self.step, self.policy, []
-        for s, (metric, frozen) in enumerate(zip(self.metrics, self._frozen(step.number), strict=True)):
+        for s, metric in enumerate(self.metrics):
             alone = not cube.axes and self.has_segments(s)
             whole = self.needed - math.log(1 if alone else _WHOLE_SHARE)
             is_fixed = self.names[s] == VOLUME and not step.clock.timed
@@ -303,7 +309,7 @@ class Watch:
                 else policy.rule_evidence + math.log(2 * policy.stretch_tests)
             )
             idle = cube.idle_axes(step.number, total=metric.is_total)
-            costs.append(cube.costs(idle, np.inf if frozen or is_fixed else whole, segments))
+            costs.append(cube.costs(idle, np.inf if self.overall(s, 1) or is_fixed else whole, segments))
         table, hours = np.array(costs), self.reading.moment.length / HOUR
         brief = math.log(policy.brief_factor) / max(hours, 1.0)
         for s, cell in self.dismissed:
@@ -331,6 +337,8 @@ class Watch:
         self.cube.forecasts.doubt(s, layout, sizes, terms, level=True)
 
     def learn(self) -> None:
+        # While segments are set apart, the others' shares are not the usual ones.
+        self.reading.mixes[[bool(self.state.open(name)) for name in self.names]] = np.nan
         self.cube.forecasts.learn(
             self.cube.layout, self.reading, self._frozen(self.step.number), self.told, self.policy
         )

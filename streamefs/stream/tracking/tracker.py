@@ -86,7 +86,7 @@ class Tracker:
         happened: dict[Tracked, tuple[str, int]] = {}
         for tracked in registry.live:
             if self.discovery.is_paused(tracked):
-                tracked.untested = tracked.informed = step.end
+                tracked.untested = step.end
             elif news := self._test(tracked):
                 happened[tracked] = news, tracked.ended if news == VANISHED else tracked.since
         dropped = [tracked for tracked, (news, _) in happened.items() if news == DROPPED]

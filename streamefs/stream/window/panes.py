@@ -1,6 +1,6 @@
 """The records that a monitor holds, and their counts, pane by pane."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -87,6 +87,12 @@ def canonical(table: Table) -> Table:
     hashes = row_hashes(table)
     bits = np.uint64(len(table).bit_length())
     return table[(np.cumsum(later, dtype=np.uint64) << (np.uint64(64) - bits) | hashes >> bits).argsort()]
+
+
+def without(table: Table, names: Collection[str]) -> Table:
+    """The same table, if it has none of these columns."""
+    kept = {name: column for name, column in table.columns.items() if name not in names}
+    return table if len(kept) == len(table.columns) else replace(table, columns=kept)
 
 
 def _sampled(table: Table) -> Table:
@@ -206,10 +212,10 @@ class Window:
         self._appender.end_step()
         return arrived
 
-    def forget_earlier(self, number: int) -> None:
-        """Let go of the records that the step after `number` has no use for."""
+    def forget_earlier(self, number: int, identifiers: Collection[str]) -> None:
+        """Let go of the records that the step after `number` has no use for, and of their `identifiers`."""
         oldest = self.clock.end(number + 1 - PAST_STEPS)
-        self.earlier = [table for table in self.earlier if times(table)[-1] >= oldest]
+        self.earlier = [without(table, identifiers) for table in self.earlier if times(table)[-1] >= oldest]
 
     def past(self, number: int, steps: int, *, whole: int) -> tuple[Table, Ints]:
         """The records of some steps up to `number`, by the step in which they arrived; and each one's step.

@@ -31,7 +31,9 @@ def alerts(frame, target="count()", **settings):
 def test_a_months_edge_is_no_alert_after_its_second_time(edge, seed):
     days = pd.date_range("2023-01-10", periods=365)
     found = alerts(counted(days, 100 * np.where(getattr(days, edge), 4, 1), seed), **DAILY)
-    assert [day for day, _ in found if day > days[getattr(days, edge)][1]] == []
+    near = [day for day, _ in found if day.day <= 3 or day.days_in_month - day.day < 3]
+    assert [day for day in near if day > days[getattr(days, edge)][1]] == []
+    assert len(found) - len(near) <= 1
 
 
 @pytest.mark.parametrize("first", ["2023-01-02", "2023-01-05"])

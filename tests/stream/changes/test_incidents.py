@@ -119,27 +119,41 @@ def test_two_changes_at_once_are_two_incidents():
     assert ends["region is asia"][1] != ends["device is ios"][1]
 
 
-def test_a_lasting_change_becomes_the_new_normal_and_its_rule_is_info_within_it():
-    snapshots = replayed(failing(requests(36), ("hour >= 12 and region == 'eu'", 0.4)), **HOURLY)
+def test_a_moderate_change_is_the_new_normal_after_a_week_and_its_rule_is_info_within_it():
+    frame = failing(requests(190, 1000), ("hour >= 12 and region == 'eu'", 0.23), base=0.1)
+    snapshots = replayed(frame, **HOURLY)
     said = [(event.kind, event.incident, event.reason) for _, event in events(snapshots)]
     assert said == [("spike", "i1", None), ("emerged", "i1", None), ("recovered", "i1", "new normal")]
     assert events(snapshots)[1][1].level == "info"
-    assert [s.step for s in snapshots if s.incidents] == list(range(13, 21))
+    assert events(snapshots)[2][0] == 13 + 7 * 24
+
+
+def test_a_large_change_never_becomes_the_new_normal():
+    snapshots = replayed(failing(requests(200), ("hour >= 12 and region == 'eu'", 0.5)), **HOURLY)
+    assert [event.kind for _, event in events(snapshots)] == ["spike", "emerged"]
+    assert [s.step for s in snapshots if s.incidents] == list(range(13, 201))
+
+
+def test_an_open_incident_of_one_class_hides_no_rise_of_another():
+    frame, chance = requests(40, 1000), np.random.default_rng(1).random(40_000)
+    slow, failed = np.where(frame.hour >= 12, 0.3, 0.03), np.where(frame.hour >= 36, 0.2, 0.02)
+    frame["outcome"] = np.select([chance < slow, chance > 1 - failed], ["slow", "failed"], "good")
+    found = paged(frame.drop(columns="hour"), classes=None)
+    assert [(step, event.outcome) for step, event in found] == [(13, "slow"), (37, "failed")]
 
 
 def test_a_new_normal_is_not_told_again_as_a_wider_segment():
-    frame = failing(requests(16, 600), ("hour >= 6 and region == 'eu' and device == 'web'", 0.5))
+    frame = failing(requests(200, 2000), ("hour >= 6 and region == 'eu' and device == 'web'", 0.23), base=0.1)
     assert [kind for _, kind, _ in told(frame, window="4h")] == ["spike", "recovered"]
 
 
 def test_a_new_normal_of_one_segment_leaves_the_others_their_past():
-    frame = failing(requests(22, 600), ("hour >= 8 and region == 'asia'", 0.4))
+    lasting = "hour >= 8 and region == 'asia'", 0.23
+    frame = failing(requests(190, 1500), lasting, base=0.1)
     watcher = monitor(window="4h", every="1h", search_every=10_000)
     assert [event.reason for _, event in events(watcher.replay(frame))] == [None, "new normal"]
-    frame = failing(
-        requests(22, 600), ("hour >= 8 and region == 'asia'", 0.4), ("hour >= 13 and region == 'us'", 0.2)
-    )
-    assert (14, "spike", "region is us") in told(frame, window="4h")
+    frame = failing(requests(190, 1500), lasting, ("hour >= 179 and region == 'us'", 0.23), base=0.1)
+    assert (180, "spike", "region is us") in told(frame, window="4h")
 
 
 def test_an_incident_is_narrowed_when_more_steps_show_where_it_lies():

@@ -120,7 +120,7 @@ def test_traffic_that_moves_to_a_segment_which_always_failed_more_is_info_on_mix
     snapshots = replayed(failing(frame, ("region == 'africa'", 0.11), base=0.01), every="1h", **DAY)
     ((step, event),) = (each for each in events(snapshots) if each[1].kind != "emerged")
     assert (step, event.kind, event.level) == (31, "drift", "info")
-    assert "the share of africa in region rose from 10% to 47%" in event.text
+    assert "the share of africa in region rose from 9.9% to 47%" in event.text
     assert "overall, usually 2.0%. It is mix" in event.text
 
 
