@@ -11,8 +11,8 @@ from figures.measure import show
 from figures.watched import replay_watched
 
 OPTIONS = {"target": "status", "classes": "error", "time": "time", "window": "2d", "every": "1h"}
-# A step that looks into a near departure is rare and slow, so a short stream is timed on several seeds.
-TIMED_STEPS = 1000
+# A step that looks into a near departure is rare and slow, so each stream is timed on several seeds.
+SEEDS = 5
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ CASES = [
 
 
 def cost(stream):
-    """The seconds of watching; and at the end, the bytes of the cube and of all that the monitor holds."""
-    spent, seeds = [], range(max(TIMED_STEPS // stream.steps, 1))
-    for seed in seeds:
+    """The seconds of watching and of its median step; and the final bytes of the cube and of the monitor."""
+    spent = []
+    for seed in range(SEEDS):
         replay_watched(stream.frame(seed), lambda _, seconds: spent.append(seconds), **OPTIONS)
     # Tracing slows a run, so memory has a run of its own.
     frame, cubes = stream.frame(0), set()
@@ -60,7 +60,7 @@ def cost(stream):
     _monitor = replay_watched(frame, lambda watch, _: cubes.add(watch.cube), **OPTIONS)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    return np.array([sum(spent) / len(seeds), len(pickle.dumps(cubes.pop())), held])
+    return np.array([sum(spent) / SEEDS, np.median(spent), len(pickle.dumps(cubes.pop())), held])
 
 
 def main():
@@ -72,8 +72,9 @@ def main():
     for what, few, many, most in CASES:
         print(f"  ten times the {what}")
         for stream in (few, many):
-            spent, cube, held = costs[stream]
+            spent, median, cube, held = costs[stream]
             sizes = f"cube {cube / 1e6:.2f} MB, monitor {held / 1e6:.2f} MB"
-            print(f"    {spent / stream.steps * 1000:.2f} ms a step, {sizes}")
-        for name, ratio in zip(("time", "cube", "monitor"), costs[many] / costs[few], strict=True):
+            print(f"    {spent / stream.steps * 1000:.2f} ms a step, median {median * 1000:.2f}, {sizes}")
+        spent, _, cube, held = costs[many] / costs[few]
+        for name, ratio in (("time", spent), ("cube", cube), ("monitor", held)):
             show(f"  {name}", ratio, most=most)
