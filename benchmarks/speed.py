@@ -4,11 +4,13 @@
     python benchmarks/speed.py step intake  # some
 
 Each part runs in a process of its own, whose peak memory is shown. Times are processor time, except
-where threads are compared. Use an idle POSIX machine.
+where threads are compared. OpenBLAS gets one thread, unless OPENBLAS_NUM_THREADS is set.
+Use an idle POSIX machine.
 """
 
 import argparse
 import importlib
+import os
 import platform
 import sys
 
@@ -27,6 +29,8 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no part {unknown.pop()}")
+    # On a busy machine, the time that OpenBLAS's threads spend waiting for each other swamps the figures.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for part in arguments.parts or PARTS:
         if arguments.here:
             importlib.import_module(f"figures.{part}").main()
