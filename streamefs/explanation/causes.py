@@ -13,7 +13,7 @@ from streamefs.explanation.decomposition import split
 from streamefs.explanation.evidence import MixTest, RateTest, VolumeTest
 from streamefs.explanation.search import ALPHA, Segment, SegmentSearch, corrected
 from streamefs.explanation.sides import Sides
-from streamefs.explanation.space import SegmentSpace
+from streamefs.explanation.terms import SingleTerms
 
 # The most causes of either kind.
 _MOST_MIX, _MOST_RATE = 3, 4
@@ -31,12 +31,12 @@ class Cause:
     of_mix: bool
 
 
-def find_causes(space: SegmentSpace) -> list[Cause]:
-    sides = space.sides
+def find_causes(singles: SingleTerms) -> list[Cause]:
+    sides = singles.sides
     causes: list[Cause] = []
     sums, kept = stratified(sides, []), sides.all_rows
     for _ in range(_MOST_MIX):
-        test = (VolumeTest if sides.metric.is_total else MixTest)(space, sums, kept)
+        test = (VolumeTest if sides.metric.is_total else MixTest)(singles, sums, kept)
         if not (found := SegmentSearch(test).best()):
             break
         causes.append(Cause(found, True))
@@ -46,7 +46,7 @@ def find_causes(space: SegmentSpace) -> list[Cause]:
         kept = kept & ~found.cover
     sums, kept = stratified(sides, _covers(causes)) if causes else sums, sides.all_rows
     for _ in range(_MOST_RATE * sides.metric.has_response):
-        if not (found := SegmentSearch(RateTest(space, sums, kept)).best()):
+        if not (found := SegmentSearch(RateTest(singles, sums, kept)).best()):
             break
         if not _are_large_enough(sides, [*causes, Cause(found, False)])[-1]:
             break
@@ -128,4 +128,4 @@ def _is_redundant_mix(sides: Sides, cause: Cause, causes: Sequence[Cause]) -> bo
         return any(np.array_equal(cause.found.cover, cover) for cover in covers)
     found = cause.found
     test = replace(found.search.test, sums=stratified(sides, covers, by_side=True))
-    return corrected(test.checked(found.cover, found.terms), found.scored.cost) > ALPHA
+    return corrected(test.checked(found.cover, found.terms), found.rating.cost) > ALPHA

@@ -14,7 +14,7 @@ import numpy as np
 from streamefs.arrays import Flags, Floats
 from streamefs.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
 from streamefs.explanation.sides import Sides
-from streamefs.explanation.space import SegmentSpace
+from streamefs.explanation.terms import SingleTerms
 from streamefs.metrics.families import BINOMIAL, GAUSSIAN, POISSON, Family, compare
 from streamefs.search.bins import Term
 from streamefs.stats.policy import Policy
@@ -42,13 +42,13 @@ class Gains(NamedTuple):
 class SegmentTest(ABC):
     """A test on the rows that are `kept`, which have these three `sums` each."""
 
-    space: SegmentSpace
+    singles: SingleTerms
     sums: Floats
     kept: Flags
 
     @property
     def sides(self) -> Sides:
-        return self.space.sides
+        return self.singles.sides
 
     @cached_property
     def whole(self) -> Floats:
@@ -76,7 +76,7 @@ class SegmentTest(ABC):
         Its scatter between steps counts as chance only as far as other segments scatter too. So one that
         fails on and off among steady ones is a cause.
         """
-        sides, space, cover = self.sides, self.space, cover & self.kept
+        sides, singles, cover = self.sides, self.singles, cover & self.kept
         least = (
             max(self.noise[0], draw_dispersion(sides, self.sums, cover, pooled=True)),
             max(self.noise[1], size_dispersion(sides, self.sums, cover)),
@@ -84,14 +84,17 @@ class SegmentTest(ABC):
         inside, rest = (sides.summed(self.sums, c, sides.edges)[:, None] for c in (cover, self.kept & ~cover))
         noise = self._step_dispersions(inside, rest, least)[:, 0] if sides.has_runs else np.array(least)
         # All but one category leaves no other to compare with.
-        nearly_all = any(1 < len(term.members) == space.bins.sizes[term.column] - 1 for term in terms)
+        nearly_all = any(map(singles.is_all_but_one, terms))
         if (noise > least).any() and not nearly_all:
-            others = space.by_term(space.histogram(self.sums, self.kept & ~cover, sides.edges))
+            others = singles.summed(self.sums, self.kept & ~cover, sides.edges)
             shares = others[..., 0].sum(axis=0) / (rest[..., 0].sum() or 1.0)
-            common = (shares >= _COMMON) & (shares <= 1 - _COMMON) & (space.lengths == 1)
-            common &= np.array([term not in terms for term in space.terms], np.bool_)
+            common = (shares >= _COMMON) & (shares <= 1 - _COMMON) & (singles.lengths == 1)
+            common &= np.array([term not in terms for term in singles.terms], np.bool_)
             dispersions = self._step_dispersions(others[:, common], rest - others[:, common], least)
-            groups = [dispersions, *(dispersions[:, space.columns[common] == term.column] for term in terms)]
+            groups = [
+                dispersions,
+                *(dispersions[:, singles.columns[common] == term.column] for term in terms),
+            ]
             usual = np.max([np.array(least), *(_lower_median(each) for each in groups if each.size)], axis=0)
             noise = np.minimum(_UNDERESTIMATE * noise, usual) if common.any() else noise
         return float(self.gains(np.add.reduceat(inside, [0, sides.first]), (noise[0], noise[1])).evidence[0])
@@ -176,7 +179,8 @@ def volume_sums(sides: Sides, sums: Floats, exposures: Floats) -> Floats:
 
 def change_gain(family: Family, sums: Floats) -> Floats:
     """The log likelihood that is gained by letting the two sides differ."""
-    return compare(family, _parts(sums[1]), _parts(sums[0]))[1]
+    gain: Floats = compare(family, _parts(sums[1]), _parts(sums[0]))[1]
+    return gain
 
 
 def _departure(family: Family, inside: Floats, rest: Floats, dispersion: float) -> Floats:

@@ -13,7 +13,7 @@ from streamefs.explanation.evidence import change_gain, volume_sums
 from streamefs.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
 from streamefs.explanation.search import ALPHA, p_value
 from streamefs.explanation.sides import Sides
-from streamefs.explanation.space import SegmentSpace
+from streamefs.explanation.terms import SingleTerms
 from streamefs.metrics.families import POISSON
 from streamefs.rules import Condition, Rule
 from streamefs.rules.columns import source_of
@@ -25,8 +25,8 @@ _OUTLIER_FACTOR = 10
 
 def explained(sides: Sides, *, timed: bool = False, cost: float = 0.0) -> Json:
     """If `timed`, it has histories. `cost` is that of a search for where the sides meet."""
-    space, (before, after) = SegmentSpace(sides), sides.values
-    causes = find_causes(space)
+    singles, (before, after) = SingleTerms(sides), sides.values
+    causes = find_causes(singles)
     parts = parts_of(sides, causes) if causes else np.empty((0, 2))
     order = np.argsort(-abs(parts.sum(axis=1)), kind="stable").tolist()
     whole = _whole_p_value(sides, cost)
@@ -44,7 +44,7 @@ def explained(sides: Sides, *, timed: bool = False, cost: float = 0.0) -> Json:
             name: as_count(sides.weights[rows].sum()) for name, rows in zip(_SIDES, sides.rows, strict=True)
         },
         "causes": [_cause(sides, causes[k], parts[k], timed) for k in order],
-        "replaced": sorted({source_of(name) for name in space.replaced} - set(map(source_of, used))),
+        "replaced": sorted({source_of(name) for name in singles.replaced} - set(map(source_of, used))),
     }
     if not causes and (outlier := _outlier(sides)) is not None:
         out["outlier"] = outlier

@@ -1,7 +1,6 @@
-"""The segments that can be named: terms on binned columns, their costs, and their sums."""
+"""The sums of all single terms at once, on the bins that every search shares."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +8,7 @@ from scipy import sparse
 from streamefs.arrays import Flags, Floats, Ints
 from streamefs.data.table import Categories
 from streamefs.explanation.sides import Sides
-from streamefs.kernels.binning import step_histograms
+from streamefs.kernels.binning import MISSING, OTHER, histograms
 from streamefs.kernels.gains import ABSENT, AMONG, AT_LEAST, BELOW, PRESENT
 from streamefs.search.bins import Bins, Term
 
@@ -19,20 +18,21 @@ _IN_COMMON = 0.05
 _COMMON = 0.1
 
 
-class SegmentSpace:
-    """`terms` are all single conditions. A histogram has sums by side and bin."""
+class SingleTerms:
+    """The `terms` that may be a cause by themselves, with an array for each of their properties."""
 
     def __init__(self, sides: Sides) -> None:
         self.sides = sides
         self.bins = bins = Bins(sides.table, interest=self._interest)
-        self.firsts = np.cumsum([0, *bins.sizes + 2])
-        weights = self.histogram(sides.exact_sums, sides.all_rows)[..., 0]
-        shares = weights / np.array([[sides.bases[rows].sum() or 1.0] for rows in sides.rows])
+        weights = np.array(
+            [self._histogram(sides.exact_sums, sides.all_rows, rows)[..., 0] for rows in sides.rows]
+        )
+        shares = weights / np.array([[[sides.bases[rows].sum() or 1.0]] for rows in sides.rows])
         self.terms: list[Term] = []
         #: The columns that differ wholly between the sides, as a date or a counter does.
         self.replaced: list[str] = []
         for c, name in enumerate(bins.names):
-            own = shares[:, self.firsts[c] : self.firsts[c + 1]]
+            own = shares[:, c]
             if replaced := own.min(axis=0).sum() <= _IN_COMMON and own.any(axis=1).all():
                 self.replaced.append(name)
             if not (replaced and bins.numeric[c]):
@@ -41,6 +41,7 @@ class SegmentSpace:
         self.kinds = np.array([term.kind for term in self.terms], np.int64)
         self.costs = np.array([self.cost(term) for term in self.terms])
         self.lengths = np.array([self.length(term) for term in self.terms])
+        self._membership = self._memberships()
 
     def _interest(self, column: Categories) -> Floats:
         """By category, how far its numerator moved, in standard errors."""
@@ -52,17 +53,29 @@ class SegmentSpace:
         return abs(np.sqrt(after) - np.sqrt(before))
 
     def _terms_of(self, c: int, shares: Floats) -> list[Term]:
-        """`shares` are by bin, and end with those of the other categories and of the missing values."""
+        """`shares` are by bin."""
         size = int(self.bins.sizes[c])
         if self.bins.numeric[c]:
             terms = [Term(c, kind, b) for kind in (AT_LEAST, BELOW) for b in range(1, size)]
         else:
             terms = [Term(c, AMONG, members=(b,)) for b in range(size)]
             left_out = (
-                np.flatnonzero(shares[:size] >= _COMMON).tolist() if size > 2 and not shares[-2] else []
+                np.flatnonzero(shares[:size] >= _COMMON).tolist() if size > 2 and not shares[OTHER] else []
             )
             terms += [Term(c, AMONG, members=(*range(b), *range(b + 1, size))) for b in left_out]
-        return terms + [Term(c, ABSENT), Term(c, PRESENT)] * bool(shares[-1])
+        return terms + [Term(c, ABSENT), Term(c, PRESENT)] * bool(shares[MISSING])
+
+    def _memberships(self) -> sparse.csr_array:
+        """By term, which bins of a flattened histogram it covers."""
+        bins = np.arange(MISSING + 1)
+        firsts, counts = np.array([term.span for term in self.terms], np.int64).reshape(-1, 2).T[..., None]
+        covered = (bins >= firsts) & (bins < firsts + counts)
+        covered &= (bins < self.bins.sizes[self.columns, None]) | (bins >= OTHER)
+        for k in np.flatnonzero(self.lengths > 1):
+            covered[k, list(self.terms[k].members)] = True
+        terms, own = np.divmod(np.flatnonzero(covered), len(bins))
+        places = terms, self.columns[terms] * len(bins) + own
+        return sparse.csr_array((np.ones(len(own)), places), (len(covered), len(self.bins.names) * len(bins)))
 
     def cost(self, term: Term) -> float:
         return float(self.bins.costs[term.column, self.bins.cost_index(term)])
@@ -72,24 +85,15 @@ class SegmentSpace:
         named = len(term.members)
         return max(min(named, int(self.bins.sizes[term.column]) - named + 1), 1)
 
-    def histogram(self, sums: Floats, cover: Flags, edges: Ints | None = None) -> Floats:
-        edges = self.sides.side_edges if edges is None else edges
-        return step_histograms(self.bins.codes, self.firsts, edges, cover, sums)
+    def is_all_but_one(self, term: Term) -> bool:
+        """Whether a term has all its column's categories but one, and that is more than one."""
+        return 1 < len(term.members) == int(self.bins.sizes[term.column]) - 1
 
-    def places(self, term: Term) -> Sequence[int]:
-        """A term's bins in a histogram."""
-        first, stop = self.firsts[term.column : term.column + 2].tolist()
-        if term.kind == AMONG:
-            return [first + b for b in term.members]
-        limit = first + term.limit
-        spans = {AT_LEAST: (limit, stop - 2), BELOW: (first, limit), PRESENT: (first, stop - 1)}
-        return range(*spans.get(term.kind, (stop - 1, stop)))
+    def _histogram(self, sums: Floats, cover: Flags, rows: slice) -> Floats:
+        columns = np.arange(len(self.bins.names))
+        return histograms(self.bins.codes, columns, rows.start, cover[rows], sums[rows])
 
-    @cached_property
-    def _membership(self) -> sparse.csr_array:
-        places = [self.places(term) for term in self.terms]
-        starts, flat = np.cumsum([0, *map(len, places)]), [b for each in places for b in each]
-        return sparse.csr_array((np.ones(len(flat)), flat, starts), (len(places), self.firsts[-1]))
-
-    def by_term(self, histogram: Floats) -> Floats:
-        return np.array([self._membership @ side for side in histogram])
+    def summed(self, sums: Floats, cover: Flags, edges: Ints) -> Floats:
+        """Three `sums` of the covered rows, for each run of rows between two edges and each term."""
+        runs = (self._histogram(sums, cover, slice(*rows)) for rows in pairwise(edges.tolist()))
+        return np.array([self._membership @ histogram.reshape(-1, 3) for histogram in runs])
