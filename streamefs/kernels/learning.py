@@ -371,6 +371,11 @@ def learn(
         now, family, total = figures[s], traits[s, FAMILY], traits[s, TOTAL] > 0
         if not depths[s] or not (total or now[W, 0] > 0):
             continue
+        jump = shift_of(family, now[W, 0], now[Y, 0], now[E, 0], 0.5)
+        if ages[s] == 1 and family != GAUSSIAN and jump**2 > policy.evident**2 * policy.wide_doubt:
+            # The first step was nothing like the second, so neither says what is usual.
+            ages[s], known[s], smooth[s], effects[s] = 0, 0.0, 0.0, 0.0
+            continue
         own, age, first = tables[: depths[s]], ages[s], int(frozen[s] and known[s, DOUBT, 0] > 0)
         past[s, age % past.shape[1]] = told[s] if first else whole_residual(now, traits[s])
 

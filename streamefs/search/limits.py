@@ -72,7 +72,7 @@ def _fitted_in_bands(limits: dict[Slot, Limit]) -> dict[Slot, Limit]:
     return limits
 
 
-def sharp_limits(objective: Objective, terms: Sequence[Term]) -> dict[Slot, Limit]:
+def sharp_limits(objective: Objective, terms: Sequence[Term], as_good: float = _AS_GOOD) -> dict[Slot, Limit]:
     """For each limit, the roundest number between two observed values that fits as well as any."""
     bins, covers, limits = objective.bins, [objective.cover([term]) for term in terms], {}
     for k, term in enumerate(terms):
@@ -81,13 +81,13 @@ def sharp_limits(objective: Objective, terms: Sequence[Term]) -> dict[Slot, Limi
             assert isinstance(column, Numbers)
             values = column.values[objective.rows]
             others = np.logical_and.reduce([objective.cover([]), *covers[:k], *covers[k + 1 :]])
-            limit = _sharp(objective, term, values, others)
+            limit = _sharp(objective, term, values, others, as_good)
             limits[term.slot] = Limit(limit)
             covers[k] = values >= limit if term.kind == AT_LEAST else values < limit
     return limits
 
 
-def _sharp(objective: Objective, term: Term, values: Floats, others: Flags) -> float:
+def _sharp(objective: Objective, term: Term, values: Floats, others: Flags, as_good: float) -> float:
     bins, sums = objective.bins, objective.baseline.sums
     codes = bins.codes[term.column, objective.rows]
     first, last = max(term.limit - _NEAR, 0), min(term.limit + _NEAR, int(bins.sizes[term.column])) - 1
@@ -102,7 +102,7 @@ def _sharp(objective: Objective, term: Term, values: Floats, others: Flags) -> f
     below = (sums[near] * others[near, None]).cumsum(axis=0)
     inside = below[-1] - below[starts - 1] if term.kind == AT_LEAST else below[starts - 1]
     won = objective.gains(beyond @ sums + inside) / min(objective.inflation[term.column], _MOST_INFLATION)
-    good = np.flatnonzero(won >= won.max() - _AS_GOOD)
+    good = np.flatnonzero(won >= won.max() - as_good)
     lows, highs = observed[starts - 1], observed[starts]
 
     def gap_of(limit: float) -> int:
@@ -115,5 +115,5 @@ def _sharp(objective: Objective, term: Term, values: Floats, others: Flags) -> f
         max(limits, key=fit)
         for limits in islice(round_numbers(float(lows[good[0]]), float(highs[good[-1]])), 6)
     )
-    gap = next((gap_of(limit) for limit in rounds if fit(limit) >= won.max() - _AS_GOOD), int(won.argmax()))
+    gap = next((gap_of(limit) for limit in rounds if fit(limit) >= won.max() - as_good), int(won.argmax()))
     return round_between(float(lows[gap]), float(highs[gap]))

@@ -1,7 +1,7 @@
 """The forecasts of a cube's cells, for any number of signals. Their size doesn't depend on how long they run."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -86,8 +86,8 @@ class Reading:
         return float(self.figures[signal, VARIANCE, cell]), float(self.figures[signal, DISPERSION, cell])
 
 
-def _none(*shape: int, kind: type = np.float64) -> Array:
-    return field(default_factory=lambda: np.zeros(shape, kind))  # type: ignore[no-any-return]
+def _none(*shape: int, kind: type = np.float64) -> Callable[[], Array]:
+    return lambda: np.zeros(shape, kind)
 
 
 @dataclass(eq=False)
@@ -98,17 +98,17 @@ class Forecasts:
     #: The calendar's terms that have applied so far, with their places in `effects`.
     terms: dict[str, int] = field(default_factory=dict)
     #: The steps that have been learnt; and how many had been when departures were last forgotten.
-    cleared: Ints = _none(0, kind=np.int64)
-    ages: Ints = _none(0, kind=np.int64)
+    cleared: Ints = field(default_factory=_none(0, kind=np.int64))
+    ages: Ints = field(default_factory=_none(0, kind=np.int64))
     #: By row and cell, with the rows of `kernels.cube_rows`.
-    known: Floats = _none(0, KNOWN_ROWS, 1)
+    known: Floats = field(default_factory=_none(0, KNOWN_ROWS, 1))
     #: By regression: the covariance of the smooth terms' coefficients, and in one more row the coefficients.
-    smooth: Floats = _none(0, 1, 9, 8)
+    smooth: Floats = field(default_factory=_none(0, 1, 9, 8))
     #: By term: each regression's effect, and the variance of that.
-    effects: Array = _none(0, 0, 2, 1, kind=np.float32)
+    effects: Array = field(default_factory=_none(0, 0, 2, 1, kind=np.float32))
     #: By step, in a ring: each cell's weight, response and expected response; and the whole's residual.
-    recent: Array = _none(0, Policy.longest_stretch, 3, 1, kind=np.float32)
-    past: Array = _none(0, Policy.tail_steps, kind=np.float32)
+    recent: Array = field(default_factory=_none(0, Policy.longest_stretch, 3, 1, kind=np.float32))
+    past: Array = field(default_factory=_none(0, Policy.tail_steps, kind=np.float32))
 
     _BY_SIGNAL = ("cleared", "ages", "known", "smooth", "effects", "recent", "past")
 
@@ -155,11 +155,9 @@ class Forecasts:
             self.effects = np.pad(self.effects, [(0, 0), (0, len(places) + _MORE_TERMS), (0, 0), (0, 0)])
         return places
 
-    def _terms(self, moment: Moment) -> Floats:
-        rows = [
-            (place, *moment.traits(term))
-            for place, term in zip(self._places(moment.terms), moment.terms, strict=True)
-        ]
+    def _terms(self, moment: Moment, *, fix: bool = True) -> Floats:
+        terms = [term for term in moment.terms if fix or name_of(term) in self.terms]
+        rows = [(place, *moment.traits(term)) for place, term in zip(self._places(terms), terms, strict=True)]
         return np.array(rows, np.float64).reshape(-1, PASSED + 1).T.copy()
 
     def forecast(
@@ -231,7 +229,8 @@ class Forecasts:
 
     def levels(self, signal: int, layout: Layout, moment: Moment) -> Floats:
         """Each cell's own level at any moment."""
-        terms = self._terms(moment)
+        # Looking ahead leaves no trace, so the terms that have never applied are left out.
+        terms = self._terms(moment, fix=False)
         return levels_of(
             self.known[signal],
             self.smooth[signal],

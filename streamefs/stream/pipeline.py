@@ -76,12 +76,16 @@ class Pipeline:
         known = (*step.window.classes, *self.changes.classes)
         wanted = [find_name(name, known) or name for name in plan.classes]
         segments = {text: rule.conditions for text, rule in pins.items() if rule}
-        changed = [
-            event for skipped in self._skipped(step) for event in self._watch(skipped, wanted, segments)
-        ]
+        ids = [text for text in plan.mute if MUTED_ID.fullmatch(text)]
+        muted = [*filter(None, _bound([text for text in plan.mute if text not in ids], "muted", step))]
+        mutes, events = Mutes(ids, muted, plan.direction, RuleModel(step.window), step), []
+        for skipped in self._skipped(step):
+            # Step by step, so that an outage which ends with the gap is told too.
+            changed = self._watch(skipped, wanted, segments)
+            events += self.alerts.of_incidents(changed, self.changes.incidents, mutes, unseen=closed.unseen)
         watch = Watch(self.changes, step, wanted, segments)
         incidents = IncidentTracker(watch)
-        changed += incidents.update()
+        changed = incidents.update()
         drift = self.drift.update(watch, incidents.drifted, detectors)
         watch.learn()
 
@@ -98,13 +102,8 @@ class Pipeline:
                 changed=incidents.suspected,
             )
 
-        ids = [text for text in plan.mute if MUTED_ID.fullmatch(text)]
-        texts = [text for text in plan.mute if text not in ids]
-        mutes = Mutes(
-            ids, [*filter(None, _bound(texts, "muted", step))], plan.direction, RuleModel(step.window), step
-        )
         rules = {tracked.id: tracked.rule for tracked in self.registry.rules}
-        events = [
+        events += [
             *self.alerts.of_incidents(changed, self.changes.incidents, mutes, unseen=closed.unseen),
             *self.alerts.of_rules(happened, rules, self.changes.incidents, mutes),
         ]

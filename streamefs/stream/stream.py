@@ -11,6 +11,7 @@ from streamefs.rules.model import EARLIEST
 from streamefs.stream import revisions
 from streamefs.stream.blindness import Arrivals, Blindness
 from streamefs.stream.changes.detectors import Detectors
+from streamefs.stream.changes.gaps import next_busy_step
 from streamefs.stream.encoder import UNUSABLE, Encoder
 from streamefs.stream.keys import EMPTY_STEPS, Key, Presence, lifetime
 from streamefs.stream.ledger import TOO_FAR_AHEAD, TOO_LATE, Ledger
@@ -180,7 +181,13 @@ class Stream:
         if progress.ledger.is_due or progress.active <= done < progress.active + EMPTY_STEPS:
             return done + 1
         firsts = [*self.window.arrived, *(int(times(table).min()) for table in self.held)]
-        return max(self.clock.step_of(min(firsts)), done + 1) if firsts else None
+        coming = max(self.clock.step_of(min(firsts)), done + 1) if firsts else None
+        # After a closed night, records that fail to come are missed when they are due.
+        return (
+            next_busy_step(self.pipeline.changes, self.clock, self.plan, done, progress.active, coming)
+            if coming != done + 1 and not progress.retired
+            else coming
+        )
 
     @property
     def leaves_at(self) -> int | None:

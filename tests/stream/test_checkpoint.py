@@ -74,8 +74,8 @@ def test_the_checkpoint_follows_the_window_and_not_the_stream():
             pd.DataFrame({"id": ids, "x": rng.random(20_000), "y": rng.random(20_000) < 0.2})
         )
         sizes.append(len(watcher.to_bytes()))
-    # The change scan keeps 24 steps, at 20 bytes a record without the identifiers.
-    assert max(sizes) < 1.1 * sizes[4] < 24 * 20_000 + 100_000
+    # The store keeps 32 steps, at 20 bytes a record without the identifiers.
+    assert max(sizes) < min(1.1 * sizes[4], 32 * 20_000 + 100_000)
     assert any("like an identifier" in notice for notice in snapshots[-1].notices)
 
 

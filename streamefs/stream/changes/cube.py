@@ -79,12 +79,16 @@ class Cube:
         assert past.time is not None
         for name, column in past.columns.items():
             axis = old.get(name)
-            if axis is None or isinstance(column, Numbers) != (axis.cuts is not None):
-                axis = Axis.of(name, column)
-            elif (
-                axis.cuts is not None
-                and name not in held
-                and (name in moved or 2 * axis.fitted <= min(np.count_nonzero(~column.missing()), _FITTED))
+            if (
+                axis is None
+                or isinstance(column, Numbers) != (axis.cuts is not None)
+                or (
+                    axis.cuts is not None
+                    and name not in held
+                    and (
+                        name in moved or 2 * axis.fitted <= min(np.count_nonzero(~column.missing()), _FITTED)
+                    )
+                )
             ):
                 axis = Axis.of(name, column)
             if not name.startswith(PIN):
@@ -174,7 +178,8 @@ class Cube:
             for k, axis in enumerate(self.axes):
                 cells = layout.cells(k)
                 if axis.column.startswith(PIN):
-                    costs[cells], costs[cells[0]] = segments + math.log(pins), np.inf
+                    # The kernel takes any cell as one of its table's, which costs up to 4 to 1 here.
+                    costs[cells], costs[cells[0]] = segments + math.log(pins / 4), np.inf
                 else:
                     costs[cells] = segments + math.log(halves * len(self.axes))
                     costs[cells[1 if k in idle else MOST_SLOTS - 1 :]] = np.inf

@@ -13,6 +13,7 @@ from streamefs.features.derivation import column_of
 from streamefs.kernels.cells import level_and_spread
 from streamefs.kernels.cube_rows import FIGURE_ROWS, E, W, Y
 from streamefs.metrics.families import GAUSSIAN
+from streamefs.metrics.response import quantile
 from streamefs.stats.calendar_terms import WEEK
 from streamefs.stats.forecasts import Departure, Forecasts, Traits
 from streamefs.stats.layout import Layout
@@ -218,15 +219,14 @@ def _number_shift(watch: Watch, name: str, what: str, length: int) -> Iterator[S
     """A shift in the last steps, in the column's own figures, if those show it. Its size is in standard deviations."""
     table, numbers = watch.step.past(PAST_STEPS, whole=0)
     values, is_new = _values(table, name), numbers > watch.step.number - length
-    sides = [values[rows & np.isfinite(values)] for rows in (~is_new, is_new)]
-    if not all(map(len, sides)):
+    rows = [each & np.isfinite(values) & (table.row_records > 0) for each in (~is_new, is_new)]
+    sides = [(values[each], table.row_records[each].astype(np.float64)) for each in rows]
+    if not all(each.any() for each in rows):
         return
-    (_, mean, spread), (_, new_mean, new_spread) = (
-        level_and_spread(each, np.ones(len(each))) for each in sides
-    )
+    (_, mean, spread), (_, new_mean, new_spread) = (level_and_spread(*each) for each in sides)
     # For normal values, the standard deviation is this many times the mean distance.
     unit = math.sqrt(math.pi / 2) * (spread or new_spread or abs(new_mean - mean) or 1.0)
-    low, middle, high = 2 * np.array([np.quantile(each / 2, [0.25, 0.5, 0.75]) for each in sides]).T
+    low, middle, high = 2 * np.array([[quantile(x / 2, q, w) for x, w in sides] for q in (0.25, 0.5, 0.75)])
     if what == MEDIAN:
         size = (new_mean - mean) / unit
         what, figures = (
@@ -237,5 +237,18 @@ def _number_shift(watch: Watch, name: str, what: str, length: int) -> Iterator[S
             (new_spread - spread) / unit,
             (high / 2 - low / 2).clip(max=np.finfo(float).max / 2) * 2,
         )
-    if abs(size) >= watch.policy.drift_size and (figures[1] - figures[0]) * size > 0:
+    # A few far values move the mean and the mean distance, so a sign test has to agree.
+    before, after = (
+        np.average(
+            np.sign(x - middle[0]) if what != SPREAD else np.sign(x - low[0]) * np.sign(x - high[0]),
+            weights=w,
+        )
+        for x, w in sides
+    )
+    z = (after - before) * np.sign(size) / math.sqrt(sum(1 / w.sum() for _, w in sides))
+    if (
+        abs(size) >= watch.policy.drift_size
+        and z >= watch.policy.evident
+        and (figures[1] - figures[0]) * size > 0
+    ):
         yield Shift(name, what, float(figures[0]), float(figures[1]), min(max(size, -1e15), 1e15))

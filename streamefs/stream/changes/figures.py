@@ -154,7 +154,8 @@ def alert_text(
     head = f"Further {incident.direction}" if worse else incident.direction.title()
     claim, usually = _claim(incident, metric, figures[0]), metric.show(figures[1], incident.expected)
     elsewhere = " Elsewhere is as usual." * (alone and bool(incident.conditions))
-    return f"{head} since {since}: {claim}, usually {usually} ({metric.cost(incident.excess, family)} so far).{elsewhere}"
+    cost = metric.cost(incident.excess, family)
+    return f"{head} since {since}: {claim}, usually {usually} ({cost} so far).{elsewhere}"
 
 
 def recovery_text(incident: Incident, metric: Metric, family: Family, since: str) -> str:
@@ -163,6 +164,7 @@ def recovery_text(incident: Incident, metric: Metric, family: Family, since: str
     else:
         claim = _claim(incident, metric, incident.value)
     if incident.reason == BACK:
-        return f"Recovered: {claim}. It was {incident.direction} from {since} ({metric.cost(incident.excess, family)})."
+        cost = metric.cost(incident.excess, family)
+        return f"Recovered: {claim}. It was {incident.direction} from {since} ({cost})."
     before = metric.show(incident.expected, incident.expected)
     return f"New normal: {claim}, and was {before} before {since}. It is no longer held against that."

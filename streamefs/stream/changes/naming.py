@@ -71,7 +71,7 @@ class Naming:
         return excess / np.sqrt(variance + 1)  # type: ignore[no-any-return]
 
     def _finding(self, objective: Objective, terms: Sequence[Term], kept: Flags, cell: Segment) -> Finding:
-        conditions = self.bins.conditions_of(terms, sharp_limits(objective, terms))
+        conditions = self.bins.conditions_of(terms, sharp_limits(objective, terms, self.policy.refuted))
         has_cell = len(terms) == 1 or conditions == tuple(sorted(cell, key=lambda c: c.column))
         return self.records.finding(
             conditions, self.sign, kept, has_cell=has_cell and not any(t.is_limit for t in terms)

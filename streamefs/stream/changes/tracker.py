@@ -54,7 +54,7 @@ class IncidentTracker:
         events += [event for incident, s in followed if not events for event in self._review(incident, s)]
         settled: set[tuple[int, bool]] = set()
         for _ in range(_MOST_LOOKS):
-            found = watch.departures()
+            found = near = watch.departures()
             self.drifted = [each for each in found if each.cell and not watch.has_segments(each.signal)]
             found = [
                 each
@@ -72,6 +72,15 @@ class IncidentTracker:
             events += self._look_into(best, [each for each in found if each.signal == best.signal])
             if watch.reading is before:
                 settled.add((best.signal, best.size > 0))
+        for each in near:
+            if (
+                not each.cell
+                and each.length > 1
+                and each.margin <= 0
+                and watch.metrics[each.signal].has_response
+                and not watch.metrics[each.signal].is_total
+            ):
+                watch.hold(each.signal)
         ended = [each for each in self.state.incidents if not each.is_open][:-_REMEMBERED]
         self.state.incidents = [each for each in self.state.incidents if each not in ended]
         return events

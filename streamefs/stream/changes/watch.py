@@ -22,6 +22,7 @@ from streamefs.kernels.cube_rows import (
     W,
     Y,
 )
+from streamefs.kernels.departures import whole_residual
 from streamefs.metrics import Metric, metric_for
 from streamefs.metrics.signals import Scale, Signal
 from streamefs.rules import Rule
@@ -256,7 +257,7 @@ class Watch:
         past, numbers = self.step.past(_WARMING_STEPS, whole=0)
         edges = np.flatnonzero(np.diff(numbers, prepend=numbers[:1] - 1)).tolist()
         for start, stop in zip(edges, [*edges[1:], len(past)], strict=False):
-            if (number := int(numbers[start])) < self.step.number:
+            if self.state.first <= (number := int(numbers[start])) < self.step.number:
                 table = past[start:stop].compact()
                 self._measure_incidents(past[:start], number)
                 codes, signals = self._codes(table, number), [signal for _, signal in self.signals_of(table)]
@@ -336,11 +337,19 @@ class Watch:
         sizes[cells] = np.log((y + half) / (e + half))
         self.cube.forecasts.doubt(s, layout, sizes, terms, level=True)
 
+    def hold(self, s: int) -> None:
+        """Keep a whole from learning this step, as it may be part of a change that is not evident yet."""
+        self.told[s] = whole_residual(self.reading.figures[s], self.traits[s])
+
     def learn(self) -> None:
         # While segments are set apart, the others' shares are not the usual ones.
         self.reading.mixes[[bool(self.state.open(name)) for name in self.names]] = np.nan
         self.cube.forecasts.learn(
-            self.cube.layout, self.reading, self._frozen(self.step.number), self.told, self.policy
+            self.cube.layout,
+            self.reading,
+            self._frozen(self.step.number) | ~np.isnan(self.told),
+            self.told,
+            self.policy,
         )
         for k, axis in enumerate(self.cube.axes):
             if axis.is_turning(self.step.number):

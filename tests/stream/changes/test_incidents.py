@@ -143,7 +143,9 @@ def test_an_open_incident_of_one_class_hides_no_rise_of_another():
 
 
 def test_a_new_normal_is_not_told_again_as_a_wider_segment():
-    frame = failing(requests(200, 2000), ("hour >= 6 and region == 'eu' and device == 'web'", 0.23), base=0.1)
+    frame = failing(
+        requests(200, 2000), ("hour >= 24 and region == 'eu' and device == 'web'", 0.23), base=0.1
+    )
     assert [kind for _, kind, _ in told(frame, window="4h")] == ["spike", "recovered"]
 
 

@@ -50,15 +50,15 @@ def test_ids_that_keep_turning_over_are_no_news():
     assert [rule for snapshot in watched(frame) for rule in snapshot.rules if "visit" in rule.columns] == []
 
 
-def test_a_lasting_change_is_announced_once_and_retires_quietly():
+def test_a_large_lasting_change_is_announced_once_and_stays_open():
     snapshots = watched(shifted("day >= 12"))
-    assert [event.kind for _, event in events(snapshots)] == ["spike", "emerged", "recovered"]
+    assert [event.kind for _, event in events(snapshots)] == ["spike", "emerged"]
     ((step, event),) = events(snapshots, "emerged")
     assert (event.kind, step) == ("emerged", 14)
     (rule,) = (rule for rule in snapshots[step - 1].rules if rule.id == event.rule)
     assert rule.columns == {"age", "region"}
     assert "region is east" in event.text
-    assert event.rule not in [rule.id for rule in snapshots[-1].rules]
+    assert [each["id"] for each in snapshots[-1].incidents] == [event.incident]
 
 
 def test_a_change_that_goes_back_vanishes():

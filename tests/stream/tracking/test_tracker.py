@@ -41,7 +41,8 @@ def test_one_change_of_rule_is_one_vanished_and_one_emerged():
 
 @pytest.mark.parametrize("base", [0, 0.0005])
 def test_a_rule_vanishes_when_its_class_stops_altogether(base):
-    snapshots = replayed(labelled(orders(20), (f"day < 10 and {BUSY}", 0.5), base=base))
+    snapshots = replayed(labelled(orders(30), (f"day < 10 and {BUSY}", 0.5), base=base))
+    # The whole stream's incident pauses it for a window, and another window shows nothing of it.
     assert story(snapshots, *RULE_KINDS) == [("emerged", "r1"), ("vanished", "r1")]
     assert [step for step, _ in events(snapshots, "spike")] == [11]
 

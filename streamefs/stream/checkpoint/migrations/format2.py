@@ -56,6 +56,8 @@ def _stream(stream: Json, function: str, parts: Parts) -> Json:
         stop = min(oldest, clock.end(stream["progress"]["closed"] - PAST_STEPS))
         earlier = [*_volumes(memory, clock, stop, parts), *earlier]
     first = next((clock.step_of(int(times(each)[0])) for each in (*earlier, closed) if len(each)), None)
+    if first is not None:
+        first = max([first, *_settled_changes(pipeline, clock)])
     changes = {
         "cube": {"axes": [], "pairs": [], "pair_cells": 0, "forecasts": _no_forecasts(parts), "inside": {}},
         "scale": scale, "classes": [], "reviewed": [], "totals": [], "moved": [],
@@ -75,6 +77,20 @@ def _stream(stream: Json, function: str, parts: Parts) -> Json:
         | {"changes": changes, "drift": drift, "registry": pipeline["registry"] | registry},
         "earlier": [{"stored": "table", "parts": [_keep(table_part(each), parts)]} for each in earlier],
     }
+
+
+def _settled_changes(pipeline: Json, clock: Clock) -> Iterator[int]:
+    """The steps from which the changes that were told, and are no open incidents, show in full.
+
+    The forecasts start after them, so that they are not told again.
+    """
+    incidents = pipeline["changes"]["incidents"]
+    yield from (each["start"] + 1 for each in incidents if each["reason"] == "new normal")
+    if not incidents:
+        patterns = (
+            each for each in pipeline["registry"]["rules"] if each["usual"] and each["status"] == "confirmed"
+        )
+        yield from (clock.step_of(each["found"]) for each in patterns)
 
 
 def _no_forecasts(parts: Parts) -> Json:
