@@ -14,3 +14,8 @@ Bits = NDArray[np.uint64]
 Degrees = NDArray[np.uint16]
 Array = NDArray[Any]
 Json = dict[str, Any]
+
+
+def dot(a: Array, b: Array) -> float:
+    """The sum of products, on this thread: `@` wakes the threads of BLAS, which is slow on a busy machine."""
+    return float(np.einsum("i,i", a, b, dtype=np.float64))

@@ -59,32 +59,20 @@ class Monitor:
         A file, table or dicts with the `name`, `start` and `end` of periods that are expected to differ;
         and a country, such as `"US"` or `"DE-BY"`, whose public holidays are such periods.
     window, every
-        Durations (`"28d"`, or calendar months as `"3mo"`) or numbers of records. A step closes `every` so often, by default a quarter
-        of the window.
-    time, lateness, origin, timezone
-        The time column; how long a step waits for stragglers; the time from which steps count; and the
-        zone whose calendar days they follow.
-    calendar
-        Add `hour`, `weekday` and `month` from the time column.
-    by, max_keys
-        Keep a monitor for each value of a column, up to a limit, which shares the false-alert budget.
-    id, wait, otherwise, outcomes
-        Outcomes come late: a row with the same `id` supplies the target, within `wait`, or else the record
-        has the class `otherwise`. Those rows may be in a table or files of their own, `outcomes`.
-    entity, history, ahead, warn
-        The column whose records belong together; durations over which to sum up each entity's recent
-        records; a duration within which the class must follow; and whether an entity at risk is an alert.
-    ignore, kinds
-        Columns to leave out, and kinds (`numeric` or `category`) for those that would be guessed wrong.
-    pin, mute
-        Rules to track and take as known, such as `"hour >= 15 and carrier in (EV, MQ)"`; and rules,
-        segments or ids that raise no events.
-    algorithm, settings, search_every
-        One miner or several, their parameters, and the steps between searches.
-    labels, partition
-        As in `mine`.
-    detector
-        A river drift detector, or its name, that also watches each numeric column.
+        Durations (`"28d"`, or calendar months as `"3mo"`) or numbers of records. A step closes `every` so
+        often, by default a quarter of the window. time, lateness, origin, timezone The time column; how long
+        a step waits for stragglers; the time from which steps count; and the zone whose calendar days they
+        follow. calendar Add `hour`, `weekday` and `month` from the time column. by, max_keys Keep a monitor
+        for each value of a column, up to a limit, which shares the false-alert budget. id, wait, otherwise,
+        outcomes Outcomes come late: a row with the same `id` supplies the target, within `wait`, or else the
+        record has the class `otherwise`. Those rows may be in a table or files of their own, `outcomes`.
+        entity, history, ahead, warn The column whose records belong together; durations over which to sum up
+        each entity's recent records; a duration within which the class must follow; and whether an entity at
+        risk is an alert. ignore, kinds Columns to leave out, and kinds (`numeric` or `category`) for those
+        that would be guessed wrong. pin, mute Rules to track and take as known, such as `"hour >= 15 and
+        carrier in (EV, MQ)"`; and rules, segments or ids that raise no events. algorithm, settings,
+        search_every One miner or several, their parameters, and the steps between searches. labels, partition
+        As in `mine`. detector A river drift detector, or its name, that also watches each numeric column.
 
     Examples
     --------
@@ -173,7 +161,7 @@ class Monitor:
             direction=match_name(str(direction or DIRECTIONS[0]), DIRECTIONS, "direction"),
             fixed=tuple(kinds or ()),
             periods=NamedPeriods.of(periods, holidays),
-            policy=Policy(keys=most if by else 1, ahead=stages.delay if stages.ahead and whole.unit else 0),
+            policy=Policy(keys=most if by else 1),
             seed=whole_number(seed, "seed", 0),
         )
         if origin is not None:

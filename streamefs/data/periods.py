@@ -59,7 +59,8 @@ class NamedPeriods:
 
     def shares(self, start: dt.datetime, end: dt.datetime) -> dict[str, float]:
         """By name, the share of a stretch of time that its periods cover."""
-        zone, shares = start.tzinfo, {}
+        zone = start.tzinfo
+        shares: dict[str, float] = {}
         start, end = start.replace(tzinfo=None), end.replace(tzinfo=None)
         for period in (*self.listed, *self._holidays_between(start, end)):
             first, stop = (

@@ -179,7 +179,7 @@ class SegmentSearch:
             smaller = min(np.count_nonzero(cover), np.count_nonzero(theirs))
             if np.count_nonzero(cover & theirs) >= _ALTERNATIVE_OVERLAP * smaller:
                 conditions = self._conditions(terms)
-                overlap = jaccard(cover, Rule(conditions, "").cover(self.bins.table))
+                overlap = jaccard(cover, Rule(conditions, "").cover(self.bins.table), self.bins.table.weight)
                 as_good = len(terms) <= len(found.terms) and other.evidence >= own.evidence - Policy.refuted
                 tied = as_good and overlap >= Policy.same_cover
                 yield Alternative(conditions, overlap, bool(tied))

@@ -49,7 +49,8 @@ def add_up(codes: Codes, tables: Ints, depths: Ints, rows: Floats, sums: Floats)
 
 @kernel
 def rake(codes: Codes, tables: Ints, weights: Floats, wanted: Floats) -> Floats:
-    """A factor for each record, with which the weights add up in proportion to `wanted` in each table's cells.
+    """A factor for each record, with which the weights add up in proportion to `wanted` in each table's
+    cells.
 
     This is iterative proportional fitting. The tables are met in turn, so the last is met exactly.
     """

@@ -75,7 +75,7 @@ def _goes_on(
 
 @kernel
 def _is_regular(recent: Array, order: Ints, c: int) -> bool:
-    """Whether a cell has the same weight in every step, so that its rows are steps' figures and no records."""
+    """Test stretches of 1, 2, 4, … steps. `found` gets the clearest of the whole and of a segment.
     for row in order:
         if recent[row, W, 0] > 0 and recent[row, W, c] != recent[order[0], W, c]:
             return False
@@ -95,7 +95,7 @@ def _departures(
     brief: float,
     found: Floats,
 ) -> None:
-    """Test stretches of 1, 2, 4, … steps. `found` gets the whole's clearest departure, then the segments'.
+    """Test stretches of 1, 2, 4, … steps. `found` gets the clearest of the whole, then of a segment.
 
     `recent` has the first three figures by step, and `order` its rows from the newest. `costs` are those of
     each cell's table, or infinite for a cell that isn't tested. The whole's sizes must add up to `brief`.
@@ -151,14 +151,16 @@ def _departures(
                     rest_w, rest_y, rest_e = whole_w - w, whole_y - y, whole_y - e
                     gain = (deviance(family, w, y, e) + deviance(family, rest_w, rest_y, rest_e)) / phi
                     cost = costs[c] - math.log((share + 1 / (last - first)) / 2)
-                    if gain < floor + cost - 3:
+                    # Whatever the rest adds, the segment's own records must show it.
+                    if gain < cost + policy.own_gain:
                         continue
                     size = shift_of(family, w, y, e, min(phi, max(e, _TINY)) / 2) - shift_of(
                         family, rest_w, rest_y, rest_e, phi / 2
                     )
                     margin = evidence(gain, size * (1 - share), now[VARIANCE, c])
                     if costs[0] < np.inf:
-                        # It also counts that the rest, without the segment, is nearer to the whole's forecast.
+                        # It also counts that the rest, without the segment, is nearer to the whole's
+                        # forecast.
                         usual = moved_by(
                             family, rest_w, rest_e, -shift_of(family, whole_w, whole_y, whole_e, _TINY)
                         )

@@ -48,7 +48,8 @@ def moved_by(family: float, w: float, e: float, size: float) -> float:
 def squared_z(gain: float, size: float, variance: float) -> float:
     """A departure's squared z-score, given the log likelihood that it gains and its size.
 
-    Sampling limits a small cell, and the variance of its level a large one: 1/z² = 1/(2 gain) + variance/size².
+    Sampling limits a small cell, and the variance of its level a large one: 1/z² = 1/(2 gain) +
+    variance/size².
     """
     return 2 * gain * size**2 / max(size**2 + 2 * gain * variance, 1e-300)
 

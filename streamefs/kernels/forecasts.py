@@ -59,7 +59,8 @@ def _drawn_in(scatter: float, freedom: float, wider: float, policy: Any) -> floa
 
 @kernel
 def pool_dispersions(known: Floats, now: Floats, tables: Ints, traits: Floats, policy: Any) -> None:
-    """Each cell's dispersion is drawn towards its table's, that towards the signal's, and that towards the least.
+    """Each cell's dispersion is drawn towards its table's, that towards the signal's, and that towards the
+    least.
 
     Before any is known, the whole step is taken as one draw.
     """
@@ -120,7 +121,7 @@ def levels_of(
     known: Floats, smooth: Floats, effects: Array, regressed: Ints, waves: Floats, terms: Floats
 ) -> Floats:
     """Each cell's own level at some moment."""
-    levels = known[LEVEL].copy()
+    levels: Floats = known[LEVEL].copy()
     for place, c in enumerate(regressed):
         own, _, flat = with_calendar(known[FLAT_ODDS, c], smooth, effects, place, waves, terms, 0.0)
         levels[c] = flat * levels[c] + (1 - flat) * own
@@ -142,7 +143,9 @@ def _forecast(
     now: Floats,
     age: int,
 ) -> float:
-    """Fill in a step's figures from its weights and responses. Returns the part of the whole's level that is mix.
+    """Fill in a step's figures from its weights and responses.
+
+    Returns the part of the whole's level that is mix.
 
     `kept` is, for a total, the share of each cell's usual total that the step's sums can hold.
     """

@@ -133,7 +133,8 @@ def _regress(
 ) -> tuple[float, float]:
     """Update a cell's regression and its odds of having no cycles.
 
-    Returns how far its flat level lies from its forecast, and the regression's part of its response after the step.
+    Returns how far its flat level lies from its forecast, and the regression's part of its response after the
+    step.
     """
     level, doubt, flat = with_calendar(known[FLAT_ODDS, c], smooth, effects, place, waves, terms, swing)
     apart, flat_apart = flat * (level - known[LEVEL, c]), (1 - flat) * (known[LEVEL, c] - level)
@@ -144,8 +145,8 @@ def _regress(
     odds = known[FLAT_ODDS, c] + min(max(gained, -policy.refuted) if flat else gained, policy.refuted)
     known[FLAT_ODDS, c] = min(max(odds, -policy.cycle_evidence), policy.flat_evidence)
 
-    # A term that applies for the first time is widened by as much as the step is an evident surprise. So a large
-    # effect, such as a closed day's, is put down to its term, and is not taken for noise.
+    # A term that applies for the first time is widened by as much as the step is an evident surprise. So a
+    # large effect, such as a closed day's, is put down to its term, and is not taken for noise.
     priors = 0.0
     for k in range(terms.shape[1]):
         priors += (terms[PRIOR, k] * swing) ** 2
@@ -200,7 +201,8 @@ def _learn_dispersions(
             trust, kept = phi / (phi + now[OWN_DOUBT, c] * information), 1 - 1 / memory
             scatter = min(weight * square, policy.outlier**2 * phi / trust)
             if family == POISSON and information < phi:
-                # Rare cases are set against those that came too, as so few say little of how many are expected.
+                # Rare cases are set against those that came too, as so few say little of how many are
+                # expected.
                 weight += (
                     free * (1 - information / phi) * min((now[Y, c] - now[E, c]) / phi, policy.outlier) / 2
                 )
@@ -219,7 +221,7 @@ def _learn_strays(
     policy: Any,
     memory: float,
 ) -> None:
-    """From the residuals of an earlier `step`, so that a change which builds up slowly doesn't excuse itself."""
+    """From the residuals of an earlier `step`, so that a slow change doesn't excuse itself."""
     family, total = traits[FAMILY], traits[TOTAL] > 0
     for table in tables[first:]:
         usual_stray = policy.usual_stray * policy.segment_part ** (
@@ -255,7 +257,7 @@ def _learn_strays(
 def _widen(
     known: Floats, smooth: Floats, now: Floats, c: int, links: Ints, depth: int, traits: Floats, policy: Any
 ) -> None:
-    """A value may lie far from the others, so at first its level is in doubt by as much as it is a surprise."""
+    """A value may lie far from the others, so its first level is in doubt as far as it is a surprise."""
     if depth == 1:
         square = _misfit(traits[FAMILY], now, c, 0.0, now[OWN_DOUBT, c])[0]
         surprise = min(square, 2 * now[W, c] * traits[RECORD_EVIDENCE]) - policy.evident**2
@@ -298,7 +300,8 @@ def _learn_levels(
             if is_young or is_new:
                 _widen(known, smooth, now, c, links, depth, traits, policy)
             if is_new:
-                # Shares often have cycles of their own. A segment's rate or mean, beside the whole's, seldom has.
+                # Shares often have cycles of their own. A segment's rate or mean, beside the whole's, seldom
+                # has.
                 known[FLAT_ODDS, c] = 0.0 if total or not depth else policy.flat_evidence
                 known[DOUBT, c] = now[OWN_DOUBT, c]
                 if depth == 0 or (total and depth == 1):

@@ -108,7 +108,10 @@ class Metric(ABC):
 
     @abstractmethod
     def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
-        """The ways in which it is watched for changes, the most sensitive first. The scale alone decides which."""
+        """The ways in which it is watched for changes, the most sensitive first.
+
+        The scale alone decides which.
+        """
 
     def volumes(self, table: Table, scale: Scale) -> Array | None:
         """The rows' weights in a stream's volume."""

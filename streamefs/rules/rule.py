@@ -251,6 +251,8 @@ def with_history_for(rules: Sequence[Rule], frame: pd.DataFrame) -> pd.DataFrame
     return frame
 
 
-def jaccard(a: Flags, b: Flags) -> float:
+def jaccard(a: Flags, b: Flags, weight: CountArray | None = None) -> float:
     """How alike two covers are, from 0 to 1."""
+    if weight is not None:
+        return float(weight[a & b].sum() / (weight[a | b].sum() or 1))
     return int(np.count_nonzero(a & b)) / max(int(np.count_nonzero(a | b)), 1)

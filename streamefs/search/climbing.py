@@ -1,4 +1,7 @@
-"""The one local search. It climbs any score, for a rule of `efs`, an alert's segment, or a cause in `explain`."""
+"""The one local search.
+
+It climbs any score, for a rule of `efs`, an alert's segment, or a cause in `explain`.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Protocol

@@ -93,8 +93,8 @@ class Moment:
     def traits(self, term: Term) -> tuple[float, float, bool, bool, float]:
         """What the kernels need to know of a term.
 
-        That is the share of the step that it covers, its prior, whether it may mean that the stream is closed,
-        whether it is a named period, and the share of its own duration that the step is.
+        That is the share of the step that it covers, its prior, whether it may mean that the stream is
+        closed, whether it is a named period, and the share of its own duration that the step is.
         """
         duration = HOUR if term[0].startswith("hour") else DAY
         return (

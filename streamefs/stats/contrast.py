@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from streamefs.arrays import Array, Flags, Floats, Ints
+from streamefs.arrays import Array, Flags, Floats, Ints, dot
 from streamefs.kernels.gains import gains
 from streamefs.kernels.strata import centre, moment_sums
 from streamefs.metrics.families import BINOMIAL
@@ -134,7 +134,7 @@ def _centred(baseline: Baseline, degrees: Array) -> Floats:
     """Each degree less the mean of its stratum."""
     totals, values = baseline.stratum_variances, np.ascontiguousarray(degrees, np.float64)
     if len(totals) == 1:
-        return values - float(baseline.variances @ values / totals[0])
+        return values - float(dot(baseline.variances, values) / totals[0])
     x = np.empty(len(values))
     centre(baseline.strata, baseline.variances, values, totals, np.zeros(len(totals)), x)
     return x
@@ -155,7 +155,7 @@ def _independent_z(baseline: Baseline, degrees: Array, x: Floats, score: float, 
     if z <= 0:
         return z
     values = degrees.astype(np.float64, copy=False)
-    w, y, e = inside = np.array([values @ response.w, values @ baseline.y, values @ baseline.e])
+    w, y, e = inside = np.array([dot(values, each) for each in (response.w, baseline.y, baseline.e)])
     if (
         response.family is BINOMIAL
         and not response.is_measured

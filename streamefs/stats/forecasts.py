@@ -1,4 +1,7 @@
-"""The forecasts of a cube's cells, for any number of signals. Their size doesn't depend on how long they run."""
+"""The forecasts of a cube's cells, for any number of signals.
+
+Their size doesn't depend on how long they run.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -170,22 +173,16 @@ class Forecasts:
         kept: Floats,
         policy: Policy,
     ) -> Reading:
-        """Given a step's weights and responses in `figures`. `kept` is as `kernels.cube_rows` describes it."""
+        """Given a step's weights and responses in `figures`.
+
+        `kept` is as `kernels.cube_rows` describes it.
+        """
         terms = self._terms(moment)
         reading = Reading(moment, traits, depths, figures, np.zeros(len(depths)), terms)
         forecast(
-            *(
-                self.ages,
-                self.known,
-                self.smooth,
-                self.effects,
-                layout.tables,
-                depths,
-                layout.links,
-                moment.waves,
-            ),
-            *(terms, kept, traits, policy.as_record, figures, reading.mixes),
-        )
+            self.ages, self.known, self.smooth, self.effects, layout.tables, depths, layout.links,
+            moment.waves, terms, kept, traits, policy.as_record, figures, reading.mixes,
+        )  # fmt: skip
         return reading
 
     def departures(
@@ -212,20 +209,12 @@ class Forecasts:
 
         Their residuals are taken from `told`, which is NaN for none.
         """
+        moment = reading.moment
         learn(
-            *(
-                self.ages,
-                self.cleared,
-                self.known,
-                self.smooth,
-                self.effects,
-                self.recent,
-                self.past,
-                layout.tables,
-            ),
-            *(reading.depths, layout.links, reading.moment.waves, reading.moment.wave_priors, reading.terms),
-            *(reading.traits, policy.as_record, reading.figures, reading.mixes, frozen, told),
-        )
+            self.ages, self.cleared, self.known, self.smooth, self.effects, self.recent, self.past,
+            layout.tables, reading.depths, layout.links, moment.waves, moment.wave_priors, reading.terms,
+            reading.traits, policy.as_record, reading.figures, reading.mixes, frozen, told,
+        )  # fmt: skip
 
     def levels(self, signal: int, layout: Layout, moment: Moment) -> Floats:
         """Each cell's own level at any moment."""
@@ -276,7 +265,8 @@ class Forecasts:
     def _tail(
         self, signal: int, reading: Reading, length: int, gap: int, policy: Policy
     ) -> tuple[float, float]:
-        """The whole's mean residual in a stretch, and the largest that such stretches usually have, either way.
+        """The whole's mean residual in a stretch, and the largest that such stretches usually have, either
+        way.
 
         That is 0 if unknown. The last `gap` steps are no part of what is usual.
         """
@@ -310,7 +300,10 @@ class Forecasts:
         return whole._replace(margin=own if own < 0 else whole.margin + own)
 
     def incident_residual(self, signal: int, reading: Reading, policy: Policy) -> float:
-        """What an incident of the whole counts as among its departures. One large one must not hide the next."""
+        """What an incident of the whole counts as among its departures.
+
+        One large one must not hide the next.
+        """
         now, usual = self._tail(signal, reading, 1, 0, policy)
         most = policy.tail_cap * policy.tail_factor * usual
         return min(max(now, -most), most)

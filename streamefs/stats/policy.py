@@ -47,7 +47,8 @@ class Policy:
     minor_share: float = 0.1
     #: The least shift in a column that is drift, in standard deviations of a record.
     drift_size: float = 0.2
-    #: A part of a change that counts: of its size in the newest step, in the segment's own figure, or in the rest.
+    #: A part of a change that counts: of its size in the newest step, in the segment's own figure, or in the
+    #: rest.
     part: float = 1 / 3
     #: The least change in a value's share that is drift.
     drift_share: float = 0.05
@@ -59,6 +60,8 @@ class Policy:
     stretch_tests: float = 3.0
     #: That the rest is as usual adds at most this part to a segment's evidence.
     rest_evidence: float = 0.5
+    #: A segment's records must gain this much more than its cost, before straying is allowed for.
+    own_gain: float = 3.0
     #: The whole must go this many times as far as it did in all but a hundredth of its last steps.
     tail_factor: float = 1.8
     tail_share: float = 0.99
@@ -69,7 +72,8 @@ class Policy:
     tail_cap: float = 3.0
     #: Three amounts in a hundred may lie far out, as stalled requests do, so one record proves no more.
     record_evidence: float = -math.log(0.03)
-    #: In naming a segment, a change counts as at most this much evidence. So a condition must add a share of it.
+    #: In naming a segment, a change counts as at most this much evidence. So a condition must add a share of
+    #: it.
     most_evidence: float = 100.0
     #: In naming a change in a total, the past counts as at most this many times the stretch.
     past_weight: float = 4.0
@@ -89,7 +93,8 @@ class Policy:
     common: float = 0.01
     #: New values have replaced old ones if what they gained and what those lost are within this factor.
     replaced: float = 0.7
-    #: A column's values are then expected to go on replacing each other, until no new one has come for so long.
+    #: A column's values are then expected to go on replacing each other, until no new one has come for so
+    #: long.
     turning_weeks: int = 4
 
     #: Before they show it: how far the calendar moves the whole, for a total or a column and for any other
@@ -101,7 +106,8 @@ class Policy:
     #: The variance of a new value's level, and of a level of which nothing is known.
     value_doubt: float = 0.25
     wide_doubt: float = 3.0
-    #: Steps are taken to stray by at least this much. After n steps, the variance counts 1 + caution / n times.
+    #: Steps are taken to stray by at least this much. After n steps, the variance counts 1 + caution / n
+    #: times.
     least_stray: float = 0.02
     caution: float = 8.0
     #: The most evidence that is kept for a cell's having no cycles, and for its having some.
@@ -123,8 +129,6 @@ class Policy:
 
     #: The keys that share the error budgets evenly.
     keys: int = 1
-    #: Where the target is what follows a record: the microseconds before a failure that all have its class.
-    ahead: int = 0
 
     @cached_property
     def as_record(self) -> Array:

@@ -78,7 +78,8 @@ class Pipeline:
         segments = {text: rule.conditions for text, rule in pins.items() if rule}
         ids = [text for text in plan.mute if MUTED_ID.fullmatch(text)]
         muted = [*filter(None, _bound([text for text in plan.mute if text not in ids], "muted", step))]
-        mutes, events = Mutes(ids, muted, plan.direction, RuleModel(step.window), step), []
+        mutes = Mutes(ids, muted, plan.direction, RuleModel(step.window), step)
+        events: list[Event] = []
         for skipped in self._skipped(step):
             # Step by step, so that an outage which ends with the gap is told too.
             changed = self._watch(skipped, wanted, segments)
@@ -159,7 +160,7 @@ class Pipeline:
         )
 
     def _incidents(self, step: Step) -> list[Known]:
-        """The target's incidents, for each class, except those that have lasted so long that they are rules."""
+        """The target's incidents, for each class, except those so long that they are rules."""
         clock, outcomes = step.clock, step.classes[: None if metric_for(step.target).has_classes else 1]
         return [
             Known(

@@ -303,7 +303,9 @@ class Router:
         for stream in streams:
             stream.plan = plan
             if plan.detector != before.detector:
-                stream.detectors, stream.pipeline.drift.inputs = Detectors(plan.detector), {}
+                stream.detectors = Detectors(plan.detector)
+                for number in stream.pipeline.drift.numbers.values():
+                    number.inputs = []
             if plan.vocabulary != before.vocabulary:
                 stream.pipeline.labels = Labelling()
             if kinds:

@@ -44,12 +44,12 @@ def test_only_new_records_are_written_and_old_ones_are_dropped(tmp_path):
         return sum(size for name, size in parts(tmp_path).items() if name not in before)
 
     # A record has 20 bytes: its time, its class and x.
-    whole = store(25 * step)
+    whole = store(33 * step)
     assert whole > 20 * 20 * step
     assert store(0) == 0
     assert 20 * 1000 < store(1000) < 21 * 1000
     assert 20 * 1000 < store(1000) < 21 * 1000
-    # A step's pane is the scan's newest step too; and the scan thins an older one.
+    # A step's pane is written, and the one that leaves the window is kept as an earlier step.
     assert all(store(step) < 3 * 20 * step for _ in range(8))
     assert sum(parts(tmp_path).values()) < 1.2 * whole
     assert (tmp_path / checkpoint.CURRENT).stat().st_size < 20 * 1000

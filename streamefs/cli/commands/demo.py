@@ -8,8 +8,6 @@ from streamefs.cli.options import option
 
 # The first week teaches the monitor the cycles of day and week.
 _START, _END = "2013-01-08", "2013-02-18T23:00"
-# These are left out, as the weather would raise a drift event nearly every day.
-_WEATHER = ("temp", "humidity", "wind", "precip", "pressure", "visibility")
 
 
 def demo(
@@ -38,7 +36,7 @@ def demo(
         monitor = Monitor("p90(latency)", "high", time="time", window="24h", every="2h")
     else:
         flights, title = (
-            read(FLIGHTS, kinds=dict.fromkeys(_WEATHER, "ignored")),
+            read(FLIGHTS),
             "Late departures from New York, winter 2013",
         )
         records = flights[(flights["time"] >= _START) & (flights["time"] < _END)]

@@ -56,7 +56,10 @@ class Axis:
         return {value: slot for slot, value in enumerate(self.values) if value}
 
     def slots(self, column: Column | None, out: Codes, number: int | None = None) -> bool:
-        """Each record's slot. Returns whether all values have one. With a step's `number`, they count as seen."""
+        """Each record's slot.
+
+        Returns whether all values have one. With a step's `number`, they count as seen.
+        """
         if isinstance(column, Numbers) and self.cuts is not None:
             out[:] = (np.searchsorted(self.cuts, column.values, "right") + 1) * (
                 column.values == column.values
@@ -138,7 +141,7 @@ def run_correlation(column: Column, times: Ints) -> float:
         ranks = np.sort(own.values).searchsorted(own.values)
         apart, any_two = float((np.diff(ranks) ** 2).sum()), 2 * float(ranks.var()) if len(ranks) else 0.0
     else:
-        apart = np.count_nonzero(np.diff(own.codes))
+        apart = float(np.count_nonzero(np.diff(own.codes)))
         any_two = 1 - float(((own.counts() / max(len(own.codes), 1)) ** 2).sum())
     count = len(own.missing()) - 1
     # Less two standard errors, so that a few records don't seem alike by chance.

@@ -69,7 +69,9 @@ class Cube:
         held: Collection[str],
         policy: Policy,
     ) -> None:
-        """Have an axis for each column of the last steps' records. The columns that have `moved` get new bins.
+        """Have an axis for each column of the last steps' records.
+
+        The columns that have `moved` get new bins.
 
         Those that are `held` keep theirs.
 
@@ -86,7 +88,8 @@ class Cube:
                     axis.cuts is not None
                     and name not in held
                     and (
-                        name in moved or 2 * axis.fitted <= min(np.count_nonzero(~column.missing()), _FITTED)
+                        name in moved
+                        or 2 * axis.fitted <= min(int(np.count_nonzero(~column.missing())), _FITTED)
                     )
                 )
             ):
@@ -129,7 +132,10 @@ class Cube:
     def codes(
         self, columns: Mapping[str, Column | None], rows: int, step: tuple[int, int] | None = None
     ) -> Codes:
-        """By axis, each record's slot. New values get one, given a `step` and the oldest that keeps its values."""
+        """By axis, each record's slot.
+
+        New values get one, given a `step` and the oldest that keeps its values.
+        """
         codes, renewed, old = np.empty((len(self.axes), rows), np.int32), {}, self.layout
         for axis, out in zip(self.axes, codes, strict=True):
             column = columns[axis.column]
@@ -138,7 +144,7 @@ class Cube:
                 is_fresh = {slot: not value for slot, value in enumerate(axis.values)}
                 slots = axis.admit(column, *step)
                 axis.slots(column, out)
-                used = self.forecasts.known[:, DOUBT, old.cells(self.axes.index(axis))].any(axis=0)
+                used = self.forecasts.known[:, DOUBT, old.cells(self.axes.index(axis))].sum(axis=0)
                 if again := [slot for slot in slots if slot in is_fresh and used[slot]]:
                     renewed[axis] = again
                 elif axis.size > len(is_fresh):

@@ -1,4 +1,7 @@
-"""Drift: a column's level, spread or shares have left their forecast. It is worth reading, and wakes nobody."""
+"""Drift: a column's level, spread or shares have left their forecast.
+
+It is worth reading, and wakes nobody.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -216,7 +219,10 @@ def _share_shift(watch: Watch, k: int, slot: int, length: int, move: float) -> I
 
 
 def _number_shift(watch: Watch, name: str, what: str, length: int) -> Iterator[Shift]:
-    """A shift in the last steps, in the column's own figures, if those show it. Its size is in standard deviations."""
+    """A shift in the last steps, in the column's own figures, if those show it.
+
+    Its size is in standard deviations.
+    """
     table, numbers = watch.step.past(PAST_STEPS, whole=0)
     values, is_new = _values(table, name), numbers > watch.step.number - length
     rows = [each & np.isfinite(values) & (table.row_records > 0) for each in (~is_new, is_new)]

@@ -17,7 +17,8 @@ from streamefs.stream.changes.watch import Watch
 
 
 def note_turnover(watch: Watch, departure: Departure) -> bool:
-    """Mark a departure's columns in which new values have taken the place of as many old ones, as versions do.
+    """Mark a departure's columns in which new values have taken the place of as many old ones, as versions
+    do.
 
     A new value that takes a little from all the others replaces none. Returns whether any column was marked.
     """
@@ -43,7 +44,8 @@ def note_turnover(watch: Watch, departure: Departure) -> bool:
 
 
 def note_clock_change(watch: Watch, departure: Departure) -> bool:
-    """Take the cycles as an hour early or late, if that explains a departure for the second time within a day.
+    """Take the cycles as an hour early or late, if that explains a departure for the second time within a
+    day.
 
     Where the monitor has no time zone, that is how summer time shows. Returns whether they were moved.
     """
@@ -126,8 +128,8 @@ def undoes_new_normal(records: Records, finding: Finding, opposite: str) -> bool
 def recurring_term(records: Records, finding: Finding, direction: str) -> Term | None:
     """The term of the calendar with which a change has come before, as a closed Sunday or a nightly job does.
 
-    Where the term had been calm twice or more, it must have come with it the last two times. A rate's change by
-    a large factor is never put down to the calendar, unless the segment is only there at such times.
+    Where the term had been calm twice or more, it must have come with it the last two times. A rate's change
+    by a large factor is never put down to the calendar, unless the segment is only there at such times.
     """
     watch, large = records.watch, math.log(records.policy.large_factor)
     timing, number = watch.timing, watch.step.number

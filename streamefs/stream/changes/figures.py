@@ -20,7 +20,8 @@ class Figures:
 
     def __init__(self, records: Records, finding: Finding) -> None:
         watch, metric = records.watch, records.metric
-        self.records, self.finding, self.metric, self.cover = records, finding, metric, finding.cover
+        self.records, self.finding, self.cover = records, finding, finding.cover
+        self.metric: Metric = metric
         self.table = watch.counted(metric, records.table).targets()
         self.first = int(records.numbers.searchsorted(finding.start))
         levels = np.array(

@@ -1,4 +1,7 @@
-"""Which steps without records are watched. Most gaps are long and quiet, and their steps need not all close."""
+"""Which steps without records are watched.
+
+Most gaps are long and quiet, and their steps need not all close.
+"""
 
 import math
 

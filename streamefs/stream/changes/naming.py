@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from streamefs.arrays import Flags, Floats
+from streamefs.arrays import Flags, Floats, dot
 from streamefs.data.table import Categories, Column, Numbers, Table
 from streamefs.features.derivation import column_of
 from streamefs.metrics.families import BINOMIAL
@@ -68,7 +68,7 @@ class Naming:
             np.bincount(column.codes + 1, each, len(column.names) + 1)[1:]
             for each in (baseline.residuals, baseline.variances)
         )
-        return excess / np.sqrt(variance + 1)  # type: ignore[no-any-return]
+        return excess / np.sqrt(variance + 1)
 
     def _finding(self, objective: Objective, terms: Sequence[Term], kept: Flags, cell: Segment) -> Finding:
         conditions = self.bins.conditions_of(terms, sharp_limits(objective, terms, self.policy.refuted))
@@ -85,8 +85,8 @@ class Naming:
         starts += filter(None, [self.bins.terms_of(start)])
         if not starts:
             return None
-        # Real changes are never quite even, so with many records some narrower segment always fits better. The
-        # gains are scaled down to the evidence that is left when straying is allowed for.
+        # Real changes are never quite even, so with many records some narrower segment always fits better.
+        # The gains are scaled down to the evidence that is left when straying is allowed for.
         rough = self._finding(objective, max(starts, key=objective.score), kept, start)
         scale = max(rough.gain / min(max(rough.evidence, policy.decisive), policy.most_evidence), 1.0)
         copies = self.records.copies(rough) * (1.0 if self.records.signal.is_count else phi)
@@ -138,7 +138,8 @@ class Naming:
 
     def segments(self, start: Segment, least: float) -> list[Finding]:
         """The segments that have evidently moved by the size `least`."""
-        found, kept, needed = [], self.records.kept, self.records.watch.needed
+        found: list[Finding] = []
+        kept, needed = self.records.kept, self.records.watch.needed
         while (
             len(found) < self.policy.segments
             and kept.any()
@@ -157,10 +158,13 @@ class Naming:
         """Of the usual records, those in a segment."""
         records, covered = self.records, finding.cover
         weights = records.factors if records.metric.is_total else records.signal.w * records.now
-        return float(weights @ covered / (weights.sum() or 1.0))
+        return dot(weights, covered) / float(weights.sum() or 1.0)
 
     def changes(self, start: Segment, least: float, *, whole: bool) -> list[Finding]:
-        """The segments that have moved. If the `whole` evidently has, that instead, unless they explain more."""
+        """The segments that have moved.
+
+        If the `whole` evidently has, that instead, unless they explain more.
+        """
         records, policy = self.records, self.policy
         found = self.segments(start, least) if records.watch.can_name(records.s) and self.bins.names else []
         found = [each for each in found if self._share(each) <= policy.same_cover]

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
 
-from streamefs.arrays import Codes, Flags, Floats, Ints
+from streamefs.arrays import Array, Codes, Flags, Floats, Ints, dot
 from streamefs.kernels.cells import rake
 from streamefs.kernels.cube_rows import DISPERSION, VARIANCE, E
 from streamefs.kernels.families import evidence
@@ -42,7 +42,8 @@ class Finding:
 class Records:
     """The last steps' records of one signal, without those of the incidents `apart`.
 
-    The last `length` steps are the stretch in which something has changed, and the calm ones before it the past.
+    The last `length` steps are the stretch in which something has changed, and the calm ones before it the
+    past.
     """
 
     def __init__(self, watch: Watch, s: int, length: int, apart: Sequence[Incident]) -> None:
@@ -71,17 +72,19 @@ class Records:
 
     def covered(self, *segments: Segment) -> Flags:
         covers = (Rule(conditions, "").cover(self.table) for conditions in segments)
-        return np.logical_or.reduce([np.zeros(len(self.table), np.bool_), *covers])
+        return reduce(np.logical_or, covers, np.zeros(len(self.table), np.bool_))
 
     def calm(self, stop: int) -> Flags:
-        """The records before a step; if there are any, only of the steps that no incident of the metric touched."""
+        """The records before a step; if there are any, only of the steps that no incident of the metric
+        touched.
+        """
         numbers, ended = self.numbers, self.watch.state.incidents
         earlier = calm = numbers < stop
         for each in (
             each for each in ended if each.metric == self.watch.names[self.s] and each.stop is not None
         ):
             calm = calm & ((numbers >= each.stop) | ((numbers < each.start) & (each.reason != NEW_NORMAL)))
-        return (calm if calm.any() else earlier)[self.steps]  # type: ignore[no-any-return]
+        return (calm if calm.any() else earlier)[self.steps]
 
     @cached_property
     def levels(self) -> Floats:
@@ -109,11 +112,11 @@ class Records:
         The copies of one record, as from retries, would otherwise make its every value look like a cause.
         """
         weights = abs(self.signal.y) * (self.now & finding.cover)
-        within, anywhere = (float(each @ weights / (weights.sum() or 1.0)) for each in self._twins)
+        within, anywhere = (dot(each, weights) / float(weights.sum() or 1.0) for each in self._twins)
         chance = math.exp(max(finding.size, 0)) * (anywhere - within) / max(len(self.numbers) - 1, 1)
         return min(within / (1 + chance), self.policy.most_copies)
 
-    def by_cell(self, weights: Floats) -> Floats:
+    def by_cell(self, weights: Array) -> Floats:
         rows, cube = np.array([[weights, weights]]), self.watch.cube
         return cube.add_up(self.codes, rows, np.array([len(cube.layout.tables)]))[0, 0]  # type: ignore[no-any-return]
 
@@ -133,8 +136,8 @@ class Records:
         wanted = np.exp(levels.clip(-100, 100)) * (
             kept * cube.forecasts.is_known(self.s) if total else self.by_cell(weights)
         )
-        # Wide columns come first, as their few records a cell would undo the others. Of two columns that say the
-        # same, such as a host and its zone, the finer comes last.
+        # Wide columns come first, as their few records a cell would undo the others. Of two columns that say
+        # the same, such as a host and its zone, the finer comes last.
         idle, sizes = cube.idle_axes(self.watch.step.number, total=total), layout.sizes
         used = [k for k in np.argsort(sizes, kind="stable").tolist() if not (total and k in idle)]
         narrow = [k + 1 for k in used if sizes[k] <= REGRESSIONS]
@@ -152,7 +155,7 @@ class Records:
             return self.exposures * family.mean(whole)  # type: ignore[no-any-return]
         offsets, weights = np.log(self.factors), w * (self.past if self.past.any() else self.kept)
         for _ in range(3):
-            mixed = weights @ family.mean(whole[-1] + offsets) / (weights.sum() or 1.0)
+            mixed = dot(weights, family.mean(whole[-1] + offsets)) / (weights.sum() or 1.0)
             offsets -= family.link(mixed) - whole[-1]
         return w * family.mean(whole[self.steps] + offsets)  # type: ignore[no-any-return]
 
@@ -167,8 +170,9 @@ class Records:
         if not self.metric.is_total:
             w, e = (np.bincount(steps, each[cover], count) for each in (self.signal.w, self.expected))
             return np.array([w, y, e]) / phi
-        # A segment without any record in the past is rare, not impossible: it is taken to have had half a case.
-        share = max(self.factors @ cover, phi / 2 / max(self.signal.y @ self.past, phi))
+        # A segment without any record in the past is rare, not impossible: it is taken to have had half a
+        # case.
+        share = max(dot(self.factors, cover), phi / 2 / max(dot(self.signal.y, self.past), phi))
         return np.array([self.exposures, y, self.expected * share]) / phi
 
     def noise(self, conditions: Segment) -> tuple[float, float]:
@@ -185,7 +189,10 @@ class Records:
         return float(sum(each[0] for each in means)), float(max(each[1] for each in means))
 
     def finding(self, conditions: Segment, sign: int, kept: Flags, *, has_cell: bool = False) -> Finding:
-        """How far a segment, or the whole, has moved in the stretch or in a better one. Only `kept` records count."""
+        """How far a segment, or the whole, has moved in the stretch or in a better one.
+
+        Only `kept` records count.
+        """
         family, total, policy, cover = (
             self.family,
             self.metric.is_total,
@@ -195,7 +202,7 @@ class Records:
         variance, phi = self.noise(conditions)
         own, rest = self.by_step(cover & kept, phi), self.by_step(~cover & kept, phi)
         if conditions and total:
-            variance += phi / max(self.signal.y @ (cover & kept & self.past), phi / 2) * (not has_cell)
+            variance += phi / max(dot(self.signal.y, cover & kept & self.past), phi / 2) * (not has_cell)
         elif conditions and not has_cell:
             # The forecasts know nothing of how such a segment differs from its values, but its own past does.
             before = [self.by_step(each & kept & self.past, phi).sum(axis=1) for each in (cover, ~cover)]
@@ -212,13 +219,14 @@ class Records:
         size, gain = float(sizes[k]), float(gains[k])
         if conditions:
             moved = float(family.shift(*sums[:, k]))
-            own_size = moved - self.watch.rest_move(self.s, *(others[:, k] * phi), self.watch.step.number)[0]
+            w, y, e = others[:, k] * phi
+            own_size = moved - self.watch.rest_move(self.s, w, y, e, self.watch.step.number)[0]
             # The segment itself must have moved, and further than the rest in the other direction.
             gain, size = gain * (own_size * size >= size**2 / 2), own_size
         gain *= size * sign > 0
         draws = np.bincount(self.steps, self.signal.w * (cover & kept), len(self.numbers))
         if conditions and not self.signal.is_count and (size > 0 or not total) and np.ptp(draws):
-            few, every = draws[-1 - k :].sum(), self.signal.w @ (self.steps >= len(draws) - 1 - k)
+            few, every = draws[-1 - k :].sum(), dot(self.signal.w, self.steps >= len(draws) - 1 - k)
             gain = min(gain, max(policy.record_evidence * few + math.log(few / every), 0.0) if few else 0.0)
         w, _, e = (self.by_step(cover & self.kept, phi) if total else own)[:, -1 - k :].sum(axis=1)
         w *= max(self.watch.left(self.s, conditions, self.apart), 1 - policy.same_cover)

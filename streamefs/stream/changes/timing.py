@@ -23,7 +23,10 @@ class Timing:
         return _moment(self, number)
 
     def exposure(self, number: int) -> float:
-        """A step's true length over its nominal one. They differ between months, and when the clocks change."""
+        """A step's true length over its nominal one.
+
+        They differ between months, and when the clocks change.
+        """
         clock = self.clock
         start, end = clock.end(number - 1), clock.end(number)
         if clock.zone is None or clock.offset is not None or not clock.timed:

@@ -53,7 +53,8 @@ class Changes:
     totals: list[bool] = field(default_factory=list)
     #: The numeric columns that have drifted since then.
     moved: list[str] = field(default_factory=list)
-    #: How many steps with records have been watched; the first of them; and the last step that was, if it was whole.
+    #: How many steps with records have been watched; the first of them; and the last step that was, if it was
+    #: whole.
     steps: int = 0
     first: int = 0
     last: int | None = None
@@ -73,7 +74,10 @@ def key_of(incident: Incident) -> str:
 
 
 class Watch:
-    """`wanted` are the classes to watch; all, if there is none. `pins` are segments that are always tested."""
+    """`wanted` are the classes to watch; all, if there is none.
+
+    `pins` are segments that are always tested.
+    """
 
     def __init__(
         self, state: Changes, step: Step, wanted: Sequence[str], pins: Mapping[str, Segment]
@@ -111,7 +115,9 @@ class Watch:
         return max(self.timing.steps_in(WEEK), 2 * PAST_STEPS)
 
     def _is_due_for_review(self, wanted: Sequence[str]) -> bool:
-        """After 1, 2, 4, … steps, then whenever the stored steps are all new, and when something new has come."""
+        """After 1, 2, 4, … steps, then whenever the stored steps are all new, and when something new has
+        come.
+        """
         state, arrived = self.state, self.step.arrived
         news = {*arrived.columns, *arrived.classes, *self.pins, *wanted} - set(state.reviewed)
         is_round = not (state.steps % PAST_STEPS and state.steps & (state.steps - 1))
@@ -157,7 +163,10 @@ class Watch:
         return self._codes(table, None)
 
     def counted(self, metric: Metric, table: Table) -> Table:
-        """The records as a metric sees them. Where rows are counts out of totals, the volume is those totals."""
+        """The records as a metric sees them.
+
+        Where rows are counts out of totals, the volume is those totals.
+        """
         assert self.state.scale is not None
         if metric.has_response or (weight := self.own.volumes(table, self.state.scale)) is table.weight:
             return table
@@ -240,20 +249,25 @@ class Watch:
         # Records that all lack a target are no fall in it; that the monitor can't see is told elsewhere.
         is_blind = len(table) > 0 and bool(table.target.missing().all())
         read = [not (is_blind and metric.has_response) for metric in self.metrics]
-        return np.array(own if table.columns else [1] * len(own)) * read
+        return np.where(read, own if table.columns else 1, 0).astype(np.int64)
 
     def _frozen(self, number: int) -> Flags:
         whole = {each.metric for each in self.state.open() if not each.conditions and each.start <= number}
         return np.array([name in whole for name in self.names])
 
     def overall(self, s: int, sign: int) -> Incident | None:
-        """The open incident of the whole that accounts for a signal's move. None does for another class's rise."""
+        """The open incident of the whole that accounts for a signal's move.
+
+        None does for another class's rise.
+        """
         is_own = self.metrics[s].has_classes and sign > 0
         wholes = (each for each in self.state.open(self.names[s]) if not each.conditions)
         return next((each for each in wholes if not is_own or each.signal == self.signals[s].name), None)
 
     def _warm(self, new: list[int]) -> None:
-        """Let new signals learn from the steps that are stored, as after an upgrade, or when a class first occurs."""
+        """Let new signals learn from the steps that are stored, as after an upgrade, or when a class first
+        occurs.
+        """
         past, numbers = self.step.past(_WARMING_STEPS, whole=0)
         edges = np.flatnonzero(np.diff(numbers, prepend=numbers[:1] - 1)).tolist()
         for start, stop in zip(edges, [*edges[1:], len(past)], strict=False):
@@ -318,7 +332,9 @@ class Watch:
         return cube.forecasts.departures(cube.layout, self.reading, table, policy, brief)
 
     def mixed_column(self) -> str | None:
-        """The column whose shares have moved the target by a factor that matters, while its segments are as usual."""
+        """The column whose shares have moved the target by a factor that matters, while its segments are as
+        usual.
+        """
         reading, layout = self.reading, self.cube.layout
         if abs(reading.mixes[0]) < math.log(self.policy.metric_factor) or self.state.open(self.names[0]):
             return None
@@ -380,10 +396,11 @@ class Watch:
         return float(levels[0]) + usual.offset + sum(moves)
 
     def rest_move(self, s: int, w: float, y: float, e: float, start: int) -> tuple[float, float]:
-        """How far a segment is expected to move with the rest, whose sums these are; and the variance of that.
+        """How far a segment is expected to move with the rest, whose sums these are; and the variance of
+        that.
 
-        It is the rest's move as far as that is usual, or is an incident that began by the step `start`. So no outage
-        seems over because the rest has failed too.
+        It is the rest's move as far as that is usual, or is an incident that began by the step `start`. So no
+        outage seems over because the rest has failed too.
         """
         family, (variance, phi) = self.signals[s].family, self.reading.noise(s)
         known = next(

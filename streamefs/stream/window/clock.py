@@ -36,8 +36,8 @@ class Span:
             span = cls(*parse_amount(str(value)) or (-1, ""))
         if not (0 if zero else 1) <= span.size <= LONGEST:
             raise InputError(
-                f'{name} is "{value}", and must be a duration above zero, such as 90s, 15min, 6h, 28d or 3mo, '
-                "or a number of records, such as 20000."
+                f'{name} is "{value}", and must be a duration above zero, such as 90s, 15min, 6h, '
+                "28d or 3mo, or a number of records, such as 20000."
             )
         return span
 

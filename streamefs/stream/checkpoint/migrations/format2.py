@@ -119,7 +119,7 @@ def _sampled_steps(history: Json, closed: Table, parts: Parts) -> Iterator[Table
 
 
 def _volumes(memory: Json, clock: Clock, stop: int, parts: Parts) -> Iterator[Table]:
-    """For each step before the time `stop` whose volume is remembered, a row without columns of that weight."""
+    """For each remembered step before the time `stop`, a row without columns that weighs its volume."""
     sums = read_array(part_named(memory["sums"]["array"], parts))[:, memory["keys"].index("")].astype(
         np.float64
     )

@@ -1,4 +1,4 @@
-"""Stored checkpoints of format 2 open and go on. If the schema has changed, see format2/make.py."""
+"""Stored checkpoints open and go on. If the schema has changed, see format3/make.py. Format 2 is released."""
 
 import shutil
 from pathlib import Path
@@ -7,15 +7,17 @@ import pandas as pd
 import pytest
 
 from tests.service.harness import FILE_SOURCE, configure, run_once, stored
-from tests.stream.format2.make import SERVICE
+from tests.stream.format3.make import SERVICE
 from tests.stream.test_migrations import Resumed
 
-HERE = Path(__file__).parent / "format2"
+pytestmark = pytest.mark.parametrize(
+    "folder", [Path(__file__).parent / f"format{k}" for k in (2, 3)], ids="23"
+)
 
 
 @pytest.mark.parametrize("name", ["keys", "metric"])
-def test_a_monitor_keeps_its_steps_records_rules_and_incidents(name):
-    resumed = Resumed(name, HERE)
+def test_a_monitor_keeps_its_steps_records_rules_and_incidents(name, folder):
+    resumed = Resumed(name, folder)
     counted = sum(s.latest_records + sum(s.set_aside.values()) for s in resumed.snapshots)
     assert counted == resumed.pending + (resumed.rest.n.sum() if name == "metric" else len(resumed.rest))
     for last in resumed.told["last"]:
@@ -29,9 +31,9 @@ def test_a_monitor_keeps_its_steps_records_rules_and_incidents(name):
         assert [event.incident for event in resumed.events(key, "recovered", "resumed")] == opened
 
 
-def test_a_service_goes_on_from_its_state_folder(tmp_path):
-    shutil.copytree(HERE / "service", tmp_path / "state")
-    text = b"".join((HERE / "service" / name).read_bytes() for name in ("orders.csv", "later.csv"))
+def test_a_service_goes_on_from_its_state_folder(tmp_path, folder):
+    shutil.copytree(folder / "service", tmp_path / "state")
+    text = b"".join((folder / "service" / name).read_bytes() for name in ("orders.csv", "later.csv"))
     (tmp_path / "orders.csv").write_bytes(text)
     run_once(configure(tmp_path, FILE_SOURCE, SERVICE))
     hourly = pd.read_csv(tmp_path / "orders.csv").time.str[:13].value_counts().sort_index()

@@ -1,4 +1,4 @@
-"""Writes the checkpoints of format 2: python -m tests.stream.format2.make
+"""Writes the checkpoints of format 3: python -m tests.stream.format3.make
 
 Run it again whenever the schema changes, until the format is released. From then on they stand for users'
 checkpoints, and must not be made again.
