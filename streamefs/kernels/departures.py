@@ -75,7 +75,7 @@ def _goes_on(
 
 @kernel
 def _is_regular(recent: Array, order: Ints, c: int) -> bool:
-    """Test stretches of 1, 2, 4, … steps. `found` gets the clearest of the whole and of a segment.
+    """Whether a cell has the same weight in every step, so that its rows are figures and no records."""
     for row in order:
         if recent[row, W, 0] > 0 and recent[row, W, c] != recent[order[0], W, c]:
             return False

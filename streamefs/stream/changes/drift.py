@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from streamefs.arrays import Floats
+from streamefs.arrays import Floats, dot
 from streamefs.data.table import Numbers, Table
 from streamefs.features import Derived
 from streamefs.features.derivation import column_of
@@ -218,6 +218,16 @@ def _share_shift(watch: Watch, k: int, slot: int, length: int, move: float) -> I
         yield Shift(axis.column, what, before, after, (after - before) / math.sqrt(middle * (1 - middle)))
 
 
+def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
+    """The mean and the mean distance from it, with the extremes drawn in."""
+    values, shares = (
+        values.clip(*(quantile(values, q, weights) for q in (0.02, 0.98))),
+        weights / weights.sum(),
+    )
+    mean = dot(values, shares)
+    return mean, 2 * dot(abs(values / 2 - mean / 2), shares)
+
+
 def _number_shift(watch: Watch, name: str, what: str, length: int) -> Iterator[Shift]:
     """A shift in the last steps, in the column's own figures, if those show it.
 
@@ -229,7 +239,7 @@ def _number_shift(watch: Watch, name: str, what: str, length: int) -> Iterator[S
     sides = [(values[each], table.row_records[each].astype(np.float64)) for each in rows]
     if not all(each.any() for each in rows):
         return
-    (_, mean, spread), (_, new_mean, new_spread) = (level_and_spread(*each) for each in sides)
+    (mean, spread), (new_mean, new_spread) = (_moments(*each) for each in sides)
     # For normal values, the standard deviation is this many times the mean distance.
     unit = math.sqrt(math.pi / 2) * (spread or new_spread or abs(new_mean - mean) or 1.0)
     low, middle, high = 2 * np.array([[quantile(x / 2, q, w) for x, w in sides] for q in (0.25, 0.5, 0.75)])

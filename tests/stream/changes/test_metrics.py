@@ -1,5 +1,7 @@
 """Alerts and standing rules on means, quantiles, ratios and sums, and on weighted rows."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,6 +100,10 @@ def test_counts_out_of_totals_give_the_alert_of_the_single_records(times):
     assert (later, segment(alert), alert.after) == (step, segment(single), pytest.approx(single.after))
 
 
+def rounded(snapshots):
+    return json.loads(json.dumps(snapshots), parse_float=lambda text: f"{float(text):.9g}")
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("target", ["outcome", "mean(size)", "p90(size)"])
 def test_weighted_rows_give_the_snapshots_of_their_records(target, seed):
@@ -110,7 +116,8 @@ def test_weighted_rows_give_the_snapshots_of_their_records(target, seed):
     records = rows.loc[rows.index.repeat(rows.n)].drop(columns="n")
     weighted = as_json(replayed(rows, target=target, weight="n", **HOURLY))
     assert {snapshot.pop("weight") for snapshot in weighted} == {"n"}
-    assert weighted == as_json(replayed(records, target=target, **HOURLY))
+    # Sums in another order differ in their last digits.
+    assert rounded(weighted) == rounded(as_json(replayed(records, target=target, **HOURLY)))
     assert weighted[-1]["rules"]
 
 
