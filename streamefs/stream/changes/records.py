@@ -223,6 +223,9 @@ class Records:
             own_size = moved - self.watch.rest_move(self.s, w, y, e, self.watch.step.number)[0]
             # The segment itself must have moved, and further than the rest in the other direction.
             gain, size = gain * (own_size * size >= size**2 / 2), own_size
+            if (overall := self.watch.overall(self.s, sign)) and overall.size * sign < 0:
+                # To stay where it was, while the whole has moved the other way, is no change.
+                gain = min(gain, float(family.deviance(*sums[:, k])) * (moved * sign > 0))
         gain *= size * sign > 0
         draws = np.bincount(self.steps, self.signal.w * (cover & kept), len(self.numbers))
         if conditions and not self.signal.is_count and (size > 0 or not total) and np.ptp(draws):
