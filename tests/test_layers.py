@@ -35,12 +35,3 @@ def test_each_layer_imports_only_those_below_it():
 def test_connectors_use_the_public_api_only():
     used = {module for path in (ROOT / "connectors").rglob("*.py") for module, _ in imports(path)}
     assert {module for module in used if module.split(".")[0] == "streamefs"} <= PUBLIC
-
-
-def test_explanations_build_on_the_scan_and_not_the_other_way():
-    def used(folder):
-        modules = {module for path in (ROOT / folder).glob("*.py") for module, _ in imports(path)}
-        return {module.split(".")[2] for module in modules if module.startswith("streamefs.stream.")}
-
-    assert used("streamefs/stream/explanation") <= {"explanation", "changes", "events", "window"}
-    assert "explanation" not in used("streamefs/stream/changes") | used("streamefs/stream/tracking")

@@ -142,7 +142,9 @@ def _regress(
     flat_square, flat_variance = _misfit(family, now, c, flat_apart, known[DOUBT, c])
     # One step may be the start of an incident, so it proves little, unless the calendar has warned of it.
     gained = (square - flat_square + math.log(variance / flat_variance)) / 2
-    odds = known[FLAT_ODDS, c] + min(max(gained, -policy.refuted) if flat else gained, policy.refuted)
+    # A cell that has been flat would otherwise take any slow change for a cycle.
+    most = policy.flat_loss if known[FLAT_ODDS, c] > policy.refuted else policy.refuted
+    odds = known[FLAT_ODDS, c] + min(max(gained, -most) if flat else gained, policy.refuted)
     known[FLAT_ODDS, c] = min(max(odds, -policy.cycle_evidence), policy.flat_evidence)
 
     # A term that applies for the first time is widened by as much as the step is an evident surprise. So a

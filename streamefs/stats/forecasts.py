@@ -294,7 +294,7 @@ class Forecasts:
         slow, slow_usual = self._tail(
             whole.signal, reading, policy.longest_stretch, policy.creep_steps, policy
         )
-        has_built_up = slow_usual > 0 and slow / now >= 1 / 2
+        has_built_up = slow_usual > 0 and whole.length > 1 and slow / now >= 1 / 2
         ratio = max(abs(now) / usual, abs(slow) / slow_usual if has_built_up else 1e-9)
         own = math.log(10) * (math.log(ratio) / math.log(policy.tail_factor) - 1)
         return whole._replace(margin=own if own < 0 else whole.margin + own)

@@ -58,6 +58,8 @@ class Policy:
     #: Stretches of 1, 2, 4, … steps are tested, up to this many. They overlap, and count as so many tests.
     longest_stretch: int = 16
     stretch_tests: float = 3.0
+    #: The share of a signal's error budget that its whole gets, where segments are tested too.
+    whole_share: float = 1 / 4
     #: That the rest is as usual adds at most this part to a segment's evidence.
     rest_evidence: float = 0.5
     #: A segment's records must gain this much more than its cost, before straying is allowed for.
@@ -113,6 +115,8 @@ class Policy:
     #: The most evidence that is kept for a cell's having no cycles, and for its having some.
     flat_evidence: float = 10.0
     cycle_evidence: float = 50.0
+    #: The most evidence that one step takes from a cell that is evidently flat.
+    flat_loss: float = 0.5
     #: The steps for which straying and dispersion are remembered, and the usual mix.
     noise_steps: float = 300.0
     mix_steps: float = 100.0

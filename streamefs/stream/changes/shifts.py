@@ -1,5 +1,7 @@
 """Drift in words."""
 
+import math
+
 from streamefs.metrics.wording import percent
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event, Shift
@@ -11,13 +13,17 @@ _TOLD = 4
 
 
 def mix_sentence(watch: Watch) -> str:
-    """What a shift in shares has done to the target."""
+    """What a shift in shares alone does to the target."""
     metric, (table, numbers) = watch.metrics[0], watch.step.past(PAST_STEPS, whole=1)
-    before, after = (
-        metric.value(table, rows) for rows in (numbers < watch.step.number, numbers == watch.step.number)
-    )
+    signal, mix = watch.signals[0], float(watch.reading.mixes[0])
+    if (before := metric.value(table, numbers < watch.step.number)) is None:
+        return ""
+    if signal.is_metric:
+        after = float(signal.family.mean(signal.family.link(before) + mix))
+    else:
+        after = before * math.exp(mix * signal.sign * math.copysign(1, before))
     figures = f"{metric.claim(after, before)} overall, usually {metric.show(before, before)}"
-    return f" That makes {figures}. It is mix: the records have moved, and each segment is as usual."
+    return f" That alone makes {figures}. It is mix, which needs no segment to change."
 
 
 def drift_event(news: list[Shift], further: str) -> Event:

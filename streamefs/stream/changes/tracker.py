@@ -250,7 +250,7 @@ class IncidentTracker:
                 lead_up=figures.lead_up(),
                 explanation=explanation,
             )
-        if len(standing := state.open()) > policy.open_incidents:
+        if len(standing := [each for each in state.open() if not each.echo]) > policy.open_incidents:
             oldest = standing[0]
             oldest.stop, oldest.reason = step.number + 1, NEW_NORMAL
             yield from self._end(oldest, watch.place_of(oldest.signal) or 0)
@@ -294,7 +294,6 @@ class IncidentTracker:
                 before.id,
                 max(2 * (finding.start - before.stop), before.settling + 1),
             )
-            incident.excess += before.excess
         else:
             state.issued += 1
             incident.id = f"i{state.issued}"
@@ -367,7 +366,7 @@ class IncidentTracker:
         alone: bool = True,
     ) -> None:
         alone, since = (
-            alone and len(self.state.open(incident.metric)) == 1,
+            alone and len({each.id for each in self.state.open(incident.metric)}) == 1,
             self.step.clock.say(incident.since),
         )
         metric, family = self.watch.metrics[s], self.watch.signals[s].family

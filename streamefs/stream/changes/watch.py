@@ -36,8 +36,6 @@ from streamefs.stream.window.panes import PAST_STEPS, times, without
 
 # A new signal first learns from at most so many of the steps that are stored.
 _WARMING_STEPS = 1024
-# The share of a signal's error budget that its whole gets, where segments are tested too.
-_WHOLE_SHARE = 1 / 4
 
 
 @dataclass
@@ -316,7 +314,7 @@ class Watch:
         cube, step, policy, costs = self.cube, self.step, self.policy, []
         for s, metric in enumerate(self.metrics):
             alone = not cube.axes and self.has_segments(s)
-            whole = self.needed - math.log(1 if alone else _WHOLE_SHARE)
+            whole = self.needed - math.log(1 if alone else policy.whole_share)
             is_fixed = self.names[s] == VOLUME and not step.clock.timed
             segments = (
                 self.needed
