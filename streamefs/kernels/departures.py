@@ -152,7 +152,7 @@ def _departures(
                     gain = (deviance(family, w, y, e) + deviance(family, rest_w, rest_y, rest_e)) / phi
                     cost = costs[c] - math.log((share + 1 / (last - first)) / 2)
                     # Whatever the rest adds, the segment's own records must show it.
-                    if gain < cost:
+                    if gain < cost + policy.own_gain:
                         continue
                     size = shift_of(family, w, y, e, min(phi, max(e, _TINY)) / 2) - shift_of(
                         family, rest_w, rest_y, rest_e, phi / 2

@@ -62,6 +62,8 @@ class Policy:
     whole_share: float = 1 / 4
     #: That the rest is as usual adds at most this part to a segment's evidence.
     rest_evidence: float = 0.5
+    #: A segment's records must gain this much more than its cost, before straying is allowed for.
+    own_gain: float = 3.0
     #: The whole must go this many times as far as it did in all but a hundredth of its last steps.
     tail_factor: float = 1.8
     tail_share: float = 0.99

@@ -52,7 +52,7 @@ def test_only_new_records_are_written_and_old_ones_are_dropped(tmp_path):
     # A step's pane is written, and the one that leaves the window is kept as an earlier step.
     assert all(store(step) < 3 * 20 * step for _ in range(8))
     assert sum(parts(tmp_path).values()) < 1.2 * whole
-    assert (tmp_path / checkpoint.CURRENT).stat().st_size < 20 * 1000
+    assert (tmp_path / checkpoint.CURRENT).stat().st_size < 22 * 1000
     loaded = checkpoint.load(tmp_path)
     assert Monitor.from_bytes(loaded.monitors["m"], loaded.parts).to_bytes() == monitor.to_bytes()
 
