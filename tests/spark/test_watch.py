@@ -45,11 +45,11 @@ def test_the_size_of_batches_changes_nothing(count):
 
 def test_a_batch_adds_few_parts_and_those_that_left_the_window_go():
     frame, settings = (
-        orders(15_000, days=36),
+        orders(20_000, days=48),
         Monitor(**DAILY | {"window": "6d", "search_every": 100}).settings,
     )
     watch, parts, snapshots, history = Watch(Monitor(**settings)), {}, [], []
-    for batch in pieces(frame, 12):
+    for batch in pieces(frame, 16):
         snapshots += watch.take(pa.table(batch.reset_index(drop=True)), "time")
         watch = Watch.from_state(watch.to_state(parts), settings, parts)
         history.append(set(parts))
