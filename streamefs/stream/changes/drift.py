@@ -220,10 +220,8 @@ def _share_shift(watch: Watch, k: int, slot: int, length: int, move: float) -> I
 
 def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
     """The mean and the mean distance from it, with the extremes drawn in."""
-    values, shares = (
-        values.clip(*(quantile(values, q, weights) for q in (0.02, 0.98))),
-        weights / weights.sum(),
-    )
+    low, high = (quantile(values, share, weights) for share in (0.02, 0.98))
+    values, shares = values.clip(low, high), weights / weights.sum()
     mean = dot(values, shares)
     return mean, 2 * dot(abs(values / 2 - mean / 2), shares)
 
