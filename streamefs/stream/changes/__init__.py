@@ -1,1 +1,1 @@
-"""What has just changed: the scan of segments against their own past, incidents, and drift in columns."""
+"""What has just changed: a cube of sums against its forecasts, incidents, and drift in columns."""

@@ -8,7 +8,7 @@ the line, and whichever it has of the amounts, their bases, the weights and the 
 import hashlib
 import io
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, MutableMapping
 
 import numpy as np
 
@@ -108,3 +108,9 @@ def read_table(part: bytes) -> Table:
     if at != len(part):
         raise ValueError("a table doesn't fit its columns")
     return Table(columns, target, time, amounts, weight, entity)
+
+
+def keep(part: bytes, parts: MutableMapping[str, bytes]) -> str:
+    """Add a part under its name, and return that."""
+    parts[name := name_of(part)] = part
+    return name

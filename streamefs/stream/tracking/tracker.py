@@ -39,7 +39,7 @@ _MOST_ROWS = 100_000
 
 
 class Tracker:
-    """One step's work on a registry. `incidents` are as in `Discovery`, and `repeats` is the scan's."""
+    """One step's work on a registry. `incidents` are as in `Discovery`, and `repeats` is the cube's."""
 
     def __init__(
         self,

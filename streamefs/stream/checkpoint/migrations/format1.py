@@ -7,7 +7,7 @@ import numpy as np
 
 from streamefs.arrays import Array, Json
 from streamefs.data.spelling import fold
-from streamefs.stream.checkpoint.parts import array_part, joined_part, name_of, read_array
+from streamefs.stream.checkpoint.parts import array_part, joined_part, keep, read_array
 
 _NEVER, _FOR_EVER = -(2**62), 2**62
 
@@ -21,22 +21,18 @@ class _Arrays:
     def _read(self, number: int) -> Array:
         return read_array(self._member(f"{number}.npy"))
 
-    def _keep(self, part: bytes) -> str:
-        self._parts[name := name_of(part)] = part
-        return name
-
     def times(self, table: Json) -> Array:
         return self._read(table["first"])
 
     def zeros(self, *shape: int) -> Json:
-        return {"stored": "array", "array": self._keep(array_part(np.zeros(shape, np.int64)))}
+        return {"stored": "array", "array": keep(array_part(np.zeros(shape, np.int64)), self._parts)}
 
     def table(self, table: Json) -> Json:
         kinds = ["<i8", "<i4", *("<f8" if names is None else "<i4" for names in table["columns"].values())]
         arrays = [self._read(table["first"] + k).astype(kind) for k, kind in enumerate(kinds)]
         header = {"rows": len(arrays[0]), "classes": table["classes"], "columns": table["columns"]}
         header |= {"amounts": None, "weight": False, "entity": False}
-        return {"stored": "table", "parts": [self._keep(joined_part(header, arrays))]}
+        return {"stored": "table", "parts": [keep(joined_part(header, arrays), self._parts)]}
 
 
 def from_1(state: Json, member: Callable[[str], bytes], parts: MutableMapping[str, bytes]) -> Json:

@@ -15,7 +15,7 @@ from streamefs.data.table import Categories, Table
 from streamefs.stream.checkpoint.parts import (
     array_part,
     joined_table,
-    name_of,
+    keep,
     part_named,
     read_array,
     table_part,
@@ -36,11 +36,6 @@ def from_2(state: Json, parts: Parts) -> Json:
             _stream(each, target["function"] if target else "count", parts) for each in state["streams"]
         ],
     }
-
-
-def _keep(part: bytes, parts: Parts) -> str:
-    parts[name := name_of(part)] = part
-    return name
 
 
 def _stream(stream: Json, function: str, parts: Parts) -> Json:
@@ -75,7 +70,7 @@ def _stream(stream: Json, function: str, parts: Parts) -> Json:
     return stream | {
         "pipeline": pipeline
         | {"changes": changes, "drift": drift, "registry": pipeline["registry"] | registry},
-        "earlier": [{"stored": "table", "parts": [_keep(table_part(each), parts)]} for each in earlier],
+        "earlier": [{"stored": "table", "parts": [keep(table_part(each), parts)]} for each in earlier],
     }
 
 
@@ -104,7 +99,7 @@ def _no_forecasts(parts: Parts) -> Json:
         "past": np.zeros((0, 336), np.float32),
     }
     stored = {
-        name: {"stored": "array", "array": _keep(array_part(each), parts)} for name, each in arrays.items()
+        name: {"stored": "array", "array": keep(array_part(each), parts)} for name, each in arrays.items()
     }
     return {"signals": [], "terms": {}} | stored
 
