@@ -55,9 +55,7 @@ class AppriseSink(Sink):
             "body_format": NotifyFormat.MARKDOWN,
         }
         if "html" in report and self._service.attachment_support:
-            page = AttachMemory(  # type: ignore[no-untyped-call]
-                report["html"].encode(), name=report["file_name"], mimetype="text/html"
-            )
+            page = AttachMemory(report["html"].encode(), name=report["file_name"], mimetype="text/html")
             notification["attach"] = page
         return notification
 

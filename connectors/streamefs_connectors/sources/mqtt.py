@@ -153,7 +153,7 @@ class MqttSource(Source):
         lasting: dict[str, Any] = {}
         if self.protocol == "5":
             client = paho.Client(CallbackAPIVersion.VERSION2, name, protocol=paho.MQTTv5, manual_ack=True)
-            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            properties = Properties(PacketTypes.CONNECT)
             properties.SessionExpiryInterval = _NEVER_EXPIRES
             properties.ReceiveMaximum = _IN_FLIGHT
             lasting = {"clean_start": False, "properties": properties}

@@ -77,12 +77,12 @@ def time_axis(ax: "Axes", start: Any, end: Any) -> None:
         ax.set_xlim(start, end)
     ticks = int(min(13, max(5, style.letters_across(ax) / 9)))
     if isinstance(end, datetime):
-        locator = dates.AutoDateLocator(minticks=2 if ticks < 10 else 4, maxticks=ticks)  # type: ignore[no-untyped-call]
+        locator = dates.AutoDateLocator(minticks=2 if ticks < 10 else 4, maxticks=ticks)
         days = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"]
         firsts = ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"]
         ax.xaxis.set_major_locator(locator)
         ax.xaxis.set_major_formatter(
-            dates.ConciseDateFormatter(locator, formats=days, zero_formats=firsts, show_offset=False)  # type: ignore[no-untyped-call]
+            dates.ConciseDateFormatter(locator, formats=days, zero_formats=firsts, show_offset=False)
         )
     else:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(ticks - 1, integer=True))
