@@ -55,6 +55,18 @@ def test_it_follows_a_running_service_and_keeps_what_the_reader_opened(page, cli
     expect(page.locator("#position")).to_contain_text("Step 7 of 10")
 
 
+def test_no_control_is_offered_before_the_script_that_handles_it_has_run(page, client, folder):
+    replayed(folder, made.snapshots())
+    held = []
+    page.route("**/watch.js", lambda route: held.append(route))
+    page.goto(f"{client.base_url}watch?source=snapshots.jsonl", wait_until="commit")
+    expect(page.locator("#position")).to_be_visible()
+    expect(page.locator("#step")).to_be_hidden()
+    held[0].continue_()
+    page.locator("#step").fill("1")
+    expect(page.locator(".overview")).to_contain_text("to 15 Jan 2013")
+
+
 def test_an_earlier_step_shows_what_was_known_then_and_has_an_address(page, client, folder):
     replayed(folder, made.snapshots(key="EWR") + made.snapshots(key="JFK", category="ZZ"))
     page.goto(f"{client.base_url}watch?source=snapshots.jsonl")
@@ -231,6 +243,7 @@ def test_all_of_it_works_behind_a_tls_proxy_under_a_path(browser, serve, folder,
         expect(page.locator("#position")).to_contain_text("Step 11 of 12")
         page.goto(f"{url}/")
         page.get_by_role("link", name="Explore").click()
+        expect(page.locator("#run")).to_be_visible()
         page.set_input_files("#train", table(tmp_path / "train.csv"))
         page.get_by_role("button", name="Find rules").click()
         expect(page.get_by_label("Download CSV")).to_have_js_property("host", url.split("/")[2])

@@ -66,6 +66,7 @@ export function loadDetails() {
 }
 
 document.addEventListener("toggle", loadDetails, true);
+document.body.classList.remove("loading");
 
 /** Say so for as long as the dashboard is stopped or frozen, since the page then shows old figures. */
 export async function warnWhileOffline() {
