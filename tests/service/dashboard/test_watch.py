@@ -72,6 +72,7 @@ def test_an_earlier_step_shows_what_was_known_then_and_has_an_address(page, clie
     page.goto(f"{client.base_url}watch?source=snapshots.jsonl")
     page.get_by_label("Key").select_option("JFK")
     expect(page.locator("#k0-r1 .text")).to_contain_text("carrier is ZZ")
+    page.wait_for_load_state()
     page.get_by_label("Step", exact=True).fill("1")
     for _ in range(2):
         expect(page.locator(".overview")).to_contain_text("to 15 Jan 2013")
@@ -243,7 +244,7 @@ def test_all_of_it_works_behind_a_tls_proxy_under_a_path(browser, serve, folder,
         expect(page.locator("#position")).to_contain_text("Step 11 of 12")
         page.goto(f"{url}/")
         page.get_by_role("link", name="Explore").click()
-        expect(page.locator("#run")).to_be_visible()
+        page.wait_for_url("**/explore")
         page.set_input_files("#train", table(tmp_path / "train.csv"))
         page.get_by_role("button", name="Find rules").click()
         expect(page.get_by_label("Download CSV")).to_have_js_property("host", url.split("/")[2])
