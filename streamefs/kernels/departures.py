@@ -12,7 +12,6 @@ from streamefs.kernels.cube_rows import (
     DISPERSION,
     FAMILY,
     LEAST_SIZE,
-    OWN_DOUBT,
     RECORD_EVIDENCE,
     STRAY,
     TOTAL,
@@ -23,6 +22,7 @@ from streamefs.kernels.cube_rows import (
 )
 from streamefs.kernels.families import evidence, information_of, moved_by, shift_of, squared_z
 from streamefs.kernels.gains import deviance
+from streamefs.kernels.tails import times_usual, whole_residual
 
 #: What `departures` tells of a cell. Its side is 0, or 1 or -1 for it and all bins above or below it.
 CELL, SIDE, LENGTH, SIZE, MARGIN = range(5)
@@ -36,20 +36,6 @@ def record_step(step: Array, now: Floats, stop: int) -> None:
     for row in range(3):
         for c in range(stop):
             step[row, c] = now[row, c]
-
-
-@kernel
-def whole_residual(now: Floats, traits: Floats) -> float:
-    """The whole's departure in the metric's units, allowing for how many records the step was to have.
-
-    It counts as far as the forecast was sure.
-    """
-    family, w, y, e, phi = traits[FAMILY], now[W, 0], now[Y, 0], now[E, 0], now[DISPERSION, 0]
-    information = max(information_of(family, w, e), 1e-300)
-    # No doubt of a level explains a fall to nothing, which is far larger on the scale of the link.
-    reach = min(abs(y - e) / max(abs(shift_of(family, w, y, e, phi / 2)) * information, 1e-300), 1.0)
-    doubt = 1 + reach**2 * now[OWN_DOUBT, 0] / (now[STRAY, 0] + phi / information)
-    return float((y - e) / math.sqrt(doubt * (e if traits[TOTAL] else w)))
 
 
 @kernel
@@ -86,6 +72,8 @@ def _is_regular(recent: Array, order: Ints, c: int) -> bool:
 def _departures(
     recent: Array,
     order: Ints,
+    past: Array,
+    age: int,
     now: Floats,
     tables: Ints,
     costs: Floats,
@@ -118,9 +106,21 @@ def _departures(
         ):
             size = shift_of(family, whole_w, whole_y, whole_e, now[DISPERSION, 0] / 2)
             gain = deviance(family, whole_w, whole_y, whole_e) / now[DISPERSION, 0]
-            margin = evidence(gain, size, now[VARIANCE, 0]) - costs[0]
-            if abs(size) >= max(traits[LEAST_SIZE], brief / (k + 1)) and margin > found[0, MARGIN]:
-                _note(found[0], 0, 0, k + 1, size, margin)
+            # As the whole's own tail becomes known, it takes the place of normal straying.
+            known = min(age / policy.tail_known, 1.0)
+            margin = evidence(gain, size, now[VARIANCE, 0] - known * now[STRAY, 0]) - costs[0]
+            beyond = abs(size) - brief / (k + 1)
+            if (
+                abs(size) >= traits[LEAST_SIZE]
+                and beyond > 0
+                and margin > max(found[0, MARGIN], -policy.refuted)
+            ):
+                times = (
+                    times_usual(past, age, k + 1, whole_residual(now, traits), policy) * beyond / abs(size)
+                )
+                margin = min(margin, costs[0] * ((times / policy.tail_factor) ** 2 - 1))
+                if margin > found[0, MARGIN]:
+                    _note(found[0], 0, 0, k + 1, size, margin)
         for t in range(1, len(tables)):
             first, last = tables[t, START], tables[t, STOP]
             # A number's first cell is for its missing values, and a limit is a running sum of the others.
@@ -151,9 +151,6 @@ def _departures(
                     rest_w, rest_y, rest_e = whole_w - w, whole_y - y, whole_y - e
                     gain = (deviance(family, w, y, e) + deviance(family, rest_w, rest_y, rest_e)) / phi
                     cost = costs[c] - math.log((share + 1 / (last - first)) / 2)
-                    # Whatever the rest adds, the segment's own records must show it.
-                    if gain < cost + policy.own_gain:
-                        continue
                     size = shift_of(family, w, y, e, min(phi, max(e, _TINY)) / 2) - shift_of(
                         family, rest_w, rest_y, rest_e, phi / 2
                     )
@@ -177,6 +174,7 @@ def _departures(
 @kernel
 def departures(
     recent: Array,
+    past: Array,
     ages: Ints,
     now: Floats,
     tables: Ints,
@@ -198,6 +196,8 @@ def departures(
             _departures(
                 recent[s],
                 order,
+                past[s],
+                ages[s],
                 now[s],
                 tables[: depths[s]],
                 costs[s],

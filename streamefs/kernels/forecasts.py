@@ -138,6 +138,7 @@ def _forecast(
     waves: Floats,
     terms: Floats,
     kept: Floats,
+    idle: Array,
     traits: Floats,
     policy: Any,
     now: Floats,
@@ -187,7 +188,7 @@ def _forecast(
         half = 0.5 if family == BINOMIAL or whole_y == 0 else 0.0
         w = kept[0] if total else now[W, 0]
         now[FORECAST, 0] = shift_of(family, w, whole_y, w * mean_of(family, 0.0), half)
-    mix = 0.0 if total else _mix(known, now, tables, family)
+    mix = 0.0 if total else _mix(known, now, tables, idle, family)
     now[E, 0] = (kept[0] if total else now[W, 0]) * mean_of(family, now[FORECAST, 0] + mix)
     return mix
 
@@ -254,16 +255,18 @@ def _share_response(now: Floats, table: Ints, family: float) -> None:
 
 
 @kernel
-def _mix(known: Floats, now: Floats, tables: Ints, family: float) -> float:
+def _mix(known: Floats, now: Floats, tables: Ints, idle: Array, family: float) -> float:
     """How far the whole's level moves because a column's values have other shares than usual.
 
     Columns may say the same, as a host and its zone do. So only the largest move counts, and the others
-    add to the whole's variance.
+    add to the whole's variance. The columns that are `idle` only say when a record came, and don't count.
     """
     largest = squares = 0.0
     for table in tables[1:]:
         if table[SECOND] >= 0 or now[W, 0] <= 0:
             break
+        if idle[table[FIRST]]:
+            continue
         mean = usual = weight = 0.0
         for c in range(table[START], table[STOP]):
             if now[W, c] > 0 or known[USUAL_WEIGHT, c] > 0:
@@ -288,6 +291,7 @@ def forecast(
     waves: Floats,
     terms: Floats,
     kept: Floats,
+    idle: Array,
     traits: Floats,
     policies: Array,
     now: Floats,
@@ -307,6 +311,7 @@ def forecast(
                 waves,
                 terms,
                 kept[s],
+                idle,
                 traits[s],
                 policy,
                 now[s],

@@ -38,10 +38,11 @@ from streamefs.kernels.cube_rows import (
     W,
     Y,
 )
-from streamefs.kernels.departures import FIRST_TESTED, record_step, whole_residual
+from streamefs.kernels.departures import FIRST_TESTED, record_step
 from streamefs.kernels.families import information_of, moved_by, shift_of, squared_z
 from streamefs.kernels.forecasts import effect_doubt, pool_dispersions, with_calendar
 from streamefs.kernels.gains import BINOMIAL, GAUSSIAN, POISSON, deviance
+from streamefs.kernels.tails import whole_residual
 
 _TINY = 1e-12
 
@@ -288,6 +289,7 @@ def _learn_levels(
     policy: Any,
     now: Floats,
     is_young: bool,
+    held: int,
 ) -> None:
     """`priors` are those of the `waves`. A signal `is_young` until it is first tested."""
     family, total = traits[FAMILY], traits[TOTAL] > 0
@@ -296,7 +298,7 @@ def _learn_levels(
         swing = traits[SWING] * policy.segment_part**depth
         for c in range(table[START], table[STOP]):
             place = links[REGRESSION, c]
-            if information_of(family, now[W, c], now[E, c]) <= 0:
+            if information_of(family, now[W, c], now[E, c]) <= 0 or c == held:
                 continue
             is_new = known[DOUBT, c] == 0
             if is_young or is_new:
@@ -365,6 +367,7 @@ def learn(
     mixes: Floats,
     frozen: Array,
     told: Floats,
+    held: Ints,
 ) -> None:
     """Take a step that has been forecast, for each signal.
 
@@ -402,6 +405,7 @@ def learn(
             policy,
             now,
             age < FIRST_TESTED,
+            held[s],
         )
         if not (total or first or np.isnan(mixes[s])):
             _learn_mix(known[s], smooth[s], now, own[-1, STOP], links, mixes[s], policy.mix_steps)

@@ -81,7 +81,8 @@ class Bins:
         self.numeric = np.array([c in self.cuts for c in range(len(self.names))], np.bool_)
 
     def _bin_numbers(self, c: int, column: Numbers, shares: Floats) -> None:
-        ordered = np.sort(column.values[:: len(self.table) // (_SORTED * len(shares)) + 1])
+        stride = len(self.table) // (_SORTED * len(shares)) + 1
+        ordered = np.sort(column.values[::stride])
         ordered = ordered[: ordered.searchsorted(np.inf, "right")]
         starts = np.flatnonzero(ordered[1:] > ordered[:-1]) + 1
         if len(starts) == 1 and np.isin(column.values[~column.missing()], (0, 1)).all():
@@ -89,7 +90,11 @@ class Bins:
             self._bin_categories(c, flags, Categories.counts)
             return
         if len(starts) > len(shares):
-            picks = starts.searchsorted(shares * len(ordered))
+            below, total = starts, len(ordered)
+            if self.table.weight is not None:
+                running = self.table.weight[::stride][column.values[::stride].argsort()].cumsum()
+                below, total = running[starts - 1], running[total - 1]
+            picks = below.searchsorted(shares * total)
             starts = starts[np.unique(np.minimum(picks, len(starts) - 1))]
         self.cuts[c], self.samples[c] = ordered[starts], ordered
         bin_numbers(column.values, self.cuts[c], self.codes[c])

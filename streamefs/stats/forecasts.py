@@ -24,9 +24,10 @@ from streamefs.kernels.cube_rows import (
     W,
     Y,
 )
-from streamefs.kernels.departures import MARGIN, departures, whole_residual
+from streamefs.kernels.departures import MARGIN, departures
 from streamefs.kernels.forecasts import forecast, levels_of
 from streamefs.kernels.learning import learn
+from streamefs.kernels.tails import usual_departure, whole_residual
 from streamefs.stats.calendar_terms import Moment, Term, name_of
 from streamefs.stats.layout import Layout
 from streamefs.stats.policy import Policy
@@ -171,6 +172,7 @@ class Forecasts:
         depths: Ints,
         figures: Floats,
         kept: Floats,
+        idle: Flags,
         policy: Policy,
     ) -> Reading:
         """Given a step's weights and responses in `figures`.
@@ -181,7 +183,7 @@ class Forecasts:
         reading = Reading(moment, traits, depths, figures, np.zeros(len(depths)), terms)
         forecast(
             self.ages, self.known, self.smooth, self.effects, layout.tables, depths, layout.links,
-            moment.waves, terms, kept, traits, policy.as_record, figures, reading.mixes,
+            moment.waves, terms, kept, idle, traits, policy.as_record, figures, reading.mixes,
         )  # fmt: skip
         return reading
 
@@ -193,7 +195,16 @@ class Forecasts:
         The whole's sizes must add up to `brief` over its steps.
         """
         found = departures(
-            *(self.recent, self.ages, reading.figures, layout.tables, reading.depths, costs, layout.ordered),
+            *(
+                self.recent,
+                self.past,
+                self.ages,
+                reading.figures,
+                layout.tables,
+                reading.depths,
+                costs,
+                layout.ordered,
+            ),
             *(reading.traits, policy.as_record, brief),
         )
         near = zip(*np.nonzero(found[..., MARGIN] > -policy.refuted), strict=True)
@@ -201,10 +212,11 @@ class Forecasts:
             Departure(int(s), *found[s, k, :3].astype(int).tolist(), *found[s, k, 3:].tolist())
             for s, k in near
         )
-        judged = (d if d.cell else self._by_its_past(d, reading, policy) for d in each)
-        return [d for d in judged if d.margin > -policy.refuted]
+        return list(each)
 
-    def learn(self, layout: Layout, reading: Reading, frozen: Flags, told: Floats, policy: Policy) -> None:
+    def learn(
+        self, layout: Layout, reading: Reading, frozen: Flags, told: Floats, held: Ints, policy: Policy
+    ) -> None:
         """Take a step. The wholes of the `frozen` signals keep their forecasts.
 
         Their residuals are taken from `told`, which is NaN for none.
@@ -213,7 +225,7 @@ class Forecasts:
         learn(
             self.ages, self.cleared, self.known, self.smooth, self.effects, self.recent, self.past,
             layout.tables, reading.depths, layout.links, moment.waves, moment.wave_priors, reading.terms,
-            reading.traits, policy.as_record, reading.figures, reading.mixes, frozen, told,
+            reading.traits, policy.as_record, reading.figures, reading.mixes, frozen, told, held,
         )  # fmt: skip
 
     def levels(self, signal: int, layout: Layout, moment: Moment) -> Floats:
@@ -262,49 +274,13 @@ class Forecasts:
         self.recent[signal, :, E, own] = self.recent[signal, :, Y, own]
         self.cleared[signal] = self.ages[signal] if cells is None else self.cleared[signal]
 
-    def _tail(
-        self, signal: int, reading: Reading, length: int, gap: int, policy: Policy
-    ) -> tuple[float, float]:
-        """The whole's mean residual in a stretch, and the largest that such stretches usually have, either
-        way.
-
-        That is 0 if unknown. The last `gap` steps are no part of what is usual.
-        """
-        residuals = np.roll(self.past[signal], -int(self.ages[signal])).astype(np.float64)
-        earlier, lately = (
-            residuals[: -gap or None],
-            residuals[len(residuals) + 1 - length :],
-        )
-        now = float(np.nanmean([*lately, whole_residual(reading.figures[signal], reading.traits[signal])]))
-        earlier = earlier[~np.isnan(earlier)]
-        if len(earlier) < length + policy.longest_stretch:
-            return now, 0.0
-        means = np.convolve(earlier, np.full(length, 1 / length), "valid")
-        return now, float(abs(np.quantile(means, [1 - policy.tail_share, policy.tail_share])).max())
-
-    def _by_its_past(self, whole: Departure, reading: Reading, policy: Policy) -> Departure:
-        """Real series don't have normal tails, so the whole's departure is also judged by its earlier ones.
-
-        Their tail is taken as a Pareto one, in which going `tail_factor` times as far is ten times as rare.
-        """
-        now, usual = self._tail(whole.signal, reading, whole.length, whole.length - 1, policy)
-        if usual <= 0:
-            return whole
-        # A change that has built up slowly must not be its own precedent.
-        slow, slow_usual = self._tail(
-            whole.signal, reading, policy.longest_stretch, policy.creep_steps, policy
-        )
-        has_built_up = slow_usual > 0 and whole.length > 1 and slow / now >= 1 / 2
-        ratio = max(abs(now) / usual, abs(slow) / slow_usual if has_built_up else 1e-9)
-        own = math.log(10) * (math.log(ratio) / math.log(policy.tail_factor) - 1)
-        return whole._replace(margin=own if own < 0 else whole.margin + own)
-
     def incident_residual(self, signal: int, reading: Reading, policy: Policy) -> float:
         """What an incident of the whole counts as among its departures.
 
         One large one must not hide the next.
         """
-        now, usual = self._tail(signal, reading, 1, 0, policy)
+        now = whole_residual(reading.figures[signal], reading.traits[signal])
+        usual = usual_departure(self.past[signal], self.ages[signal], 1, 0, policy.as_record[0])
         most = policy.tail_cap * policy.tail_factor * usual
         return min(max(now, -most), most)
 

@@ -60,14 +60,16 @@ class Policy:
     stretch_tests: float = 3.0
     #: The share of a signal's error budget that its whole gets, where segments are tested too.
     whole_share: float = 1 / 4
+    #: A column, or a pair of columns, gets the share of the budget that it would have among at least so many.
+    least_tables: int = 5
     #: That the rest is as usual adds at most this part to a segment's evidence.
     rest_evidence: float = 0.5
-    #: A segment's records must gain this much more than its cost, before straying is allowed for.
-    own_gain: float = 3.0
     #: The whole must go this many times as far as it did in all but a hundredth of its last steps.
     tail_factor: float = 1.8
-    tail_share: float = 0.99
+    tail_share: float = 0.98
     tail_steps: int = 336
+    #: The steps after which that tail is known well enough to take the place of normal straying.
+    tail_known: int = 100
     #: A slow change is held against the steps before the last so many.
     creep_steps: int = 64
     #: An incident counts among them as at most this many times what it needed.
@@ -85,7 +87,7 @@ class Policy:
     conditions: int = 3
     segments: int = 5
     open_incidents: int = 20
-    #: An incident that returns within this many steps is the same one.
+    #: An incident that returns within this many steps is the same one; within a day, if that is less.
     steps_to_return: int = 12
     #: The weight of a further step in an incident's size.
     size_learning: float = 0.25
@@ -147,6 +149,9 @@ class Policy:
 
     def settling_steps(self, step: int | None) -> int:
         return min(self.steps_to_settle, -(-HOUR // step)) if step else 1
+
+    def returning_steps(self, step: int | None) -> int:
+        return min(self.steps_to_return, max(DAY // (step or 1), self.steps_to_settle + 1))
 
     def alert_evidence(self, step: int | None) -> float:
         """Minus the log of a step's budget for needless alerts. A `step` of time is in microseconds."""

@@ -180,18 +180,19 @@ class Cube:
         if (key := (idle, whole, segments)) not in self._costs:
             layout, costs = self.layout, np.full(self.layout.count, whole)
             pins = sum(axis.column.startswith(PIN) for axis in self.axes)
-            halves = 1 + bool(self.pairs)
             for k, axis in enumerate(self.axes):
                 cells = layout.cells(k)
                 if axis.column.startswith(PIN):
                     # The kernel takes any cell as one of its table's, which costs up to 4 to 1 here.
                     costs[cells], costs[cells[0]] = segments + math.log(pins / 4), np.inf
                 else:
-                    costs[cells] = segments + math.log(halves * len(self.axes))
+                    costs[cells] = segments + math.log(2 * max(len(self.axes), Policy.least_tables))
                     costs[cells[1 if k in idle else MOST_SLOTS - 1 :]] = np.inf
             for pair in self.pairs:
                 costs[layout.cells(*pair)] = (
-                    np.inf if idle & {*pair} else segments + math.log(2 * len(self.pairs))
+                    np.inf
+                    if idle & {*pair}
+                    else segments + math.log(2 * max(len(self.pairs), Policy.least_tables))
                 )
             self._costs[key] = costs
         return self._costs[key]

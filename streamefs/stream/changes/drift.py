@@ -126,26 +126,43 @@ class Drift:
             return
         depths, ones = (figures[:, W, 0] > 0).astype(np.int64), np.ones((len(figures), 1))
         traits = ones * Traits(GAUSSIAN.code, False, 0.0, policy.total_swing, policy.drift_size, np.inf)
-        reading = forecasts.forecast(_WHOLE, watch.reading.moment, traits, depths, figures, ones, policy)
+        reading = forecasts.forecast(
+            _WHOLE, watch.reading.moment, traits, depths, figures, ones, np.zeros(0, np.bool_), policy
+        )
         costs = ones * (policy.rule_evidence + math.log(2 * policy.stretch_tests * len(figures)))
         shifted = set()
         for departure in forecasts.departures(_WHOLE, reading, costs, policy):
             s, name = departure.signal, names[departure.signal // 2]
-            if departure.margin > 0:
+            own = self.numbers[name]
+            if departure.margin > 0 and not (
+                watch.cube.axes[watch.cube.place_of(name)].wanders
+                and abs(departure.size) < policy.creep * math.sqrt(own.scatter)
+            ):
                 forecasts.doubt(s, _WHOLE, np.array([departure.size]), [*reading.moment.terms], level=True)
                 forecasts.forget_departures(s)
                 shifted.add(name)
                 yield from _number_shift(watch, name, (MEDIAN, SPREAD)[s % 2], departure.length)
         if shifted:
-            reading = forecasts.forecast(_WHOLE, reading.moment, traits, depths, figures, ones, policy)
-        forecasts.learn(_WHOLE, reading, np.zeros(len(figures), np.bool_), ones[:, 0].copy(), policy)
+            reading = forecasts.forecast(
+                _WHOLE, reading.moment, traits, depths, figures, ones, np.zeros(0, np.bool_), policy
+            )
+        forecasts.learn(
+            _WHOLE,
+            reading,
+            np.zeros(len(figures), np.bool_),
+            ones[:, 0].copy(),
+            np.full(len(figures), -1),
+            policy,
+        )
         for k, name in enumerate(names):
             if (w := figures[2 * k, W, 0]) and name not in shifted:
                 level, spread = figures[2 * k : 2 * k + 2, Y, 0] / w
                 yield from self._creep(watch, name, float(level), float(spread), detectors)
         for name in shifted:
             own, k = self.numbers[name], 2 * names.index(name)
-            self.numbers[name] = Number(own.centre, own.unit)
+            self.numbers[name] = replace(
+                own, anchor=None, inputs=[], slow=figures[k, Y, 0] / figures[k, W, 0]
+            )
             watch.state.moved.append(name)
             if (
                 not 1 / policy.large_factor

@@ -102,7 +102,9 @@ def _alike(records: Records, finding: Finding, direction: str) -> Iterator[Incid
 
 def returning(records: Records, finding: Finding, direction: str) -> Incident | None:
     """The incident that a finding is the return of, as that ended only just."""
-    soon = finding.start - records.policy.steps_to_return
+    soon = finding.start - records.policy.returning_steps(
+        clock.every.size if (clock := records.watch.step.clock).timed else None
+    )
     return max(
         (
             each

@@ -118,7 +118,9 @@ class Incident:
         # A segment that has no records any more, such as a release that was rolled back, does no harm.
         # A change that has shrunk to less than matters counts as over.
         size = sign * max(abs(self.size), policy.total_factor * least)
-        ratio = seen.against(size, (policy.variation * size) ** 2) - seen.against(0.0)
+        ratio = seen.against(size, (policy.variation * size) ** 2) - seen.against(0.0) * (
+            sign * seen.beyond(0.0) > 0
+        )
         ratio += min(seen.absent, policy.recovered / 2)
         score = self.back.score + seen.beyond(0.0) * seen.information
         back = Cusum(

@@ -140,13 +140,14 @@ class Naming:
         """The segments that have evidently moved by the size `least`."""
         found: list[Finding] = []
         kept, needed = self.records.kept, self.records.watch.needed
+        spare = np.log(max(self.policy.least_tables / len(self.bins.names), 1))
         while (
             len(found) < self.policy.segments
             and kept.any()
             and (finding := self.best(kept, () if found else start))
         ):
             if (
-                finding.evidence < needed + finding.cost * (bool(found) or not self.paid)
+                finding.evidence < needed + (finding.cost + spare) * (bool(found) or not self.paid)
                 or abs(finding.size) < least
             ):
                 break
@@ -160,7 +161,7 @@ class Naming:
         weights = records.factors if records.metric.is_total else records.signal.w * records.now
         return dot(weights, covered) / float(weights.sum() or 1.0)
 
-    def changes(self, start: Segment, least: float, *, whole: bool) -> list[Finding]:
+    def changes(self, start: Segment, least: float, *, whole: bool, evident: bool = True) -> list[Finding]:
         """The segments that have moved.
 
         If the `whole` evidently has, that instead, unless they explain more.
@@ -175,10 +176,12 @@ class Naming:
             (), self.sign, records.kept & ~records.covered(*(each.conditions for each in found))
         )
         if not found or not everything.gain:
-            return found or [everything] * bool(everything.gain)
+            return found or [everything] * bool(everything.gain and evident)
         if rest.size / everything.size < policy.part or rest.evidence < policy.refuted:
             return found
         explained = sum(each.evidence - each.cost for each in found)
         return (
-            [replace(each, is_alone=False) for each in found] if explained > rest.evidence else [everything]
+            [replace(each, is_alone=False) for each in found]
+            if rest.evidence < min(explained, policy.decisive)
+            else [everything]
         )

@@ -73,6 +73,8 @@ class IncidentTracker:
             if watch.reading is before:
                 settled.add((best.signal, best.size > 0))
         for each in near:
+            if each.cell and watch.has_segments(each.signal):
+                watch.held[each.signal] = each.cell
             if (
                 not each.cell
                 and each.length > 1
@@ -97,8 +99,9 @@ class IncidentTracker:
         standing, sign = self.state.open(watch.names[s]), 1 if best.size > 0 else -1
         records = Records(watch, s, best.length, standing)
         cell = next((watch.cube.segment_of(each) for each in found if each.cell and each.size * sign > 0), ())
-        whole = any(not each.cell and each.size * sign > 0 < each.margin for each in found)
-        if cell and cell[0].column.startswith(PIN) and best.margin > 0 and not whole:
+        whole = best.margin > 0 and any(not each.cell and each.size * sign > 0 for each in found)
+        evident = any(not each.cell and each.size * sign > 0 < each.margin for each in found)
+        if cell and cell[0].column.startswith(PIN) and best.margin > 0 and not evident:
             findings = [records.finding(watch.pins[cell[0].column], sign, records.kept, has_cell=True)]
         elif overall := watch.overall(s, sign):
             # Only a much larger change in a segment is another incident, unless it explains the whole's.
@@ -106,12 +109,14 @@ class IncidentTracker:
                 yield from self._narrow(overall, records, cell)
             least = math.log(self.policy.large_factor)
             findings = (
-                Naming(records, sign, paid=best.margin > 0).changes(cell, least, whole=False)
+                Naming(records, sign, paid=False).changes(cell, least, whole=False)
                 if overall in self.state.incidents
                 else []
             )
         else:
-            findings = Naming(records, sign, paid=best.margin > 0).changes(cell, 0.0, whole=whole)
+            findings = Naming(records, sign, paid=best.margin > 0).changes(
+                cell, 0.0, whole=whole, evident=evident
+            )
             if whole and not watch.can_name(s) and (other := watch.naming_signal(s)) is not None:
                 finer = Records(watch, other, best.length, standing)
                 if segments := [

@@ -22,7 +22,7 @@ from streamefs.kernels.cube_rows import (
     W,
     Y,
 )
-from streamefs.kernels.departures import whole_residual
+from streamefs.kernels.tails import whole_residual
 from streamefs.metrics import Metric, metric_for
 from streamefs.metrics.signals import Scale, Signal
 from streamefs.rules import Rule
@@ -94,6 +94,7 @@ class Watch:
         state.totals = [metric.is_total for metric in self.metrics]
         #: By signal, the residual of a whole whose incident begins in this step.
         self.told = np.full(len(self.signals), np.nan)
+        self.held = np.full(len(self.signals), -1)
         self.traits = np.array([*map(self._traits, self.metrics, self.signals)], np.float64)
         budget = self.policy.alert_evidence(step.clock.every.size if step.clock.timed else None)
         #: The evidence that an alert needs before its cell's cost. Signals and stretches share the budget.
@@ -221,7 +222,16 @@ class Watch:
         figures, moment = cube.add_up(codes, rows, depths), self.timing.moment(number)
         kept[:, 0] *= exposure
         depths = depths * ((kept[:, 0] > 0) | (self.traits[:, 1] == 0))
-        reading = cube.forecasts.forecast(layout, moment, self.traits, depths, figures, kept, self.policy)
+        reading = cube.forecasts.forecast(
+            layout,
+            moment,
+            self.traits,
+            depths,
+            figures,
+            kept,
+            np.isin(range(len(cube.axes)), [*cube.idle_axes(number, total=False)]),
+            self.policy,
+        )
         for s in set(apart):
             # The shares that are kept were measured on the records of some steps.
             lacking, own_figures = (1 - kept[s].clip(0, 1)) * (kept[s] > 0), figures[s]
@@ -276,7 +286,7 @@ class Watch:
                 depths = self._depths(table) * np.isin(range(len(signals)), new)
                 reading = self._read(table, codes, signals, number, depths)
                 self.cube.forecasts.learn(
-                    self.cube.layout, reading, self._frozen(number), self.told, self.policy
+                    self.cube.layout, reading, self._frozen(number), self.told, self.held, self.policy
                 )
 
     def _measure_incidents(self, past: Table, number: int) -> None:
@@ -341,6 +351,7 @@ class Watch:
             figures[FORECAST], neginf=0
         )
         by_axis = np.bincount(layout.table_of, moves)[1 : 1 + len(self.cube.axes)]
+        by_axis[[*self.cube.idle_axes(self.step.number, total=False)]] = 0
         return self.cube.axes[int((by_axis * reading.mixes[0]).argmax())].column
 
     def follow_shares(self, s: int, k: int, terms: Sequence[Term] = ()) -> None:
@@ -363,6 +374,7 @@ class Watch:
             self.reading,
             self._frozen(self.step.number) | ~np.isnan(self.told),
             self.told,
+            self.held,
             self.policy,
         )
         for k, axis in enumerate(self.cube.axes):

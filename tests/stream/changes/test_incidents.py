@@ -255,7 +255,6 @@ def test_an_incident_that_is_muted_after_its_alert_is_still_resolved():
     assert [event.kind for _, event in events(snapshots)] == ["spike", "recovered"]
 
 
-@pytest.mark.xfail(strict=True, reason="A small cell learns from the steps of its own change.")
 def test_a_pinned_segment_is_told_of_a_smaller_change():
     frame = failing(requests(15), ("hour >= 12 and region == 'africa' and device == 'ios'", 0.24))
     pinned = told(frame, pin=["region is africa and device is ios"])

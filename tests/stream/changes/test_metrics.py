@@ -106,10 +106,7 @@ def rounded(snapshots):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("target", ["outcome", "mean(size)", "p90(size)"])
-def test_weighted_rows_give_the_snapshots_of_their_records(target, seed, request):
-    if (target, seed) == ("outcome", 1):
-        reason = "The p-value of an explanation's second cause differs by 5%."
-        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
+def test_weighted_rows_give_the_snapshots_of_their_records(target, seed):
     rng = np.random.default_rng(seed)
     rows = failing(requests(10, 120, seed), ("region == 'eu'", 0.3), ("hour >= 8", 0.7))
     rows = rows.assign(

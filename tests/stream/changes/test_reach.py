@@ -156,7 +156,6 @@ def test_a_ratio_whose_divisor_stops_altogether_is_told():
     assert (step, segment(alert), alert.direction) == (13, "", "up")
 
 
-@pytest.mark.xfail(strict=True, reason="These storms lie under four standard deviations out.")
 def test_the_demos_storms_are_incidents_of_the_whole_stream():
     flights = read(FLIGHTS)
     watcher = Monitor("status", "late", time="time", window="7d", every="6h", search_every=10_000)
