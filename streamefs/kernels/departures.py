@@ -106,19 +106,18 @@ def _departures(
         ):
             size = shift_of(family, whole_w, whole_y, whole_e, now[DISPERSION, 0] / 2)
             gain = deviance(family, whole_w, whole_y, whole_e) / now[DISPERSION, 0]
-            # As the whole's own tail becomes known, it takes the place of normal straying.
-            known = min(age / policy.tail_known, 1.0)
-            margin = evidence(gain, size, now[VARIANCE, 0] - known * now[STRAY, 0]) - costs[0]
-            beyond = abs(size) - brief / (k + 1)
+            beyond, chance = abs(size) - brief / (k + 1), now[VARIANCE, 0] - now[STRAY, 0]
             if (
                 abs(size) >= traits[LEAST_SIZE]
                 and beyond > 0
-                and margin > max(found[0, MARGIN], -policy.refuted)
+                and evidence(gain, size, chance) > costs[0] - policy.refuted
             ):
-                times = (
-                    times_usual(past, age, k + 1, whole_residual(now, traits), policy) * beyond / abs(size)
-                )
-                margin = min(margin, costs[0] * ((times / policy.tail_factor) ** 2 - 1))
+                times = times_usual(past, age, k + 1, whole_residual(now, traits), policy)
+                times *= beyond / abs(size) / policy.tail_factor
+                # Well beyond its own tail, a departure is no straying, whatever the normal says.
+                is_clear = 1 + policy.caution * (k + 1) / min(age, len(past)) <= times < np.inf
+                margin = evidence(gain, size, chance if is_clear else now[VARIANCE, 0]) - costs[0]
+                margin = min(margin, costs[0] * (times**2 - 1))
                 if margin > found[0, MARGIN]:
                     _note(found[0], 0, 0, k + 1, size, margin)
         for t in range(1, len(tables)):

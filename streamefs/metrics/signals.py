@@ -87,5 +87,5 @@ def log_signals(w: Floats, values: Floats, scale: Scale) -> Iterator[Signal]:
     """A fast route can slow down fourfold and hardly move the stream's mean or p90, but its logs show it."""
     if scale.logged:
         w = w * (values > 0)
-        logs = np.log(values, out=np.zeros(len(w)), where=w > 0)
+        logs = np.log(without_outliers(values, 0.0), out=np.zeros(len(w)), where=w > 0)
         yield Signal("log", GAUSSIAN, w, w * logs, grain=0.0, is_count=False, is_metric=False)

@@ -68,8 +68,6 @@ class Policy:
     tail_factor: float = 1.8
     tail_share: float = 0.98
     tail_steps: int = 336
-    #: The steps after which that tail is known well enough to take the place of normal straying.
-    tail_known: int = 100
     #: A slow change is held against the steps before the last so many.
     creep_steps: int = 64
     #: An incident counts among them as at most this many times what it needed.

@@ -102,7 +102,7 @@ class Naming:
         ]:
             if score > 0:
                 terms = self._widened(objective, self._unmixed(objective, score, terms), kept)
-                if (finding := self._finding(objective, terms, kept, start)).gain:
+                if (finding := self._finding(objective, terms, kept, start)).gain > objective.cost(terms):
                     return replace(finding, cost=objective.cost(terms))
         return None
 

@@ -215,7 +215,11 @@ class Records:
         sizes, gains = (
             compare(family, sums, others) if conditions else (family.shift(*sums), family.deviance(*sums))
         )
-        k = int((gains * np.sign(sizes) * sign).argmax())
+        k = int(
+            (
+                gains * np.sign(sizes) * sign + family.deviance(*sums) * np.sign(family.shift(*sums)) * sign
+            ).argmax()
+        )
         size, gain = float(sizes[k]), float(gains[k])
         if conditions:
             moved = float(family.shift(*sums[:, k]))

@@ -280,7 +280,7 @@ class IncidentTracker:
             if is_alike and theirs and not other.echo and is_nested(known, cover) and (columns or is_general):
                 # The change has spread, or was first named too narrowly.
                 self._succeed(other, incident)
-                return bool(not together and cover.sum() >= self.policy.large_factor * known.sum())
+                return bool(cover.sum() >= self.policy.large_factor * known.sum())
             is_mirror = not is_alike and records.metric.is_total and together and bool(columns & theirs)
             is_margin = theirs and (
                 (theirs <= columns and known[cover].mean() > 1 / 2)

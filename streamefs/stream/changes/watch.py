@@ -138,6 +138,7 @@ class Watch:
         table = replace(table, columns=table.columns | self._pinned(past))
         if len(past):
             held = {c.column for each in state.open() for c in each.conditions}
+            held |= set(table.columns) if self.cube.inside else set()
             wall = step.clock.wall(times(past)) if step.clock.timed else None
             self.cube.review(
                 table, wall, len(past) // steps, len(state.classes), state.moved, held, self.policy
