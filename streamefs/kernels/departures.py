@@ -112,12 +112,11 @@ def _departures(
                 and beyond > 0
                 and evidence(gain, size, chance) > costs[0] - policy.refuted
             ):
-                times = times_usual(past, age, k + 1, whole_residual(now, traits), policy)
-                times *= beyond / abs(size) / policy.tail_factor
+                times, certain = times_usual(past, age, k + 1, whole_residual(now, traits), policy)
+                needed = policy.tail_factor * abs(size) / beyond
                 # Well beyond its own tail, a departure is no straying, whatever the normal says.
-                is_clear = 1 + policy.caution * (k + 1) / min(age, len(past)) <= times < np.inf
-                margin = evidence(gain, size, chance if is_clear else now[VARIANCE, 0]) - costs[0]
-                margin = min(margin, costs[0] * (times**2 - 1))
+                margin = evidence(gain, size, chance if certain >= needed else now[VARIANCE, 0]) - costs[0]
+                margin = min(margin, costs[0] * ((times / needed) ** 2 - 1))
                 if margin > found[0, MARGIN]:
                     _note(found[0], 0, 0, k + 1, size, margin)
         for t in range(1, len(tables)):

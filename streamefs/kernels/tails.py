@@ -37,40 +37,42 @@ def mean_residual(past: Array, age: int, length: int, newest: float) -> float:
 
 
 @kernel
-def usual_departure(past: Array, age: int, length: int, gap: int, policy: Any) -> float:
-    """The quantile `tail_share` of the absolute means of `length` neighbouring residuals; 0 if they are few.
+def usual_departure(past: Array, age: int, length: int, gap: int, policy: Any) -> tuple[float, int]:
+    """The quantile `tail_share` of the absolute means of `length` neighbouring residuals; 0 if there is none.
 
-    The last `gap` residuals are left out.
+    The last `gap` residuals are left out. Also returns how many the others are.
     """
     sums, count = np.zeros(len(past) + 1), 0
     for back in range(gap + 1, len(past) + 1):
         residual = past[(age - back) % len(past)]
         if not np.isnan(residual):
             sums[count + 1], count = sums[count] + residual, count + 1
-    if count < length + policy.longest_stretch:
-        return 0.0
-    rank = (count - length) * (1 - policy.tail_share)
+    rank = max(count - length, 0) * (1 - policy.tail_share)
     largest = np.zeros(int(rank) + 2)
     for first in range(count - length + 1):
         mean = abs(sums[first + length] - sums[first]) / length
         for k in range(len(largest)):
             largest[k], mean = max(largest[k], mean), min(largest[k], mean)
-    return float(largest[-2] + (rank % 1) * (largest[-1] - largest[-2]))
+    return float(largest[-2] + (rank % 1) * (largest[-1] - largest[-2])), count
 
 
 @kernel
-def times_usual(past: Array, age: int, length: int, newest: float, policy: Any) -> float:
-    """How many times as far as usual the last `length` steps have gone; infinite if that isn't known yet."""
-    mean, usual = (
-        mean_residual(past, age, length, newest),
-        usual_departure(past, age, length, length - 1, policy),
-    )
-    if usual <= 0:
-        return np.inf
-    # A change that has built up slowly must not be its own precedent.
-    slow = mean_residual(past, age, policy.longest_stretch, newest)
-    if length > 1 and slow * mean >= mean**2 / 2:
-        before = usual_departure(past, age, policy.longest_stretch, policy.creep_steps, policy)
-        if before > 0:
-            return max(abs(mean) / usual, abs(slow) / before)
-    return abs(mean) / usual
+def times_usual(past: Array, age: int, length: int, newest: float, policy: Any) -> tuple[float, float]:
+    """How many times as far as usual the last `length` steps have gone; and how many times for certain.
+
+    While little is known of the usual, the first is infinite and the second is 0.
+    """
+    mean, longest = mean_residual(past, age, length, newest), policy.longest_stretch
+    usual, count = usual_departure(past, age, length, length - 1, policy)
+    if usual <= 0 or count < longest + policy.tail_stretches * length:
+        return np.inf, 0.0
+    times = abs(mean) / usual
+    certain = times / (1 + policy.caution * length / count)
+    # A change that has built up slowly must not be its own precedent, so it is held against earlier steps.
+    slow = mean_residual(past, age, longest, newest)
+    if slow * mean >= policy.built_up * mean**2:
+        usual, count = usual_departure(past, age, longest, min(policy.creep_steps, age // 2), policy)
+        if usual > 0 and count >= longest + longest // 2:
+            times = max(times, abs(slow) / usual)
+            certain = max(certain, abs(slow) / usual / (1 + policy.caution * longest / count))
+    return times, certain

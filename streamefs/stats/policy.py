@@ -68,7 +68,11 @@ class Policy:
     tail_factor: float = 1.8
     tail_share: float = 0.98
     tail_steps: int = 336
-    #: A slow change is held against the steps before the last so many.
+    #: It is known once there are so many stretches, beside one of the longest.
+    tail_stretches: int = 4
+    #: A change is slow if the longest stretch shows this part of it. It is held against the steps before the
+    #: last so many.
+    built_up: float = 0.5
     creep_steps: int = 64
     #: An incident counts among them as at most this many times what it needed.
     tail_cap: float = 3.0
