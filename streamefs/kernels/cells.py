@@ -11,7 +11,7 @@ from streamefs.kernels.compiled import kernel
 
 FIRST, SECOND, START, STOP, WIDTH = range(5)
 # The values that are sorted to find a column's extremes, and the share at each end that is drawn in.
-_SAMPLE, _EXTREME = 128, 0.02
+_SAMPLE, EXTREME = 128, 0.02
 
 
 @kernel
@@ -83,7 +83,7 @@ def level_and_spread(values: Floats, weights: Floats) -> tuple[float, float, flo
             sample[at] = values[row]
     if not size:
         return 0.0, 0.0, 0.0
-    low, high = sample[int(_EXTREME * size)], sample[size - 1 - int(_EXTREME * size)]
+    low, high = sample[int(EXTREME * size)], sample[size - 1 - int(EXTREME * size)]
     weight = total = distance = 0.0
     for row in range(len(values)):
         if abs(values[row]) < np.inf:

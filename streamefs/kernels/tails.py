@@ -27,7 +27,7 @@ def whole_residual(now: Floats, traits: Floats) -> float:
 
 @kernel
 def mean_residual(past: Array, age: int, length: int, newest: float) -> float:
-    """Of the last `length` steps. `past` is a ring of residuals by step, NaN for none, without the `newest`."""
+    """Of the last `length` steps. `past` is a ring of the residuals before the `newest`, NaN for none."""
     total, count = newest, 1
     for back in range(1, length):
         residual = past[(age - back) % len(past)]

@@ -69,7 +69,8 @@ class Quantile(Metric):
     def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
         w, values = self.denominators(table), self._numbers(table)
         yield from log_signals(w, values, scale)
-        yield Signal(f"above {scale.threshold}", BINOMIAL, w, w * (values > scale.threshold), is_metric=False)
+        above = w * (values > scale.threshold)
+        yield Signal(f"above {scale.threshold}", BINOMIAL, w, above, is_metric=False, is_proportional=False)
 
     def _range(self, table: Table, split: int) -> list[float]:
         """The quantiles before and after, the lower first."""

@@ -32,6 +32,8 @@ class Signal:
     is_count: bool = True
     #: Whether the response over the weight is the metric itself.
     is_metric: bool = True
+    #: Whether the metric moves in proportion to it.
+    is_proportional: bool = True
     #: Whether another signal watches the segments better.
     whole_only: bool = False
 

@@ -1,10 +1,7 @@
-"""The forecasts of a cube's cells, for any number of signals.
-
-Their size doesn't depend on how long they run.
-"""
+"""The forecasts of a cube's cells, for any number of signals. Their size is fixed."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -64,6 +61,10 @@ class Departure(NamedTuple):
     size: float
     margin: float
 
+    @property
+    def sign(self) -> int:
+        return 1 if self.size > 0 else -1
+
 
 @dataclass(eq=False)
 class Reading:
@@ -79,6 +80,12 @@ class Reading:
     figures: Floats
     mixes: Floats
     terms: Floats
+
+    def __post_init__(self) -> None:
+        #: By signal, what is not to learn from it: the whole if that is `frozen`, and the cell `held`. A
+        #: frozen whole's residual is taken from `told`, which is NaN for none.
+        self.frozen, self.held = np.zeros(len(self.depths), np.bool_), np.full(len(self.depths), -1)
+        self.told = np.full(len(self.depths), np.nan)
 
     def sums(self, signal: int, cell: int = 0) -> tuple[float, float, float]:
         """A cell's weight, response and expected response."""
@@ -171,19 +178,25 @@ class Forecasts:
         traits: Floats,
         depths: Ints,
         figures: Floats,
-        kept: Floats,
-        idle: Flags,
         policy: Policy,
+        kept: Floats | None = None,
+        idle: Collection[int] = (),
     ) -> Reading:
         """Given a step's weights and responses in `figures`.
 
-        `kept` is as `kernels.cube_rows` describes it.
+        For a total, `kept` is the share of each cell's usual total that the sums can hold. The columns that
+        are `idle` only say when a record came.
         """
+        kept, is_idle = (
+            np.ones_like(figures[:, W]) if kept is None else kept,
+            np.zeros(len(layout.sizes), np.bool_),
+        )
+        is_idle[[*idle]] = True
         terms = self._terms(moment)
         reading = Reading(moment, traits, depths, figures, np.zeros(len(depths)), terms)
         forecast(
             self.ages, self.known, self.smooth, self.effects, layout.tables, depths, layout.links,
-            moment.waves, terms, kept, idle, traits, policy.as_record, figures, reading.mixes,
+            moment.waves, terms, kept, is_idle, traits, policy.as_record, figures, reading.mixes,
         )  # fmt: skip
         return reading
 
@@ -192,7 +205,7 @@ class Forecasts:
     ) -> list[Departure]:
         """Each signal's clearest departure of the whole, and of a segment, if it comes near its cost.
 
-        The whole's sizes must add up to `brief` over its steps.
+        The whole's sizes count as far as they add up to more than `brief`.
         """
         found = departures(
             *(
@@ -214,18 +227,13 @@ class Forecasts:
         )
         return list(each)
 
-    def learn(
-        self, layout: Layout, reading: Reading, frozen: Flags, told: Floats, held: Ints, policy: Policy
-    ) -> None:
-        """Take a step. The wholes of the `frozen` signals keep their forecasts.
-
-        Their residuals are taken from `told`, which is NaN for none.
-        """
+    def learn(self, layout: Layout, reading: Reading, policy: Policy) -> None:
         moment = reading.moment
         learn(
             self.ages, self.cleared, self.known, self.smooth, self.effects, self.recent, self.past,
             layout.tables, reading.depths, layout.links, moment.waves, moment.wave_priors, reading.terms,
-            reading.traits, policy.as_record, reading.figures, reading.mixes, frozen, told, held,
+            reading.traits, policy.as_record, reading.figures, reading.mixes, reading.frozen,
+            reading.told, reading.held,
         )  # fmt: skip
 
     def levels(self, signal: int, layout: Layout, moment: Moment) -> Floats:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamefs.arrays import Flags, Ints
+from streamefs.arrays import Flags, Floats, Ints
 from streamefs.kernels.cells import START, STOP
 
 #: So many of a column's values have a regression on the calendar. The others, and pairs, have only a level.
@@ -71,3 +71,17 @@ class Layout:
             links[:2, self.cells(a, b)] = np.meshgrid(self.cells(a), self.cells(b), indexing="ij")
         links[2, self.regressed] = np.arange(len(self.regressed))
         return links
+
+    @cached_property
+    def is_pair(self) -> Flags:
+        return self.table_of > len(self.sizes)
+
+    def with_parents(self, own: Floats) -> Floats:
+        """Each cell's distance from the whole, given its own level. A pair's counts from its two values'."""
+        return np.where(self.is_pair, own + own[self.links[:2]].sum(axis=0), own)
+
+    def own_levels(self, levels: Floats) -> Floats:
+        """From full levels: the whole's, each value's beyond that, and each pair's beyond its values'."""
+        own: Floats = np.r_[levels[0], levels[1:] - levels[0]]
+        own -= self.is_pair * own[self.links[:2]].sum(axis=0)
+        return own

@@ -39,7 +39,8 @@ class Policy:
     strength_factor: float = 1.6
     metric_factor: float = 1.2
     total_factor: float = 1.5
-    #: A change of the whole must add up to this factor for one step, or for an hour if the step is longer.
+    #: A change of the whole counts as far as it adds up to more than this factor for one step, or for an hour
+    #: if the step is longer.
     brief_factor: float = 1.5
     #: A change by this further factor is much worse. One earlier day excuses no more than this in a metric.
     large_factor: float = 3.0
@@ -64,7 +65,7 @@ class Policy:
     least_tables: int = 5
     #: That the rest is as usual adds at most this part to a segment's evidence.
     rest_evidence: float = 0.5
-    #: The whole must go this many times as far as it did in all but a hundredth of its last steps.
+    #: The whole must go this many times as far as it did in all but a fiftieth of its last steps.
     tail_factor: float = 1.8
     tail_share: float = 0.98
     tail_steps: int = 336
@@ -91,6 +92,14 @@ class Policy:
     open_incidents: int = 20
     #: An incident that returns within this many steps is the same one; within a day, if that is less.
     steps_to_return: int = 12
+    #: An incident's segment is sought again in each of so many steps, then whenever its length doubles.
+    early_steps: int = 4
+    #: Two incidents are of one segment if they have this share of their records in common.
+    overlap: float = 0.5
+    #: The part of a segment's distance from the rest that must be its own move.
+    own_move: float = 0.5
+    #: Recovery is tested against a change of at least this many times the least size that matters.
+    shrunk: float = 1.5
     #: The weight of a further step in an incident's size.
     size_learning: float = 0.25
     #: A column follows the time if neighbouring records are correlated by this much.
@@ -148,6 +157,15 @@ class Policy:
     def rule_evidence(self) -> float:
         """What a test of one rule must reach in order to spend half a step's budget."""
         return math.log(2 * self.steps_per_false_rule * self.keys)
+
+    @property
+    def drift_evidence(self) -> float:
+        """Drift wakes nobody, and so has the budget of rules, before a cell's cost."""
+        return self.rule_evidence + math.log(2 * self.stretch_tests)
+
+    def least_size(self, *, total: bool) -> float:
+        """The smallest change in a level that matters."""
+        return math.log(self.total_factor if total else self.metric_factor)
 
     def settling_steps(self, step: int | None) -> int:
         return min(self.steps_to_settle, -(-HOUR // step)) if step else 1

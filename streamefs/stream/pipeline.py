@@ -21,9 +21,11 @@ from streamefs.stream.alerts import Alerts, Mutes
 from streamefs.stream.changes.cube import Segment
 from streamefs.stream.changes.detectors import Detectors
 from streamefs.stream.changes.drift import Drift
+from streamefs.stream.changes.gaps import skipped_steps
 from streamefs.stream.changes.incidents import BACK
+from streamefs.stream.changes.state import Changes
 from streamefs.stream.changes.tracker import IncidentTracker
-from streamefs.stream.changes.watch import Changes, Watch
+from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event
 from streamefs.stream.grouping import grouping_column, with_entities
 from streamefs.stream.labels import Labelling
@@ -35,9 +37,6 @@ from streamefs.stream.tracking.tracker import Tracker
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import GROUPS
 from streamefs.stream.window.panes import Window, times
-
-# The forecasts learn from at most so many of the empty steps in one gap.
-_MOST_SKIPPED = 72
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +79,9 @@ class Pipeline:
         muted = [*filter(None, _bound([text for text in plan.mute if text not in ids], "muted", step))]
         mutes = Mutes(ids, muted, plan.direction, RuleModel(step.window), step)
         events: list[Event] = []
-        for skipped in self._skipped(step):
+        for number in () if step.cut_short else skipped_steps(self.changes, step.number):
             # Step by step, so that an outage which ends with the gap is told too.
-            changed = self._watch(skipped, wanted, segments)
+            changed = self._watch(replace(step, number=number, arrived=concatenate([])), wanted, segments)
             events += self.alerts.of_incidents(changed, self.changes.incidents, mutes, unseen=closed.unseen)
         watch = Watch(self.changes, step, wanted, segments)
         incidents = IncidentTracker(watch)
@@ -95,7 +94,7 @@ class Pipeline:
             self.registry.retire(step.start)
         elif step.target is None:
             happened = follow_patterns(self.registry, step, watch, incidents.opened, plan.miners)
-        elif watch.own.has_response:
+        elif watch.summing.target.has_response:
             happened = Tracker(self.registry, step, plan.miners, self._incidents(step), watch.repeats).update(
                 pins,
                 search=step.number % plan.search_every == 0 or self.registry.searched is None,
@@ -109,13 +108,6 @@ class Pipeline:
             *self.alerts.of_rules(happened, rules, self.changes.incidents, mutes),
         ]
         return step, [*events, drift] if drift else events, mutes
-
-    def _skipped(self, step: Step) -> Iterable[Step]:
-        """The steps without records since the last that closed; of many, some that are evenly spread."""
-        if (last := self.changes.last) is None or step.cut_short:
-            return ()
-        numbers = range(last + 1, step.number, (step.number - last) // _MOST_SKIPPED + 1)
-        return (replace(step, number=number, arrived=concatenate([])) for number in numbers)
 
     def _watch(self, step: Step, wanted: Sequence[str], pins: Mapping[str, Segment]) -> list[Event]:
         watch = Watch(self.changes, step, wanted, pins)

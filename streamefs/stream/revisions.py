@@ -47,19 +47,9 @@ def rescale(pipeline: Pipeline, share: float) -> None:
 def end_all(pipeline: Pipeline, step: int, clock: Clock, policy: Policy) -> list[Event]:
     """End the incidents and rules of a key that has left. Its forecasts and ids stay, in case it returns."""
     changes, alerts, registry = pipeline.changes, pipeline.alerts, pipeline.registry
+    why = "No longer watched, as this key has sent nothing for a window."
     events = [
-        Event(
-            "recovered",
-            f"No longer watched, as this key has sent nothing for a window. It was: {each.text}",
-            outcome=each.outcome,
-            conditions=each.conditions,
-            incident=each.id,
-            since=clock.show(each.since),
-            direction=each.direction,
-            metric=each.metric,
-            reason=NEW_NORMAL,
-            excess=each.excess,
-        )
+        replace(each.event("recovered", f"{why} It was: {each.text}", clock), reason=NEW_NORMAL)
         for each in changes.open()
         if each.id in alerts.raised and not each.echo
     ]

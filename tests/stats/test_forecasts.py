@@ -73,10 +73,11 @@ class Stream:
             for row, values in ((W, w), (Y, y)):
                 figures[0, row, self.layout.cells(*columns)] = copies * np.sum(values, others)
         depths, kept = np.array([len(self.groups)]), np.ones((1, self.layout.count))
-        return self.forecasts.forecast(self.layout, moment, self.traits, depths, figures, kept, self.policy)
+        return self.forecasts.forecast(self.layout, moment, self.traits, depths, figures, self.policy, kept)
 
-    def learn(self, reading, *, frozen=False):
-        self.forecasts.learn(self.layout, reading, np.array([frozen]), np.array([np.nan]), self.policy)
+    def learn(self, reading, *, frozen=False, held=-1):
+        reading.frozen[0], reading.held[0] = frozen, held
+        self.forecasts.learn(self.layout, reading, self.policy)
         self.steps.append(reading.figures[0, : E + 1])
 
     def run(self, steps, shift=0.0, **options):

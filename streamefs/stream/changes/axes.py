@@ -14,8 +14,8 @@ _BINS = 8
 MOST_SLOTS = 16_384
 # A column that needs more slots gets this share more than it needs, so that it seldom has to grow.
 _SPARE = 1 / 8
-# Values are counted as in their order of rank, on a sample of so many neighbours.
-_NEIGHBOURS = 20_000
+# Bins are placed, and runs are measured, on at most so many rows.
+_SAMPLE = 20_000
 
 
 @dataclass(eq=False)
@@ -39,7 +39,7 @@ class Axis:
     def of(cls, name: str, column: Column) -> "Axis":
         if isinstance(column, Categories):
             return cls(name)
-        values = column.values[:: len(column.values) // _NEIGHBOURS + 1]
+        values = column.values[:: len(column.values) // _SAMPLE + 1]
         values = np.sort(values[np.isfinite(values)])
         cuts = np.unique(values[len(values) * np.arange(1, _BINS) // _BINS]) if len(values) else values
         return cls(name, cuts[cuts > values[:1]].tolist() if len(values) else [], fitted=len(values))
@@ -56,14 +56,9 @@ class Axis:
         return {value: slot for slot, value in enumerate(self.values) if value}
 
     def slots(self, column: Column | None, out: Codes, number: int | None = None) -> bool:
-        """Each record's slot.
-
-        Returns whether all values have one. With a step's `number`, they count as seen.
-        """
+        """Each record's slot. Returns whether all values have one. They count as seen in a step `number`."""
         if isinstance(column, Numbers) and self.cuts is not None:
-            out[:] = (np.searchsorted(self.cuts, column.values, "right") + 1) * (
-                column.values == column.values
-            )
+            out[:] = (np.searchsorted(self.cuts, column.values, "right") + 1) * ~column.missing()
         elif isinstance(column, Categories) and self.cuts is None:
             get, unknown = self._slots.get, (MOST_SLOTS - 1) * (self.size == MOST_SLOTS)
             own = [get(name, unknown) for name in column.names]
@@ -84,26 +79,23 @@ class Axis:
         counts = column.counts()
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
         new = [name for k in order if (name := column.names[k]) not in self._slots]
-        free = [slot for slot in range(1, min(self.size, MOST_SLOTS - 1)) if not self.values[slot]][
-            : len(new)
-        ]
-        if len(free) < len(new):
+        if len(self._free()) < len(new):
             is_full = self.size == MOST_SLOTS
             gone = np.flatnonzero(self.seen[1, 1 : MOST_SLOTS - 1] < (number if is_full else stale)) + 1
-            for slot in gone[np.argsort(self.seen[1, gone], kind="stable")][
-                : None if not is_full else max(len(new), int(_SPARE * self.size))
-            ].tolist():
+            most = max(len(new), int(_SPARE * self.size)) if is_full else None
+            for slot in gone[np.argsort(self.seen[1, gone], kind="stable")][:most].tolist():
                 self._slots.pop(self.values[slot], None)
                 self.values[slot] = ""
             size = min(int((len(self._slots) + len(new) + 1) * (1 + _SPARE)), MOST_SLOTS)
             self.seen = np.pad(self.seen, [(0, 0), (0, max(size - self.size, 0))])
             self.values += [""] * (size - self.size)
-            free = [slot for slot in range(1, min(self.size, MOST_SLOTS - 1)) if not self.values[slot]][
-                : len(new)
-            ]
+        free = self._free()[: len(new)]
         for slot, name in zip(free, new, strict=False):
             self.values[slot], self._slots[name], self.seen[:, slot] = name, slot, number
         return free
+
+    def _free(self) -> list[int]:
+        return [slot for slot in range(1, min(self.size, MOST_SLOTS - 1)) if not self.values[slot]]
 
     def condition(self, slot: int, side: int = 0) -> Condition:
         """For a slot; with a `side` of 1 or -1, for a bin and all those above or below it."""
@@ -134,8 +126,8 @@ def run_correlation(column: Column, times: Ints) -> float:
 
     Records of one time have no order, and may be copies of one record, so each time counts once.
     """
-    rows = np.flatnonzero(np.diff(times[-_NEIGHBOURS:], prepend=-1 - abs(times[-1])))
-    own = column[slice(-_NEIGHBOURS, None)][rows]
+    rows = np.flatnonzero(np.diff(times[-_SAMPLE:], prepend=-1 - abs(times[-1])))
+    own = column[slice(-_SAMPLE, None)][rows]
     own = own[~own.missing()]
     if isinstance(own, Numbers):
         ranks = np.sort(own.values).searchsorted(own.values)

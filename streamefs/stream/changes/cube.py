@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from streamefs.arrays import Codes, Floats, Ints
+from streamefs.arrays import Codes, Flags, Floats, Ints
 from streamefs.data.calendar import follows_calendar
 from streamefs.data.table import Categories, Column, Numbers, Table
 from streamefs.kernels.cells import add_up
@@ -59,46 +59,30 @@ class Cube:
     def place_of(self, column: str) -> int | None:
         return next((k for k, axis in enumerate(self.axes) if axis.column == column), None)
 
+    def make_room(self, rows: int, signals: int) -> None:
+        """Allow the pairs that steps of so many rows can fill. Many signals get fewer."""
+        self.pair_cells = max(self.pair_cells, min(_CELLS_PER_ROW * rows, _PAIR_CELLS * 4 // max(signals, 4)))
+
     def review(
-        self,
-        past: Table,
-        wall: Ints | None,
-        rows: int,
-        signals: int,
-        moved: Collection[str],
-        held: Collection[str],
-        policy: Policy,
+        self, past: Table, wall: Ints | None, moved: Collection[str], held: Collection[str], policy: Policy
     ) -> None:
         """Have an axis for each column of the last steps' records.
 
-        The columns that have `moved` get new bins.
-
-        Those that are `held` keep theirs.
-
-        A step has about so many `rows`, and there are so many `signals`.
+        A number gets new bins if it has `moved` or has twice the rows that it had, unless it is `held`.
         """
         old, axes = {axis.column: axis for axis in self.axes}, []
         assert past.time is not None
         for name, column in past.columns.items():
             axis = old.get(name)
-            if (
-                axis is None
-                or isinstance(column, Numbers) != (axis.cuts is not None)
-                or (
-                    axis.cuts is not None
-                    and name not in held
-                    and (
-                        name in moved
-                        or 2 * axis.fitted <= min(int(np.count_nonzero(~column.missing())), _FITTED)
-                    )
-                )
-            ):
+            if axis is None or isinstance(column, Numbers) != (axis.cuts is not None):
                 axis = Axis.of(name, column)
+            elif axis.cuts is not None and name not in held:
+                has_grown = 2 * axis.fitted <= min(int(np.count_nonzero(~column.missing())), _FITTED)
+                axis = Axis.of(name, column) if name in moved or has_grown else axis
             if not name.startswith(PIN):
                 axis.tells_time = follows_calendar(name, column, wall)
                 axis.wanders = run_correlation(column, past.time) >= policy.run_correlation
             axes.append(axis)
-        self.pair_cells = max(self.pair_cells, min(_CELLS_PER_ROW * rows, _PAIR_CELLS * 4 // max(signals, 4)))
         self._arrange(axes, self.layout, {})
 
     def _arrange(self, axes: list[Axis], old: Layout, renewed: Mapping[Axis, list[int]]) -> None:
@@ -130,15 +114,14 @@ class Cube:
         self.inside = {name: taken(shares, source, 0) for name, shares in self.inside.items()}
 
     def codes(
-        self, columns: Mapping[str, Column | None], rows: int, step: tuple[int, int] | None = None
+        self, columns: Sequence[Column | None], rows: int, step: tuple[int, int] | None = None
     ) -> Codes:
         """By axis, each record's slot.
 
-        New values get one, given a `step` and the oldest that keeps its values.
+        New values get one, given a `step`: its number, and that of the oldest whose values keep their slots.
         """
         codes, renewed, old = np.empty((len(self.axes), rows), np.int32), {}, self.layout
-        for axis, out in zip(self.axes, codes, strict=True):
-            column = columns[axis.column]
+        for axis, column, out in zip(self.axes, columns, codes, strict=True):
             if not axis.slots(column, out, step and step[0]) and step:
                 assert isinstance(column, Categories)
                 is_fresh = {slot: not value for slot, value in enumerate(axis.values)}
@@ -162,6 +145,21 @@ class Cube:
         add_up(codes, self.layout.tables, depths, rows, figures)
         return figures
 
+    def by_cell(self, codes: Codes, weights: Floats) -> Floats:
+        sums: Floats = self.add_up(
+            codes, np.array([[weights, weights]]), np.array([len(self.layout.tables)])
+        )[0, 0]
+        return sums
+
+    def shares_inside(self, codes: Codes, weights: Floats, cover: Flags) -> Floats:
+        """By cell, the share of some weights that lies in a cover. Empty cells take it from wider ones."""
+        own, every = self.by_cell(codes, weights * cover), self.by_cell(codes, weights)
+        overall = own[0] / (every[0] or 1.0)
+        shares: Floats = np.divide(own, every, out=np.full(len(own), overall), where=every > 0)
+        independent = (shares[self.layout.links[:2]].prod(axis=0) / (overall or 1.0)).clip(max=1.0)
+        np.copyto(shares, independent, where=(every == 0) & self.layout.is_pair)
+        return shares
+
     def idle_axes(self, number: int, *, total: bool) -> frozenset[int]:
         """The axes whose values say only when a record came, and so are never tested or named.
 
@@ -175,7 +173,7 @@ class Cube:
             or (total and axis.is_turning(number))
         )
 
-    def costs(self, idle: frozenset[int], whole: float, segments: float) -> Floats:
+    def costs(self, idle: frozenset[int], whole: float, segments: float, policy: Policy) -> Floats:
         """By cell, the evidence that its table needs. Values and pairs share the budget of the `segments`."""
         if (key := (idle, whole, segments)) not in self._costs:
             layout, costs = self.layout, np.full(self.layout.count, whole)
@@ -186,13 +184,13 @@ class Cube:
                     # The kernel takes any cell as one of its table's, which costs up to 4 to 1 here.
                     costs[cells], costs[cells[0]] = segments + math.log(pins / 4), np.inf
                 else:
-                    costs[cells] = segments + math.log(2 * max(len(self.axes), Policy.least_tables))
+                    costs[cells] = segments + math.log(2 * max(len(self.axes), policy.least_tables))
                     costs[cells[1 if k in idle else MOST_SLOTS - 1 :]] = np.inf
             for pair in self.pairs:
                 costs[layout.cells(*pair)] = (
                     np.inf
                     if idle & {*pair}
-                    else segments + math.log(2 * max(len(self.pairs), Policy.least_tables))
+                    else segments + math.log(2 * max(len(self.pairs), policy.least_tables))
                 )
             self._costs[key] = costs
         return self._costs[key]

@@ -11,73 +11,54 @@ from streamefs.kernels.families import evidence
 from streamefs.rules.rule import jaccard
 from streamefs.stats.calendar_terms import DAY, WEEK, Term
 from streamefs.stats.forecasts import Departure
-from streamefs.stream.changes.incidents import NEW_NORMAL, Incident
+from streamefs.stream.changes.incidents import BACK, NEW_NORMAL, Incident
 from streamefs.stream.changes.records import Finding, Records
-from streamefs.stream.changes.watch import Watch
+from streamefs.stream.changes.watched import Watched
 
 
-def note_turnover(watch: Watch, departure: Departure) -> bool:
-    """Mark a departure's columns in which new values have taken the place of as many old ones, as versions
-    do.
+def note_turnover(watched: Watched, departure: Departure) -> bool:
+    """Mark a departure's columns in which new values have replaced as many old ones, as versions do.
 
     A new value that takes a little from all the others replaces none. Returns whether any column was marked.
     """
-    cube, number, policy, marked = watch.cube, watch.step.number, watch.policy, False
-    for k in cube.layout.values_of(departure.cell):
+    cube, number, policy, horizon = watched.cube, watched.step.number, watched.policy, watched.summing.horizon
+    reading, marked = watched.watch.reading, False
+    for k in (k for k in cube.layout.values_of(departure.cell) if cube.axes[k].cuts is None):
         axis, cells = cube.axes[k], cube.layout.cells(k)[1:]
-        if axis.cuts is not None:
-            continue
-        first, figures = axis.seen[0, 1:], watch.reading.figures[departure.signal]
-        y, e, phi = figures[Y, cells], figures[E, cells], watch.reading.noise(departure.signal, cells[0])[1]
-        born = first[np.array([*map(bool, axis.values[1:])])]
-        is_new = (
-            (first > max(born.min(initial=number), number - watch.horizon))
-            & (y > policy.common * y.sum())
-            & (y > policy.evident * phi)
-        )
+        (y, e), first = reading.figures[watched.s, Y : E + 1][:, cells], axis.seen[0, 1:]
+        oldest = first[np.array([*map(bool, axis.values[1:])])].min(initial=number)
+        least = max(policy.common * y.sum(), policy.evident * reading.noise(watched.s, cells[0])[1])
+        is_new = (first > max(oldest, number - horizon)) & (y > least)
         lost = np.sort((e - y)[~is_new].clip(0))[::-1][: np.count_nonzero(is_new)].sum()
         # What a new value brought in its first step has been learnt, and is no longer a departure.
         brought = np.where(first > number - policy.longest_stretch, y, y - e)[is_new].sum()
         if lost > 0 and lost >= policy.replaced * (y - e)[is_new].sum() and brought >= policy.replaced * lost:
-            axis.turns_for, marked = policy.turning_weeks * watch.horizon, True
+            axis.turns_for, marked = policy.turning_weeks * horizon, True
     return marked
 
 
-def note_clock_change(watch: Watch, departure: Departure) -> bool:
-    """Take the cycles as an hour early or late, if that explains a departure for the second time within a
-    day.
+def note_clock_change(watched: Watched, departure: Departure) -> bool:
+    """Take the cycles as an hour early or late, if that explains a departure for the second time in a day.
 
     Where the monitor has no time zone, that is how summer time shows. Returns whether they were moved.
     """
-    state, number, timing, s, cell = (
-        watch.state,
-        watch.step.number,
-        watch.timing,
-        departure.signal,
-        departure.cell,
-    )
+    state, number, timing, cube = watched.state, watched.step.number, watched.summing.timing, watched.cube
     # In the first week, the cycles themselves are not known well enough.
-    if watch.step.clock.zone or timing.steps_in(DAY) <= 1 or number - state.first < timing.steps_in(WEEK):
-        return False
-    family, (w, y, e), (variance, phi) = (
-        watch.signals[s].family,
-        watch.reading.sums(s, cell),
-        watch.reading.noise(s, cell),
+    is_possible = (
+        not timing.clock.zone and timing.steps_in(DAY) > 1 and number - state.first >= timing.steps_in(WEEK)
     )
-
-    def level(shift: int) -> float:
-        return float(
-            watch.cube.forecasts.levels(s, watch.cube.layout, replace(timing, shift=shift).moment(number))[
-                cell
-            ]
-        )
+    if departure.margin <= 0 or not is_possible:
+        return False
+    s, cell, reading = watched.s, departure.cell, watched.watch.reading
+    (w, y, e), (variance, phi) = reading.sums(s, cell), reading.noise(s, cell)
 
     def misfit(shift: int) -> float:
-        sums = w / phi, y / phi, e * math.exp(min(level(shift) - level(state.shift), 50)) / phi
-        return evidence(float(family.deviance(*sums)), float(family.shift(*sums)), variance)
+        levels = cube.forecasts.levels(s, cube.layout, replace(timing, shift=shift).moment(number))
+        sums = w / phi, y / phi, e * math.exp(min((levels - watched.levels(number))[cell], 50)) / phi
+        return evidence(float(watched.family.deviance(*sums)), float(watched.family.shift(*sums)), variance)
 
     shift = min((each for each in (state.shift - 1, state.shift + 1) if abs(each) <= 1), key=misfit)
-    if misfit(shift) > watch.policy.refuted:
+    if misfit(shift) > watched.policy.refuted:
         return False
     earlier, state.doubted_shift = state.doubted_shift, (number, shift)
     if earlier is None or earlier[1] != shift or not 0 < number - earlier[0] <= timing.steps_in(DAY):
@@ -86,74 +67,54 @@ def note_clock_change(watch: Watch, departure: Departure) -> bool:
     return True
 
 
-def _alike(records: Records, finding: Finding, direction: str) -> Iterator[Incident]:
-    """The incidents that have ended, of the same segment and in a direction."""
-    for each in records.watch.state.incidents:
-        if each.stop is not None and (each.metric, each.direction) == (
-            records.watch.names[records.s],
-            direction,
+def _earlier(records: Records, finding: Finding) -> Iterator[tuple[Incident, int]]:
+    """The incidents of about the same segment that have ended, each with the first step after it."""
+    for old, stop in records.watched.state.ended(records.watched.name):
+        if old.conditions == finding.conditions or (
+            old.conditions
+            and jaccard(records.covered(old.conditions), finding.cover) >= records.policy.overlap
         ):
-            same = each.conditions == finding.conditions
-            if same or (
-                each.conditions and jaccard(records.covered(each.conditions), finding.cover) >= 1 / 2
-            ):
-                yield each
+            yield old, stop
 
 
-def returning(records: Records, finding: Finding, direction: str) -> Incident | None:
-    """The incident that a finding is the return of, as that ended only just."""
-    soon = finding.start - records.policy.returning_steps(
-        clock.every.size if (clock := records.watch.step.clock).timed else None
-    )
-    return max(
-        (
-            each
-            for each in _alike(records, finding, direction)
-            if each.reason == "back" and not each.echo and (each.stop or 0) >= soon
-        ),
-        key=lambda each: each.start,
-        default=None,
-    )
+def returning(records: Records, finding: Finding, new: Incident) -> tuple[Incident, int] | None:
+    """The incident that a new one is the return of, as that ended only just."""
+    soon = finding.start - records.policy.returning_steps(records.watched.summing.timing.length)
+    back = (each for each in _earlier(records, finding) if each[0].reason == BACK and not each[0].echo)
+    alike = [(old, stop) for old, stop in back if old.direction == new.direction and stop >= soon]
+    return max(alike, key=lambda each: each[0].start, default=None)
 
 
-def undoes_new_normal(records: Records, finding: Finding, opposite: str) -> bool:
+def undoes_new_normal(records: Records, finding: Finding, new: Incident) -> bool:
     """Whether a segment has only gone back to where it was before a change became the new normal."""
-    for each in _alike(records, finding, opposite):
-        if each.reason == NEW_NORMAL and abs(finding.size) <= abs(each.size) + math.log(
-            records.policy.total_factor
-        ):
-            records.watch.state.incidents.remove(each)
+    least = abs(finding.size) - math.log(records.policy.total_factor)
+    for old, _ in _earlier(records, finding):
+        if old.reason == NEW_NORMAL and old.direction != new.direction and abs(old.size) >= least:
+            records.watched.state.incidents.remove(old)
             return True
     return False
 
 
-def recurring_term(records: Records, finding: Finding, direction: str) -> Term | None:
+def recurring_term(records: Records, finding: Finding, new: Incident) -> Term | None:
     """The term of the calendar with which a change has come before, as a closed Sunday or a nightly job does.
 
     Where the term had been calm twice or more, it must have come with it the last two times. A rate's change
     by a large factor is never put down to the calendar, unless the segment is only there at such times.
     """
-    watch, large = records.watch, math.log(records.policy.large_factor)
-    timing, number = watch.timing, watch.step.number
-    earlier = [
-        each
-        for each in _alike(records, finding, direction)
-        if abs(finding.size) <= abs(each.size) + large
-        and (records.metric.is_total or each.is_new or abs(finding.size) <= large)
+    watched, large, size = records.watched, math.log(records.policy.large_factor), abs(finding.size)
+    timing = watched.summing.timing
+    spans = [
+        range(old.start, stop)
+        for old, stop in _earlier(records, finding)
+        if old.direction == new.direction and size <= large + abs(old.size) * (watched.is_total or old.is_new)
     ]
-    moment = timing.moment(number)
-    for term in moment.terms if earlier else ():
+    moment = timing.moment(watched.step.number)
+    for term in moment.terms if spans else ():
         if term[0] == "period":
-            if any(
-                term in timing.moment(n).terms for each in earlier for n in (each.start, (each.stop or 0) - 1)
-            ):
+            if any(term in timing.moment(n).terms for span in spans for n in (span.start, span.stop - 1)):
                 return term
         elif steps := [timing.step_at(at) for k in (1, 2, 3) if (at := moment.earlier(term, k))]:
-            causes = [
-                next((each for each in earlier if each.start <= n < (each.stop or 0)), None)
-                for n in steps[:2]
-            ]
-            is_young = steps[2] < watch.state.first
-            if causes[0] and (is_young or causes[1] not in (None, causes[0])):
+            last, before = (next((span for span in spans if n in span), None) for n in steps[:2])
+            if last and (steps[2] < watched.state.first or before not in (None, last)):
                 return term
     return None

@@ -11,12 +11,13 @@ from streamefs.explanation.result import explained
 from streamefs.explanation.sides import Sides
 from streamefs.stream.changes.records import Finding, Records
 from streamefs.stream.step import searched
+from streamefs.stream.window.panes import may_hold_samples
 
 
 def explanation_of(records: Records, finding: Finding) -> Json | None:
     """None if the metric has no value on one side, or no step before is left."""
-    watch, metric, clock = records.watch, records.metric, records.watch.step.clock
-    table = searched(watch.counted(metric, records.table), watch.step.fixed, [])
+    watched, metric, clock = records.watched, records.watched.metric, records.watched.step.clock
+    table = searched(watched.summing.counted(metric, records.table), watched.step.fixed, [])
     if not metric.has_response:
         table = replace(table, target=Categories(np.zeros(len(table), np.int32), (ALL,)), amounts=None)
     first, numbers = int(records.numbers.searchsorted(finding.start)), records.numbers.tolist()
@@ -26,12 +27,7 @@ def explanation_of(records: Records, finding: Finding) -> Json | None:
     sides = Sides(table.labelled(), metric.target, metric.classes, edges, first, records.exposures)
     if not sides.can_be_compared:
         return None
-    moments = [clock.show(clock.end(n)) for n in (numbers[0] - 1, numbers[first] - 1, numbers[-1])]
-    return explained(sides) | {
-        "periods": {
-            "before": {"start": moments[0], "end": moments[1]},
-            "after": {"start": moments[1], "end": moments[2]},
-        },
-        "per_step": metric.is_total,
-        "sampled": False,
-    }
+    start, split, end = (clock.show(clock.end(n)) for n in (numbers[0] - 1, numbers[first] - 1, numbers[-1]))
+    periods = {"before": {"start": start, "end": split}, "after": {"start": split, "end": end}}
+    sampled = may_hold_samples(records.table, records.steps[records.steps < len(numbers) - records.length])
+    return explained(sides) | {"periods": periods, "per_step": metric.is_total, "sampled": sampled}

@@ -1,19 +1,24 @@
-"""Which steps without records are watched.
-
-Most gaps are long and quiet, and their steps need not all close.
-"""
+"""Which steps without records are watched. Most gaps are long and quiet, and their steps need not all be."""
 
 import math
 
 from streamefs.data.target import VOLUME
 from streamefs.stats.calendar_terms import HOUR, WEEK
-from streamefs.stream.changes.timing import Timing
-from streamefs.stream.changes.watch import Changes
+from streamefs.stream.changes.state import Changes
 from streamefs.stream.plan import Plan
 from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.timing import Timing
 
 # The forecast of a gap is read this often.
 _SPACING = HOUR / 4
+# The forecasts learn from at most so many of the empty steps in one gap.
+_MOST_SKIPPED = 72
+
+
+def skipped_steps(state: Changes, number: int) -> range:
+    """The steps that have not closed between the last that did and this one; of many, an even spread."""
+    last = number if state.last is None else state.last
+    return range(last + 1, number, max(number - last, 0) // _MOST_SKIPPED + 1)
 
 
 def next_busy_step(
@@ -24,15 +29,15 @@ def next_busy_step(
     Only the week after the last `active` step is searched, and not while the gap is an incident already.
     """
     forecasts, timing = state.cube.forecasts, Timing(clock, plan.periods, state.shift)
-    is_told = any(not each.conditions for each in state.open(VOLUME))
-    if not clock.timed or VOLUME not in forecasts.signals or is_told:
+    if not clock.timed or VOLUME not in forecasts.signals or state.overall(VOLUME):
         return coming
-    s, stride = forecasts.signals.index(VOLUME), timing.steps_in(_SPACING)
-    # The evidence of an empty step is the count that it expects.
-    least, stop = (
-        math.log(plan.policy.alert_evidence(clock.every.size) / stride),
+    s, stride, stop = (
+        forecasts.signals.index(VOLUME),
+        timing.steps_in(_SPACING),
         active + timing.steps_in(WEEK),
     )
+    # The evidence of an empty step is the count that it expects.
+    least = math.log(plan.policy.alert_evidence(timing.length) / stride)
     for number in range((done // stride + 1) * stride, stop if coming is None else min(stop, coming), stride):
         if forecasts.levels(s, state.cube.layout, timing.moment(number))[0] >= least:
             return number

@@ -7,8 +7,10 @@ from streamefs.metrics.families import Family
 from streamefs.rules import Condition
 from streamefs.stats.policy import Policy
 from streamefs.stats.sequential import Cusum
+from streamefs.stream.events import Event
+from streamefs.stream.window.clock import Clock
 
-BACK, NEW_NORMAL, WORSE = "back", "new normal", "worse"
+BACK, NEW_NORMAL = "back", "new normal"
 #: The reason of a change that came round with the calendar, and was learnt instead of told.
 RECURRING = "recurring"
 
@@ -58,6 +60,19 @@ class Observed:
         return gain * square / (square + 2 * (self.variance + variance) * gain) if gain * square else 0.0
 
 
+@dataclass(frozen=True)
+class Limits:
+    """An incident is back only after `settling` steps. A moderate one is the new normal after `lasting`.
+
+    `least` is the smallest size that matters, and `needed` the evidence for an alert.
+    """
+
+    settling: int
+    lasting: int
+    least: float
+    needed: float
+
+
 @dataclass(eq=False)
 class Incident:
     """A change of `size` in one signal, from the step `start` and the time `since`.
@@ -100,53 +115,65 @@ class Incident:
     def is_open(self) -> bool:
         return self.stop is None
 
-    def follow(
-        self,
-        seen: Observed,
-        number: int,
-        lasting: int,
-        settling: int,
-        least: float,
-        needed: float,
-        policy: Policy,
-    ) -> str:
-        """Take the step `number`. Returns BACK, NEW_NORMAL or WORSE if that is news, or else nothing.
+    @property
+    def sign(self) -> int:
+        """Of the change in its signal."""
+        return 1 if self.size > 0 else -1
 
-        It is back only after `settling` steps. A moderate change is the new normal after `lasting` steps.
-        """
-        sign, large = math.copysign(1, self.size), math.log(policy.large_factor)
-        # A segment that has no records any more, such as a release that was rolled back, does no harm.
-        # A change that has shrunk to less than matters counts as over.
-        size = sign * max(abs(self.size), policy.total_factor * least)
+    @property
+    def columns(self) -> set[str]:
+        return {condition.column for condition in self.conditions}
+
+    @property
+    def key(self) -> str:
+        """What the cube knows its segment by."""
+        return f"{self.metric} {self.conditions}"
+
+    def event(self, kind: str, text: str, clock: Clock) -> Event:
+        about = Event(kind, text, outcome=self.outcome, conditions=self.conditions, metric=self.metric)
+        return replace(
+            about,
+            incident=self.id,
+            since=clock.show(self.since),
+            direction=self.direction,
+            excess=self.excess,
+        )
+
+    def follow(self, seen: Observed, number: int, limits: Limits, policy: Policy) -> bool:
+        """Take the step `number`, which may stop it. True if it has got much worse, and that is news."""
+        sign, large, is_news = self.sign, math.log(policy.large_factor), False
+        # A change counts as over if it has shrunk to less than matters, or has turned the other way.
+        size = sign * max(abs(self.size), policy.shrunk * limits.least)
         ratio = seen.against(size, (policy.variation * size) ** 2) - seen.against(0.0) * (
             sign * seen.beyond(0.0) > 0
         )
+        # A segment that has no records any more, such as a release that was rolled back, does no harm.
         ratio += min(seen.absent, policy.recovered / 2)
-        score = self.back.score + seen.beyond(0.0) * seen.information
-        back = Cusum(
-            self.back.since, self.back.evidence + ratio, score, self.back.information + seen.information
+        score, information = (
+            self.back.score + seen.beyond(0.0) * seen.information,
+            self.back.information + seen.information,
         )
-        self.back = back = back.floored(number + 1)
+        self.back = back = Cusum(self.back.since, self.back.evidence + ratio, score, information).floored(
+            number + 1
+        )
         if back.evidence >= policy.recovered:
-            if number - back.since + 1 < max(settling, self.settling):
+            if number - back.since + 1 < max(limits.settling, self.settling):
                 # No surer than it need be, so that one relapse starts the wait again.
                 self.back = replace(back, evidence=policy.recovered)
-            elif sign * back.z < policy.evident or sign * back.effect < least:
+            elif sign * back.z < policy.evident or sign * back.effect < limits.least:
                 self.stop, self.reason = back.since, BACK
-                return BACK
             else:
                 self.size, self.back = back.effect, Cusum(number + 1)
         elif not back.evidence and seen.w:
             if (
                 sign * seen.beyond(self.size) >= large
-                and seen.against(self.size + sign * large / 2) >= needed
+                and seen.against(self.size + sign * large / 2) >= limits.needed
             ):
-                self.size = seen.beyond(0.0)
                 # Whoever has only just been paged is looking already.
-                is_news, self.told = number - self.told >= policy.steps_to_settle, number
-                return WORSE if is_news else ""
-            self.size += policy.size_learning * seen.beyond(self.size)
-        if number - self.start >= lasting and abs(self.size) < large and not self.back.evidence:
+                is_news = number - self.told >= policy.steps_to_settle
+                self.size, self.told = seen.beyond(0.0), number
+            else:
+                self.size += policy.size_learning * seen.beyond(self.size)
+        if number - self.start >= limits.lasting and abs(self.size) < large and not self.back.evidence:
             self.stop, self.reason = number + 1, NEW_NORMAL
-            return NEW_NORMAL
-        return ""
+        return is_news

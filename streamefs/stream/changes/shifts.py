@@ -14,8 +14,8 @@ _TOLD = 4
 
 def mix_sentence(watch: Watch) -> str:
     """What a shift in shares alone does to the target."""
-    metric, (table, numbers) = watch.metrics[0], watch.step.past(PAST_STEPS, whole=1)
-    signal, mix = watch.signals[0], float(watch.reading.mixes[0])
+    (metric, signal), (table, numbers) = watch.signals[0], watch.step.past(PAST_STEPS, whole=1)
+    mix = float(watch.reading.mixes[0])
     if (before := metric.value(table, numbers < watch.step.number)) is None:
         return ""
     if signal.is_metric:

@@ -19,6 +19,7 @@ from streamefs.rules.wording import records
 from streamefs.stream.changes.incidents import Incident
 from streamefs.stream.changes.records import Records
 from streamefs.stream.changes.watch import Watch
+from streamefs.stream.changes.watched import Watched
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step
 from streamefs.stream.tracking.lifecycle import (
@@ -54,7 +55,7 @@ def follow_patterns(
     events: list[Event] = []
     for tracked in registry.live if not step.cut_short else ():
         assert tracked.usual is not None
-        seen = watch.observed(0, tracked.rule.conditions, tracked.usual, step.number)
+        seen = Watched(watch, 0).observed(tracked.rule.conditions, tracked.usual, step.number)
         news = lifecycle.observe(tracked, seen.beyond(0.0), seen.information)
         settled = (
             not news and tracked.status == CONFIRMED and tracked.is_steady and tracked.found <= step.start
@@ -90,7 +91,7 @@ def _search(
     steady = {name: column for name, column in step.window.columns.items() if name in names}
     # Without times, since the two classes are themselves two stretches of time.
     table = replace(relabelled(step.window, since), columns=steady, time=None)
-    model, lately = RuleModel(table), Records(watch, 0, step.number - start + 1, ())
+    model, lately = RuleModel(table), Records(Watched(watch, 0), step.number - start + 1, ())
     for algorithm, miner in chosen.items() if steady and 0 < step.row(since) < len(table) else ():
         task = Task(table, (RECENT,), step.partitions, tuple(Known(t.rule) for t in registry.live))
         rules = [rule for rule in miners.run(miner, task, step.rng)[:_MOST] if rule.columns & columns]

@@ -105,6 +105,11 @@ def _sampled(table: Table) -> Table:
     )
 
 
+def may_hold_samples(table: Table, steps: Ints) -> bool:
+    """Whether some steps of a table's past have as many weighted rows as a sample has. `steps` are by row."""
+    return table.weight is not None and bool(np.bincount(steps).max(initial=0) >= _PAST_ROWS // 2)
+
+
 class Window:
     """The last closed window in canonical order, and the records that have arrived since.
 

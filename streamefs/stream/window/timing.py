@@ -19,6 +19,11 @@ class Timing:
     periods: NamedPeriods
     shift: int = 0
 
+    @property
+    def length(self) -> int | None:
+        """Of a step, in microseconds; None in a window of records."""
+        return self.clock.every.size if self.clock.timed else None
+
     def moment(self, number: int) -> Moment:
         return _moment(self, number)
 

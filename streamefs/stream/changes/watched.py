@@ -1,0 +1,129 @@
+"""One signal in one step: what is expected of any segment, and what the forecasts are told of a change."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamefs.arrays import Floats
+from streamefs.kernels.cube_rows import DISPERSION, FORECAST, VARIANCE, E
+from streamefs.rules import Rule
+from streamefs.stats.calendar_terms import Term
+from streamefs.stream.changes.cube import Segment
+from streamefs.stream.changes.incidents import Incident, Observed, Usual
+from streamefs.stream.changes.watch import Watch
+
+
+class Watched:
+    """The signal at the place `s` of a watch."""
+
+    def __init__(self, watch: Watch, s: int) -> None:
+        self.watch, self.s, self.name, self.summing = watch, s, watch.names[s], watch.summing
+        self.state, self.step, self.policy, self.cube = watch.state, watch.step, watch.policy, watch.cube
+        self.metric, self.signal = watch.signals[s]
+        self.family, self.is_total = self.signal.family, self.metric.is_total
+
+    @property
+    def can_name(self) -> bool:
+        """Whether this step has segments that could explain a change in it."""
+        return self.watch.has_segments(self.s) and bool(self.watch.reading.depths[self.s] > 1)
+
+    @property
+    def idle_axes(self) -> frozenset[int]:
+        return self.cube.idle_axes(self.step.number, total=self.is_total)
+
+    def others(self, incident: Incident | None = None) -> list[Incident]:
+        """The open incidents of its metric's segments, but for one."""
+        return [each for each in self.state.open(self.name) if each.conditions and each is not incident]
+
+    def levels(self, number: int) -> Floats:
+        """By cell, what the cube forecasts for a step."""
+        return self.cube.forecasts.levels(self.s, self.cube.layout, self.summing.timing.moment(number))
+
+    def level(self, conditions: Segment, usual: Usual, number: int) -> float:
+        """What is usual for a segment in a step."""
+        levels = self.levels(number)
+        shares = self.cube.log_shares(self.s, levels, conditions) if usual.log_shares else ()
+        both = zip(shares, usual.log_shares, strict=True)
+        return (
+            float(levels[0]) + usual.offset + sum(a - b for a, b in both if a is not None and b is not None)
+        )
+
+    def noise(self, conditions: Segment = ()) -> tuple[float, float]:
+        """The variance of a segment's level, and its dispersion, from those of its values."""
+        reading, cells = self.watch.reading, [*filter(len, self.cube.cells_of(conditions))]
+        if not cells or reading.depths[self.s] <= 1:
+            return reading.noise(self.s)
+        noise, expected = reading.figures[self.s, [VARIANCE, DISPERSION]], abs(reading.figures[self.s, E])
+        variances, dispersions = np.array([np.average(noise[:, c], 1, expected[c] + 1e-300) for c in cells]).T
+        return float(variances.sum()), float(dispersions.max())
+
+    def rest_move(self, w: float, y: float, e: float, start: int) -> tuple[float, float]:
+        """How far a segment is expected to move with the rest, whose sums these are; and its variance.
+
+        It is the rest's move as far as that is usual, or is an incident that began by the step `start`. So no
+        outage seems over because the rest has failed too.
+        """
+        variance, phi = self.noise()
+        known = next((each.size for each in self.state.overall(self.name) if each.start <= start), 0.0)
+        variance += (self.policy.variation * known) ** 2
+        chance = float(self.family.level_variance(w / phi, e / phi)) if w > 0 else np.inf
+        trust, most = variance / (variance + chance), self.policy.evident * math.sqrt(variance)
+        move = float(self.family.shift(w / phi, y / phi, e / phi)) - known
+        return known + min(max(trust * move, -most), most), (1 - trust) * variance
+
+    def observed(
+        self, conditions: Segment, usual: Usual, start: int, others: Sequence[Incident] = ()
+    ) -> Observed:
+        """A segment in this step, without the records of `others`, against its frozen past."""
+        table, number = self.step.arrived, self.step.number
+        (w, y, e), exposure = self.watch.reading.sums(self.s), self.summing.timing.exposure(number)
+        w = exposure if self.is_total else w
+        if not conditions:
+            (variance, phi), level = self.noise(), float(self.family.link(e / w)) if w else 0.0
+            return Observed(self.family, w / phi, y / phi, level, min(variance, usual.variance))
+        move, variance = self.rest_move(w, y, e, start)
+        own = cover = Rule(conditions, "").cover(table)
+        for other in others:
+            own = own & ~Rule(other.conditions, "").cover(table)
+        left = self.left(conditions, others) if self.is_total else own.sum() / max(cover.sum(), 1)
+        # A segment that lies within other incidents is read as it is.
+        if left < 1 - self.policy.same_cover:
+            own, left = cover, 1.0
+        w, y = exposure * left if self.is_total else float(self.signal.w @ own), float(self.signal.y @ own)
+        level, phi = self.level(conditions, usual, number) + move, usual.dispersion
+        return Observed(self.family, w / phi, y / phi, level, usual.variance + variance)
+
+    def left(self, conditions: Segment, others: Sequence[Incident]) -> float:
+        """About the share of a segment's usual total that lies outside the segments of some incidents."""
+        left, cells = 1.0, [*filter(len, self.cube.cells_of(conditions))]
+        for inside in (self.cube.inside[each.key] for each in others if each.key in self.cube.inside):
+            weights = np.exp(self.watch.reading.figures[self.s, FORECAST].clip(-100, 100))
+            # The condition that says most about the other segment decides.
+            shares = np.array(
+                [inside[0], *(np.average(inside[each], weights=weights[each]) for each in cells)]
+            )
+            left *= 1 - shares[abs(shares - inside[0]).argmax()]
+        return left
+
+    @property
+    def _of_metric(self) -> list[int]:
+        return [s for s, name in enumerate(self.watch.names) if name == self.name]
+
+    def start_anew(self) -> None:
+        """Forget the metric's last departures, which an incident or the calendar now accounts for."""
+        for s in self._of_metric:
+            self.cube.forecasts.forget_departures(s)
+        self.watch.read()
+
+    def teach(self, inside: Floats, size: float, term: Term | None = None) -> None:
+        """Have the forecasts learn that a segment has moved: whenever a `term` applies, or else for good."""
+        layout, forecasts = self.cube.layout, self.cube.forecasts
+        sizes = layout.own_levels(np.log1p(inside * np.expm1(np.clip(size, -20, 20))))
+        for s in self._of_metric:
+            if term:
+                forecasts.doubt(s, layout, sizes, [term], level=False)
+            else:
+                forecasts.move(s, layout, sizes)
+                forecasts.doubt(s, layout, self.policy.variation * sizes, level=True)
+        self.start_anew()
