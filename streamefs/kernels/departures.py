@@ -22,7 +22,7 @@ from streamefs.kernels.cube_rows import (
 )
 from streamefs.kernels.families import evidence, information_of, moved_by, shift_of, squared_z
 from streamefs.kernels.gains import deviance
-from streamefs.kernels.tails import times_usual, whole_residual
+from streamefs.kernels.tails import times_usual
 
 #: What `departures` tells of a cell. Its side is 0, or 1 or -1 for it and all bins above or below it.
 CELL, SIDE, LENGTH, SIZE, MARGIN = range(5)
@@ -112,7 +112,7 @@ def _departures(
                 and beyond > 0
                 and evidence(gain, size, chance) > costs[0] - policy.refuted
             ):
-                times, certain = times_usual(past, age, k + 1, whole_residual(now, traits), policy)
+                times, certain = times_usual(past, age, k + 1, now, traits, policy)
                 needed = policy.tail_factor * abs(size) / beyond
                 # Well beyond its own tail, a departure is no straying, whatever the normal says.
                 margin = evidence(gain, size, chance if certain >= needed else now[VARIANCE, 0]) - costs[0]

@@ -9,6 +9,7 @@ from streamefs.arrays import Array, Floats
 from streamefs.kernels.compiled import kernel
 from streamefs.kernels.cube_rows import DISPERSION, FAMILY, OWN_DOUBT, STRAY, TOTAL, E, W, Y
 from streamefs.kernels.families import information_of, shift_of
+from streamefs.kernels.gains import GAUSSIAN
 
 
 @kernel
@@ -37,10 +38,23 @@ def mean_residual(past: Array, age: int, length: int, newest: float) -> float:
 
 
 @kernel
-def usual_departure(past: Array, age: int, length: int, gap: int, policy: Any) -> tuple[float, int]:
-    """The quantile `tail_share` of the absolute means of `length` neighbouring residuals; 0 if there is none.
+def _distance(residual: float, bottom: float, policy: Any) -> float:
+    """A fall counts as much as a rise by the same factor. One to nothing has the residual `-bottom`.
 
-    The last `gap` residuals are left out. Also returns how many the others are.
+    Otherwise no outage could ever go beyond the earlier peaks.
+    """
+    return (
+        residual if residual >= 0 else float(-residual / max(1 + residual / bottom, 1 / policy.deepest_fall))
+    )
+
+
+@kernel
+def usual_departure(
+    past: Array, age: int, length: int, gap: int, bottom: float, policy: Any
+) -> tuple[float, int]:
+    """The quantile `tail_share` of the distances of the means of `length` neighbouring residuals.
+
+    It is 0 if there is none. The last `gap` residuals are left out. Also returns how many the others are.
     """
     sums, count = np.zeros(len(past) + 1), 0
     for back in range(gap + 1, len(past) + 1):
@@ -50,29 +64,34 @@ def usual_departure(past: Array, age: int, length: int, gap: int, policy: Any) -
     rank = max(count - length, 0) * (1 - policy.tail_share)
     largest = np.zeros(int(rank) + 2)
     for first in range(count - length + 1):
-        mean = abs(sums[first + length] - sums[first]) / length
+        mean = _distance((sums[first + length] - sums[first]) / length, bottom, policy)
         for k in range(len(largest)):
             largest[k], mean = max(largest[k], mean), min(largest[k], mean)
     return float(largest[-2] + (rank % 1) * (largest[-1] - largest[-2])), count
 
 
 @kernel
-def times_usual(past: Array, age: int, length: int, newest: float, policy: Any) -> tuple[float, float]:
+def times_usual(
+    past: Array, age: int, length: int, now: Floats, traits: Floats, policy: Any
+) -> tuple[float, float]:
     """How many times as far as usual the last `length` steps have gone; and how many times for certain.
 
     While little is known of the usual, the first is infinite and the second is 0.
     """
-    mean, longest = mean_residual(past, age, length, newest), policy.longest_stretch
-    usual, count = usual_departure(past, age, length, length - 1, policy)
+    newest, longest = whole_residual(now, traits), policy.longest_stretch
+    mean, bottom = mean_residual(past, age, length, newest), np.inf
+    if mean < 0 and traits[FAMILY] != GAUSSIAN:
+        bottom = now[E, 0] / math.sqrt(now[E, 0] if traits[TOTAL] else now[W, 0])
+    usual, count = usual_departure(past, age, length, length - 1, bottom, policy)
     if usual <= 0 or count < longest + policy.tail_stretches * length:
         return np.inf, 0.0
-    times = abs(mean) / usual
+    times = _distance(mean, bottom, policy) / usual
     certain = times / (1 + policy.caution * length / count)
     # A change that has built up slowly must not be its own precedent, so it is held against earlier steps.
     slow = mean_residual(past, age, longest, newest)
     if slow * mean >= policy.built_up * mean**2:
-        usual, count = usual_departure(past, age, longest, min(policy.creep_steps, age // 2), policy)
+        usual, count = usual_departure(past, age, longest, min(policy.creep_steps, age // 2), bottom, policy)
         if usual > 0 and count >= longest + longest // 2:
-            times = max(times, abs(slow) / usual)
-            certain = max(certain, abs(slow) / usual / (1 + policy.caution * longest / count))
+            slow = _distance(slow, bottom, policy) / usual
+            times, certain = max(times, slow), max(certain, slow / (1 + policy.caution * longest / count))
     return times, certain

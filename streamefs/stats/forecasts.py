@@ -288,7 +288,7 @@ class Forecasts:
         One large one must not hide the next.
         """
         now = whole_residual(reading.figures[signal], reading.traits[signal])
-        usual = usual_departure(self.past[signal], self.ages[signal], 1, 0, policy.as_record[0])[0]
+        usual = usual_departure(self.past[signal], self.ages[signal], 1, 0, np.inf, policy.as_record[0])[0]
         most = policy.tail_cap * policy.tail_factor * usual
         return min(max(now, -most), most)
 

@@ -203,6 +203,13 @@ def test_a_frozen_whole_keeps_its_forecast(kind):
     assert moves[False] > 0.05
 
 
+def test_a_cell_that_is_held_keeps_its_forecast_while_the_others_learn():
+    stream, cell = Stream("rate").run(30), LAYOUT.cells(0)[1]
+    before = stream.forecasts.levels(0, LAYOUT, UNTIMED)
+    stream.learn(stream.read(1.0 * inside(1)), held=cell)
+    assert np.flatnonzero(stream.forecasts.levels(0, LAYOUT, UNTIMED)[:4] == before[:4]).tolist() == [cell]
+
+
 def test_the_state_stops_growing_once_every_term_of_the_calendar_has_applied():
     stream, sizes = Stream("rate"), []
     for step in range(3 * 365):

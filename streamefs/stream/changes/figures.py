@@ -24,7 +24,7 @@ class Figures:
         )
         self.table = self.watched.summing.counted(self.metric, records.table).targets()
         self.first, self.count = int(records.numbers.searchsorted(finding.start)), len(records.numbers)
-        self.past = finding.cover & records.calm(finding.start)
+        self.past = finding.cover & records.before(finding.start)
         self.recount = self.metric.value(self.table, self.past)
         #: The direction of the change in the metric, and whether the segment had no record before.
         self.sign, self.is_new = (
@@ -45,6 +45,14 @@ class Figures:
         means = records.family.mean(levels)
         if self.metric.is_total:
             return np.asarray(self.unit * means * records.exposures)
+        if not records.calm(finding.start).any() and signal.is_proportional and self.value is not None:
+            # All the stored past lies in an earlier incident, so only the forecast knows what is usual.
+            usual = (
+                means
+                if signal.is_metric
+                else self.value * np.exp(-finding.size * signal.sign * np.sign(self.value))
+            )
+            return np.full(self.count, usual)
         if recount is None or (signal.is_metric and signal.w @ self.past * means[-1] < 1):
             # Without a past of its own to speak of, it is expected to be like the rest.
             rest = means[-1] if signal.is_metric else self.metric.value(self.table, records.past)

@@ -23,8 +23,10 @@ def follow(watched: Watched, incident: Incident) -> Iterator[Event]:
     seen = watched.observed(conditions, incident.usual, incident.start, others)
     if not seen.w and conditions:
         seen = replace(seen, absent=incident.share * int(np.count_nonzero(watched.signal.w)))
+    # It waits for its other parts that are on their way back, so that its end is told of its own segment.
+    waits = not incident.echo and any(each.id == incident.id and each.back.evidence for each in others)
     limits = Limits(
-        settling=policy.settling_steps(timing.length),
+        settling=math.inf if waits else policy.settling_steps(timing.length),
         lasting=max(step.per_window, timing.steps_in(WEEK), 2),
         least=policy.least_size(total=watched.is_total),
         needed=watched.watch.needed,
@@ -49,12 +51,17 @@ def follow(watched: Watched, incident: Incident) -> Iterator[Event]:
 def end(watched: Watched, incident: Incident) -> Iterator[Event]:
     """Take the records of an incident that has stopped back into the sums."""
     inside = watched.cube.inside.pop(incident.key, None)
-    if incident.reason == NEW_NORMAL:
-        records = Records(watched, 1, ())
-        inside = records.inside(records.covered(incident.conditions)) if inside is None else inside
-        watched.teach(inside, incident.size)
-    else:
-        watched.start_anew()
+    # The forecasts may have followed a slow change for a while before it was found. They then miss its end.
+    has_overshot = incident.sign * incident.back.z <= -watched.policy.evident
+    if incident.reason == NEW_NORMAL or has_overshot:
+        if inside is None:
+            records = Records(watched, 1, ())
+            inside = records.inside(records.covered(incident.conditions))
+        if has_overshot:
+            watched.doubt(inside, min(abs(incident.back.effect), watched.policy.least_size(total=True)))
+        else:
+            watched.move(inside, incident.size)
+    watched.start_anew()
     if heir := next((each for each in watched.state.open() if each.id == incident.id), None):
         # It is over only when all its parts are.
         heir.echo = heir.echo and incident.echo

@@ -67,7 +67,7 @@ class Limits:
     `least` is the smallest size that matters, and `needed` the evidence for an alert.
     """
 
-    settling: int
+    settling: float
     lasting: int
     least: float
     needed: float

@@ -185,6 +185,6 @@ class Naming:
         )
         if rest.size / everything.size < policy.part or rest.evidence < policy.refuted:
             return found
-        if rest.evidence < min(sum(each.evidence - each.cost for each in found), policy.decisive):
-            return [replace(each, is_alone=False) for each in found]
-        return [everything]
+        if rest.has_moved_like(found[0], policy) or rest.evidence >= sum(x.evidence - x.cost for x in found):
+            return [everything]
+        return [replace(each, is_alone=False) for each in found]

@@ -23,11 +23,13 @@ def open_incident(records: Records, finding: Finding, instead: Incident | None =
     if instead:
         _succeed(records, instead, incident)
     elif excuses.undoes_new_normal(records, finding, incident):
-        watched.teach(records.inside(finding.cover), finding.size)
+        watched.move(records.inside(finding.cover), finding.size)
+        watched.start_anew()
         return None
     elif term := excuses.recurring_term(records, finding, incident):
         state.incidents.append(replace(incident, echo=True, stop=watched.step.number + 1, reason=RECURRING))
-        watched.teach(records.inside(finding.cover), finding.size, term)
+        watched.doubt(records.inside(finding.cover), finding.size, term)
+        watched.start_anew()
         return None
     is_news = not instead and _join(records, finding, incident)
     if not incident.conditions:

@@ -67,7 +67,7 @@ class Records:
         self.length = min(length, self.longest)
         self.kept = ~self.covered(*(each.conditions for each in apart))
         self.now = self.kept & (self.steps >= len(self.numbers) - self.length)
-        self.past = self.kept & self.calm(int(self.numbers[-self.length]))
+        self.past = self.kept & self.before(int(self.numbers[-self.length]))
 
     def covered(self, *segments: Segment) -> Flags:
         cover = np.zeros(len(self.table), np.bool_)
@@ -76,13 +76,15 @@ class Records:
         return cover
 
     def calm(self, number: int) -> Flags:
-        """The records before a step; if there are any, only of the steps that no incident touched."""
-        earlier = calm = self.numbers < number
+        """The records before a step, of the steps that no incident touched."""
+        calm = self.numbers < number
         for each, stop in self.ended:
-            calm = calm & (
-                (self.numbers >= stop) | ((self.numbers < each.start) & (each.reason != NEW_NORMAL))
-            )
-        return (calm if calm.any() else earlier)[self.steps]
+            calm &= (self.numbers >= stop) | ((self.numbers < each.start) & (each.reason != NEW_NORMAL))
+        return calm[self.steps]
+
+    def before(self, number: int) -> Flags:
+        """The calm records before a step; if there is none, all before it."""
+        return calm if (calm := self.calm(number)).any() else self.steps < self.numbers.searchsorted(number)
 
     @cached_property
     def levels(self) -> Floats:

@@ -116,14 +116,18 @@ class Watched:
             self.cube.forecasts.forget_departures(s)
         self.watch.read()
 
-    def teach(self, inside: Floats, size: float, term: Term | None = None) -> None:
-        """Have the forecasts learn that a segment has moved: whenever a `term` applies, or else for good."""
-        layout, forecasts = self.cube.layout, self.cube.forecasts
-        sizes = layout.own_levels(np.log1p(inside * np.expm1(np.clip(size, -20, 20))))
+    def _sizes(self, inside: Floats, size: float) -> Floats:
+        """How far each cell's own level moves with a segment, which has the share `inside` of it."""
+        return self.cube.layout.own_levels(np.log1p(inside * np.expm1(np.clip(size, -20, 20))))
+
+    def move(self, inside: Floats, size: float) -> None:
+        """Have the forecasts take it that a segment has moved for good, by about that much."""
         for s in self._of_metric:
-            if term:
-                forecasts.doubt(s, layout, sizes, [term], level=False)
-            else:
-                forecasts.move(s, layout, sizes)
-                forecasts.doubt(s, layout, self.policy.variation * sizes, level=True)
-        self.start_anew()
+            self.cube.forecasts.move(s, self.cube.layout, self._sizes(inside, size))
+        self.doubt(inside, size, scale=self.policy.variation)
+
+    def doubt(self, inside: Floats, size: float, term: Term | None = None, scale: float = 1.0) -> None:
+        """Let the next steps teach how far a segment has moved: whenever a `term` applies, or for good."""
+        sizes = scale * self._sizes(inside, size)
+        for s in self._of_metric:
+            self.cube.forecasts.doubt(s, self.cube.layout, sizes, [term] if term else [], level=not term)

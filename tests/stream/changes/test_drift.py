@@ -120,3 +120,9 @@ def test_the_word_and_the_figures_of_a_drift_agree(move):
         event["text"]
         == f"Drift: the median of pressure {'rose' if move > 0 else 'fell'} from 1,008 to {1008 + move:,}."
     )
+
+
+def test_a_column_whose_unit_has_changed_is_watched_in_the_new_one():
+    frame = orders(40)
+    frame["age"] = (frame.age + 10 * (frame.day >= 30)) * np.where(frame.day >= 10, 100, 1)
+    assert [step for step, _ in drifts(labelled(frame))] == [11, 31]

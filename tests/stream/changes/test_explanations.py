@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from streamefs import Monitor
+from tests import streams
 
 
 def requests(steps=14, size=1500, start=11):
@@ -59,3 +60,10 @@ def test_an_alert_that_was_held_back_keeps_its_explanation_through_a_checkpoint(
     resumed.retune(direction="both")
     (late,), (prompt,) = spikes(resumed.update_many(frame[18_100:])), spikes(monitor().update_many(frame))
     assert late["explanation"] == prompt["explanation"]
+
+
+@pytest.mark.parametrize(("rows", "sampled"), [(6000, False), (12_000, True)])
+def test_an_explanation_says_when_the_steps_before_are_samples(rows, sampled):
+    frame = streams.failing(streams.requests(6, rows), ("hour >= 5 and region == 'eu'", 0.5))
+    ((_, alert),) = streams.paged(frame)
+    assert alert.explanation["sampled"] is sampled

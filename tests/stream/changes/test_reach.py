@@ -166,5 +166,48 @@ def test_the_demos_storms_are_incidents_of_the_whole_stream():
         if event.kind == "spike" and event.metric == "status"
     }
     assert (days["2013-01-30"], days["2013-02-11"]) == ("", "")
+    ends = [event for _, event in found if event.kind == "recovered" and event.since[:10] == "2013-01-30"]
+    assert [segment(event) for event in ends] == [""]
     # The weather always wanders, so it has drifted only where it goes further than usual.
     assert sum(event.kind == "drift" for step, event in found if step > 28) <= 6
+
+
+def hourly(values):
+    return pd.DataFrame({"time": pd.date_range("2024-01-01", periods=len(values), freq="h"), "value": values})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_peaks_that_a_series_often_has_are_seldom_alerts_and_hide_no_outage(seed):
+    rng = np.random.default_rng(seed)
+    peaks = rng.random(500) < 0.06
+    values = rng.normal(1000, 30, 500) * np.where(peaks, 1.8, 1) * (np.arange(500) < 480)
+    found = alerts(hourly(values), target="sum(value)", classes=None, **DAY)
+    assert (found[-1][0], found[-1][1].direction) == (481, "down")
+    assert len(found) < peaks.sum() / 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_end_of_a_creep_is_no_alert_in_the_other_direction(seed):
+    frame = requests(190, 400, seed)
+    creep = np.exp(-0.01 * (frame.hour - 60) * frame.hour.between(60, 170))
+    frame["amount"] = np.random.default_rng(seed).lognormal(4, 0.5, len(frame)) * creep
+    found = paged(frame.drop(columns="hour"), target="mean(amount)", classes=None, **DAY)
+    assert [(event.kind, event.direction) for _, event in found] == [("spike", "down"), ("recovered", "down")]
+
+
+def test_a_change_that_began_in_a_segment_and_then_reaches_all_is_told_again():
+    frame = failing(
+        requests(30, 2000), ("hour >= 26 and region == 'africa'", 0.3), ("hour >= 27", 0.3), base=0.02
+    )
+    found = alerts(frame, **DAY)
+    assert [(step, segment(alert)) for step, alert in found] == [(27, "region is africa"), (28, "")]
+    assert len({alert.incident for _, alert in found}) == 1
+
+
+def test_a_first_step_that_the_records_only_partly_fill_is_no_standard_for_the_next():
+    frame = requests(8, 3000).query("hour >= 0.6").drop(columns="hour")
+    assert paged(frame, target="count()", classes=None, **DAY) == []
+    found = alerts(
+        frame.query("time < '2024-01-01 03:00' or index % 5 == 0"), target="count()", classes=None, **DAY
+    )
+    assert [(step, alert.before) for step, alert in found] == [(4, pytest.approx(3000, rel=0.1))]
