@@ -11,13 +11,15 @@ from streamefs.explanation.result import explained
 from streamefs.explanation.sides import Sides
 from streamefs.stream.changes.records import Finding, Records
 from streamefs.stream.step import searched
-from streamefs.stream.window.panes import may_hold_samples
+from streamefs.stream.window.panes import may_hold_samples, without
 
 
 def explanation_of(records: Records, finding: Finding) -> Json | None:
     """None if the metric has no value on one side, or no step before is left."""
     watched, metric, clock = records.watched, records.watched.metric, records.watched.step.clock
     table = searched(watched.summing.counted(metric, records.table), watched.step.fixed, [])
+    # A column that only says when a record came would tell the sides apart, and explain nothing.
+    table = without(table, [watched.cube.axes[k].column for k in watched.idle_axes])
     if not metric.has_response:
         table = replace(table, target=Categories(np.zeros(len(table), np.int32), (ALL,)), amounts=None)
     first, numbers = int(records.numbers.searchsorted(finding.start)), records.numbers.tolist()

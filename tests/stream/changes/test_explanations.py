@@ -67,3 +67,11 @@ def test_an_explanation_says_when_the_steps_before_are_samples(rows, sampled):
     frame = streams.failing(streams.requests(6, rows), ("hour >= 5 and region == 'eu'", 0.5))
     ((_, alert),) = streams.paged(frame)
     assert alert.explanation["sampled"] is sampled
+
+
+def test_a_column_that_only_says_when_is_no_cause():
+    frame = streams.failing(streams.requests(30, 1000), ("hour >= 28", 0.5))
+    hours = (frame.time - frame.time[0]) / pd.Timedelta("1h")
+    frame = frame.assign(temperature=(10 * np.sin(hours / 9)).round(1), weekday=frame.time.dt.day_name())
+    ((_, alert),) = streams.paged(frame)
+    assert alert.explanation["causes"] == []
