@@ -11,6 +11,7 @@ from streamefs.kernels.compiled import kernel
 from streamefs.kernels.cube_rows import (
     DISPERSION,
     FAMILY,
+    LEAST_DISPERSION,
     LEAST_SIZE,
     RECORD_EVIDENCE,
     STRAY,
@@ -20,8 +21,8 @@ from streamefs.kernels.cube_rows import (
     W,
     Y,
 )
-from streamefs.kernels.families import evidence, information_of, moved_by, shift_of, squared_z
-from streamefs.kernels.gains import deviance
+from streamefs.kernels.families import evidence, gamma_factor, information_of, moved_by, shift_of, squared_z
+from streamefs.kernels.gains import POISSON, deviance
 from streamefs.kernels.tails import times_usual
 
 #: What `departures` tells of a cell. Its side is 0, or 1 or -1 for it and all bins above or below it.
@@ -90,6 +91,7 @@ def _departures(
     """
     family, total, stop = traits[FAMILY], traits[TOTAL] > 0, tables[-1, STOP]
     floor, widest, part = policy.decisive, policy.same_cover, policy.part
+    is_gamma = family == POISSON and not total and traits[LEAST_DISPERSION] == 0
     sums, length = np.zeros((3, stop)), 1
     for k in range(len(order)):
         for row in range(3):
@@ -152,6 +154,7 @@ def _departures(
                     size = shift_of(family, w, y, e, min(phi, max(e, _TINY)) / 2) - shift_of(
                         family, rest_w, rest_y, rest_e, phi / 2
                     )
+                    gain *= gamma_factor(size) if is_gamma else 1.0
                     margin = evidence(gain, size * (1 - share), now[VARIANCE, c])
                     if costs[0] < np.inf:
                         # It also counts that the rest, without the segment, is nearer to the whole's
@@ -162,8 +165,10 @@ def _departures(
                         nearer = whole_square - _whole_square(family, rest_w, rest_y, usual, now)
                         margin += min(nearer / 2, policy.rest_evidence * margin)
                     if (y > e or not total) and not _is_regular(recent, order, c):
-                        # Any of the groups of so few records might have lain far out together.
-                        margin = min(margin, w * traits[RECORD_EVIDENCE] + math.log(w / whole_w))
+                        # Any of the groups of so few records might have lain far out together. A row
+                        # of a total that holds several cases is rolled up from as many records.
+                        records = w * max(whole_e / phi / whole_w, 1.0) if total else w
+                        margin = min(margin, records * traits[RECORD_EVIDENCE] + math.log(w / whole_w))
                     margin -= cost
                     if abs(size) >= traits[LEAST_SIZE] and margin > found[1, MARGIN]:
                         _note(found[1], c, side, k + 1, size, margin)

@@ -6,6 +6,8 @@ from streamefs.kernels.compiled import kernel
 from streamefs.kernels.gains import BINOMIAL, GAUSSIAN
 
 _TINY = 1e-12
+# Up to this size, `gamma_factor` is right within a tenth.
+_WIDEST = 2.0
 
 
 @kernel
@@ -59,3 +61,12 @@ def evidence(gain: float, size: float, variance: float) -> float:
     """About minus the log of a departure's two-sided p-value."""
     square = squared_z(gain, size, variance)
     return (square + math.log(1 + square * math.pi / 2)) / 2
+
+
+@kernel
+def gamma_factor(size: float) -> float:
+    """About the gain of the gamma family over Poisson's, for a mean that has moved by `size`.
+
+    Amounts that are never 0 scatter in proportion to their mean, so a rise proves less and a fall more.
+    """
+    return math.exp(-min(max(size, -_WIDEST), _WIDEST) / 3)

@@ -11,7 +11,7 @@ pytest.importorskip("pyspark")
 
 from streamefs import InputError, Monitor
 from streamefs_connectors.spark.roster import Roster
-from streamefs_connectors.spark.watch import Watch
+from streamefs_connectors.spark.watch import Watch, length
 from tests.spark.running import live, orders, pieces, plain
 
 pytestmark = pytest.mark.slow
@@ -141,3 +141,8 @@ def test_the_state_of_another_monitor_is_refused():
     state = Watch(Monitor(**DAILY)).to_state()
     with pytest.raises(InputError, match="every was '1d' and is now '12h'"):
         Watch.from_state(state, Monitor(**DAILY | {"every": "12h"}).settings)
+
+
+def test_months_are_refused_with_what_to_do():
+    with pytest.raises(InputError, match="'3mo' is. Give it in days or weeks"):
+        length(Monitor(**DAILY | {"window": "3mo", "every": "1mo"}).settings["window"])

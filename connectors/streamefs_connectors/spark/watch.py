@@ -140,6 +140,10 @@ def reach_of(settings: dict[str, Any]) -> int:
 
 def length(duration: str) -> int:
     """In microseconds."""
+    if duration.endswith("mo"):
+        raise InputError(
+            f"On Spark, a duration can't be in months, as {duration!r} is. Give it in days or weeks."
+        )
     return int(pd.Timedelta(duration.replace("d", "D").replace("w", "W")) // pd.Timedelta(1, "us"))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from streamefs.arrays import Codes, Flags, Floats, dot
 from streamefs.kernels.cells import rake
-from streamefs.kernels.families import evidence
-from streamefs.metrics.families import compare
+from streamefs.kernels.families import evidence, gamma_factor
+from streamefs.metrics.families import POISSON, compare
 from streamefs.rules import Rule
 from streamefs.stats.layout import REGRESSIONS
 from streamefs.stats.policy import Policy
@@ -136,16 +136,18 @@ class Records:
             offsets -= family.link(mixed) - whole[-1]
         return np.asarray(w * family.mean(whole[self.steps] + offsets))
 
+    @cached_property
+    def _usual_weights(self) -> Floats:
+        return self.factors if self.watched.is_total else self.signal.w * self.kept
+
     def usual_share(self, cover: Flags) -> float:
-        """Of the records that the stretch would usually have, those in a cover."""
-        weights = self.factors if self.watched.is_total else self.signal.w * self.now
-        return dot(weights, cover) / float(weights.sum() or 1.0)
+        """Of the usual records, those in a cover."""
+        return dot(self._usual_weights, cover) / float(self._usual_weights.sum() or 1.0)
 
     def inside(self, cover: Flags) -> Floats:
         """By cell, the share of its usual weight or total that lies in a cover."""
-        weights = self.factors if self.watched.is_total else self.signal.w * self.kept
         # A value without records in the past is judged by those of the stretch.
-        return self.watched.cube.shares_inside(self.codes, weights + 1e-30 * self.now, cover)
+        return self.watched.cube.shares_inside(self.codes, self._usual_weights + 1e-30 * self.now, cover)
 
     def _by_step(self, cover: Flags, phi: float) -> Floats:
         """Some records' weights, responses and expected responses by step, in units of a dispersion."""
@@ -178,8 +180,10 @@ class Records:
             if (overall := watched.watch.overall(watched.s, sign)) and overall.sign != sign:
                 # To stay where it was, while the whole has moved the other way, is no change.
                 gain = min(gain, float(own_gains[k] * (moves[k] * sign > 0)))
+            if family is POISSON and not watched.is_total and not self.signal.grain:
+                gain *= gamma_factor(size)
             if not self.signal.is_count and (size > 0 or not watched.is_total):
-                gain = min(gain, self._most_gain(cover & kept, k + 1))
+                gain = min(gain, self._most_gain(cover & kept, k + 1, phi))
         w, _, e = (self._by_step(cover & self.kept, phi) if watched.is_total else own)[:, -1 - k :].sum(
             axis=1
         )
@@ -205,11 +209,17 @@ class Records:
         own[2] = own[0] * family.mean(family.link(means) + trust * compare(family, inside, rest)[0])
         return (1 - trust) * prior
 
-    def _most_gain(self, cover: Flags, length: int) -> float:
+    def _most_gain(self, cover: Flags, length: int, phi: float) -> float:
         """Any of the groups of so few amounts might have lain far out together."""
         draws = np.bincount(self.steps, self.signal.w * cover, len(self.numbers))
         # Rows that are the same in every step are figures, and no records.
         if not np.ptp(draws):
             return math.inf
         few, every = draws[-length:].sum(), dot(self.signal.w, self.steps >= len(draws) - length)
-        return max(self.policy.record_evidence * float(few) + math.log(few / every), 0.0) if few else 0.0
+        # A row of a total that holds several cases is rolled up from as many records.
+        records = (
+            few * max(self.expected[-length:].sum() / phi / every, 1.0)
+            if few and self.watched.is_total
+            else few
+        )
+        return max(self.policy.record_evidence * float(records) + math.log(few / every), 0.0) if few else 0.0
