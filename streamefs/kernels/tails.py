@@ -39,13 +39,12 @@ def mean_residual(past: Array, age: int, length: int, newest: float) -> float:
 
 @kernel
 def _distance(residual: float, bottom: float, policy: Any) -> float:
-    """A fall counts as much as a rise by the same factor. One to nothing has the residual `-bottom`.
+    """A residual's absolute value. A fall to nothing, whose residual is `-bottom`, counts several times.
 
     Otherwise no outage could ever go beyond the earlier peaks.
     """
-    return (
-        residual if residual >= 0 else float(-residual / max(1 + residual / bottom, 1 / policy.deepest_fall))
-    )
+    depth = policy.deep_fall * max(1 + residual / bottom, 1 / policy.deep_fall**2)
+    return float(abs(residual) / min(depth, 1.0))
 
 
 @kernel

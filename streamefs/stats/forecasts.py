@@ -282,12 +282,16 @@ class Forecasts:
         self.recent[signal, :, E, own] = self.recent[signal, :, Y, own]
         self.cleared[signal] = self.ages[signal] if cells is None else self.cleared[signal]
 
-    def incident_residual(self, signal: int, reading: Reading, policy: Policy) -> float:
-        """What an incident of the whole counts as among its departures.
+    def set_apart(self, signal: int, reading: Reading, policy: Policy) -> float:
+        """Take an incident of the whole out of its usual departures, so that it can't hide the next.
 
-        One large one must not hide the next.
+        A long run of residuals on its side was its slow start. Returns the one residual that it counts as.
         """
         now = whole_residual(reading.figures[signal], reading.traits[signal])
+        places = (self.ages[signal] - 1 - np.arange(policy.creep_steps)) % self.past.shape[1]
+        run = places[np.cumprod(~(self.past[signal, places] * now <= 0)) > 0]
+        if len(run) >= policy.longest_stretch:
+            self.past[signal, run] = np.nan
         usual = usual_departure(self.past[signal], self.ages[signal], 1, 0, np.inf, policy.as_record[0])[0]
         most = policy.tail_cap * policy.tail_factor * usual
         return min(max(now, -most), most)

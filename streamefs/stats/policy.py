@@ -71,8 +71,8 @@ class Policy:
     tail_steps: int = 336
     #: It is known once there are so many stretches, beside one of the longest.
     tail_stretches: int = 4
-    #: Among those, a fall counts as one by at most this factor.
-    deepest_fall: float = 2.0
+    #: Among those, a fall by more than this factor counts for more: up to this many times.
+    deep_fall: float = 2.0
     #: A change is slow if the longest stretch shows this part of it. It is held against the steps before the
     #: last so many.
     built_up: float = 0.5

@@ -25,8 +25,8 @@ def test_the_usual_departure_is_a_quantile_of_the_means_of_neighbours(seed, bott
     earlier = residuals[-POLICY.tail_steps : age - gap]
     earlier = earlier[~np.isnan(earlier)]
     means = np.convolve(earlier, np.full(length, 1 / length), "valid")
-    factors = 1 / np.maximum(1 + means / bottom, 1 / POLICY.deepest_fall)
-    distances = np.where(means < 0, -means * factors, means)
+    falls = 1 / np.maximum(1 + means / bottom, 1e-9)
+    distances = abs(means) * (falls / POLICY.deep_fall).clip(1, POLICY.deep_fall)
     found = usual_departure(ring_of(residuals), age, length, gap, bottom, POLICY.as_record[0])
     assert found == pytest.approx((np.quantile(distances, POLICY.tail_share), len(earlier)), rel=1e-5)
     lately = [*residuals[age - length + 1 :], 0.7]

@@ -33,9 +33,7 @@ def open_incident(records: Records, finding: Finding, instead: Incident | None =
         return None
     is_news = not instead and _join(records, finding, incident)
     if not incident.conditions:
-        watch.told[watched.s] = watched.cube.forecasts.incident_residual(
-            watched.s, watch.reading, watched.policy
-        )
+        watch.told[watched.s] = watched.cube.forecasts.set_apart(watched.s, watch.reading, watched.policy)
     elif watched.is_total:
         # The records of the incidents that it has replaced are its own.
         apart = [each for each in records.apart if each in state.incidents]
