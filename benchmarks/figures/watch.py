@@ -34,7 +34,7 @@ class Sums:
         #: By signal and row of the cube, the aggregate that gives it.
         self.aggregates = {
             (s, row): self._aggregate(values)
-            for s, signal in enumerate(watch.signals)
+            for s, (_, signal) in enumerate(watch.signals)
             for row, values in ((W, signal.w), (Y, signal.y))
         }
         sets = ["", *slots, *(f"c{a}, c{b}" for a, b in self.layout.pairs)]

@@ -114,7 +114,9 @@ def _departures(
                 and beyond > 0
                 and evidence(gain, size, chance) > costs[0] - policy.refuted
             ):
-                times, certain = times_usual(past, age, k + 1, now, traits, policy)
+                # With few cases, chance alone often gives a deep fall.
+                is_sure = evidence(gain, size, chance) >= policy.deep_evidence * costs[0]
+                times, certain = times_usual(past, age, k + 1, now, traits, is_sure, policy)
                 needed = policy.tail_factor * abs(size) / beyond
                 # Well beyond its own tail, a departure is no straying, whatever the normal says.
                 margin = evidence(gain, size, chance if certain >= needed else now[VARIANCE, 0]) - costs[0]

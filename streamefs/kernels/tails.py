@@ -71,15 +71,16 @@ def usual_departure(
 
 @kernel
 def times_usual(
-    past: Array, age: int, length: int, now: Floats, traits: Floats, policy: Any
+    past: Array, age: int, length: int, now: Floats, traits: Floats, is_sure: bool, policy: Any
 ) -> tuple[float, float]:
     """How many times as far as usual the last `length` steps have gone; and how many times for certain.
 
-    While little is known of the usual, the first is infinite and the second is 0.
+    While little is known of the usual, the first is infinite and the second is 0. A deep fall counts for
+    more only if it `is_sure` to be no chance.
     """
     newest, longest = whole_residual(now, traits), policy.longest_stretch
     mean, bottom = mean_residual(past, age, length, newest), np.inf
-    if mean < 0 and traits[FAMILY] != GAUSSIAN:
+    if is_sure and mean < 0 and traits[FAMILY] != GAUSSIAN:
         bottom = now[E, 0] / math.sqrt(now[E, 0] if traits[TOTAL] else now[W, 0])
     usual, count = usual_departure(past, age, length, length - 1, bottom, policy)
     if usual <= 0 or count < longest + policy.tail_stretches * length:

@@ -73,6 +73,8 @@ class Policy:
     tail_stretches: int = 4
     #: Among those, a fall by more than this factor counts for more: up to this many times.
     deep_fall: float = 2.0
+    #: It must have this many times the evidence that it needs, before straying is allowed for.
+    deep_evidence: float = 2.0
     #: A change is slow if the longest stretch shows this part of it. It is held against the steps before the
     #: last so many.
     built_up: float = 0.5

@@ -144,5 +144,5 @@ def test_the_state_of_another_monitor_is_refused():
 
 
 def test_months_are_refused_with_what_to_do():
-    with pytest.raises(InputError, match="'3mo' is. Give it in days or weeks"):
+    with pytest.raises(InputError, match=r"'3mo' is\. Give it in days or weeks"):
         length(Monitor(**DAILY | {"window": "3mo", "every": "1mo"}).settings["window"])

@@ -49,7 +49,7 @@ class Watch:
         self.told, self.held = np.full(len(self.signals), np.nan), np.full(len(self.signals), -1)
         if new := self.cube.forecasts.keep_signals([signal.name for _, signal in self.signals]):
             self._warm(new)
-        self._codes = summing.codes(step.arrived, step.number)
+        self.codes = summing.codes(step.arrived, step.number)
         self.read()
 
     def _traits(self, metric: Metric, signal: Signal) -> Traits:
@@ -80,7 +80,7 @@ class Watch:
         step = self.step
         # A total says nothing of a step that is cut short.
         is_read = ~(np.array(self.state.totals) & step.cut_short)
-        self.reading = self._read(step.arrived, self._codes, step.number, self.signals, is_read)
+        self.reading = self._read(step.arrived, self.codes, step.number, self.signals, is_read)
 
     def _read(
         self, table: Table, codes: Codes, number: int, signals: Sequence[tuple[Metric, Signal]], wanted: Flags
