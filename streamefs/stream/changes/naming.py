@@ -185,6 +185,8 @@ class Naming:
         )
         if rest.size / everything.size < policy.part or rest.evidence < policy.refuted:
             return found
-        if rest.has_moved_like(found[0], policy) or rest.evidence >= sum(x.evidence - x.cost for x in found):
+        # An evident whole is tested again without the segments. Otherwise the rest's change would go untold.
+        is_general = not by_itself and rest.has_moved_like(found[0], policy)
+        if is_general or rest.evidence >= sum(x.evidence - x.cost for x in found):
             return [everything]
         return [replace(each, is_alone=False) for each in found]

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from streamefs.arrays import Flags, Ints
 from streamefs.metrics.signals import Scale
 from streamefs.stream.changes.cube import Cube
-from streamefs.stream.changes.incidents import Incident
+from streamefs.stream.changes.incidents import BACK, Incident
 
 
 @dataclass
@@ -42,3 +45,11 @@ class Changes:
         return [
             (each, each.stop) for each in self.incidents if each.stop is not None and each.metric == metric
         ]
+
+    def were_usual(self, metric: str, numbers: Ints) -> Flags:
+        """Which of some steps lie in no incident of the whole that has since gone back."""
+        usual = np.ones(len(numbers), np.bool_)
+        for each, stop in self.ended(metric):
+            if each.reason == BACK and not each.conditions:
+                usual &= (numbers < each.start) | (numbers >= stop)
+        return usual

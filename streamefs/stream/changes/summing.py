@@ -49,8 +49,12 @@ class Summing:
             return
         past, numbers = step.past(PAST_STEPS, whole=1)
         steps, standing = max(len(np.unique(numbers)), 1), state.open(str(self.target.target))
-        if state.scale is None or not standing:
-            state.scale = self.target.scale(past.labelled(), steps, state.scale)
+        usual = state.were_usual(str(self.target.target), numbers)
+        if state.scale is None or (not standing and usual.any()):
+            count = max(len(np.unique(numbers[usual])), 1)
+            state.scale = self.target.scale(
+                (past if usual.all() else past[usual]).labelled(), count, state.scale
+            )
         if self.target.has_classes:
             counts, told = past.class_totals(), [each.outcome for each in standing]
             # The commonest class only mirrors the others, which tell it better.

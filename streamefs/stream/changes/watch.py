@@ -102,8 +102,9 @@ class Watch:
         """Let new signals learn from the stored steps, as after an upgrade, or when a class first occurs."""
         past, numbers = self.step.past(_WARMING_STEPS, whole=0)
         edges = np.flatnonzero(np.diff(numbers, prepend=numbers[:1] - 1)).tolist()
+        usual = self.state.were_usual(self.names[new[0]], numbers)
         for start, stop in zip(edges, [*edges[1:], len(past)], strict=False):
-            if self.state.first <= (number := int(numbers[start])) < self.step.number:
+            if self.state.first <= (number := int(numbers[start])) < self.step.number and usual[start]:
                 self._measure_incidents(past[:start], number)
                 table, wanted = past[start:stop].compact(), np.isin(range(len(self.signals)), new)
                 codes, signals = self.summing.codes(table, number), self.summing.signals(table)

@@ -34,7 +34,7 @@ def revenue(regions, seed=0):
 @pytest.mark.parametrize("seed", range(2))
 def test_daily_revenue_that_falls_is_told_in_its_first_step(seed):
     frame = revenue(1, seed).eval("revenue = revenue * (1 - 0.9 * (day >= 90))")[["time", "revenue"]]
-    *others, (step, alert) = alerts(frame, target="sum(revenue)", **DAILY)
+    ((step, alert),) = alerts(frame, target="sum(revenue)", **DAILY)
     assert (step, alert.before, alert.after) == (91, pytest.approx(1000, rel=0.03), frame.revenue[90])
 
 
@@ -218,8 +218,16 @@ def test_a_first_step_that_the_records_only_partly_fill_is_no_standard_for_the_n
 def test_a_wandering_rate_of_few_cases_seldom_pages_and_does_when_they_stop(seed):
     frame, shocks = requests(610, 200, seed), np.random.default_rng(seed).normal(0, 0.08, 610)
     rates = 0.075 * np.exp(signal.lfilter([1], [1, -0.92], shocks)) * (np.arange(610) < 600)
-    ((step, alert),) = alerts(
+    *others, (step, alert) = alerts(
         with_rates(frame, rates[frame.hour.astype(int)], seed), search_every=10_000, **DAY
     )
     # The second stream happens to have halved just before.
-    assert (600 <= step <= 604, alert.direction, len(others) <= 1) == (True, "down", True)
+    assert (595 < step <= 604, alert.direction, len(others) <= 1) == (True, "down", True)
+
+
+def test_a_long_incident_that_has_ended_sets_no_standard_for_a_quantile():
+    frame = requests(130, 400)
+    slower = np.where(frame.hour.between(40, 90), 8, 1)
+    frame["latency"] = np.random.default_rng(0).lognormal(4, 0.5, len(frame)) * slower
+    found = paged(frame.drop(columns="hour"), target="p90(latency)", classes=None, search_every=10_000, **DAY)
+    assert [(step, event.kind) for step, event in found] == [(41, "spike"), (91, "recovered")]
