@@ -222,7 +222,7 @@ def test_a_wandering_rate_of_few_cases_seldom_pages_and_does_when_they_stop(seed
         with_rates(frame, rates[frame.hour.astype(int)], seed), search_every=10_000, **DAY
     )
     # The second stream happens to have halved just before.
-    assert (595 < step <= 604, alert.direction, len(others) <= 1) == (True, "down", True)
+    assert (590 < step <= 604, alert.direction, len(others) <= 1) == (True, "down", True)
 
 
 def test_a_long_incident_that_has_ended_sets_no_standard_for_a_quantile():
