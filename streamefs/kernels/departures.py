@@ -108,19 +108,20 @@ def _departures(
         ):
             size = shift_of(family, whole_w, whole_y, whole_e, now[DISPERSION, 0] / 2)
             gain = deviance(family, whole_w, whole_y, whole_e) / now[DISPERSION, 0]
-            beyond, chance = abs(size) - brief / (k + 1), now[VARIANCE, 0] - now[STRAY, 0]
+            beyond = abs(size) - brief / (k + 1)
+            without_straying = evidence(gain, size, now[VARIANCE, 0] - now[STRAY, 0])
             if (
                 abs(size) >= traits[LEAST_SIZE]
                 and beyond > 0
-                and evidence(gain, size, chance) > costs[0] - policy.refuted
+                and without_straying > costs[0] - policy.refuted
             ):
                 # With few cases, chance alone often gives a deep fall.
-                is_sure = evidence(gain, size, chance) >= policy.deep_evidence * costs[0]
+                is_sure = without_straying >= policy.deep_evidence * costs[0]
                 times, certain = times_usual(past, age, k + 1, now, traits, is_sure, policy)
                 needed = policy.tail_factor * abs(size) / beyond
                 # Well beyond its own tail, a departure is no straying, whatever the normal says.
-                margin = evidence(gain, size, chance if certain >= needed else now[VARIANCE, 0]) - costs[0]
-                margin = min(margin, costs[0] * ((times / needed) ** 2 - 1))
+                proof = without_straying if certain >= needed else evidence(gain, size, now[VARIANCE, 0])
+                margin = min(proof - costs[0], costs[0] * ((times / needed) ** 2 - 1))
                 if margin > found[0, MARGIN]:
                     _note(found[0], 0, 0, k + 1, size, margin)
         for t in range(1, len(tables)):

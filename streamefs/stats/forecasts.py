@@ -208,18 +208,9 @@ class Forecasts:
         The whole's sizes count as far as they add up to more than `brief`.
         """
         found = departures(
-            *(
-                self.recent,
-                self.past,
-                self.ages,
-                reading.figures,
-                layout.tables,
-                reading.depths,
-                costs,
-                layout.ordered,
-            ),
-            *(reading.traits, policy.as_record, brief),
-        )
+            self.recent, self.past, self.ages, reading.figures, layout.tables, reading.depths, costs,
+            layout.ordered, reading.traits, policy.as_record, brief,
+        )  # fmt: skip
         near = zip(*np.nonzero(found[..., MARGIN] > -policy.refuted), strict=True)
         each = (
             Departure(int(s), *found[s, k, :3].astype(int).tolist(), *found[s, k, 3:].tolist())

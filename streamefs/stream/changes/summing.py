@@ -65,7 +65,7 @@ class Summing:
             table = replace(table, columns=table.columns | self._pinned(past))
             wall = step.clock.wall(times(past)) if step.clock.timed else None
             # What is known of an open incident is by cell, so the bins that it rests on must stay.
-            named = {condition.column for each in state.open() for condition in each.conditions}
+            named = {column for each in state.open() for column in each.columns}
             held = set(table.columns) if self.cube.inside else named
             self.cube.make_room(len(past) // steps, len(state.classes))
             self.cube.review(table, wall, state.moved, held, step.policy)

@@ -122,8 +122,9 @@ class Watched:
 
     def move(self, inside: Floats, size: float) -> None:
         """Have the forecasts take it that a segment has moved for good, by about that much."""
+        sizes = self._sizes(inside, size)
         for s in self._of_metric:
-            self.cube.forecasts.move(s, self.cube.layout, self._sizes(inside, size))
+            self.cube.forecasts.move(s, self.cube.layout, sizes)
         self.doubt(inside, size, scale=self.policy.variation)
 
     def doubt(self, inside: Floats, size: float, term: Term | None = None, scale: float = 1.0) -> None:

@@ -65,7 +65,7 @@ def follow_patterns(
         elif news:
             events += _told(news, tracked, step)
     if starts := [each.start for each in opened if each.conditions]:
-        columns = {condition.column for each in opened for condition in each.conditions}
+        columns = {column for each in opened for column in each.columns}
         _search(registry, step, watch, chosen, min(starts), columns)
     return events
 
