@@ -2,12 +2,12 @@
 
 import math
 
+from streamefs.arrays import Floats
 from streamefs.kernels.compiled import kernel
-from streamefs.kernels.gains import BINOMIAL, GAUSSIAN
+from streamefs.kernels.cube_rows import FAMILY, LEAST_DISPERSION, RECORD_EVIDENCE, TOTAL
+from streamefs.kernels.gains import BINOMIAL, GAUSSIAN, POISSON
 
 _TINY = 1e-12
-# Up to this size, `gamma_factor` is right within a tenth.
-_WIDEST = 2.0
 
 
 @kernel
@@ -64,9 +64,22 @@ def evidence(gain: float, size: float, variance: float) -> float:
 
 
 @kernel
-def gamma_factor(size: float) -> float:
-    """About the gain of the gamma family over Poisson's, for a mean that has moved by `size`.
+def gamma_factor(size: float, traits: Floats) -> float:
+    """The gain of the gamma family over Poisson's, for a mean of amounts that are never 0; otherwise 1.
 
-    Amounts that are never 0 scatter in proportion to their mean, so a rise proves less and a fall more.
+    Such amounts scatter in proportion to their mean, so a rise by `size` proves less and a fall more.
     """
-    return math.exp(-min(max(size, -_WIDEST), _WIDEST) / 3)
+    if traits[FAMILY] != POISSON or traits[TOTAL] or traits[LEAST_DISPERSION]:
+        return 1.0
+    x = min(size, 600.0)
+    return (math.expm1(x) - x + _TINY) / (x * math.exp(x) - math.expm1(x) + _TINY)
+
+
+@kernel
+def most_evidence(records: float, every: float, cases: float, traits: Floats) -> float:
+    """The most that some `records` among `every` prove, as any group of so few might lie far out together.
+
+    A total's rows that are expected to hold more `cases` are rolled up from as many records.
+    """
+    draws = records * max(cases / every, 1.0) if traits[TOTAL] else records
+    return float(draws * traits[RECORD_EVIDENCE] + math.log(records / every))

@@ -91,7 +91,7 @@ def times_usual(
     slow = mean_residual(past, age, longest, newest)
     if slow * mean >= policy.built_up * mean**2:
         usual, count = usual_departure(past, age, longest, min(policy.creep_steps, age // 2), bottom, policy)
-        if usual > 0 and count >= longest + longest // 2:
+        if usual > 0 and count >= policy.creep_stretches * longest:
             slow = _distance(slow, bottom, policy) / usual
             times, certain = max(times, slow), max(certain, slow / (1 + policy.caution * longest / count))
     return times, certain

@@ -10,25 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from streamefs.arrays import Floats
+from streamefs.stats.policy import Policy
 
 HOUR, DAY, WEEK = dt.timedelta(hours=1), dt.timedelta(days=1), dt.timedelta(weeks=1)
 _SHORTEST_MONTH, _YEAR = 28 * DAY, 365.25 * DAY
 # A month's last days are counted from its end.
 _EDGE = 3
-
-# Prior standard deviations, as multiples of a signal's swing: of a year's trend; of the first three waves of
-# a day and of a year; and of each term.
-_TREND, _DAILY_WAVES, _YEARLY_WAVES = 1.0, (1.0, 0.5, 0.25), (0.5, 0.25, 0.1)
-_PRIORS = {
-    "hour": 0.3,
-    "hour of the week": 0.05,
-    "weekday": 0.2,
-    "weekend": 1.0,
-    "day of the month": 0.03,
-    "edge of the month": 0.4,
-    "month": 0.4,
-    "period": 2.0,
-}
 _MAY_CLOSE = ("weekend", "period")
 
 #: A kind of term, and which one of that kind.
@@ -48,27 +35,27 @@ class Moment:
     periods: Mapping[str, float]
 
     @cached_property
-    def _waves(self) -> tuple[float, tuple[float, ...]]:
-        """The step's place in the cycle that smooth waves describe, from 0 to 1, and their priors."""
+    def _phase(self) -> float:
+        """The step's place in the day, or in the year if it is longer, from 0 to 1."""
         assert self.start is not None
         middle = self.start + self.length / 2
         if self.length < DAY:
-            return (middle - middle.replace(hour=0, minute=0, second=0)) / DAY, _DAILY_WAVES
-        return (middle - dt.datetime(middle.year, 1, 1)) / _YEAR, _YEARLY_WAVES
+            return (middle - middle.replace(hour=0, minute=0, second=0)) / DAY
+        return (middle - dt.datetime(middle.year, 1, 1)) / _YEAR
 
     @cached_property
     def waves(self) -> Floats:
         """The smooth terms: the level, the trend, and a sine and a cosine for each wave."""
         if self.start is None:
             return np.ones(1)
-        angle = 2 * math.pi * self._waves[0]
+        angle = 2 * math.pi * self._phase
         return np.array([1.0, self.years, *(f(k * angle) for k in (1, 2, 3) for f in (math.sin, math.cos))])
 
-    @cached_property
-    def wave_priors(self) -> Floats:
+    def wave_priors(self, policy: Policy) -> Floats:
         if self.start is None:
             return np.ones(1)
-        return np.array([1.0, _TREND, *(prior for prior in self._waves[1] for _ in range(2))])
+        own = policy.daily_priors if self.length < DAY else policy.yearly_priors
+        return np.array([1.0, policy.trend_prior, *(prior for prior in own for _ in range(2))])
 
     @cached_property
     def terms(self) -> dict[Term, float]:
@@ -90,7 +77,7 @@ class Moment:
             terms.append(("edge of the month", -1))
         return dict.fromkeys(terms, 1.0) | {("period", name): share for name, share in self.periods.items()}
 
-    def traits(self, term: Term) -> tuple[float, float, bool, bool, float]:
+    def traits(self, term: Term, policy: Policy) -> tuple[float, float, bool, bool, float]:
         """What the kernels need to know of a term.
 
         That is the share of the step that it covers, its prior, whether it may mean that the stream is
@@ -99,7 +86,7 @@ class Moment:
         duration = HOUR if term[0].startswith("hour") else DAY
         return (
             self.terms[term],
-            _PRIORS[term[0]],
+            dict(policy.term_priors)[term[0]],
             term[0] in _MAY_CLOSE,
             term[0] == "period",
             min(self.length / duration, 1.0),

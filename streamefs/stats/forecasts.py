@@ -1,6 +1,5 @@
 """The forecasts of a cube's cells, for any number of signals. Their size is fixed."""
 
-import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -166,9 +165,12 @@ class Forecasts:
             self.effects = np.pad(self.effects, [(0, 0), (0, len(places) + _MORE_TERMS), (0, 0), (0, 0)])
         return places
 
-    def _terms(self, moment: Moment, *, fix: bool = True) -> Floats:
+    def _terms(self, moment: Moment, policy: Policy, *, fix: bool = True) -> Floats:
         terms = [term for term in moment.terms if fix or name_of(term) in self.terms]
-        rows = [(place, *moment.traits(term)) for place, term in zip(self._places(terms), terms, strict=True)]
+        rows = [
+            (place, *moment.traits(term, policy))
+            for place, term in zip(self._places(terms), terms, strict=True)
+        ]
         return np.array(rows, np.float64).reshape(-1, PASSED + 1).T.copy()
 
     def forecast(
@@ -192,7 +194,7 @@ class Forecasts:
             np.zeros(len(layout.sizes), np.bool_),
         )
         is_idle[[*idle]] = True
-        terms = self._terms(moment)
+        terms = self._terms(moment, policy)
         reading = Reading(moment, traits, depths, figures, np.zeros(len(depths)), terms)
         forecast(
             self.ages, self.known, self.smooth, self.effects, layout.tables, depths, layout.links,
@@ -222,15 +224,15 @@ class Forecasts:
         moment = reading.moment
         learn(
             self.ages, self.cleared, self.known, self.smooth, self.effects, self.recent, self.past,
-            layout.tables, reading.depths, layout.links, moment.waves, moment.wave_priors, reading.terms,
-            reading.traits, policy.as_record, reading.figures, reading.mixes, reading.frozen,
+            layout.tables, reading.depths, layout.links, moment.waves, moment.wave_priors(policy),
+            reading.terms, reading.traits, policy.as_record, reading.figures, reading.mixes, reading.frozen,
             reading.told, reading.held,
         )  # fmt: skip
 
-    def levels(self, signal: int, layout: Layout, moment: Moment) -> Floats:
+    def levels(self, signal: int, layout: Layout, moment: Moment, policy: Policy) -> Floats:
         """Each cell's own level at any moment."""
         # Looking ahead leaves no trace, so the terms that have never applied are left out.
-        terms = self._terms(moment, fix=False)
+        terms = self._terms(moment, policy, fix=False)
         return levels_of(
             self.known[signal],
             self.smooth[signal],
@@ -251,7 +253,14 @@ class Forecasts:
         self.smooth[signal, :, -1, 0] += sizes[layout.regressed]
 
     def doubt(
-        self, signal: int, layout: Layout, sizes: Floats, terms: Sequence[Term] = (), *, level: bool
+        self,
+        signal: int,
+        layout: Layout,
+        sizes: Floats,
+        policy: Policy,
+        terms: Sequence[Term] = (),
+        *,
+        level: bool,
     ) -> None:
         """Allow that each cell has moved by some size, so that the next step teaches it how far.
 
@@ -263,8 +272,8 @@ class Forecasts:
         self.smooth[signal, :, 0, 0] += own * level
         if terms:
             self.known[
-                signal, FLAT_ODDS, abs(sizes) >= math.log(Policy.metric_factor)
-            ] = -Policy.cycle_evidence
+                signal, FLAT_ODDS, abs(sizes) >= policy.least_size(total=False)
+            ] = -policy.cycle_evidence
         self.known[signal, DOUBT] += variances * level
 
     def forget_departures(self, signal: int, cells: Ints | None = None) -> None:

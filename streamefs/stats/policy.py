@@ -1,7 +1,7 @@
 """Every threshold by which a monitor decides. docs/model.md derives the promises from them."""
 
 import math
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -53,8 +53,10 @@ class Policy:
     part: float = 1 / 3
     #: The least change in a value's share that is drift.
     drift_share: float = 0.05
-    #: A column has crept away when it lies this many times its usual distance from where it was.
+    #: A column has crept away when it lies this many times its usual distance from where it was, and so many
+    #: times a record's mean distance from the mean.
     creep: float = 4.0
+    creep_size: float = 0.4
 
     #: Stretches of 1, 2, 4, … steps are tested, up to this many. They overlap, and count as so many tests.
     longest_stretch: int = 16
@@ -76,9 +78,10 @@ class Policy:
     #: It must have this many times the evidence that it needs, before straying is allowed for.
     deep_evidence: float = 2.0
     #: A change is slow if the longest stretch shows this part of it. It is held against the steps before the
-    #: last so many.
+    #: last so many, once those are as long as so many of the longest stretches.
     built_up: float = 0.5
     creep_steps: int = 64
+    creep_stretches: float = 1.5
     #: An incident counts among them as at most this many times what it needed.
     tail_cap: float = 3.0
     #: Three amounts in a hundred may lie far out, as stalled requests do, so one record proves no more.
@@ -96,6 +99,8 @@ class Policy:
     open_incidents: int = 20
     #: An incident that returns within this many steps is the same one; within a day, if that is less.
     steps_to_return: int = 12
+    #: It must then stay back for this many times as long as it had been.
+    relapse_wait: int = 2
     #: An incident's segment is sought again in each of so many steps, then whenever its length doubles.
     early_steps: int = 4
     #: Two incidents are of one segment if they have this share of their records in common.
@@ -122,6 +127,21 @@ class Policy:
     metric_swing: float = 0.25
     usual_stray: float = 0.2
     segment_part: float = 0.5
+    #: Prior standard deviations, as multiples of the swing: of a year's trend; of the first three waves of a
+    #: day and of a year; and of each kind of term.
+    trend_prior: float = 1.0
+    daily_priors: tuple[float, ...] = (1.0, 0.5, 0.25)
+    yearly_priors: tuple[float, ...] = (0.5, 0.25, 0.1)
+    term_priors: tuple[tuple[str, float], ...] = (
+        ("hour", 0.3),
+        ("hour of the week", 0.05),
+        ("weekday", 0.2),
+        ("weekend", 1.0),
+        ("day of the month", 0.03),
+        ("edge of the month", 0.4),
+        ("month", 0.4),
+        ("period", 2.0),
+    )
     #: The variance of a new value's level, and of a level of which nothing is known.
     value_doubt: float = 0.25
     wide_doubt: float = 3.0
@@ -153,9 +173,9 @@ class Policy:
 
     @cached_property
     def as_record(self) -> Array:
-        """In the form in which kernels read it by name."""
-        kinds = [(field.name, np.float64 if field.type is float else np.int64) for field in fields(self)]
-        return np.array([astuple(self)], kinds)
+        """Its numbers, in the form in which kernels read them by name."""
+        kinds = [(field.name, field.type) for field in fields(self) if field.type in (float, int)]
+        return np.array([tuple(getattr(self, name) for name, _ in kinds)], kinds)
 
     @property
     def rule_evidence(self) -> float:

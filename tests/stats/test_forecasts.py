@@ -170,11 +170,13 @@ def test_a_gaussian_wholes_trend_and_harmonics_are_a_kalman_filter():
         reading = stream.read(0.1 * moment.years + 0.4 * moment.waves[2], moment)
         figures = reading.figures[0, :, 0]
         stream.learn(reading)
-        priors = [POLICY.wide_doubt, *(POLICY.metric_swing * moment.wave_priors[1:]) ** 2]
+        priors = [POLICY.wide_doubt, *(POLICY.metric_swing * moment.wave_priors(POLICY)[1:]) ** 2]
         kalman = kalman or Kalman(figures[Y] / figures[W], priors)
         kalman.update(moment.waves, figures)
     np.testing.assert_allclose(stream.forecasts.smooth[0, 0], [*kalman.covariance, kalman.mean], atol=1e-9)
-    assert stream.forecasts.levels(0, WHOLE, moment)[0] == pytest.approx(moment.waves @ kalman.mean, abs=1e-3)
+    assert stream.forecasts.levels(0, WHOLE, moment, POLICY)[0] == pytest.approx(
+        moment.waves @ kalman.mean, abs=1e-3
+    )
 
 
 @EVERY_KIND
@@ -195,19 +197,21 @@ def test_a_frozen_whole_keeps_its_forecast(kind):
     moves = {}
     for frozen in (False, True):
         stream = Stream(kind).run(30)
-        before = stream.forecasts.levels(0, LAYOUT, UNTIMED)[0]
+        before = stream.forecasts.levels(0, LAYOUT, UNTIMED, POLICY)[0]
         for _ in range(10):
             stream.learn(stream.read(1.0), frozen=frozen)
-        moves[frozen] = stream.forecasts.levels(0, LAYOUT, UNTIMED)[0] - before
+        moves[frozen] = stream.forecasts.levels(0, LAYOUT, UNTIMED, POLICY)[0] - before
     assert moves[True] == 0
     assert moves[False] > 0.05
 
 
 def test_a_cell_that_is_held_keeps_its_forecast_while_the_others_learn():
     stream, cell = Stream("rate").run(30), LAYOUT.cells(0)[1]
-    before = stream.forecasts.levels(0, LAYOUT, UNTIMED)
+    before = stream.forecasts.levels(0, LAYOUT, UNTIMED, POLICY)
     stream.learn(stream.read(1.0 * inside(1)), held=cell)
-    assert np.flatnonzero(stream.forecasts.levels(0, LAYOUT, UNTIMED)[:4] == before[:4]).tolist() == [cell]
+    assert np.flatnonzero(stream.forecasts.levels(0, LAYOUT, UNTIMED, POLICY)[:4] == before[:4]).tolist() == [
+        cell
+    ]
 
 
 def test_the_state_stops_growing_once_every_term_of_the_calendar_has_applied():

@@ -10,6 +10,8 @@ from streamefs.errors import InputError, suggestion
 
 # A detector is rebuilt from the newer half of its inputs when they reach this many.
 _INPUTS = 512
+# A detector of errors takes truth values: here, whether an input is more than so many units from usual.
+_UNUSUAL = 1.5
 
 
 @dataclass(frozen=True)
@@ -87,10 +89,9 @@ class Detectors:
 
     @staticmethod
     def _run(detector: Any, values: list[float]) -> bool:
-        # A detector of errors takes truth values: here, whether a block is far from usual.
         binary = any(kind.__name__ == "BinaryDriftDetector" for kind in type(detector).__mro__)
         fired = False
         for value in values:
-            detector.update(abs(value) > 1.5 if binary else value)
+            detector.update(abs(value) > _UNUSUAL if binary else value)
             fired = fired or bool(detector.drift_detected)
         return fired

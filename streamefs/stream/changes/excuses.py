@@ -53,7 +53,9 @@ def note_clock_change(watched: Watched, departure: Departure) -> bool:
     (w, y, e), (variance, phi) = reading.sums(s, cell), reading.noise(s, cell)
 
     def misfit(shift: int) -> float:
-        levels = cube.forecasts.levels(s, cube.layout, replace(timing, shift=shift).moment(number))
+        levels = cube.forecasts.levels(
+            s, cube.layout, replace(timing, shift=shift).moment(number), watched.policy
+        )
         sums = w / phi, y / phi, e * math.exp(min((levels - watched.levels(number))[cell], 50)) / phi
         return evidence(float(watched.family.deviance(*sums)), float(watched.family.shift(*sums)), variance)
 

@@ -39,6 +39,6 @@ def next_busy_step(
     # The evidence of an empty step is the count that it expects.
     least = math.log(plan.policy.alert_evidence(timing.length) / stride)
     for number in range((done // stride + 1) * stride, stop if coming is None else min(stop, coming), stride):
-        if forecasts.levels(s, state.cube.layout, timing.moment(number))[0] >= least:
+        if forecasts.levels(s, state.cube.layout, timing.moment(number), plan.policy)[0] >= least:
             return number
     return coming

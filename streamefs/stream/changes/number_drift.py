@@ -71,7 +71,7 @@ def number_shifts(
             found.margin > 0
             and abs(found.size) >= axis.wanders * policy.creep * numbers[axis.column].scatter ** 0.5
         ):
-            forecasts.doubt(s, _WHOLE, np.array([found.size]), [*moment.terms], level=True)
+            forecasts.doubt(s, _WHOLE, np.array([found.size]), policy, [*moment.terms], level=True)
             forecasts.forget_departures(s)
             shifted.add(axis.column)
             yield from _recounted(watch, axis.column, (MEDIAN, SPREAD)[s % 2], found.length)
@@ -124,7 +124,7 @@ def _creep(
     own.slow, own.scatter = own.slow + rate * distance, (1 - rate) * (own.scatter + rate * distance**2)
     is_due = own.anchor is None and own.steps >= min(memory, PAST_STEPS)
     moved = 0.0 if own.anchor is None else own.slow - own.anchor
-    least = max(2 * policy.drift_size * spread, policy.creep * math.sqrt(own.scatter))
+    least = max(policy.creep_size * spread, policy.creep * math.sqrt(own.scatter))
     if detectors.chosen and own.anchor is not None:
         values = ((_values(watch.step.arrived, name) - own.centre) / own.unit - own.anchor).clip(
             -_FARTHEST, _FARTHEST

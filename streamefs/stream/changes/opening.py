@@ -108,7 +108,7 @@ def _join(records: Records, finding: Finding, new: Incident) -> bool:
             return False
     if returned := excuses.returning(records, finding, new):
         old, stop = returned
-        new.id, new.settling = old.id, max(2 * (finding.start - stop), old.settling + 1)
+        new.id, new.settling = old.id, max(policy.relapse_wait * (finding.start - stop), old.settling + 1)
     else:
         state.issued += 1
         new.id = f"i{state.issued}"

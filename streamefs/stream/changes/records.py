@@ -9,8 +9,8 @@ import numpy as np
 
 from streamefs.arrays import Codes, Flags, Floats, dot
 from streamefs.kernels.cells import rake
-from streamefs.kernels.families import evidence, gamma_factor
-from streamefs.metrics.families import POISSON, compare
+from streamefs.kernels.families import evidence, gamma_factor, most_evidence
+from streamefs.metrics.families import compare
 from streamefs.rules import Rule
 from streamefs.stats.layout import REGRESSIONS
 from streamefs.stats.policy import Policy
@@ -180,8 +180,7 @@ class Records:
             if (overall := watched.watch.overall(watched.s, sign)) and overall.sign != sign:
                 # To stay where it was, while the whole has moved the other way, is no change.
                 gain = min(gain, float(own_gains[k] * (moves[k] * sign > 0)))
-            if family is POISSON and not watched.is_total and not self.signal.grain:
-                gain *= gamma_factor(size)
+            gain *= gamma_factor(size, watched.traits)
             if not self.signal.is_count and (size > 0 or not watched.is_total):
                 gain = min(gain, self._most_gain(cover & kept, k + 1, phi))
         w, _, e = (self._by_step(cover & self.kept, phi) if watched.is_total else own)[:, -1 - k :].sum(
@@ -210,16 +209,11 @@ class Records:
         return (1 - trust) * prior
 
     def _most_gain(self, cover: Flags, length: int, phi: float) -> float:
-        """Any of the groups of so few amounts might have lain far out together."""
+        """The most that the amounts of some records can prove."""
         draws = np.bincount(self.steps, self.signal.w * cover, len(self.numbers))
         # Rows that are the same in every step are figures, and no records.
         if not np.ptp(draws):
             return math.inf
         few, every = draws[-length:].sum(), dot(self.signal.w, self.steps >= len(draws) - length)
-        # A row of a total that holds several cases is rolled up from as many records.
-        records = (
-            few * max(self.expected[-length:].sum() / phi / every, 1.0)
-            if few and self.watched.is_total
-            else few
-        )
-        return max(self.policy.record_evidence * float(records) + math.log(few / every), 0.0) if few else 0.0
+        cases = self.expected[-length:].sum() / phi
+        return max(most_evidence(few, every, cases, self.watched.traits), 0.0) if few else 0.0

@@ -151,7 +151,7 @@ class Watch:
         sizes, cells = np.zeros(layout.count), layout.cells(k)
         half = figures[DISPERSION, cells] / 2
         sizes[cells] = np.log((figures[Y, cells] + half) / (figures[E, cells] + half))
-        self.cube.forecasts.doubt(s, layout, sizes, terms, level=True)
+        self.cube.forecasts.doubt(s, layout, sizes, self.policy, terms, level=True)
 
     def learn(self) -> None:
         # While segments are set apart, the others' shares are not the usual ones.

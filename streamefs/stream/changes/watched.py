@@ -21,7 +21,7 @@ class Watched:
         self.watch, self.s, self.name, self.summing = watch, s, watch.names[s], watch.summing
         self.state, self.step, self.policy, self.cube = watch.state, watch.step, watch.policy, watch.cube
         self.metric, self.signal = watch.signals[s]
-        self.family, self.is_total = self.signal.family, self.metric.is_total
+        self.family, self.is_total, self.traits = self.signal.family, self.metric.is_total, watch.traits[s]
 
     @property
     def can_name(self) -> bool:
@@ -38,7 +38,9 @@ class Watched:
 
     def levels(self, number: int) -> Floats:
         """By cell, what the cube forecasts for a step."""
-        return self.cube.forecasts.levels(self.s, self.cube.layout, self.summing.timing.moment(number))
+        return self.cube.forecasts.levels(
+            self.s, self.cube.layout, self.summing.timing.moment(number), self.policy
+        )
 
     def level(self, conditions: Segment, usual: Usual, number: int) -> float:
         """What is usual for a segment in a step."""
@@ -131,4 +133,6 @@ class Watched:
         """Let the next steps teach how far a segment has moved: whenever a `term` applies, or for good."""
         sizes = scale * self._sizes(inside, size)
         for s in self._of_metric:
-            self.cube.forecasts.doubt(s, self.cube.layout, sizes, [term] if term else [], level=not term)
+            self.cube.forecasts.doubt(
+                s, self.cube.layout, sizes, self.policy, [term] if term else [], level=not term
+            )
