@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from streamefs.errors import InputError, RecordError
+from streamefs.errors import ErrorCause, InputError, RecordError
 
 if TYPE_CHECKING:
     from streamefs.api.classifier import RuleClassifier
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Condition",
+    "ErrorCause",
     "Evaluation",
     "Event",
     "Explanation",

@@ -78,9 +78,9 @@ class Arrivals:
             f"Outcomes are missing: {percent(known / judged)} of {records(judged)} got one in time, "
             f"usually {percent(usual)}."
         )
-        name = f"o{snapshot.step}"
-        self.incident = {"id": name, "kind": "silent", "text": text, "since": self.since, "muted": False}
-        return [Event("silent", text, incident=name, since=self.since, reason="outcomes")]
+        alert = Event("silent", text, incident=f"o{snapshot.step}", since=self.since, reason="outcomes")
+        self.incident = alert.listed()
+        return [alert]
 
     def _end(self, reason: str, share: float) -> list[Event]:
         incident, self.incident = self.incident, None

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from streamefs.api.mining import mine
-from streamefs.api.tables import names_of
 from streamefs.arrays import Array, Floats
 from streamefs.data.encoding import spell
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import match_name
 from streamefs.errors import InputError
 from streamefs.fuzzy import Labels
+from streamefs.settings import names_of
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin

@@ -1,6 +1,5 @@
 """How well algorithms' rules hold on records that they haven't seen."""
 
-import numbers
 import os
 import time as clock
 from collections import Counter
@@ -14,16 +13,19 @@ import pandas as pd
 from streamefs import miners
 from streamefs.api.folds import Folds, Holdout, WeightedFolds
 from streamefs.api.mining import mine
+from streamefs.api.preparing import prepared
 from streamefs.api.results import Evaluation, Run, figures_of
 from streamefs.api.ruleset import RuleSet
-from streamefs.api.tables import checked_weights, frame_of, names_of
+from streamefs.api.tables import checked_weights, frame_of
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.target import Target, pick_classes
 from streamefs.errors import InputError
-from streamefs.fuzzy import Labels
 from streamefs.metrics import metric_for
+from streamefs.settings import Settings, names_of
+from streamefs.settings.reference import takes_settings
 
-Settings = Mapping[str, Any]
+#: An algorithm and its parameters.
+Variant = tuple[str, Mapping[str, Any]]
 Split = Folds | WeightedFolds | Holdout
 Score = Callable[[RuleSet, pd.DataFrame], Mapping[str, float]]
 
@@ -33,46 +35,31 @@ _WARM_UP_RECORDS = 200
 _loaded_algorithms: set[str] = set()
 
 
+@takes_settings("evaluate")
 def evaluate(
     data: Any,
     target: str,
-    classes: Iterable[object] | object = None,
-    algorithm: str | Iterable[str] | Mapping[str, tuple[str, Settings]] = "efs",
+    classes: Any = None,
+    algorithm: str | Iterable[str] | Mapping[str, Variant] = "efs",
     *,
-    folds: int = 5,
-    fold_column: str | None = None,
     test: Any = None,
-    time: str | None = None,
-    weight: str | None = None,
-    ignore: Iterable[str] = (),
-    kinds: Mapping[str, str] | None = None,
-    labels: Labels = None,
-    partition: str | None = None,
-    settings: Settings | None = None,
-    seed: int = 0,
-    jobs: int | None = None,
     score: Score | None = None,
     progress: Callable[[float], None] | None = None,
+    **settings: Any,
 ) -> Evaluation:
     """Cross-validate algorithms on tables. Results don't depend on `jobs`, apart from the seconds.
+
+    `algorithm` may also give variants under your own labels: `{"small": ("nmeef-sd", {"population": 20})}`.
 
     Parameters
     ----------
     data
         A table as `mine` takes it, or a dict of DataFrames or paths by name.
-    algorithm
-        A name, several, or variants under your own labels: `{"small": ("nmeef-sd", {"population": 20})}`.
-    folds, fold_column, test
-        So many stratified folds (with `time`, stretches of time); or the folds that a column names; or
-        a second table to test on.
-    settings
-        Each goes to every algorithm that has it, or to one if written as `{"mesdif": {"elite": 5}}`.
-    jobs
-        The number of processes. By default one for each core, if the work is long enough to repay them.
+    test
+        A second table to test on, in place of folds.
     score
         Takes a fold's rules and its test records, and returns further figures by name.
-
-    The rest is as in `mine`.
+    **settings
 
     Examples
     --------
@@ -80,58 +67,57 @@ def evaluate(
     >>> evaluate(frame, "y", "odd").to_dict()["wracc"]
     0.25
     """
-    variants = _variants(algorithm, settings or {})
-    if not isinstance(seed, numbers.Integral) or seed < 0:
-        raise InputError(f"The seed is {seed!r}, and must be a whole number of at least 0.")
-    if jobs is not None and (not isinstance(jobs, numbers.Integral) or jobs < 1):
-        raise InputError(f"jobs is {jobs!r}, and must be a whole number of at least 1.")
-    tables = _tables(data)
-    if test is not None and (fold_column is not None or len(tables) > 1):
+    given = Settings.of("evaluate", target=target, classes=classes, **settings)
+    variants, tables = _variants(algorithm, given.settings), _tables(data)
+    if test is not None and (given.fold_column is not None or len(tables) > 1):
         raise InputError("A test table goes with one table to learn from, and without a fold column.")
+    given = given.replace(
+        ignore=tuple(n for n in given.ignore if not find_name(n, [given.fold_column or ""]))
+    )
     notices: list[str] = []
     planned = []
-    options = {
-        "time": time,
-        "weight": weight,
-        "ignore": [column for column in names_of(ignore) if not find_name(column, [fold_column or ""])],
-        "kinds": kinds,
-        "labels": labels,
-        "partition": partition,
-        "seed": seed,
-    }
     for name, source in tables.items():
         try:
-            frame = frame_of(source, notices)
-            goal = Target.parse(str(target), frame.columns)
-            wanted = pick_classes(names_of(classes), _present(goal, frame), str(goal))
-            column = None if weight is None else match_name(weight, frame.columns)
-            weights = checked_weights(frame, column, metric_for(goal).unusable(goal.amounts(frame)))
+            # The stages come before the folds, since a record's outcome or history may lie in another fold.
+            staged = prepared(frame_of(source, notices), given, notices)
+            frame, own = staged.frame, staged.remaining
+            goal = Target.parse(str(own.target), frame.columns)
+            own = own.replace(classes=pick_classes(own.classes, _present(goal, frame), str(goal)))
             if not metric_for(goal).has_classes:
-                chosen = {name: miners.create(name, own) for name, own in variants.values()}
-                miners.check_metric(chosen, str(goal))
-            if test is not None:
-                split: Split = Holdout(frame, frame_of(test, notices))
-            elif fold_column is not None:
-                if find_name(fold_column, frame.columns) in goal.columns:
-                    raise InputError(f'"{fold_column}" can\'t be both the target and the fold column.')
-                split = Folds.by_column(frame, fold_column)
-            elif column is not None and weights is not None and time is None:
-                split = WeightedFolds(frame, column, weights * ~goal.encode(frame).missing(), folds, seed)
-            else:
-                split = Folds.drawn(frame, goal, folds, time, seed)
+                miners.check_metric({each[0]: miners.create(*each) for each in variants.values()}, str(goal))
+            unseen = None if test is None else prepared(frame_of(test, notices), given, []).frame
+            split = _split(frame, unseen, goal, own)
         except InputError as error:
-            raise InputError(f"{name}: {error}" if len(tables) > 1 else str(error)) from None
+            raise InputError.like(error, f"{name}: {error}" if len(tables) > 1 else None) from None
         planned += [
-            _Job(name, split, fold, label, *variant, goal, wanted, options, score)
-            for label, variant in variants.items()
+            _Job(name, split, fold, label, goal, own.replace(algorithm=(miner,), settings=parameters), score)
+            for label, (miner, parameters) in variants.items()
             for fold in split
         ]
     runs = []
-    for run in _run_all(planned, jobs):
+    for run in _run_all(planned, given.jobs):
         runs.append(run)
         if progress is not None:
             progress(len(runs) / len(planned))
     return Evaluation(tuple(runs), (*notices, *_notices(runs)))
+
+
+def _split(frame: pd.DataFrame, test: pd.DataFrame | None, goal: Target, settings: Settings) -> Split:
+    column = None if settings.weight is None else match_name(settings.weight, frame.columns)
+    weights = checked_weights(frame, column, metric_for(goal).unusable(goal.amounts(frame)))
+    if test is not None:
+        return Holdout(frame, test)
+    if (name := settings.fold_column) is not None:
+        if find_name(name, frame.columns) in goal.columns:
+            raise InputError(f'"{name}" can\'t be both the target and the fold column.', "fold_column")
+        return Folds.by_column(frame, name)
+    if settings.entity and not settings.time:
+        return Folds.by_entity(frame, settings.entity, settings.folds, settings.seed)
+    if column is not None and weights is not None and not settings.time:
+        return WeightedFolds(
+            frame, column, weights * ~goal.encode(frame).missing(), settings.folds, settings.seed
+        )
+    return Folds.drawn(frame, goal, settings.folds, settings.time, settings.seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,18 +126,15 @@ class _Job:
     split: Split
     fold: str
     label: str
-    algorithm: str
-    settings: Settings
     target: Target
-    classes: tuple[str, ...]
-    options: Mapping[str, Any]
+    settings: Settings
     score: Score | None
 
     def run(self) -> Run:
         train, test = self.split.split(self.fold)
-        if self.algorithm not in _loaded_algorithms:
+        if self.settings.algorithm[0] not in _loaded_algorithms:
             # So that loading or compiling its kernels isn't counted as the first fold's time.
-            _loaded_algorithms.add(self.algorithm)
+            _loaded_algorithms.add(self.settings.algorithm[0])
             with suppress(InputError):
                 self._mine(train.sample(min(len(train), _WARM_UP_RECORDS), random_state=0))
         try:
@@ -160,15 +143,17 @@ class _Job:
             seconds = clock.process_time() - start
             rules = rules.tested(test)
         except InputError as error:
-            raise InputError(f"{self.label} on fold {self.fold} of {self.table}: {error}") from None
+            raise InputError.like(
+                error, f"{self.label} on fold {self.fold} of {self.table}: {error}"
+            ) from None
         figures = {**figures_of(rules, seconds), **(self.score(rules, test) if self.score else {})}
         return Run(self.table, self.label, self.fold, rules, figures)
 
     def _mine(self, train: pd.DataFrame) -> RuleSet:
         present = _present(self.target, train)
         # A rare class may lie wholly in the test fold.
-        wanted = [name for name in self.classes if name in present] or self.classes
-        return mine(train, str(self.target), wanted, self.algorithm, settings=self.settings, **self.options)
+        wanted = [name for name in self.settings.classes if name in present] or self.settings.classes
+        return mine(train, **self.settings.replace(classes=wanted).given("mine"))
 
 
 def _present(target: Target, frame: pd.DataFrame) -> tuple[str, ...]:
@@ -202,12 +187,14 @@ def _is_table(value: object) -> bool:
     return isinstance(value, str | os.PathLike) or hasattr(value, "columns")
 
 
-def _variants(algorithm: Any, settings: Settings) -> dict[str, tuple[str, Settings]]:
+def _variants(algorithm: Any, settings: Mapping[str, Any]) -> dict[str, Variant]:
     """Each label's algorithm and checked settings."""
     if not isinstance(algorithm, Mapping):
         algorithm = {name: (name, {}) for name in map(miners.algorithm_name, names_of(algorithm))}
+    if not algorithm:
+        raise InputError("No algorithm is named.", "algorithm")
     shared = miners.settings_by_miner([name for name, _ in algorithm.values()], settings)
-    variants: dict[str, tuple[str, Settings]] = {}
+    variants: dict[str, Variant] = {}
     for label, (given, own) in algorithm.items():
         name = miners.algorithm_name(given)
         variants[str(label)] = (name, {**shared[name], **own})

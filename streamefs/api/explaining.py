@@ -1,6 +1,6 @@
 """Why a number moved: between two tables, or at a moment in one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 
 from streamefs.api.explanation import Explanation
-from streamefs.api.tables import frame_of, joined, names_of, schema_of, searched, table_of
+from streamefs.api.preparing import prepared
+from streamefs.api.tables import frame_of, joined, schema_of, searched, table_of
 from streamefs.arrays import Ints, Json
+from streamefs.data.durations import Span
 from streamefs.data.frames import typed
 from streamefs.data.spelling import find_name, match_name, truth
 from streamefs.data.table import Numbers, Table
 from streamefs.data.target import Target, pick_classes
 from streamefs.data.times import instant, instants
 from streamefs.data.weights import weight_notices
-from streamefs.errors import InputError
+from streamefs.errors import ErrorCause, InputError
 from streamefs.explanation.moment import (
     SEARCH_STEPS,
     STEPS,
@@ -29,46 +31,30 @@ from streamefs.explanation.result import explained
 from streamefs.explanation.sides import Sides
 from streamefs.metrics import metric_for
 from streamefs.rules import Rule
-from streamefs.stream.window.clock import Clock, Span
+from streamefs.settings import Settings, names_of
+from streamefs.settings.reference import takes_settings
+from streamefs.stream.window.clock import Clock
 
 # Columns that carry each record's table and entity while the records are sorted. No user's has such a name.
 _SIDE, _ENTITY = "\0side", "\0entity"
 _SECOND = 1_000_000
 
 
+@takes_settings("explain")
 def explain(
-    before: Any,
-    after: Any = None,
-    target: str | None = None,
-    classes: Iterable[object] | object = None,
-    *,
-    time: str | None = None,
-    at: object = None,
-    until: object = None,
-    weight: str | None = None,
-    entity: str | None = None,
-    ignore: Iterable[str] = (),
-    kinds: Mapping[str, str] | None = None,
+    before: Any, after: Any = None, target: str | None = None, classes: Any = None, **settings: Any
 ) -> Explanation:
     """Find the few segments that account for the change in a metric, each split into mix and rate.
+
+    Several classes count together. By default the class is the one that means true, or else the rarer of two,
+    or else the one whose rate moved most.
 
     Parameters
     ----------
     before, after
-        Two tables, each of any kind that `mine` takes. Or only one, with `time`.
-    target
-        As in `mine`, or `"count()"`.
-    classes
-        The class whose rate is explained; several count together. By default it is the one that means true,
-        or else the rarer of two, or else the one whose rate moved most.
-    time
-        The time column. With it, tests allow for records that come in runs, and causes have a history.
-        For two tables, it is by default a column of times in which they don't overlap.
-    at, until
-        For one table: the records from `at` to under `until` are compared with those before. Without `at`,
-        it is the moment of the largest change.
-    weight, entity, ignore, kinds
-        As in `mine`.
+        Two tables, each of any kind that `mine` takes. Or only one, with `time`. For two, `time` is by default
+        a column of times in which they don't overlap.
+    **settings
 
     Examples
     --------
@@ -77,21 +63,27 @@ def explain(
     >>> [(cause.text, cause.mix, cause.rate) for cause in explain(before, after, "sold").causes]
     [('shop is b', 0.0, -0.25)]
     """
-    if target is None:
-        raise InputError('Name the number to explain, as in target="converted" or target="mean(amount)".')
-    if after is None and time is None:
-        raise InputError("Give two tables, before and after, or one table and its time column.")
+    given = Settings.of("explain", target=target, classes=classes, **settings)
+    at, until, weight = given.at, given.until, given.weight
+    if after is None and given.time is None:
+        message = "Give two tables, before and after, or one table and its time column (--time)."
+        raise InputError(message, "time", ErrorCause.MISSING_SETTING)
     if after is not None and (at is not None or until is not None):
-        raise InputError("A moment divides one table into before and after. Give one table, or no moment.")
+        message = "A moment divides one table into before and after. Give one table, or no moment."
+        raise InputError(message, "until" if at is None else "at", ErrorCause.CONFLICT)
     notices: list[str] = []
     if after is None:
         frame = first = frame_of(before, notices)
-        schema, ready = schema_of(frame, ignore, kinds), {}
+        schema = schema_of(frame, given.ignore, given.kinds)
     else:
-        frame, first, schema = joined(before, after, ignore, kinds, notices)
-        time = time or _dividing_time(frame, len(first), schema.kinds)
-        ready = {_SIDE: Numbers((np.arange(len(frame)) >= len(first)).astype(np.float64))}
-    goal = Target.parse(str(target), frame.columns)
+        frame, first, schema = joined(before, after, given.ignore, given.kinds, notices)
+        given = given.replace(time=given.time or _dividing_time(frame, len(first), schema.kinds))
+        frame[_SIDE], schema.kinds[_SIDE] = np.arange(len(frame)) >= len(first), "ignored"
+    # Both tables go through the stages together, since a record's outcome or history may lie in the other.
+    staged = prepared(frame, given.replace(kinds=schema.kinds, ignore=()), notices)
+    frame, time, entity, classes = staged.frame, staged.options.time, given.entity, staged.remaining.classes
+    ready = {} if after is None else {_SIDE: Numbers(frame[_SIDE].to_numpy(np.float64))}
+    goal = Target.parse(str(given.target), frame.columns)
     if entity is not None:
         entity = match_name(entity, frame.columns)
         schema.kinds[entity] = "ignored"
@@ -111,7 +103,7 @@ def explain(
         _check_sides(table, goal, split)
         own = notices.copy()
         wanted = explained_classes(table, goal, classes, split, own)
-        table = searched(table, first, kinds, "efs", own)
+        table = searched(table, first, given, own)
         if clock is None or (split in (0, len(table)) and periods is None):
             sides = Sides(table, goal, wanted, np.array([0, split, len(table)]), 1, np.ones(2))
             return explained(sides) | {"notices": own}
@@ -119,7 +111,7 @@ def explain(
         return data | {"sought": after is None and at is None, "notices": own}
 
     if after is not None:
-        return Explanation(compare(*_split_by_table(table)))
+        return Explanation(compare(*_split_by_table(table)), (time, entity))
     assert clock is not None
     divided = _split_at_moment(table, goal, classes, clock, at, until)
     data = compare(*divided)
@@ -127,7 +119,7 @@ def explain(
         causes = [Rule(cause.conditions, "") for cause in Explanation(data).causes]
         again = _split_at_moment(table, goal, data["classes"], clock, None, until, causes)
         data = data if again[2] == divided[2] else compare(*again)
-    return Explanation(data)
+    return Explanation(data, (time, entity))
 
 
 def _dividing_time(frame: pd.DataFrame, split: int, kinds: Mapping[str, str]) -> str | None:
@@ -166,7 +158,7 @@ def _moment(value: object, name: str, clock: Clock) -> int:
     try:
         micros, offset = instant(value)
     except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+        raise InputError(f"{name}: {error}", name) from None
     is_epoch = isinstance(value, int | float) or (
         str(value).replace(".", "", 1).isdigit() and len(str(value)) > 8
     )

@@ -26,10 +26,12 @@ class Cause:
     p_value: float
     #: The texts of the next best segments.
     alternatives: tuple[str, ...]
+    #: The time and entity columns, from which a condition on history is worked out.
+    _history_from: tuple[str | None, str | None] = field(default=(None, None), repr=False)
 
     def mask(self, frame: Any) -> Flags:
         """Which rows of a DataFrame are in the segment."""
-        return Rule(self.conditions, "").mask(frame)
+        return Rule(self.conditions, "").with_history_from(*self._history_from).mask(frame)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Explanation:
     """The metric `before` and `after`. The `causes`' mix and rate and the `rest` add up to the change."""
 
     _data: Json = field(repr=False)
+    _history_from: tuple[str | None, str | None] = (None, None)
 
     @property
     def before(self) -> float:
@@ -66,6 +69,7 @@ class Explanation:
                 cause["rate"],
                 cause["p_value"],
                 tuple(each["text"] for each in cause["alternatives"]),
+                self._history_from,
             )
             for cause in self._data["causes"]
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,7 +45,15 @@ class Folds:
         return cls(frame.drop(columns=column), folds.codes.astype(np.int64), folds.names)
 
     @classmethod
-    def drawn(cls, frame: pd.DataFrame, target: Target, count: Any, time: str | None, seed: int) -> "Folds":
+    def by_entity(cls, frame: pd.DataFrame, column: str, count: int, seed: int) -> "Folds":
+        """Random folds of whole entities, so that no rule is tested on an entity that it has learnt from."""
+        entities = as_categories(frame[match_name(column, frame.columns)]).compact()
+        _check_count(count, len(entities.names), "entities")
+        folds = np.random.default_rng(seed).permutation(len(entities.names)) % count
+        return cls(frame, np.r_[folds, -1][entities.codes], tuple(map(str, range(count))))
+
+    @classmethod
+    def drawn(cls, frame: pd.DataFrame, target: Target, count: int, time: str | None, seed: int) -> "Folds":
         """Random folds with equal shares of each class or, given a `time`, consecutive stretches of it.
 
         Neighbours in time are alike, so shuffling them would test on near copies of the training records.
@@ -119,9 +126,6 @@ class Holdout:
         return self.frame, self.test
 
 
-def _check_count(count: Any, records: int) -> None:
-    if not isinstance(count, int | np.integer) or not 2 <= count <= records:
-        raise InputError(
-            f"folds is {count!r}, and must be a whole number of at least 2, "
-            f"and at most the {records:,} records that have a target."
-        )
+def _check_count(count: int, most: int, what: str = "records that have a target") -> None:
+    if count > most:
+        raise InputError(f"folds is {count}, and must be at most the {most:,} {what}.", "folds")

@@ -1,78 +1,43 @@
 """The monitor: records in, snapshots out."""
 
-import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from streamefs import miners
 from streamefs.api.periods import Periods
 from streamefs.api.replaying import check_names, check_target, chunks_in_time_order
 from streamefs.api.selection import Selection
 from streamefs.api.snapshot import Snapshot
 from streamefs.api.staging import Staging
-from streamefs.api.tables import are_files, names_of
 from streamefs.arrays import Json
 from streamefs.atomic import write_atomically
 from streamefs.data.counts import Count, as_count
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
-from streamefs.data.periods import NamedPeriods
-from streamefs.data.spelling import find_name, match_name
-from streamefs.data.target import Target
-from streamefs.data.times import instant
-from streamefs.errors import InputError
-from streamefs.features.options import StageOptions
-from streamefs.fuzzy import Labels, Vocabulary
+from streamefs.errors import ErrorCause, InputError
 from streamefs.rules import wording
-from streamefs.rules.parsing import MUTED_ID, parse_rule
-from streamefs.stats.policy import Policy
+from streamefs.settings import Settings
+from streamefs.settings.reference import takes_settings
 from streamefs.stream import checkpoint
-from streamefs.stream.alerts import DIRECTIONS
-from streamefs.stream.changes.detectors import DetectorSpec
-from streamefs.stream.encoder import Wanted
 from streamefs.stream.ledger import TIMELESS
-from streamefs.stream.plan import Plan, spans, whole_number
+from streamefs.stream.plan import Plan
 from streamefs.stream.results import StepResult
 from streamefs.stream.router import Router
 from streamefs.stream.supports import COLUMNS, support_rows
-from streamefs.stream.window.clock import Clock, zone_named
 
 
+@takes_settings("monitor")
 class Monitor:
     """Watches a stream, keeps a few rules on what is unusual in it, and says when that changes.
 
     Parameters
     ----------
-    target, classes
-        A column, a comparison such as `"delay > 15"`, or a metric such as `"p90(latency)"`; and the
-        classes to describe (all by default). Without a target, the monitor watches the segments' shares.
-    weight
-        A column that says how many records each row stands for.
-    direction
-        The changes in the target that are alerts: `up`, `down` or `both`.
-    periods, holidays
-        A file, table or dicts with the `name`, `start` and `end` of periods that are expected to differ;
-        and a country, such as `"US"` or `"DE-BY"`, whose public holidays are such periods.
-    window, every
-        Durations (`"28d"`, or calendar months as `"3mo"`) or numbers of records. A step closes `every` so
-        often, by default a quarter of the window. time, lateness, origin, timezone The time column; how long
-        a step waits for stragglers; the time from which steps count; and the zone whose calendar days they
-        follow. calendar Add `hour`, `weekday` and `month` from the time column. by, max_keys Keep a monitor
-        for each value of a column, up to a limit, which shares the false-alert budget. id, wait, otherwise,
-        outcomes Outcomes come late: a row with the same `id` supplies the target, within `wait`, or else the
-        record has the class `otherwise`. Those rows may be in a table or files of their own, `outcomes`.
-        entity, history, ahead, warn The column whose records belong together; durations over which to sum up
-        each entity's recent records; a duration within which the class must follow; and whether an entity at
-        risk is an alert. ignore, kinds Columns to leave out, and kinds (`numeric` or `category`) for those
-        that would be guessed wrong. pin, mute Rules to track and take as known, such as `"hour >= 15 and
-        carrier in (EV, MQ)"`; and rules, segments or ids that raise no events. algorithm, settings,
-        search_every One miner or several, their parameters, and the steps between searches. labels, partition
-        As in `mine`. detector A river drift detector, or its name, that also watches each numeric column.
+    **settings
 
     Examples
     --------
@@ -82,128 +47,22 @@ class Monitor:
     """
 
     #: The settings that `retune` takes.
-    RETUNABLE = (
-        "pin", "mute", "max_keys", "direction", "classes", "kinds", "ignore", "calendar", "lateness",
-        "search_every", "settings", "labels", "partition", "detector", "seed", "warn", "periods", "holidays",
-    )  # fmt: skip
+    RETUNABLE = tuple(name for name, about in Settings.about("monitor").items() if about.retunable)
 
-    def __init__(
-        self,
-        target: str | None = None,
-        classes: Iterable[object] | object = None,
-        *,
-        window: object,
-        every: object = None,
-        time: str | None = None,
-        weight: str | None = None,
-        direction: str = "both",
-        periods: Any = None,
-        holidays: str | None = None,
-        lateness: object = None,
-        origin: object = None,
-        timezone: str | None = None,
-        calendar: bool = False,
-        by: str | None = None,
-        max_keys: int = 100,
-        id: str | None = None,
-        wait: object = None,
-        otherwise: object = None,
-        outcomes: Any = None,
-        entity: str | None = None,
-        history: object = (),
-        ahead: object = None,
-        warn: bool = False,
-        ignore: Iterable[str] = (),
-        kinds: Mapping[str, str] | None = None,
-        pin: Iterable[str] = (),
-        mute: Iterable[str] = (),
-        algorithm: str | Iterable[str] = "efs",
-        settings: Mapping[str, Any] | None = None,
-        search_every: int = 1,
-        labels: Labels = None,
-        partition: str | None = None,
-        detector: Any = None,
-        seed: int = 0,
-    ) -> None:
-        whole, step, allowed_delay = spans(window, every, lateness, time)
-        stages = StageOptions.of(time, id, wait, otherwise, entity, history, ahead)
-        classes = stages.watched(target, names_of(classes), has_outcomes=outcomes is not None, warn=warn)
-        if target is None and (step.size == whole.size or names_of(classes)):
-            raise InputError(
-                "Without a target, the latest step is compared with the rest of the window: there are no "
-                "classes to choose, and the window must be longer than every."
-            )
-        if (calendar or timezone or origin is not None) and not (time and (whole.unit or origin is None)):
-            raise InputError("calendar, timezone and origin need a time column, and origin a window of time.")
-        if (periods is not None or holidays) and not whole.unit:
-            raise InputError("periods and holidays need a time column, and a window of time.")
-        chosen = miners.settings_by_miner(names_of(algorithm), settings or {})
-        pins, mutes, most = names_of(pin), names_of(mute), whole_number(max_keys, "max_keys", 1)
-        if pins and target is None:
-            raise InputError("A pinned rule needs a target to be tracked against.")
-        for text in (*pins, *(text for text in mutes if not MUTED_ID.fullmatch(text))):
-            parse_rule(text)
-        plan = Plan(
-            target=Target.as_written(target) if target else None,
-            window=whole,
-            every=step,
-            lateness=allowed_delay.size,
-            classes=names_of(classes),
-            miners={
-                name: miners.create(name, own, labelled=bool(labels or partition))
-                for name, own in chosen.items()
-            },
-            vocabulary=Vocabulary.of(labels, partition),
-            detector=None if detector is None else DetectorSpec.of(detector),
-            pin=pins,
-            mute=mutes,
-            search_every=whole_number(search_every, "search_every", 1),
-            direction=match_name(str(direction or DIRECTIONS[0]), DIRECTIONS, "direction"),
-            fixed=tuple(kinds or ()),
-            periods=NamedPeriods.of(periods, holidays),
-            policy=Policy(keys=most if by else 1),
-            seed=whole_number(seed, "seed", 0),
+    def __init__(self, target: Any = None, classes: Any = None, **settings: Any) -> None:
+        self._begin(
+            Router(Plan.of(Settings.of("monitor", target=target, classes=classes, **settings))), Periods()
         )
-        if origin is not None:
-            at, offset = instant(origin)
-            origin = Clock(whole, step, offset=offset).moment(at).isoformat()
-        kinds = dict(ReadOptions(kinds=kinds or {}).kinds)
-        all_kinds = kinds | dict.fromkeys(names_of(ignore), "ignored")
-        zone = zone_named(timezone).key if timezone else None
-        # The stages read these two, as they are written.
-        own = [name for name in (stages.id, stages.entity) if name]
-        all_kinds = {name: kind for name, kind in all_kinds.items() if not find_name(name, own)}
-        all_kinds |= dict.fromkeys(own, "category")
-        groups = (
-            () if stages.entity or not target else tuple(n for n in names_of(ignore) if not find_name(n, own))
-        )
-        wanted = Wanted(target, time, by, all_kinds, bool(calendar), zone, weight, stages.entity, groups)
-        self._router = Router(plan, wanted, origin)
-        is_staged = stages.has_stages or (stages.entity and time)
-        self._staging = (
-            Staging(stages, self._router, self._shown, outcomes, warn=bool(warn)) if is_staged else None
-        )
-        paths = outcomes if isinstance(outcomes, list | tuple) else [outcomes]
-        self._periods = Periods()
-        self._settings: Json = {
-            "target": target, "classes": list(plan.classes), "window": str(whole), "every": str(step),
-            "time": time, "lateness": str(allowed_delay) if allowed_delay.size else None, "origin": origin,
-            "timezone": zone, "weight": weight,
-            "calendar": bool(calendar), "by": by, "max_keys": most, "ignore": list(names_of(ignore)),
-            "kinds": kinds, "algorithm": list(plan.miners), "search_every": plan.search_every,
-            "settings": {name: miners.changed_settings(miner) for name, miner in plan.miners.items()},
-            "labels": copy.deepcopy(labels), "partition": partition, "seed": plan.seed,
-            "detector": plan.detector and {"name": plan.detector.name, **plan.detector.parameters},
-            "pin": list(pins), "mute": list(mutes), "direction": plan.direction,
-            "periods": plan.periods.to_list(), "holidays": plan.periods.country,
-            **stages.to_dict(), "warn": bool(warn),
-            "outcomes": [*map(os.fspath, paths)] if outcomes is not None and are_files(outcomes) else None,
-        }  # fmt: skip
+
+    def _begin(self, router: Router, periods: Periods) -> None:
+        self._router, self._periods, settings = router, periods, router.settings
+        is_staged = settings.has_stages or (settings.entity and settings.time)
+        self._staging = Staging(router, self._shown) if is_staged else None
 
     @property
     def settings(self) -> Json:
         """The parameters as JSON; `Monitor(**settings)` makes a fresh monitor like this one."""
-        return copy.deepcopy(self._settings)
+        return self._router.plan.as_json()
 
     @property
     def pending(self) -> Count:
@@ -232,29 +91,29 @@ class Monitor:
         return None if self._router.watermark is None else self._router.watermark.due
 
     def __repr__(self) -> str:
-        shown = ("target", "classes", "time", "window", "every", "by")
-        return f"Monitor({', '.join(f'{k}={self._settings[k]!r}' for k in shown if self._settings[k])})"
+        shown, settings = ("target", "classes", "time", "window", "every", "by"), self.settings
+        return f"Monitor({', '.join(f'{name}={settings[name]!r}' for name in shown if settings[name])})"
 
     def retune(self, **settings: Any) -> None:
         """Replace some of the `RETUNABLE` settings, which leave the window valid, from the next step on.
 
         None leaves `pin`, `mute`, `max_keys` and `direction` as they are, and is the default of any other.
         """
-        if fixed := [name for name in settings if name not in self.RETUNABLE]:
-            raise InputError(
-                f"{fixed[0]} can't change in a running monitor. These can: {', '.join(self.RETUNABLE)}."
-            )
+        for name in settings:
+            if name not in self.RETUNABLE:
+                message = f"{name} can't change in a running monitor. These can: {', '.join(self.RETUNABLE)}."
+                raise InputError(message, name, ErrorCause.CONFLICT)
         kept = {"pin", "mute", "max_keys", "direction"}
         given = {name: value for name, value in settings.items() if value is not None or name not in kept}
-        changed = Monitor(
-            **{name: value for name, value in (self._settings | given).items() if value is not None}
-        )
-        router = self._caught_up()
+        plan, router = Plan.of(Settings.of("monitor", **self.settings | given)), self._caught_up()
+        if plan.settings.max_keys < (keys := len(router.streams.roster.heard)):
+            message = (
+                f"max_keys is {plan.settings.max_keys}, and must be at least {keys}, the keys in the window."
+            )
+            raise InputError(message, "max_keys", ErrorCause.CONFLICT)
         if self._staging:
-            self._staging.retune(self._settings, changed._settings)
-        whole_number(changed._settings["max_keys"], "max_keys", max(len(router.streams.roster.heard), 1))
-        router.retune(changed._router.plan, changed._router.wanted)
-        self._settings = changed._settings
+            self._staging.retune(plan.settings)
+        router.retune(plan)
 
     def update(self, record: Mapping[Any, Any]) -> list[Snapshot]:
         """Take one record, and return the snapshots that fell due.
@@ -280,14 +139,14 @@ class Monitor:
 
     def add_outcomes(self, outcomes: Any) -> None:
         """Take a table or dicts of late outcomes from a source of their own, before any later records."""
-        if not self._staging or not self._settings["wait"]:
+        if not self._staging or not self._router.settings.wait:
             raise InputError("This monitor takes no late outcomes. Give it id and wait.")
         self._staging.catch_up()
         self._staging.add_outcomes(as_frame(outcomes))
 
     def at_risk(self) -> pd.DataFrame:
         """The entities whose newest record meets a confirmed rule on what lies `ahead`."""
-        if not self._staging or not self._settings["ahead"]:
+        if not self._staging or not self._router.settings.ahead:
             raise InputError("This monitor has no rules on what comes before a failure. Give it ahead.")
         return self._staging.at_risk()
 
@@ -297,7 +156,9 @@ class Monitor:
 
     def note_refused(self, count: int) -> list[Snapshot]:
         """Count records that raised `RecordError` and were given up, so that losing many is an alert."""
-        closed = self._caught_up().refuse(whole_number(count, "count", 0))
+        if not isinstance(count, Integral) or count < 0:
+            raise InputError(f"count is {count!r}, and must be a whole number of at least 0.")
+        closed = self._caught_up().refuse(int(count))
         return list(self._staging.told(closed) if self._staging else self._shown(closed))
 
     def time_of(self, record: Mapping[Any, Any]) -> int:
@@ -336,7 +197,7 @@ class Monitor:
         """
         yield from self._take_all(data, reading, notify, progress)
         yield from self.flush()
-        delay = self._settings["wait"] or self._settings["ahead"]
+        delay = self._router.settings.wait or self._router.settings.ahead
         if self.waiting and self._router.clock is None:
             raise InputError(f"No record is {delay} older than the newest, so none can be judged yet.")
         if self.waiting and notify:
@@ -365,7 +226,7 @@ class Monitor:
         router, taken, timeless = self._router, 0, 0
         if self._staging:
             self._staging.notify = notify
-        for frame, without in chunks_in_time_order(data, router.wanted, reading, notify, progress):
+        for frame, without in chunks_in_time_order(data, router.settings, reading, notify, progress):
             if len(frame) and not taken:
                 check_names(router, frame, data)
             taken, timeless = taken + len(frame), timeless + without
@@ -379,7 +240,7 @@ class Monitor:
         for result in results:
             self._periods = self._periods.added(result, self._router.encoder.by)
             if not result.history:
-                selection = Selection.of(self._router.encoder, self._router.wanted)
+                selection = Selection.of(self._router.encoder, self._router.settings)
                 yield Snapshot(**vars(replace(result, arrival=None)), selection=selection)
 
     def keep_periods(self, length: int | None, since: int | None = None) -> None:
@@ -390,7 +251,9 @@ class Monitor:
     def periods(self) -> Periods:
         """What `keep_periods` has kept, from which a scheduled report explains its period."""
         plan, target = self._router.plan, self._router.encoder.target
-        return replace(self._periods, target=target, classes=plan.classes, fixed=plan.fixed)
+        return replace(
+            self._periods, target=target, classes=plan.settings.classes, fixed=tuple(plan.settings.kinds)
+        )
 
     def supports(self) -> pd.DataFrame:
         """The fuzzy support, by class, of every label, category and tracked rule, as of the last record.
@@ -403,7 +266,7 @@ class Monitor:
         frame = pd.DataFrame(
             [row for each in streams for row in support_rows(each, latest_held)], columns=COLUMNS
         )
-        return frame if self._router.wanted.by else frame.drop(columns="key")
+        return frame if self._router.settings.by else frame.drop(columns="key")
 
     def to_bytes(self, parts: MutableMapping[str, bytes] | None = None) -> bytes:
         """The whole state, from which `from_bytes` goes on as if there had been no stop.
@@ -416,17 +279,15 @@ class Monitor:
                 "A checkpoint holds no code, so a monitor with your own function can't be saved."
             )
         stages = self._staging.state() if self._staging else None
-        saved = checkpoint.Saved.of(router, self._settings, stages, recent=self._periods.recent)
+        saved = checkpoint.Saved.of(router, self.settings, stages, recent=self._periods.recent)
         return checkpoint.pack(
             saved, parts, {each.window.closed: each.window.stored for each in router.each()}
         )
 
     @classmethod
     def from_bytes(cls, data: bytes, parts: Mapping[str, bytes] | None = None) -> "Monitor":
-        saved = checkpoint.unpack(data, parts)
-        monitor = cls(**saved.settings)
-        saved.restore(monitor._router)
-        monitor._periods = Periods(saved.recent)
+        (saved, router), monitor = checkpoint.unpack(data, parts), cls.__new__(cls)
+        monitor._begin(router, Periods(saved.recent))
         if monitor._staging:
             monitor._staging.restore(saved.stages or {})
         return monitor

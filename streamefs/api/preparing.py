@@ -1,16 +1,16 @@
 """A whole table put through the stages: joined with its outcomes, with its history, and with what follows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from streamefs.api.tables import are_files, frame_of
+from streamefs.api.tables import frame_of
 from streamefs.arrays import Ints
 from streamefs.data import files
 from streamefs.data.encoding import kind_of
+from streamefs.data.frames import are_files
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Table
 from streamefs.data.target import Target
@@ -19,13 +19,13 @@ from streamefs.features.ahead import FAILURE, Ahead
 from streamefs.features.hashing import hashes_in
 from streamefs.features.held import KEY, LAST, TIME, assigned
 from streamefs.features.history import figures_for, with_history
-from streamefs.features.options import NEEDS_ID, StageOptions
-from streamefs.features.stages import Roles, Stages
+from streamefs.features.stages import Stages, check_target
 from streamefs.features.timeline import in_time_order
 from streamefs.rules import Rule
 from streamefs.rules.columns import table_for
 from streamefs.rules.precursor import Precursor
 from streamefs.rules.wording import outcome_counts, records
+from streamefs.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,29 +57,30 @@ class Prepared:
     """The records to count rules on. With `ahead`, also the `course` of events to score them on."""
 
     frame: pd.DataFrame
-    options: StageOptions
+    options: Settings
     course: FailureHistory | None = None
+
+    @property
+    def remaining(self) -> Settings:
+        """The settings for its frame, which has been through the stages."""
+        own = self.options
+        return own.replace(
+            classes=tuple(self.course.classes) if self.course else own.classes,
+            ignore=tuple(name for name in own.ignore if not (own.id and find_name(name, [own.id]))),
+            **dict.fromkeys(("id", "wait", "otherwise", "outcomes", "ahead")),
+            history=(),
+        )
 
     def scored(self, rules: Iterable[Rule]) -> tuple[Rule, ...]:
         return tuple(map(self.course.scored, rules) if self.course else rules)
 
 
 def prepared(
-    frame: pd.DataFrame,
-    target: str,
-    classes: Sequence[str],
-    options: StageOptions,
-    notices: list[str],
-    *,
-    outcomes: Any = None,
-    kinds: Mapping[str, str] = {},
-    rules: Sequence[Rule] | None = None,
+    frame: pd.DataFrame, options: Settings, notices: list[str], rules: Sequence[Rule] | None = None
 ) -> Prepared:
-    """`kinds` has the ignored columns too. Given `rules`, only the history that they read is worked out."""
-    if outcomes is not None and options.id is None:
-        raise InputError(NEEDS_ID)
+    """Given `rules`, only the history that they read is worked out."""
     if options.entity:
-        options = replace(options, entity=match_name(options.entity, frame.columns))
+        options = options.replace(entity=match_name(options.entity, frame.columns))
     if not options.has_stages:
         return Prepared(frame, options)
     assert options.time is not None
@@ -88,14 +89,15 @@ def prepared(
         notices.append(f"Left out {records(whole - len(frame))} without a time.")
     if not len(frame):
         raise InputError("No record has a time.")
-    options = replace(options, time=time)
+    options = options.replace(time=time)
     if options.wait:
-        frame, times = _joined(frame, times, target, options, outcomes, notices)
-    goal = Target.parse(target, frame.columns)
-    options.check(goal)
+        frame, times = _joined(frame, times, options, notices)
+    goal = Target.parse(str(options.target), frame.columns)
+    check_target(options, goal)
     if options.history:
         own = {time, options.entity, *goal.columns}
-        kinds = frame.attrs.get("kinds", {}) | {find_name(n, frame.columns): k for n, k in kinds.items()}
+        given = options.column_kinds | dict.fromkeys(filter(None, [options.weight]), "ignored")
+        kinds = frame.attrs.get("kinds", {}) | {find_name(n, frame.columns): k for n, k in given.items()}
         sources = {name: series for name, series in frame.items() if name not in own}
         figures = (
             figures_for(
@@ -106,16 +108,16 @@ def prepared(
         )
         frame = with_history(frame, figures, time, options.entity)
     if options.ahead:
-        return _with_what_follows(frame, times, goal, classes, options, notices)
+        return _with_what_follows(frame, times, goal, options, notices)
     return Prepared(frame, options)
 
 
 def _joined(
-    frame: pd.DataFrame, times: Ints, target: str, options: StageOptions, outcomes: Any, notices: list[str]
+    frame: pd.DataFrame, times: Ints, options: Settings, notices: list[str]
 ) -> tuple[pd.DataFrame, Ints]:
     assert options.time and options.id
-    plain = replace(options, history=())
-    stages = Stages(plain, Roles(target, options.time, match_name(options.id, frame.columns)), (), {}, 0)
+    outcomes, column = options.outcomes, match_name(options.id, frame.columns)
+    stages = Stages(options.replace(id=column, entity=None, history=()), 0)
     assert stages.outcomes is not None
     later, end, columns = None, int(times[-1]), list(frame.columns)
     if outcomes is not None:
@@ -127,7 +129,7 @@ def _joined(
             int(known.max(initial=end)),
             [*columns, *(n for n in later if not find_name(n, columns))],
         )
-    options.check(goal := Target.parse(target, columns))
+    check_target(options, goal := Target.parse(str(options.target), columns))
     stages.meet(columns)
     stages.take(frame, times, times)
     if later is not None:
@@ -147,15 +149,10 @@ def _joined(
 
 
 def _with_what_follows(
-    frame: pd.DataFrame,
-    times: Ints,
-    goal: Target,
-    classes: Sequence[str],
-    options: StageOptions,
-    notices: list[str],
+    frame: pd.DataFrame, times: Ints, goal: Target, options: Settings, notices: list[str]
 ) -> Prepared:
     totals = Table({}, goal.encode(frame)).class_totals()
-    wanted = classes or (
+    wanted = options.classes or (
         ["true"] if goal.sign else sorted(totals, key=totals.__getitem__)[: max(len(totals) - 1, 1)]
     )
     if not wanted:

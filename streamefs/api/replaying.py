@@ -2,18 +2,17 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from streamefs.api.tables import are_files
 from streamefs.data import files
 from streamefs.data.calendar import CALENDAR
 from streamefs.data.files import ReadOptions
-from streamefs.data.frames import as_frame
+from streamefs.data.frames import are_files, as_frame
 from streamefs.data.spelling import match_name
 from streamefs.data.target import check_classes, pick_classes
 from streamefs.data.times import instants
@@ -21,7 +20,7 @@ from streamefs.errors import InputError
 from streamefs.features.recent import Recent
 from streamefs.metrics import metric_for
 from streamefs.rules.parsing import MUTED_ID, parse_rule
-from streamefs.stream.encoder import Wanted
+from streamefs.settings import Settings
 from streamefs.stream.router import Router
 
 _CHUNK = 262_144
@@ -29,7 +28,7 @@ _CHUNK = 262_144
 
 def chunks_in_time_order(
     data: Any,
-    wanted: Wanted,
+    settings: Settings,
     reading: ReadOptions | None,
     notify: Callable[[str], None] | None,
     progress: Callable[[float], None] | None,
@@ -37,17 +36,19 @@ def chunks_in_time_order(
     """Each chunk's records that have a time, and how many had none."""
     if are_files(data):
         options = reading or ReadOptions()
-        options = replace(options, time=wanted.time, kinds={**_file_kinds(wanted), **options.kinds})
-        read = files.read_in_time_order if wanted.time else files.read_chunks
+        options = replace(
+            options, time=settings.time, kinds={**file_kinds(settings, settings.groups), **options.kinds}
+        )
+        read = files.read_in_time_order if settings.time else files.read_chunks
         frames = read(data, options, notify=notify or warnings.warn, progress=progress)
         # A pipe may stay silent, and would then hold up the exit.
         on_disk = all(map(os.path.isfile, data if isinstance(data, list | tuple) else [data]))
         for frame in _read_ahead(frames) if on_disk else frames:
-            yield _timed(frame, wanted.time)
+            yield _timed(frame, settings.time)
         return
-    frame, timeless = _timed(as_frame(data), wanted.time)
-    if wanted.time and len(frame):
-        times = instants(frame[match_name(wanted.time, frame.columns)])[0]
+    frame, timeless = _timed(as_frame(data), settings.time)
+    if settings.time and len(frame):
+        times = instants(frame[match_name(settings.time, frame.columns)])[0]
         if (times[1:] < times[:-1]).any():
             frame = frame.iloc[times.argsort(kind="stable")]
     for start in range(0, max(len(frame), 1), _CHUNK):
@@ -65,9 +66,10 @@ def _read_ahead(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
             yield frame
 
 
-def _file_kinds(wanted: Wanted) -> dict[str, str]:
-    made = CALENDAR if wanted.calendar else ()
-    kinds = wanted.kinds | dict.fromkeys(wanted.groups, "category")
+def file_kinds(settings: Settings, groups: Sequence[str] = ()) -> dict[str, str]:
+    """The kinds with which to read a file for a monitor. The ignored columns `groups` are read too."""
+    made = CALENDAR if settings.calendar else ()
+    kinds = settings.column_kinds | dict.fromkeys(groups, "category")
     return {name: kind for name, kind in kinds.items() if name.casefold() not in made}
 
 
@@ -80,13 +82,13 @@ def _timed(frame: pd.DataFrame, time: str | None) -> tuple[pd.DataFrame, int]:
 
 def check_names(router: Router, frame: pd.DataFrame, data: Any) -> None:
     """Refuse a mistyped column at the start, rather than run on without what it was meant to do."""
-    plan, wanted = router.plan, router.wanted
-    columns = [*frame.columns, *(CALENDAR if wanted.calendar else ())]
+    settings = router.settings
+    columns = [*frame.columns, *(CALENDAR if settings.calendar else ())]
     # The file reader has checked these itself, and left the ignored ones out.
     if not are_files(data):
-        for name in wanted.kinds:
+        for name in settings.column_kinds:
             match_name(name, columns)
-    for text in (*plan.pin, *plan.mute):
+    for text in (*settings.pin, *settings.mute):
         for name in () if MUTED_ID.fullmatch(text) else parse_rule(text).columns:
             if not Recent.parse(name):
                 match_name(name, columns, where=f'the records, for the rule "{text}"')
@@ -102,4 +104,4 @@ def check_target(router: Router) -> None:
         raise InputError(f'The target "{target}" has no numbers.')
     seen = list(metric.outcomes(seen))
     check_classes(seen, str(target))
-    pick_classes(router.plan.classes, seen, str(target))
+    pick_classes(router.plan.settings.classes, seen, str(target))

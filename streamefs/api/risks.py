@@ -98,28 +98,29 @@ class Warnings:
                 self.open.append(each)
                 continue
             text = f"Warning over: {each['name']} {'has failed' if has_failed else 'no longer meets a rule'}."
-            events.append(_event("recovered", text, each["incident"], "failed" if has_failed else "back"))
+            events.append(_ended(text, each["incident"], "failed" if has_failed else "back"))
         warned = {each["hash"] for each in self.open}
         for risk in [risk for risk in risks.now if risk.hashed not in warned][: MOST_LISTED - len(warned)]:
             self.raised += 1
             named = [Condition.among(column, [risk.entity])] if column and risk.entity else []
             name, rule = f"{column} {risk.entity}" if named else "the stream", risk.rule
             text = f"At risk: {name}, as {rule.brief}. {rule.precursor or ''}".strip()
-            incident = {
-                "id": f"w{self.raised}", "kind": "spike", "text": text, "muted": False,
-                "since": clock.moment(risk.time).isoformat(), "metric": snapshot.target,
-                "class": rule.outcome, "direction": "up", "conditions": [each.to_dict() for each in named],
-                "value": rule.counts.inside, "expected": rule.counts.outside, "excess": 0.0,
-            }  # fmt: skip
-            self.open.append({"hash": risk.hashed, "name": name, "time": risk.time, "incident": incident})
-            events.append(replace(_event("spike", text, incident, None), rule=rule.id))
+            alert = Event(
+                "spike", text, rule.id, rule.counts.outside, rule.counts.inside, rule.outcome, tuple(named),
+                incident=f"w{self.raised}", since=clock.moment(risk.time).isoformat(), direction="up",
+                metric=snapshot.target, excess=0.0,
+            )  # fmt: skip
+            self.open.append(
+                {"hash": risk.hashed, "name": name, "time": risk.time, "incident": alert.listed()}
+            )
+            events.append(alert)
         incidents = (*snapshot.incidents, *(each["incident"] for each in self.open))
         return replace(snapshot, events=(*snapshot.events, *events), incidents=incidents)
 
 
-def _event(kind: str, text: str, incident: Json, reason: str | None) -> Event:
+def _ended(text: str, incident: Json, reason: str) -> Event:
     return Event(
-        kind, text, before=incident["expected"], after=incident["value"], outcome=incident["class"],
+        "recovered", text, before=incident["expected"], after=incident["value"], outcome=incident["class"],
         conditions=tuple(map(Condition.from_dict, incident["conditions"])), incident=incident["id"],
         since=incident["since"], direction="up", metric=incident["metric"], reason=reason,
     )  # fmt: skip

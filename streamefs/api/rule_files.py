@@ -14,12 +14,12 @@ from streamefs.api.tables import ClassType
 from streamefs.arrays import Json
 from streamefs.data.target import HIGH, LOW, Target
 from streamefs.errors import InputError
-from streamefs.features.options import StageOptions
 from streamefs.rules import Counts, Rule
 from streamefs.rules.condition import HEDGES
 from streamefs.rules.precursor import Precursor
 from streamefs.rules.storage import Storage
 from streamefs.rules.values import Ratio, Values
+from streamefs.settings import Settings
 
 # A spreadsheet that splits on semicolons starts a new cell inside ours.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
@@ -99,7 +99,7 @@ class _RuleSet(BaseModel):
     class_type: ClassType = "text"
     target_columns: list[str] = []
     weight: str | None = None
-    stages: StageOptions = StageOptions()
+    stages: Settings = Settings()
 
 
 def read_fields(path: Path, newest: int) -> Json:
@@ -129,7 +129,7 @@ def read_fields(path: Path, newest: int) -> Json:
     fields = saved.model_dump(
         include={"records", "classes", "algorithm", "settings", "profiles", "class_type", "weight"}
     )
-    fields["stages"] = StageOptions.of(**vars(saved.stages))
+    fields["stages"] = saved.stages
     return fields | {"rules": tuple(rules), "target": target, "notices": tuple(saved.notices), "tests": tests}
 
 

@@ -5,7 +5,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -14,7 +14,7 @@ import pandas as pd
 
 from streamefs.api.preparing import Prepared, prepared
 from streamefs.api.selection import where_in_table
-from streamefs.api.tables import ClassType, class_values, frame_of, names_of, table_of
+from streamefs.api.tables import ClassType, class_values, frame_of, table_of
 from streamefs.arrays import Array, Floats, Json
 from streamefs.atomic import write_atomically
 from streamefs.data.counts import Count
@@ -24,18 +24,20 @@ from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target
 from streamefs.errors import InputError
-from streamefs.features.options import StageOptions
 from streamefs.kernels.degrees import ONE
 from streamefs.metrics import metric_for
 from streamefs.rules import Rule, aggregation, filters
 from streamefs.rules.columns import table_for
 from streamefs.rules.rule import with_history_for
 from streamefs.rules.wording import rates
+from streamefs.settings import Settings, names_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FORMAT = 2
+#: The settings that a rule set keeps, since a test table has to go through the same stages.
+STAGES = ("time", "id", "wait", "otherwise", "entity", "history", "ahead")
 
 _LESS_IS_BETTER = ("conditions", "p_value", "fpr")
 _MOST_ROWS = 30
@@ -61,7 +63,7 @@ class RuleSet(Sequence[Rule]):
     #: The column that says how many records a row stands for.
     weight: str | None = None
     #: The stages that the records went through, as those of a test table do too.
-    stages: StageOptions = field(default_factory=StageOptions)
+    stages: Settings = field(default_factory=Settings)
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -232,8 +234,10 @@ class RuleSet(Sequence[Rule]):
         notices, frame = [] if notices is None else notices, frame_of(test, [])
         ready = Prepared(frame, self.stages)
         if self.stages.delay:
-            failures = [name for name in self.classes if name in {rule.outcome for rule in self}]
-            ready = prepared(frame, str(self.target), failures, self.stages, notices, rules=self.rules)
+            failures = tuple(name for name in self.classes if name in {rule.outcome for rule in self})
+            ready = prepared(
+                frame, self.stages.replace(target=str(self.target), classes=failures), notices, self.rules
+            )
         table = self.table_for(ready.frame, notices)
         return list(ready.scored(rule.counted(table) for rule in self))
 
@@ -278,7 +282,11 @@ class RuleSet(Sequence[Rule]):
             "target_column": None if self.target is None else self.target.column,
             "target_columns": [] if self.target is None else list(self.target.columns),
             "weight": self.weight,
-            **({"stages": asdict(self.stages) | self.stages.to_dict()} if self.stages.has_stages else {}),
+            **(
+                {"stages": self.stages.model_dump(mode="json", include={*STAGES})}
+                if self.stages.has_stages
+                else {}
+            ),
             "classes": self.classes,
             "class_type": self.class_type,
             "algorithm": self.algorithm,

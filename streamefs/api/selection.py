@@ -16,7 +16,8 @@ from streamefs.fuzzy import show
 from streamefs.rules import Condition, Rule
 from streamefs.rules.queries import in_ranges
 from streamefs.rules.sql import identifier, portable, standard_sql
-from streamefs.stream.encoder import Encoder, Wanted
+from streamefs.settings import Settings
+from streamefs.stream.encoder import Encoder
 
 Period = tuple[datetime, datetime]
 
@@ -49,15 +50,17 @@ class Selection:
     offset: int | None = None
 
     @classmethod
-    def of(cls, encoder: Encoder, wanted: Wanted) -> "Selection":
-        derived = tuple(name for name in CALENDAR if wanted.calendar and not find_name(name, encoder.columns))
+    def of(cls, encoder: Encoder, settings: Settings) -> "Selection":
+        derived = tuple(
+            name for name in CALENDAR if settings.calendar and not find_name(name, encoder.columns)
+        )
         return cls(
             encoder.time,
             encoder.by,
             encoder.target,
             encoder.weight,
             derived,
-            wanted.timezone,
+            settings.timezone,
             encoder.epoch,
             encoder.offset,
         )

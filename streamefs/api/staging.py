@@ -13,23 +13,22 @@ from streamefs.api.entities import apart_in_window
 from streamefs.api.replaying import chunks_in_time_order
 from streamefs.api.risks import MOST_LISTED, Risks, Warnings
 from streamefs.api.snapshot import Snapshot
-from streamefs.api.tables import are_files
 from streamefs.arrays import Flags, Ints, Json
 from streamefs.data.encoding import as_categories
-from streamefs.data.frames import as_frame
+from streamefs.data.frames import are_files, as_frame
 from streamefs.data.spelling import find_name
 from streamefs.data.table import Table
-from streamefs.errors import InputError, RecordError
+from streamefs.errors import ErrorCause, InputError, RecordError
 from streamefs.features.hashing import hashes
 from streamefs.features.held import LAST, TIME, assigned
-from streamefs.features.options import StageOptions
 from streamefs.features.outcomes import CASES
-from streamefs.features.stages import Roles, Stages
+from streamefs.features.stages import Stages
 from streamefs.features.timeline import StreamClock
 from streamefs.kernels.clock import AGREEING, NEVER
 from streamefs.rules import Counts
 from streamefs.rules.precursor import Precursor
-from streamefs.stream.encoder import Encoder, Wanted
+from streamefs.settings import Settings
+from streamefs.stream.encoder import Encoder
 from streamefs.stream.ledger import TOO_FAR_AHEAD
 from streamefs.stream.results import StepResult
 from streamefs.stream.router import Router
@@ -51,20 +50,14 @@ class Staging:
     by that wait. A table is cut at the record that shows this, so results don't depend on its size.
     """
 
-    def __init__(
-        self, options: StageOptions, router: Router, show: Show, outcomes: Any, *, warn: bool
-    ) -> None:
-        wanted, plan = router.wanted, router.plan
-        self._router, self._show, self._delay, self.warn = router, show, options.delay, warn
-        self._reach = options.delay + (plan.window.size if plan.window.unit else 0) or LAST // 4
-        roles = Roles(wanted.target, wanted.time, options.id, options.entity, wanted.by, wanted.weight)
-        self.stages = Stages(options, roles, plan.classes, wanted.kinds, min(self._reach, LAST // 4))
+    def __init__(self, router: Router, show: Show) -> None:
+        settings, window = router.settings, router.plan.window
+        self._router, self._show, self._delay, outcomes = router, show, settings.delay, settings.outcomes
+        self._reach = settings.delay + (window.size if window.unit else 0) or LAST // 4
+        self.stages = Stages(settings, min(self._reach, LAST // 4))
         self._clock = StreamClock(self._reach)
         #: Reads the times alone, as the router would.
-        self._encoder, self._timed = (
-            Encoder(),
-            Wanted(None, wanted.time, None, {}, False, wanted.timezone, None),
-        )
+        self._encoder, self._timed = Encoder(), Settings(time=settings.time, timezone=settings.timezone)
         #: The records from before this time have been handed on.
         self._judged = NEVER
         #: The time of the newest outcome from a source of its own.
@@ -153,7 +146,7 @@ class Staging:
     def _read_outcomes(self, until: int) -> None:
         """Read the files until they are past a time. After a restart, skip what was taken before it."""
         if self._files is not None and self._chunks is None:
-            wanted = replace(self._timed, kinds={str(self.stages.options.id): "category"})
+            wanted = self._timed.replace(id=self.stages.settings.id)
             self._chunks, self._skip = (
                 chunks_in_time_order(self._files, wanted, None, self.notify, None),
                 self._read,
@@ -318,7 +311,7 @@ class Staging:
             [rule for rule in snapshot.rules if rule.status == CONFIRMED],
         )
         notices = apart_in_window(
-            window, self._router.plan.classes, rules, str(self.stages.roles.entity), directory
+            window, self._router.plan.settings.classes, rules, str(self.stages.roles.entity), directory
         )
         return replace(snapshot, notices=(*snapshot.notices, *notices))
 
@@ -326,7 +319,7 @@ class Staging:
         stage, router = self.stages.outcomes, self._router
         assert stage is not None and router.clock is not None
         self._arrivals = {key: each for key, each in self._arrivals.items() if key in router.streams}
-        clock, otherwise = router.clock, self.stages.options.otherwise is not None
+        clock, otherwise = router.clock, self.stages.settings.otherwise is not None
         start = clock.show(clock.end(snapshot.step - 1))
         arrivals = self._arrivals.setdefault(snapshot.key, Arrivals())
         snapshot = arrivals.told(snapshot, start, otherwise, router.plan.policy, clock.per_window)
@@ -346,8 +339,9 @@ class Staging:
         )
         self._muted = {key: each for key, each in self._muted.items() if key in streams}
         self._muted[snapshot.key] = [rule.id for rule in snapshot.rules if rule.muted]
-        self._warnings = {key: each for key, each in self._warnings.items() if key in streams and self.warn}
-        if not self.warn:
+        self._warnings = {key: each for key, each in self._warnings.items() if key in streams}
+        if not self._router.settings.warn:
+            self._warnings = {}
             return snapshot
         warnings = self._warnings.setdefault(snapshot.key, Warnings())
         return warnings.told(snapshot, risks, self.stages.ahead, self.stages.roles.entity, clock)
@@ -402,13 +396,17 @@ class Staging:
             recent = recent[keys.missing() if key is None else keys.among([key])]
         return Risks.of(recent, rules, roles.entity, most)
 
-    def retune(self, before: Json, after: Json) -> None:
+    def retune(self, after: Settings) -> None:
         """Follow a change of the monitor's settings."""
-        if self.stages.ahead and before["classes"] != after["classes"]:
-            raise InputError("With ahead, the classes say what a failure is, so they can't change.")
-        self.warn, self._due = after["warn"], NEVER
+        if self.stages.ahead and self._router.settings.classes != after.classes:
+            raise InputError(
+                "With ahead, the classes say what a failure is, so they can't change.",
+                "classes",
+                ErrorCause.CONFLICT,
+            )
+        self._due = NEVER
         if self.stages.history:
-            self.stages.history.leave_out(after["ignore"])
+            self.stages.history.leave_out(after.ignore)
 
     def state(self) -> Json:
         self.catch_up()

@@ -1,6 +1,5 @@
 """A user's whole table, checked and typed for a batch search."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -12,8 +11,8 @@ from pandas.api.types import infer_dtype
 from streamefs.arrays import Array, Flags, Ints
 from streamefs.data.counts import CountArray
 from streamefs.data.encoding import Schema, as_categories, spelt_like
-from streamefs.data.files import ReadOptions, read_alike
-from streamefs.data.frames import as_frame, typed
+from streamefs.data.files import read_alike
+from streamefs.data.frames import are_files, as_frame, typed
 from streamefs.data.screening import without_identifiers
 from streamefs.data.spelling import find_name, match_name, truth
 from streamefs.data.table import Categories, Column, Numbers, Table
@@ -23,9 +22,11 @@ from streamefs.data.weights import weights_of
 from streamefs.errors import InputError
 from streamefs.features import derive
 from streamefs.metrics import metric_for
+from streamefs.miners import algorithm_name
 from streamefs.rules import Rule
 from streamefs.rules.columns import as_stored
 from streamefs.rules.wording import records
+from streamefs.settings import Settings, names_of
 
 #: What a target's classes are in the user's table.
 ClassType = Literal["text", "whole", "number", "truth"]
@@ -33,18 +34,6 @@ _CLASS_TYPES: dict[str, ClassType] = {
     "integer": "whole", "floating": "number", "mixed-integer-float": "number",
     "decimal": "number", "boolean": "truth",
 }  # fmt: skip
-
-
-def names_of(given: object) -> tuple[str, ...]:
-    """What a user named, given as nothing, one value or several."""
-    if given is None:
-        return ()
-    return tuple(map(str, given if isinstance(given, Iterable) and not isinstance(given, str) else [given]))
-
-
-def are_files(data: Any) -> bool:
-    paths = data if isinstance(data, list | tuple) and data else [data]
-    return all(isinstance(path, str | os.PathLike) for path in paths)
 
 
 def frame_of(data: Any, notices: list[str]) -> pd.DataFrame:
@@ -107,12 +96,11 @@ def class_values(names: Iterable[str], kind: ClassType) -> Array:
     return np.array([int(name) if kind == "whole" else float(name) for name in names])
 
 
-def searched(
-    table: Table, frame: pd.DataFrame, kinds: Iterable[str] | None, algorithm: str, notices: list[str]
-) -> Table:
+def searched(table: Table, frame: pd.DataFrame, settings: Settings, notices: list[str]) -> Table:
     """A whole table as a search sees it. The published miners take numbers only in their order."""
-    fixed = [*(kinds or ()), *frame.attrs.get("kinds", ())]
-    return without_identifiers(derive(table, notices, fixed=fixed, sets=algorithm == "efs"), notices)
+    fixed = [*settings.kinds, *frame.attrs.get("kinds", ())]
+    sets = algorithm_name(settings.algorithm[0]) == "efs"
+    return without_identifiers(derive(table, notices, fixed=fixed, sets=sets), notices)
 
 
 def with_storage(rules: Sequence[Rule], frame: pd.DataFrame, table: Table) -> list[Rule]:
@@ -131,7 +119,7 @@ def with_storage(rules: Sequence[Rule], frame: pd.DataFrame, table: Table) -> li
 
 
 def schema_of(frame: pd.DataFrame, ignore: object, kinds: Mapping[str, str] | None) -> Schema:
-    given = {**ReadOptions(kinds=kinds or {}).kinds, **dict.fromkeys(names_of(ignore), "ignored")}
+    given = {**(kinds or {}), **dict.fromkeys(names_of(ignore), "ignored")}
     return Schema({match_name(name, frame.columns): kind for name, kind in given.items()})
 
 

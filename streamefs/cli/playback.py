@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 from rich.text import Text
 
+from streamefs.alerting import ALERT, INFO, RESOLVED
 from streamefs.api.monitor import Monitor
 from streamefs.api.snapshot import Snapshot
 from streamefs.arrays import Json
 from streamefs.cli.terminal import Terminal, event_lines, plain
 from streamefs.data.files import ReadOptions
 from streamefs.rules.wording import outcome_counts, records, says_no_rule
-from streamefs.stream.events import ALERT, INFO, RESOLVED
 
 # The report covers this many snapshots, the latest, so that memory doesn't grow with the input.
 _REPORTED = 2000

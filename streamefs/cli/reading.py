@@ -1,11 +1,9 @@
 """The options of every command that reads a file."""
 
-import functools
 import inspect
-from collections.abc import Callable
 from typing import Annotated, Any
 
-from streamefs.cli.options import option
+from streamefs.cli.options import option, with_parameters
 from streamefs.data.files import ReadOptions
 from streamefs.errors import InputError
 
@@ -73,18 +71,7 @@ def _read_options(
     )
 
 
-def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the reading options to a command, which gets them as its parameter `reading: ReadOptions`."""
-    added = inspect.signature(_read_options).parameters
-    own = inspect.signature(command, eval_str=True).parameters
-    parameters = [*(parameter for name, parameter in own.items() if name != "reading"), *added.values()]
-
-    @functools.wraps(command)
-    def with_options(**values: Any) -> None:
-        reading = _read_options(**{name: values.pop(name) for name in added})
-        command(**values, reading=reading)
-
-    # typer builds a command from these two.
-    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return with_options
+#: Adds the reading options to a command, which gets them as its parameter `reading: ReadOptions`.
+with_read_options = with_parameters(
+    "reading", [*inspect.signature(_read_options).parameters.values()], _read_options
+)

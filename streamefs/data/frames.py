@@ -185,3 +185,8 @@ def _record(item: object) -> dict[Any, Any]:
             raise InputError(f'The label goes in the column "{clash.pop()}", which a feature has. Rename it.')
         return {**features, **labels}
     raise InputError(f"A record must be a dict of column names and values, not {type(item).__name__}.")
+
+
+def are_files(data: Any) -> bool:
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(path, str | os.PathLike) for path in paths)

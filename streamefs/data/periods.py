@@ -13,12 +13,12 @@ from streamefs.arrays import Json
 from streamefs.data.files import read
 from streamefs.data.frames import as_frame
 from streamefs.data.spelling import find_name, match_name
-from streamefs.data.times import instant
-from streamefs.errors import InputError, suggestion
+from streamefs.data.times import moment
+from streamefs.errors import InputError, blaming, suggestion
 
 #: Each name has an effect of its own to be learnt, so there may be only so many.
 MOST_NAMES = 200
-_DAY, _EPOCH = dt.timedelta(days=1), dt.datetime(1970, 1, 1)
+_DAY = dt.timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,10 @@ class NamedPeriods:
         """From a file, a table or dicts with `name`, `start` and `end`."""
         country = None if holidays is None else str(holidays).strip().upper()
         if country is not None:
-            _holidays(country)
-        return cls(() if periods is None else tuple(_listed(periods)), country)
+            with blaming("holidays"):
+                _holidays(country)
+        with blaming("periods"):
+            return cls(() if periods is None else tuple(_listed(periods)), country)
 
     def __hash__(self) -> int:
         return self._hash
@@ -98,7 +100,7 @@ def _listed(periods: Any) -> Iterator[Period]:
         read(periods)
         if is_file
         else as_frame(periods)
-        if len(periods)
+        if not isinstance(periods, list | tuple) or periods
         else pd.DataFrame(columns=["name", "start", "end"])
     )
     where = os.fspath(periods) if is_file else "periods"
@@ -113,19 +115,9 @@ def _listed(periods: Any) -> Iterator[Period]:
     for row, (name, *times) in enumerate(zip(names, starts, ends, strict=True), 1):
         if pd.isna([name, *times]).any():
             raise InputError(f"Period {row} of {where} lacks a name, a start or an end.")
-        start, end = map(_moment, times)
+        start, end = map(moment, times)
         if (start.tzinfo is None) != (end.tzinfo is None) or end <= start:
             raise InputError(
                 f'The period "{name}" in {where} must end after its start, {start}. Its end is exclusive.'
             )
         yield Period(str(name).strip(), start, end)
-
-
-def _moment(value: object) -> dt.datetime:
-    at, offset = instant(value)
-    moment = _EPOCH + dt.timedelta(microseconds=at)
-    return (
-        moment
-        if offset is None
-        else moment.replace(tzinfo=dt.UTC).astimezone(dt.timezone(dt.timedelta(seconds=offset)))
-    )

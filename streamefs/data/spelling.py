@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 
-from streamefs.errors import InputError, suggestion
+from streamefs.errors import ErrorCause, InputError, suggestion
 
 #: Spellings that mean missing in any column, exactly as written: nobody names a category so.
 BLANKS = frozenset(
@@ -86,4 +86,5 @@ def match_name(wanted: str, names: Iterable[str], what: str = "column", where: s
     if found:
         choices = " or ".join(f'"{name}"' for name in found)
         raise InputError(f'The {what} "{wanted}"{place} could be {choices}. Spell it exactly.')
-    raise InputError(f'No {what} "{wanted}"{place}. {suggestion(wanted, known)}')
+    cause = ErrorCause.NO_COLUMN if what == "column" else ErrorCause.BAD_VALUE
+    raise InputError(f'No {what} "{wanted}"{place}. {suggestion(wanted, known)}', cause=cause)

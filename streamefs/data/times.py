@@ -2,8 +2,9 @@
 
 import math
 import numbers
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamefs.data import dates
 from streamefs.data.spelling import MISSING_WORDS
-from streamefs.errors import RecordError
+from streamefs.errors import InputError, RecordError
 
 _WALL_EPOCH = datetime(1970, 1, 1)
 _UTC_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -191,3 +192,19 @@ def _one_by_one(values: list[object]) -> tuple[NDArray[np.int64], NDArray[np.int
             "put in order. Give every time an offset, or none."
         )
     return micros, np.array(offsets, dtype=np.int32)
+
+
+def moment(value: object) -> datetime:
+    """A time as it is written, with its offset if it has one."""
+    at, offset = instant(value)
+    plain = _WALL_EPOCH + timedelta(microseconds=at)
+    return (
+        plain if offset is None else plain.replace(tzinfo=UTC).astimezone(timezone(timedelta(seconds=offset)))
+    )
+
+
+def zone_named(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f'No time zone "{name}". Use a name such as UTC or America/New_York.') from None

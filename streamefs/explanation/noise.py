@@ -24,12 +24,25 @@ def draw_dispersion(sides: Sides, sums: Floats, cover: Flags, *, pooled: bool = 
 
 
 def _of_entities(sides: Sides, sums: Floats, cover: Flags) -> float:
-    """From how the entities' responses scatter about the mean of both sides; 0 if there are none."""
+    """From how the entities' responses scatter; 0 if there are none.
+
+    Their scatter about the mean of both sides holds the change itself, so a few entities could prove none. The
+    logarithmic mean of that and their scatter about each side's own mean gives the likelihood ratio test.
+    """
     if sides.clusters is None or not (total := sums[cover, 0].sum()):
         return 0.0
+    clusters, is_after = sides.clusters[cover], np.flatnonzero(cover) >= sides.rows[1].start
     w, y = sums[cover, 0], sums[cover, 1]
-    residuals = np.bincount(sides.clusters[cover], y - w * (y.sum() / total))
-    return float(residuals @ residuals / max(sides.tested.family.variance(total, y.sum()), _TINY))
+    means = np.bincount(is_after, y, 2) / np.maximum(np.bincount(is_after, w, 2), _TINY)
+    pooled, own = (
+        float((np.bincount(clusters, y - w * mean) ** 2).sum())
+        for mean in (y.sum() / total, means[is_after.view(np.uint8)])
+    )
+    # Entities of unequal size count as fewer, and the two means use up two.
+    entities = total**2 / (np.bincount(clusters, w) ** 2).sum()
+    if entities - 2 >= _LEAST_FREEDOM and 0 < own < pooled:
+        pooled = min(pooled, (pooled - own) / np.log(pooled / own) * entities / (entities - 2))
+    return float(pooled / max(sides.tested.family.variance(total, y.sum()), _TINY))
 
 
 def _of_rows(sides: Sides, sums: Floats, cover: Flags, pooled: bool) -> float:

@@ -1,7 +1,7 @@
 """The stages in a row: outcomes are set apart, records gain their history, and then wait for their target."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, timedelta, timezone
 
 import pandas as pd
@@ -9,14 +9,15 @@ import pandas as pd
 from streamefs.arrays import Flags, Ints, Json
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.target import Target
-from streamefs.errors import InputError, RecordError
+from streamefs.errors import ErrorCause, InputError, RecordError, blaming
 from streamefs.features.ahead import Ahead
 from streamefs.features.directory import Directory
 from streamefs.features.hashing import hashes_in
 from streamefs.features.held import TIME, Held, assigned
 from streamefs.features.history import History
-from streamefs.features.options import StageOptions
+from streamefs.features.labels import cells_for
 from streamefs.features.outcomes import Outcomes
+from streamefs.settings import Settings
 
 # Past this many, the names of further columns are not kept.
 _MOST_COLUMNS = 10_000
@@ -38,23 +39,42 @@ class Roles:
         return replace(self, **{role: find_name(name, columns) or name for role, name in given.items()})
 
 
-class Stages:
-    """Frames in, frames out. `classes` are the failures'. What was judged is recalled for `memory`."""
+def check_target(settings: Settings, target: Target | None) -> None:
+    """Refuse a target that the stages can't supply."""
+    if settings.delay and (target is None or not target.columns):
+        name = "wait" if settings.wait else "ahead"
+        raise InputError(f"{name} needs a target that reads a column.", name, ErrorCause.CONFLICT)
+    if target and settings.ahead and not target.has_classes:
+        advice = f'Use a comparison, such as "{target.column} > 90".'
+        raise InputError(
+            f'ahead looks for a class, and "{target}" has none. {advice}', "ahead", ErrorCause.CONFLICT
+        )
+    if target and settings.otherwise is not None:
+        with blaming("otherwise"):
+            cells_for(target, settings.otherwise)
 
-    def __init__(
-        self,
-        options: StageOptions,
-        roles: Roles,
-        classes: Sequence[str],
-        kinds: Mapping[str, str],
-        memory: int,
-    ) -> None:
-        self.options, self.roles = options, roles
-        self.history = History(options.history, kinds) if options.history else None
-        delay = options.delay
-        self.outcomes = Outcomes(delay, options.otherwise, memory) if options.wait else None
-        self.ahead = Ahead(delay, classes, memory) if options.ahead else None
-        self.directory = Directory(memory) if options.entity else None
+
+def failure_classes(settings: Settings, target: Target | None) -> tuple[str, ...]:
+    """A monitor's classes. With `ahead`, they must be known before any record has come."""
+    check_target(settings, target)
+    if not (target and settings.ahead) or settings.classes:
+        return settings.classes
+    if not target.sign:
+        advice = "With ahead, name the class that is a failure with classes (--class)."
+        raise InputError(advice, "classes", ErrorCause.MISSING_SETTING)
+    return ("true",)
+
+
+class Stages:
+    """Frames in, frames out. What was judged is recalled for `memory`."""
+
+    def __init__(self, settings: Settings, memory: int) -> None:
+        self.settings, delay = settings, settings.delay
+        self.roles = roles = Roles(**{field.name: getattr(settings, field.name) for field in fields(Roles)})
+        self.history = History(settings.history, settings.column_kinds) if settings.history else None
+        self.outcomes = Outcomes(delay, settings.otherwise, memory) if settings.wait else None
+        self.ahead = Ahead(delay, settings.classes, memory) if settings.ahead else None
+        self.directory = Directory(memory) if settings.entity else None
         #: The offset of the first time, in seconds, and the kinds that the records' own types gave.
         self.offset: int | None = None
         self._kinds: dict[str, str] = {}
@@ -76,7 +96,7 @@ class Stages:
                 elif name:
                     match_name(name, columns, where=where)
         except InputError as error:
-            raise RecordError(str(error)) from None
+            raise RecordError.like(error) from None
 
     def meet(self, columns: Sequence[str]) -> None:
         """Learn how the records spell the columns that were named."""
@@ -106,7 +126,7 @@ class Stages:
             frame = self.history.take(frame, entities, times, clock, [*filter(None, skip)])
         if self.ahead and target:
             hidden = self.ahead.note(frame, target, entities, times)
-        if not self.options.delay:
+        if not self.settings.delay:
             return frame
         # Joining two sets of categories gives plain text, whose kind would be guessed anew.
         typed = [name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]

@@ -148,19 +148,17 @@ class Vocabulary:
     def of(cls, labels: Labels, spacing: str | None) -> "Vocabulary":
         """From a count, or from each label's centre by column: `{"temp": {"Cold": 30, "Hot": 90}}`."""
         labels, spacing = cls.labels if labels is None else labels, spacing or cls.spacing
-        if spacing not in ("quantile", "uniform"):
-            raise InputError(f'The partition "{spacing}" is unknown. Use "quantile" or "uniform".')
         if not isinstance(labels, Mapping):
             if not isinstance(labels, int) or not 2 <= labels <= 15:
-                raise InputError(f"labels is {labels!r}, and must be a whole number from 2 to 15.")
+                raise InputError(f"labels is {labels!r}, and must be a whole number from 2 to 15.", "labels")
             return cls(labels, spacing)
         given = {}
         for column, centres in labels.items():
-            values = list(centres.values()) if isinstance(centres, Mapping) else []
+            values = list(centres.values())
             usable = all(isinstance(value, int | float) and math.isfinite(value) for value in values)
             if not usable or len(values) < 2 or len(set(values)) < len(values):
                 raise InputError(
-                    f'The labels of "{column}" need two or more names, each with its own centre.'
+                    f'The labels of "{column}" need two or more names, each with its own centre.', "labels"
                 )
             names = sorted(centres, key=centres.__getitem__)
             given[column] = Partition(tuple(float(centres[name]) for name in names), tuple(names))

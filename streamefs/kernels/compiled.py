@@ -3,16 +3,13 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,25 +18,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 _WORTH_SHARING = 1_000_000
 
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """numba's cache, without the setting up of the compiler that it does before it loads anything.
-
-    That imports all of numba and SciPy's linear algebra, for a fifth of a short run. Compiled code needs
-    only the memory runtime, and the compiler sets itself up if the cache turns out to lack a kernel.
-    """
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
 def kernel(function: F) -> F:
     """Compile on first use, without the interpreter lock, and keep the code where a folder is writable."""
-    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-    with suppress(RuntimeError):
-        compiled._cache = _QuickCache(function)
-    return cast(F, compiled)
+    compile_ = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    try:
+        return cast(F, compile_(cache=True))
+    except RuntimeError:
+        return cast(F, compile_())
 
 
 def _popcount(context: Any, word: Any) -> Any:

@@ -11,13 +11,14 @@ from numpy.random import Generator
 from streamefs.arrays import Json
 from streamefs.data.spelling import match_name
 from streamefs.data.table import MOST_EXPANDED
-from streamefs.errors import InputError
+from streamefs.errors import InputError, blaming
 from streamefs.miners.efs import Efs
 from streamefs.miners.parameters import configured, parameter_name
 from streamefs.miners.protocol import Miner, ModelMiner, Task
 from streamefs.rules import Rule
 from streamefs.rules.model import Known, RuleModel
 from streamefs.rules.significance import SearchSpace
+from streamefs.settings import Settings
 
 __all__ = [
     "MINERS",
@@ -27,6 +28,7 @@ __all__ = [
     "algorithm_name",
     "changed_settings",
     "check_metric",
+    "chosen",
     "create",
     "run",
     "settings_by_miner",
@@ -74,14 +76,22 @@ def create(name: str, settings: Mapping[str, Any] | None = None, *, labelled: bo
     return miner
 
 
+def chosen(settings: Settings) -> dict[str, Miner]:
+    """The miners that some settings name, by their own names."""
+    with blaming("algorithm"):
+        names = [*map(algorithm_name, settings.algorithm)]
+    with blaming("settings"):
+        labelled = bool(settings.labels or settings.partition)
+        own = settings_by_miner(names, settings.settings)
+        return {name: create(name, each, labelled=labelled) for name, each in own.items()}
+
+
 def settings_by_miner(algorithms: Sequence[str], settings: Mapping[str, Any]) -> dict[str, Json]:
     """For each miner, the settings that it has a parameter for, and its own.
 
     Its own are in a table under its name, or are named like `mesdif.elite`.
     """
     names = [algorithm_name(name) for name in algorithms]
-    if not names:
-        raise InputError("No algorithm is named.")
     tables = {
         algorithm_name(key): dict(value) for key, value in settings.items() if isinstance(value, Mapping)
     }

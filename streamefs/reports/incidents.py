@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from streamefs.alerting import ALERT, INFO, RESOLVED, level_of
 from streamefs.reports.effect import Json
 from streamefs.reports.lives import Change
 from streamefs.reports.metric import ShownMetric
 from streamefs.reports.wording import brief, last_moment, length, position
+from streamefs.stream.checkpoint.migrations.snapshots import upgraded
 
-ALERTS = ("spike", "silent")
-RESOLUTIONS = ("recovered", "resumed")
 _BACK = "back to normal"
 
 
@@ -42,11 +42,11 @@ class Incident:
 
     @property
     def alerts(self) -> list[Change]:
-        return [change for change in self.changes if change.event["kind"] in ALERTS]
+        return [change for change in self.changes if level_of(change.event["kind"]) == ALERT]
 
     @property
     def resolution(self) -> Change | None:
-        return next((change for change in self.changes if change.event["kind"] in RESOLUTIONS), None)
+        return next((change for change in self.changes if level_of(change.event["kind"]) == RESOLVED), None)
 
     @property
     def last_alert(self) -> Json:
@@ -63,11 +63,6 @@ class Incident:
         return self.id.startswith("w")
 
     @property
-    def is_burst(self) -> bool:
-        """Whether it is a spike of format 1, which lay within one step and was not followed up."""
-        return "since" not in self.last_alert
-
-    @property
     def muted(self) -> bool:
         return bool(self.entries and self.entries[-1].event.get("muted"))
 
@@ -81,7 +76,7 @@ class Incident:
 
     @property
     def since(self) -> str | int:
-        return self.last_alert.get("since", last_moment(self.first))  # type: ignore[no-any-return]
+        return self.last_alert["since"]  # type: ignore[no-any-return]
 
     @property
     def until(self) -> str | int:
@@ -149,7 +144,7 @@ def incidents(snapshots: Sequence[Json]) -> list[Incident]:
     """One key's incidents, the open ones first, and then the latest first."""
     found: dict[str, Incident] = {}
     still_open: set[str] = set()
-    for snapshot in snapshots:
+    for snapshot in (upgraded(dict(each)) for each in snapshots):
         # A muted incident ends without an event, in the first step that no longer lists it.
         for name in still_open:
             found[name].last = snapshot
@@ -157,9 +152,9 @@ def incidents(snapshots: Sequence[Json]) -> list[Incident]:
         for entry in snapshot.get("incidents", ()):
             incident = found.setdefault(entry["id"], Incident(entry["id"], snapshot, snapshot))
             incident.entries.append(Change(entry, snapshot))
-        for place, event in enumerate(snapshot["events"], 1):
-            name = event.get("incident") or f"s{snapshot['step']}-{place}"
-            if event["kind"] in (*ALERTS, *RESOLUTIONS):
+        for event in snapshot["events"]:
+            name = event.get("incident", "")
+            if level_of(event["kind"]) != INFO:
                 found.setdefault(name, Incident(name, snapshot, snapshot))
             if name in found:
                 found[name].changes.append(Change(event, snapshot))

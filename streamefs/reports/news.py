@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from streamefs.alerting import INFO, level_of
 from streamefs.reports.effect import Json
-from streamefs.reports.incidents import ALERTS, RESOLUTIONS, Incident, incidents, most_urgent_first
+from streamefs.reports.incidents import Incident, incidents, most_urgent_first
 from streamefs.reports.lives import Change, by_key
 from streamefs.reports.wording import counted, last_moment, moment, position
 
@@ -38,7 +39,7 @@ class News:
             for steps in keys
             for snapshot in filter(is_new, steps)
             for event in snapshot["events"]
-            if event["kind"] not in (*ALERTS, *RESOLUTIONS)
+            if level_of(event["kind"]) == INFO
         ]
         period = "since the last report" if since else ""
         if snapshots and not since:

@@ -1,11 +1,11 @@
 """The unattended service, and the interface that its sources and sinks implement."""
 
+from streamefs.alerting import Kind
 from streamefs.service.connector import (
     Batch,
     ConnectorError,
     IncidentSink,
     Intake,
-    Kind,
     Message,
     Record,
     Refused,
@@ -15,6 +15,7 @@ from streamefs.service.connector import (
     Status,
     log,
 )
+from streamefs.service.deadline import OverdueError, within
 from streamefs.service.disk import append_once
 from streamefs.service.fields import Duration, Headers, LocalPath, WebAddress
 from streamefs.service.heartbeat import ServiceStatus, read_status
@@ -29,6 +30,7 @@ __all__ = [
     "Kind",
     "LocalPath",
     "Message",
+    "OverdueError",
     "Record",
     "Refused",
     "RejectedError",
@@ -40,4 +42,5 @@ __all__ = [
     "append_once",
     "log",
     "read_status",
+    "within",
 ]

@@ -20,6 +20,7 @@ from streamefs.atomic import write_atomically
 from streamefs.errors import InputError
 from streamefs.service.connector import log
 from streamefs.stream.checkpoint import name_of, parts_named
+from streamefs.stream.checkpoint.migrations.snapshots import upgraded_manifest
 
 FORMAT = 2
 CURRENT = "checkpoint.zip"
@@ -161,7 +162,7 @@ def _read(path: Path) -> Checkpoint:
                 manifest = json.loads(archive.read(_MANIFEST))
                 found = manifest.pop("format")
                 if found <= FORMAT:
-                    manifest |= {"outcomes": {}} if found == 1 else {}
+                    manifest = upgraded_manifest(manifest, found)
                     if odd := manifest.keys() ^ set(_FIELDS):
                         raise ValueError(f"unknown or missing fields: {', '.join(sorted(odd))}")
                     names = enumerate(manifest["monitors"])

@@ -1,7 +1,6 @@
 """The TOML file, checked in full before anything starts."""
 
 import hashlib
-import inspect
 import json
 import os
 import tomllib
@@ -10,101 +9,29 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
-from zoneinfo import ZoneInfo
-
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from typing import Any, Literal, TypeVar, get_args
 
 from streamefs import Monitor
+from streamefs.alerting import ALERT, ENDS, Kind, level_of
 from streamefs.errors import InputError, suggestion
-from streamefs.service.connector import IncidentSink, Kind, Sink, Source
-from streamefs.service.fields import Duration, LocalPath, WebAddress
+from streamefs.service.connector import IncidentSink, Sink, Source
 from streamefs.service.schedule import Schedule
 from streamefs.service.secrets import Secrets
+from streamefs.service.tables import (
+    Checkpoints,
+    Closing,
+    Document,
+    MonitorKeys,
+    OutcomeKeys,
+    Pruning,
+    Report,
+    SinkKeys,
+    SourceKeys,
+    Table,
+)
 from streamefs.service.validation import checked, connector_class, keys_of
 
-Table = dict[str, Any]
-Level = Literal["alert", "resolved", "info"]
-LEVELS = {"spike": "alert", "silent": "alert", "recovered": "resolved", "resumed": "resolved"}
-"""The kinds of event whose level is not "info"."""
-Names = Annotated[list[str], Field(min_length=1)]
 S = TypeVar("S", bound=Schedule)
-
-
-class Report(Schedule):
-    path: LocalPath | None = None
-    sinks: list[str] = Field(default_factory=list)
-    format: Literal["html", "markdown"] = "html"
-    title: str | None = None
-    monitors: Names | None = None
-
-    @model_validator(mode="after")
-    def _goes_somewhere(self) -> Self:
-        if self.path is None and not self.sinks:
-            raise ValueError("give path, a folder to write it in, or sinks, to send it")
-        return self
-
-
-class Checkpoints(Schedule):
-    every: Duration | None = timedelta(seconds=30)
-
-
-class Closing(Schedule):
-    every: Duration | None = timedelta(seconds=10)
-    after: Duration = timedelta(minutes=1)
-    monitors: Names | None = None
-
-
-class Pruning(Schedule):
-    every: Duration | None = timedelta(days=1)
-    keep: Duration = timedelta(days=90)
-
-
-class _Document(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    state: LocalPath = Field(Path("state"), validate_default=True)
-    timezone: ZoneInfo | None = None
-    watch_url: WebAddress | None = None
-    stall: Duration = timedelta(minutes=5)
-    call_timeout: Duration = timedelta(minutes=1)
-    source: Table
-    monitors: Annotated[list[Table], Field(min_length=1)]
-    sinks: list[Table] = []
-    reports: list[Table] = []
-    checkpoint: Table = {}
-    close: Table | None = None
-    prune: Table = {}
-
-
-class _SourceKeys(BaseModel):
-    type: str
-    silence: Duration | Literal[False] | None = None
-
-
-class _OutcomeKeys(BaseModel):
-    type: str
-
-
-class _SinkKeys(BaseModel):
-    type: str
-    name: str | None = None
-    events: Annotated[list[Kind], Field(min_length=1)] | None = None
-    levels: list[Level] | None = None
-    monitors: Names | None = None
-
-
-class _MonitorKeys(BaseModel):
-    # It is part of the reports' file names.
-    name: str = Field(max_length=60, pattern=r"^[^\W_][\w. -]*$")
-
-
-# Which keys a monitor has and needs. Their values are for Monitor itself to judge.
-_parameters: Table = {
-    name: (Any, ... if parameter.default is parameter.empty else None)
-    for name, parameter in inspect.signature(Monitor).parameters.items()
-}
-_MonitorParameters = create_model("Monitor", __config__=ConfigDict(extra="forbid"), **_parameters)
 
 
 @dataclass(frozen=True)
@@ -163,14 +90,14 @@ def load(path: str | Path, environment: Mapping[str, str] = os.environ) -> Confi
         raise InputError(f"{path} is not valid TOML: {error}.") from None
     except InputError as error:
         mistakes = secrets.hide(str(error)).replace("\n", "\n  ")
-        raise InputError(f"{path} can't be used.\n  {mistakes}") from None
+        raise InputError.like(error, f"{path} can't be used.\n  {mistakes}") from None
 
 
 class _Reader:
     def __init__(self, file: Path, secrets: Secrets) -> None:
         self._file, self._folder = file, file.parent
         self._secrets = secrets
-        self._mistakes: list[str] = []
+        self._mistakes: list[InputError] = []
         self._monitors: dict[str, Table] = {}
         self._outcomes: dict[str, tuple[Source, Table]] = {}
         self._routes: list[Route] = []
@@ -180,9 +107,9 @@ class _Reader:
     def read(self, table: Table) -> Config:
         for key in table.keys() & {"state", "watch_url"}:
             table[key] = self._secrets.fill(table[key], key)
-        self._document = document = checked(_Document, table, "", self._folder)
+        self._document = document = checked(Document, table, "", self._folder)
         with self._noting():
-            keys, source = self._connector(_SourceKeys, "streamefs.sources", document.source, "source")
+            keys, source = self._connector(SourceKeys, "streamefs.sources", document.source, "source")
         self._each("monitors", document.monitors, self._monitor)
         self._each("sinks", document.sinks, self._sink)
         self._each("reports", document.reports, self._report)
@@ -193,7 +120,7 @@ class _Reader:
         with self._noting():
             prune = self._schedule(Pruning, document.prune, "prune")
         if self._mistakes:
-            raise InputError("\n".join(self._mistakes))
+            raise InputError.like(self._mistakes[0], "\n".join(map(str, self._mistakes)))
         stream = self._stream(document.source, source)
         own = {self._file, document.state, *(report.path for report in self._reports.values() if report.path)}
         own |= {
@@ -216,7 +143,7 @@ class _Reader:
         try:
             yield
         except InputError as error:
-            self._mistakes.append(str(error))
+            self._mistakes.append(error)
 
     def _each(self, key: str, tables: list[Table], read: Callable[[Table, str], None]) -> None:
         for number, table in enumerate(tables, 1):
@@ -241,26 +168,25 @@ class _Reader:
         return keys, connector
 
     def _monitor(self, table: Table, key: str) -> None:
-        name = checked(_MonitorKeys, table, key, self._folder).name
+        name = checked(MonitorKeys, table, key, self._folder).name
         if name.casefold() in map(str.casefold, self._monitors):
             raise InputError(f'{key}.name: another monitor is named "{name}".')
         self._monitors[name] = parameters = {k: value for k, value in table.items() if k != "name"}
-        checked(_MonitorParameters, parameters, key, self._folder)
         if (outcomes := parameters.pop("outcomes", None)) is not None:
             if "id" not in parameters or not isinstance(outcomes, str | dict):
                 raise InputError(f"{key}.outcomes: give a path, or a table like [source]; and id and wait.")
             outcomes = {"type": "file", "path": outcomes} if isinstance(outcomes, str) else outcomes
-            source = self._connector(_OutcomeKeys, "streamefs.sources", outcomes, f"{key}.outcomes")[1]
+            source = self._connector(OutcomeKeys, "streamefs.sources", outcomes, f"{key}.outcomes")[1]
             self._outcomes[name] = source, self._stream(outcomes, source)
         if isinstance(periods := parameters.get("periods"), str):
             parameters["periods"] = str(self._folder / periods)
         try:
             Monitor(**parameters)
-        except (ValueError, TypeError, AttributeError) as error:
-            raise InputError(f"{key}{_culprit(parameters)}: {error}") from None
+        except InputError as error:
+            raise InputError.like(error, f"{'.'.join(filter(None, [key, error.setting]))}: {error}") from None
 
     def _sink(self, table: Table, key: str) -> None:
-        keys, sink = self._connector(_SinkKeys, "streamefs.sinks", table, key)
+        keys, sink = self._connector(SinkKeys, "streamefs.sinks", table, key)
         self._check_names(keys.monitors, key)
         # The name is the sink's address in the outbox, so it must not depend on the order of the sinks.
         alone = (
@@ -310,40 +236,24 @@ class _Reader:
                 raise InputError(f'{key}.monitors: there is no "{name}". {suggestion(name, self._monitors)}')
 
 
-def _filters(keys: _SinkKeys, sink: Sink, key: str) -> tuple[list[str] | None, list[str] | None]:
+def _filters(keys: SinkKeys, sink: Sink, key: str) -> tuple[list[str] | None, list[str] | None]:
     """The kinds and levels of event that a sink gets. None is all."""
     events = None if keys.events is None else list[str](keys.events)
     levels = None if keys.levels is None else list[str](keys.levels)
     if events is None and levels is None and sink.default_levels:
         levels = list(sink.default_levels)
-    possible = {LEVELS.get(kind, "info") for kind in events or get_args(Kind)}
+    possible = {level_of(kind) for kind in events or get_args(Kind)}
     passing = possible if levels is None else possible & set(levels)
     if levels and not passing:
         raise InputError(
             f"{key}.levels: none of this sink's events has such a level, so it would get nothing."
         )
     if isinstance(sink, IncidentSink):
-        if "alert" not in passing:
+        if ALERT not in passing:
             raise InputError(f'{key}: this sink opens incidents, so it needs "spike" or "silent", as alerts.')
         # Whatever it opens must be resolved.
-        ends = [
-            end for kind, end in (("spike", "recovered"), ("silent", "resumed")) if kind in (events or ())
-        ]
-        return events and events + ends, None
+        return events and events + [end for kind, end in ENDS.items() if kind in events], None
     return events, levels
-
-
-def _culprit(parameters: Table) -> str:
-    """The key without which a monitor's fault goes away, as ".key", if there is just one."""
-    keys = []
-    for key in parameters:
-        rest: Table = {"window": "1000d"} | {k: value for k, value in parameters.items() if k != key}
-        try:
-            Monitor(**rest)
-        except (ValueError, TypeError, AttributeError):
-            continue
-        keys.append(key)
-    return f".{keys[0]}" if len(keys) == 1 else ""
 
 
 def _digest(value: Any) -> str:

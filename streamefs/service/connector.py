@@ -19,19 +19,6 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]
 Message = dict[str, Any]
-Kind = Literal[
-    "emerged",
-    "strengthened",
-    "weakened",
-    "changed",
-    "vanished",
-    "drift",
-    "spike",
-    "recovered",
-    "silent",
-    "resumed",
-]
-"""The kinds of event."""
 
 # One logger for the service and its connectors: the filter that hides secrets wouldn't pass to a child.
 log = logging.getLogger("streamefs.service")

@@ -25,6 +25,10 @@ _WORKING_SHARE = 0.25
 class OverdueError(ConnectorError):
     """A call has not returned in time. It is still under way, and can be waited for again."""
 
+    def __init__(self, message: str, call: Future[Any]) -> None:
+        super().__init__(message)
+        self.call = call
+
 
 class Worker:
     """Makes one connector's calls, in order, on a thread that can't keep the process from ending.
@@ -32,8 +36,10 @@ class Worker:
     Python can't interrupt a blocked call, so the caller stops waiting for it instead.
     """
 
-    def __init__(self, name: str, timeout: timedelta, stop: threading.Event) -> None:
-        self._name, self._timeout, self._stop = name, timeout.total_seconds(), stop
+    def __init__(
+        self, name: str, timeout: timedelta, stop: threading.Event, setting: str = " (call_timeout)"
+    ) -> None:
+        self._name, self._timeout, self._stop, self._setting = name, timeout.total_seconds(), stop, setting
         self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         self._last: Future[Any] | None = None
         threading.Thread(target=self._work, name=name, daemon=True).start()
@@ -55,9 +61,9 @@ class Worker:
             if self._stop.is_set():
                 last_chance = min(last_chance, now + GRACE_SECONDS)
             if now >= deadline:
-                raise OverdueError(f"no answer within {self._timeout:g} s (call_timeout)")
+                raise OverdueError(f"no answer within {self._timeout:g} s{self._setting}", future)
             if now >= last_chance:
-                raise OverdueError("no answer before the service stopped")
+                raise OverdueError("no answer before the service stopped", future)
 
     def call(self, function: Callable[[], T]) -> T:
         self.wait(future := self.submit(function))
@@ -68,7 +74,7 @@ class Worker:
         try:
             self.call(function)
         except BaseException as error:
-            self._calls.put(None)
+            self.end()
             if isinstance(error, OverdueError):
                 raise InputError(f"Can't open the {self._name}: {error}.") from None
             raise
@@ -76,13 +82,17 @@ class Worker:
     def close(self, function: Callable[[], None]) -> None:
         """Make the last call, and end the thread. Behind a call that is stuck, it isn't waited for."""
         stuck, future = self.busy, self.submit(function)
-        self._calls.put(None)
+        self.end()
         if not stuck:
             try:
                 self.wait(future)
                 future.result()
             except (ConnectorError, OSError) as error:
                 log.warning("%s: could not close: %s", self._name, error)
+
+    def end(self) -> None:
+        """Let the thread end after the calls so far."""
+        self._calls.put(None)
 
     def _work(self) -> None:
         while call := self._calls.get():
@@ -91,6 +101,15 @@ class Worker:
                 future.set_result(function())
             except BaseException as error:
                 future.set_exception(error)
+
+
+def within(seconds: float, call: Callable[[], T]) -> T:
+    """One call with a deadline. After `OverdueError` it goes on, so what it was given must not be used again."""
+    worker = Worker("deadline", timedelta(seconds=seconds), threading.Event(), setting="")
+    try:
+        return worker.call(call)
+    finally:
+        worker.end()
 
 
 class TimedSource(Source):

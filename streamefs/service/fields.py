@@ -11,6 +11,7 @@ from pydantic import (
     StringConstraints,
     TypeAdapter,
     ValidationInfo,
+    WithJsonSchema,
 )
 
 from streamefs.data.durations import LONGEST, UNITS, parse_amount
@@ -49,7 +50,7 @@ _HeaderText = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"
 Headers = dict[_HeaderText, _HeaderText]
 """HTTP headers, each one line of ASCII."""
 
-Duration = Annotated[timedelta, BeforeValidator(duration)]
+Duration = Annotated[timedelta, BeforeValidator(duration), WithJsonSchema({"type": "string"})]
 """A length of time, written like "15min"."""
 
 LocalPath = Annotated[Path, AfterValidator(_beside_configuration)]

@@ -11,6 +11,7 @@ from typing import Any
 
 from streamefs.atomic import sync_folder
 from streamefs.errors import InputError
+from streamefs.stream.checkpoint.migrations.snapshots import upgraded
 
 FORMAT = 1
 FILE = "history.sqlite"
@@ -160,7 +161,9 @@ class History:
             "SELECT body FROM snapshots WHERE monitor = ? AND key IS ? AND step <= ? "
             "ORDER BY step DESC LIMIT ?"
         )
-        return [json.loads(body) for (body,) in reversed(self._run(query, monitor, key, through, count))]
+        return [
+            upgraded(json.loads(body)) for (body,) in reversed(self._run(query, monitor, key, through, count))
+        ]
 
     def prune(self, monitor: str, before: float, through: int) -> None:
         """Drop what was recorded before a time, up to a row id. Each key keeps its newest snapshot."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 
+from streamefs.alerting import resolution
 from streamefs.service.connector import Message
 from streamefs.service.history import History
 
@@ -50,14 +51,3 @@ class OpenIncidents:
 
     def save(self) -> None:
         self._history.set_mark(self._mark, self.alerts)
-
-
-def resolution(alert: Message, reason: str) -> Message:
-    """The event that ends an alert's incident, where no monitor will send one."""
-    return alert | {
-        "id": f"{alert['id']}-closed",
-        "kind": "resumed" if alert["kind"] == "silent" else "recovered",
-        "level": "resolved",
-        "reason": reason,
-        "text": f"Closed ({reason}): {alert['text']}",
-    }

@@ -3,13 +3,8 @@
 from collections.abc import Iterator
 from urllib.parse import quote, urlencode
 
-from streamefs.service.config import LEVELS, Route
+from streamefs.service.config import Route
 from streamefs.service.connector import Message
-
-
-def with_level(event: Message) -> Message:
-    """An event that was stored in format 1 has no level of its own."""
-    return event if "level" in event else event | {"level": LEVELS.get(event["kind"], "info")}
 
 
 def events_of(monitor: str, snapshot: Message) -> Iterator[Message]:
@@ -18,7 +13,7 @@ def events_of(monitor: str, snapshot: Message) -> Iterator[Message]:
     place = {"monitor": monitor} | {name: snapshot[name] for name in ("key", "step", "window")}
     for event in snapshot["events"]:
         details = {"details": rules[event["rule"]]} if event.get("rule") in rules else {}
-        yield with_level(event) | place | details | {"id": f"{monitor}/{event['id']}"}
+        yield event | place | details | {"id": f"{monitor}/{event['id']}"}
 
 
 def wants(route: Route, event: Message) -> bool:
@@ -32,7 +27,7 @@ def wants(route: Route, event: Message) -> bool:
 
 def _passes(route: Route, event: Message) -> bool:
     return (route.events is None or event["kind"] in route.events) and (
-        route.levels is None or with_level(event)["level"] in route.levels
+        route.levels is None or event["level"] in route.levels
     )
 
 

@@ -3,21 +3,22 @@
 import json
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 
 from streamefs import Monitor, Snapshot
-from streamefs.errors import InputError, RecordError
+from streamefs.api.replaying import file_kinds
+from streamefs.errors import ErrorCause, InputError, RecordError
 from streamefs.service.checkpoint import Checkpoint
 from streamefs.service.config import Config
 from streamefs.service.connector import Intake, Record, log
 from streamefs.service.reporting import Standing
+from streamefs.settings import Settings
 
 Records: TypeAlias = list[Record] | pd.DataFrame
 
 _ENOUGH_MESSAGES = 20
-_NO_COLUMN = "No column"
 
 
 class Monitors:
@@ -62,7 +63,9 @@ class Monitors:
 
     def intake(self, once: bool) -> Intake:
         """What a source should know to read for these monitors."""
-        first, *others = (_file_kinds(monitor.settings) for monitor in self._monitors.values())
+        first, *others = (
+            file_kinds(Settings.of("monitor", **monitor.settings)) for monitor in self._monitors.values()
+        )
         kinds = {column: kind for column, kind in first.items() if all(o.get(column) == kind for o in others)}
         for monitor in self._monitors.values():
             if time := monitor.settings["time"]:
@@ -79,7 +82,7 @@ class Monitors:
         try:
             self._monitors[name].add_outcomes(records)
         except RecordError as error:
-            if not isinstance(records, list) and str(error).startswith(_NO_COLUMN):
+            if not isinstance(records, list) and error.cause is ErrorCause.NO_COLUMN:
                 raise InputError(f'The monitor "{name}" can take no outcome. {error}') from None
             if len(records) == 1:
                 return [(_rows(records)[0], str(error))]
@@ -96,21 +99,21 @@ class Monitors:
                 raise InputError(f'The monitor "{name}" can take no record. {refused[0][1]}')
             if refused:
                 self._keep(name, self._monitors[name].note_refused(len(refused)))
-            refusals += [(name, record, reason) for record, reason in refused]
+            refusals += [(name, record, str(reason)) for record, reason in refused]
         return refusals
 
-    def _feed(self, name: str, records: Records) -> list[tuple[Record, str]]:
+    def _feed(self, name: str, records: Records) -> list[tuple[Record, RecordError]]:
         """A monitor takes all of a batch or none, so a refused batch is sifted and offered again."""
         monitor = self._monitors[name]
         try:
             self._keep(name, monitor.update_many(records))
         except RecordError as error:
-            whole_reason = str(error)
+            whole_reason = error
         else:
             self._checkpoint.taken[name] = self._checkpoint.taken.get(name, 0) + len(records)
             return []
         rows = _rows(records)
-        if len(rows) == 1 or (not isinstance(records, list) and whole_reason.startswith(_NO_COLUMN)):
+        if len(rows) == 1 or (not isinstance(records, list) and whole_reason.cause is ErrorCause.NO_COLUMN):
             return [(row, whole_reason) for row in rows]
         reasons = [_refusal_reason(monitor, row) for row in rows]
         if any(reasons):
@@ -153,24 +156,17 @@ class Monitors:
         self._checkpoint.snapshots.extend((name, snapshot.to_dict()) for snapshot in snapshots)
 
 
-def _file_kinds(settings: dict[str, Any]) -> dict[str, str]:
-    kinds = settings["kinds"] | dict.fromkeys(settings["ignore"], "ignored")
-    kinds |= dict.fromkeys(filter(None, (settings["id"], settings["entity"])), "category")
-    made = ("hour", "weekday", "month") if settings["calendar"] else ()
-    return {column: kind for column, kind in kinds.items() if column.casefold() not in made}
-
-
-def _show_a_mistyped_column(records: Records, refused: list[tuple[Record, str]]) -> bool:
+def _show_a_mistyped_column(records: Records, refused: list[tuple[Record, RecordError]]) -> bool:
     """A file's header is proof. Messages each have their own fields, so it takes a run of them."""
     enough = not isinstance(records, list) or len(records) >= _ENOUGH_MESSAGES
-    return enough and all(reason.startswith(_NO_COLUMN) for _, reason in refused)
+    return enough and all(reason.cause is ErrorCause.NO_COLUMN for _, reason in refused)
 
 
-def _refusal_reason(monitor: Monitor, record: Record) -> str | None:
+def _refusal_reason(monitor: Monitor, record: Record) -> RecordError | None:
     try:
         monitor.check(record)
     except RecordError as error:
-        return str(error)
+        return error
     return None
 
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from streamefs.api.periods import Periods
 from streamefs.atomic import write_atomically
-from streamefs.service.config import Report
 from streamefs.service.connector import Message, log
 from streamefs.service.history import History
+from streamefs.service.tables import Report
 
 # Steps before a report's own, for its charts to show what is usual.
 _EARLIER_STEPS = 200

@@ -3,8 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 from streamefs import Monitor
+from streamefs.alerting import Kind, own_event
 from streamefs.service.checkpoint import Checkpoint
-from streamefs.service.config import LEVELS, Config
+from streamefs.service.config import Config
 from streamefs.service.fields import duration
 
 
@@ -26,6 +27,7 @@ def watch(checkpoint: Checkpoint, heard: bool, limit: timedelta, now: float) -> 
     last = now if checkpoint.heard is None else checkpoint.heard
     checkpoint.heard = now if heard else last
     since = datetime.fromtimestamp(last, UTC)
+    kind: Kind
     if heard and checkpoint.silent:
         kind, text = (
             "resumed",
@@ -36,16 +38,7 @@ def watch(checkpoint: Checkpoint, heard: bool, limit: timedelta, now: float) -> 
     else:
         return
     checkpoint.silent = not heard
-    checkpoint.alerts.append(
-        {
-            "id": f"{kind}-{last:.3f}",
-            "kind": kind,
-            "level": LEVELS[kind],
-            "monitor": None,
-            "text": text,
-            # Nothing is heard during the silence, so its start also identifies it.
-            "incident": f"source-{last:.3f}",
-            "since": since.isoformat(timespec="seconds"),
-            "reason": "back" if heard else "no usable record",
-        }
-    )
+    # Nothing is heard during the silence, so its start also identifies it.
+    ids, start = (f"{kind}-{last:.3f}", f"source-{last:.3f}"), since.isoformat(timespec="seconds")
+    reason = "back" if heard else "no usable record"
+    checkpoint.alerts.append(own_event(ids[0], kind, text, ids[1], start, reason=reason))

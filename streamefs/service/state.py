@@ -17,7 +17,7 @@ from streamefs.service.disk import append_once
 from streamefs.service.heartbeat import read_status
 from streamefs.service.history import History
 from streamefs.service.incidents import OpenIncidents
-from streamefs.service.messages import events_of, with_level
+from streamefs.service.messages import events_of
 from streamefs.service.outbox import Outbox
 
 DEAD_LETTERS = "dead-letters.jsonl"
@@ -40,7 +40,7 @@ class News:
                 f"{name}: step {snapshot['step']} to {window['end']}, {round(window['records']):,} records, "
                 f"{confirmed} confirmed rule{'' if confirmed == 1 else 's'}"
             )
-            events = sorted(snapshot["events"], key=lambda event: with_level(event)["level"] == "info")
+            events = sorted(snapshot["events"], key=lambda event: event["level"] == "info")
             yield from (_printable(f"  {event['text']}") for event in events)
         shown = {
             event["id"] for monitor, snapshot in self.snapshots for event in events_of(monitor, snapshot)
@@ -145,7 +145,7 @@ class State:
                 news.snapshots.append((monitor, snapshot))
                 add(events_of(monitor, snapshot))
                 add(incidents.missing_from(monitor, snapshot))
-        add(map(with_level, own_events))
+        add(own_events)
         if send:
             for monitor, snapshot in news.snapshots:
                 self._outbox.add_snapshot(monitor, snapshot)

@@ -11,7 +11,11 @@ from pathlib import Path
 from streamefs.data.files import ReadOptions
 from streamefs.service.proposal import Proposal
 
+#: The file beside the configuration from which editors complete and check it.
+SCHEMA = "streamefs.schema.json"
+
 _HEAD = """\
+#:schema ./{schema}
 # `streamefs run` runs this, and `streamefs serve` shows what it finds. Paths are relative to this file.
 
 # Checkpoints and history. With them, a restart goes on where the service stopped.
@@ -57,7 +61,7 @@ def as_toml(proposal: Proposal, data: Path, reading: ReadOptions, by: str | None
     prefix = "" if out.stem == "streamefs" else f"{out.stem}-"
     name = re.sub(r"[\W_]+", "-", data.name.split(".")[0])[:60].strip("-") or "records"
     parts = [
-        _HEAD.format(state=_path(f"{prefix}state")),
+        _HEAD.format(schema=SCHEMA, state=_path(f"{prefix}state")),
         "\n".join(_source(proposal, data, reading, out.parent)) + "\n",
         "\n".join(_monitor(proposal, name, by)) + "\n",
         _TAIL.format(alerts=_path(f"{prefix}alerts.jsonl"), reports=_path(f"{prefix}reports")),

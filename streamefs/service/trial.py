@@ -5,28 +5,20 @@ import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from streamefs.alerting import own_event, resolution
 from streamefs.service.config import Config, Route
 from streamefs.service.connector import Message, Status
 from streamefs.service.deadline import Worker
 from streamefs.service.health import describe
-from streamefs.service.incidents import resolution
 from streamefs.service.messages import with_link
 
 
 def try_sinks(config: Config, stop: threading.Event) -> Iterator[tuple[str, bool, str]]:
     """For each sink: its name, whether the trial worked, and what happened."""
     name = f"trial-{uuid.uuid4().hex}"
-    alert = {
-        "id": name,
-        "kind": "silent",
-        "level": "alert",
-        "monitor": None,
-        "incident": name,
-        "since": datetime.now(UTC).isoformat(timespec="seconds"),
-        "dedup_key": f"streamefs-{name}",
-        "trial": True,
-        "text": "This is a trial from streamefs run --test-sinks. Nothing is wrong.",
-    }
+    text = "This is a trial from streamefs run --test-sinks. Nothing is wrong."
+    since = datetime.now(UTC).isoformat(timespec="seconds")
+    alert = own_event(name, "silent", text, name, since, dedup_key=f"streamefs-{name}", trial=True)
     for route in config.routes:
         try:
             outcome = _try(route, with_link(alert, config.watch_url), config, stop)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from streamefs.alerting import ALERT, RESOLVED
 from streamefs.data.spelling import find_name
 from streamefs.metrics import metric_for_text
 from streamefs.rules import Rule
@@ -10,10 +11,9 @@ from streamefs.rules.likeness import are_nested, is_nested
 from streamefs.rules.model import RuleModel
 from streamefs.rules.rule import jaccard
 from streamefs.stream.changes.incidents import Incident
-from streamefs.stream.events import ALERT, RESOLVED, Event
+from streamefs.stream.events import Event
 from streamefs.stream.step import Step
 
-DIRECTIONS = ("both", "up", "down")
 _ONCE_A_WINDOW = ("strengthened", "weakened", "changed")
 
 

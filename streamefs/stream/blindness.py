@@ -145,10 +145,4 @@ class Blindness:
 
     def incidents(self, clock: Clock) -> list[Json]:
         """The open one, as a snapshot lists it."""
-        shown = {
-            "id": f"s{self.issued}",
-            "kind": "silent",
-            "text": self.text,
-            "since": clock.show(self.since),
-        }
-        return [shown | {"muted": False, "reason": self.reason}] if self.reason else []
+        return [self._event("silent", self.text, self.reason, clock).listed()] if self.reason else []

@@ -21,28 +21,13 @@ from streamefs.data.weights import weights_of
 from streamefs.errors import InputError, RecordError
 from streamefs.features.hashing import as_values, hashes
 from streamefs.metrics import metric_for
+from streamefs.settings import Settings
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, GROUPS, HIDDEN, NUMERIC, mostly_words
 
 MAX_COLUMNS = 10_000
 #: The column that says why a row can't be used.
 UNUSABLE = HIDDEN
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """The columns that the user named, as they wrote them."""
-
-    target: str | None
-    time: str | None
-    by: str | None
-    kinds: dict[str, str]
-    calendar: bool
-    timezone: str | None
-    weight: str | None
-    entity: str | None = None
-    #: The ignored columns that may turn out to group the records.
-    groups: tuple[str, ...] = ()
 
 
 @dataclass
@@ -66,7 +51,7 @@ class Encoder:
     #: Whether times are written as epoch numbers.
     epoch: bool = False
 
-    def meeting(self, wanted: Wanted, columns: Iterable[Hashable], *, complete: bool) -> "Encoder":
+    def meeting(self, settings: Settings, columns: Iterable[Hashable], *, complete: bool) -> "Encoder":
         """A copy that knows these columns too. A `complete` table must have every column that was named."""
         names = [str(name) for name in columns]
         met = replace(
@@ -80,26 +65,26 @@ class Encoder:
         if len(met.columns) > MAX_COLUMNS:
             raise RecordError(f"The records have over {MAX_COLUMNS:,} different columns, which is the limit.")
         try:
-            if wanted.time and not met.time:
-                met.time = match_name(wanted.time, names)
-            if wanted.by and not met.by and _expected(wanted.by, names, complete):
-                met.by = match_name(wanted.by, names)
-            if wanted.weight and not met.weight and _expected(wanted.weight, names, complete):
-                met.weight = match_name(wanted.weight, names)
+            if settings.time and not met.time:
+                met.time = match_name(settings.time, names)
+            if settings.by and not met.by and _expected(settings.by, names, complete):
+                met.by = match_name(settings.by, names)
+            if settings.weight and not met.weight and _expected(settings.weight, names, complete):
+                met.weight = match_name(settings.weight, names)
             # What a comparison names on its right may turn out to be a column.
-            if wanted.target and not (met.target and not met.target.value):
+            if settings.target and not (met.target and not met.target.value):
                 known = [*names, *sorted(self.columns.difference(names))]
                 if all(
                     _expected(name, known, complete)
-                    for name in Target.as_written(wanted.target, known).columns
+                    for name in Target.as_written(settings.target, known).columns
                 ):
-                    met.target = Target.parse(wanted.target, known)
-            for given, kind in wanted.kinds.items():
+                    met.target = Target.parse(settings.target, known)
+            for given, kind in settings.column_kinds.items():
                 if name := find_name(given, names):
                     met.schema.kinds.setdefault(name, kind)
                     met.given.add(name)
         except InputError as error:
-            raise RecordError(str(error)) from None
+            raise RecordError.like(error) from None
         return met
 
     def within(self, columns: Collection[str]) -> "Encoder":
@@ -114,12 +99,12 @@ class Encoder:
             worded=self.worded & kept,
         )
 
-    def retune(self, before: Wanted, after: Wanted) -> dict[str, str]:
+    def retune(self, before: Settings, after: Settings) -> dict[str, str]:
         """Follow a change in the kinds that the user gives. Returns the columns that have a new one."""
         known = [*self.columns, *CALENDAR]
         old, new = (
-            {name: kind for given, kind in wanted.kinds.items() if (name := find_name(given, known))}
-            for wanted in (before, after)
+            {name: kind for given, kind in settings.column_kinds.items() if (name := find_name(given, known))}
+            for settings in (before, after)
         )
         for name in old.keys() - new.keys():
             self.given.discard(name)
@@ -132,9 +117,9 @@ class Encoder:
         self.given |= changed.keys()
         return changed
 
-    def check_offset(self, value: object, offset: int | None, wanted: Wanted) -> int | None:
+    def check_offset(self, value: object, offset: int | None, settings: Settings) -> int | None:
         """The offset of a time, which must have one if the earlier ones did, and only then."""
-        if offset is None and wanted.timezone and _is_epoch(value):
+        if offset is None and settings.timezone and _is_epoch(value):
             offset = 0  # Epoch numbers are in UTC, whatever the zone.
         if self.aware is not None and self.aware != (offset is not None):
             has, had = ("no", "one") if self.aware else ("an", "none")
@@ -147,24 +132,24 @@ class Encoder:
     def note_first_time(self, value: object, offset: int | None) -> None:
         self.aware, self.offset, self.epoch = offset is not None, offset, _is_epoch(value)
 
-    def time_of(self, value: object, wanted: Wanted) -> tuple[int, int | None]:
+    def time_of(self, value: object, settings: Settings) -> tuple[int, int | None]:
         time, offset = instant(value)
-        return time, self.check_offset(value, offset, wanted)
+        return time, self.check_offset(value, offset, settings)
 
-    def times_of(self, frame: pd.DataFrame, wanted: Wanted) -> Ints:
+    def times_of(self, frame: pd.DataFrame, settings: Settings) -> Ints:
         """The records' times; the first sets whether they carry an offset."""
         if self.time not in frame:
             raise RecordError(f'The records have no "{self.time}" column. Every record needs a time.')
         times, offsets = instants(frame[self.time])
         first = 0 if frame.attrs.get("epoch") else frame[self.time].iloc[0]
-        offset = self.check_offset(first, None if offsets is None else int(offsets[0]), wanted)
+        offset = self.check_offset(first, None if offsets is None else int(offsets[0]), settings)
         if self.aware is None:
             self.note_first_time(first, offset)
         # A kernel would be compiled a second time for an array that is read-only.
         return np.require(times, requirements=["C", "W"])
 
-    def classes_of(self, frame: pd.DataFrame, wanted: Wanted) -> Categories:
-        if wanted.target is None:
+    def classes_of(self, frame: pd.DataFrame, settings: Settings) -> Categories:
+        if settings.target is None:
             return Categories(np.zeros(len(frame), np.int32), (ALL,))
         return (self.target or Target("")).encode(frame)
 
@@ -192,14 +177,14 @@ class Encoder:
         return as_categories(frame[self.by])
 
     def table(
-        self, frame: pd.DataFrame, classes: Categories, times: Ints | None, wanted: Wanted, clock: Clock
+        self, frame: pd.DataFrame, classes: Categories, times: Ints | None, settings: Settings, clock: Clock
     ) -> Table:
         skip = {
             name
             for name in (*(self.target.columns if self.target else ()), self.time, self.by, self.weight)
             if name
         }
-        entity = wanted.entity and find_name(wanted.entity, self.columns)
+        entity = settings.entity and find_name(settings.entity, self.columns)
         skip |= {entity} if entity else set()
         new = [name for name in frame.columns if name not in self.schema.kinds]
         columns, strays = self.schema.encode(frame, skip)
@@ -216,18 +201,19 @@ class Encoder:
                     self.worded.add(name)
         for name, stray in strays.items():
             columns[HIDDEN + name] = as_categories(frame[name].astype(object).where(stray))
-        if wanted.calendar and times is not None:
+        if settings.calendar and times is not None:
             for name, column in calendar_columns(clock.wall(times)).items():
                 if not find_name(
-                    name, [*self.columns, *(n for n, kind in wanted.kinds.items() if kind == "ignored")]
+                    name,
+                    [*self.columns, *(n for n, kind in settings.column_kinds.items() if kind == "ignored")],
                 ):
                     columns[name] = column
         amounts = self.target.amounts(frame) if self.target else None
-        weights, faults = weights_of(frame, self.weight or "") if wanted.weight else (None, {})
+        weights, faults = weights_of(frame, self.weight or "") if settings.weight else (None, {})
         if faults := faults | metric_for(self.target).unusable(amounts):
             reasons = np.select(list(faults.values()), range(len(faults)), -1)
             columns[UNUSABLE] = Categories(reasons.astype(np.int32), tuple(faults))
-        for name in filter(None, (find_name(name, frame.columns) for name in wanted.groups)):
+        for name in filter(None, (find_name(name, frame.columns) for name in settings.groups)):
             if name not in skip:
                 columns[GROUPS + name] = Numbers(as_values(hashes(frame[name])))
         entities = hashes(frame[entity]) if entity and entity in frame else None

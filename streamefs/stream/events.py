@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 
+from streamefs.alerting import Level, level_of
 from streamefs.arrays import Json
 from streamefs.rules import Condition
-
-ALERT, RESOLVED, INFO = "alert", "resolved", "info"
-_LEVELS = {"spike": ALERT, "silent": ALERT, "recovered": RESOLVED, "resumed": RESOLVED}
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,8 @@ class Event:
     explanation: Json | None = None
 
     @property
-    def level(self) -> str:
-        """`alert` should wake someone, `resolved` ends an alert, and the rest is `info`."""
-        return _LEVELS.get(self.kind, INFO)
+    def level(self) -> Level:
+        return level_of(self.kind)
 
     @property
     def columns(self) -> list[str]:
@@ -59,6 +56,21 @@ class Event:
 
     def __str__(self) -> str:
         return self.text
+
+    def listed(self, *, muted: bool = False) -> Json:
+        """An alert as a snapshot lists it among the open incidents."""
+        entry = {
+            "id": self.incident,
+            "kind": self.kind,
+            "text": self.text,
+            "since": self.since,
+            "muted": muted,
+        }
+        if self.metric is None:
+            return entry | {"reason": self.reason}
+        about = {"metric": self.metric, "class": self.outcome, "direction": self.direction}
+        figures = {"value": self.after, "expected": self.before, "excess": self.excess}
+        return entry | about | {"conditions": [each.to_dict() for each in self.conditions]} | figures
 
     def to_dict(self) -> Json:
         out: Json = {"id": self.id, "kind": self.kind, "level": self.level, "text": self.text}

@@ -70,14 +70,16 @@ class Pipeline:
     def close(self, closed: Closed, plan: Plan, detectors: Detectors) -> tuple[Step, list[Event], Mutes]:
         """Watch for changes, look for drift, follow the rules, and choose the events that users get."""
         step = self._prepared(closed, plan)
-        pins = dict(zip(plan.pin, _bound(plan.pin, "pinned", step), strict=True))
+        pins = dict(zip(plan.settings.pin, _bound(plan.settings.pin, "pinned", step), strict=True))
 
         known = (*step.window.classes, *self.changes.classes)
-        wanted = [find_name(name, known) or name for name in plan.classes]
+        wanted = [find_name(name, known) or name for name in plan.settings.classes]
         segments = {text: rule.conditions for text, rule in pins.items() if rule}
-        ids = [text for text in plan.mute if MUTED_ID.fullmatch(text)]
-        muted = [*filter(None, _bound([text for text in plan.mute if text not in ids], "muted", step))]
-        mutes = Mutes(ids, muted, plan.direction, RuleModel(step.window), step)
+        ids = [text for text in plan.settings.mute if MUTED_ID.fullmatch(text)]
+        muted = [
+            *filter(None, _bound([text for text in plan.settings.mute if text not in ids], "muted", step))
+        ]
+        mutes = Mutes(ids, muted, plan.settings.direction, RuleModel(step.window), step)
         events: list[Event] = []
         for number in () if step.cut_short else skipped_steps(self.changes, step.number):
             # Step by step, so that an outage which ends with the gap is told too.
@@ -97,7 +99,7 @@ class Pipeline:
         elif watch.summing.target.has_response:
             happened = Tracker(self.registry, step, plan.miners, self._incidents(step), watch.repeats).update(
                 pins,
-                search=step.number % plan.search_every == 0 or self.registry.searched is None,
+                search=step.number % plan.settings.search_every == 0 or self.registry.searched is None,
                 urgent=bool(drift),
                 changed=incidents.suspected,
             )
@@ -119,7 +121,7 @@ class Pipeline:
         notices: list[str] = []
         clock, target = closed.clock, closed.target
         sets = all(isinstance(miner, ModelMiner) for miner in plan.miners.values())
-        window = searched(closed.window.expanded(), plan.fixed, notices, sets=sets)
+        window = searched(closed.window.expanded(), tuple(plan.settings.kinds), notices, sets=sets)
         if closed.window.weight is None and target is not None and not metric_for(target).has_divisor:
             notices += weight_notices(window)
         partitions = self.labels.fitted_to(window, plan.vocabulary)
@@ -130,7 +132,11 @@ class Pipeline:
             whole = closed.window.expanded().labelled()
             grouping = grouping_column(whole, window, classes, notices)
             window = replace(window, entity=with_entities(whole, grouping).entity)
-        seeds = [plan.seed, abs(closed.number), zlib.crc32((closed.key or "").encode(errors="replace"))]
+        seeds = [
+            plan.settings.seed,
+            abs(closed.number),
+            zlib.crc32((closed.key or "").encode(errors="replace")),
+        ]
         return Step(
             closed.number,
             clock,
@@ -147,7 +153,7 @@ class Pipeline:
             closed.partial,
             closed.partial
             or (closed.last and not np.ptp(times(closed.arrived)[[0, -1]]) if len(closed.arrived) else False),
-            plan.fixed,
+            tuple(plan.settings.kinds),
             notices,
         )
 
@@ -170,20 +176,9 @@ class Pipeline:
     def open_incidents(self, mutes: Mutes) -> list[Json]:
         """As a snapshot shows them."""
         return [
-            {
-                "id": each.id,
-                "kind": "spike",
-                "text": each.text,
-                "since": mutes.step.clock.show(each.since),
-                "muted": mutes.hides(each),
-                "metric": each.metric,
-                "class": each.outcome,
-                "direction": each.direction,
-                "conditions": [condition.to_dict() for condition in each.conditions],
-                "value": each.value,
-                "expected": each.expected,
-                "excess": each.excess,
-            }
+            replace(
+                each.event("spike", each.text, mutes.step.clock), before=each.expected, after=each.value
+            ).listed(muted=mutes.hides(each))
             for each in self.changes.open()
             if not each.echo
         ]
@@ -211,10 +206,14 @@ def _classes(plan: Plan, table: Table, target: Target, notices: list[str]) -> tu
             f'The target "{target}" has {found} in this window, so there is nothing to tell apart.'
         )
         return ()
-    found_as = {name: find_name(name, present) for name in plan.classes}
+    found_as = {name: find_name(name, present) for name in plan.settings.classes}
     notices += [
         f'No record in this window has the class "{name}". {suggestion(name, present)}'
         for name, spelt in found_as.items()
         if spelt is None
     ]
-    return tuple(dict.fromkeys(spelt for spelt in found_as.values() if spelt)) if plan.classes else present
+    return (
+        tuple(dict.fromkeys(spelt for spelt in found_as.values() if spelt))
+        if plan.settings.classes
+        else present
+    )

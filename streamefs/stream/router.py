@@ -19,7 +19,7 @@ from streamefs.metrics import metric_for
 from streamefs.miners import check_metric
 from streamefs.rules.model import EARLIEST
 from streamefs.stream.changes.detectors import Detectors
-from streamefs.stream.encoder import MAX_COLUMNS, Encoder, Wanted
+from streamefs.stream.encoder import MAX_COLUMNS, Encoder
 from streamefs.stream.keys import Key, Roster
 from streamefs.stream.labels import Labelling
 from streamefs.stream.ledger import REFUSED
@@ -43,8 +43,8 @@ class Router:
     A window of records has no watermark, since each key counts its own.
     """
 
-    def __init__(self, plan: Plan, wanted: Wanted, origin: str | None) -> None:
-        self.plan, self.wanted, self.origin = plan, wanted, origin
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.settings = plan, plan.settings
         self.encoder = Encoder()
         self.watermark: Watermark | None = None
         #: Whether the records are history, whose rules are no news.
@@ -75,12 +75,12 @@ class Router:
             raise RecordError(
                 f"A record must be a dict of column names and values, not {type(record).__name__}."
             )
-        encoder, wanted = self.encoder, self.wanted
+        encoder, settings = self.encoder, self.settings
         if not encoder.columns.issuperset(record) or not encoder.columns:
             record = _flattened(record)
             if not encoder.columns.issuperset(record) or not encoder.columns:
                 encoder = self._encoder_with(record.keys(), complete=False)
-        time, offset = encoder.time_of(record.get(encoder.time), wanted) if encoder.time else (0, None)
+        time, offset = encoder.time_of(record.get(encoder.time), settings) if encoder.time else (0, None)
         return record, encoder, as_category(record.get(encoder.by)) if encoder.by else None, time, offset
 
     def check(self, record: Mapping[Any, Any]) -> None:
@@ -94,13 +94,13 @@ class Router:
                 t for s in self.streams.values() for t in (s.window.closed, s.window.waiting(), *s.held)
             )
             encoder = encoder.within({name for t in tables for name in t.columns} | self._waiting.filled())
-        return encoder.meeting(self.wanted, columns, complete=complete)
+        return encoder.meeting(self.settings, columns, complete=complete)
 
     def _check_room(self, roster: Roster, keys: Iterable[Key]) -> None:
         new = [key for key in keys if key not in roster.heard]
         if len(roster.heard) + len(new) > self.plan.policy.keys:
             raise RecordError(
-                f'"{self.wanted.by}" has more than {self.plan.policy.keys:,} different values in the window, '
+                f'"{self.settings.by}" has more than {self.plan.policy.keys:,} different values in the window, '
                 f'such as "{new[-1]}", and each needs a monitor. Raise max_keys (--max-keys), or group by '
                 "another column."
             )
@@ -108,7 +108,7 @@ class Router:
     def _check_keys(self, keys: Categories, times: Ints | None, encoder: Encoder) -> None:
         """Keys leave the window as time passes, so near the limit this takes a trial run of the clock."""
         roster = self.streams.roster
-        if len(roster.heard.keys() | {None, *keys.names}) <= self.plan.policy.keys or not self.wanted.by:
+        if len(roster.heard.keys() | {None, *keys.names}) <= self.plan.policy.keys or not self.settings.by:
             return
         if times is None or not self.plan.window.unit:
             self._check_room(roster, (key for key, _ in _groups(keys)))
@@ -127,7 +127,7 @@ class Router:
         waiting, heard = self._waiting, self.streams.roster.heard
         if key not in heard:
             self._check_room(self.streams.roster, [key])
-            if encoder.aware is None and self.wanted.time:
+            if encoder.aware is None and self.settings.time:
                 encoder.note_first_time(record.get(encoder.time or ""), offset)
             self._start(time, encoder)
         if encoder is not self.encoder or not waiting.times:
@@ -166,11 +166,11 @@ class Router:
         try:
             for record in records:
                 record, self.encoder, key, time, offset = self.inspect(record)
-                if self.encoder.aware is None and self.wanted.time:
+                if self.encoder.aware is None and self.settings.time:
                     self.encoder.note_first_time(record.get(self.encoder.time or ""), offset)
                 keys.append(codes.setdefault(key, len(codes) - 1))
                 times.append(time)
-            if records and self.wanted.by:
+            if records and self.settings.by:
                 self._vote()
                 names = tuple(key for key in codes if key is not None)
                 self._check_keys(Categories(np.array(keys, np.int32), names), np.array(times), self.encoder)
@@ -185,9 +185,9 @@ class Router:
         self._vote()
         waiting, self._waiting, encoder = self._waiting, Waiting(), self.encoder
         frame = waiting.frame(encoder.schema.kinds)
-        times = np.array(waiting.times, np.int64) if self.wanted.time else None
+        times = np.array(waiting.times, np.int64) if self.settings.time else None
         table, keys = (
-            self._typed(frame, encoder.classes_of(frame, self.wanted), times),
+            self._typed(frame, encoder.classes_of(frame, self.settings), times),
             encoder.keys_of(frame),
         )
         if self.watermark is None:
@@ -200,11 +200,11 @@ class Router:
         self.drain()
         if not len(frame):
             return
-        wanted, encoder = self.wanted, self._encoder_with(frame.columns, complete=True)
-        times = encoder.times_of(frame, wanted) if wanted.time else None
-        classes, keys = encoder.classes_of(frame, wanted), encoder.keys_of(frame)
+        settings, encoder = self.settings, self._encoder_with(frame.columns, complete=True)
+        times = encoder.times_of(frame, settings) if settings.time else None
+        classes, keys = encoder.classes_of(frame, settings), encoder.keys_of(frame)
         if not encoder.classes:
-            encoder.check_first_classes(classes, self.plan.classes)
+            encoder.check_first_classes(classes, self.settings.classes)
         self._check_keys(keys, times, encoder)
         self._start(0 if times is None else int(times[0]), encoder)
 
@@ -224,18 +224,18 @@ class Router:
             self.watermark = self._first_watermark(first, encoder)
 
     def _plain_clock(self, encoder: Encoder) -> Clock:
-        return Clock(self.plan.window, self.plan.every, 0, encoder.offset, self.wanted.timezone)
+        return Clock(self.plan.window, self.plan.every, 0, encoder.offset, self.settings.timezone)
 
     def _first_watermark(self, first: int, encoder: Encoder) -> Watermark:
         clock = self._plain_clock(encoder)
-        if self.origin is not None:
-            clock = replace(clock, origin=self.on_axis(self.origin, clock))
-        return Watermark.starting(clock, self.plan.lateness, first, anchored=self.origin is not None)
+        if self.settings.origin is not None:
+            clock = replace(clock, origin=self.on_axis(self.settings.origin, clock))
+        return Watermark.starting(clock, self.plan.lateness, first, anchored=self.settings.origin is not None)
 
     def _typed(self, frame: pd.DataFrame, classes: Categories, times: Ints | None) -> Table:
         encoder = self.encoder
-        encoder.note_classes(classes, self.plan.classes)
-        return encoder.table(frame, classes, times, self.wanted, self._plain_clock(encoder))
+        encoder.note_classes(classes, self.settings.classes)
+        return encoder.table(frame, classes, times, self.settings, self._plain_clock(encoder))
 
     def _send_to_streams(self, table: Table, keys: Categories, watermark: Watermark) -> None:
         for key, rows in _groups(keys):
@@ -293,11 +293,11 @@ class Router:
                 progress = stream.progress
                 yield from stream.close(Closing(max(progress.closed, 0) + 1, ended=progress.seen - 1))
 
-    def retune(self, plan: Plan, wanted: Wanted) -> None:
+    def retune(self, plan: Plan) -> None:
         """Go on with settings that leave the window valid."""
         streams, before = self.each(), self.plan
-        kinds = self.encoder.retune(self.wanted, wanted)
-        self.plan, self.wanted = plan, wanted
+        kinds = self.encoder.retune(self.settings, plan.settings)
+        self.plan, self.settings = plan, plan.settings
         if self.watermark is not None:
             self.watermark = replace(self.watermark, lateness=plan.lateness)
         for stream in streams:
@@ -341,7 +341,7 @@ def _flattened(record: Mapping[Any, Any]) -> dict[str, Any]:
     try:
         return flatten({str(name): value for name, value in record.items()})
     except InputError as error:
-        raise RecordError(str(error)) from None
+        raise RecordError.like(error) from None
 
 
 def _groups(keys: Categories) -> Iterator[tuple[Key, Ints | slice]]:

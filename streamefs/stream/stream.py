@@ -173,7 +173,7 @@ class Stream:
         if len(table):
             progress.latest, progress.retired = max(progress.latest, int(times(table).max())), False
             progress.warm = progress.latest if self.warming else progress.warm
-            self.window.insert(progress.classes.matched(table, self.plan.classes))
+            self.window.insert(progress.classes.matched(table, self.plan.settings.classes))
 
     def next_step(self, done: int) -> int | None:
         """The first step after `done` that has to close, if any."""
@@ -268,7 +268,7 @@ class Stream:
             progress.kinds |= kinds
             self.retype(kinds)
             arrived = canonical(retyped(arrived, kinds))
-        if rare := progress.classes.excess(window.total.classes, self.plan.classes):
+        if rare := progress.classes.excess(window.total.classes, self.plan.settings.classes):
             progress.ledger.note_classes()
             window.change(lambda table: renamed(table, rare))
             arrived = canonical(renamed(arrived, rare))
@@ -326,7 +326,7 @@ class Stream:
             start = max(start, self.clock.start(progress.closed))
         counts = window.counts_since(max(start, 0) if not self.clock.timed else start)
         if len(held := held[times(held) >= start]):
-            held = Classes(dict(progress.classes.spellings)).matched(held, self.plan.classes)
+            held = Classes(dict(progress.classes.spellings)).matched(held, self.plan.settings.classes)
             counts.add(Tally.of(held, window.counted))
         return counts
 

@@ -72,11 +72,6 @@ class Streams(dict[Key, Stream]):
     ) -> Iterator[StepResult]:
         clock = streams[0].clock
         counts = {stream.key: stream.window.arriving(clock.end(number)) for stream in streams}
-        for stream in streams:
-            # In format 1 each key had a clock of its own, which may be ahead of this one, or plain wrong.
-            if stream.progress.closed > number + clock.per_window and counts[stream.key]:
-                stream.rewind(clock, number - 1, self.shift)
-                stream.release(clock.start(number), clock.end(number))
         streams = [stream for stream in streams if stream.progress.closed < number]
         self.roster.update({each.key: each.progress.presence for each in streams}, counts, number, clock)
         everyone, lost = sum(counts.values()), sum(sum(s.progress.ledger.lost.values()) for s in streams)

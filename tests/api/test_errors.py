@@ -45,7 +45,7 @@ def test_mine_and_the_monitor_name_the_same_mistakes(settings, message):
         ({"window": "365d", "every": "1s", "time": "time"}, "over the limit"),
         ({"window": 100, "lateness": "1h"}, "lateness"),
         ({"window": "3d", "time": "time", "timezone": "Mars/Olympus"}, "No time zone"),
-        ({"window": 100, "calendar": True}, "need a time column"),
+        ({"window": 100, "calendar": True}, "needs a time column"),
     ],
 )
 def test_an_impossible_window_is_refused(settings, message):

@@ -129,7 +129,7 @@ def test_results_dont_depend_on_the_number_of_processes():
         ({"fold_column": "fold", "test": FRAME}, "without a fold column"),
         ({"test": FRAME[["y"]]}, "the test table"),
         ({"jobs": 0}, "jobs is 0"),
-        ({"seed": -1}, "The seed is -1"),
+        ({"seed": -1}, "seed is -1"),
         ({"settings": {"elite": 3}}, 'has no parameter "elite"'),
         ({"data": {"good": FRAME, "bad": FRAME.drop(columns="y")}}, '^bad: No column "y"'),
     ],

@@ -320,8 +320,8 @@ def test_an_endless_query_is_ended(db):
     source = db.source(query=endless, timeout="50ms")
     with pytest.raises(ConnectorError, match=r"no answer|interrupted"):
         source.poll(10)
-    for thread in source._query._abandoned:
-        thread.join()
+    for call in source._query._abandoned:
+        call.exception()
 
 
 @pytest.mark.slow

@@ -2,56 +2,35 @@
 
 import dataclasses
 import json
-import types
-import typing
 import zipfile
 from io import BytesIO
 
-import numpy as np
 import pytest
 
 from streamefs import InputError, Monitor
-from streamefs.data.table import Table
-from streamefs.stream.checkpoint import Saved, schema
+from streamefs.stream.checkpoint import schema
+from tests.stream.shapes import FILE, shapes
 from tests.stream.test_checkpoint import rewritten
 from tests.streams import labelled, monitor, orders
 
 
-def shape(kind):
-    """A type as JSON sees it: classes by their fields, and sets and tuples of any length as lists."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if kind in (Table, schema.Table):
-        return "table"
-    if kind is schema.Array or np.ndarray in (kind, origin, getattr(origin, "__value__", None)):
-        return "array"
-    if kind is schema.Settings:
-        return shape(dict[str, typing.Any])
-    if dataclasses.is_dataclass(kind):
-        hints = typing.get_type_hints(kind)
-        return {field.name: shape(hints[field.name]) for field in dataclasses.fields(kind)}
-    if origin is set or (origin is tuple and arguments[-1] is ...):
-        return shape(list[arguments[0]])
-    origin = typing.Union if origin is types.UnionType else origin
-    return {f"{origin}[{k}]": shape(each) for k, each in enumerate(arguments)} if origin else str(kind)
+def test_the_live_classes_fit_the_stored_schema():
+    assert shapes() == json.loads(FILE.read_text())
 
 
-def differences(live, stored, path="state"):
-    if not (isinstance(live, dict) and isinstance(stored, dict)):
-        return [] if live == stored else [f"{path}: live {str(live)[:60]}, stored {str(stored)[:60]}"]
-    return [
-        d for name in live | stored for d in differences(live.get(name), stored.get(name), f"{path}.{name}")
-    ]
+def test_a_live_field_that_is_renamed_keeps_its_stored_name(monkeypatch):
+    span = dataclasses.make_dataclass("Span", [("length", int), ("unit", str)])
+    stored = {"Span": json.loads(FILE.read_text())["Span"]}
+    assert shapes(span) != stored
+    schema.stored_fields.cache_clear()
+    monkeypatch.setitem(schema.STORED_AS, ("Span", "length"), "size")
+    assert shapes(span) == stored
+    assert schema.restored(span, {"size": 3, "unit": "s"}) == span(3, "s")
 
 
-def test_the_schema_has_exactly_the_fields_of_the_live_classes():
-    assert differences(shape(Saved), shape(schema.State)) == []
-    assert {field.name for field in dataclasses.fields(schema.Settings)} == set(monitor().settings)
-
-
-def test_a_live_class_that_drifts_is_noticed():
-    drifted = dataclasses.make_dataclass("Span", [("size", float), ("step", int)])
-    found = differences(shape(drifted), shape(schema.Span))
-    assert [line.partition(":")[0] for line in found] == ["state.size", "state.step", "state.unit"]
+def test_a_setting_that_a_checkpoint_lacks_has_its_default(saved):
+    older = edited(saved, ("settings", "search_every"), lambda node, name: node.pop(name))
+    assert Monitor.from_bytes(older).settings == Monitor.from_bytes(saved).settings
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +55,6 @@ REGISTRY = ("streams", 0, "pipeline", "registry")
     "path",
     [
         ("shift",),
-        ("settings", "mute"),
         ("encoder", "aware"),
         ("streams", 0, "progress", "blindness"),
         (*REGISTRY, "rules"),

@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from streamefs.service import ConnectorError, RejectedError, Sink, Status
-from streamefs_connectors.deadline import DeadlineError, within
+from streamefs.service import ConnectorError, OverdueError, RejectedError, Sink, Status, within
 from streamefs_connectors.kafka_client import Faults, KafkaClient
 
 _DELIVERY_MILLISECONDS = 10_000
@@ -51,5 +50,5 @@ class KafkaSink(KafkaClient, Sink):
 
     def close(self) -> None:
         # Dropping a producer waits for its threads, and one may be waiting for a name server.
-        with suppress(DeadlineError):
+        with suppress(OverdueError):
             within(_CLOSE_SECONDS, lambda: delattr(self, "_producer"))

@@ -11,8 +11,18 @@ from typing import Any, Literal
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from streamefs.service import Batch, ConnectorError, Duration, Intake, Record, Refused, Source, log
-from streamefs_connectors.deadline import DeadlineError, within
+from streamefs.service import (
+    Batch,
+    ConnectorError,
+    Duration,
+    Intake,
+    OverdueError,
+    Record,
+    Refused,
+    Source,
+    log,
+    within,
+)
 from streamefs_connectors.kafka_client import Faults, KafkaClient, reason
 from streamefs_connectors.sources import columns, payloads
 from streamefs_connectors.sources.kafka_offsets import Offsets
@@ -56,7 +66,7 @@ class KafkaSource(KafkaClient, Source):
                 self, self._intake, Offsets(self._position), self._faults
             )
             batch = within(_POLL_SECONDS, partial(connection.poll, limit))
-        except DeadlineError as error:
+        except OverdueError as error:
             self._connection = None
             raise ConnectorError(f"can't read from Kafka: {error}") from None
         except KafkaException as error:
@@ -74,7 +84,7 @@ class KafkaSource(KafkaClient, Source):
         connection, self._connection = self._connection, None
         if connection:
             # Closing waits for the last commit's answer, which a frozen broker never gives.
-            with suppress(DeadlineError, KafkaException):
+            with suppress(OverdueError, KafkaException):
                 within(_CLOSE_SECONDS, connection.close)
 
 

@@ -16,8 +16,18 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from pydantic import Field, field_validator
 
-from streamefs.service import Batch, ConnectorError, Intake, LocalPath, Record, Refused, Source, log
-from streamefs_connectors.deadline import DeadlineError, within
+from streamefs.service import (
+    Batch,
+    ConnectorError,
+    Intake,
+    LocalPath,
+    OverdueError,
+    Record,
+    Refused,
+    Source,
+    log,
+    within,
+)
 from streamefs_connectors.sources import payloads
 from streamefs_connectors.sources.mqtt_overflow import Overflow
 
@@ -144,7 +154,7 @@ class MqttSource(Source):
         self._closing = True
         if self._client:
             self._client.disconnect()
-            with suppress(DeadlineError):  # Paho's thread may be waiting for a name server or a handshake.
+            with suppress(OverdueError):  # Paho's thread may be waiting for a name server or a handshake.
                 within(_CLOSE_SECONDS, self._client.loop_stop)
 
     def _connect(self) -> paho.Client:

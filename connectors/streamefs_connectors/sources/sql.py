@@ -12,6 +12,7 @@ from sqlalchemy.exc import ArgumentError
 
 from streamefs.errors import InputError, RecordError
 from streamefs.service import Batch, ConnectorError, Duration, Intake, Refused, Source, log
+from streamefs_connectors import migrations
 from streamefs_connectors.sources.sql_query import Query, Rows
 from streamefs_connectors.sources.sql_taken import Taken
 
@@ -73,12 +74,11 @@ class SqlSource(Source):
     def open(self, position: Any, intake: Intake) -> None:
         self._intake, self._position = intake, position
         self._taken = Taken(self.overlap, position)
-        stored = position or {}
+        stored = migrations.of_table(position or {})
         self._renamed: bool = stored.get("renamed", False)
         self._newest: int | None = stored.get("newest")
-        # Format 1 read MySQL's TIMESTAMP in the server's zone, and the monitors' windows hold such times.
-        self._local_floor = bool(stored) and "local_times" not in stored
-        self._local_times: bool = stored.get("local_times", self._local_floor)
+        self._local_floor: bool = stored.get("local_floor", False)
+        self._local_times: bool = stored.get("local_times", False)
         self._query = Query(
             self.url,
             table=self.table,

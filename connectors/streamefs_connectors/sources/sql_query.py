@@ -1,8 +1,8 @@
 """The questions that the SQL source asks of a database, each with a deadline."""
 
 import hashlib
-import threading
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -15,8 +15,7 @@ from sqlalchemy.exc import NoSuchTableError, SQLAlchemyError
 
 from streamefs.data.files import flatten
 from streamefs.errors import InputError, suggestion
-from streamefs.service import ConnectorError, Record, log
-from streamefs_connectors.deadline import DeadlineError, within
+from streamefs.service import ConnectorError, OverdueError, Record, log, within
 from streamefs_connectors.sources.drivers import MYSQL, engine_for
 
 T = TypeVar("T")
@@ -111,11 +110,11 @@ class Query:
         self._timeout, self._local_times = timeout, local_times
         self._cursor: sa.ColumnClause[Any] = sa.column(cursor)
         self._layout: _Layout | None = None
-        self._abandoned: list[threading.Thread] = []
+        self._abandoned: list[Future[Any]] = []
         self._warns_of_nulls = True
 
     def close(self) -> None:
-        with suppress(DeadlineError):
+        with suppress(OverdueError):
             within(_CLOSE_SECONDS, self._engine.dispose)
 
     def rows(self, limit: int, start: Any = None, end: Any = None) -> Rows:
@@ -177,12 +176,12 @@ class Query:
                     connection.info["utc"] = True
                 return question(connection, layout)
 
-        self._abandoned = [thread for thread in self._abandoned if thread.is_alive()]
+        self._abandoned = [call for call in self._abandoned if not call.done()]
         if len(self._abandoned) < _MOST_ABANDONED:
             try:
                 return within(self._timeout, work)
-            except DeadlineError as error:
-                self._abandoned.append(error.thread)
+            except OverdueError as error:
+                self._abandoned.append(error.call)
             except SQLAlchemyError as error:
                 self._layout = None  # The table may have been altered.
                 cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]

@@ -145,8 +145,7 @@ class Tail:
                 continue
             with suppress(FileNotFoundError, PermissionError, ConnectorError):
                 if self._place.is_in(file := self._open(path)):
-                    if self._place.offset and not self._place.changed:  # Format 1 stored less of a place.
-                        self._place = Place.of(file, self._place.offset)
+                    self._place = Place.of(file, self._place.offset) if self._place.offset else self._place
                     return True
             self.close()
         if not self._path.exists():

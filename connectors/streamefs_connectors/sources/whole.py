@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import pandas as pd
 from streamefs.data.files import ReadOptions, read_in_time_order
 from streamefs.errors import InputError
 from streamefs.service import Batch, Refused, log
+from streamefs_connectors import migrations
 from streamefs_connectors.sources.lines import Lines, with_keys
 from streamefs_connectors.sources.repeats import CONVINCING, Likeness, Marks, Recent, Search, times_of
 
@@ -66,11 +66,11 @@ class WholeFiles:
         self._find, self._options, self._settle = find, options, settle
         self._give_up_at = time.monotonic() + settle + 2 * _SCAN_SECONDS if once else float("inf")
         self._under = _digest(repr(options))
-        stored = {name: _Progress(**progress) for name, progress in (position or {}).items()}
+        stored = {
+            name: _Progress(**progress)
+            for name, progress in migrations.of_files(position or {}, _FILES_IN_FULL).items()
+        }
         self._files = {name: p for name, p in stored.items() if p.refused_under in (None, self._under)}
-        for progress in list(self._files.values())[-_FILES_IN_FULL:]:
-            # Format 1 remembered no records. Going through the file again does, and hands on none twice.
-            progress.done &= bool(progress.recent or not progress.taken)
         self._batches: Iterator[Batch] = iter(())
         self._watched: dict[str, tuple[list[int], float]] = {}
         self._limit = 0
@@ -253,14 +253,9 @@ def _can_read(path: Path, options: ReadOptions) -> bool:
 
 
 def _starts_as(progress: _Progress, frame: pd.DataFrame) -> bool:
-    if progress.start == _start(frame, progress.taken):
-        return True
-    # Format 1 read a version such as 2.10 as a number.
     head = frame.head(_RECOGNISED_BY)
-    for name in head.select_dtypes("category") if progress.recent is None else ():
-        with suppress(ValueError):
-            head = head.assign(**{name: head[name].astype(object).astype(float)})
-    return progress.start == _start(head, progress.taken)
+    forms = [head] if progress.recent else [head, migrations.as_once_read(head)]
+    return any(progress.start == _start(form, progress.taken) for form in forms)
 
 
 def _start(frame: pd.DataFrame, taken: int) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import median_low
 
 from streamefs import InputError
+from streamefs_connectors import migrations
 
 #: By key, the times of its first and last records, in microseconds.
 Spans = dict[str, list[int]]
@@ -37,8 +38,7 @@ class Roster:
         """The keys that still count after a batch, whose parcels each hold some spans."""
         arrived = [(key, span) for parcel in parcels for key, span in json.loads(parcel).items()]
         now = median_low(last for _, (_, last) in arrived)
-        # Format 1 listed the keys without their times.
-        spans = dict(known) if isinstance(known, dict) else {key: [now, now] for key in known}
+        spans = migrations.of_keys(known, now)
         for key, (first, last) in arrived:
             old = spans.get(key, [first, last])
             spans[key] = [min(old[0], first), max(old[1], last)]

@@ -3,33 +3,31 @@
 import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from streamefs.cli import options
 from streamefs.cli.reading import with_read_options
+from streamefs.cli.settings import with_settings
 from streamefs.data.files import ReadOptions
 from streamefs.errors import InputError
 
 
 @with_read_options
+@with_settings("monitor", only=("target", "classes", "time", "by"))
 def init(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The records to watch.")],
-    target: options.TargetName = None,
-    classes: options.Classes = None,
-    time: options.Time = None,
-    by: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Keep a monitor for each value of a column.")
-    ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("streamefs.toml"),
     *,
+    settings: dict[str, Any],
     reading: ReadOptions,
 ) -> None:
     """Look at a file, and write a commented configuration for `streamefs run`."""
     from streamefs.service.proposal import propose
-    from streamefs.service.template import as_toml
+    from streamefs.service.schema import schema_text
+    from streamefs.service.template import SCHEMA, as_toml
 
+    target, classes, time, by = map(settings.get, ("target", "classes", "time", "by"))
     if out.exists():
         raise InputError(f"{out} exists already. Move it away, or name another file with --out.")
     if not file.is_file():
@@ -42,6 +40,7 @@ def init(
     text = as_toml(proposal, file, reading, by, out)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(text, encoding="utf-8")
+    (out.parent / SCHEMA).write_text(schema_text(), encoding="utf-8")
     watched = "the volume of each segment" if proposal.target is None else repr(proposal.target)
     guess = "" if target else " (a guess: change target if it is wrong)"
     unit = "" if proposal.time else " records"

@@ -7,10 +7,13 @@ import typer
 
 from streamefs.cli import options
 from streamefs.cli.reading import with_read_options
+from streamefs.cli.settings import with_settings, without_ignored
 from streamefs.data.files import ReadOptions
+from streamefs.settings import Settings
 
 
 @with_read_options
+@with_settings("mine", only=("time", "ignore"))
 def inspect(
     files: options.Files,
     target: Annotated[
@@ -20,16 +23,15 @@ def inspect(
             help='Show the classes of a column or of "delay > 15", or a metric such as "mean(x)".',
         ),
     ] = None,
-    time: options.Time = None,
-    ignore: options.Ignore = None,
     as_json: options.Json = False,
     *,
+    settings: dict[str, Any],
     reading: ReadOptions,
 ) -> None:
     """Show each column's kind and why, its values and labels, and the class balance."""
     from streamefs.api.inspection import inspect_file
 
-    found = inspect_file(files, options.ignoring(reading, ignore, time), target)
+    found = inspect_file(files, without_ignored(Settings(**settings), reading), target)
     for notice in found["notices"]:
         typer.echo(notice, err=True)
     if as_json:

@@ -42,7 +42,7 @@ def plot_base_rate(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes
     if whole < len(steps.pools):
         entries.append((f"partial {steps.unit}", {"color": style.BLUE, **_PARTIAL}))
     style.value_axis(ax, metrics[0].is_share)
-    if periods := _periods(incidents(snapshots), steps):
+    if periods := _periods(incidents(snapshots)):
         ax.broken_barh(periods, (0, 1), transform=ax.get_xaxis_transform(), linewidth=0.8, **_SHADE)
         entries.append(("incident", _SHADE_KEY))
     if steps.mark_drift(ax):
@@ -89,14 +89,10 @@ def _plotted(values: list[float | None]) -> list[float]:
     return [math.nan if value is None else value for value in values]
 
 
-def _periods(found: list[Incident], steps: Steps) -> list[tuple[Any, Any]]:
+def _periods(found: list[Incident]) -> list[tuple[Any, Any]]:
     """The start and the length of each stretch of time in which some incident was open."""
-    starts = dict(zip(steps.ends, steps.starts, strict=True))
     merged: list[list[Any]] = []
-    for start, end in sorted(
-        (starts[place(each.until)] if each.is_burst else place(each.since), place(each.until))
-        for each in found
-    ):
+    for start, end in sorted((place(each.since), place(each.until)) for each in found):
         if merged and start <= merged[-1][1]:
             merged[-1][1] = max(merged[-1][1], end)
         else:

@@ -1,11 +1,14 @@
 """The Explore form, and messages in that page's own words."""
 
 import re
-from typing import Literal
+from collections.abc import Iterator
+from typing import Literal, get_origin
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
+from streamefs.arrays import Json
 from streamefs.errors import InputError
+from streamefs.settings import Settings, Use
 
 _COMPARISON = re.compile(r"(>=|<=|==|!=|≥|≤|>|<|=)\s*[^<>=!≥≤\s].*", re.DOTALL)
 # For each option of the command line, the form's field, and the choice in it that the option stands for.
@@ -27,28 +30,44 @@ _FIELDS = {
 _OPTION = re.compile(rf"(?:\b([Pp])ass |(?<!\S))--({'|'.join(_FIELDS)})\b( (?=[\"\d-]|days\b|s\b))?")
 
 
-class Choices(BaseModel):
-    """The Explore form. `train` and `test` are the ids of uploads: for `explain`, before and after."""
+#: The settings for which the form has controls of its own. It has a plain field for each of the others.
+OWN_CONTROLS = {
+    "target", "classes", "time", "weight", "ignore", "kinds", "algorithm", "settings", "at", "seed", "outcomes",
+}  # fmt: skip
+_USES: dict[str, Use] = {"rules": "mine", "explain": "explain"}
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+
+def further_settings() -> Iterator[Json]:
+    for name, about in Settings.about().items():
+        modes = [mode for mode, use in _USES.items() if use in about.uses]
+        if modes and name not in OWN_CONTROLS:
+            is_list = get_origin(Settings.model_fields[name].annotation) is tuple
+            yield {
+                "name": name,
+                "about": about,
+                "is_list": is_list,
+                "mode": modes[0] if len(modes) == 1 else "",
+            }
+
+
+class Choices(BaseModel):
+    """The Explore form. Its further keys are settings.
+
+    `train`, `test` and `outcomes` are the ids of uploads, so that the form can name no file on the server.
+    For `explain`, the first two are before and after.
+    """
+
+    model_config = ConfigDict(extra="allow", frozen=True)
 
     mode: Literal["rules", "explain"] = "rules"
     train: str
     test: str | None = None
+    outcomes: str | None = None
     target: str
     measure: Literal["", "mean", "median", "p90", "p99", "sum", "ratio", "count"] = ""
     comparison: str = ""
     #: The column below the line of a ratio.
     base: str = ""
-    classes: list[str] = []
-    algorithm: str = "efs"
-    settings: dict[str, str] = {}
-    time: str | None = None
-    weight: str | None = None
-    #: The moment of the change to explain in one file.
-    at: str | None = None
-    ignore: list[str] = []
-    seed: NonNegativeInt = 0
 
     @classmethod
     def read(cls, body: bytes) -> "Choices":
@@ -56,9 +75,6 @@ class Choices(BaseModel):
             choices = cls.model_validate_json(body)
         except ValidationError as error:
             first = error.errors()[0]
-            if first["loc"] == ("seed",):
-                message = f'The seed is "{first["input"]}", and must be a whole number of at least 0.'
-                raise InputError(f"{message} It is under Parameters.") from None
             raise InputError(f"{'.'.join(map(str, first['loc'])) or 'The form'}: {first['msg']}.") from None
         if choices.comparison and not _COMPARISON.fullmatch(choices.comparison):
             raise InputError(
@@ -66,6 +82,12 @@ class Choices(BaseModel):
                 'and then a number or a column, as in ">= 15".'
             )
         return choices
+
+    def checked(self) -> Settings:
+        """Those that apply to its question."""
+        use, given = _USES[self.mode], self.model_extra or {}
+        idle = Settings.about().keys() - Settings.about(use).keys()
+        return Settings.of(use, target=self.metric, **{name: given[name] for name in given.keys() - idle})
 
     @property
     def metric(self) -> str:

@@ -19,7 +19,7 @@ from streamefs.miners.parameters import allowed
 from streamefs.reports.effect import Json
 from streamefs.reports.explanation_page import explanation_page
 from streamefs.reports.pages import Section, rules_page
-from streamefs.service.dashboard.choices import Choices, in_page_words
+from streamefs.service.dashboard.choices import Choices, further_settings, in_page_words
 from streamefs.service.dashboard.runs import Run, as_csv, causes_csv
 from streamefs.service.dashboard.uploads import File, Upload, read_options
 from streamefs.service.dashboard.views import download, render, rule_detail
@@ -59,7 +59,9 @@ class Explore:
 
     def page(self, request: Request) -> Response:
         algorithms = {name: _algorithm_form(miner) for name, miner in MINERS.items()}
-        return render("explore.html", algorithms=algorithms, megabytes=self._megabytes)
+        return render(
+            "explore.html", algorithms=algorithms, further=[*further_settings()], megabytes=self._megabytes
+        )
 
     async def load(self, request: Request) -> Response:
         """Read the request's body, or `again` a file that is loaded already, with other options."""
@@ -97,7 +99,8 @@ class Explore:
             raise HTTPException(409, "Another search is still running. Wait for it, or cancel it in its tab.")
         for run in running:
             run.cancel()
-        run = Run(choices, self._upload(choices.train), self._upload(choices.test) if choices.test else None)
+        test, outcomes = (self._upload(name) if name else None for name in (choices.test, choices.outcomes))
+        run = Run(choices, self._upload(choices.train), test, outcomes)
         return JSONResponse({"id": _keep(self._runs, run, _RUNS_KEPT)})
 
     async def progress(self, request: Request) -> Response:

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
+from streamefs.alerting import INFO, level_of
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
-from streamefs.reports.incidents import ALERTS, RESOLUTIONS
 from streamefs.service import history
+from streamefs.stream.checkpoint.migrations.snapshots import upgraded
 
 STEPS_KEPT = 2000
 _LINES = "snapshots.jsonl"
@@ -108,7 +109,7 @@ def _checked(snapshot: Any, where: str) -> Json:
     except (ValidationError, KeyError, TypeError):
         advice = "Remove it, or write the file again with replay --out."
         raise InputError(f"{where} is not a snapshot. {advice}") from None
-    return dict(snapshot)
+    return upgraded(snapshot)
 
 
 class _Step(NamedTuple):
@@ -121,7 +122,7 @@ class _Step(NamedTuple):
     def of(cls, snapshot: Json) -> "_Step":
         outline = {name: value for name, value in snapshot.items() if name not in ("profiles", "notices")}
         outline["rules"] = [{"class": rule["class"], "status": rule["status"]} for rule in snapshot["rules"]]
-        outline["events"] = [event for event in snapshot["events"] if event["kind"] in ALERTS + RESOLUTIONS]
+        outline["events"] = [event for event in snapshot["events"] if level_of(event["kind"]) != INFO]
         return cls(outline, zlib.compress(json.dumps(snapshot).encode(), 1))
 
 

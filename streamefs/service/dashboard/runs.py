@@ -15,8 +15,9 @@ from streamefs.data.spelling import find_name
 from streamefs.data.target import Target
 from streamefs.errors import InputError
 from streamefs.reports.effect import Json
-from streamefs.service.dashboard.choices import Choices, in_page_words
+from streamefs.service.dashboard.choices import Choices, further_settings, in_page_words
 from streamefs.service.dashboard.uploads import Upload, read_together
+from streamefs.settings import Settings
 
 _log = logging.getLogger(__name__)
 # How long a search goes on after its page was left: enough for a look at Watch.
@@ -30,7 +31,8 @@ class _Cancelled(Exception):
 class Run:
     """Starts when made. `state` goes from "running" to "done", "cancelled" or "failed"."""
 
-    def __init__(self, choices: Choices, train: Upload, test: Upload | None) -> None:
+    def __init__(self, choices: Choices, train: Upload, test: Upload | None, outcomes: Upload | None) -> None:
+        settings = choices.checked()
         self.state = "running"
         self.progress = 0.0
         self.error = ""
@@ -44,15 +46,16 @@ class Run:
         self.facts: dict[str, Any] = {
             "file": train.file.name,
             "file after" if self.explains else "test file": test and test.file.name,
-            "classes": choices.classes or (None if self.explains else "all"),
-            "time column": choices.time,
-            "weight": choices.weight,
-            "ignored": choices.ignore or None,
-            "moment": choices.at,
-            "seed": None if self.explains else choices.seed,
-        }
+            "file of outcomes": outcomes and outcomes.file.name,
+            "classes": list(settings.classes) or (None if self.explains else "all"),
+            "time column": settings.time,
+            "weight": settings.weight,
+            "ignored": list(settings.ignore) or None,
+            "moment": settings.at,
+            "seed": None if self.explains else settings.seed,
+        } | {field["name"]: getattr(settings, field["name"]) or None for field in further_settings()}
         self._lock = threading.Lock()
-        threading.Thread(target=self._work, args=(choices, train, test), daemon=True).start()
+        threading.Thread(target=self._work, args=(settings, train, test, outcomes), daemon=True).start()
 
     def cancel(self) -> None:
         """Free the page at once. The thread ends when the miner next reports its progress."""
@@ -70,12 +73,19 @@ class Run:
             raise _Cancelled
         self.progress = float(done)
 
-    def _work(self, choices: Choices, train: Upload, test: Upload | None) -> None:
+    def _work(self, settings: Settings, train: Upload, test: Upload | None, outcomes: Upload | None) -> None:
         started = time.perf_counter()
         try:
             files = [train.file, test.file] if test else [train.file]
-            frames = read_together(files, train.options_for(choices.ignore, choices.time))
-            self.result = (_explained if self.explains else self._mined)(choices, *frames)
+            frames = read_together(files, train.options_for(settings))
+            later = (
+                outcomes
+                and read_together(
+                    [outcomes.file], outcomes.options_for(Settings(time=settings.time, id=settings.id))
+                )[0]
+            )
+            settings = settings.replace(ignore=(), outcomes=later)
+            self.result = (_explained if self.explains else self._mined)(settings, *frames)
             self.facts["took"] = f"{time.perf_counter() - started:.1f} s"
             self._end("done")
         except _Cancelled:
@@ -87,14 +97,10 @@ class Run:
             _log.exception("The search failed")
             self._end("failed", f"The search failed: {error!r}. The terminal has details.")
 
-    def _mined(self, choices: Choices, train: pd.DataFrame, test: pd.DataFrame | None = None) -> Json:
-        if test is not None:
-            _check_test(choices, train, test)
-        rules = streamefs.mine(
-            train, choices.metric, choices.classes or None, choices.algorithm,
-            time=choices.time, weight=choices.weight, seed=choices.seed, settings=choices.settings,
-            progress=self._report,
-        )  # fmt: skip
+    def _mined(self, settings: Settings, train: pd.DataFrame, test: pd.DataFrame | None = None) -> Json:
+        if test is not None and not settings.wait:
+            _check_test(settings, train, test)
+        rules = streamefs.mine(train, progress=self._report, **settings.given("mine"))
         try:
             return (rules if test is None else rules.tested(test)).to_dict()
         except InputError as error:
@@ -102,16 +108,15 @@ class Run:
             return result | {"notices": [f"The rules could not be tested. {error}", *result["notices"]]}
 
 
-def _explained(choices: Choices, before: pd.DataFrame, after: pd.DataFrame | None = None) -> Json:
-    if after is None and choices.time is None:
+def _explained(settings: Settings, before: pd.DataFrame, after: pd.DataFrame | None = None) -> Json:
+    if after is None and settings.time is None:
         raise InputError("A change needs a before and an after. Choose a second file, or a time column.")
-    options: dict[str, Any] = {"time": choices.time, "at": choices.at, "weight": choices.weight}
-    return streamefs.explain(before, after, choices.metric, choices.classes or None, **options).to_dict()
+    return streamefs.explain(before, after, **settings.given("explain")).to_dict()
 
 
-def _check_test(choices: Choices, train: pd.DataFrame, test: pd.DataFrame) -> None:
+def _check_test(settings: Settings, train: pd.DataFrame, test: pd.DataFrame) -> None:
     """Refuse, before the search, a test file on which no rule could be counted."""
-    target = Target.parse(choices.metric, train.columns)
+    target = Target.parse(str(settings.target), train.columns)
     names = {name: find_name(name, test.columns) for name in target.columns}
     if lacking := [name for name, found in names.items() if found is None]:
         raise InputError(f'The test file has no column "{lacking[0]}", which the target needs.')

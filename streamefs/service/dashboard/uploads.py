@@ -20,6 +20,7 @@ from streamefs.data.target import MAX_CLASSES
 from streamefs.errors import InputError
 from streamefs.reports.effect import Json
 from streamefs.rules.profiles import profile
+from streamefs.settings import Settings
 
 _TEXT_OPTIONS = ("separator", "decimal", "encoding", "names", "sheet", "time_unit", "format")
 _OTHER_MEDIA = {"image": "an image", "audio": "a recording", "video": "a video"}
@@ -90,9 +91,10 @@ class Upload:
             raise InputError(f"{file.name} has no records.")
         return cls(file, options, frame, {column: _summary(frame[column]) for column in frame.columns})
 
-    def options_for(self, ignore: Sequence[str], time: str | None) -> ReadOptions:
-        kinds = {**self.options.kinds, **dict.fromkeys(ignore, "ignored")}
-        return replace(self.options, time=time, kinds=kinds)
+    def options_for(self, settings: Settings) -> ReadOptions:
+        return replace(
+            self.options, time=settings.time, kinds={**self.options.kinds, **settings.column_kinds}
+        )
 
     def describe(self, column: str) -> Json:
         """A column's summary, with its distribution and labels in the form that the plots take."""

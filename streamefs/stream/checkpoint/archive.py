@@ -22,7 +22,7 @@ from streamefs.data.table import Table
 from streamefs.errors import InputError
 from streamefs.rules.values import Ratio, Values
 from streamefs.stream.checkpoint import schema
-from streamefs.stream.checkpoint.migrations import FORMAT, migrated
+from streamefs.stream.checkpoint.migrations import FORMAT, migrated, settle
 from streamefs.stream.checkpoint.parts import (
     array_part,
     joined_table,
@@ -32,6 +32,7 @@ from streamefs.stream.checkpoint.parts import (
     table_part,
 )
 from streamefs.stream.checkpoint.saved import Saved
+from streamefs.stream.router import Router
 from streamefs.stream.window.panes import Stored, Stretch, times
 
 _STATE, _OUTSIDE, _PARTS = "state.json", "outside.json", "parts/"
@@ -67,7 +68,8 @@ class _Writer:
             # Its base is counted anew wherever a rule is shown.
             value = Values(value.inside, value.elsewhere, value.overall, value.excess)
         if dataclasses.is_dataclass(value):
-            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            kind: type = type(value)
+            return {name: getattr(value, live) for name, (live, _) in schema.stored_fields(kind).items()}
         return sorted(value) if isinstance(value, set) else value.item()
 
     def _table(self, table: Table) -> list[str]:
@@ -151,15 +153,17 @@ def parts_named(data: bytes) -> list[str]:
         return list(json.loads(archive.read(_OUTSIDE))) if _OUTSIDE in archive.namelist() else []
 
 
-def unpack(data: bytes, store: Mapping[str, bytes] | None = None) -> Saved:
+def unpack(data: bytes, store: Mapping[str, bytes] | None = None) -> tuple[Saved, Router]:
+    """The stored state, and a router that goes on from it."""
     with _opened(data) as archive:
         members = (name for name in archive.namelist() if name.startswith(_PARTS))
         inside = {name.removeprefix(_PARTS): archive.read(name) for name in members}
         parts = ChainMap(inside, dict(store or {}))
-        state = migrated(json.loads(archive.read(_STATE)), archive.read, parts)
-        schema.checked(schema.State, state)
-        saved: Saved = schema.checked(Saved, _with_parts(state, parts))
-        return saved
+        number = (state := json.loads(archive.read(_STATE))).pop("format")
+        saved = schema.restored(Saved, _with_parts(migrated(state, number, archive.read, parts), parts))
+    router = saved.restored()
+    settle(router, number)
+    return saved, router
 
 
 def _with_parts(value: Any, parts: Mapping[str, bytes]) -> Any:

@@ -80,7 +80,7 @@ def table_part(table: Table) -> bytes:
 def read_table(part: bytes) -> Table:
     """The table of a part. Its codes and sizes are checked here, as the kernels don't check bounds."""
     at = part.index(b"\n") + 1
-    header = schema.checked(schema.TableHeader, json.loads(part[:at]))
+    header = schema.restored(schema.TableHeader, json.loads(part[:at]))
 
     def array(kind: str) -> Array:
         nonlocal at

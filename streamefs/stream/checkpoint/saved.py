@@ -6,9 +6,11 @@ import numpy as np
 
 from streamefs.arrays import Ints, Json
 from streamefs.data.table import Table
+from streamefs.settings import Settings
 from streamefs.stream.encoder import Encoder
 from streamefs.stream.keys import Roster
 from streamefs.stream.pipeline import Pipeline
+from streamefs.stream.plan import Plan
 from streamefs.stream.recent import Recent
 from streamefs.stream.router import Router
 from streamefs.stream.stream import Progress
@@ -27,18 +29,18 @@ class SavedStream:
     progress: Progress
     pipeline: Pipeline
     earlier: list[Table]
-    closed: Table
+    window: Table
     waiting: list[Table]
     held: list[Table]
 
     def edges(self) -> dict[Table, Ints]:
         """Where to cut its window: at ends of steps, so that the next checkpoint has the same parts."""
-        clock, at = self.clock, times(self.closed)
+        clock, at = self.clock, times(self.window)
         if not len(at):
             return {}
         stride, first = -(-clock.per_window // _MOST_PARTS), clock.step_of(int(at[0]))
         steps = range(first - first % stride, clock.step_of(int(at[-1])), stride)
-        return {self.closed: at.searchsorted(np.array([*map(clock.end, steps)]))}
+        return {self.window: at.searchsorted(np.array([*map(clock.end, steps)]))}
 
 
 @dataclass
@@ -82,8 +84,9 @@ class Saved:
             settings, router.encoder, router.watermark, roster, router.streams.shift, streams, stages, recent
         )
 
-    def restore(self, router: Router) -> None:
-        """Put this state into a new router. The windows' counts are made again from their records."""
+    def restored(self) -> Router:
+        """A router with this state. The windows' counts are made again from their records."""
+        router = Router(Plan.of(Settings.of("monitor", **self.settings)))
         router.encoder, router.watermark, streams = self.encoder, self.watermark, router.streams
         if router.watermark is not None:
             router.watermark = replace(router.watermark, lateness=router.plan.lateness)
@@ -95,10 +98,8 @@ class Saved:
             stream = streams.open(saved.key, router.plan, saved.clock, self.encoder)
             stream.progress, stream.pipeline, stream.held = saved.progress, saved.pipeline, saved.held
             stream.track()
-            stream.window.restore(saved.closed)
+            stream.window.restore(saved.window)
             stream.window.earlier = saved.earlier
             for part in saved.waiting:
                 stream.window.insert(part)
-            if router.watermark is not None:
-                # Format 1 leaves all its waiting records held.
-                stream.admit(router.watermark.oldest, router.watermark.due)
+        return router

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from dataclasses import dataclass
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -10,62 +10,12 @@ from dateutil.relativedelta import relativedelta
 
 from streamefs.arrays import Ints
 from streamefs.data.calendar import DAY, HOUR
-from streamefs.data.durations import LONGEST, MONTH, MONTH_UNIT, UNITS, parse_amount, parse_months
-from streamefs.data.times import EARLIEST, LATEST
-from streamefs.errors import InputError
+from streamefs.data.durations import MONTH, MONTH_UNIT, UNITS, Span
+from streamefs.data.times import EARLIEST, LATEST, zone_named
 
 _SECOND = UNITS["s"]
 _EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
-
-
-@dataclass(frozen=True)
-class Span:
-    """A number of records, or of microseconds written in some `unit`."""
-
-    size: int
-    unit: str = ""
-
-    @classmethod
-    def parse(cls, value: object, name: str, *, zero: bool = False) -> "Span":
-        if isinstance(value, dt.timedelta):
-            span = cls.of_time(value // _MICROSECOND)
-        elif (months := parse_months(str(value))) is not None:
-            span = cls(months * MONTH, MONTH_UNIT)
-        else:
-            span = cls(*parse_amount(str(value)) or (-1, ""))
-        if not (0 if zero else 1) <= span.size <= LONGEST:
-            raise InputError(
-                f'{name} is "{value}", and must be a duration above zero, such as 90s, 15min, 6h, '
-                "28d or 3mo, or a number of records, such as 20000."
-            )
-        return span
-
-    @classmethod
-    def of_time(cls, size: int) -> "Span":
-        """In the largest unit up to days that divides it."""
-        return cls(size, next((u for u, length in UNITS.items() if u != "w" and size % length == 0), "ms"))
-
-    @property
-    def is_months(self) -> bool:
-        return self.unit == MONTH_UNIT
-
-    def quarter(self) -> "Span":
-        if self.is_months:
-            return Span(max(self.size // MONTH // 4, 1) * MONTH, MONTH_UNIT)
-        size = max(self.size // 4, 1)
-        return Span.of_time(size) if self.unit else Span(size)
-
-    def __str__(self) -> str:
-        length = MONTH if self.is_months else UNITS.get(self.unit)
-        return f"{self.size / length:.15g}{self.unit}" if length else str(self.size)
-
-
-def zone_named(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f'No time zone "{name}". Use a name such as UTC or America/New_York.') from None
 
 
 @dataclass(frozen=True)

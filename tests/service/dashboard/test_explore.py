@@ -263,7 +263,7 @@ def test_mistakes_in_the_form_are_named_in_its_own_words(client, tmp_path):
     for mistake, message in (
         ({"comparison": "15"}, "must be one of the signs"),
         ({"comparison": "=> 15"}, "must be one of the signs"),
-        ({"seed": "-1"}, 'The seed is "-1"'),
+        ({"seed": "-1"}, "seed is '-1'"),
     ):
         assert message in client.post("/explore/runs", json=form | mistake).text
     assert "is an image" in client.post("/explore/files", params={"name": "a.png"}, content=b"\x89PNG\0").text
@@ -338,3 +338,24 @@ def test_it_explains_a_weighted_metric_and_mines_it_as_python_does(page, client,
     result = searched(client, tmp_path / "after.csv", target="wait", measure="p90", weight="n")[1]
     assert result == streamefs.mine(frames[1], "p90(wait)", weight="n").to_dict()
     assert f"{result['rules'][0]['values']['inside']:.0f}</b> inside" in pages.rules_page(result, title="T")
+
+
+@pytest.mark.slow
+def test_late_outcomes_from_a_file_of_their_own(page, client, tmp_path, problems):
+    frame = pd.read_csv(table(tmp_path / "orders.csv"))
+    frame = frame.assign(time=pd.date_range("2024-03-01", periods=3000, freq="min"), order=range(3000))
+    frame.drop(columns="fate").to_csv(tmp_path / "orders.csv", index=False)
+    frame[["time", "order", "fate"]].to_csv(tmp_path / "fates.csv", index=False)
+    page.goto(str(client.base_url))
+    page.set_input_files("#train", tmp_path / "orders.csv")
+    page.click("#further summary")
+    page.set_input_files("#outcomes", tmp_path / "fates.csv")
+    page.select_option("#target", "fate")
+    page.fill("#setting-id", "order")
+    page.click("#run")
+    expect(page.locator("#error")).to_contain_text("Late outcomes need both id")
+    assert "400" in problems.pop()
+    page.fill("#setting-wait", "1h")
+    page.click("#run")
+    expect(page.locator("#result")).to_contain_text(CHINESE, timeout=120_000)
+    assert layout_faults(page) == []

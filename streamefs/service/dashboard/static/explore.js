@@ -2,10 +2,11 @@ import { morph } from "./morph.js";
 import { $, all, ask, fill, guarded, pause, showError } from "./page.js";
 
 const POLL_MILLISECONDS = 250;
-const ROLES = ["train", "test"];
+const ROLES = ["train", "test", "outcomes"];
+const OPTIONAL = ROLES.slice(1);
 // For each role: the file as the server read it, and what to read again from when an option changes.
-const files = { train: null, test: null };
-const origins = { train: null, test: null };
+const files = {};
+const origins = {};
 // The columns and classes that the user unticked.
 const unticked = { columns: new Set(), classes: new Set() };
 let loads = Promise.resolve();
@@ -25,7 +26,8 @@ function setOptions(select, values, fallback) {
   select.value = chosen;
 }
 
-const targetColumn = () => files.train?.columns.find((column) => column.name === $("target").value);
+const allColumns = () => [...(files.train?.columns ?? []), ...(files.outcomes?.columns ?? [])];
+const targetColumn = () => allColumns().find((column) => column.name === $("target").value);
 
 /** Show the fields that the choices so far call for. Nothing is disabled during a load, as it would lose the focus. */
 function updateForm() {
@@ -36,7 +38,7 @@ function updateForm() {
   $("question").disabled = $("method").disabled = $("run").disabled = !$("target").options.length;
   $("run").hidden = running;
   $("progress").hidden = $("cancel").hidden = !running;
-  $("remove-test").hidden = !origins.test;
+  for (const role of OPTIONAL) $(`remove-${role}`).hidden = !origins[role];
   $("begin").hidden = Boolean(origins.train);
   $("base").parentElement.hidden = measure !== "ratio";
   for (const id of ["time", "weight"]) $(id).parentElement.hidden = $(id).options.length < 2;
@@ -102,15 +104,17 @@ async function show(role, loaded, chosen = {}) {
   files[role] = origins[role] = loaded;
   $(`${role}-name`).textContent = loaded.name;
   $(`${role}-size`).textContent = `${loaded.records.toLocaleString("en")} records`;
-  if (role === "test") return;
-  const named = (...kinds) => loaded.columns.filter(({ kind }) => kinds.includes(kind)).map(({ name }) => name);
+  if (role === "test" || !files.train) return;
+  const named = (...kinds) => [...new Set(allColumns().filter(({ kind }) => kinds.includes(kind)).map(({ name }) => name))];
   const [targets, numbers, times] = [named("numeric", "category"), named("numeric"), named("time")];
   if ($("time").options.length < 2) $("time").replaceChildren();
   setOptions($("target"), targets, chosen.target ?? targets.at(-1));
+  $("column-names").replaceChildren(...allColumns().map(({ name }) => new Option(name)));
   setOptions($("base"), numbers, chosen.base ?? numbers[0]);
   setOptions($("weight"), ["", ...numbers], chosen.weight ?? "");
   setOptions($("time"), ["", ...times], chosen.time ?? times[0] ?? "");
   updateForm();
+  if (role !== "train") return;
   await fill($("columns"), "explore/columns", { file: loaded.id }, (html) => {
     morph($("columns"), Object.assign($("columns").cloneNode(), { innerHTML: html }));
     for (const box of all(".use")) box.checked = !unticked.columns.has(box.value);
@@ -119,13 +123,15 @@ async function show(role, loaded, chosen = {}) {
 }
 
 function showColumn(name) {
+  if (!files.train.columns.some((column) => column.name === name)) return $("column").replaceChildren();
   for (const button of all(".pick")) button.closest("tr").ariaCurrent = button.value === name;
   return fill($("column"), "explore/column", { file: files.train.id, name });
 }
 
 function readForm() {
   if (!files.train) throw new Error("The file is not loaded. Choose another, or change the reading options.");
-  if (origins.test && !files.test) throw new Error("The test file is not loaded. Choose another, or remove it.");
+  const unloaded = OPTIONAL.find((role) => origins[role] && !files[role]);
+  if (unloaded) throw new Error(`The ${unloaded} file is not loaded. Choose another, or remove it.`);
   const [target, measure, base, time, weight] = ["target", "measure", "base", "time", "weight"].map((id) => $(id).value);
   const classes = all("#classes :checked").map((box) => box.value);
   if (!classes.length && $("classes").children.length) throw new Error("Tick at least one class.");
@@ -135,11 +141,15 @@ function readForm() {
   const fields = all("[data-algorithm]:not([hidden]) [name]");
   const changed = fields.filter((field) => field.value.trim() && field.value !== field.dataset.default);
   const needed = [measure !== "count" && target, measure === "ratio" && base, time, weight];
+  const further = all("#further [name]").filter((field) => field.value.trim());
+  const value = (field) => ("list" in field.dataset ? field.value.split(";").map((part) => part.trim()) : field.value.trim());
   return {
+    ...Object.fromEntries(further.map((field) => [field.name, value(field)])),
     mode: $("mode").value,
     at: ($("at").parentElement.hidden ? "" : $("at").value.trim()) || null,
     train: files.train.id,
     test: files.test?.id,
+    outcomes: files.outcomes?.id,
     target,
     measure,
     base,
@@ -209,7 +219,7 @@ async function restore() {
     if (!kept) return;
     Object.assign(unticked, { columns: new Set(kept.columns), classes: new Set(kept.classes) });
     for (const field of keptFields()) field.value = kept.values[fieldName(field)] ?? field.value;
-    for (const role of ROLES.filter((role) => kept.ids[role])) {
+    for (const role of [...OPTIONAL, "train"].filter((role) => kept.ids[role])) {
       await show(role, await ask("explore/file", { file: kept.ids[role] }), kept.values);
     }
     run = kept.run;
@@ -229,10 +239,12 @@ for (const role of ROLES) {
     return load(role);
   });
 }
-$("remove-test").onclick = guarded(() => {
-  origins.test = null;
-  return load("test");
-});
+for (const role of OPTIONAL) {
+  $(`remove-${role}`).onclick = guarded(() => {
+    origins[role] = null;
+    return load(role);
+  });
+}
 $("mode").onchange = clearResult;
 $("reading").onchange = guarded(() => Promise.all(ROLES.map(load)));
 $("target").onchange = guarded(() => {

@@ -8,8 +8,11 @@ import numpy as np
 from streamefs.arrays import Array, Json
 from streamefs.data.spelling import fold
 from streamefs.stream.checkpoint.parts import array_part, joined_part, keep, read_array
+from streamefs.stream.router import Router
 
 _NEVER, _FOR_EVER = -(2**62), 2**62
+# A window that lies ahead of the others is right if it has this part of the records that a key's usually has.
+_BULK = 0.1
 
 
 class _Arrays:
@@ -43,9 +46,7 @@ def from_1(state: Json, member: Callable[[str], bytes], parts: MutableMapping[st
     timed = bool(streams and streams[0]["clock"]["window"]["unit"])
     steps = {stream["key"] or "": stream["progress"]["step"] if timed else 0 for stream in streams}
     return {
-        "settings": settings
-        | {"weight": None, "direction": "both", "history": [], "warn": False}
-        | dict.fromkeys(("id", "wait", "otherwise", "outcomes", "entity", "ahead")),
+        "settings": settings,
         "encoder": intake
         | {
             "target": intake["target"] and intake["target"] | {"function": "", "other": "", "quoted": False},
@@ -62,6 +63,19 @@ def from_1(state: Json, member: Callable[[str], bytes], parts: MutableMapping[st
         "stages": None,
         "recent": None,
     }
+
+
+def settle_1(router: Router) -> None:
+    """Each key had a clock of its own. One that wrong dates had moved far beyond its records goes back."""
+    if (watermark := router.watermark) is None:
+        return
+    for stream in router.streams.values():
+        clock, window = stream.clock, stream.window.closed
+        if stream.progress.closed > watermark.step + clock.per_window and len(
+            window
+        ) < _BULK * watermark.support / len(router.streams):
+            stream.rewind(clock, watermark.step, router.streams.shift)
+        stream.admit(watermark.oldest, watermark.due)
 
 
 def _has_word(column: str, streams: list[Json]) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from streamefs.arrays import Array, Json
+from streamefs.data.durations import Span
 from streamefs.data.table import Categories, Table
 from streamefs.stream.checkpoint.parts import (
     array_part,
@@ -20,7 +21,7 @@ from streamefs.stream.checkpoint.parts import (
     read_array,
     table_part,
 )
-from streamefs.stream.window.clock import Clock, Span
+from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.panes import PAST_STEPS, before, times
 
 Parts = MutableMapping[str, bytes]
@@ -31,7 +32,6 @@ _SIGNALS = {"sum": "credit", "poisson": "credit", "gaussian": "credit", "ratio":
 def from_2(state: Json, parts: Parts) -> Json:
     target = state["encoder"]["target"]
     return state | {
-        "settings": state["settings"] | {"periods": None, "holidays": None},
         "streams": [
             _stream(each, target["function"] if target else "count", parts) for each in state["streams"]
         ],

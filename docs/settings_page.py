@@ -1,0 +1,52 @@
+"""Writes settings.md from the model: python docs/settings_page.py"""
+
+from itertools import groupby
+from pathlib import Path
+
+from streamefs.settings import Settings
+
+HEAD = """\
+# Settings
+
+Each is a parameter in Python, an option on the command line, and, for a monitor, a key of its \
+[configuration](service.md#configuration). "Monitor" stands for `Monitor`, `replay`, `run` and Spark. \
+`None` gives the default. A setting marked * can [change in a running monitor](windows.md#changing-settings).
+"""
+PAGES = {
+    "Target and columns": "[Targets](monitoring.md#what-to-watch), [keys](windows.md#a-monitor-for-each-key)",
+    "Time": "[Choosing a window](monitoring.md#choosing-a-window), [how time is kept](windows.md#time)",
+    "Alerts": "[Monitoring](monitoring.md)",
+    "Late outcomes": "[Outcomes that come late](outcomes.md)",
+    "Entities": "[Entities and their history](entities.md)",
+    "Search": "[Rules](rules.md), [algorithms](algorithms.md)",
+    "Before and after": "[Explain](explain.md)",
+    "Folds": "[Evaluating](evaluate.md)",
+}
+
+
+def page():
+    lines = [HEAD]
+    for topic, settings in groupby(Settings.about().items(), lambda each: each[1].topic):
+        lines += [
+            f"## {topic}\n",
+            f"More: {PAGES[topic]}.\n",
+            "| Setting | Option | For | Meaning |",
+            "|---|---|---|---|",
+        ]
+        for name, about in settings:
+            option = f"{about.option(name)} {about.metavar or ''}".strip().replace("|", "\\|")
+            default = Settings.model_fields[name].default
+            said = about.help + (
+                f" The default is `{default[0] if isinstance(default, tuple) else default}`."
+                if default
+                else ""
+            )
+            lines.append(
+                f"| `{name}`{' *' * about.retunable} | `{option}` | {', '.join(about.uses)} | {said} |"
+            )
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("settings.md").write_text(page(), encoding="utf-8")
