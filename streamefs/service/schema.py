@@ -13,6 +13,8 @@ from streamefs.service.tables import Table
 from streamefs.service.validation import connector_class
 from streamefs.settings import Settings
 
+_FROM_ENVIRONMENT = {"type": "string", "pattern": r"\$\{\w+\}"}
+
 
 def schema_text() -> str:
     """It has the keys of the sources and sinks that are installed. Others may have any."""
@@ -44,7 +46,10 @@ def _connectors(group: str, common: type) -> Table:
     for name in names:
         with suppress(InputError):
             own = _table(connector_class(group, name, ""))
-            own["properties"] = own.get("properties", {}) | dict.fromkeys(shared["properties"], True)
+            keys = {
+                key: {"anyOf": [each, _FROM_ENVIRONMENT]} for key, each in own.get("properties", {}).items()
+            }
+            own["properties"] = keys | dict.fromkeys(shared["properties"], True)
             cases.append({"if": {"properties": {"type": {"const": name}}}, "then": own})
     shared["properties"]["type"] = {"enum": names}
     return shared | {"allOf": cases}

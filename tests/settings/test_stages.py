@@ -57,9 +57,9 @@ def machines():
 
 
 def test_explain_and_evaluate_read_an_entitys_history(machines):
-    stages = {"time": "time", "entity": "machine", "history": "2h"}
+    stages = {"time": "time", "entity": "machine", "history": "1h"}
     (cause,) = explain(machines, target="fails", at="2024-03-09", **stages).causes
-    assert [condition.column for condition in cause.conditions] == ["change(load, 2h)"]
+    assert [condition.column for condition in cause.conditions] == ["change(load, 1h)"]
     rises = machines.groupby("machine").load.diff() > 2.5
     assert cause.mask(machines)[rises].mean() > 0.95
     assert evaluate(machines, "fails", True, folds=2, **stages).to_dict()["tpr"] > 0.6

@@ -112,7 +112,7 @@ class Watch:
         self._measure_incidents(past, self.step.number)
 
     def _measure_incidents(self, past: Table, number: int) -> None:
-        """A checkpoint of format 2 doesn't say which cells lie inside its incidents on totals."""
+        """Find which cells lie inside the open incidents on totals, where that is not known."""
         for s in np.flatnonzero(self.state.totals).tolist():
             for each in self.state.open(self.names[s]):
                 if each.conditions and each.start <= number and each.key not in self.cube.inside:
