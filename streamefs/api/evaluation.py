@@ -81,7 +81,7 @@ def evaluate(
             # The stages come before the folds, since a record's outcome or history may lie in another fold.
             staged = prepared(frame_of(source, notices), given, notices)
             frame, own = staged.frame, staged.remaining
-            goal = Target.parse(str(own.target), frame.columns)
+            goal = Target.parse(own.first_target, frame.columns)
             own = own.replace(classes=pick_classes(own.classes, _present(goal, frame), str(goal)))
             if not metric_for(goal).has_classes:
                 miners.check_metric({each[0]: miners.create(*each) for each in variants.values()}, str(goal))

@@ -83,7 +83,7 @@ def explain(
     staged = prepared(frame, given.replace(kinds=schema.kinds, ignore=()), notices)
     frame, time, entity, classes = staged.frame, staged.options.time, given.entity, staged.remaining.classes
     ready = {} if after is None else {_SIDE: Numbers(frame[_SIDE].to_numpy(np.float64))}
-    goal = Target.parse(str(given.target), frame.columns)
+    goal = Target.parse(given.first_target, frame.columns)
     if entity is not None:
         entity = match_name(entity, frame.columns)
         schema.kinds[entity] = "ignored"

@@ -70,7 +70,7 @@ def mine(
     ready = prepared(frame_of(data, notices), given, notices)
     frame, own = ready.frame, ready.remaining
     time, entity, weight = own.time, own.entity, own.weight
-    goal = Target.parse(str(own.target), frame.columns)
+    goal = Target.parse(own.first_target, frame.columns)
     metric = metric_for(goal)
     if not metric.has_response:
         raise InputError(

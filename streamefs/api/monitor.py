@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -19,16 +20,22 @@ from streamefs.atomic import write_atomically
 from streamefs.data.counts import Count, as_count
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
-from streamefs.errors import ErrorCause, InputError
+from streamefs.data.periods import MAINTENANCE, MARK, Period
+from streamefs.data.times import moment
+from streamefs.errors import ErrorCause, InputError, suggestion
 from streamefs.rules import wording
+from streamefs.rules.parsing import parse_rule
 from streamefs.settings import Settings
 from streamefs.settings.reference import takes_settings
 from streamefs.stream import checkpoint
+from streamefs.stream.changes.incidents import ACCEPTED
 from streamefs.stream.ledger import TIMELESS
 from streamefs.stream.plan import Plan
 from streamefs.stream.results import StepResult
 from streamefs.stream.router import Router
 from streamefs.stream.supports import COLUMNS, support_rows
+from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.timing import Timing
 
 
 @takes_settings("monitor")
@@ -55,7 +62,7 @@ class Monitor:
         )
 
     def _begin(self, router: Router, periods: Periods) -> None:
-        self._router, self._periods, settings = router, periods, router.settings
+        self._router, self._periods, self._peers, settings = router, periods, 1, router.settings
         is_staged = settings.has_stages or (settings.entity and settings.time)
         self._staging = Staging(router, self._shown) if is_staged else None
 
@@ -113,7 +120,79 @@ class Monitor:
             raise InputError(message, "max_keys", ErrorCause.CONFLICT)
         if self._staging:
             self._staging.retune(plan.settings)
-        router.retune(plan)
+        plan = replace(plan, policy=plan.policy.shared_by(self._peers))
+        router.retune(plan.with_added(router.plan.periods.added))
+
+    def share_budget(self, monitors: int) -> None:
+        """Share the error budgets with other monitors, such as other keys' on Spark. No checkpoint keeps this."""
+        self._peers, router = monitors, self._caught_up()
+        router.retune(replace(router.plan, policy=router.plan.policy.shared_by(monitors)))
+
+    def mark(self, name: str, at: object = None) -> None:
+        """Note a moment, such as a release; by default now. An alert names the marks just before its start."""
+        self._add({"kind": MARK, "name": name, "start": self._wall(at)})
+
+    def maintenance(
+        self,
+        duration: object = None,
+        *,
+        start: object = None,
+        end: object = None,
+        segment: str | None = None,
+        name: str = MAINTENANCE,
+    ) -> None:
+        """Page nobody from a `start`, by default now, for a `duration` or until an `end`; or only for a `segment`.
+
+        An incident that is still open after that is told then.
+        """
+        if (duration is None) == (end is None):
+            raise InputError("Give maintenance either a duration, such as 1h, or an end.", "maintenance")
+        if segment is not None:
+            parse_rule(segment)
+        ending = {"for": duration} if end is None else {"end": self._wall(end)}
+        self._add(
+            {"kind": MAINTENANCE, "name": name, "start": self._wall(start), **ending}
+            | ({"segment": segment} if segment else {})
+        )
+
+    def _wall(self, time: object) -> datetime:
+        """Epoch numbers without a zone are shown in UTC. Other times without an offset are taken as local."""
+        at = datetime.now().astimezone() if time is None else moment(time)
+        return at.astimezone(UTC) if at.tzinfo and self._router.encoder.epoch else at
+
+    def _add(self, period: Json) -> None:
+        router = self._caught_up()
+        if not router.plan.window.unit:
+            raise InputError(f"A {period['kind']} needs a window of time.", "window", ErrorCause.CONFLICT)
+        router.retune(router.plan.with_added([Period.of(period, f"The {period['kind']}")]))
+
+    def in_maintenance(self, time: object) -> bool:
+        """Whether maintenance of the whole stream covers a time."""
+        router, plan = self._router, self._router.plan
+        clock = router.clock or Clock(plan.window, plan.every, zone=plan.settings.timezone)
+        when = self._wall(time)
+        at = router.on_axis(when.astimezone(clock.named_zone) if when.tzinfo and clock.zone else when, clock)
+        return any(
+            not each.segment for each, _, _ in Timing(clock, plan.periods).marked(at, at + 1, MAINTENANCE)
+        )
+
+    def accept(self, incident: str, key: str | None = None) -> None:
+        """Take an open incident's change as intended. It ends when the next step closes.
+
+        A `key` is needed only if several keys have an incident with that id.
+        """
+        watchings = self._caught_up().streams.watchings()
+        leads = [
+            (own or lead.owner, lead) for own, watching in watchings for lead in watching.changes.leads()
+        ]
+        found = [lead for own, lead in leads if lead.name == incident and key in (None, own)]
+        if len(found) > 1:
+            raise InputError(f'Several keys have an open incident "{incident}". Name the key too.')
+        if not found:
+            raise InputError(
+                f'No change "{incident}" is open. {suggestion(incident, (lead.name for _, lead in leads))}'
+            )
+        found[0].reason = ACCEPTED
 
     def update(self, record: Mapping[Any, Any]) -> list[Snapshot]:
         """Take one record, and return the snapshots that fell due.
@@ -241,7 +320,11 @@ class Monitor:
             self._periods = self._periods.added(result, self._router.encoder.by)
             if not result.history:
                 selection = Selection.of(self._router.encoder, self._router.settings)
-                yield Snapshot(**vars(replace(result, arrival=None)), selection=selection)
+                yield Snapshot(
+                    **vars(replace(result, arrival=None)),
+                    selection=selection,
+                    watched=self._router.settings.classes,
+                )
 
     def keep_periods(self, length: int | None, since: int | None = None) -> None:
         """Keep a bounded sample of two periods of a `length` in microseconds, and of all `since` a time."""

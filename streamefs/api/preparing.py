@@ -92,7 +92,7 @@ def prepared(
     options = options.replace(time=time)
     if options.wait:
         frame, times = _joined(frame, times, options, notices)
-    goal = Target.parse(str(options.target), frame.columns)
+    goal = Target.parse(options.first_target, frame.columns)
     check_target(options, goal)
     if options.history:
         own = {time, options.entity, *goal.columns}
@@ -129,7 +129,7 @@ def _joined(
             int(known.max(initial=end)),
             [*columns, *(n for n in later if not find_name(n, columns))],
         )
-    check_target(options, goal := Target.parse(str(options.target), columns))
+    check_target(options, goal := Target.parse(options.first_target, columns))
     stages.meet(columns)
     stages.take(frame, times, times)
     if later is not None:

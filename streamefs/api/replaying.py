@@ -100,6 +100,8 @@ def check_target(router: Router) -> None:
     if target is None:
         return
     metric = metric_for(target)
+    if router.plan.targets[1:]:
+        return
     if not metric.has_classes and not seen:
         raise InputError(f'The target "{target}" has no numbers.')
     seen = list(metric.outcomes(seen))

@@ -236,7 +236,7 @@ class RuleSet(Sequence[Rule]):
         if self.stages.delay:
             failures = tuple(name for name in self.classes if name in {rule.outcome for rule in self})
             ready = prepared(
-                frame, self.stages.replace(target=str(self.target), classes=failures), notices, self.rules
+                frame, self.stages.replace(target=(str(self.target),), classes=failures), notices, self.rules
             )
         table = self.table_for(ready.frame, notices)
         return list(ready.scored(rule.counted(table) for rule in self))

@@ -40,7 +40,7 @@ class Selection:
 
     time: str | None = None
     by: str | None = None
-    target: Target | None = None
+    targets: tuple[Target, ...] = ()
     weight: str | None = None
     #: The columns that the monitor derives from the time, in this zone.
     calendar: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ class Selection:
         return cls(
             encoder.time,
             encoder.by,
-            encoder.target,
+            tuple(filter(None, (encoder.target, *encoder.others))),
             encoder.weight,
             derived,
             settings.timezone,
@@ -71,10 +71,13 @@ class Selection:
         key: str | None,
         start: str | int,
         end: str | int,
+        metric: str | None = None,
         *,
-        with_target: bool = True,
+        all_keys: bool = False,
     ) -> str | None:
-        """A key's records from `start` up to `end` that meet the conditions, and that have a target.
+        """A key's records from `start` up to `end` that meet the conditions, and that have a `metric`.
+
+        By default that is the first target.
 
         None if SQL can't say it: for positions in the stream, a time that is made of two columns, or history.
         """
@@ -92,9 +95,9 @@ class Selection:
         parts = [_either([clause for period in periods for clause in self._during(column, period)])]
         parts += [in_ranges(each, hour, "1 = 1", show, "AND", "OR") for each in hours]
         own = [each for each in conditions if each.source not in self.calendar]
-        if self.by is not None:
+        if self.by is not None and not all_keys:
             own.insert(0, Condition.is_missing(self.by) if key is None else Condition.among(self.by, [key]))
-        return _joined(parts, own, self.target if with_target else None)
+        return _joined(parts, own, next((each for each in self.targets if metric in (None, str(each))), None))
 
     def _is_hour_in_text(self, condition: Condition) -> bool:
         """Whether a condition limits the derived hour, and the input's times spell that hour out."""

@@ -1,13 +1,14 @@
 """What a monitor knows at the end of a step."""
 
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 from streamefs.api.selection import Selection
 from streamefs.arrays import Json
 from streamefs.metrics import metric_for_text
+from streamefs.rules import Condition, Rule
 from streamefs.rules.wording import rates, records
-from streamefs.stream.events import Event
-from streamefs.stream.results import StepResult
+from streamefs.stream.results import StepResult, TargetFigures
 from streamefs.stream.tracked_rule import TrackedRule
 
 FORMAT = 2
@@ -18,6 +19,8 @@ class Snapshot(StepResult):
     """A window's `rules`, live ones first and best first, and the `events` of its step."""
 
     selection: Selection = field(default=Selection(), compare=False, kw_only=True)
+    #: The classes that the user asked for.
+    watched: tuple[str, ...] = field(default=(), kw_only=True)
     #: With late outcomes, their counts since the last snapshot.
     outcomes: dict[str, int] | None = field(default=None, kw_only=True)
     #: With `ahead`, the entities whose newest record meets a confirmed rule.
@@ -25,23 +28,22 @@ class Snapshot(StepResult):
 
     def to_dict(self) -> Json:
         """Strict JSON, as `replay --jsonl` prints it."""
-        latest: Json = {"records": self.latest_records, "classes": self.latest_classes}
-        is_metric = self.value is not None
+        first = self._target(self)
         return {
             "format": FORMAT,
             "step": self.step,
             "key": self.key,
-            "target": self.target,
+            **({"all_keys": True} if self.all_keys else {}),
             "window": {"start": self.start, "end": self.end, "records": self.records},
             **({"weight": self.selection.weight} if self.selection.weight else {}),
-            "classes": self.classes,
-            "latest": latest | ({"value": self.latest_value} if is_metric else {}),
-            **({"value": self.value} if is_metric else {}),
+            **first,
+            **({"targets": [*map(self._target, self.targets)]} if self.targets else {}),
             **({"partial": True} if self.partial else {}),
             "last_record": self.last_record,
-            "incidents": list(self.incidents),
+            "incidents": [*map(self._with_sql, self.incidents)],
+            **({"periods": list(self.periods)} if self.periods else {}),
             "rules": [self._rule(rule) for rule in self.rules],
-            "events": [self._event(event) for event in self.events],
+            "events": [self._with_sql(event.to_dict()) for event in self.events],
             **({} if self.outcomes is None else {"outcomes": self.outcomes}),
             **({} if self.at_risk is None else {"at_risk": list(self.at_risk)}),
             "set_aside": self.set_aside,
@@ -49,20 +51,33 @@ class Snapshot(StepResult):
             "profiles": self.profiles,
         }
 
-    def _rule(self, rule: TrackedRule) -> Json:
-        return rule.to_dict() | {
-            "where": self.selection.where(rule.conditions, self.key, self.start, self.end)
-        }
-
-    def _event(self, event: Event) -> Json:
-        """A spike's `where` selects its segment from its start to the end of this step."""
-        if event.kind != "spike" or event.since is None:
-            return event.to_dict()
-        with_target = metric_for_text(event.metric or "").has_response
-        where = self.selection.where(
-            event.conditions, self.key, event.since, self.end, with_target=with_target
+    def _target(self, own: TargetFigures) -> Json:
+        latest: Json = {"records": self.latest_records, "classes": own.latest_classes}
+        watched = (
+            ["true"] if self.targets and metric_for_text(own.target or "").has_classes else list(self.watched)
         )
-        return event.to_dict() | {"where": where}
+        out = {"target": own.target, "classes": own.classes, "watched": watched, "latest": latest}
+        return (
+            out
+            if own.value is None
+            else out | {"latest": latest | {"value": own.latest_value}, "value": own.value}
+        )
+
+    def _rule(self, rule: TrackedRule) -> Json:
+        where = self.selection.where(rule.conditions, self.key, self.start, self.end, rule.metric)
+        return rule.to_dict() | {"where": where}
+
+    def _with_sql(self, told: Json) -> Json:
+        """An incident's `where` selects all its records so far, and its `sql` is the segment alone."""
+        if "until" not in told:
+            return told
+        told = dict(told)
+        conditions, span = tuple(map(Condition.from_dict, told["conditions"])), (told["since"], told["until"])
+        if times := told.pop("times", None):
+            span = times[0], (datetime.fromisoformat(times[1]) + timedelta(microseconds=1)).isoformat()
+        all_keys = self.key is None and isinstance(told["since"], str)
+        where = self.selection.where(conditions, self.key, *span, told["metric"], all_keys=all_keys)
+        return told | {"where": where, "sql": Rule(conditions, "").sql}
 
     def __repr__(self) -> str:
         key = "" if self.key is None else f" of {self.key}"

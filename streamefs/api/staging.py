@@ -292,6 +292,9 @@ class Staging:
                 0,
             )
             snapshot = replace(snapshot, rules=rules, selection=selection, set_aside=dict(set_aside))
+            if snapshot.all_keys:
+                yield snapshot
+                continue
             snapshot = self._with_outcomes(snapshot) if self.stages.outcomes else snapshot
             snapshot = self._with_precursors(snapshot) if self.stages.ahead else snapshot
             snapshot = self._with_entities(snapshot) if self.stages.directory else snapshot
@@ -377,7 +380,7 @@ class Staging:
                     each.id in mutes,
                     Counts(),
                 )
-                for each in stream.pipeline.registry.listed
+                for each in stream.pipeline.registries[0].listed
             ]
             rows += [
                 (stream.key, each.entity, each.rule.id, each.rule.brief, stream.clock.moment(each.time))

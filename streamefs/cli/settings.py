@@ -59,7 +59,8 @@ def _given(params: Path | None = None, **values: Any) -> dict[str, Any]:
     names = [name.strip() for each in given.get("algorithm", ()) for name in each.split(",") if name.strip()]
     chosen = settings_by_miner(names or file.algorithms or ["efs"], pairs)
     by_miner = {name: file.settings_for(name) | own for name, own in chosen.items()}
-    from_file = {name: getattr(file, name) for name in ("target", "classes", "seed") if name in values}
+    from_file = {name: getattr(file, name) for name in ("classes", "seed")}
+    from_file |= {"target": file.target and [file.target]} if "target" in values else {}
     return from_file | given | {"algorithm": list(by_miner), "settings": by_miner}
 
 

@@ -1,7 +1,7 @@
 """The stages in a row: outcomes are set apart, records gain their history, and then wait for their target."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, timedelta, timezone
 
 import pandas as pd
@@ -70,7 +70,14 @@ class Stages:
 
     def __init__(self, settings: Settings, memory: int) -> None:
         self.settings, delay = settings, settings.delay
-        self.roles = roles = Roles(**{field.name: getattr(settings, field.name) for field in fields(Roles)})
+        self.roles = roles = Roles(
+            settings.first_target or None,
+            settings.time,
+            settings.id,
+            settings.entity,
+            settings.by,
+            settings.weight,
+        )
         self.history = History(settings.history, settings.column_kinds) if settings.history else None
         self.outcomes = Outcomes(delay, settings.otherwise, memory) if settings.wait else None
         self.ahead = Ahead(delay, settings.classes, memory) if settings.ahead else None
@@ -122,6 +129,8 @@ class Stages:
         if self.directory and roles.entity in frame and len(frame):
             self.directory.note(frame[roles.entity], entities, times, int(clock[0]))
         if self.history:
+            others = (Target.as_written(text, list(frame.columns)) for text in self.settings.target[1:])
+            own += [find_name(name, frame.columns) or name for each in others for name in each.columns]
             skip = [*own, *(target.columns if target else ()), roles.entity, roles.by, roles.weight]
             frame = self.history.take(frame, entities, times, clock, [*filter(None, skip)])
         if self.ahead and target:

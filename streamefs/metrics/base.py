@@ -63,6 +63,25 @@ class Metric(ABC):
             return float(self.numerators(own).sum() - expected)
         return float(self.numerators(own).sum() - expected * self.denominators(own).sum())
 
+    def gathered(self, table: Table, rows: Rows) -> Floats:
+        """What has to be kept of some rows to give their value: numerators, and in a second row denominators."""
+        own = table.targets(rows)
+        return np.array([[self.numerators(own).sum()], [self.denominators(own).sum()]])
+
+    def merged(self, gathered: Floats, more: Floats) -> Floats:
+        sums: Floats = np.hstack([gathered, more]).sum(axis=1, keepdims=True)
+        return sums
+
+    def of_gathered(self, gathered: Floats, steps: int) -> float | None:
+        """The value of the records that were gathered in so many steps."""
+        base = max(steps, 1) if self.is_total else gathered[1].sum()
+        return finite(gathered[0].sum() / base) if base else None
+
+    def without(self, whole: Floats, part: Floats, usual: float, steps: int) -> float:
+        """The value that some records would have, if a part of them had the value `usual`."""
+        weight, base = (max(steps, 1),) * 2 if self.is_total else (part[1].sum(), whole[1].sum())
+        return float((whole[0].sum() - part[0].sum() + usual * weight) / base)
+
     def unusable(self, amounts: Amounts | None) -> dict[str, Flags]:
         """By reason, the rows that have to be set aside."""
         return {}

@@ -16,6 +16,8 @@ from streamefs.metrics.wording import more_or_fewer
 
 # A threshold is placed anew when the odds of lying above it are off by this factor.
 _STALE = 3
+# More amounts than this are gathered as evenly spaced quantiles.
+_MOST_GATHERED = 100_000
 
 
 class Quantile(Metric):
@@ -33,6 +35,35 @@ class Quantile(Metric):
         """The records above the expected value, less those that belong there."""
         own = table.targets(rows)
         return float(self.denominators(own) @ ((self._numbers(own) > expected) - (1 - amounts_of(own).share)))
+
+    def gathered(self, table: Table, rows: Rows) -> Floats:
+        """The amounts themselves, with their records."""
+        own = table.targets(rows).labelled()
+        return np.array([self._numbers(own), own.row_records])
+
+    def merged(self, gathered: Floats, more: Floats) -> Floats:
+        both = np.hstack([gathered, more])
+        if both.shape[1] <= _MOST_GATHERED:
+            return both
+        values, weights = both[:, both[0].argsort()]
+        ends, count = weights.cumsum(), _MOST_GATHERED // 4
+        return np.array(
+            [
+                values[ends.searchsorted((np.arange(count) + 0.5) * ends[-1] / count)],
+                np.full(count, ends[-1] / count),
+            ]
+        )
+
+    def of_gathered(self, gathered: Floats, steps: int) -> float | None:
+        values, weights = gathered[:, gathered[0].argsort()]
+        ends = weights.cumsum()
+        return float(values[(ends >= self.target.share * ends[-1]).argmax()]) if len(ends) else None
+
+    def without(self, whole: Floats, part: Floats, usual: float, steps: int) -> float:
+        """The part's amounts are taken out by negative weights, and put back in proportion."""
+        own = self.of_gathered(part, steps)
+        moved = part * [[usual / own], [1]] if own else part + np.array([[usual], [0]])
+        return self.of_gathered(np.hstack([whole, part * [[1], [-1]], moved]), steps) or 0.0
 
     def rule_excess(self, table: Table, cover: Flags, overall: float) -> float:
         """Where values tie, the share above a quantile is not the nominal one, so it is counted."""

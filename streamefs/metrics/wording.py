@@ -31,3 +31,11 @@ def amount(value: float | None) -> str:
 
 def more_or_fewer(excess: float, things: str) -> str:
     return f"{abs(excess):,.0f} {'more' if excess > 0 else 'fewer'} {things}"
+
+
+def duration(microseconds: int) -> str:
+    """In the largest unit of which there are at least two."""
+    units = (("day", 86_400), ("hour", 3600), ("minute", 60))
+    name, seconds = next((each for each in units if microseconds >= 2e6 * each[1]), ("second", 1))
+    count = max(round(microseconds / 1e6 / seconds), 1)
+    return f"{count} {name}{'s' * (count > 1)}"

@@ -21,10 +21,11 @@ class Fields(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     # fmt: off
-    target: Annotated[Text | None, About(
+    target: Annotated[Names, About(
         'A column, a comparison such as "delay > 15", or a metric: "mean(x)", "p90(x)", "a / b", "sum(x)", '
-        '"count()". A monitor without one watches the shares of the segments.', _TARGETED, RECORDS, "TARGET",
-    )] = None
+        '"count()". A monitor takes several; without any, it watches the shares of the segments.',
+        _TARGETED, RECORDS, "TARGET",
+    )] = ()
     classes: Annotated[Names, About(
         "The classes to describe; all by default. For explain, the class whose rate moved.",
         _ALL, RECORDS, "CLASS", "--class", retunable=True,
@@ -42,11 +43,11 @@ class Fields(BaseModel):
         _ALL, RECORDS, "NAME=KIND", "--kind", retunable=True,
     )] = {}
     by: Annotated[Text | None, About(
-        "A column each of whose values, a key, is watched by itself.", _MONITOR, RECORDS, "COLUMN",
+        "A column each of whose values, a key, has rules and incidents of its own.", _MONITOR, RECORDS, "COLUMN",
     )] = None
     max_keys: Annotated[int, Field(ge=1), WHOLE, About(
         "The most keys in a window.", _MONITOR, RECORDS, "N", retunable=True,
-    )] = 100
+    )] = 10_000
 
     window: Annotated[Length, About(
         "The past that rules describe: a duration (90s, 15min, 6h, 28d, 3mo) or a number of records.",
@@ -71,10 +72,19 @@ class Fields(BaseModel):
     direction: Annotated[Literal["both", "up", "down"], types.FOLDED, About(
         "The changes in the target that are alerts.", _MONITOR, ALERTS, "up|down|both", retunable=True,
     )] = "both"
+    sensitivity: Annotated[Literal["low", "normal", "high"], types.FOLDED, About(
+        "Allows a tenth, once, or ten times the usual number of needless alerts.",
+        _MONITOR, ALERTS, "low|normal|high", retunable=True,
+    )] = "normal"
     periods: Annotated[types.Data, About(
-        "A file or table with the name, start and end of periods that are expected to differ.",
+        "A file or table with the name, start and end of periods that are expected to differ. Its kind may also be "
+        "maintenance, of a segment or of all, or a mark.",
         _MONITOR, ALERTS, "FILE", retunable=True,
     )] = None
+    maintenance: Annotated[types.Tables, About(
+        'Times in which nobody is paged: tables such as {"cron": "0 2 * * sun", "for": "1h"}, or with a start and an '
+        "end. Each may have a name and a segment.", _MONITOR, ALERTS, "JSON", retunable=True,
+    )] = ()
     holidays: Annotated[str | None, About(
         "A country or region, such as US or DE-BY, whose public holidays are such periods.",
         _MONITOR, ALERTS, "COUNTRY", retunable=True,

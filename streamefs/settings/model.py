@@ -40,7 +40,11 @@ class Settings(Fields):
             raise InputError(str(own) if isinstance(own, InputError) else said, name) from None
         for name, is_wrong, message in settings._conflicts(use):
             if is_wrong:
-                cause = ErrorCause.MISSING_SETTING if getattr(settings, name) is None else ErrorCause.CONFLICT
+                cause = (
+                    ErrorCause.MISSING_SETTING
+                    if name not in settings.model_fields_set
+                    else ErrorCause.CONFLICT
+                )
                 raise InputError(message, name, cause)
         return settings
 
@@ -53,6 +57,8 @@ class Settings(Fields):
             return f"one of {', '.join(schema['enum'])}"
         if "minimum" in schema:
             return f"a whole number of at least {schema['minimum']}"
+        if schema.get("items", {}).get("type") == "object":
+            return "tables of names and values"
         if "array" in schema["type"]:
             return f"one value or a list{f' of at most {most}' if (most := schema.get('maxItems')) else ''}"
         return {"boolean": "true or false", "object": "a table of names and values"}.get(
@@ -67,9 +73,13 @@ class Settings(Fields):
         )
         # fmt: off
         conflicts: list[tuple[str, object, str]] = [
-            ("target", use not in ("monitor", "compare") and self.target is None,
+            ("target", use not in ("monitor", "compare") and not self.target,
              'Name the number to explain with target (--target), such as "converted" or "mean(amount)". '
              "`streamefs inspect FILE` lists the columns."),
+            ("target", use != "monitor" and self.target[1:], "Name one target here. Only a monitor takes several."),
+            ("classes", self.classes and self.target[1:],
+             "With several targets, write a class as a comparison, such as \"status == 'error'\"."),
+            ("ahead", self.ahead and self.target[1:], "ahead looks for the failures of one target. Name only that."),
             ("algorithm", use in ("mine", "compare") and len(self.algorithm) > 1,
              "Name one algorithm here. `streamefs evaluate` compares several."),
             ("wait", self.id and not self.wait, late),
@@ -112,6 +122,7 @@ class Settings(Fields):
             *((name, getattr(self, name) is not None and not window.unit,
                f"{name} needs a time column, and a window of time.")
               for name in ("origin", "periods", "holidays")),
+            ("maintenance", self.maintenance and not window.unit, "maintenance needs a window of time."),
         ]
         # fmt: on
 
@@ -122,6 +133,11 @@ class Settings(Fields):
     def replace(self, **changes: Any) -> Self:
         """With some values that are known to be right."""
         return self.model_construct(**dict(self) | changes)
+
+    @property
+    def first_target(self) -> str:
+        """Empty if there is none."""
+        return self.target[0] if self.target else ""
 
     @property
     def spans(self) -> tuple[Span, Span, Span]:

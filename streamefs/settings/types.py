@@ -1,5 +1,6 @@
 """The kinds of value that settings have. Each takes what users write, and keeps one spelling of it."""
 
+import json
 import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -97,6 +98,12 @@ def _labels(labels: object) -> object:
     return {column: dict(centres) for column, centres in labels.items()}
 
 
+def _tables(given: Any) -> object:
+    """On the command line, each is written as JSON."""
+    several = given if isinstance(given, list | tuple) else [given]
+    return [json.loads(each) if isinstance(each, str) else each for each in several]
+
+
 def written_as(*kinds: str, **more: Any) -> WithJsonSchema:
     """What an editor should accept for a value that a validator then reads."""
     return WithJsonSchema({"type": list(kinds), **more})
@@ -122,5 +129,6 @@ ClassName = Annotated[str, BeforeValidator(_class_name), written_as(*_SCALARS)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Kinds = Annotated[dict[Text, str], AfterValidator(_kinds)]
 Labels = Annotated[Any, BeforeValidator(_labels), written_as("integer", "object")]
+Tables = Annotated[tuple[dict[str, Any], ...], BeforeValidator(_tables)]
 #: A path, or from Python a table.
 Data = Annotated[Any, written_as("string", "array", "object")]

@@ -76,6 +76,10 @@ class Layout:
     def is_pair(self) -> Flags:
         return self.table_of > len(self.sizes)
 
+    def within(self, cells: Ints) -> Ints:
+        """Some cells of single values, and the pairs that have one of them."""
+        return np.append(cells, np.flatnonzero(np.isin(self.links[:2], cells).any(axis=0)))
+
     def with_parents(self, own: Floats) -> Floats:
         """Each cell's distance from the whole, given its own level. A pair's counts from its two values'."""
         return np.where(self.is_pair, own + own[self.links[:2]].sum(axis=0), own)

@@ -1,7 +1,7 @@
 """Every threshold by which a monitor decides. docs/model.md derives the promises from them."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,7 @@ class Policy:
     steps_per_false_rule: int = 500
     #: Noise raises under one alert in this many steps, or in this many days if that is longer.
     steps_per_needless_alert: int = 1000
-    days_per_needless_alert: int = 7
+    days_per_needless_alert: float = 7.0
     #: The evidence that drops a candidate: 20 to 1.
     refuted: float = math.log(20)
     #: The evidence that ends an incident: 100 to 1.
@@ -96,7 +96,9 @@ class Policy:
     #: The most conditions in a segment, segments that are named at once, and incidents that are open.
     conditions: int = 3
     segments: int = 5
-    open_incidents: int = 20
+    open_incidents: int = 50
+    #: An alert names the marks of so many steps before its start, or of an hour if that is longer.
+    mark_steps: int = 2
     #: An incident that returns within this many steps is the same one; within a day, if that is less.
     steps_to_return: int = 12
     #: It must then stay back for this many times as long as it had been.
@@ -170,6 +172,26 @@ class Policy:
 
     #: The keys that share the error budgets evenly.
     keys: int = 1
+
+    @classmethod
+    def at(cls, sensitivity: str) -> "Policy":
+        """For a tenth, once or ten times the usual number of needless alerts."""
+        factor, tail_factor = {"low": (10, 2.4), "normal": (1, cls.tail_factor), "high": (0.1, 1.3)}[
+            sensitivity
+        ]
+        return cls(
+            steps_per_needless_alert=round(cls.steps_per_needless_alert * factor),
+            days_per_needless_alert=cls.days_per_needless_alert * factor,
+            tail_factor=tail_factor,
+        )
+
+    def shared_by(self, keys: int) -> "Policy":
+        """With error budgets for so many keys, if those are more."""
+        return replace(self, keys=keys) if keys > self.keys else self
+
+    def mark_reach(self, step: int) -> int:
+        """How long before an incident's start a mark is named, in microseconds."""
+        return max(self.mark_steps * step, HOUR)
 
     @cached_property
     def as_record(self) -> Array:

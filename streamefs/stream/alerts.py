@@ -1,31 +1,52 @@
-"""Which events reach users: muting, the wanted direction, and repeats. No rule or incident changes here."""
+"""Which events reach users: muting, the wanted direction, maintenance and repeats."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from streamefs.alerting import ALERT, RESOLVED
+from streamefs.arrays import Json
 from streamefs.data.spelling import find_name
+from streamefs.data.table import Table
+from streamefs.errors import InputError
 from streamefs.metrics import metric_for_text
 from streamefs.rules import Rule
 from streamefs.rules.likeness import are_nested, is_nested
 from streamefs.rules.model import RuleModel
+from streamefs.rules.parsing import MUTED_ID, bound, parse_rule
 from streamefs.rules.rule import jaccard
+from streamefs.stats.policy import Policy
+from streamefs.stream.changes.account import Account
 from streamefs.stream.changes.incidents import Incident
+from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event
 from streamefs.stream.step import Step
 
 _ONCE_A_WINDOW = ("strengthened", "weakened", "changed")
 
 
+def bound_rules(texts: Sequence[str], what: str, table: Table, notices: list[str]) -> Iterator[Rule | None]:
+    """Rules that the user wrote, as a table spells them; None for one that doesn't fit."""
+    for text in texts:
+        try:
+            yield bound(parse_rule(text), table)
+        except InputError as error:
+            notices.append(f'The {what} rule "{text}" doesn\'t fit the records: {error}')
+            yield None
+
+
 @dataclass(frozen=True, eq=False)
 class Mutes:
-    """The ids and rules that the user has muted, the direction that they want, and records to compare on."""
+    """The ids and rules that the user has muted, and records to compare on."""
 
     ids: Sequence[str]
     rules: Sequence[Rule]
-    direction: str
     model: RuleModel
-    step: Step
+    policy: Policy
+
+    @classmethod
+    def of(cls, texts: Sequence[str], table: Table, policy: Policy, notices: list[str]) -> "Mutes":
+        ids = [text for text in texts if MUTED_ID.fullmatch(text)]
+        rules = bound_rules([text for text in texts if text not in ids], "muted", table, notices)
+        return cls(ids, [*filter(None, rules)], RuleModel(table), policy)
 
     def covers(self, rule: Rule, name: str) -> bool:
         """Whether a rule is muted by its id, or is a twin, a narrower form or the mirror of a muted one."""
@@ -36,7 +57,7 @@ class Mutes:
         if (
             not own
             and rule.columns <= muted.columns
-            and jaccard(model.cover(rule), ~model.cover(muted)) >= self.step.policy.same_cover
+            and jaccard(model.cover(rule), ~model.cover(muted)) >= self.policy.same_cover
         ):
             return True
         if muted.outcome and not own:
@@ -44,55 +65,84 @@ class Mutes:
         narrower = muted.columns <= rule.columns and is_nested(model.cover(rule), model.cover(muted))
         return narrower or model.twins(rule, replace(muted, outcome=rule.outcome))
 
-    def hides(self, incident: Incident) -> bool:
-        """A muted segment never hides a change of the whole stream, and the direction none of volume."""
-        if (
-            self.direction not in ("both", incident.direction)
-            and metric_for_text(incident.metric).has_response
-        ):
+    def hides(self, account: Account) -> bool:
+        """A muted segment hides a change of the whole only while it is unusual, and has nearly all the records."""
+        lead, watch = account.lead, account.watch
+        if lead.name in self.ids or not watch.is_wanted(lead):
             return True
-        return incident.id in self.ids or (
-            bool(incident.conditions) and self.covers(Rule(incident.conditions, incident.outcome), "")
-        )
+        segments = {lead.conditions, account.conditions} - {()}
+        if any(self.covers(Rule(each, lead.outcome), "") for each in segments):
+            return True
+        timely, same = {axis.column for axis in watch.cube.axes if axis.tells_time}, self.policy.same_cover
+        for muted in (each for each in self.rules if not each.outcome and not each.columns & timely):
+            now = muted.cover(watch.step.arrived)[Rule(lead.conditions, "").cover(watch.step.arrived)]
+            if len(now) and now.mean() >= same and self.model.cover(muted).mean() < self.policy.overlap:
+                return True
+        return False
+
+
+def incident_events(
+    watch: Watch, ended: Sequence[Incident], mutes: Mutes, shown: int, *, unseen: bool
+) -> Iterator[tuple[Incident, Event]]:
+    """An end is told if and only if its alert was. Nobody gets the events of an `unseen` warm-up step.
+
+    An alert waits while it is muted, while maintenance accounts for it, or while it is minor beside another.
+    """
+    for lead in (each for each in ended if each.raised):
+        yield lead, Account(watch, lead, shown).recovery()
+    accounts = [Account(watch, lead, shown) for lead in watch.state.leads()]
+    news = [each for each in accounts if each.lead.news]
+    wanted = [
+        each.lead for each in accounts if news and not (unseen or each.lead.excused or mutes.hides(each))
+    ]
+    for account in news:
+        event, lead = account.alert(), account.lead
+        lead.text = event.text
+        if lead in wanted and not _is_minor(lead, wanted, watch):
+            lead.news, lead.raised = "", True
+            yield lead, event
+
+
+def incident_entry(account: Account, mutes: Mutes) -> Json:
+    """An open incident, as a snapshot lists it."""
+    lead = account.lead
+    reason = "muted" if mutes.hides(account) else "maintenance" if lead.excused and not lead.raised else None
+    entry = account.event("spike", lead.text).listed(muted=reason is not None)
+    return entry | {"value": lead.value, "expected": lead.expected} | ({"reason": reason} if reason else {})
+
+
+def _is_minor(incident: Incident, others: Sequence[Incident], watch: Watch) -> bool:
+    """Whether another incident of its metric and key costs many times as much in a step.
+
+    What is mostly good news, a fall in a rate or a rise in a total, holds back only its like.
+    """
+    harmful = "down" if metric_for_text(incident.metric).is_total else "up"
+
+    def cost(each: Incident) -> float:
+        return abs(each.course.bad.excess) / (watch.step.number - each.start + 1)
+
+    return any(
+        (each.metric, each.owner) == (incident.metric, incident.owner)
+        and each.direction in (incident.direction, harmful)
+        and watch.policy.minor_share * cost(each) > cost(incident)
+        for each in others
+    )
 
 
 @dataclass
-class Alerts:
-    #: The incidents whose alert has gone out and whose end has not.
-    raised: list[str] = field(default_factory=list)
-    #: By incident, an alert that was held back, in case it is wanted while the incident lasts.
-    held: dict[str, Event] = field(default_factory=dict)
+class RuleNews:
     #: By rule and kind, the step of an event that is told at most once a window.
     told: dict[str, int] = field(default_factory=dict)
 
-    def of_incidents(
-        self, events: Sequence[Event], incidents: Sequence[Incident], mutes: Mutes, *, unseen: bool
+    def chosen(
+        self,
+        events: Sequence[Event],
+        rules: Mapping[str, Rule],
+        segments: Mapping[str, Rule],
+        mutes: Mutes,
+        step: Step,
     ) -> Iterator[Event]:
-        """An end is told if and only if its alert was. Nobody gets the events of an `unseen` warm-up step.
-
-        The alert of a minor incident waits until the large one is over.
-        """
-        for event in events:
-            assert event.incident is not None
-            if event.level == ALERT:
-                self.held[event.incident] = event
-            elif event.level == RESOLVED and event.incident in self.raised:
-                self.raised.remove(event.incident)
-                yield event
-        standing = {each.id: each for each in incidents if each.is_open and not each.echo}
-        self.held = {name: event for name, event in self.held.items() if name in standing}
-        wanted = {name: each for name, each in standing.items() if not unseen and not mutes.hides(each)}
-        for name in [name for name in self.held if name in wanted]:
-            if _is_minor(wanted[name], wanted.values(), mutes.step):
-                continue
-            self.raised += [name] * (name not in self.raised)
-            yield self.held.pop(name)
-
-    def of_rules(
-        self, events: Sequence[Event], rules: Mapping[str, Rule], incidents: Sequence[Incident], mutes: Mutes
-    ) -> Iterator[Event]:
-        """Each with the incident that it follows from, if any."""
-        step, model = mutes.step, mutes.model
+        """Each with the open incident that it follows from, if any. `segments` are those incidents', by id."""
         self.told = {
             key: number for key, number in self.told.items() if step.number - number < step.per_window
         }
@@ -103,33 +153,6 @@ class Alerts:
                 continue
             if event.kind in _ONCE_A_WINDOW:
                 self.told[key] = step.number
-            covers = (
-                (each, model.cover(Rule(each.conditions, "")))
-                for each in reversed(incidents)
-                if each.conditions
-            )
-            own = model.cover(rule)
-            within = (
-                each.id
-                for each, cover in covers
-                if (each.stop is None or each.stop > step.number - step.per_window) and are_nested(own, cover)
-            )
+            own = mutes.model.cover(rule)
+            within = (name for name, each in segments.items() if are_nested(own, mutes.model.cover(each)))
             yield replace(event, incident=next(within, None))
-
-
-def _is_minor(incident: Incident, others: Iterable[Incident], step: Step) -> bool:
-    """Whether another incident of its metric costs many times as much in a step.
-
-    What is mostly good news, a fall in a rate or a rise in a total, holds back only its like.
-    """
-    harmful = "down" if metric_for_text(incident.metric).is_total else "up"
-
-    def cost(each: Incident) -> float:
-        return abs(each.excess) / (step.number - each.start + 1)
-
-    return any(
-        each.metric == incident.metric
-        and each.direction in (incident.direction, harmful)
-        and step.policy.minor_share * cost(each) > cost(incident)
-        for each in others
-    )

@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from difflib import get_close_matches
+from itertools import chain, repeat
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ from streamefs.metrics import metric_for
 from streamefs.settings import Settings
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, GROUPS, HIDDEN, NUMERIC, mostly_words
+from streamefs.stream.window.targets import as_columns
 
 MAX_COLUMNS = 10_000
 #: The column that says why a row can't be used.
@@ -42,6 +44,8 @@ class Encoder:
     #: The first classes that came, and the wanted ones, for the checks at the end of a replay.
     classes: set[str] = field(default_factory=set)
     target: Target | None = None
+    #: The further targets; None for one whose columns have yet to come.
+    others: list[Target | None] = field(default_factory=list)
     time: str | None = None
     by: str | None = None
     weight: str | None = None
@@ -71,14 +75,9 @@ class Encoder:
                 met.by = match_name(settings.by, names)
             if settings.weight and not met.weight and _expected(settings.weight, names, complete):
                 met.weight = match_name(settings.weight, names)
-            # What a comparison names on its right may turn out to be a column.
-            if settings.target and not (met.target and not met.target.value):
-                known = [*names, *sorted(self.columns.difference(names))]
-                if all(
-                    _expected(name, known, complete)
-                    for name in Target.as_written(settings.target, known).columns
-                ):
-                    met.target = Target.parse(settings.target, known)
+            known = [*names, *sorted(self.columns.difference(names))]
+            targets = zip(settings.target, chain([self.target, *self.others], repeat(None)), strict=False)
+            met.target, *met.others = [_met(text, old, known, complete) for text, old in targets] or [None]
             for given, kind in settings.column_kinds.items():
                 if name := find_name(given, names):
                     met.schema.kinds.setdefault(name, kind)
@@ -87,9 +86,19 @@ class Encoder:
             raise RecordError.like(error) from None
         return met
 
+    def targets_for(self, written: tuple[Target, ...]) -> tuple[Target, ...]:
+        """Each as the records spell it, or else as it was written."""
+        met = chain([self.target, *self.others], repeat(None))
+        return tuple(own or each for each, own in zip(written, met, strict=False))
+
+    @property
+    def _read(self) -> list[str]:
+        """The columns that the targets read."""
+        return [name for target in (self.target, *self.others) if target for name in target.columns]
+
     def within(self, columns: Collection[str]) -> "Encoder":
         """A copy that has forgotten the other features."""
-        kept = {*columns, *(self.target.columns if self.target else ()), self.time, self.by, self.weight}
+        kept = {*columns, *self._read, self.time, self.by, self.weight}
         kinds = {name: kind for name, kind in self.schema.kinds.items() if name in kept}
         return replace(
             self,
@@ -149,7 +158,7 @@ class Encoder:
         return np.require(times, requirements=["C", "W"])
 
     def classes_of(self, frame: pd.DataFrame, settings: Settings) -> Categories:
-        if settings.target is None:
+        if not settings.target:
             return Categories(np.zeros(len(frame), np.int32), (ALL,))
         return (self.target or Target("")).encode(frame)
 
@@ -179,11 +188,7 @@ class Encoder:
     def table(
         self, frame: pd.DataFrame, classes: Categories, times: Ints | None, settings: Settings, clock: Clock
     ) -> Table:
-        skip = {
-            name
-            for name in (*(self.target.columns if self.target else ()), self.time, self.by, self.weight)
-            if name
-        }
+        skip = {name for name in (*self._read, self.time, self.by, self.weight) if name}
         entity = settings.entity and find_name(settings.entity, self.columns)
         skip |= {entity} if entity else set()
         new = [name for name in frame.columns if name not in self.schema.kinds]
@@ -210,6 +215,10 @@ class Encoder:
                     columns[name] = column
         amounts = self.target.amounts(frame) if self.target else None
         weights, faults = weights_of(frame, self.weight or "") if settings.weight else (None, {})
+        for place, other in enumerate(self.others, 1):
+            if other:
+                columns |= as_columns(place, other, frame)
+                faults |= metric_for(other).unusable(other.amounts(frame))
         if faults := faults | metric_for(self.target).unusable(amounts):
             reasons = np.select(list(faults.values()), range(len(faults)), -1)
             columns[UNUSABLE] = Categories(reasons.astype(np.int32), tuple(faults))
@@ -218,6 +227,14 @@ class Encoder:
                 columns[GROUPS + name] = Numbers(as_values(hashes(frame[name])))
         entities = hashes(frame[entity]) if entity and entity in frame else None
         return Table(columns, classes, times, amounts, weights, entities)
+
+
+def _met(text: str, target: Target | None, columns: list[str], complete: bool) -> Target | None:
+    """A target as some columns spell it. What a comparison names on its right may turn out to be a column."""
+    if target and not target.value:
+        return target
+    is_there = all(_expected(name, columns, complete) for name in Target.as_written(text, columns).columns)
+    return Target.parse(text, columns) if is_there else target
 
 
 def _is_epoch(value: object) -> bool:

@@ -1,9 +1,11 @@
 """What a monitor tells its users."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from streamefs.alerting import Level, level_of
+from streamefs.alerting import INFO, Level, level_of
 from streamefs.arrays import Json
+from streamefs.data.counts import Count
 from streamefs.rules import Condition
 
 
@@ -16,6 +18,28 @@ class Shift:
     before: float
     after: float
     size: float
+
+
+@dataclass(frozen=True)
+class IncidentFigures:
+    """What an event adds about its incident so far. docs/api.md describes each."""
+
+    until: str | int
+    records: Count
+    metrics: tuple[str, ...]
+    parts: tuple[Json, ...]
+    marks: tuple[str, ...]
+    is_new: bool
+    steps: tuple[Json, ...]
+    #: In a window of records, the times of its first and last, if those select just its records.
+    times: tuple[str, ...] = ()
+
+    def to_dict(self) -> Json:
+        return {
+            name: [*x] if isinstance(x, tuple) else x
+            for name, x in vars(self).items()
+            if name != "times" or x
+        }
 
 
 @dataclass(frozen=True)
@@ -42,8 +66,15 @@ class Event:
     excess: float | None = None
     #: For a spike, each of the last steps' `end`, `value` and `expected` value.
     lead_up: tuple[Json, ...] = ()
-    #: For a spike, the JSON of `explain` for its steps against the steps before.
+    #: For an incident, its own share of the change in the whole, as the JSON of `explain`.
     explanation: Json | None = None
+    figures: IncidentFigures | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        """An incident's figures are its event's own."""
+        if name not in IncidentFigures.__dataclass_fields__:
+            raise AttributeError(name)
+        return getattr(self.figures, name, None)
 
     @property
     def level(self) -> Level:
@@ -59,7 +90,7 @@ class Event:
 
     def listed(self, *, muted: bool = False) -> Json:
         """An alert as a snapshot lists it among the open incidents."""
-        entry = {
+        entry: Json = {
             "id": self.incident,
             "kind": self.kind,
             "text": self.text,
@@ -70,7 +101,14 @@ class Event:
             return entry | {"reason": self.reason}
         about = {"metric": self.metric, "class": self.outcome, "direction": self.direction}
         figures = {"value": self.after, "expected": self.before, "excess": self.excess}
-        return entry | about | {"conditions": [each.to_dict() for each in self.conditions]} | figures
+        entry |= about | {"conditions": [each.to_dict() for each in self.conditions]} | figures
+        if self.figures is None:
+            return entry
+        return (
+            entry
+            | self.figures.to_dict()
+            | {"before": self.before, "after": self.after, "explanation": self.explanation}
+        )
 
     def to_dict(self) -> Json:
         out: Json = {"id": self.id, "kind": self.kind, "level": self.level, "text": self.text}
@@ -79,9 +117,10 @@ class Event:
             out["shifts"] = [vars(shift).copy() for shift in self.shifts]
         if self.rule is not None or self.metric is not None:
             out |= {"class": self.outcome, "before": self.before, "after": self.after}
-        if self.metric is not None:
+        if self.metric is not None and self.level != INFO:
             out["conditions"] = [condition.to_dict() for condition in self.conditions]
         if self.lead_up:
             out["lead_up"] = list(self.lead_up)
+        out |= self.figures.to_dict() if self.figures else {}
         optional = ("rule", "incident", "since", "direction", "metric", "reason", "excess", "explanation")
         return out | {name: value for name in optional if (value := getattr(self, name)) is not None}

@@ -2,16 +2,17 @@
 
 import copy
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from streamefs import miners
 from streamefs.arrays import Json
+from streamefs.data.calendar import CALENDAR
 from streamefs.data.durations import Span
 from streamefs.data.frames import are_files
-from streamefs.data.periods import NamedPeriods
+from streamefs.data.periods import NamedPeriods, Period
 from streamefs.data.target import Target
-from streamefs.errors import blaming
+from streamefs.errors import InputError, blaming
 from streamefs.features.stages import failure_classes
 from streamefs.fuzzy import Vocabulary
 from streamefs.rules.parsing import MUTED_ID, parse_rule
@@ -19,14 +20,16 @@ from streamefs.settings import Settings
 from streamefs.stats.policy import Policy
 from streamefs.stream.changes.detectors import DetectorSpec
 
+_USUAL_KEYS, _MOST_ADDED = 100, 1000
+
 
 @dataclass(frozen=True)
 class Plan:
     """What all the streams of one monitor share."""
 
     settings: Settings
-    #: As the user wrote it. The encoder has it as the records spell it, once they have shown its columns.
-    target: Target | None
+    #: As the user wrote them. The encoder has them as the records spell them, once those have shown their columns.
+    targets: tuple[Target, ...]
     window: Span
     every: Span
     lateness: int
@@ -39,22 +42,56 @@ class Plan:
     @classmethod
     def of(cls, settings: Settings) -> "Plan":
         with blaming("target"):
-            target = Target.as_written(settings.target) if settings.target else None
-            settings = settings.replace(classes=failure_classes(settings, target))
+            targets = tuple(dict.fromkeys(map(Target.as_written, settings.target)))
+            if len(targets) < len(settings.target):
+                raise InputError("A target is named twice.")
+            if targets[1:] and (plain := [each for each in targets if each.has_classes and not each.sign]):
+                raise InputError(
+                    f"With several targets, write a class as a comparison, such as \"{plain[0]} == 'error'\"."
+                )
+            settings = settings.replace(classes=failure_classes(settings, targets[0] if targets else None))
         with blaming("pin"):
             [*map(parse_rule, settings.pin)]
         with blaming("mute"):
-            [parse_rule(text) for text in settings.mute if not MUTED_ID.fullmatch(text)]
+            for rule in (parse_rule(text) for text in settings.mute if not MUTED_ID.fullmatch(text)):
+                if (
+                    settings.calendar
+                    and not rule.outcome
+                    and {name.casefold() for name in rule.columns} <= {*CALENDAR}
+                ):
+                    raise InputError(
+                        f'Muting "{rule.brief}" would hold back no alert. For times in which nobody is paged, use '
+                        f'maintenance. To mute a standing rule, add its class, as in "{rule.brief} -> high".'
+                    )
+        periods = NamedPeriods.of(settings.periods, settings.maintenance, settings.holidays)
+        with blaming("maintenance" if settings.maintenance else "periods"):
+            [*map(parse_rule, periods.segments)]
         with blaming("detector"):
             detector = None if settings.detector is None else DetectorSpec.of(settings.detector)
         window, every, lateness = settings.spans
         return cls(
-            *(settings, target, window, every, lateness.size, miners.chosen(settings)),
+            *(settings, targets, window, every, lateness.size, miners.chosen(settings)),
             Vocabulary.of(settings.labels, settings.partition),
             detector,
-            NamedPeriods.of(settings.periods, settings.holidays),
-            Policy(keys=settings.max_keys if settings.by else 1),
+            periods,
+            # In a window of records each key is watched alone, and their number is not known.
+            Policy.at(settings.sensitivity).shared_by(
+                min(settings.max_keys, _USUAL_KEYS) if settings.by and not window.unit else 1
+            ),
         )
+
+    @property
+    def target(self) -> Target | None:
+        return self.targets[0] if self.targets else None
+
+    def classes_of(self, target: Target) -> tuple[str, ...]:
+        """Those that the user has asked for. Among several targets, a comparison stands for its class true."""
+        return ("true",) if target.has_classes and self.targets[1:] else self.settings.classes
+
+    def with_added(self, periods: Iterable[Period]) -> "Plan":
+        """With further maintenance or marks, of which the last `_MOST_ADDED` are kept."""
+        added = tuple(dict.fromkeys((*self.periods.added, *periods)))[-_MOST_ADDED:]
+        return replace(self, periods=replace(self.periods, added=added))
 
     def as_json(self) -> Json:
         """The settings, with what they name in place of files and objects."""
@@ -67,7 +104,9 @@ class Plan:
             "algorithm": list(self.miners),
             "settings": {name: miners.changed_settings(miner) for name, miner in self.miners.items()},
             "detector": self.detector and {"name": self.detector.name, **self.detector.parameters},
-            "periods": self.periods.to_list(),
+            "target": own["target"] if self.targets[1:] else self.settings.first_target or None,
+            "periods": [each.to_dict() for each in self.periods.listed] or None,
+            "maintenance": [each.to_dict() for each in self.periods.maintenance],
             "holidays": self.periods.country,
             "outcomes": [*map(os.fspath, outcomes)] if are_files(outcomes) else None,
         }

@@ -1,53 +1,66 @@
 """What one step comes to."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from streamefs.arrays import Json
 from streamefs.data.counts import Count
-from streamefs.data.table import Table, concatenate
+from streamefs.data.table import Column, Table, concatenate
 from streamefs.data.target import Target
 from streamefs.metrics import metric_for
 from streamefs.rules import Counts
 from streamefs.rules.profiles import profiles
 from streamefs.rules.wording import giveaways
-from streamefs.stream.alerts import Mutes
 from streamefs.stream.events import Event
-from streamefs.stream.pipeline import Closed, Pipeline
+from streamefs.stream.pipeline import Closed, TargetRules
 from streamefs.stream.recent import Arrival
 from streamefs.stream.step import Step
 from streamefs.stream.tracked_rule import TrackedRule
 from streamefs.stream.tracking.lifecycle import VANISHED
+from streamefs.stream.tracking.registry import Registry
 from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.kinds import CARRIED
 from streamefs.stream.window.panes import Window, times
+from streamefs.stream.window.targets import aimed
 
 
 @dataclass(frozen=True)
-class StepResult:
+class TargetFigures:
+    """A target in the window and in the newest step: its classes' counts, or its value. A total's is for a step."""
+
+    target: str | None = None
+    classes: dict[str, Count] = field(default_factory=dict)
+    latest_classes: dict[str, Count] = field(default_factory=dict)
+    value: float | None = None
+    latest_value: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepResult(TargetFigures):
     """The window holds the records with `start <= time < end`: ISO times, or positions from 0."""
 
     step: int
     key: str | None
-    target: str | None
     start: str | int
     end: str | int
-    records: Count
-    classes: dict[str, Count]
-    latest_records: Count
-    latest_classes: dict[str, Count]
-    rules: tuple[TrackedRule, ...]
-    events: tuple[Event, ...]
+    records: Count = 0
+    latest_records: Count = 0
+    #: With several targets, each one's figures. Its own are the first's.
+    targets: tuple[TargetFigures, ...] = ()
+    #: Whether it is of all keys together.
+    all_keys: bool = False
+    rules: tuple[TrackedRule, ...] = ()
+    events: tuple[Event, ...] = ()
     #: The records that were left out since the last snapshot, by reason.
-    set_aside: dict[str, Count]
-    notices: tuple[str, ...]
-    profiles: dict[str, Json]
-    #: The incidents that are open.
-    incidents: tuple[Json, ...]
-    #: For a metric, its value in the window and in the newest step. A total is for one step.
-    value: float | None
-    latest_value: float | None
+    set_aside: dict[str, Count] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+    profiles: dict[str, Json] = field(default_factory=dict)
+    #: The incidents that are open; and the maintenance and marks since the last snapshot.
+    incidents: tuple[Json, ...] = ()
+    periods: tuple[Json, ...] = ()
     #: The time of the window's newest record, and whether the input ended well before the step did.
-    last_record: str | int | None
-    partial: bool
+    last_record: str | int | None = None
+    partial: bool = False
     #: Whether the step holds nothing but warm-up history.
     history: bool = False
     #: The step's records, on their way to the monitor. A snapshot has none.
@@ -55,77 +68,113 @@ class StepResult:
 
 
 def counts_by_pane(target: Target | None) -> bool:
-    """Whether a rule's counts add up over panes.
+    """Whether the rules of a first target have counts that add up over panes.
 
     Without a target a record's class changes as it ages, and a metric such as a quantile is no sum.
     """
     return metric_for(target).has_classes
 
 
-def step_result(
-    closed: Closed, step: Step, pipeline: Pipeline, events: list[Event], mutes: Mutes, panes: Window
-) -> StepResult:
-    """The caller adds what was set aside, and the events' ids."""
-    clock, target, window = step.clock, step.target, step.window
-    newest, is_metric = window[step.row(step.fresh) :], bool(target and not metric_for(target).has_classes)
-    counts, latest_counts = panes.closed_counts(step.end), panes.counts_between(step.fresh, step.end)
-    rules = []
-    for each in pipeline.registry.listed:
-        if counts_by_pane(target):
-            rule, latest = counts.counted(each.rule), latest_counts.counts(each.rule)
-        else:
-            rule = each.rule.counted(window)
-            latest = rule.with_tally(rule.tally(newest), newest.class_counts(), newest.classes).counts
-        muted = mutes.covers(each.rule, each.id)
-        rules.append(
-            TrackedRule.of(rule.named(step.partitions), each.id, each.status, each.algorithm, muted, latest)
-        )
-    rules.sort(key=lambda rule: (rule.status == VANISHED, -abs(rule.measures["wracc"] or 0.0)))
-    latest_records = latest_counts.records
-    steps = min(step.per_window, step.number - clock.step_of(int(times(window)[0])) + 1) if len(window) else 1
-    return StepResult(
-        step=step.number,
-        key=closed.key,
-        target=None if target is None else str(target),
-        start=clock.show(step.start),
-        end=clock.show(step.end),
+def step_result(closed: Closed, tracked: Sequence[TargetRules], panes: Window) -> StepResult:
+    """The caller adds the incidents, what was set aside, and the events' ids."""
+    rules: list[TrackedRule] = []
+    figures, notices, shown, first = [], [], dict[str, Json](), tracked[0].step
+    for place, each in enumerate(tracked):
+        step, window = each.step, each.step.window
+        own = [*_counted(each, panes if not place and counts_by_pane(step.target) else None)]
+        own.sort(key=lambda rule: (rule.status == VANISHED, -abs(rule.measures["wracc"] or 0.0)))
+        rules += [replace(rule, metric=str(step.target)) for rule in own] if closed.targets[1:] else own
+        figures.append(_figures(step.target, window, window[step.row(step.fresh) :], _steps_in(step)))
+        notices += [*step.notices, *(giveaways(own) if step.target else ())]
+        shown |= profiles(window, own, step.partitions)
+    return replace(
+        bare_result(closed.number, closed.clock, closed.key, figures),
         records=closed.window.records,
-        classes={}
-        if is_metric
-        else dict(sorted(counts.classes.items()))
-        if target
-        else window.class_totals(),
-        latest_records=latest_records,
-        latest_classes={} if is_metric else newest.class_totals(),
-        rules=tuple(rules),
-        events=tuple(events),
-        set_aside={},
-        notices=(*step.notices, *(giveaways(rules) if target else ())),
-        profiles=profiles(window, rules, step.partitions),
-        incidents=tuple(pipeline.open_incidents(mutes)),
-        value=_value(window, target, steps),
-        latest_value=_value(newest, target, 1),
-        last_record=clock.show(int(times(closed.window)[-1])) if len(closed.window) else None,
-        partial=step.partial,
+        latest_records=panes.counts_between(first.fresh, first.end).records,
+        rules=tuple(sorted(rules, key=lambda rule: rule.status == VANISHED)),
+        notices=tuple(notices),
+        profiles=shown,
+        last_record=closed.clock.show(int(times(closed.window)[-1])) if len(closed.window) else None,
+        partial=closed.ends_early,
         history=closed.unseen,
     )
 
 
-def last_result(
-    number: int, clock: Clock, key: str | None, target: Target | None, pipeline: Pipeline, events: list[Event]
-) -> StepResult:
-    """The result for a window without records, whose rules have all just ended."""
-    nothing = concatenate([])
-    rules = (
-        TrackedRule.of(each.rule.counted(nothing), each.id, each.status, each.algorithm, False, Counts())
-        for each in pipeline.registry.listed
+def _counted(tracked: TargetRules, panes: Window | None) -> Iterator[TrackedRule]:
+    step = tracked.step
+    if not tracked.registry.listed:
+        return
+    newest = step.window[step.row(step.fresh) :]
+    tallies = panes and (panes.closed_counts(step.end), panes.counts_between(step.fresh, step.end))
+    for each in tracked.registry.listed:
+        if tallies:
+            rule, latest = tallies[0].counted(each.rule), tallies[1].counts(each.rule)
+        else:
+            rule = each.rule.counted(step.window)
+            latest = rule.with_tally(rule.tally(newest), newest.class_counts(), newest.classes).counts
+        muted = tracked.mutes.covers(each.rule, each.id)
+        yield TrackedRule.of(rule.named(step.partitions), each.id, each.status, each.algorithm, muted, latest)
+
+
+def _steps_in(step: Step) -> int:
+    oldest = step.clock.step_of(int(times(step.window)[0])) if len(step.window) else step.number
+    return min(step.per_window, step.number - oldest + 1)
+
+
+def _figures(target: Target | None, window: Table, newest: Table, steps: int) -> TargetFigures:
+    metric, name = metric_for(target), None if target is None else str(target)
+    if target is None or metric.has_classes:
+        return TargetFigures(name, window.class_totals(), newest.class_totals())
+    value = metric.value(window)
+    return TargetFigures(
+        name, {}, {}, value / steps if value and metric.is_total else value, metric.value(newest)
     )
-    return StepResult(
-        number, key, None if target is None else str(target), clock.show(clock.start(number)),
-        clock.show(clock.end(number)), records=0, classes={}, latest_records=0, latest_classes={},
-        rules=tuple(rules), events=tuple(events), set_aside={}, notices=(), profiles={}, incidents=(),
-        value=None, latest_value=None, last_record=None, partial=False,
-    )  # fmt: skip
+
+
+def bare_result(number: int, clock: Clock, key: str | None, figures: Sequence[TargetFigures]) -> StepResult:
+    start, end = clock.show(clock.start(number)), clock.show(clock.end(number))
+    several = tuple(figures) if len(figures) > 1 else ()
+    return StepResult(**vars(figures[0]), step=number, key=key, start=start, end=end, targets=several)
+
+
+def empty_result(
+    number: int, clock: Clock, key: str | None, targets: Sequence[Target], registries: Sequence[Registry] = ()
+) -> StepResult:
+    """For a window without records, whose rules have all just ended."""
+    nothing = concatenate([])
+    names: list[str | None] = [*map(str, targets)] or [None]
+    rules = (
+        replace(
+            TrackedRule.of(each.rule.counted(nothing), each.id, each.status, each.algorithm, False, Counts()),
+            metric=name if targets[1:] else None,
+        )
+        for name, registry in zip(names, registries, strict=False)
+        for each in registry.listed
+    )
+    return replace(bare_result(number, clock, key, [*map(TargetFigures, names)]), rules=tuple(rules))
+
+
+def result_of_all(steps: Sequence[Closed], windows: Sequence[Table], arrived: Table) -> StepResult:
+    """For all keys together. Some have closed `steps`; all have `windows`."""
+    first, figures = steps[0], []
+    clock, whole = first.clock, concatenate([replace(each, columns=_hidden(each)) for each in windows])
+    oldest = clock.step_of(int(times(whole).min(initial=clock.end(first.number - 1))))
+    for place, target in enumerate(first.targets):
+        window, newest = (aimed(each, place, target).labelled() for each in (whole, arrived))
+        figures.append(_figures(target, window, newest, min(clock.per_window, first.number - oldest + 1)))
+    return replace(
+        bare_result(first.number, clock, None, figures or [TargetFigures()]),
+        all_keys=True,
+        records=whole.records,
+        latest_records=arrived.records,
+        last_record=clock.show(int(times(whole).max())) if len(whole) else None,
+        partial=all(each.ends_early for each in steps),
+        history=all(each.unseen for each in steps),
+    )
+
+
+def _hidden(table: Table) -> dict[str, Column]:
+    return {name: column for name, column in table.columns.items() if name.startswith(CARRIED)}
 
 
 def numbered(result: StepResult, shift: int) -> StepResult:
@@ -134,11 +183,3 @@ def numbered(result: StepResult, shift: int) -> StepResult:
     prefix = f"{number}" if result.key is None else f"{result.key}/{number}"
     events = (replace(event, id=f"{prefix}/{k}") for k, event in enumerate(result.events, 1))
     return replace(result, step=number, events=tuple(events))
-
-
-def _value(table: Table, target: Target | None, steps: int) -> float | None:
-    metric = metric_for(target)
-    if target is None or metric.has_classes:
-        return None
-    value = metric.value(table)
-    return value / steps if value is not None and metric.is_total else value

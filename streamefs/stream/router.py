@@ -15,7 +15,6 @@ from streamefs.data.target import Target
 from streamefs.data.times import instant
 from streamefs.errors import InputError, RecordError
 from streamefs.kernels.arrivals import NOTHING
-from streamefs.metrics import metric_for
 from streamefs.miners import check_metric
 from streamefs.rules.model import EARLIEST
 from streamefs.stream.changes.detectors import Detectors
@@ -49,7 +48,7 @@ class Router:
         self.watermark: Watermark | None = None
         #: Whether the records are history, whose rules are no news.
         self.warming = False
-        self.streams = Streams()
+        self.streams = Streams(plan)
         self._waiting = Waiting()
 
     @property
@@ -58,6 +57,10 @@ class Router:
         return (
             self.watermark.clock if self.watermark else next((s.clock for s in self.streams.values()), None)
         )
+
+    @property
+    def _most_keys(self) -> int:
+        return self.settings.max_keys if self.settings.by else 1
 
     @property
     def due(self) -> int:
@@ -98,17 +101,17 @@ class Router:
 
     def _check_room(self, roster: Roster, keys: Iterable[Key]) -> None:
         new = [key for key in keys if key not in roster.heard]
-        if len(roster.heard) + len(new) > self.plan.policy.keys:
+        if len(roster.heard) + len(new) > self._most_keys:
             raise RecordError(
-                f'"{self.settings.by}" has more than {self.plan.policy.keys:,} different values in the window, '
-                f'such as "{new[-1]}", and each needs a monitor. Raise max_keys (--max-keys), or group by '
+                f'"{self.settings.by}" has more than {self._most_keys:,} different values in the window, '
+                f'such as "{new[-1]}", and each has rules of its own. Raise max_keys (--max-keys), or group by '
                 "another column."
             )
 
     def _check_keys(self, keys: Categories, times: Ints | None, encoder: Encoder) -> None:
         """Keys leave the window as time passes, so near the limit this takes a trial run of the clock."""
         roster = self.streams.roster
-        if len(roster.heard.keys() | {None, *keys.names}) <= self.plan.policy.keys or not self.settings.by:
+        if len(roster.heard.keys() | {None, *keys.names}) <= self._most_keys or not self.settings.by:
             return
         if times is None or not self.plan.window.unit:
             self._check_room(roster, (key for key, _ in _groups(keys)))
@@ -218,8 +221,9 @@ class Router:
             yield from self._follow(watermark.follow(verdict))
 
     def _start(self, first: int, encoder: Encoder) -> None:
-        if encoder.target and not metric_for(encoder.target).has_classes:
-            check_metric(self.plan.miners, str(encoder.target))
+        for target in filter(None, (encoder.target, *encoder.others)):
+            if not target.has_classes:
+                check_metric(self.plan.miners, str(target))
         if self.plan.window.unit and self.watermark is None:
             self.watermark = self._first_watermark(first, encoder)
 
@@ -300,12 +304,19 @@ class Router:
         self.plan, self.settings = plan, plan.settings
         if self.watermark is not None:
             self.watermark = replace(self.watermark, lateness=plan.lateness)
+        if plan.detector != before.detector:
+            if together := self.streams.together:
+                together.detectors = Detectors(plan.detector)
+            for number in (
+                each for _, own in self.streams.watchings() for each in own.drift.numbers.values()
+            ):
+                number.inputs = []
+        if kinds and self.streams.together:
+            self.streams.together.retype(kinds)
         for stream in streams:
             stream.plan = plan
             if plan.detector != before.detector:
                 stream.detectors = Detectors(plan.detector)
-                for number in stream.pipeline.drift.numbers.values():
-                    number.inputs = []
             if plan.vocabulary != before.vocabulary:
                 stream.pipeline.labels = Labelling()
             if kinds:

@@ -1,29 +1,36 @@
 """One key's records, from their arrival to the results of its steps."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from streamefs.data.counts import Count, as_count
+from streamefs.data.periods import MAINTENANCE
 from streamefs.data.table import Categories, Numbers, Table, concatenate
+from streamefs.data.target import Target
+from streamefs.features import Derived
 from streamefs.rules.model import EARLIEST
+from streamefs.stats.policy import Policy
 from streamefs.stream import revisions
 from streamefs.stream.blindness import Arrivals, Blindness
 from streamefs.stream.changes.detectors import Detectors
-from streamefs.stream.changes.gaps import next_busy_step
 from streamefs.stream.encoder import UNUSABLE, Encoder
 from streamefs.stream.keys import EMPTY_STEPS, Key, Presence, lifetime
 from streamefs.stream.ledger import TOO_FAR_AHEAD, TOO_LATE, Ledger
 from streamefs.stream.pipeline import Closed, Pipeline
 from streamefs.stream.plan import Plan
 from streamefs.stream.recent import Arrival
-from streamefs.stream.results import StepResult, counts_by_pane, last_result, numbered, step_result
+from streamefs.stream.results import StepResult, counts_by_pane, empty_result, numbered, step_result
+from streamefs.stream.step import Keys, NewRecords, Step, Store
+from streamefs.stream.tracking.registry import Registry
+from streamefs.stream.watching import Seen, Watching
 from streamefs.stream.window.classes import Classes, renamed
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.kinds import CATEGORY, NUMERIC, changed_kinds, retyped
-from streamefs.stream.window.panes import Window, before, canonical, times
+from streamefs.stream.window.kinds import CATEGORY, NUMERIC, REAL_TIME, changed_kinds, retyped
+from streamefs.stream.window.panes import Window, before, canonical, searchable, times
 from streamefs.stream.window.tally import Counted, Tally
+from streamefs.stream.window.timing import Timing
 
 # A step is partial if the input ends over the share _EARLY of a step before it does, and the gap is well
 # above the quantile _USUAL_GAPS of the gaps between records.
@@ -77,18 +84,27 @@ class Closing:
 class Stream:
     """A window, its pipeline, and the records that are `held` because they lie outside the open steps."""
 
-    def __init__(self, plan: Plan, clock: Clock, key: Key, encoder: Encoder) -> None:
-        self.plan, self.key, self.encoder = plan, key, encoder
+    def __init__(
+        self, plan: Plan, clock: Clock, key: Key, encoder: Encoder, watching: Watching | None
+    ) -> None:
+        """It has no `watching` of its own if it is watched together with other keys."""
+        self.plan, self.key, self.encoder, self.watching = plan, key, encoder, watching
         self.warming = False
-        self.progress, self.pipeline, self.detectors = Progress(), Pipeline(), Detectors(plan.detector)
+        self.progress, self.detectors = Progress(), Detectors(plan.detector)
+        self.pipeline = Pipeline(registries=[Registry() for _ in plan.targets or [None]])
         self.held: list[Table] = []
-        self.window = Window(clock)
+        self.window = Window(clock, keeps_earlier=watching is not None)
         #: Whether the window counts labels and categories, as it does once their supports have been read.
         self.counts_labels = False
 
     @property
     def clock(self) -> Clock:
         return self.window.clock
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        """As the records spell them, once they have shown their columns."""
+        return self.encoder.targets_for(self.plan.targets)
 
     @property
     def pending(self) -> Count:
@@ -137,8 +153,10 @@ class Stream:
     def take_counted(self, table: Table) -> Iterator[tuple[int, StepResult]]:
         """In a window of records: yield each step that these close, with the record that closed it."""
         at, progress = 0, self.progress
+        table = self._retyped_like_window(table)
+        real = {} if table.time is None else {REAL_TIME: Numbers(table.time.astype(np.float64))}
         table = replace(
-            self._retyped_like_window(table), time=np.arange(progress.seen, progress.seen + len(table))
+            table, columns=table.columns | real, time=np.arange(progress.seen, progress.seen + len(table))
         )
         while at < len(table):
             stop = min(at + self.due - progress.seen, len(table))
@@ -181,13 +199,7 @@ class Stream:
         if progress.ledger.is_due or progress.active <= done < progress.active + EMPTY_STEPS:
             return done + 1
         firsts = [*self.window.arrived, *(int(times(table).min()) for table in self.held)]
-        coming = max(self.clock.step_of(min(firsts)), done + 1) if firsts else None
-        # After a closed night, records that fail to come are missed when they are due.
-        return (
-            next_busy_step(self.pipeline.changes, self.clock, self.plan, done, progress.active, coming)
-            if coming != done + 1 and not progress.retired
-            else coming
-        )
+        return max(self.clock.step_of(min(firsts)), done + 1) if firsts else None
 
     @property
     def leaves_at(self) -> int | None:
@@ -205,7 +217,46 @@ class Stream:
         return idle and self.leaves_at is not None and self.leaves_at <= number
 
     def close(self, closing: Closing) -> Iterator[StepResult]:
-        """A step without new records has a result only if there is something to tell."""
+        """A step of a stream that watches itself."""
+        assert self.watching is not None
+        closed, plan = self.begin(closing), self.plan
+        steps = self.pipeline.steps(closed, plan, plan.policy)
+        identifiers = _identifiers(closed.window, steps[0].window)
+        records = self.new_records(closed, self.window, identifiers)
+        seen = self.watching.close(records, steps[0].window, plan, self.detectors, unseen=closed.unseen)
+        self.window.forget_earlier(closed.number, identifiers)
+        yield from self._tracked(closed, steps, seen)
+
+    def new_records(
+        self, closed: Closed, store: Store, identifiers: Collection[str] = (), keys: Keys | None = None
+    ) -> NewRecords:
+        plan, cut_short = self.plan, closed.partial or closed.is_rolled_up
+        return NewRecords(
+            closed.number, self.clock, closed.arrived.expanded(), store, plan.periods, self.targets, plan.policy,
+            plan.settings.direction, cut_short, tuple(plan.settings.kinds), identifiers, keys,
+        )  # fmt: skip
+
+    def without_records(self, closing: Closing) -> Closed:
+        """A step in which no key has a window to close."""
+        nothing, is_partial = concatenate([]), closing.stalled or closing.doubtful
+        return Closed(
+            closing.number,
+            self.clock,
+            None,
+            self.targets,
+            nothing,
+            nothing,
+            False,
+            False,
+            False,
+            is_partial,
+            False,
+            [],
+            False,
+        )
+
+    def begin(self, closing: Closing) -> Closed:
+        """Close the window, and see whether the stream can see."""
         clock, progress, window, number = self.clock, self.progress, self.window, closing.number
         ledger = progress.ledger
         ledger.lose(TOO_LATE, window.arriving(clock.start(number)))
@@ -223,7 +274,7 @@ class Stream:
         target, blindness = self.encoder.target or self.plan.target, progress.blindness
         told = (
             []
-            if unseen
+            if unseen or self._in_maintenance(number)
             else blindness.update(
                 arrivals, str(target) if target else None, bool(self.encoder.target), clock, number
             )
@@ -232,31 +283,59 @@ class Stream:
         partial = closing.ended is not None and _ends_early(window.closed, closing.ended, clock, number)
         lacking = max(sum(lost.values()), sum(ledger.set_aside.values()))
         incomplete = closing.stalled or closing.doubtful or lacking > _INCOMPLETE * taken
-        closed = Closed(
-            *(number, clock, self.key, target, window, window.closed, arrived, warming, unseen),
-            partial=partial or incomplete or self._is_leaving(number, arrived.records),
-            last=closing.ended is not None,
-        )
-        step, events, mutes = self.pipeline.close(closed, self.plan, self.detectors)
-        window.forget_earlier(number, step.identifiers)
-        self.track()
-        if len(arrived) or events or told or ledger.set_aside or (lost and self.is_blind):
-            result = step_result(closed, step, self.pipeline, [*told, *events], mutes, window)
-            incidents, arrival = (
-                (*blindness.incidents(clock), *result.incidents),
-                Arrival(clock, number, arrived),
-            )
-            result = replace(result, partial=partial, incidents=incidents, arrival=arrival)
-            yield numbered(ledger.reported(result), progress.shift)
+        presence, has_losses = progress.presence, bool(ledger.set_aside or (lost and self.is_blind))
+        if presence.leaving is not None and len(arrived) and number - presence.leaving >= EMPTY_STEPS:
+            # It has stayed on, so this is its new level.
+            presence.usual, presence.leaving = arrived.records, None
+        return Closed(
+            number, clock, self.key, self.targets, window.closed, arrived, warming, unseen,
+            partial, partial or incomplete, closing.ended is not None, told, has_losses,
+        )  # fmt: skip
 
-    def _is_leaving(self, number: int, records: Count) -> bool:
-        """Whether its records have fallen off as is usual for keys. If it stays on, that is its new level."""
-        presence = self.progress.presence
-        if presence.leaving is not None and records and number - presence.leaving >= EMPTY_STEPS:
-            revisions.rescale(self.pipeline, records / presence.usual)
-            presence.usual, presence.leaving = records, None
-            return True
-        return presence.leaving is not None
+    def _in_maintenance(self, number: int) -> bool:
+        marked = Timing(self.clock, self.plan.periods).marked(
+            self.clock.end(number - 1), self.clock.end(number), MAINTENANCE
+        )
+        return any(not period.segment for period, _, _ in marked)
+
+    def finish(self, closed: Closed, seen: Seen, policy: Policy) -> Iterator[StepResult]:
+        """The rest of a step that was watched together with other keys."""
+        return self._tracked(closed, self.pipeline.steps(closed, self.plan, policy), seen)
+
+    def _tracked(self, closed: Closed, steps: list[Step], seen: Seen) -> Iterator[StepResult]:
+        """A step without new records has a result only if there is something to tell."""
+        tracked = [self.pipeline.track(step, k, self.key, seen, self.plan) for k, step in enumerate(steps)]
+        self.track()
+        events, own = (
+            [event for each in tracked for event in each.events],
+            None if self.watching else self.key,
+        )
+        if (
+            len(closed.arrived)
+            or events
+            or closed.told
+            or closed.has_losses
+            or own in seen.events
+            or own in seen.incidents
+        ):
+            result = replace(step_result(closed, tracked, self.window), events=tuple(events))
+            result = self.with_changes(result, seen)
+            result = replace(
+                result,
+                events=(*closed.told, *result.events),
+                incidents=(*self.progress.blindness.incidents(self.clock), *result.incidents),
+                arrival=Arrival(self.clock, closed.number, closed.arrived),
+            )
+            yield numbered(self.progress.ledger.reported(result), self.progress.shift)
+
+    def with_changes(self, result: StepResult, seen: Seen) -> StepResult:
+        """With its key's incidents and their events. Drift comes last."""
+        own = None if self.watching else result.key
+        events = sorted((*seen.events.get(own, ()), *result.events), key=lambda event: event.kind == "drift")
+        incidents, notices = tuple(seen.incidents.get(own, ())), (*result.notices, *seen.notices)
+        return replace(
+            result, events=tuple(events), incidents=incidents, notices=notices, periods=seen.periods
+        )
 
     def _with_current_kinds(self, arrived: Table) -> Table:
         """Let the kinds and classes follow the window that has just closed. Returns its new records."""
@@ -278,22 +357,26 @@ class Stream:
         """Change the kinds of some columns in all the records that it has."""
         self.window.change(lambda table: retyped(table, kinds))
         self.held = [retyped(table, kinds) for table in self.held]
-        revisions.retype(self.pipeline, kinds)
+        for name in kinds:
+            self.pipeline.labels.partitions.pop(name, None)
+        if self.watching:
+            self.watching.changes.reviewed = []
 
-    def retire(self, number: int) -> Iterator[StepResult]:
-        """The last result of a key that has left the window, if it has anything to end."""
+    def retire(self, number: int, seen: Seen | None = None) -> Iterator[StepResult]:
+        """The last result of a key that has left the window, if it has anything to end or to tell."""
         clock, progress = self.clock, self.progress
         self.window.close(clock.start(number), clock.end(number))
         self.window.earlier = []
         progress.closed, progress.retired, progress.presence = number, True, Presence()
         events = progress.blindness.end("new normal", "this key has sent nothing for a window", clock)
-        events += revisions.end_all(self.pipeline, number, clock, self.plan.policy)
-        result = last_result(number, clock, self.key, self.encoder.target, self.pipeline, events)
-        if result.events or result.rules:
-            yield numbered(
-                replace(result, history=EARLIEST < progress.latest <= progress.warm), progress.shift
-            )
-        self.pipeline.registry.retire(clock.start(number))
+        events += revisions.end_rules(self.pipeline, number, clock, self.plan.policy)
+        result = empty_result(number, clock, self.key, self.targets, self.pipeline.registries)
+        result = replace(result, events=tuple(events), history=EARLIEST < progress.latest <= progress.warm)
+        result = self.with_changes(result, seen) if seen and self.key else result
+        if result.events or result.rules or result.incidents:
+            yield numbered(result, progress.shift)
+        for registry in self.pipeline.registries:
+            registry.retire(clock.start(number))
         self.track()
 
     def rewind(self, clock: Clock, step: int, shift: int) -> None:
@@ -302,11 +385,13 @@ class Stream:
         # Closed records that are far ahead have been counted once, and are not wanted again.
         again = closed[before(closed, now) : before(closed, now + lifetime(clock) * clock.every.size)]
         self.held += [table for table in (again, self.window.waiting()) if len(table)]
-        earlier, self.window = self.window.earlier, Window(clock)
+        earlier, self.window = self.window.earlier, Window(clock, keeps_earlier=self.watching is not None)
         self.window.earlier = [table for table in earlier if times(table)[-1] < clock.start(step)]
         progress.shift = max(shift, progress.shift + progress.closed - step)
         if progress.closed > step:
-            revisions.rewind(self.pipeline, step, clock)
+            revisions.rewind_rules(self.pipeline, now)
+            if self.watching:
+                revisions.rewind_changes(self.watching, step, clock)
             progress.ledger.note_rewind(clock, step)
             progress.closed, progress.active = step, min(progress.active, step)
         progress.presence = Presence()
@@ -333,9 +418,17 @@ class Stream:
     def track(self) -> None:
         """Have the window count the rules and the labels whose counts are read from it."""
         is_read = self.counts_labels or counts_by_pane(self.encoder.target or self.plan.target)
-        rules = tuple(dict.fromkeys(each.rule for each in self.pipeline.registry.listed)) if is_read else ()
+        rules = (
+            tuple(dict.fromkeys(each.rule for each in self.pipeline.registries[0].listed)) if is_read else ()
+        )
         partitions = self.pipeline.labels.partitions if self.counts_labels else {}
         self.window.track(Counted(dict(partitions), rules, self.counts_labels))
+
+
+def _identifiers(stored: Table, searched: Table) -> set[str]:
+    """The stored columns of which a search has no use, as they differ in nearly every record."""
+    used = {derived.source if (derived := Derived.parse(name)) else name for name in searched.columns}
+    return set(searchable(stored).columns) - used - set(searched.columns)
 
 
 def _ends_early(window: Table, latest: int, clock: Clock, number: int) -> bool:

@@ -35,7 +35,7 @@ def support_rows(stream: Stream, latest_held: int | None) -> Iterator[tuple[obje
         for outcome in classes:
             count = float(counts.categories.get((name, category, outcome), 0))
             yield stream.key, "label", name, category, outcome, count, count / total, None
-    for each in stream.pipeline.registry.listed:
+    for each in stream.pipeline.registries[0].listed:
         for outcome in classes:
             count = float(counts.sums.get((outcome, each.rule), (0, 0))[1]) / ONE
             yield stream.key, "rule", each.id, each.rule.text, outcome, count, count / total, None

@@ -15,6 +15,8 @@ class TrackedRule(Rule):
     algorithm: str = ""
     muted: bool = False
     latest: Counts = field(default_factory=Counts)
+    #: With several targets, its own.
+    metric: str | None = None
 
     @classmethod
     def of(
@@ -35,4 +37,4 @@ class TrackedRule(Rule):
         tail = {"algorithm": self.algorithm, "pinned": self.pinned, "muted": self.muted}
         body = super().to_dict()
         latest = {name: count for name, count in asdict(self.latest).items() if name in body["counts"]}
-        return head | body | tail | {"latest": latest}
+        return head | body | tail | {"latest": latest} | ({"metric": self.metric} if self.metric else {})

@@ -48,7 +48,7 @@ def edited(data, path, change):
     return rewritten(data, "state.json", lambda _: json.dumps(state))
 
 
-REGISTRY = ("streams", 0, "pipeline", "registry")
+REGISTRY = ("streams", 0, "pipeline", "registries", 0)
 
 
 @pytest.mark.parametrize(

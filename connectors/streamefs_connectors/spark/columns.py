@@ -44,18 +44,19 @@ def has_fractions(data: DataFrame, weight: str | None) -> bool:
 def prepared(data: DataFrame, settings: dict[str, Any], time: str | None) -> DataFrame:
     """The records with the types that Python reads exactly, and nulls in the ignored columns."""
     _check_names(data, settings)
-    target = Target.parse(settings["target"], data.columns) if settings["target"] else None
+    given = settings["target"] or []
+    targets = [Target.parse(text, data.columns) for text in ([given] if isinstance(given, str) else given)]
     by = settings["by"] and column_named(settings["by"], data)
     weight = settings["weight"] and column_named(settings["weight"], data)
-    needed = {time, by, weight, *(target.columns if target else ())}
+    needed = {time, by, weight, *(name for target in targets for name in target.columns)}
     ignored = {name.casefold() for name in settings["ignore"]}
     categories = {name for name, kind in settings["kinds"].items() if kind == "category"}
-    categories |= {by or "", target.column if target and target.has_classes and not target.sign else ""}
+    categories |= {by or "", *(each.column for each in targets if each.has_classes and not each.sign)}
     categories = {name.casefold() for name in categories}
     # Two columns that are compared for equality may be long identifiers too.
-    categories |= (
-        {name.casefold() for name in target.columns} if target and _compares_alike(target, data) else set()
-    )
+    categories |= {
+        name.casefold() for each in targets if _compares_alike(each, data) for name in each.columns
+    }
     columns = [
         sql.lit(None).cast("boolean")
         if field.name.casefold() in ignored and field.name not in needed

@@ -18,6 +18,8 @@ from streamefs_connectors.spark.roster import Roster
 from streamefs_connectors.spark.watch import STATE, Watch, check_unchanged, length, reach_of
 
 # The state of a key that sends nothing is removed after this many windows, or when its cycles are forgotten.
+# Each key is watched alone here, and all share the error budget, so there are fewer by default.
+_KEYS: dict[str, Any] = {"max_keys": 100}
 _KEPT_WINDOWS, _KEPT = 10, length("22d")
 # As in a local monitor, a key counts towards the limit for a window, and at least this many steps.
 _LEAST_STEPS = 4
@@ -42,7 +44,9 @@ def monitor(
     records instead of its whole state.
     """
     columns.check_frame(stream, "monitor", streaming=True)
-    job, rows = _prepared(stream, Monitor(target, classes, time=time, **settings).settings, shared_clock)
+    job, rows = _prepared(
+        stream, Monitor(target, classes, time=time, **_KEYS | settings).settings, shared_clock
+    )
     groups = (_with_watermark(rows) if job.shares_clock else rows.drop("bulk")).groupBy("group")
     if incremental:
         check_session(stream.sparkSession)
@@ -74,7 +78,9 @@ def replay(
 ) -> DataFrame:
     """The snapshots of a table that ends, with each key's last step closed. The rest is as in `monitor`."""
     columns.check_frame(table, "replay", streaming=False)
-    job, rows = _prepared(table, Monitor(target, classes, time=time, **settings).settings, shared_clock)
+    job, rows = _prepared(
+        table, Monitor(target, classes, time=time, **_KEYS | settings).settings, shared_clock
+    )
     times = columns.only(table, [job.time]).toDF("time").where("time IS NOT NULL")
     if times.isEmpty():
         raise InputError(f'No record has a time in "{job.time}".')

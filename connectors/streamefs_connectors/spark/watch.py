@@ -33,6 +33,10 @@ class Watch:
     #: Whether the time that all keys share applies to this one. It is judged anew from each of its batches.
     follows: bool = True
 
+    def __post_init__(self) -> None:
+        if (settings := self.monitor.settings)["by"]:
+            self.monitor.share_budget(settings["max_keys"])
+
     def to_state(self, parts: dict[str, bytes] | None = None) -> tuple[bytes, bytes | None, str]:
         """If `parts` are kept apart from the state, they are replaced with those that it now names."""
         if parts is not None:

@@ -47,7 +47,7 @@ def evaluate(
     tables = {}
     for label, file in zip(labels, files, strict=True):
         tables[label], *unseen = terminal.read([file] if test is None else [file, test], reading)
-    has_classes = Target.as_written(str(own.target), list(tables[labels[0]].columns)).has_classes
+    has_classes = Target.as_written(own.first_target, list(tables[labels[0]].columns)).has_classes
     rank_by = match_name(rank_by, FIGURES if has_classes else METRIC_FIGURES, "figure")
     with terminal.progress("Evaluating") as progress:
         result = evaluation.evaluate(

@@ -38,4 +38,4 @@ def explain(
     old, *new = terminal.read(files, without_ignored(own, reading))
     found = explaining.explain(old, new[0] if new else None, **own.replace(ignore=()).given("explain"))
     title = " against ".join(Path(file).name for file in files)
-    show_explanation(terminal, found, f"{own.target} in {title}", as_json, out)
+    show_explanation(terminal, found, f"{own.first_target} in {title}", as_json, out)

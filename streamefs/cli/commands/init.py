@@ -11,6 +11,7 @@ from streamefs.cli.reading import with_read_options
 from streamefs.cli.settings import with_settings
 from streamefs.data.files import ReadOptions
 from streamefs.errors import InputError
+from streamefs.settings import Settings
 
 
 @with_read_options
@@ -28,6 +29,7 @@ def init(
     from streamefs.service.template import SCHEMA, as_toml
 
     target, classes, time, by = map(settings.get, ("target", "classes", "time", "by"))
+    target = Settings(target=target or ()).first_target or None
     if out.exists():
         raise InputError(f"{out} exists already. Move it away, or name another file with --out.")
     if not file.is_file():

@@ -35,5 +35,11 @@ def replay(
         monitor.warm_up(warm_up, reading=reading)
     name = "standard input" if files[0] == "-" else Path(files[0]).name
     play(
-        monitor, files, reading, terminal, f"{monitor.settings['target'] or 'Changes'} in {name}", out, jsonl
+        monitor,
+        files,
+        reading,
+        terminal,
+        f"{', '.join(settings.get('target') or ()) or 'Changes'} in {name}",
+        out,
+        jsonl,
     )

@@ -116,7 +116,7 @@ def _explained(settings: Settings, before: pd.DataFrame, after: pd.DataFrame | N
 
 def _check_test(settings: Settings, train: pd.DataFrame, test: pd.DataFrame) -> None:
     """Refuse, before the search, a test file on which no rule could be counted."""
-    target = Target.parse(str(settings.target), train.columns)
+    target = Target.parse(settings.first_target, train.columns)
     names = {name: find_name(name, test.columns) for name in target.columns}
     if lacking := [name for name, found in names.items() if found is None]:
         raise InputError(f'The test file has no column "{lacking[0]}", which the target needs.')

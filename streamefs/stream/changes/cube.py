@@ -23,6 +23,8 @@ from streamefs.stream.changes.axes import MOST_SLOTS, Axis, run_correlation
 PIN = "\0"
 # So many columns have pairs. A pair has at most so many cells, and so many for each row of a step.
 _PAIRED, _PAIR_CELLS, _CELLS_PER_ROW = 10, 2048, 4
+# A pair with the keys has at most so many cells, and no more than a step has rows.
+_KEY_CELLS = 32_768
 # Cuts are placed anew until they rest on so many rows.
 _FITTED = 1000
 
@@ -35,8 +37,11 @@ class Cube:
 
     axes: list[Axis] = field(default_factory=list)
     pairs: list[tuple[int, int]] = field(default_factory=list)
-    #: The most cells that a pair of axes may have.
+    #: The most cells that a pair of axes may have; and a pair with the keys.
     pair_cells: int = 0
+    key_cells: int = 0
+    #: The column of the keys, if there is one.
+    by: str = ""
     forecasts: Forecasts = field(default_factory=Forecasts)
     #: By an open incident on a total, the share of each cell's usual total that lies inside its segment.
     inside: dict[str, Floats] = field(default_factory=dict)
@@ -62,13 +67,21 @@ class Cube:
     def make_room(self, rows: int, signals: int) -> None:
         """Allow the pairs that steps of so many rows can fill. Many signals get fewer."""
         self.pair_cells = max(self.pair_cells, min(_CELLS_PER_ROW * rows, _PAIR_CELLS * 4 // max(signals, 4)))
+        self.key_cells = max(self.key_cells, min(rows, _KEY_CELLS))
 
     def review(
-        self, past: Table, wall: Ints | None, moved: Collection[str], held: Collection[str], policy: Policy
+        self,
+        past: Table,
+        wall: Ints | None,
+        moved: Collection[str],
+        held: Collection[str],
+        by: str,
+        policy: Policy,
     ) -> None:
         """Have an axis for each column of the last steps' records.
 
-        A number gets new bins if it has `moved` or has twice the rows that it had, unless it is `held`.
+        A number gets new bins if it has `moved` or has twice the rows that it had, unless it is `held`. `by` is
+        the column of the keys.
         """
         old, axes = {axis.column: axis for axis in self.axes}, []
         assert past.time is not None
@@ -79,10 +92,11 @@ class Cube:
             elif axis.cuts is not None and name not in held:
                 has_grown = 2 * axis.fitted <= min(int(np.count_nonzero(~column.missing())), _FITTED)
                 axis = Axis.of(name, column) if name in moved or has_grown else axis
-            if not name.startswith(PIN):
+            if not name.startswith(PIN) and name != by:
                 axis.tells_time = follows_calendar(name, column, wall)
                 axis.wanders = run_correlation(column, past.time) >= policy.run_correlation
             axes.append(axis)
+        self.by = by
         self._arrange(axes, self.layout, {})
 
     def _arrange(self, axes: list[Axis], old: Layout, renewed: Mapping[Axis, list[int]]) -> None:
@@ -96,6 +110,14 @@ class Cube:
             for a, b in combinations(paired, 2)
             if axes[a].size * axes[b].size <= self.pair_cells and None in (axes[a].cuts, axes[b].cuts)
         ]
+        # A fault in one key's segment is small in any other cell, so the keys have pairs however many they are.
+        for key in (k for k, axis in enumerate(axes) if axis.column == self.by):
+            own = [
+                (min(key, k), max(key, k))
+                for k in paired
+                if k != key and axes[k].size * axes[key].size <= self.key_cells
+            ]
+            pairs = sorted({*pairs, *own})
         places = [self.axes.index(axis) if axis in self.axes else -1 for axis in axes]
         if places == list(range(len(self.axes))) and pairs == self.pairs and not renewed:
             return
@@ -194,6 +216,10 @@ class Cube:
                 )
             self._costs[key] = costs
         return self._costs[key]
+
+    @property
+    def key_axis(self) -> int | None:
+        return self.place_of(self.by) if self.by else None
 
     def segment_of(self, departure: Departure) -> Segment:
         slots = self.layout.values_of(departure.cell)

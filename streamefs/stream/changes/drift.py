@@ -40,7 +40,7 @@ class Drift:
             *number_shifts(watch, self.numbers, self.forecasts, detectors),
         ]
         self.told = {
-            kind: told for kind, told in self.told.items() if step.number - told[0] < step.per_window
+            kind: told for kind, told in self.told.items() if step.number - told[0] < step.clock.per_window
         }
         news, explained = {}, _named_lately(watch) if shifts else set()
         for shift in shifts:
@@ -61,7 +61,7 @@ def _source(name: str) -> str:
 
 def _named_lately(watch: Watch) -> set[str]:
     """The columns of the last incidents on totals, whose shifts those have told already."""
-    totals = {name for name, is_total in zip(watch.names, watch.state.totals, strict=True) if is_total}
+    totals = {name for name, is_total in zip(watch.names, watch.totals, strict=True) if is_total}
     lately = (i for i in watch.state.incidents if i.stop is None or i.stop > watch.step.number - PAST_STEPS)
     return {_source(column) for each in lately if each.metric in totals for column in each.columns}
 
@@ -93,7 +93,7 @@ def _share_shifts(watch: Watch, drifted: Sequence[Departure], mixed: str | None)
         cube.forecasts.forget_departures(s, cells)
         watch.dismissed += [(s, cell) for cell in cells.tolist()]
         watch.read()
-        drifted = [each for each in watch.departures() if each.cell and each.signal == s]
+        drifted = [each for each in watch.departures() if watch.is_drift(each)]
 
 
 def _recounted(watch: Watch, k: int, slot: int, length: int, move: float) -> Iterator[Shift]:

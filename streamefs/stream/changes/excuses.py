@@ -11,7 +11,7 @@ from streamefs.kernels.families import evidence
 from streamefs.rules.rule import jaccard
 from streamefs.stats.calendar_terms import DAY, WEEK, Term
 from streamefs.stats.forecasts import Departure
-from streamefs.stream.changes.incidents import BACK, NEW_NORMAL, Incident
+from streamefs.stream.changes.incidents import BACK, LASTING, Incident
 from streamefs.stream.changes.records import Finding, Records
 from streamefs.stream.changes.watched import Watched
 
@@ -23,7 +23,9 @@ def note_turnover(watched: Watched, departure: Departure) -> bool:
     """
     cube, number, policy, horizon = watched.cube, watched.step.number, watched.policy, watched.summing.horizon
     reading, marked = watched.watch.reading, False
-    for k in (k for k in cube.layout.values_of(departure.cell) if cube.axes[k].cuts is None):
+    for k in (
+        k for k in cube.layout.values_of(departure.cell) if cube.axes[k].cuts is None and k != cube.key_axis
+    ):
         axis, cells = cube.axes[k], cube.layout.cells(k)[1:]
         (y, e), first = reading.figures[watched.s, Y : E + 1][:, cells], axis.seen[0, 1:]
         oldest = first[np.array([*map(bool, axis.values[1:])])].min(initial=number)
@@ -83,7 +85,11 @@ def returning(records: Records, finding: Finding, new: Incident) -> tuple[Incide
     """The incident that a new one is the return of, as that ended only just."""
     soon = finding.start - records.policy.returning_steps(records.watched.summing.timing.length)
     back = (each for each in _earlier(records, finding) if each[0].reason == BACK and not each[0].echo)
-    alike = [(old, stop) for old, stop in back if old.direction == new.direction and stop >= soon]
+    alike = [
+        (old, stop)
+        for old, stop in back
+        if (old.direction, old.owner) == (new.direction, new.owner) and stop >= soon
+    ]
     return max(alike, key=lambda each: each[0].start, default=None)
 
 
@@ -91,7 +97,12 @@ def undoes_new_normal(records: Records, finding: Finding, new: Incident) -> bool
     """Whether a segment has only gone back to where it was before a change became the new normal."""
     least = abs(finding.size) - math.log(records.policy.total_factor)
     for old, _ in _earlier(records, finding):
-        if old.reason == NEW_NORMAL and old.direction != new.direction and abs(old.size) >= least:
+        has_stopped = old.value == 0 and records.watched.is_total
+        if (
+            old.reason in LASTING
+            and old.direction != new.direction
+            and (abs(old.size) >= least or has_stopped)
+        ):
             records.watched.state.incidents.remove(old)
             return True
     return False

@@ -5,11 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from streamefs.arrays import Flags, Floats, Json
+from streamefs.arrays import Flags, Floats
 from streamefs.stream.changes.records import Finding, Records
-
-# An alert shows the figures of this many steps.
-_LEAD_UP = 24
+from streamefs.stream.window.panes import times
 
 
 class Figures:
@@ -40,7 +38,7 @@ class Figures:
         """By step: a recount of the past, unless the calendar says that the time of the change differs."""
         records, finding, signal, recount = self.records, self.finding, self.records.signal, self.recount
         levels = np.array(
-            [self.watched.level(finding.conditions, finding.usual, n) for n in records.numbers.tolist()]
+            [self.watched.level_at(finding.conditions, finding.usual, each) for each in records.levels]
         )
         means = records.family.mean(levels)
         if self.metric.is_total:
@@ -87,10 +85,12 @@ class Figures:
             np.average(self.expected[self.first :], weights=None if is_even else weights[self.first :])
         )
 
-    @property
-    def excess(self) -> float:
-        steps = range(self.first, self.count)
-        return sum(self.metric.excess(self.table, self._rows(t), float(self.expected[t])) for t in steps)
+    def expected_in(self, number: int) -> float:
+        """Also for a step that has no record."""
+        if self.metric.is_total:
+            level = self.watched.level(self.finding.conditions, self.finding.usual, number)
+            return self.unit * math.exp(level) * self.watched.summing.timing.exposure(number)
+        return float(self.expected[self.records.numbers.searchsorted(number)])
 
     @property
     def has_moved(self) -> bool:
@@ -103,25 +103,19 @@ class Figures:
         matters = is_tested or high >= self.watched.policy.metric_factor * low or self.value * self.usual < 0
         return matters and self.sign * (self.value - self.usual) > 0
 
-    def lead_up(self) -> tuple[Json, ...]:
-        clock, numbers = self.watched.step.clock, self.records.numbers.tolist()
-        return tuple(
-            {
-                "end": clock.show(clock.end(number)),
-                "value": self.value_in(t),
-                "expected": float(self.expected[t]),
-            }
-            for t, number in [*enumerate(numbers)][-_LEAD_UP:]
-        )
-
     def onset(self) -> tuple[int, float]:
         """When the change began, within its first step if that is decisive; and its size from then on."""
         records, finding, rows = self.records, self.finding, np.flatnonzero(self._rows(self.first))
-        if len(rows) and not self.metric.is_total and records.table.time is not None:
+        start, at = self.watched.step.clock.end(finding.start - 1), times(records.table)[rows]
+        if len(rows) and np.mean(at < start) >= records.policy.part:
+            # Records that came late show it, so it began with the step of the first of them.
+            clock = self.watched.step.clock
+            return clock.end(clock.step_of(int(at.min())) - 1), finding.size
+        if len(rows) and not self.metric.is_total:
             sums = np.array([records.signal.w[rows], records.signal.y[rows], records.expected[rows]])
             w, y, e = sums[:, ::-1].cumsum(axis=1)[:, ::-1] / finding.usual.dispersion
             gains = records.family.deviance(w, y, e) * (finding.size * (y - e) > 0)
             if gains[best := int(gains.argmax())] - gains[0] >= records.policy.decisive:
                 size = float(records.family.shift(w[best], y[best], e[best]))
-                return int(records.table.time[rows[best]]), max(finding.size, size, key=abs)
-        return self.watched.step.clock.end(finding.start - 1), finding.size
+                return int(at[best]), max(finding.size, size, key=abs)
+        return start, finding.size

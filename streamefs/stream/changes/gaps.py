@@ -4,9 +4,8 @@ import math
 
 from streamefs.data.target import VOLUME
 from streamefs.stats.calendar_terms import HOUR, WEEK
+from streamefs.stats.policy import Policy
 from streamefs.stream.changes.state import Changes
-from streamefs.stream.plan import Plan
-from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.timing import Timing
 
 # The forecast of a gap is read this often.
@@ -21,24 +20,20 @@ def skipped_steps(state: Changes, number: int) -> range:
     return range(last + 1, number, max(number - last, 0) // _MOST_SKIPPED + 1)
 
 
-def next_busy_step(
-    state: Changes, clock: Clock, plan: Plan, done: int, active: int, coming: int | None
-) -> int | None:
-    """The first step after `done` that expects too many records to have none; `coming`, if that is sooner.
+def next_busy_step(state: Changes, timing: Timing, policy: Policy, empty: range, active: int) -> int:
+    """The first of some `empty` steps that expects too many records to have none; or the one after them.
 
     Only the week after the last `active` step is searched, and not while the gap is an incident already.
     """
-    forecasts, timing = state.cube.forecasts, Timing(clock, plan.periods, state.shift)
-    if not clock.timed or VOLUME not in forecasts.signals or state.overall(VOLUME):
-        return coming
-    s, stride, stop = (
-        forecasts.signals.index(VOLUME),
-        timing.steps_in(_SPACING),
-        active + timing.steps_in(WEEK),
-    )
+    forecasts = state.cube.forecasts
+    if VOLUME not in forecasts.signals or state.overall(VOLUME):
+        return empty.stop
+    s, stride = forecasts.signals.index(VOLUME), timing.steps_in(_SPACING)
     # The evidence of an empty step is the count that it expects.
-    least = math.log(plan.policy.alert_evidence(timing.length) / stride)
-    for number in range((done // stride + 1) * stride, stop if coming is None else min(stop, coming), stride):
-        if forecasts.levels(s, state.cube.layout, timing.moment(number), plan.policy)[0] >= least:
+    least = math.log(policy.alert_evidence(timing.length) / stride)
+    for number in range(
+        -(-empty.start // stride) * stride, min(active + timing.steps_in(WEEK), empty.stop), stride
+    ):
+        if forecasts.levels(s, state.cube.layout, timing.moment(number), policy)[0] >= least:
             return number
-    return coming
+    return empty.stop

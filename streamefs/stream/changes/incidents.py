@@ -7,10 +7,13 @@ from streamefs.metrics.families import Family
 from streamefs.rules import Condition
 from streamefs.stats.policy import Policy
 from streamefs.stats.sequential import Cusum
-from streamefs.stream.events import Event
-from streamefs.stream.window.clock import Clock
+from streamefs.stream.changes.course import Course
 
-BACK, NEW_NORMAL = "back", "new normal"
+BACK, NEW_NORMAL, ACCEPTED = "back", "new normal", "accepted"
+#: The reasons after which a segment stays at its new level.
+LASTING = NEW_NORMAL, ACCEPTED
+#: An incident's news: its first alert, or one that says that it has got much worse.
+FIRST, FURTHER = "first", "further"
 #: The reason of a change that came round with the calendar, and was learnt instead of told.
 RECURRING = "recurring"
 
@@ -68,28 +71,30 @@ class Limits:
     """
 
     settling: float
-    lasting: int
+    lasting: float
     least: float
     needed: float
 
 
 @dataclass(eq=False)
 class Incident:
-    """A change of `size` in one signal, from the step `start` and the time `since`.
+    """A change of `size` in one signal, from the step `start`. `owner` is the key whose own it is, if any.
 
-    `share` is the segment's share of the records. An `echo` is another part of the change with the same id,
-    such as the segment that lost what another gained, and is not told.
+    `share` is the segment's share of the records. An `echo` is a further part of the incident with the same
+    id: the same fault in another metric, or the segment that lost what another gained.
     """
 
     id: str
+    owner: str | None
     signal: str
     metric: str
     outcome: str
     direction: str
     conditions: tuple[Condition, ...]
     start: int
-    since: int
+    course: Course
     size: float
+    evidence: float
     usual: Usual
     share: float
     back: Cusum
@@ -100,14 +105,19 @@ class Incident:
     echo: bool = False
     #: Whether its segment had no records before it.
     is_new: bool = False
-    #: The alert's sentence, and in the metric's units: the newest step's figures, and the cost so far.
+    #: Whether the records outside its segment were as usual.
+    is_alone: bool = True
+    #: The alert that has yet to go out; whether one has; and whether maintenance accounts for its last bad step.
+    news: str = ""
+    raised: bool = False
+    excused: bool = False
+    #: The alert's sentence, and in the metric's units: the newest step's figures.
     text: str = ""
     value: float | None = None
     expected: float | None = None
-    excess: float = 0.0
     #: For a total, the metric's units in one of the signal's.
     unit: float = 1.0
-    #: The first step that is no longer part of it, and why.
+    #: The first step that is no longer part of it, and why. A reason without a step takes effect in the next.
     stop: int | None = None
     reason: str = ""
 
@@ -129,15 +139,10 @@ class Incident:
         """What the cube knows its segment by."""
         return f"{self.metric} {self.conditions}"
 
-    def event(self, kind: str, text: str, clock: Clock) -> Event:
-        about = Event(kind, text, outcome=self.outcome, conditions=self.conditions, metric=self.metric)
-        return replace(
-            about,
-            incident=self.id,
-            since=clock.show(self.since),
-            direction=self.direction,
-            excess=self.excess,
-        )
+    @property
+    def name(self) -> str:
+        """Its id as users see it. Before a slash may stand a key, for ids that are unique only within that."""
+        return self.id.rpartition("/")[2]
 
     def follow(self, seen: Observed, number: int, limits: Limits, policy: Policy) -> bool:
         """Take the step `number`, which may stop it. True if it has got much worse, and that is news."""

@@ -11,9 +11,11 @@ import pandas as pd
 from streamefs.arrays import Flags, Floats, Ints, dot
 from streamefs.data.table import Categories, Column, Numbers
 from streamefs.features.derivation import column_of
+from streamefs.kernels.families import evidence
 from streamefs.kernels.ordering import mix
 from streamefs.metrics.families import BINOMIAL
 from streamefs.metrics.response import Response
+from streamefs.rules import Condition
 from streamefs.search.bins import Bins, Term
 from streamefs.search.climbing import best_peak, hill_climb, retune
 from streamefs.search.limits import sharp_limits
@@ -30,12 +32,14 @@ _STARTS = 3
 class Naming:
     """The search among some records for the segments that have moved in the direction `sign`.
 
-    If the cube has found an evident departure, it has `paid` the cost of finding the first.
+    If the cube has found an evident departure, it has `paid` the cost of finding the first. A signal whose
+    segments raise no alerts has only keys, unless its `whole` has evidently moved.
     """
 
-    def __init__(self, records: Records, sign: int, *, paid: bool = True) -> None:
+    def __init__(self, records: Records, sign: int, *, paid: bool = True, whole: bool = False) -> None:
         self.records, self.watched, self.policy = records, records.watched, records.policy
         self.sign, self.paid = sign, paid
+        self.has_segments = whole or self.watched.watch.has_segments(self.watched.s)
         w, y, now = records.signal.w, records.signal.y, records.now
         if self.watched.is_total:
             # The stretch's records are told from the past's, which allows for the chance in both.
@@ -51,7 +55,10 @@ class Naming:
         table, idle = self.records.table[self.rows], self.watched.idle_axes
         columns: dict[str, Column] = {}
         for k, axis in enumerate(self.watched.cube.axes):
-            if not axis.column.startswith(PIN) and (column := column_of(table, axis.column)) is not None:
+            is_named = k == self.watched.cube.key_axis or (
+                self.has_segments and not axis.column.startswith(PIN)
+            )
+            if is_named and (column := column_of(table, axis.column)) is not None:
                 columns[axis.column] = (
                     Numbers(np.where(column.missing(), np.nan, 0.0)) if k in idle else column
                 )
@@ -153,9 +160,46 @@ class Naming:
                 return self._widened(objective, retune(objective, others)[1], kept)
         return terms
 
+    def _with_like_keys(self, finding: Finding, kept: Flags) -> Finding:
+        """A change in some keys, with every other key that plainly shows it too. So they are one incident."""
+        records, by, (condition, *others) = self.records, self.watched.cube.by, finding.conditions
+        keys = records.table.columns.get(by)
+        if (
+            others
+            or condition.column != by
+            or condition.negated
+            or not condition.values
+            or not isinstance(keys, Categories)
+        ):
+            return finding
+        now, count = (
+            kept & (records.steps >= records.numbers.searchsorted(finding.start)),
+            len(keys.names) + 1,
+        )
+        stretch = records.expected[records.numbers >= finding.start].sum() if self.watched.is_total else 0.0
+        expected = records.factors * stretch * kept if self.watched.is_total else records.expected * now
+        w, y, e = (
+            np.bincount(keys.codes + 1, x, count)[1:] / finding.usual.dispersion
+            for x in (records.signal.w * now, records.signal.y * now, expected)
+        )
+        w = np.ones_like(w) if self.watched.is_total else w
+        sizes, gains = records.family.shift(w, y, e), records.family.deviance(w, y, e)
+        least = math.log(count) + self.policy.refuted
+        alike = (
+            keys.names[k]
+            for k in np.flatnonzero((gains >= least) & (sizes / finding.size >= self.policy.part) & (e > 0))
+            if evidence(gains[k], sizes[k], finding.usual.variance) >= least
+        )
+        if len(values := {*condition.values, *alike}) == len(condition.values):
+            return finding
+        return replace(
+            records.finding((Condition.among(by, sorted(values)),), self.sign, kept, has_cell=True),
+            cost=finding.cost,
+        )
+
     def segments(self, start: Segment, least: float = 0.0) -> list[Finding]:
         """The segments that have evidently moved by the size `least`; none that has most of the records."""
-        if not self.watched.can_name or not self.bins.names:
+        if self.watched.watch.reading.depths[self.watched.s] <= 1 or not self.bins.names:
             return []
         found: list[Finding] = []
         kept, policy = self.records.kept, self.policy
@@ -166,7 +210,7 @@ class Naming:
             cost = 0.0 if self.paid and not found else best.cost + unused
             if best.evidence < self.watched.watch.needed + cost or abs(best.size) < least:
                 break
-            found.append(best)
+            found.append(best := self._with_like_keys(best, kept))
             kept = kept & ~best.cover
         return [each for each in found if self.records.usual_share(each.cover) <= policy.same_cover]
 

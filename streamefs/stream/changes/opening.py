@@ -1,37 +1,53 @@
 """Makes an incident of a finding: a new one, a part of an open one, or the return of one that just ended."""
 
+import math
 from dataclasses import replace
 
 from streamefs.data.target import HIGH, LOW
 from streamefs.rules.likeness import is_nested
+from streamefs.rules.rule import jaccard
 from streamefs.stats.sequential import Cusum
 from streamefs.stream.changes import excuses
-from streamefs.stream.changes.explanations import explanation_of
+from streamefs.stream.changes.counting import count_stored
+from streamefs.stream.changes.course import Course
 from streamefs.stream.changes.figures import Figures
-from streamefs.stream.changes.incidents import RECURRING, Incident
+from streamefs.stream.changes.incidents import FIRST, FURTHER, RECURRING, Incident
 from streamefs.stream.changes.records import Finding, Records
-from streamefs.stream.changes.sentences import alert
-from streamefs.stream.events import Event
 
 
-def open_incident(records: Records, finding: Finding, instead: Incident | None = None) -> Event | None:
-    """Returns its alert, if it is news. It is none `instead` of an open one that it describes better."""
+def open_incident(
+    records: Records, finding: Finding, *, instead: Incident | None = None, beside: Incident | None = None
+) -> None:
+    """It may come `instead` of an open one that it describes better, or as a further part `beside` one."""
     watched, figures = records.watched, Figures(records, finding)
     if not finding.gain or not figures.has_moved:
-        return None
-    incident, state, watch = _incident(records, finding, figures), watched.state, watched.watch
+        return
+    incident, state, watch, earlier = (
+        _incident(records, finding, figures),
+        watched.state,
+        watched.watch,
+        instead,
+    )
     if instead:
+        if not _can_succeed(instead, incident):
+            return
         _succeed(records, instead, incident)
+    elif beside:
+        if not (watch.is_wanted(beside) and watch.is_wanted(incident)):
+            return
+        _add_part(beside, incident)
     elif excuses.undoes_new_normal(records, finding, incident):
         watched.move(records.inside(finding.cover), finding.size)
         watched.start_anew()
-        return None
+        return
     elif term := excuses.recurring_term(records, finding, incident):
         state.incidents.append(replace(incident, echo=True, stop=watched.step.number + 1, reason=RECURRING))
         watched.doubt(records.inside(finding.cover), finding.size, term)
         watched.start_anew()
-        return None
-    is_news = not instead and _join(records, finding, incident)
+        return
+    else:
+        earlier = _join(records, finding, incident)
+    count_stored(figures, incident, earlier)
     if not incident.conditions:
         watch.told[watched.s] = watched.cube.forecasts.set_apart(watched.s, watch.reading, watched.policy)
     elif watched.is_total:
@@ -40,56 +56,60 @@ def open_incident(records: Records, finding: Finding, instead: Incident | None =
         own = records if apart == records.apart else Records(watched, records.length, apart)
         watched.cube.inside[incident.key] = own.inside(finding.cover)
     state.incidents.append(incident)
-    is_further = is_news and bool(incident.text)
-    event = alert(watched, incident, figures.value, figures.usual, further=is_further, alone=finding.is_alone)
-    incident.text = event.text
-    told = (
-        replace(event, lead_up=figures.lead_up(), explanation=explanation_of(records, finding))
-        if is_news
-        else None
-    )
     watched.start_anew()
-    return told
 
 
 def _incident(records: Records, finding: Finding, figures: Figures) -> Incident:
     watched, (since, size) = records.watched, figures.onset()
     return Incident(
         id="",
+        owner=watched.owner(finding.conditions),
         signal=watched.signal.name,
         metric=watched.name,
         outcome=(*watched.metric.classes, HIGH if figures.sign > 0 else LOW)[0],
         direction="up" if figures.sign > 0 else "down",
         conditions=finding.conditions,
         start=finding.start,
-        since=since,
+        course=Course(since, since, finding.start - 1),
         size=size,
+        evidence=finding.evidence,
         usual=finding.usual,
         share=float(finding.cover[records.now].mean()) if records.now.any() else 0.0,
         back=Cusum(watched.step.number + 1),
         told=watched.step.number,
         is_new=figures.is_new,
-        value=figures.value_in(len(records.numbers) - 1),
-        expected=float(figures.expected[-1]),
-        excess=figures.excess,
+        is_alone=finding.is_alone,
+        value=figures.value,
         unit=figures.unit,
     )
 
 
+def _can_succeed(old: Incident, new: Incident) -> bool:
+    """An incident that was told as one key's can't become another's, or that of all."""
+    return not old.raised or old.owner in (None, new.owner)
+
+
 def _succeed(records: Records, old: Incident, new: Incident) -> None:
     """Put an incident in the place of a rougher one."""
-    records.watched.state.incidents.remove(old)
+    state = records.watched.state
+    state.incidents.remove(old)
     records.watched.cube.inside.pop(old.key, None)
-    new.id, new.text, new.settling, new.told = old.id, old.text, old.settling, old.told
-    new.excess += old.excess if old.start < new.start else 0.0
-    new.start, new.since = min(old.start, new.start), min(old.since, new.since)
+    for name in ("id", "text", "settling", "told", "news", "raised", "excused", *["owner"] * old.raised):
+        setattr(new, name, getattr(old, name))
+    new.start = min(old.start, new.start)
 
 
-def _join(records: Records, finding: Finding, new: Incident) -> bool:
-    """Give an incident its id, which is another one's if it is the same change. True if it is news."""
+def _add_part(old: Incident, new: Incident) -> None:
+    new.id, new.echo = old.id, True
+
+
+def _join(records: Records, finding: Finding, new: Incident) -> Incident | None:
+    """Give an incident its id, which is another one's if it is the same change. Returns its earlier form."""
     state, policy, cover = records.watched.state, records.policy, finding.cover
     for old in state.open(new.metric):
         known, together = records.covered(old.conditions), new.start <= old.start + 1
+        if not _can_succeed(state.lead(old), new):
+            continue
         if old.direction != new.direction:
             # In a total, one value may gain what another loses.
             is_part = records.watched.is_total and together and bool(new.columns & old.columns)
@@ -98,18 +118,44 @@ def _join(records: Records, finding: Finding, new: Incident) -> bool:
             if old.columns and not old.echo and is_nested(known, cover) and (new.columns or is_as_large):
                 # The change has spread, or was first named too narrowly.
                 _succeed(records, old, new)
-                return bool(cover.sum() >= policy.large_factor * known.sum())
+                if cover.sum() >= policy.large_factor * known.sum():
+                    new.news = new.news or FURTHER
+                return old
             if old.columns and new.columns:
                 is_part = old.columns <= new.columns and known[cover].mean() > policy.overlap
+                is_part |= (
+                    together and new.owner is not None and old.owner is None and old.columns == new.columns
+                )
             else:
                 is_part = together
         if is_part:
-            new.id, new.echo = old.id, True
-            return False
+            _add_part(old, new)
+            return None
+    if lead := _in_another_metric(records, finding, new):
+        _add_part(lead, new)
+        is_sudden = new.start > lead.start + 1 and abs(new.size) >= math.log(policy.large_factor)
+        if is_sudden and new.told - lead.told >= policy.longest_stretch:
+            lead.news, lead.told = lead.news or FURTHER, new.told
+        return None
+    new.news = FIRST
     if returned := excuses.returning(records, finding, new):
         old, stop = returned
         new.id, new.settling = old.id, max(policy.relapse_wait * (finding.start - stop), old.settling + 1)
-    else:
-        state.issued += 1
-        new.id = f"i{state.issued}"
-    return True
+        return old
+    state.issued += 1
+    new.id = f"i{state.issued}"
+    return None
+
+
+def _in_another_metric(records: Records, finding: Finding, new: Incident) -> Incident | None:
+    """The open incident of the same fault: one of the same segment, or of a nested one that began with it."""
+    watch = records.watched.watch
+    for lead in watch.state.leads() if watch.is_wanted(new) else ():
+        if lead.metric != new.metric and watch.is_wanted(lead) and _can_succeed(lead, new):
+            known, cover = records.covered(lead.conditions), finding.cover
+            is_same = lead.conditions == new.conditions or jaccard(known, cover) >= records.policy.overlap
+            if is_same or (
+                abs(new.start - lead.start) <= 1 and (is_nested(cover, known) or is_nested(known, cover))
+            ):
+                return lead
+    return None

@@ -15,7 +15,7 @@ from streamefs.rules import Rule
 from streamefs.stats.layout import REGRESSIONS
 from streamefs.stats.policy import Policy
 from streamefs.stream.changes.cube import Segment
-from streamefs.stream.changes.incidents import NEW_NORMAL, Incident, Usual
+from streamefs.stream.changes.incidents import LASTING, Incident, Usual
 from streamefs.stream.changes.watched import Watched
 from streamefs.stream.window.panes import PAST_STEPS
 
@@ -79,7 +79,7 @@ class Records:
         """The records before a step, of the steps that no incident touched."""
         calm = self.numbers < number
         for each, stop in self.ended:
-            calm &= (self.numbers >= stop) | ((self.numbers < each.start) & (each.reason != NEW_NORMAL))
+            calm &= (self.numbers >= stop) | ((self.numbers < each.start) & (each.reason not in LASTING))
         return calm[self.steps]
 
     def before(self, number: int) -> Flags:

@@ -16,7 +16,7 @@ def mix_sentence(watch: Watch) -> str:
     """What a shift in shares alone does to the target."""
     (metric, signal), (table, numbers) = watch.signals[0], watch.step.past(PAST_STEPS, whole=1)
     mix = float(watch.reading.mixes[0])
-    if (before := metric.value(table, numbers < watch.step.number)) is None:
+    if (before := metric.value(watch.summing.counted(metric, table), numbers < watch.step.number)) is None:
         return ""
     if signal.is_metric:
         after = float(signal.family.mean(signal.family.link(before) + mix))

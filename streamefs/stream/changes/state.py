@@ -15,12 +15,11 @@ class Changes:
     """`incidents` are the open ones, and the last that have ended."""
 
     cube: Cube = field(default_factory=Cube)
-    scale: Scale | None = None
+    #: By target.
+    scales: dict[str, Scale] = field(default_factory=dict)
     #: The classes that are watched; and the columns, classes and pins that the last review knew of.
     classes: list[str] = field(default_factory=list)
     reviewed: list[str] = field(default_factory=list)
-    #: By signal, whether it is a total.
-    totals: list[bool] = field(default_factory=list)
     #: The numeric columns that have drifted since the last review.
     moved: list[str] = field(default_factory=list)
     #: How many steps with records have been watched; the first; and the last, unless it was cut short.
@@ -35,6 +34,16 @@ class Changes:
 
     def open(self, metric: str | None = None) -> list[Incident]:
         return [each for each in self.incidents if each.is_open and metric in (None, each.metric)]
+
+    def leads(self) -> list[Incident]:
+        """The first part of each open incident."""
+        return [each for each in self.incidents if each.is_open and not each.echo]
+
+    def parts(self, incident: Incident) -> list[Incident]:
+        return [each for each in self.incidents if each.is_open and each.id == incident.id]
+
+    def lead(self, part: Incident) -> Incident:
+        return next((each for each in self.parts(part) if not each.echo), part)
 
     def overall(self, metric: str) -> list[Incident]:
         """The open incidents of the whole stream."""

@@ -10,21 +10,25 @@ from streamefs.arrays import Codes, Floats, Ints
 from streamefs.data.table import Categories, Column, Table
 from streamefs.features.derivation import column_of
 from streamefs.metrics import Metric, metric_for
-from streamefs.metrics.signals import Signal
+from streamefs.metrics.signals import Scale, Signal
 from streamefs.rules import Rule
 from streamefs.stats.calendar_terms import WEEK
 from streamefs.stream.changes.cube import PIN, Segment
 from streamefs.stream.changes.state import Changes
-from streamefs.stream.step import Step, searched
-from streamefs.stream.window.panes import PAST_STEPS, times, without
+from streamefs.stream.step import NewRecords, searched
+from streamefs.stream.window.panes import PAST_STEPS, searchable, times, without
+from streamefs.stream.window.targets import aimed
 from streamefs.stream.window.timing import Timing
 
 
 class Summing:
     """`pins` are segments that get an axis of their own, by their text."""
 
-    def __init__(self, state: Changes, step: Step, pins: Mapping[str, Segment]) -> None:
-        self.state, self.step, self.cube, self.target = state, step, state.cube, metric_for(step.target)
+    def __init__(self, state: Changes, step: NewRecords, pins: Mapping[str, Segment]) -> None:
+        self.state, self.step, self.cube = state, step, state.cube
+        #: By their names; the volume, if there is none.
+        self.targets = {str(each.target): each for each in map(metric_for, step.targets or [None])}
+        self.first = next(iter(self.targets.values()))
         self.pins = {PIN + text: conditions for text, conditions in pins.items() if conditions}
 
     @property
@@ -43,32 +47,41 @@ class Summing:
         has come. `wanted` are the classes to watch; all, if there is none.
         """
         state, step = self.state, self.step
-        news = {*step.arrived.columns, *step.arrived.classes, *self.pins, *wanted} - set(state.reviewed)
+        news = {*searchable(step.arrived).columns, *step.arrived.classes, *self.pins, *wanted} - set(
+            state.reviewed
+        )
         is_round = state.steps % PAST_STEPS == 0 or state.steps.bit_count() == 1
         if state.reviewed and not (len(step.arrived) and (news or is_round or state.moved)):
             return
         past, numbers = step.past(PAST_STEPS, whole=1)
-        steps, standing = max(len(np.unique(numbers)), 1), state.open(str(self.target.target))
-        usual = state.were_usual(str(self.target.target), numbers)
-        if state.scale is None or (not standing and usual.any()):
-            count = max(len(np.unique(numbers[usual])), 1)
-            state.scale = self.target.scale(
-                (past if usual.all() else past[usual]).labelled(), count, state.scale
-            )
-        if self.target.has_classes:
+        steps = max(len(np.unique(numbers)), 1)
+        for name, metric in self.targets.items():
+            usual = state.were_usual(name, numbers)
+            if name not in state.scales or (not state.open(name) and usual.any()):
+                own, count = (
+                    self._aimed(metric, past if usual.all() else past[usual]),
+                    len(np.unique(numbers[usual])),
+                )
+                state.scales[name] = metric.scale(own.labelled(), max(count, 1), state.scales.get(name))
+        if len(self.targets) > 1:
+            state.classes = ["true"]
+        elif self.first.has_classes:
+            standing = state.open(str(self.first.target))
             counts, told = past.class_totals(), [each.outcome for each in standing]
             # The commonest class only mirrors the others, which tell it better.
             ranked = sorted({*told, *(wanted or counts)}, key=lambda c: (c not in told, counts.get(c, 0), c))
             state.classes = ranked[: max(len(counts) - 1, len(told), 1)]
         if len(past):
-            table = searched(without(past, step.identifiers), step.fixed, [])
-            table = replace(table, columns=table.columns | self._pinned(past))
+            by = step.keys.column if step.keys else ""
+            table = searched(without(past, {*step.identifiers, by}), step.fixed, [])
+            keys = {by: past.columns[by]} if by in past.columns else {}
+            table = replace(table, columns=table.columns | keys | self._pinned(past))
             wall = step.clock.wall(times(past)) if step.clock.timed else None
             # What is known of an open incident is by cell, so the bins that it rests on must stay.
             named = {column for each in state.open() for column in each.columns}
             held = set(table.columns) if self.cube.inside else named
-            self.cube.make_room(len(past) // steps, len(state.classes))
-            self.cube.review(table, wall, state.moved, held, step.policy)
+            self.cube.make_room(len(past) // steps, max(len(state.classes), len(self.targets)))
+            self.cube.review(table, wall, state.moved, held, by, step.policy)
         state.reviewed, state.moved = sorted({"", *past.columns, *past.classes, *self.pins, *wanted}), []
 
     def _pinned(self, table: Table) -> dict[str, Column]:
@@ -83,34 +96,44 @@ class Summing:
             columns, len(table), None if number is None else (number, number - self.horizon)
         )
 
+    def _aimed(self, metric: Metric, table: Table) -> Table:
+        return aimed(table, [*self.targets].index(str(metric.target)), metric.target)
+
     def counted(self, metric: Metric, table: Table) -> Table:
         """The records as a metric sees them. Where rows are counts out of totals, those are the volume."""
-        assert self.state.scale is not None
-        weight = table.weight if metric.has_response else self.target.volumes(table, self.state.scale)
+        if metric.has_response:
+            return self._aimed(metric, table)
+        weight = self.first.volumes(table, self.state.scales[str(self.first.target)])
         return table if weight is table.weight else replace(table, weight=weight)
 
     def signals(self, table: Table) -> list[tuple[Metric, Signal]]:
-        """The target's signals, and last the volume."""
-        state, target = self.state, self.target
-        assert state.scale is not None
-        own = (
-            [metric_for(target.target, [name]) for name in state.classes] if target.has_classes else [target]
-        )
-        metrics = [*(metric for metric in own if metric.has_response), metric_for(None)]
-        return [(m, signal) for m in metrics for signal in m.signals(self.counted(m, table), state.scale)]
+        """The targets' signals, and last the volume."""
+        metrics = [
+            metric_for(target.target, [name])
+            for target in self.targets.values()
+            for name in (self.state.classes if target.has_classes else [""] * target.has_response)
+        ]
+        return [
+            (metric, signal)
+            for metric in (*metrics, metric_for(None))
+            for signal in metric.signals(
+                self.counted(metric, table), self.state.scales.get(str(metric.target), Scale())
+            )
+        ]
 
     def depths(self, table: Table, signals: Sequence[tuple[Metric, Signal]]) -> Ints:
-        """By signal, how many of the cube's tables it is added up in. Only the target has pairs."""
+        """By signal, how many of the cube's tables it is added up in. Only targets have pairs."""
         singles, every = 1 + len(self.cube.axes), len(self.cube.layout.tables)
-        # Records that all lack a target are no fall in it; that the monitor can't see is told elsewhere.
-        is_blind = len(table) > 0 and bool(table.target.missing().all())
+
+        is_bare = not searchable(table).columns
 
         def depth(metric: Metric, signal: Signal) -> int:
-            if is_blind and metric.has_response:
+            # Records that all lack a target are no fall in it; that the monitor can't see is told elsewhere.
+            if metric.has_response and len(table) and self._aimed(metric, table).target.missing().all():
                 return 0
-            if signal.whole_only or not table.columns:
+            if signal.whole_only or is_bare:
                 return 1
-            return every if metric.target == self.target.target else singles
+            return every if str(metric.target) in self.targets else singles
 
         return np.array([depth(*each) for each in signals], np.int64)
 

@@ -1,20 +1,21 @@
 """One step's work on the incidents: follow the open ones, and look for new ones."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from streamefs.rules.likeness import is_nested
 from streamefs.stats.forecasts import Departure
 from streamefs.stream.changes import excuses
-from streamefs.stream.changes.cube import PIN
-from streamefs.stream.changes.following import end, follow
-from streamefs.stream.changes.incidents import NEW_NORMAL, Incident
+from streamefs.stream.changes.counting import count_step
+from streamefs.stream.changes.cube import PIN, Segment
+from streamefs.stream.changes.following import end, expect, follow
+from streamefs.stream.changes.incidents import FURTHER, NEW_NORMAL, Incident
+from streamefs.stream.changes.maintenance import is_excused
 from streamefs.stream.changes.naming import Naming
 from streamefs.stream.changes.opening import open_incident
 from streamefs.stream.changes.records import Records
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.changes.watched import Watched
-from streamefs.stream.events import Event
 
 # The most departures that are looked into in one step, and the most ended incidents that are remembered.
 _MOST_LOOKS, _REMEMBERED = 8, 100
@@ -24,66 +25,139 @@ class IncidentTracker:
     def __init__(self, watch: Watch) -> None:
         self.watch, self.state, self.policy = watch, watch.state, watch.policy
         self.signals = [Watched(watch, s) for s in range(len(watch.signals))]
-        #: The incidents that this step has opened.
+        #: The parts that this step has opened, and the first parts of the incidents that it has ended.
         self.opened: list[Incident] = []
-        #: For how many steps a segment of the target seems to have been changed, which may be a new rule.
-        self.suspected = 0
+        self.ended: list[Incident] = []
+        #: By metric and key, for how many steps a segment seems to have been changed, which may be a new rule.
+        self._suspected: dict[tuple[str, str | None], int] = {}
         #: The departures that are left when the incidents are set apart, and are not for alerts.
         self.drifted: list[Departure] = []
 
-    def update(self) -> list[Event]:
-        state, before = self.state, self.state.open()
-        read = {each.signal.name: each for each in self.signals if self.watch.reading.depths[each.s]}
-        followed = [(read[each.signal], each) for each in before if each.signal in read]
-        events = [event for pair in followed for event in follow(*pair)]
-        events += [event for watched, each in followed if not each.is_open for event in end(watched, each)]
-        for pair in () if events else followed:
-            self._review(*pair)
-        events += self._look()
+    def suspected_in(self, metric: str, key: str | None) -> int:
+        return max(self._suspected.get((metric, each), 0) for each in (key, None))
+
+    def _suspect(self, watched: Watched, conditions: Segment, length: int) -> None:
+        place = watched.name, watched.owner(conditions)
+        self._suspected[place] = max(self._suspected.get(place, 0), length)
+
+    def _watched(self, incident: Incident) -> Watched:
+        return self.signals[self.watch.place_of(incident)]
+
+    def _is_read(self, incident: Incident) -> bool:
+        watched = self._watched(incident)
+        return watched.signal.name == incident.signal and bool(self.watch.reading.depths[watched.s])
+
+    def update(self) -> None:
+        state, number, before = self.state, self.watch.step.number, self.state.open()
+        for lead in [each for each in state.leads() if each.reason]:
+            count_step(self._watched(lead), lead)
+            self._close(lead, number, lead.reason)
+        # An incident's first part comes last, as it waits for the others.
+        followed = sorted(state.open(), key=lambda each: not each.echo)
+        has_news = any([self._follow(each) for each in followed])  # noqa: C419
+        self._end([each for each in followed if not each.is_open])
+        for lead in state.leads():
+            self._extend(lead)
+        for lead in () if has_news or self.ended else [*filter(self._is_due, state.leads())]:
+            self._review(self._watched(lead), lead)
+        self._look()
         self.opened = [each for each in state.open() if each not in before]
-        for oldest in [each for each in state.open() if not each.echo][: -self.policy.open_incidents]:
-            oldest.stop, oldest.reason = self.watch.step.number + 1, NEW_NORMAL
-            events += end(read.get(oldest.signal, self.signals[0]), oldest)
+        for lead in state.leads():
+            if lead in self.opened:
+                lead.excused = is_excused(self._watched(lead), lead)
+        for oldest in state.leads()[: -self.policy.open_incidents]:
+            self._close(oldest, number + 1, NEW_NORMAL)
         forgotten = [each for each in state.incidents if not each.is_open][:-_REMEMBERED]
         state.incidents = [each for each in state.incidents if each not in forgotten]
-        return events
 
-    def _look(self) -> Iterator[Event]:
+    def _follow(self, part: Incident) -> bool:
+        """True if it has got much worse."""
+        watched, lead = self._watched(part), self.state.lead(part)
+        expect(watched, part)
+        count_step(watched, part)
+        is_worse = self._is_read(part) and follow(watched, part) and not part.echo
+        lead.news = lead.news or FURTHER * is_worse
+        return is_worse
+
+    def _extend(self, lead: Incident) -> None:
+        """A step is bad for all of an incident if it is for any part."""
+        parts, step = self.state.parts(lead), self.watch.step
+        if bad := [each for each in parts if self._is_read(each) and not each.back.evidence]:
+            lead.excused = all(is_excused(self._watched(each), each) for each in bad)
+            for each in parts:
+                each.course.extend(self._watched(each).metric, step.clock.end(step.number))
+
+    def _close(self, lead: Incident, stop: int, reason: str) -> None:
+        for each in (parts := self.state.parts(lead)):
+            each.stop, each.reason = stop, reason
+        self._end(parts)
+
+    def _end(self, parts: Sequence[Incident]) -> None:
+        for each in parts:
+            end(self._watched(each), each)
+        self.ended += [each for each in parts if not each.echo]
+
+    def _look(self) -> None:
         """Look into the clearest departure, until those that are left have led to nothing."""
         watch, signals, fruitless = self.watch, self.signals, set()
         for _ in range(_MOST_LOOKS):
             found = watch.departures()
-            self.drifted = [each for each in found if each.cell and not watch.has_segments(each.signal)]
+            self.drifted = [each for each in found if watch.is_drift(each)]
             found = [each for each in found if each not in self.drifted]
-            own = (each for each in found if each.cell and signals[each.signal].metric.has_response)
-            self.suspected = max([self.suspected, *(each.length for each in own)])
+            for each in (each for each in found if each.cell and signals[each.signal].metric.has_response):
+                self._suspect(signals[each.signal], watch.cube.segment_of(each), each.length)
             # A segment that is nearly evident may be part of one that has no cell, such as a set of values.
             hopeful = [each for each in found if signals[each.signal].can_name or each.margin > 0]
             if not (hopeful := [each for each in hopeful if (each.signal, each.sign) not in fruitless]):
                 break
             best = max(
-                hopeful, key=lambda each: (each.margin > 0, signals[each.signal].can_name, each.margin)
+                hopeful, key=lambda each: (each.margin > 0, watch.has_segments(each.signal), each.margin)
             )
-            alike, reading = (
-                [d for d in hopeful if (d.signal, d.sign) == (best.signal, best.sign)],
-                watch.reading,
-            )
-            yield from _look_into(signals[best.signal], best, alike)
+            alike = [each for each in hopeful if (each.signal, each.sign) == (best.signal, best.sign)]
+            reading, known = watch.reading, self.state.leads()
+            _look_into(signals[best.signal], best, alike)
             if watch.reading is reading:
                 fruitless.add((best.signal, best.sign))
+            for lead in (each for each in self.state.leads() if each not in known):
+                self._add_metrics(lead)
         for each in found:
             watch.hold(each)
 
-    def _review(self, watched: Watched, incident: Incident) -> None:
-        """More steps can show that a change lies in a part of its segment, or has other limits."""
-        length, policy, old = watched.step.number - incident.start + 1, self.policy, incident.conditions
+    def _add_metrics(self, lead: Incident) -> None:
+        """A segment that is known needs no search, so it takes less evidence to show it in another metric."""
+        length = self.watch.step.number - lead.start + 1
+        for watched in self.signals:
+            depth, shown = self.watch.reading.depths[watched.s], self.state.parts(lead)
+            if depth <= bool(lead.conditions) or any(each.metric == watched.name for each in shown):
+                continue
+            if not watched.is_tested or (not lead.conditions and self.state.overall(watched.name)):
+                continue
+            records, least = (
+                Records(watched, length, watched.others()),
+                self.policy.least_size(total=watched.is_total),
+            )
+            finding = max(
+                (records.finding(lead.conditions, sign, records.kept) for sign in (1, -1)),
+                key=lambda f: f.gain,
+            )
+            if finding.evidence >= self.policy.decisive and abs(finding.size) >= least:
+                open_incident(records, finding, beside=lead)
+
+    def _is_due(self, lead: Incident) -> bool:
+        """An incident is looked at again in its first steps, and then whenever its length has doubled."""
+        length, policy = self.watch.step.number - lead.start + 1, self.policy
         is_due = length <= policy.early_steps or (
             length.bit_count() == 1 and length <= policy.longest_stretch
         )
-        is_whole_story = incident in self.state.open() and not incident.echo and not incident.back.evidence
-        if not (is_due and is_whole_story and watched.can_name) or old in watched.summing.pins.values():
+        return is_due and not lead.back.evidence and self._is_read(lead)
+
+    def _review(self, watched: Watched, incident: Incident) -> None:
+        """More steps can show that a change lies in a part of its segment, has other limits or more metrics."""
+        length, policy, old = watched.step.number - incident.start + 1, self.policy, incident.conditions
+        self._add_metrics(incident)
+        if not watched.can_name or old in watched.summing.pins.values():
             return
-        self.suspected = max(self.suspected, length * watched.metric.has_response)
+        self._suspect(watched, old, length)
         records = Records(watched, length, watched.others(incident))
         found = Naming(records, incident.sign).changes(old, whole=not old)
         if not found or (new := found[0]).conditions == old or not new.is_alone:
@@ -95,13 +169,13 @@ class IncidentTracker:
                 open_incident(records, new, instead=incident)
 
 
-def _look_into(watched: Watched, best: Departure, alike: Sequence[Departure]) -> list[Event]:
+def _look_into(watched: Watched, best: Departure, alike: Sequence[Departure]) -> None:
     """Name a departure, given those of its signal in the same direction, and open its incidents."""
     if watched.is_total and (
         excuses.note_turnover(watched, best) or excuses.note_clock_change(watched, best)
     ):
         watched.start_anew()
-        return []
+        return
     records, is_evident = Records(watched, best.length, watched.others()), best.margin > 0
     cell = next((watched.cube.segment_of(each) for each in alike if each.cell), ())
     whole = max((each.margin for each in alike if not each.cell), default=-math.inf)
@@ -114,6 +188,7 @@ def _look_into(watched: Watched, best: Departure, alike: Sequence[Departure]) ->
         least = math.log(watched.policy.large_factor)
         findings = Naming(records, best.sign, paid=False).segments(cell, least)
     else:
-        naming = Naming(records, best.sign, paid=is_evident)
+        naming = Naming(records, best.sign, paid=is_evident, whole=whole > 0)
         findings = naming.changes(cell, whole=is_evident and whole > -math.inf, by_itself=whole > 0)
-    return [event for finding in findings if (event := open_incident(records, finding))]
+    for finding in findings:
+        open_incident(records, finding)

@@ -7,19 +7,20 @@ import numpy as np
 
 from streamefs.arrays import Codes, Flags
 from streamefs.data.table import Table
-from streamefs.data.target import VOLUME
+from streamefs.data.target import VOLUME, Target
 from streamefs.kernels.cube_rows import DISPERSION, FREEDOM, SCATTER, E, Y
 from streamefs.kernels.tails import whole_residual
 from streamefs.metrics import Metric
+from streamefs.metrics.families import Family
 from streamefs.metrics.signals import Signal
-from streamefs.rules import Rule
+from streamefs.rules import Condition, Rule
 from streamefs.stats.calendar_terms import HOUR, Term
 from streamefs.stats.forecasts import Departure, Reading, Traits
 from streamefs.stream.changes.cube import Segment
 from streamefs.stream.changes.incidents import Incident
 from streamefs.stream.changes.state import Changes
 from streamefs.stream.changes.summing import Summing
-from streamefs.stream.step import Step
+from streamefs.stream.step import Keys, NewRecords
 
 # A new signal first learns from at most so many of the steps that are stored.
 _WARMING_STEPS = 1024
@@ -29,7 +30,7 @@ class Watch:
     """`wanted` are the classes to watch, or none for all. `pins` are segments that are always tested."""
 
     def __init__(
-        self, state: Changes, step: Step, wanted: Sequence[str], pins: Mapping[str, Segment]
+        self, state: Changes, step: NewRecords, wanted: Sequence[str], pins: Mapping[str, Segment]
     ) -> None:
         self.state, self.step, self.policy, self.cube = state, step, step.policy, state.cube
         self.summing = summing = Summing(state, step, pins)
@@ -38,19 +39,74 @@ class Watch:
         summing.review(wanted)
         self.signals = summing.signals(step.arrived)
         self.names = [str(metric.target) for metric, _ in self.signals]
-        state.totals = [metric.is_total for metric, _ in self.signals]
+        self.totals = np.array([metric.is_total for metric, _ in self.signals])
         self.traits = np.array([self._traits(*each) for each in self.signals], np.float64)
-        tests = self.policy.stretch_tests * self.names.count(self.names[0])
+        tests = self.policy.stretch_tests * max(sum(name in summing.targets for name in self.names), 1)
         #: The evidence that an alert needs before its cell's cost. Signals and stretches share the budget.
         self.needed = self.policy.alert_evidence(summing.timing.length) + math.log(tests)
         #: The signals' cells whose departures in this step have proved to be no news.
         self.dismissed: list[tuple[int, int]] = []
         #: What is not to learn from this step, as `Reading` describes it.
         self.told, self.held = np.full(len(self.signals), np.nan), np.full(len(self.signals), -1)
-        if new := self.cube.forecasts.keep_signals([signal.name for _, signal in self.signals]):
+        if new := self.cube.forecasts.keep_signals([*map(self._key, self.signals)]):
             self._warm(new)
         self.codes = summing.codes(step.arrived, step.number)
         self.read()
+        if step.keys and (k := self.cube.key_axis) is not None:
+            self._allow_for_keys(k, step.keys)
+
+    def _key(self, each: tuple[Metric, Signal]) -> str:
+        """What the forecasts know a signal by."""
+        return f"{each[0].target} {each[1].name}" if each[0].has_response else each[1].name
+
+    def _allow_for_keys(self, k: int, keys: Keys) -> None:
+        """The totals follow at once when keys come or leave as keys do, and a key's lost records are no fall."""
+        layout, forecasts = self.cube.layout, self.cube.forecasts
+        passing, incomplete = (
+            self.cube.cells_of([Condition.among(keys.column, names)])[0] if names else np.empty(0, np.int64)
+            for names in (keys.passing, keys.incomplete)
+        )
+        others = np.setdiff1d(layout.cells(k), passing)
+        for s in (
+            np.flatnonzero(self.totals & (self.reading.depths > 1)).tolist()
+            if len(passing) + len(incomplete)
+            else ()
+        ):
+            (y, e), half = self.reading.figures[s, Y : E + 1], self.reading.figures[s, DISPERSION] / 2
+            if len(passing) and y[others].sum() and e[others].sum():
+                usual, sizes = e[passing] * y[others].sum() / e[others].sum(), np.zeros(layout.count)
+                sizes[passing] = np.log((y[passing] + half[passing]) / (usual + half[passing]))
+                sizes[0] = math.log(y[0] / (y[others].sum() + usual.sum()))
+                forecasts.move(s, layout, sizes)
+            cells = layout.within(np.r_[passing, incomplete])
+            forecasts.forget_departures(s, cells)
+            self.dismissed += [(s, cell) for cell in cells.tolist()]
+        if len(passing):
+            self.read()
+
+    def place_of(self, incident: Incident) -> int:
+        """Of an incident's signal; or if that is no longer watched, of the nearest to it."""
+        alike = [
+            (name == incident.metric, signal.name == incident.signal)
+            for name, (_, signal) in zip(self.names, self.signals, strict=True)
+        ]
+        return alike.index(max(alike))
+
+    def metric_of(self, incident: Incident) -> tuple[Metric, Family]:
+        metric, signal = self.signals[self.place_of(incident)]
+        return metric, signal.family
+
+    def is_wanted(self, incident: Incident) -> bool:
+        """Whether it goes in a direction that the user wants to hear of. Volume always does."""
+        return self.step.direction in ("both", incident.direction) or incident.metric == VOLUME
+
+    def is_drift(self, departure: Departure) -> bool:
+        """Whether it is a cell of the volume that raises no alert."""
+        return (
+            bool(departure.cell)
+            and not self.has_segments(departure.signal)
+            and self.cube.key_axis not in self.cube.layout.values_of(departure.cell)
+        )
 
     def _traits(self, metric: Metric, signal: Signal) -> Traits:
         policy, total = self.policy, metric.is_total
@@ -64,8 +120,8 @@ class Watch:
         )
 
     def has_segments(self, s: int) -> bool:
-        """Whether a signal's segments raise alerts. Those of the volume are otherwise only drift."""
-        return self.names[s] == str(self.summing.target.target)
+        """Whether a signal's segments raise alerts. Those of the volume are otherwise drift, except for keys."""
+        return self.names[s] in self.summing.targets
 
     def overall(self, s: int, sign: int) -> Incident | None:
         """The open incident of the whole that accounts for a move; none for another class's rise."""
@@ -79,7 +135,7 @@ class Watch:
         """Add the step up and forecast it; again, whenever the incidents or the forecasts have changed."""
         step = self.step
         # A total says nothing of a step that is cut short.
-        is_read = ~(np.array(self.state.totals) & step.cut_short)
+        is_read = ~(self.totals & step.cut_short)
         self.reading = self._read(step.arrived, self.codes, step.number, self.signals, is_read)
 
     def _read(
@@ -87,7 +143,7 @@ class Watch:
     ) -> Reading:
         cube, depths = self.cube, self.summing.depths(table, signals) * wanted
         figures, kept = self.summing.add_up(table, codes, number, signals, depths)
-        depths *= (kept[:, 0] > 0) | ~np.array(self.state.totals)
+        depths *= (kept[:, 0] > 0) | ~self.totals
         moment, idle = self.summing.timing.moment(number), cube.idle_axes(number, total=False)
         return cube.forecasts.forecast(
             cube.layout, moment, self.traits, depths, figures, self.policy, kept, idle
@@ -113,7 +169,7 @@ class Watch:
 
     def _measure_incidents(self, past: Table, number: int) -> None:
         """Find which cells lie inside the open incidents on totals, where that is not known."""
-        for s in np.flatnonzero(self.state.totals).tolist():
+        for s in np.flatnonzero(self.totals).tolist():
             for each in self.state.open(self.names[s]):
                 if each.conditions and each.start <= number and each.key not in self.cube.inside:
                     weights, cover = self.summing.signals(past)[s][1].y, Rule(each.conditions, "").cover(past)
@@ -124,7 +180,7 @@ class Watch:
     def departures(self) -> list[Departure]:
         """What has left its forecast, or nearly so."""
         cube, policy, costs = self.cube, self.policy, []
-        for s, total in enumerate(self.state.totals):
+        for s, total in enumerate(self.totals):
             is_alone = self.has_segments(s) and not cube.axes
             # In a window of records, every step has the same volume.
             is_tested = not self.overall(s, 1) and (self.names[s] != VOLUME or self.step.clock.timed)
@@ -132,6 +188,8 @@ class Watch:
             segments = self.needed if self.has_segments(s) else policy.drift_evidence
             costs.append(cube.costs(cube.idle_axes(self.step.number, total=total), whole, segments, policy))
         table = np.array(costs)
+        if (k := cube.key_axis) is not None and not self.has_segments(-1):
+            table[-1, cube.layout.cells(k)] += self.needed - policy.drift_evidence
         for s, cell in self.dismissed:
             table[s, cell] = np.inf
         brief = math.log(policy.brief_factor) / max(self.reading.moment.length / HOUR, 1.0)
@@ -142,7 +200,7 @@ class Watch:
         s = departure.signal
         if departure.cell:
             self.held[s] = departure.cell
-        elif departure.length > 1 and departure.margin <= 0 and not self.state.totals[s]:
+        elif departure.length > 1 and departure.margin <= 0 and not self.totals[s]:
             self.told[s] = whole_residual(self.reading.figures[s], self.traits[s])
 
     def follow_shares(self, s: int, k: int, terms: Sequence[Term] = ()) -> None:
@@ -159,12 +217,12 @@ class Watch:
         self._learn(self.reading, self.step.number)
         for k, axis in enumerate(self.cube.axes):
             if axis.is_turning(self.step.number):
-                for s in np.flatnonzero(self.state.totals & (self.reading.depths > 1)).tolist():
+                for s in np.flatnonzero(self.totals & (self.reading.depths > 1)).tolist():
                     self.follow_shares(s, k)
         self.state.last = None if self.step.cut_short else self.step.number
 
-    @property
-    def repeats(self) -> float:
+    def repeats(self, target: Target) -> float:
         """How many times the variance of independent records the target's counts have."""
-        scatter, freedom = self.cube.forecasts.known[0, [SCATTER, FREEDOM], 1:].sum(axis=1)
-        return max(float(scatter / freedom), 1.0) if self.signals[0][1].is_count and freedom else 1.0
+        s = self.names.index(str(target)) if str(target) in self.names else 0
+        scatter, freedom = self.cube.forecasts.known[s, [SCATTER, FREEDOM], 1:].sum(axis=1)
+        return max(float(scatter / freedom), 1.0) if self.signals[s][1].is_count and freedom else 1.0

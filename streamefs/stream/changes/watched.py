@@ -7,7 +7,8 @@ import numpy as np
 
 from streamefs.arrays import Floats
 from streamefs.kernels.cube_rows import DISPERSION, FORECAST, VARIANCE, E
-from streamefs.rules import Rule
+from streamefs.kernels.departures import FIRST_TESTED
+from streamefs.rules import Condition, Rule
 from streamefs.stats.calendar_terms import Term
 from streamefs.stream.changes.cube import Segment
 from streamefs.stream.changes.incidents import Incident, Observed, Usual
@@ -26,7 +27,30 @@ class Watched:
     @property
     def can_name(self) -> bool:
         """Whether this step has segments that could explain a change in it."""
-        return self.watch.has_segments(self.s) and bool(self.watch.reading.depths[self.s] > 1)
+        has_segments = self.watch.has_segments(self.s) or self.cube.key_axis is not None
+        return has_segments and bool(self.watch.reading.depths[self.s] > 1)
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether it has enough past. In a window of records, every step has the same volume."""
+        return bool(self.cube.forecasts.ages[self.s] >= FIRST_TESTED) and (
+            self.metric.has_response or self.step.clock.timed
+        )
+
+    def owner(self, conditions: Segment) -> str | None:
+        """The key that a segment lies in, if it lies in just one."""
+        if (keys := self.step.keys) is None:
+            return None
+        own = (
+            c.values[0]
+            for c in conditions
+            if c.column == keys.column and len(c.values) == 1 and not c.negated
+        )
+        return next(own, keys.only)
+
+    def scope(self, owner: str | None) -> Segment:
+        """A key's records; or all."""
+        return (Condition.among(self.step.keys.column, [owner]),) if owner and self.step.keys else ()
 
     @property
     def idle_axes(self) -> frozenset[int]:
@@ -44,7 +68,9 @@ class Watched:
 
     def level(self, conditions: Segment, usual: Usual, number: int) -> float:
         """What is usual for a segment in a step."""
-        levels = self.levels(number)
+        return self.level_at(conditions, usual, self.levels(number))
+
+    def level_at(self, conditions: Segment, usual: Usual, levels: Floats) -> float:
         shares = self.cube.log_shares(self.s, levels, conditions) if usual.log_shares else ()
         both = zip(shares, usual.log_shares, strict=True)
         return (

@@ -5,15 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from streamefs.arrays import Ints, Json
+from streamefs.data.periods import Period
 from streamefs.data.table import Table
 from streamefs.settings import Settings
 from streamefs.stream.encoder import Encoder
 from streamefs.stream.keys import Roster
 from streamefs.stream.pipeline import Pipeline
 from streamefs.stream.plan import Plan
+from streamefs.stream.pool import Pool
 from streamefs.stream.recent import Recent
 from streamefs.stream.router import Router
 from streamefs.stream.stream import Progress
+from streamefs.stream.watching import Watching
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.panes import times
 from streamefs.stream.window.watermark import Watermark
@@ -28,6 +31,7 @@ class SavedStream:
     clock: Clock
     progress: Progress
     pipeline: Pipeline
+    watching: Watching | None
     earlier: list[Table]
     window: Table
     waiting: list[Table]
@@ -51,6 +55,11 @@ class Saved:
     roster: Roster
     shift: int
     streams: list[SavedStream]
+    #: If the keys are watched together, what is known of their changes, and their last steps.
+    watching: Watching | None
+    pool: Pool | None
+    #: The maintenance and marks that were added while it ran.
+    added: list[Json]
     #: The state of whatever prepares the records before the router: JSON, with arrays among its values.
     stages: Json | None
     #: The records that are kept for reports.
@@ -69,6 +78,7 @@ class Saved:
                     each.clock,
                     each.progress,
                     each.pipeline,
+                    each.watching,
                     each.window.earlier,
                     each.window.closed,
                 ),
@@ -80,13 +90,29 @@ class Saved:
         # A JSON object's names can't be null, so the key None is stored as "", which no real key is.
         roster = router.streams.roster
         roster = replace(roster, heard=dict(sorted((key or "", at) for key, at in roster.heard.items())))
+        together, added = router.streams.together, [each.to_dict() for each in router.plan.periods.added]
+        watching, pool = (together.watching, together.pool) if together else (None, None)
         return cls(
-            settings, router.encoder, router.watermark, roster, router.streams.shift, streams, stages, recent
+            settings,
+            router.encoder,
+            router.watermark,
+            roster,
+            router.streams.shift,
+            streams,
+            watching,
+            pool,
+            added,
+            stages,
+            recent,
         )
 
     def restored(self) -> Router:
         """A router with this state. The windows' counts are made again from their records."""
-        router = Router(Plan.of(Settings.of("monitor", **self.settings)))
+        router = Router(
+            Plan.of(Settings.of("monitor", **self.settings)).with_added(
+                Period.of(each, "added") for each in self.added
+            )
+        )
         router.encoder, router.watermark, streams = self.encoder, self.watermark, router.streams
         if router.watermark is not None:
             router.watermark = replace(router.watermark, lateness=router.plan.lateness)
@@ -94,9 +120,12 @@ class Saved:
             self.roster, heard={key or None: at for key, at in self.roster.heard.items()}
         )
         streams.shift = self.shift
+        if streams.together and self.watching and self.pool:
+            streams.together.watching, streams.together.pool = self.watching, self.pool
         for saved in self.streams:
             stream = streams.open(saved.key, router.plan, saved.clock, self.encoder)
             stream.progress, stream.pipeline, stream.held = saved.progress, saved.pipeline, saved.held
+            stream.watching = saved.watching
             stream.track()
             stream.window.restore(saved.window)
             stream.window.earlier = saved.earlier

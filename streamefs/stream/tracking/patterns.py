@@ -5,7 +5,7 @@ its share before that, by the same lifecycle as any rule, and retires in silence
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +16,9 @@ from streamefs.metrics.wording import percent
 from streamefs.miners import Miner, Task
 from streamefs.rules.model import Known, RuleModel
 from streamefs.rules.wording import records
-from streamefs.stream.changes.incidents import Incident
+from streamefs.stream.changes.cube import Segment
 from streamefs.stream.changes.records import Records
+from streamefs.stream.changes.tracker import IncidentTracker
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.changes.watched import Watched
 from streamefs.stream.events import Event
@@ -46,16 +47,23 @@ def relabelled(table: Table, fresh: int) -> Table:
 
 
 def follow_patterns(
-    registry: Registry, step: Step, watch: Watch, opened: Sequence[Incident], chosen: Mapping[str, Miner]
+    registry: Registry, step: Step, changes: IncidentTracker, key: str | None, chosen: Mapping[str, Miner]
 ) -> list[Event]:
-    """Test the patterns, and search for more if the step has `opened` incidents."""
+    """Test the patterns, and search for more if the step has opened incidents in this key."""
+    watch = changes.watch
+    opened, scope = (
+        [each for each in changes.opened if each.owner in (None, key)],
+        Watched(watch, 0).scope(
+            key if watch.cube.by and not (watch.step.keys and watch.step.keys.only) else None
+        ),
+    )
     registry.retire(step.start)
     least = math.log(step.policy.metric_factor)
     lifecycle = Lifecycle(step.end, step.clock.window.size, least, len(registry.confirmed), step.policy)
     events: list[Event] = []
-    for tracked in registry.live if not step.cut_short else ():
+    for tracked in registry.live if not watch.step.cut_short else ():
         assert tracked.usual is not None
-        seen = Watched(watch, 0).observed(tracked.rule.conditions, tracked.usual, step.number)
+        seen = Watched(watch, 0).observed((*tracked.rule.conditions, *scope), tracked.usual, step.number)
         news = lifecycle.observe(tracked, seen.beyond(0.0), seen.information)
         settled = (
             not news and tracked.status == CONFIRMED and tracked.is_steady and tracked.found <= step.start
@@ -66,7 +74,7 @@ def follow_patterns(
             events += _told(news, tracked, step)
     if starts := [each.start for each in opened if each.conditions]:
         columns = {column for each in opened for column in each.columns}
-        _search(registry, step, watch, chosen, min(starts), columns)
+        _search(registry, step, watch, chosen, min(starts), columns, scope)
     return events
 
 
@@ -83,7 +91,13 @@ def _told(news: str, tracked: Tracked, step: Step) -> Iterator[Event]:
 
 
 def _search(
-    registry: Registry, step: Step, watch: Watch, chosen: Mapping[str, Miner], start: int, columns: set[str]
+    registry: Registry,
+    step: Step,
+    watch: Watch,
+    chosen: Mapping[str, Miner],
+    start: int,
+    columns: set[str],
+    scope: Segment,
 ) -> None:
     """Take up the patterns on some columns whose share has evidently risen since a step."""
     since, idle = step.clock.end(start - 1), watch.cube.idle_axes(step.number, total=True)
@@ -96,7 +110,7 @@ def _search(
         task = Task(table, (RECENT,), step.partitions, tuple(Known(t.rule) for t in registry.live))
         rules = [rule for rule in miners.run(miner, task, step.rng)[:_MOST] if rule.columns & columns]
         for rule in rules:
-            risen = lately.finding(rule.conditions, 1, lately.kept)
+            risen = lately.finding((*rule.conditions, *scope), 1, lately.kept)
             if (
                 risen.evidence >= watch.needed
                 and len(registry.rules) < _MOST

@@ -16,6 +16,9 @@ from streamefs.data.table import Categories, Numbers, Table, even_sample
 HIDDEN = "\0"
 #: Before an ignored column's name, this marks hashes of its values, which may turn out to be entities.
 GROUPS = 2 * HIDDEN
+#: The numbers that the watch for changes reads: further targets, and in a window of records the real times.
+CARRIED = HIDDEN + "\2"
+REAL_TIME = CARRIED + "time"
 NUMERIC, CATEGORY = "numeric", "category"
 # How many values show whether a change of kind is worth considering, and how many decide it.
 _QUICK_SAMPLE, _SAMPLE = 32, 5000

@@ -14,7 +14,7 @@ from streamefs.kernels.ordering import mix
 from streamefs.rules import Rule
 from streamefs.stream.window.appender import Appender
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.kinds import GROUPS, HIDDEN
+from streamefs.stream.window.kinds import CARRIED, GROUPS, HIDDEN, REAL_TIME
 from streamefs.stream.window.tally import Counted, Tally, category_counts, sums_of
 
 # Records that are counted at a time, so that a column is still in the cache for the next rule.
@@ -53,6 +53,12 @@ def searchable(table: Table) -> Table:
     return replace(table, columns={n: c for n, c in _filled(table).items() if not n.startswith(HIDDEN)})
 
 
+def watchable(table: Table) -> Table:
+    """With the searchable columns, and the hidden ones that the watch for changes reads."""
+    carried = {name: column for name, column in table.columns.items() if name.startswith(CARRIED)}
+    return replace(table, columns=searchable(table).columns | carried)
+
+
 def _filled(table: Table) -> dict[str, Column]:
     return {
         name: column
@@ -66,7 +72,7 @@ def row_hashes(table: Table) -> Bits:
     hashes = np.zeros(len(table), np.uint64)
     amounts = () if table.amounts is None else (table.amounts.values, table.amounts.bases)
     numbers = (Numbers(each) for each in amounts if each is not None)
-    kept = (column for name, column in _filled(table).items() if not name.startswith(GROUPS))
+    kept = (column for name, column in _filled(table).items() if not name.startswith((GROUPS, REAL_TIME)))
     for column in (*kept, table.target, *numbers):
         if isinstance(column, Categories):
             mix(hashes, column.codes)
@@ -95,7 +101,7 @@ def without(table: Table, names: Collection[str]) -> Table:
     return table if len(kept) == len(table.columns) else replace(table, columns=kept)
 
 
-def _sampled(table: Table) -> Table:
+def sampled(table: Table) -> Table:
     """One step's records, of which each may stand for several."""
     if (stride := -(-len(table) // _PAST_ROWS)) <= 1:
         return table
@@ -105,9 +111,9 @@ def _sampled(table: Table) -> Table:
     )
 
 
-def may_hold_samples(table: Table, steps: Ints) -> bool:
-    """Whether some steps of a table's past have as many weighted rows as a sample has. `steps` are by row."""
-    return table.weight is not None and bool(np.bincount(steps).max(initial=0) >= _PAST_ROWS // 2)
+def may_hold_samples(step: Table) -> bool:
+    """Whether a step has as many weighted rows as a sample has."""
+    return step.weight is not None and len(step) >= _PAST_ROWS // 2
 
 
 class Window:
@@ -117,8 +123,8 @@ class Window:
     `counted`, so a record is counted once and eviction is a subtraction.
     """
 
-    def __init__(self, clock: Clock) -> None:
-        self.clock = clock
+    def __init__(self, clock: Clock, *, keeps_earlier: bool = True) -> None:
+        self.clock, self.keeps_earlier = clock, keeps_earlier
         self.closed = concatenate([])
         #: The records that have left the window within the last `PAST_STEPS` steps, the oldest first.
         self.earlier: list[Table] = []
@@ -191,12 +197,12 @@ class Window:
             self.arrived.pop(pane, None)
         due = sorted(pane for pane in self.arrived if pane < end)
         number = self.clock.step_of(end - 1)
-        if len(
+        if self.keeps_earlier and len(
             leaving := self.closed[
                 before(self.closed, self.clock.end(number - PAST_STEPS)) : before(self.closed, start)
             ]
         ):
-            self.earlier.append(_sampled(leaving).copy().compact())
+            self.earlier.append(sampled(leaving).copy().compact())
         kept, unchanged_until = self.closed[before(self.closed, start) :], due[0] if due else end
         self.stored = {
             each: parts
@@ -232,14 +238,24 @@ class Window:
             start = before(table, clock.end(number - steps))
             while start < len(table) and (own := clock.step_of(int(times(table)[start]))) <= number:
                 part = table[start : (start := before(table, clock.end(own)))]
-                parts.append((own, part if own > number - whole else _sampled(part)))
+                parts.append((own, part if own > number - whole else sampled(part)))
         table = concatenate([part for _, part in parts])
         numbers = np.repeat(np.array([own for own, _ in parts], np.int64), [len(part) for _, part in parts])
         if isinstance(marks := table.columns.get(_ARRIVED), Numbers):
             numbers = np.fmax(numbers, marks.values).astype(np.int64)
             order = numbers.argsort(kind="stable")[: np.count_nonzero(numbers <= number)]
             table, numbers = table[order], numbers[order]
-        return searchable(table).compact(), numbers
+        return watchable(table).compact(), numbers
+
+    def closed_since(self, start: int) -> Table:
+        return self.closed[before(self.closed, start) :]
+
+    def on_time_in(self, number: int) -> Table:
+        """A closed step's records, without those that came late."""
+        table = self.closed[
+            before(self.closed, self.clock.end(number - 1)) : before(self.closed, self.clock.end(number))
+        ]
+        return table[marks.missing()] if (marks := table.columns.get(_ARRIVED)) else table
 
     def closed_counts(self, end: int) -> Tally:
         """The counts of the classes and rules in the window that has closed at `end`."""

@@ -4,7 +4,8 @@ import datetime as dt
 from dataclasses import dataclass
 from functools import lru_cache
 
-from streamefs.data.periods import NamedPeriods
+from streamefs.data.periods import PERIOD, NamedPeriods, Period
+from streamefs.data.times import instant
 from streamefs.stats.calendar_terms import DAY, HOUR, Moment
 from streamefs.stream.window.clock import Clock
 
@@ -26,6 +27,10 @@ class Timing:
 
     def moment(self, number: int) -> Moment:
         return _moment(self, number)
+
+    def marked(self, start: int, end: int, *kinds: str) -> list[tuple[Period, int, int]]:
+        """The named times of some kinds that touch a stretch of the axis, each with its start and end there."""
+        return [each for each in _marked(self.clock, self.periods, start, end) if each[0].kind in kinds]
 
     def exposure(self, number: int) -> float:
         """A step's true length over its nominal one.
@@ -59,7 +64,24 @@ def _moment(timing: Timing, number: int) -> Moment:
     clock = timing.clock
     if not clock.timed:
         return Moment(None, DAY, 0.0, {})
-    start, end = (clock.moment(clock.end(each)) for each in (number - 1, number))
+    start = clock.moment(clock.end(number - 1))
     length = clock.every.size * _MICROSECOND
     wall = start.replace(tzinfo=None) + timing.shift * HOUR
-    return Moment(wall, length, number * (length / (365.25 * DAY)), timing.periods.shares(start, end))
+    low, high, shares = clock.end(number - 1), clock.end(number), dict[str, float]()
+    for period, first, stop in timing.marked(low, high, PERIOD):
+        shares[period.name] = min(
+            shares.get(period.name, 0.0) + (min(stop, high) - max(first, low)) / (high - low), 1.0
+        )
+    return Moment(wall, length, number * (length / (365.25 * DAY)), shares)
+
+
+@lru_cache(maxsize=256)
+def _marked(clock: Clock, periods: NamedPeriods, start: int, end: int) -> list[tuple[Period, int, int]]:
+    if not clock.timed or start >= end:
+        return []
+
+    def on_axis(moment: dt.datetime) -> int:
+        return instant(moment)[0] if moment.tzinfo and clock.tzinfo else clock.axis(moment)
+
+    found = periods.between(clock.moment(start), clock.moment(end), clock.tzinfo or clock.named_zone)
+    return [(period, on_axis(period.start), on_axis(period.end)) for period in found]

@@ -152,10 +152,10 @@ def test_periods_survive_a_checkpoint_without_their_file(tmp_path):
     [
         ({"holidays": "Atlantis"}, "No public holidays"),
         ({"holidays": "DE-XX"}, "No public holidays"),
-        ({"periods": SALES.drop(columns="End")}, 'No column "end"'),
+        ({"periods": SALES.drop(columns="End")}, "lacks a name, a start or an end"),
         ({"periods": SALES.assign(End=SALES.Start)}, "must end after its start"),
         ({"periods": SALES.assign(End=None)}, "lacks a name, a start or an end"),
-        ({"periods": SALES.assign(kind="holiday")}, 'the kind "holiday"'),
+        ({"periods": SALES.assign(kind="holiday")}, 'No kind "holiday"'),
         ({"holidays": "US", "window": 100, "every": 10}, "a window of time"),
     ],
 )

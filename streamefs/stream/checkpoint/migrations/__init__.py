@@ -8,7 +8,7 @@ from collections.abc import Callable, MutableMapping
 from streamefs.arrays import Json
 from streamefs.errors import InputError
 from streamefs.stream.checkpoint.migrations.format1 import from_1, settle_1
-from streamefs.stream.checkpoint.migrations.format2 import from_2
+from streamefs.stream.checkpoint.migrations.format2 import from_2, settle_2
 from streamefs.stream.router import Router
 
 FORMAT = 3
@@ -28,3 +28,5 @@ def settle(router: Router, number: int) -> None:
     """Finish a migration with what only the live objects can do."""
     if number <= 1:
         settle_1(router)
+    if number <= 2:
+        settle_2(router)
