@@ -1,6 +1,6 @@
-"""Errors and latency from a log to a pager. A small local server stands in for PagerDuty.
+"""A month of requests with four outages, a weekly maintenance hour and three releases gives four pages.
 
-For an hour, release 2.1 fails in eu. Later, searches are slow for an hour.
+A small local server stands in for PagerDuty.
 """
 
 import json
@@ -16,56 +16,66 @@ import pandas as pd
 CONFIGURATION = """
 [source]
 type = "file"
-path = "app.jsonl"
+path = "requests.jsonl"
 
 [[monitors]]
-name = "errors"
-target = "status >= 500"
-classes = ["true"]
-direction = "up"
+name = "shop"
+target = ["status >= 500", "p90(ms)", "count()"]
 time = "time"
-window = "8h"
-every = "30min"
-ignore = ["ms"]
+window = "24h"
+every = "15min"
+search_every = 96
 
-[[monitors]]
-name = "latency"
-target = "p90(ms)"
-classes = ["high"]
-direction = "up"
-time = "time"
-window = "8h"
-every = "30min"
-ignore = ["status"]
+[[maintenance]]
+cron = "0 2 * * sun"
+for = "1h"
 
 [[sinks]]
 type = "pagerduty"
 routing_key = "${PAGERDUTY_KEY}"
 url = "${PAGERDUTY_URL}"
 """
+RELEASES = {"1.1": "2024-03-06 10:00", "1.2": "2024-03-13 13:56", "1.3": "2024-03-26 11:00"}
 
-rng, count = np.random.default_rng(0), 12 * 1800
-log = pd.DataFrame(
-    {
-        "time": pd.date_range("2024-03-05", periods=count, freq="2s"),
-        "path": rng.choice(["/home", "/search", "/cart", "/login"], count),
-        "region": rng.choice(["eu", "us", "asia"], count),
-        "release": rng.choice(["v2.0", "v2.1"], count),
-    }
-)
-failing = log.eval("time.dt.hour == 6 and release == 'v2.1' and region == 'eu'")
-slow = log.eval("time.dt.hour == 9 and path == '/search'")
-log["status"] = np.where(rng.random(count) < np.where(failing, 0.6, 0.02), 503, 200)
-log["ms"] = (rng.lognormal(4, 0.4, count) * np.where(slow, 5, 1)).round()
-log.to_json("app.jsonl", orient="records", lines=True, date_format="iso")
-Path("pager.toml").write_text(CONFIGURATION)
 
-pages = []
+def month_of_requests(seed):
+    """About 1,200 an hour, more by day than by night."""
+    rng = np.random.default_rng(seed)
+    minutes = pd.date_range("2024-03-01", "2024-03-31", freq="min", inclusive="left")
+    times = minutes.repeat(
+        rng.poisson(20 - 8 * np.cos(2 * np.pi * (minutes.hour + minutes.minute / 60 - 3) / 24))
+    )
+    count = len(times)
+    log = pd.DataFrame(
+        {
+            "time": (times + pd.to_timedelta(rng.integers(60, size=count), unit="s")).sort_values(),
+            "path": rng.choice(["/home", "/search", "/cart", "/login"], count),
+            "region": rng.choice(["eu", "us", "asia"], count),
+        }
+    )
+
+    def during(start, length):
+        return log["time"].between(start, pd.Timestamp(start) + pd.Timedelta(length), inclusive="left")
+
+    maintenance = (log["time"].dt.day_name() == "Sunday") & (log["time"].dt.hour == 2)
+    slow_search = during("2024-03-08 09:00", "2h") & (log["path"] == "/search")
+    broken_cart = during("2024-03-13 14:00", "45min") & (log["path"] == "/cart")
+    overloaded = during("2024-03-19 18:10", "90min") & (log["region"] == "eu")
+    unreachable = during("2024-03-28 07:20", "1h")
+    failing = np.select([maintenance, broken_cart, overloaded], [0.5, 0.6, 0.4], 0.01)
+    log["status"] = np.where(rng.random(count) < failing, 503, 200)
+    log["ms"] = (
+        rng.lognormal(4, 0.4, count) * np.where(maintenance | slow_search | overloaded, 4, 1)
+    ).round()
+    return log[~(unreachable | (overloaded & (rng.random(count) < 0.6)))]
+
+
+received = []
 
 
 class Pager(BaseHTTPRequestHandler):
     def do_POST(self):
-        pages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         self.send_response(202)
         self.end_headers()
 
@@ -76,16 +86,30 @@ class Pager(BaseHTTPRequestHandler):
 pager = HTTPServer(("127.0.0.1", 0), Pager)
 threading.Thread(target=pager.serve_forever, daemon=True).start()
 secrets = {"PAGERDUTY_KEY": "0" * 32, "PAGERDUTY_URL": f"http://127.0.0.1:{pager.server_port}"}
-subprocess.run(
-    ["streamefs", "run", "pager.toml", "--once"],
-    env=os.environ | secrets,
-    check=True,
-    stdout=subprocess.DEVNULL,
-)
 
-for page in pages:
-    print(page["event_action"], page.get("payload", {}).get("summary", ""))
-told = " ".join(page["payload"]["summary"] for page in pages if page["event_action"] == "trigger")
-assert "region is eu" in told
-assert "path is /search" in told
-assert pages[-1]["event_action"] == "resolve"
+
+def streamefs(*words):
+    done = subprocess.run(
+        ["streamefs", *words], env=os.environ | secrets, check=True, stdout=subprocess.PIPE, text=True
+    )
+    return done.stdout
+
+
+Path("shop.toml").write_text(CONFIGURATION)
+for version, time in RELEASES.items():
+    streamefs("mark", "shop.toml", f"release {version}", "--at", time)
+
+# The first run's records are history, so only the first day comes before it.
+log = month_of_requests(seed=0)
+for _, lot in log.groupby(log["time"] >= "2024-03-02"):
+    lot.to_json("requests.jsonl", orient="records", lines=True, date_format="iso", mode="a")
+    streamefs("run", "shop.toml", "--once")
+
+for event in received:
+    print(event["event_action"], event.get("payload", {}).get("summary", ""))
+assert [event["event_action"] for event in received] == ["trigger", "resolve"] * 4
+assert "4 minutes after release 1.2" in received[2]["payload"]["summary"]
+
+backtest = streamefs("replay", "shop.toml")
+print(backtest[backtest.index("Backtest") :])
+assert "Backtest: 4 pages in 30 days" in backtest

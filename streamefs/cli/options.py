@@ -14,6 +14,8 @@ def option(*flags: str, help: str, metavar: str | None = None, panel: str | None
 
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="Files in order, or - for a pipe.")]
+Config = Annotated[Path, typer.Argument(metavar="CONFIG.toml", help="The configuration file.")]
+OneMonitor = Annotated[str | None, option("--monitor", metavar="NAME", help="Only for this monitor.")]
 Json = Annotated[bool, option("--json", help="Print one JSON object.")]
 Out = Annotated[Path | None, option("--out", metavar="DIR", help="Write the JSON and an HTML report there.")]
 

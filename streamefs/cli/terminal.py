@@ -39,11 +39,18 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda found: repr(found[0])[1:-1], text), style)
 
 
-def event_lines(snapshot: "Snapshot", levels: Collection[str]) -> Iterator[Text]:
+def shown_time(moment: object) -> str:
+    return str(moment).replace("T00:00:00", "").replace("T", " ")
+
+
+def _key_of(snapshot: "Snapshot") -> str | None:
+    return "all keys" if snapshot.all_keys else snapshot.key
+
+
+def event_lines(snapshot: "Snapshot", levels: Collection[str], monitor: str | None = None) -> Iterator[Text]:
     """A line for each event of some levels, the alerts first."""
-    moment = snapshot.last_record if snapshot.partial else snapshot.end
-    when = str(moment).replace("T00:00:00", "").replace("T", " ")
-    head = f"{when}  " if snapshot.key is None else f"{when}  {snapshot.key}  "
+    when = shown_time(snapshot.last_record if snapshot.partial else snapshot.end)
+    head = "".join(f"{part}  " for part in (when, monitor, _key_of(snapshot)) if part is not None)
     for event in sorted(snapshot.events, key=lambda event: list(_STYLES).index(event.level)):
         if event.level in levels:
             word, _, rest = event.text.partition(": ")
@@ -102,16 +109,11 @@ class Terminal:
             finally:
                 self._bar = None
 
-    def events(self, snapshot: "Snapshot", levels: Collection[str] = _STYLES) -> None:
-        for line in event_lines(snapshot, levels):
-            self.say(line)
-
     def incidents(self, snapshot: "Snapshot") -> None:
         """The incidents that are still open."""
         if shown := [each for each in snapshot.incidents if not each["muted"]]:
-            self.say(
-                plain(f"Still open{'' if snapshot.key is None else f' in {snapshot.key}'}", _STYLES["alert"])
-            )
+            key = _key_of(snapshot)
+            self.say(plain(f"Still open{'' if key is None else f' in {key}'}", _STYLES["alert"]))
             for each in shown:
                 self.say(plain(f"  {each['text']}") + plain(f" [{each['id']}]", "dim"))
 

@@ -155,6 +155,14 @@ def load(folder: Path) -> Checkpoint | None:
     return None
 
 
+def peek(folder: Path) -> Checkpoint | None:
+    """The newest checkpoint, if it can be read just now. This changes nothing."""
+    try:
+        return _read(folder / CURRENT)
+    except (FileNotFoundError, _DamagedError):
+        return None
+
+
 def _read(path: Path) -> Checkpoint:
     with path.open("rb") as file:
         try:

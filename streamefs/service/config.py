@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar, get_args
 
 from streamefs import Monitor
 from streamefs.alerting import ALERT, ENDS, Kind, level_of
+from streamefs.data.durations import parse_amount
 from streamefs.errors import InputError, suggestion
 from streamefs.service.connector import IncidentSink, Sink, Source
 from streamefs.service.schedule import Schedule
@@ -21,6 +22,7 @@ from streamefs.service.tables import (
     Checkpoints,
     Closing,
     Document,
+    Maintenance,
     MonitorKeys,
     OutcomeKeys,
     Pruning,
@@ -32,6 +34,7 @@ from streamefs.service.tables import (
 from streamefs.service.validation import checked, connector_class, keys_of
 
 S = TypeVar("S", bound=Schedule)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -75,13 +78,26 @@ class Config:
     """By monitor, its source of late outcomes, and what tells that one's stream from any other."""
 
 
-def load(path: str | Path, environment: Mapping[str, str] = os.environ) -> Config:
-    """Read a configuration. InputError lists its mistakes, each with its key."""
-    path = Path(path)
+def load(path: str | Path, environment: Mapping[str, str] = os.environ, *, sending: bool = True) -> Config:
+    """Read a configuration. InputError lists its mistakes, each with its key.
+
+    A command that is not `sending` needs neither the sinks' secrets nor their packages.
+    """
+    return _load(Path(path), environment, lambda reader, table: reader.read(table, sending))
+
+
+def load_monitors(
+    path: str | Path, environment: Mapping[str, str] = os.environ
+) -> tuple[Path, dict[str, Table]]:
+    """Only the state folder and the monitors' parameters, for which no connector's secret is needed."""
+    return _load(Path(path), environment, _Reader.read_monitors)
+
+
+def _load(path: Path, environment: Mapping[str, str], read: Callable[["_Reader", Table], T]) -> T:
     secrets = Secrets(environment)
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        return _Reader(path.resolve(), secrets).read(document)
+        return read(_Reader(path.resolve(), secrets), document)
     except FileNotFoundError:
         raise InputError(f"There is no configuration file {path}.") from None
     except UnicodeDecodeError:
@@ -104,23 +120,41 @@ class _Reader:
         self._paths: dict[Path, str] = {}
         self._reports: dict[str, Report] = {}
 
-    def read(self, table: Table) -> Config:
+    def _top_level(self, table: Table, sending: bool) -> Document:
+        if not sending:
+            table.pop("watch_url", None)
         for key in table.keys() & {"state", "watch_url"}:
             table[key] = self._secrets.fill(table[key], key)
-        self._document = document = checked(Document, table, "", self._folder)
+        return checked(Document, table, "", self._folder)
+
+    def _raise_mistakes(self) -> None:
+        if self._mistakes:
+            raise InputError.like(self._mistakes[0], "\n".join(map(str, self._mistakes)))
+
+    def read_monitors(self, table: Table) -> tuple[Path, dict[str, Table]]:
+        document = self._top_level(table, sending=False)
+        self._each("monitors", [each | {"outcomes": None} for each in document.monitors], self._monitor)
+        self._raise_mistakes()
+        return document.state, self._monitors
+
+    def read(self, table: Table, sending: bool) -> Config:
+        self._document = document = self._top_level(table, sending)
         with self._noting():
             keys, source = self._connector(SourceKeys, "streamefs.sources", document.source, "source")
         self._each("monitors", document.monitors, self._monitor)
+        self._each("maintenance", document.maintenance, self._maintenance)
+        before_sinks = len(self._mistakes)
         self._each("sinks", document.sinks, self._sink)
         self._each("reports", document.reports, self._report)
+        if not sending:
+            del self._mistakes[before_sinks:]
         with self._noting():
             checkpoint = self._schedule(Checkpoints, document.checkpoint, "checkpoint")
         with self._noting():
             close = None if document.close is None else self._closing(document.close)
         with self._noting():
             prune = self._schedule(Pruning, document.prune, "prune")
-        if self._mistakes:
-            raise InputError.like(self._mistakes[0], "\n".join(map(str, self._mistakes)))
+        self._raise_mistakes()
         stream = self._stream(document.source, source)
         own = {self._file, document.state, *(report.path for report in self._reports.values() if report.path)}
         own |= {
@@ -185,6 +219,20 @@ class _Reader:
         except InputError as error:
             raise InputError.like(error, f"{'.'.join(filter(None, [key, error.setting]))}: {error}") from None
 
+    def _maintenance(self, table: Table, key: str) -> None:
+        """It becomes a part of each monitor that has a window of time."""
+        checked(Maintenance, table, key, self._folder)
+        try:
+            Monitor(time="time", window="1d", maintenance=[table])
+        except InputError as error:
+            raise InputError.like(error, f"{key}: {error}") from None
+        timed = [each for each in self._monitors.values() if not _counts_records(each)]
+        if self._monitors and not timed:
+            raise InputError(f"{key}: every monitor counts records, and maintenance needs a window of time.")
+        for parameters in timed:
+            own = parameters.get("maintenance", [])
+            parameters["maintenance"] = [*(own if isinstance(own, list) else [own]), table]
+
     def _sink(self, table: Table, key: str) -> None:
         keys, sink = self._connector(SinkKeys, "streamefs.sinks", table, key)
         self._check_names(keys.monitors, key)
@@ -221,7 +269,7 @@ class _Reader:
         closing = self._schedule(Closing, table, "close")
         self._check_names(closing.monitors, "close")
         for name in closing.monitors or self._monitors:
-            if str(self._monitors[name].get("window")).isdigit():
+            if _counts_records(self._monitors[name]):
                 raise InputError(f'close.monitors: "{name}" counts records, so no clock can close its steps.')
         return closing
 
@@ -234,6 +282,11 @@ class _Reader:
         for name in names or ():
             if name not in self._monitors:
                 raise InputError(f'{key}.monitors: there is no "{name}". {suggestion(name, self._monitors)}')
+
+
+def _counts_records(parameters: Table) -> bool:
+    amount = parse_amount(str(parameters.get("window")))
+    return amount is not None and not amount[1]
 
 
 def _filters(keys: SinkKeys, sink: Sink, key: str) -> tuple[list[str] | None, list[str] | None]:

@@ -113,6 +113,13 @@ class Source(ABC):
         """
         return None
 
+    def for_replay(self) -> "Source | None":
+        """A source of the same records from their start, or None if reading them would use them up.
+
+        `streamefs replay` opens it without a position, and never calls its `commit`.
+        """
+        return None
+
     @abstractmethod
     def open(self, position: Any, intake: Intake) -> None:
         """Get ready to go on from a stored position, or from the start if it is None."""
@@ -138,8 +145,8 @@ class Sink(ABC):
     __pydantic_config__ = ConfigDict(extra="forbid")
 
     content: Literal["snapshots", "events"] = "events"
-    group_storms: bool = False
-    """Alerts in several keys at once come as one message, and so does their end."""
+    for_people: bool = False
+    """It gets one message for a change that several monitors see, and none for what old records held."""
     default_levels: ClassVar[tuple[str, ...] | None] = None
     """The levels that it gets if the configuration names neither `levels` nor `events`. None is all."""
     takes_reports: ClassVar[bool] = False
@@ -169,6 +176,8 @@ class IncidentSink(Sink):
     It gets only the levels `alert` and `resolved`, and always the resolution of an alert that it got. Each
     message has a `dedup_key`, which is the same throughout an incident and differs from any other's.
     """
+
+    for_people = True
 
     def repeat_interval(self) -> timedelta | None:
         """How often to send the open incidents' alerts again, if the receiver would forget them."""

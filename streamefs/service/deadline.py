@@ -104,7 +104,7 @@ class Worker:
 
 
 def within(seconds: float, call: Callable[[], T]) -> T:
-    """One call with a deadline. After `OverdueError` it goes on, so what it was given must not be used again."""
+    """One call with a deadline. After `OverdueError` it goes on, so don't use what it was given again."""
     worker = Worker("deadline", timedelta(seconds=seconds), threading.Event(), setting="")
     try:
         return worker.call(call)

@@ -5,13 +5,15 @@ import threading
 import time
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
 from streamefs.service.config import Route
 from streamefs.service.connector import IncidentSink, Message, RejectedError, Status
 from streamefs.service.deadline import OverdueError, Worker
 from streamefs.service.health import LONGEST_PAUSE, Health
 from streamefs.service.history import History
-from streamefs.service.incidents import OpenIncidents, incident_of
+from streamefs.service.incidents import incident_of
+from streamefs.service.outbox import Outbox
 
 _REJECTED_PAUSE = 3600.0
 
@@ -20,10 +22,17 @@ class Delivery:
     """A thread for each sink, so that one that is down or slow delays neither the intake nor the others."""
 
     def __init__(
-        self, route: Route, status: Callable[[], Status], timeout: timedelta, history: History, health: Health
+        self,
+        route: Route,
+        status: Callable[[], Status],
+        timeout: timedelta,
+        history: History,
+        outbox: Outbox,
+        health: Health,
     ) -> None:
         self._name, self._sink, self._part = route.name, route.sink, f"sink {route.name}"
         self._history, self._health = history, health
+        self._open_pages = partial(outbox.open_pages, route)
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._tries: int | None = None
         # Rejected messages stay in the outbox: the last one's row, their incidents, and when to try again.
@@ -117,8 +126,8 @@ class Delivery:
         """Send the open incidents' alerts again, if the sink needs that and it is time."""
         if not self._repeat or time.monotonic() < self._repeat_at:
             return False
-        for incident, alert in OpenIncidents(self._history, self._name).alerts.items():
-            if incident not in self._held and not self._stopping.is_set():
+        for alert in self._open_pages():
+            if incident_of(alert) not in self._held and not self._stopping.is_set():
                 self._send(alert)
         self._repeat_at = time.monotonic() + self._repeat.total_seconds()
         return True

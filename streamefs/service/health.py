@@ -9,6 +9,8 @@ from streamefs.service.secrets import Secrets
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 30.0
+#: A run that is to end gives up on a source or a sink after so many failures in a row.
+TRIES_BEFORE_EXIT = 4
 
 
 def describe(error: BaseException) -> str:

@@ -49,6 +49,13 @@ def read_snapshots(
     return [(row, json.loads(body)) for row, body in rows]
 
 
+def newest_snapshots(state_dir: str | Path, monitor: str) -> list[dict[str, Any]]:
+    """The last snapshot of each of a monitor's keys. Safe while the service runs."""
+    newest = "SELECT max(id) FROM snapshots WHERE monitor = ? GROUP BY key"
+    query = f"SELECT body FROM snapshots WHERE id IN ({newest})"
+    return [upgraded(json.loads(body)) for (body,) in _read(state_dir, query, monitor)]
+
+
 def _read(state_dir: str | Path, query: str, *values: object) -> list[Any]:
     path = Path(state_dir).resolve() / FILE
     if not path.exists():
@@ -200,5 +207,12 @@ class History:
         rows = self._run("SELECT value FROM marks WHERE name = ?", name)
         return json.loads(rows[0][0]) if rows else default
 
+    def marks(self) -> dict[str, Any]:
+        return {name: json.loads(value) for name, value in self._run("SELECT name, value FROM marks")}
+
     def set_mark(self, name: str, value: object) -> None:
-        self._run("INSERT OR REPLACE INTO marks VALUES (?, ?)", name, json.dumps(value))
+        """None removes it."""
+        if value is None:
+            self._run("DELETE FROM marks WHERE name = ?", name)
+        else:
+            self._run("INSERT OR REPLACE INTO marks VALUES (?, ?)", name, json.dumps(value))

@@ -7,6 +7,8 @@ from streamefs.alerting import resolution
 from streamefs.service.connector import Message
 from streamefs.service.history import History
 
+_MARK = "open incidents"
+
 
 def incident_of(event: Message) -> str | None:
     """What tells an event's incident from all others in the state folder, if it has one."""
@@ -16,16 +18,16 @@ def incident_of(event: Message) -> str | None:
 
 
 class OpenIncidents:
-    """The newest alert of each open incident: of all, or of those that one sink was sent."""
+    """The newest alert of each open incident."""
 
-    def __init__(self, history: History, sink: str | None = None) -> None:
+    def __init__(self, history: History) -> None:
         self._history = history
-        self._mark = "open incidents" if sink is None else f"open incidents of sink {sink}"
-        self.alerts: dict[str, Message] = history.mark(self._mark, {})
+        self.alerts: dict[str, Message] = history.mark(_MARK, {})
 
-    def is_opened_by(self, event: Message) -> bool:
-        """False for an alert that only says that an open incident got worse."""
-        return event["level"] == "alert" and incident_of(event) not in (None, *self.alerts)
+    @property
+    def unaccepted(self) -> list[Message]:
+        """An accepted incident needs nobody, though it is open until its monitor's next step."""
+        return [alert for alert in self.alerts.values() if not alert.get("accepted")]
 
     def note(self, event: Message) -> None:
         if incident := incident_of(event):
@@ -50,4 +52,4 @@ class OpenIncidents:
         ]
 
     def save(self) -> None:
-        self._history.set_mark(self._mark, self.alerts)
+        self._history.set_mark(_MARK, self.alerts)

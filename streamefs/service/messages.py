@@ -46,7 +46,7 @@ def with_link(event: Message, watch_url: str | None) -> Message:
     """The event with the address of its incident in Watch, or of the overview if it has no such page."""
     if watch_url is None:
         return event
-    if not (event.get("incident") and event["monitor"]) or "keys" in event:
+    if not (event.get("incident") and event["monitor"]):
         return event | {"link": f"{watch_url}/watch"}
     query = {"monitor": event["monitor"], "key": event.get("key"), "id": event["incident"]}
     given = {name: value for name, value in query.items() if value is not None}

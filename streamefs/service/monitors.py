@@ -1,33 +1,49 @@
 """The configured monitors: restored from a checkpoint if they still fit it, and fed batch by batch."""
 
 import json
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 
 from streamefs import Monitor, Snapshot
 from streamefs.api.replaying import file_kinds
+from streamefs.data.durations import UNITS, Span
+from streamefs.data.spelling import find_name
+from streamefs.data.times import zone_named
 from streamefs.errors import ErrorCause, InputError, RecordError
-from streamefs.service.checkpoint import Checkpoint
+from streamefs.service.checkpoint import Checkpoint, peek
 from streamefs.service.config import Config
 from streamefs.service.connector import Intake, Record, log
+from streamefs.service.pages import Layout
 from streamefs.service.reporting import Standing
 from streamefs.settings import Settings
 
 Records: TypeAlias = list[Record] | pd.DataFrame
 
 _ENOUGH_MESSAGES = 20
+# No zone is further ahead of UTC.
+_FURTHEST_AHEAD = timedelta(hours=14)
 
 
 class Monitors:
-    """Adds each snapshot, and each count of records taken, to the checkpoint that is being prepared."""
+    """Adds each snapshot, and each count of records taken, to the checkpoint that is being prepared.
 
-    def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
+    If there is a `show`, that gets the snapshots instead.
+    """
+
+    def __init__(
+        self, config: Config, checkpoint: Checkpoint, show: Callable[[str, Snapshot], None] | None = None
+    ) -> None:
+        self._show = show
+        self._columns: list[str] = []
         self._parameters = config.monitors
         self._checkpoint = checkpoint
         self._monitors = {name: self._restored(name) for name in config.monitors}
+        self.layouts = {name: Layout.of(monitor.settings) for name, monitor in self._monitors.items()}
         for name in checkpoint.active:
             if name not in self._monitors:
                 log.warning('The monitor "%s" is gone from the configuration. Its state is kept.', name)
@@ -38,6 +54,10 @@ class Monitors:
                 )
         checkpoint.active = list(self._monitors)
         checkpoint.forget_stored_parts()
+
+    @property
+    def each(self) -> Mapping[str, Monitor]:
+        return self._monitors
 
     def _restored(self, name: str) -> Monitor:
         wanted = Monitor(**self._parameters[name])
@@ -93,6 +113,7 @@ class Monitors:
     def take(self, records: Records) -> list[tuple[str, Record, str]]:
         """Give every monitor the records. Returns the refusals: monitor, record and reason."""
         refusals = []
+        self._columns = [*map(str, records[0] if isinstance(records, list) else records.columns)]
         for name in self._monitors:
             refused = self._feed(name, records)
             if not self._checkpoint.taken.get(name) and _show_a_mistyped_column(records, refused):
@@ -124,12 +145,42 @@ class Monitors:
         halves = range(len(rows) // 2), range(len(rows) // 2, len(rows))
         return [refusal for half in halves for refusal in self._feed(name, _chosen(records, half))]
 
-    def advance(self, names: list[str] | None, moment: datetime) -> None:
+    def advance(self, names: list[str], moment: datetime) -> None:
         """Close the steps that end by a moment."""
-        # Times without an offset or a zone may be local or UTC. The slower clock closes nothing early.
-        behind = min(moment.astimezone(), moment.astimezone(UTC), key=lambda time: time.replace(tzinfo=None))
-        for name in names or self._monitors:
-            self._keep(name, self._monitors[name].advance(behind))
+        for name in names:
+            self._keep(name, self._monitors[name].advance(_on_slower_clock(moment)))
+
+    def lags(self, moment: datetime) -> dict[str, timedelta]:
+        """For each monitor that has a clock, how long before a moment its open step was due to close."""
+        lags = {}
+        for name, monitor in self._monitors.items():
+            with suppress(RecordError):
+                if monitor.due is not None:
+                    now = _time_for(monitor, moment, self._columns)
+                    lags[name] = timedelta(microseconds=now - monitor.due - _delay(monitor))
+        return lags
+
+    def have_passed(self, moment: datetime) -> bool:
+        """Whether the records' time has passed a moment, as far as the steps that are closed can tell."""
+        lags = self.lags(moment).items()
+        return any(lag + timedelta(seconds=self.layouts[name].step) <= timedelta() for name, lag in lags)
+
+    def first_time(self, records: Records) -> float | None:
+        """The time of a batch's first record, in seconds since 1970, if it has one that can be right."""
+        first, latest = _rows(_chosen(records, [0]))[0], datetime.now(UTC) + _FURTHEST_AHEAD
+        for monitor in self._monitors.values():
+            with suppress(RecordError):
+                if (
+                    monitor.due is not None
+                    and (time := monitor.time_of(first) / UNITS["s"]) < latest.timestamp()
+                ):
+                    return time
+        return None
+
+    def in_maintenance(self, moment: datetime) -> bool:
+        """Whether all monitors that go by time are in maintenance as a whole."""
+        timed = [self._monitors[name] for name, layout in self.layouts.items() if layout.step]
+        return bool(timed) and all(monitor.in_maintenance(moment.astimezone()) for monitor in timed)
 
     def flush(self) -> None:
         """Close the steps that are still open."""
@@ -153,7 +204,41 @@ class Monitors:
             self._checkpoint.monitors[name] = monitor.to_bytes(self._checkpoint.parts)
 
     def _keep(self, name: str, snapshots: list[Snapshot]) -> None:
-        self._checkpoint.snapshots.extend((name, snapshot.to_dict()) for snapshot in snapshots)
+        for snapshot in snapshots:
+            if self._show:
+                self._show(name, snapshot)
+            else:
+                self._checkpoint.snapshots.append((name, snapshot.to_dict()))
+
+
+def stored_monitors(folder: Path, names: Collection[str]) -> dict[str, Monitor]:
+    """Copies of some monitors from a state folder, as far as it has them. Safe while the service runs."""
+    found = peek(folder) or Checkpoint()
+    return {
+        name: Monitor.from_bytes(found.monitors[name], found.parts) for name in names if found.taken.get(name)
+    }
+
+
+def _on_slower_clock(moment: datetime) -> datetime:
+    """Times without an offset or a zone may be local or UTC. The slower clock closes nothing early."""
+    return min(moment.astimezone(), moment.astimezone(UTC), key=lambda time: time.replace(tzinfo=None))
+
+
+def _delay(monitor: Monitor) -> int:
+    """How long records are held until they can be judged, in microseconds."""
+    delay = monitor.settings["wait"] or monitor.settings["ahead"]
+    return Span.parse(delay, "wait").size if delay else 0
+
+
+def _time_for(monitor: Monitor, moment: datetime, columns: list[str]) -> int:
+    """What `time_of` gives for a record of that moment, whether the stream's times have an offset or not."""
+    named, zone = monitor.settings["time"], monitor.settings["timezone"]
+    column = find_name(named, columns) or named
+    try:
+        return monitor.time_of({column: moment})
+    except RecordError:
+        wall = moment.astimezone(zone_named(zone)) if zone else _on_slower_clock(moment)
+        return monitor.time_of({column: wall.replace(tzinfo=None)})
 
 
 def _show_a_mistyped_column(records: Records, refused: list[tuple[Record, RecordError]]) -> bool:

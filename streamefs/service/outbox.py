@@ -1,14 +1,25 @@
 """Decides which messages wait for which sink."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
+from streamefs import Monitor
+from streamefs.alerting import ALERT, INFO, resolution
 from streamefs.service.config import Config, Route
 from streamefs.service.connector import IncidentSink, Message, log
 from streamefs.service.history import History
 from streamefs.service.incidents import OpenIncidents, incident_of
 from streamefs.service.messages import snapshot_for, wants, with_link
-from streamefs.service.storms import Storms
+from streamefs.service.pages import Layout, Pages, in_time_order
+from streamefs.stream.checkpoint.migrations.pages import upgraded_marks
+
+#: When the first run began. It is set while that run's old records are being read.
+FIRST_RUN = "first run"
+
+
+def _pages_mark(sink: str) -> str:
+    return f"pages of sink {sink}"
 
 
 class Outbox:
@@ -16,51 +27,121 @@ class Outbox:
 
     def __init__(self, config: Config, history: History, folder_id: str) -> None:
         self._config, self._history, self._folder_id = config, history, folder_id
+        self._for_people = [route for route in config.routes if route.sink.for_people]
+        self._layouts = {
+            name: Layout.of(Monitor(**given).settings) for name, given in config.monitors.items()
+        }
 
     def add_snapshot(self, monitor: str, snapshot: Message) -> None:
         for route in self._config.routes:
             if message := snapshot_for(route, monitor, snapshot, named=len(self._config.monitors) > 1):
                 self._history.enqueue(route.name, message)
 
-    def add_events(self, events: list[Message], opening: Collection[str]) -> None:
-        """`opening` are the ids of the events that open an incident."""
-        storms = Storms(self._history)
-        grouped = list(storms.group(events, opening))
-        storms.save()
+    def add_events(self, events: list[Message], now: float, unknown: Collection[str], send: bool) -> None:
+        """`unknown` names the resolutions whose alerts the history lacks. Unless `send`, sinks have all."""
         for route in self._config.routes:
-            offered = grouped if route.sink.group_storms else events
-            if isinstance(route.sink, IncidentSink):
-                self._add_incidents(route, offered)
-                continue
-            for event in offered:
-                if wants(route, event):
+            if send and not route.sink.for_people:
+                for event in (event for event in events if wants(route, event)):
                     self._history.enqueue(route.name, with_link(event, self._config.watch_url))
+        for route in self._for_people:
+            with self._pages(route) as pages:
+                for message in self._for(route, pages, events, now, unknown):
+                    if send:
+                        self._send(route, message)
 
-    def _add_incidents(self, route: Route, events: list[Message]) -> None:
-        """A sink gets the resolution of every alert that it got, even if its filters have changed since."""
-        told = OpenIncidents(self._history, route.name)
-        for event in events:
-            incident = incident_of(event)
-            if incident and event["level"] != "info" and (wants(route, event) or incident in told.alerts):
-                # Incident ids start anew in each state folder, and several services may share a receiver.
-                digest = hashlib.sha256(f"{self._folder_id}{incident}".encode()).hexdigest()[:32]
-                message = with_link(event, self._config.watch_url) | {"dedup_key": f"streamefs-{digest}"}
-                self._history.enqueue(route.name, message)
-                told.note(message)
-        told.save()
+    def _for(
+        self, route: Route, pages: Pages, events: list[Message], now: float, unknown: Collection[str]
+    ) -> Iterator[Message]:
+        is_history = self._history.mark(FIRST_RUN) is not None
+        for event in in_time_order(events):
+            is_wanted = wants(route, event) and not (is_history and event["monitor"] is not None)
+            if event["level"] == INFO or not incident_of(event):
+                yield from [event] * (is_wanted and not isinstance(route.sink, IncidentSink))
+            # A page is followed to its end, even if the sink's filters have changed since.
+            elif incident_of(event) in pages or (is_wanted and event["level"] == ALERT):
+                yield from filter(None, [pages.take(event, now)])
+            # After the loss of a history, the receiver may still have it open.
+            elif is_wanted and event["id"] in unknown and isinstance(route.sink, IncidentSink):
+                yield event
+
+    def add_overdue(
+        self, incidents: OpenIncidents, snapshots: Sequence[tuple[str, Message]], now: float
+    ) -> None:
+        """Tell people of the open incidents that were held back, or that a new sink has yet to hear of."""
+        if self._history.mark(FIRST_RUN) is not None:
+            return
+        watched = [alert for alert in incidents.unaccepted if alert["monitor"] in (None, *self._layouts)]
+        for route in self._for_people:
+            with self._pages(route) as pages:
+                for message in pages.overdue(
+                    (each for each in watched if wants(route, each)), snapshots, now
+                ):
+                    self._send(route, message)
+
+    def with_twins(self, incident: str) -> list[Message]:
+        """An open incident's alert, and other monitors' alerts on the same change in volume."""
+        alerts, volume_of = OpenIncidents(self._history).alerts, Pages(self._layouts).volume_of
+        volume = volume_of(alerts[incident]) if incident in alerts else None
+        return [
+            alert
+            for name, alert in alerts.items()
+            if name == incident or (volume and alert["monitor"] and volume_of(alert) == volume)
+        ]
+
+    def accept(self, alerts: list[Message]) -> None:
+        """Resolve incidents for people, ahead of their monitors' own events."""
+        incidents = OpenIncidents(self._history)
+        for alert in alerts:
+            incidents.note(alert | {"accepted": True})
+        incidents.save()
+        self._end_pages(incidents, "accepted")
+
+    def _end_pages(self, incidents: OpenIncidents, reason: str) -> None:
+        """Resolve each page that has no open incident left."""
+        still_open = set(map(incident_of, incidents.unaccepted))
+        for route in self._for_people:
+            with self._pages(route) as pages:
+                ended = [
+                    (each, page) for page in pages.open for each in page.members if each not in still_open
+                ]
+                for member, page in ended:
+                    if message := pages.end(member, resolution(page.alert, reason)):
+                        self._send(route, message)
+
+    @contextmanager
+    def _pages(self, route: Route) -> Iterator[Pages]:
+        yield (pages := Pages(self._layouts, self._history.mark(_pages_mark(route.name))))
+        self._history.set_mark(_pages_mark(route.name), pages.to_dict())
+
+    def _send(self, route: Route, message: Message) -> None:
+        if isinstance(route.sink, IncidentSink) or wants(route, message):
+            self._history.enqueue(route.name, self._addressed(route, message))
+
+    def _addressed(self, route: Route, message: Message) -> Message:
+        message = with_link(message, self._config.watch_url)
+        if not isinstance(route.sink, IncidentSink):
+            return message
+        # Incident ids start anew in each state folder, and several services may share a receiver.
+        digest = hashlib.sha256(f"{self._folder_id}{incident_of(message)}".encode()).hexdigest()[:32]
+        return message | {"dedup_key": f"streamefs-{digest}"}
+
+    def open_pages(self, route: Route) -> list[Message]:
+        """The last message of each page that is open at a sink. Any thread may ask, in no transaction."""
+        pages = Pages(self._layouts, self._history.mark(_pages_mark(route.name)))
+        return [self._addressed(route, page.alert) for page in pages.open]
 
     def fit_sinks(self) -> None:
         """Follow the changes that were made to the sinks while the service was stopped."""
+        incidents = OpenIncidents(self._history)
+        chats = {
+            route.name: {name: alert for name, alert in incidents.alerts.items() if wants(route, alert)}
+            for route in self._for_people
+            if not isinstance(route.sink, IncidentSink)
+        }
+        for name, value in upgraded_marks(self._history.marks(), chats).items():
+            self._history.set_mark(name, value)
         self._follow_renames()
-        still_open, storms = OpenIncidents(self._history).alerts, Storms(self._history)
-
-        def has_ended(alert: Message) -> bool:
-            return incident_of(alert) not in still_open and alert["incident"] not in storms
-
-        for route in self._config.routes:
-            if isinstance(route.sink, IncidentSink):
-                told = OpenIncidents(self._history, route.name)
-                self._add_incidents(route, told.resolutions(has_ended, "it ended while this sink was off"))
+        self._end_pages(incidents, "it ended while this sink was off")
         names = {route.name for route in self._config.routes}
         for name, count in self._history.waiting().items():
             if name not in names:
@@ -88,7 +169,6 @@ class Outbox:
 
     def _move(self, old: str, new: str) -> None:
         self._history.readdress(old, new)
-        source, target = OpenIncidents(self._history, old), OpenIncidents(self._history, new)
-        source.alerts, target.alerts = {}, target.alerts | source.alerts
-        source.save()
-        target.save()
+        if pages := self._history.mark(_pages_mark(old)):
+            self._history.set_mark(_pages_mark(new), pages)
+            self._history.set_mark(_pages_mark(old), None)

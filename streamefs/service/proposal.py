@@ -36,7 +36,7 @@ _LEAST_EPOCH = 1e8
 
 @dataclass(frozen=True)
 class Proposal:
-    target: str | None
+    target: str | list[str] | None
     classes: Sequence[str]
     time: str | None
     window: str | int
@@ -52,17 +52,20 @@ class Proposal:
 def propose(
     path: Path,
     reading: ReadOptions,
-    target: str | None,
+    targets: Sequence[str],
     classes: Sequence[str],
     by: str | None,
     notify: Callable[[str], None],
 ) -> Proposal:
-    """Whatever is not given is guessed from the file."""
+    """Whatever is not given is guessed from the file. The first target decides the step."""
     time = reading.time or _likely_time(next(read_chunks(path, reading, notify=lambda notice: None)))
     sample, seconds = _read(path, replace(reading, time=time), notify)
     keys = max(1, sample[_column(by, sample)].nunique()) if by else 1
-    target = target or _likely_target(sample.drop(columns=_column(by, sample)) if by else sample)
-    classes, share = _watched_classes(sample, target, classes)
+    first = (
+        targets[0] if targets else _likely_target(sample.drop(columns=_column(by, sample)) if by else sample)
+    )
+    watched, share = _watched_classes(sample, first, classes)
+    target, classes = (list(targets), classes) if targets[1:] else (first, watched)
     wanted = keys * max(RECORDS_A_STEP, CASES_A_STEP / share)
     if time is None or len(np.unique(seconds)) < 2:
         every = int(round(wanted / keys, -2))

@@ -12,12 +12,15 @@ from functools import partial
 
 from streamefs.errors import InputError
 from streamefs.service import reporting, silence
+from streamefs.service.backlog import Backlog
+from streamefs.service.closing import Closer
 from streamefs.service.config import Config
 from streamefs.service.connector import Batch, ConnectorError, Message, log
 from streamefs.service.deadline import TimedSource
 from streamefs.service.delivery import Delivery
-from streamefs.service.health import Health
+from streamefs.service.health import TRIES_BEFORE_EXIT, Health
 from streamefs.service.heartbeat import Heartbeat
+from streamefs.service.inbox import Inbox
 from streamefs.service.monitors import Monitors
 from streamefs.service.outcomes import OutcomeSources
 from streamefs.service.schedule import Timer
@@ -26,7 +29,6 @@ from streamefs.service.state import News, State
 from streamefs.service.status import LiveStatus
 
 _IDLE_SECONDS = 0.05
-_TRIES_BEFORE_EXIT = 4
 _SHUTDOWN_SECONDS = 3.0
 _SMALLEST_BATCH, _LARGEST_BATCH = 250, 16_000
 _MOST_UNSTORED_LETTERS = 1000
@@ -81,12 +83,14 @@ class _Service:
         self._standings = self._monitors.standings()
         self._outcomes = OutcomeSources(config, self._checkpoint, health, stop)
         self._unstored = False
-        self._patience = silence.patience(config)
+        self._patience = silence.patience(config, self._monitors)
         self._limit = _SMALLEST_BATCH
         self._retry_at, self._answered_at = 0.0, time.monotonic()
         self._deliveries: list[Delivery] = []
         self._checkpoint_timer = Timer(config.checkpoint, datetime.now(UTC))
-        self._close_timer = config.close and Timer(config.close, datetime.now(UTC))
+        self._closer = config.close and Closer(config.close, self._monitors, self._history, once)
+        self._backlog = (began := self._state.first_run) and Backlog(self._monitors, began)
+        self._inbox = Inbox(config.state, self._monitors, self._state)
 
     def open(self, restart_source: bool, resources: ExitStack) -> None:
         config = self._config
@@ -101,7 +105,12 @@ class _Service:
         self._outcomes.open(partial(self._monitors.outcome_intake, once=self._once), resources)
         for route in config.routes:
             delivery = Delivery(
-                route, self._status.for_sinks, config.call_timeout, self._history, self._health
+                route,
+                self._status.for_sinks,
+                config.call_timeout,
+                self._history,
+                self._state.outbox,
+                self._health,
             )
             self._deliveries.append(delivery)
             resources.callback(delivery.close)
@@ -145,13 +154,15 @@ class _Service:
         if finished and flush and not problem:
             self._monitors.flush()
         self._store()
+        if finished and self._backlog and not problem:
+            self._end_backlog()
         try:
             if finished:
                 self._conclude(took_records=self._checkpoint.records > records)
         finally:
             self._deliver_the_rest(patient=finished)
         if finished and problem:
-            raise InputError(f"Gave up on the source after {_TRIES_BEFORE_EXIT} tries: {problem}")
+            raise InputError(f"Gave up on the source after {TRIES_BEFORE_EXIT} tries: {problem}")
 
     def _conclude(self, took_records: bool) -> None:
         """At the end of a single run, or of the source: what still waits, the reports, and pruning."""
@@ -170,15 +181,12 @@ class _Service:
         """One batch, and a checkpoint if one is due. True when the work is done."""
         started, polled_at = time.monotonic(), datetime.now(UTC)
         self._status.note_turn()
+        self._take_requests()
         has_outcomes = self._take_outcomes()
         # Records would move the clock past outcomes that are still to be read.
         batch = self._poll() if self._outcomes.caught_up else Batch()
         heard = bool(len(batch.records) or batch.refused)
         usable = self._take(batch)
-        # A source that is behind, or out of reach, may still hold records of the steps to be closed.
-        close, timer = self._config.close, self._close_timer
-        if close and timer and batch.caught_up and (self._once or timer.take(polled_at)):
-            self._monitors.advance(close.monitors, polled_at - batch.lag - close.after)
         failures = max(self._health.failures("source"), self._outcomes.failures)
         if heard or batch.caught_up or failures:
             self._answered_at = time.monotonic()
@@ -186,7 +194,9 @@ class _Service:
         unsettled = time.monotonic() - self._answered_at > self._config.stall.total_seconds()
         if heard or batch.caught_up or failures or unsettled:
             # A source whose every record is refused leaves the monitors as blind as one that sends nothing.
-            silence.watch(self._checkpoint, usable, self._patience, time.time())
+            silence.watch(self._checkpoint, self._monitors, batch, usable, self._patience, time.time())
+        if self._closer:
+            self._closer.turn(batch, polled_at, self._checkpoint.heard)
         self._unstored |= heard or batch.wants_commit
         waiting = self._checkpoint.snapshots or self._checkpoint.alerts
         due = self._checkpoint_timer.take(datetime.now(UTC)) or batch.wants_commit
@@ -194,12 +204,25 @@ class _Service:
             self._store()
         if batch.caught_up or failures:
             self._scheduler.catch_up()
-        if batch.ended or (self._once and (batch.caught_up or failures >= _TRIES_BEFORE_EXIT)):
+        if batch.ended or (self._once and (batch.caught_up or failures >= TRIES_BEFORE_EXIT)):
             return True
+        if self._backlog and self._backlog.is_over(batch):
+            self._end_backlog()
         self._pace(len(batch.records), time.monotonic() - started)
         if not heard and not has_outcomes:
             time.sleep(_IDLE_SECONDS)
         return False
+
+    def _end_backlog(self) -> None:
+        self._store()
+        self._state.end_backlog(time.time())
+        self._backlog = None
+        self._wake_sinks()
+
+    def _take_requests(self) -> None:
+        if self._inbox.take():
+            self._unstored = True
+            self._store()
 
     def _pace(self, records: int, seconds: float) -> None:
         """Aim at a batch every second or two: large enough to be cheap, small enough to stop promptly."""
@@ -265,6 +288,7 @@ class _Service:
         checkpoint.heard = checkpoint.heard or time.time()
         self._monitors.store()
         news = self._state.commit(time.time())
+        self._inbox.settle()
         self._unstored, self._standings = False, self._monitors.standings()
         self._keep_periods()
         self._status.note_checkpoint(news)
@@ -297,7 +321,7 @@ class _Service:
 
     def _deliver_the_rest(self, patient: bool) -> None:
         for delivery in self._deliveries:
-            delivery.finish(_TRIES_BEFORE_EXIT)
+            delivery.finish(TRIES_BEFORE_EXIT)
         deadline = math.inf
         while any(delivery.busy for delivery in self._deliveries) and time.monotonic() < deadline:
             if self._stop.is_set() or not patient:

@@ -29,6 +29,7 @@ def schema_text() -> str:
         "monitors": monitor,
         "sinks": _connectors("streamefs.sinks", tables.SinkKeys),
         "reports": _table(tables.Report),
+        "maintenance": _table(tables.Maintenance),
     }
     document["properties"] |= {name: {"type": "array", "items": each} for name, each in lists.items()} | {
         "source": _connectors("streamefs.sources", tables.SourceKeys),

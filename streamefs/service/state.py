@@ -1,9 +1,11 @@
 """The state folder: one process at a time, and results that are published only once they are checkpointed."""
 
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -16,9 +18,9 @@ from streamefs.service.connector import Message, log
 from streamefs.service.disk import append_once
 from streamefs.service.heartbeat import read_status
 from streamefs.service.history import History
-from streamefs.service.incidents import OpenIncidents
+from streamefs.service.incidents import OpenIncidents, incident_of
 from streamefs.service.messages import events_of
-from streamefs.service.outbox import Outbox
+from streamefs.service.outbox import FIRST_RUN, Outbox
 
 DEAD_LETTERS = "dead-letters.jsonl"
 
@@ -33,19 +35,29 @@ class News:
     def lines(self) -> Iterator[str]:
         """A line for each step, followed by its events, alerts first; then the service's own events."""
         for monitor, snapshot in self.snapshots:
-            name = monitor if snapshot["key"] is None else f"{monitor} [{snapshot['key']}]"
+            key = "all keys" if snapshot.get("all_keys") else snapshot["key"]
+            name = monitor if key is None else f"{monitor} [{key}]"
             window = snapshot["window"]
             confirmed = sum(rule["status"] == "confirmed" for rule in snapshot["rules"])
             yield _printable(
-                f"{name}: step {snapshot['step']} to {window['end']}, {round(window['records']):,} records, "
-                f"{confirmed} confirmed rule{'' if confirmed == 1 else 's'}"
+                f"{name}: step {snapshot['step']} to {window['end']}, {round(window['records']):,} records"
+                + (
+                    ""
+                    if snapshot.get("all_keys")
+                    else f", {confirmed} confirmed rule{'s' * (confirmed != 1)}"
+                )
             )
             events = sorted(snapshot["events"], key=lambda event: event["level"] == "info")
-            yield from (_printable(f"  {event['text']}") for event in events)
+            yield from (_printable(f"  {_with_id(event)}") for event in events)
         shown = {
             event["id"] for monitor, snapshot in self.snapshots for event in events_of(monitor, snapshot)
         }
         yield from (_printable(event["text"]) for event in self.events if event["id"] not in shown)
+
+
+def _with_id(event: Message) -> str:
+    """`streamefs accept` takes an alert's id."""
+    return f"{event['text']} [{event['incident']}]" if event["level"] == "alert" else str(event["text"])
 
 
 def _printable(text: str) -> str:
@@ -80,12 +92,26 @@ class State:
                 f"{folder} has a history but no {checkpoints.CURRENT}. Restore it, or use a new state folder."
             )
         self.checkpoint = found or Checkpoint()
-        self._outbox = Outbox(config, self.history, _folder_id(folder))
+        if found is None:
+            self.history.set_mark(FIRST_RUN, time.time())
+        self.outbox = Outbox(config, self.history, _folder_id(folder))
+
+    @property
+    def first_run(self) -> datetime | None:
+        """When the first run began, as long as the source's old records are being read."""
+        began = self.history.mark(FIRST_RUN)
+        return None if began is None else datetime.fromtimestamp(began, UTC)
+
+    def end_backlog(self, now: float) -> None:
+        """Tell people of what is still open, and from now on of everything."""
+        with self.history.transaction():
+            self.history.set_mark(FIRST_RUN, None)
+            self.outbox.add_overdue(OpenIncidents(self.history), [], now)
 
     def resume(self, now: float) -> News:
         """Publish what a crash left unpublished, and follow the changes to the configuration."""
         with self.history.transaction():
-            self._outbox.fit_sinks()
+            self.outbox.fit_sinks()
         # With a history that was moved away, only the last heartbeat knows what had been delivered.
         last = read_status(self._folder)
         news = self.publish(now, send=last.checkpoint < self.checkpoint.number or any(last.outbox.values()))
@@ -130,14 +156,14 @@ class State:
         self, snapshots: list[tuple[str, Message]], own_events: list[Message], now: float, send: bool
     ) -> News:
         """Add results to the history, and those that it lacked to the outbox."""
-        news, incidents, opening = News(), OpenIncidents(self.history), set[str]()
+        news, incidents, unknown = News(), OpenIncidents(self.history), set[str]()
 
         def add(events: Iterable[Message]) -> None:
             for event in events:
                 if self.history.add_event(event, now):
                     news.events.append(event)
-                    if incidents.is_opened_by(event):
-                        opening.add(event["id"])
+                    if event["level"] == "resolved" and incident_of(event) not in incidents.alerts:
+                        unknown.add(event["id"])
                     incidents.note(event)
 
         for monitor, snapshot in snapshots:
@@ -148,11 +174,12 @@ class State:
         add(own_events)
         if send:
             for monitor, snapshot in news.snapshots:
-                self._outbox.add_snapshot(monitor, snapshot)
+                self.outbox.add_snapshot(monitor, snapshot)
         if news.events:
             incidents.save()
-            if send:
-                self._outbox.add_events(news.events, opening)
+            self.outbox.add_events(news.events, now, unknown, send)
+        if incidents.alerts:
+            self.outbox.add_overdue(incidents, news.snapshots, now)
         return news
 
 

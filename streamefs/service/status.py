@@ -91,7 +91,7 @@ class LiveStatus:
         )
 
     def for_sinks(self) -> Status:
-        service, alerts = self.service(), OpenIncidents(self._history).alerts.values()
+        service, alerts = self.service(), OpenIncidents(self._history).unaccepted
         return Status(
             records=service.records,
             dead_letters=service.dead_letters,

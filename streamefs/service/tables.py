@@ -44,6 +44,19 @@ class Pruning(Schedule):
     keep: Duration = timedelta(days=90)
 
 
+class Maintenance(BaseModel):
+    """Either `cron` and `for`, or `start` and `end`. The monitors check the values."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    cron: str | None = None
+    length: str | None = Field(None, alias="for")
+    start: Any = None
+    end: Any = None
+    name: str | None = None
+    segment: str | None = None
+
+
 class Document(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -56,6 +69,7 @@ class Document(BaseModel):
     monitors: Annotated[list[Table], Field(min_length=1)]
     sinks: list[Table] = []
     reports: list[Table] = []
+    maintenance: list[Table] = []
     checkpoint: Table = {}
     close: Table | None = None
     prune: Table = {}

@@ -17,6 +17,7 @@ SCHEMA = "streamefs.schema.json"
 _HEAD = """\
 #:schema ./{schema}
 # `streamefs run` runs this, and `streamefs serve` shows what it finds. Paths are relative to this file.
+# `streamefs replay` on this file tells how often it would have paged, and sends nothing.
 
 # Checkpoints and history. With them, a restart goes on where the service stopped.
 state = {state}
@@ -32,8 +33,8 @@ path = {alerts}
 content = "events"
 levels = ["alert", "resolved"]
 
-# To reach people, uncomment a sink and try it with `streamefs run --test-sinks`. First run once without it,
-# or they will be told of every incident that the file already holds. ${{NAME}} is an environment variable.
+# To reach people, uncomment a sink and try it with `streamefs run --test-sinks`.
+# ${{NAME}} is an environment variable.
 
 # [[sinks]]
 # type = "pagerduty"
@@ -47,6 +48,11 @@ levels = ["alert", "resolved"]
 # type = "apprise"    # Slack, Teams, Discord, mail and more; needs the extra "apprise"
 # name = "team"
 # url = "${{TEAM_URL}}"
+
+# Nobody is paged in maintenance, unless the incident is still open at its end.
+# [[maintenance]]
+# cron = "0 2 * * sun"
+# for = "1h"
 
 # A report on Mondays at 7:00.
 [[reports]]
@@ -94,7 +100,7 @@ def _source(proposal: Proposal, data: Path, reading: ReadOptions, folder: Path) 
 
 def _monitor(proposal: Proposal, name: str, by: str | None) -> Iterator[str]:
     yield from ("[[monitors]]", f"name = {_value(name)}")
-    yield '# What to watch: a column, a test such as "delay > 15", "mean(amount)" or "p90(latency)".'
+    yield '# What to watch: a column, "delay > 15", "mean(amount)", "p90(latency)", or a list of such.'
     if proposal.target is None:
         yield "# Without a target, the monitor watches the volume, and each segment's share of it."
         yield '# target = "status"'

@@ -30,7 +30,7 @@ def checked(kind: type[T], table: Any, key: str, folder: Path, also: Iterable[st
 def keys_of(kind: Any) -> list[str]:
     if dataclasses.is_dataclass(kind):
         return [field.name for field in dataclasses.fields(kind)]
-    return list(kind.model_fields)
+    return [field.alias or name for name, field in kind.model_fields.items()]
 
 
 def _inner_keys(kind: Any) -> list[str]:

@@ -31,6 +31,11 @@ def spaced(seconds, count=3000):
     )
 
 
+def test_it_keeps_every_target(init):
+    _, monitor = init(orders(4), "--target", "status == 'failed'", "--target", "p90(amount)")
+    assert (monitor["target"], monitor.get("classes")) == (["status == 'failed'", "p90(amount)"], None)
+
+
 def test_what_it_writes_runs_and_takes_every_record(init, tmp_path):
     _, monitor = init(orders(4), name='my "${HOME}" é.csv')
     assert (monitor["target"], monitor["classes"], monitor["time"]) == ("status", ["failed"], "time")

@@ -50,7 +50,7 @@ def test_open_incidents_come_back_after_alertmanager_restarts_and_ended_ones_do_
     assert stored(tmp_path, "outbox") == []
 
 
-def test_a_storm_is_one_notification(tmp_path):
+def test_group_by_monitor_makes_the_alerts_of_several_keys_one_notification(tmp_path):
     with Receiver() as hook, Alertmanager(tmp_path, hook.url) as manager:
         deliver(service(tmp_path, manager.sink), *(snapshot(1, "spike", key=str(key)) for key in range(8)))
         assert len(wait_for(lambda: hook.bodies)[0]["alerts"]) == 8

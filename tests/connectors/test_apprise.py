@@ -66,7 +66,7 @@ def test_a_mailbox_gets_the_alert_and_its_end_but_no_news(tmp_path, mailbox):
     )
     deliver(service(tmp_path, mailbox.sink, top=WATCH), *steps)
     assert [mail["Subject"] for mail in mailbox.mails] == ["Alert: orders north", "Resolved: orders north"]
-    assert mailbox.mails[0].get_body().get_content().splitlines() == ["hour ≥ 15", LINK]
+    assert mailbox.mails[0].get_body().get_content().splitlines() == ["hour ≥ 15", "Incident i1", LINK]
 
 
 def test_a_key_cannot_add_a_header_to_a_mail(tmp_path, mailbox):
@@ -74,23 +74,12 @@ def test_a_key_cannot_add_a_header_to_a_mail(tmp_path, mailbox):
     assert mailbox.mails[0]["Bcc"] is None
 
 
-def test_a_storm_is_one_mail_and_its_end_another(tmp_path, mailbox):
-    steps = [
-        snapshot(step, kind, key=str(key))
-        for step, kind in ((1, "spike"), (2, "recovered"))
-        for key in range(9)
-    ]
-    deliver(service(tmp_path, mailbox.sink), *steps)
-    first, last = (mail.get_body().get_content() for mail in mailbox.mails)
-    assert "Alerts in 9 keys" in first and "and 4 more" in first and "Over in all 9 keys" in last
-
-
 @pytest.mark.parametrize("name", ["slack", "discord"])
 def test_text_from_the_records_mentions_nobody_and_links_nowhere(tmp_path, chat, name):
     deliver(service(tmp_path, getattr(chat, name), top=WATCH), snapshot(1, "spike", key="north", text=MARKUP))
     (body,) = chat.bodies
     text = html.unescape(body["attachments"][0]["text"]) if name == "slack" else body["content"]
-    assert f"{MARKUP}\n{LINK}" in text.replace("\u2060", "")
+    assert f"{MARKUP}\nIncident i1\n{LINK}" in text.replace("\u2060", "")
     assert [sign for sign in ("<!", "@everyone", "<@", "](", "http://127.0.0.1:2") if sign in text] == []
 
 

@@ -9,13 +9,13 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from streamefs import Monitor
 from streamefs.errors import InputError
-from streamefs.service import ConnectorError, Intake
+from streamefs.service import ConnectorError, Intake, config, replaying
 from streamefs.service.validation import checked
 from streamefs_connectors.sinks.kafka import KafkaSink
 from streamefs_connectors.sources import kafka as module
 from streamefs_connectors.sources.kafka import KafkaSource
 from tests.connectors.servers import Kafka, certificate
-from tests.service.harness import drain, opened, wait_for
+from tests.service.harness import MONITOR, as_records, configure, drain, opened, orders, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -37,6 +37,19 @@ def sink_of(folder, brokers, options=None):
 
 def timed(times):
     return [{"t": t} for t in times]
+
+
+def test_a_replay_reads_the_topic_from_its_start_and_commits_nothing(tmp_path, kafka):
+    kafka.publish(0, as_records(orders(3)))
+    source = f'[source]\ntype = "kafka"\nbrokers = "{kafka.brokers}"\ntopic = "orders"\nstart = "latest"'
+    sizes = []
+    replaying.replay(
+        config.load(configure(tmp_path, source, MONITOR)), lambda _, shown: sizes.append(shown.records)
+    )
+    group = Consumer({"bootstrap.servers": kafka.brokers, "group.id": "streamefs"})
+    (committed,) = group.committed([TopicPartition("orders", 0)], timeout=30)
+    group.close()
+    assert sizes == [300, 600, 900] and committed.offset < 0
 
 
 @pytest.mark.parametrize("once", [True, False])

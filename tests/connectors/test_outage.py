@@ -46,11 +46,13 @@ def test_a_webhook_that_lists_the_four_paging_kinds_hears_of_an_outage_in_its_fi
 
 
 def test_an_outage_in_every_key_is_one_page_and_one_resolution(tmp_path):
-    append(tmp_path / "orders.csv", outage())
     with PagerDuty() as pager:
-        run_once(configure(tmp_path, FILE_SOURCE, WATCHED + 'by = "method"', pager.sink))
+        path = configure(tmp_path, FILE_SOURCE, WATCHED + 'by = "method"', pager.sink)
+        for hours in ((0, START), (START, HOURS)):
+            append(tmp_path / "orders.csv", outage(*hours))
+            run_once(path)
     assert [body["event_action"] for body in pager.bodies] == ["trigger", "resolve"]
-    assert "Alerts in 3 keys" in pager.bodies[0]["payload"]["summary"] and pager.open == {}
+    assert pager.bodies[0]["payload"]["source"] == "orders" and pager.open == {}
 
 
 @contextmanager

@@ -5,7 +5,19 @@ import pytest
 from streamefs.service import Status
 from streamefs_connectors.sinks.prometheus import PrometheusSink
 from tests.connectors.alerting import Prometheus
-from tests.service.harness import append, free_port, get, orders, running, wait_for
+from tests.connectors.test_outage import END, WATCHED, outage
+from tests.service.harness import (
+    FILE_SOURCE,
+    append,
+    configure,
+    free_port,
+    get,
+    listens,
+    orders,
+    run_once,
+    running,
+    wait_for,
+)
 from tests.service.made import service
 
 
@@ -20,6 +32,21 @@ def test_it_listens_on_ipv6():
         assert get(f"http://[::1]:{port}/health")[0] == 200
     finally:
         sink.close()
+
+
+def test_an_incident_of_all_keys_has_its_cost_and_adds_no_records(tmp_path):
+    port = free_port()
+    sink = f'[[sinks]]\ntype = "prometheus"\nport = {port}'
+    path = configure(tmp_path, FILE_SOURCE, WATCHED + 'by = "region"', sink)
+    append(tmp_path / "orders.csv", outage(0, END))
+    (alert,) = (event for event in run_once(path) if event["level"] == "alert")
+    with running(path):
+        wait_for(lambda: listens(port))
+        rows = [line.rsplit(" ", 1) for line in get(f"http://127.0.0.1:{port}/metrics")[1].splitlines()]
+    assert [float(value) for name, value in rows if name.startswith("streamefs_incident_excess")] == [
+        alert["excess"]
+    ]
+    assert sum(float(value) for name, value in rows if name.startswith("streamefs_window_records")) == 8 * 300
 
 
 @pytest.mark.slow

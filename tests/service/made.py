@@ -38,17 +38,19 @@ def service(folder, *sinks, top=""):
     return path
 
 
-def store(path, *snapshots):
-    """Checkpoint the snapshots, and deliver nothing yet."""
+def store(path, *snapshots, alerts=()):
+    """Checkpoint the snapshots and the source's own events, and deliver nothing yet."""
     with ExitStack() as resources:
         state = State(config.load(path), resources)
         state.resume(time.time())
-        state.checkpoint.snapshots = [("orders", each) for each in snapshots]
+        state.end_backlog(time.time())
+        state.checkpoint.snapshots = [(each.get("monitor", "orders"), each) for each in snapshots]
+        state.checkpoint.alerts = list(alerts)
         state.commit(time.time())
 
 
-def deliver(path, *snapshots):
-    store(path, *snapshots)
+def deliver(path, *snapshots, alerts=()):
+    store(path, *snapshots, alerts=alerts)
     run_once(path)
 
 

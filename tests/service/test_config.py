@@ -6,6 +6,8 @@ from sqlalchemy import make_url
 
 from streamefs.errors import InputError
 from streamefs.service import config, silence
+from streamefs.service.checkpoint import Checkpoint
+from streamefs.service.monitors import Monitors
 from tests.service.harness import FILE_SOURCE, JSONL, MONITOR, configure, lines, run_once
 
 BASE = FILE_SOURCE + MONITOR
@@ -125,7 +127,7 @@ def test_reordering_sinks_does_not_swap_their_outboxes(tmp_path):
 @pytest.mark.parametrize(("every", "hours"), [('"5min"', 1), ('"3h"', 3)])
 def test_silence_is_a_whole_step_by_default_and_an_hour_at_least(tmp_path, every, hours):
     loaded = config.load(configure(tmp_path, BASE.replace('"1h"', every)))
-    assert silence.patience(loaded) == timedelta(hours=hours)
+    assert silence.patience(loaded, Monitors(loaded, Checkpoint())) == timedelta(hours=hours)
 
 
 def test_another_package_can_add_a_source_through_an_entry_point(tmp_path, monkeypatch):

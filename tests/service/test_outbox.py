@@ -92,19 +92,6 @@ def test_no_incident_stays_open_for_want_of_a_resolution(tmp_path, pager, end):
     assert pager.open == {}
 
 
-def test_a_storm_is_one_page_that_ends_with_its_last_key(tmp_path, pager):
-    path, keys = service(tmp_path, pager.sink, EVENTS), [f"shop{number}" for number in range(40)]
-    deliver(path, *(snapshot(1, "spike", key=key) for key in keys))
-    (page,) = pager.bodies
-    assert page["payload"]["summary"].startswith("[orders] Alerts in 40 keys at once: shop0: errors are up")
-    assert len(lines(tmp_path / "events.jsonl")) == 40
-    deliver(path, *(snapshot(2, "recovered", key=key) for key in keys[1:]), snapshot(2, "spike", key="other"))
-    assert len(pager.open) == 2
-    deliver(path, snapshot(3, "recovered", key=keys[0]))
-    assert [event["payload"]["source"] for event in pager.open.values()] == ["orders other"]
-    assert len(pager.bodies) == 3
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_the_pager_has_something_open_exactly_while_a_key_has(tmp_path, pager, seed):
     rng, path, open_keys, batch = random.Random(seed), service(tmp_path, pager.sink), {}, []

@@ -227,6 +227,31 @@ def test_the_clock_closes_a_step_only_where_configured(tmp_path):
     assert snapshots[0]["window"]["records"] == 300
 
 
+@pytest.mark.parametrize(
+    ("zone", "monitor"),
+    [
+        (None, MONITOR.replace('"time"', '"Time"') + 'timezone = "Pacific/Honolulu"'),
+        ("Pacific/Honolulu", MONITOR),
+        ("UTC", MONITOR + 'id = "amount"\nwait = "6h"'),
+    ],
+)
+def test_the_clock_knows_records_of_the_present_however_they_are_timed(tmp_path, zone, monitor):
+    frame = orders(10)
+    start = pd.Timestamp.now(zone or "Pacific/Honolulu").floor("h") - pd.Timedelta(hours=11)
+    times = (start if zone else start.tz_localize(None)) + (frame["time"] - frame["time"][0])
+    append(tmp_path / "orders.csv", frame.assign(time=times, amount=frame.index))
+    run_once(configure(tmp_path, FILE_SOURCE, monitor, JSONL, '[close]\nafter = "1ms"'))
+    assert lines(tmp_path / "snapshots.jsonl")[-1]["step"] >= (5 if "wait" in monitor else 11)
+
+
+def test_the_clock_closes_no_step_of_old_records_and_later_old_ones_still_count(tmp_path):
+    frame, path = orders(10), configure(tmp_path, FILE_SOURCE, MONITOR, JSONL, "[close]")
+    for lot in (frame[:1700], frame[1700:]):
+        append(tmp_path / "orders.csv", lot)
+        run_once(path)
+    assert lines(tmp_path / "snapshots.jsonl") == expected(frame)
+
+
 def test_the_clock_closes_no_step_while_the_source_is_out_of_reach(tmp_path):
     append(tmp_path / "orders.csv", orders(1))
     run_once(configure(tmp_path))

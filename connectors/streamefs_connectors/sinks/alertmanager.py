@@ -8,7 +8,7 @@ from pydantic import StringConstraints
 
 from streamefs.service import Duration, Headers, IncidentSink, Message, WebAddress
 from streamefs_connectors.sinks.posting import post
-from streamefs_connectors.sinks.wording import placed_text
+from streamefs_connectors.sinks.wording import figures, placed_text
 
 _PATH = "/api/v2/alerts"
 # An end that lies in Alertmanager's future resolves nothing, and its clock may be behind ours.
@@ -60,7 +60,8 @@ class AlertmanagerSink(IncidentSink):
             "labels": {"severity": "critical"}
             | self.labels
             | {k: value for k, value in own.items() if value},
-            "annotations": {"summary": placed_text(event), "since": str(event["since"])},
+            "annotations": {"summary": placed_text(event)}
+            | {name: text for name, text in figures(event).items() if name not in own},
             "startsAt": min(now, now + ends_in).isoformat(),
             "endsAt": (now + ends_in).isoformat(),
         }

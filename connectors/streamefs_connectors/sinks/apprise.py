@@ -10,7 +10,7 @@ from apprise.attachment.memory import AttachMemory
 from pydantic import field_validator
 
 from streamefs.service import ConnectorError, Message, RejectedError, Sink, Status
-from streamefs_connectors.sinks.wording import place
+from streamefs_connectors.sinks.wording import footer, place
 
 _HEADINGS = {"alert": "Alert", "resolved": "Resolved", "info": "News"}
 _TYPES = {"alert": NotifyType.FAILURE, "resolved": NotifyType.SUCCESS, "info": NotifyType.INFO}
@@ -23,10 +23,9 @@ class AppriseSink(Sink):
     """One address a sink, so that a retry reaches only the receiver that failed."""
 
     default_levels = ("alert", "resolved")
-    takes_reports = True
+    takes_reports = for_people = True
 
     url: str = field(repr=False)
-    group_storms: bool = True
 
     @field_validator("url")
     @classmethod
@@ -76,7 +75,7 @@ def _event(event: Message) -> dict[str, Any]:
     heading = "Trial" if event.get("trial") else _HEADINGS[event["level"]]
     return {
         "title": _inert(" ".join(f"{heading}: {place(event) or 'StreamEFS'}".split())),
-        "body": "\n".join(filter(None, [_inert(event["text"]), event.get("link")])),
+        "body": "\n".join(filter(None, [_inert(event["text"]), _inert(footer(event)), event.get("link")])),
         "body_format": NotifyFormat.TEXT,
         "notify_type": _TYPES[event["level"]],
     }

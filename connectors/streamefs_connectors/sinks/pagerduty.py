@@ -8,31 +8,16 @@ from pydantic import Field
 
 from streamefs.service import Duration, IncidentSink, Message, WebAddress
 from streamefs_connectors.sinks.posting import post
-from streamefs_connectors.sinks.wording import place, placed_text, shortened
+from streamefs_connectors.sinks.wording import figures, place, placed_text, shortened
 
 _LONGEST_SUMMARY = 1024
 # Texts come from the records. With each cut to this, an event stays far below PagerDuty's 512 KB.
 _LONGEST_DETAIL = 8192
-_DETAILS = (
-    "text",
-    "monitor",
-    "key",
-    "keys",
-    "incident",
-    "since",
-    "metric",
-    "direction",
-    "before",
-    "after",
-    "reason",
-)
 
 
 @dataclass
 class PagerDutySink(IncidentSink):
     """Triggers an alert for each incident, and resolves it under the same key."""
-
-    group_storms = True
 
     routing_key: Annotated[str, Field(min_length=32, max_length=32)] = field(repr=False)
     url: WebAddress = "https://events.pagerduty.com/v2/enqueue"
@@ -49,17 +34,13 @@ class PagerDutySink(IncidentSink):
         )
 
     def _trigger(self, alert: Message) -> Message:
-        details = {name: alert[name] for name in _DETAILS if alert.get(name) is not None}
-        if "keys" in details:
-            details["keys"] = ", ".join(details["keys"])
+        details = {"text": alert["text"]} | figures(alert)
         payload = {
             "summary": shortened(" ".join(placed_text(alert).split()), _LONGEST_SUMMARY),
             "source": shortened(place(alert) or "StreamEFS", _LONGEST_SUMMARY),
             "severity": self.severity,
             "class": alert["kind"],
-            "custom_details": {
-                name: shortened(str(value), _LONGEST_DETAIL) for name, value in details.items()
-            },
+            "custom_details": {name: shortened(value, _LONGEST_DETAIL) for name, value in details.items()},
         }
         links = [{"href": alert["link"], "text": "Open in Watch"}] if "link" in alert else []
         return {"event_action": "trigger", "payload": payload, "client": "StreamEFS", "links": links}

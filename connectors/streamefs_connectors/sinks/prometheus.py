@@ -95,7 +95,18 @@ class PrometheusSink(Sink):
         yield _gauges("open_incidents", "Incidents that are open.", ["monitor", "kind"], incidents)
         waiting = (([sink], count) for sink, count in status.waiting.items())
         yield _gauges("outbox_messages", "Messages that wait for a sink.", ["sink"], waiting)
-        latest = [([monitor, key or ""], snapshot) for (monitor, key), snapshot in status.latest.items()]
+        yield _gauges(
+            "incident_excess",
+            "What an open incident has cost so far, in each of its metrics.",
+            ["monitor", "key", "incident", "metric"],
+            _costs(status),
+        )
+        # A snapshot of all keys comes only with an incident, and would count their records twice.
+        latest = [
+            ([monitor, key or ""], snapshot)
+            for (monitor, key), snapshot in status.latest.items()
+            if not snapshot.get("all_keys")
+        ]
         for name, meaning, measure in _OF_A_SNAPSHOT:
             values = ((labels, measure(snapshot)) for labels, snapshot in latest)
             yield _gauges(name, meaning, ["monitor", "key"], values)
@@ -140,6 +151,14 @@ _OF_A_SNAPSHOT: list[tuple[str, str, Callable[[dict[str, Any]], float]]] = [
     ("window_records", "Records in the window.", lambda snapshot: snapshot["window"]["records"]),
     ("confirmed_rules", "Confirmed rules.", lambda s: sum(r["status"] == "confirmed" for r in s["rules"])),
 ]
+
+
+def _costs(status: Status) -> Iterator[tuple[list[str], float]]:
+    for (monitor, key), snapshot in status.latest.items():
+        for incident in snapshot.get("incidents", ()):
+            for part in () if incident["muted"] else incident.get("parts", ()):
+                if part["excess"] is not None:
+                    yield [monitor, key or "", incident["id"], part["metric"]], part["excess"]
 
 
 def _gauges(name: str, meaning: str, labels: list[str], values: Iterable[tuple[list[str], float]]) -> Metric:

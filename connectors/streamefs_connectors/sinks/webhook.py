@@ -17,7 +17,7 @@ class WebhookSink(Sink):
     url: WebAddress = field(repr=False)
     headers: Headers = field(default_factory=dict, repr=False)
     timeout: Duration = timedelta(seconds=10)
-    group_storms: bool = False
+    for_people: bool = False
 
     def send(self, message: Message) -> None:
         text = "\n".join(filter(None, [placed_text(message), message.get("link")]))

@@ -1,6 +1,11 @@
-"""How a message names its monitor and key, and is cut to fit."""
+"""How a message names its monitor and key, gives its figures, and is cut to fit."""
 
 from streamefs.service import Message
+
+_FIGURES = (
+    "monitor", "key", "incident", "since", "until", "metric", "metrics", "class", "direction", "before",
+    "after", "excess", "records", "marks", "where", "reason",
+)  # fmt: skip
 
 
 def place(event: Message) -> str:
@@ -10,6 +15,19 @@ def place(event: Message) -> str:
 
 def placed_text(event: Message) -> str:
     return f"[{place(event)}] {event['text']}" if place(event) else event["text"]
+
+
+def figures(event: Message) -> dict[str, str]:
+    """An incident's record, each field as text."""
+    given = {name: event[name] for name in _FIGURES if event.get(name) not in (None, [])}
+    return {
+        name: ", ".join(value) if isinstance(value, list) else str(value) for name, value in given.items()
+    }
+
+
+def footer(event: Message) -> str:
+    """The id by which a person can accept a change. The text has its figures, metrics and marks."""
+    return f"Incident {event['incident']}" if event["kind"] in ("spike", "recovered") else ""
 
 
 def shortened(text: str, most_bytes: int) -> str:

@@ -33,6 +33,9 @@ class FileSource(Source):
     def carry_over(self, position: Any, before: dict[str, Any]) -> Any:
         return position | {"renamed": True} if "tail" in position else {"whole": moved(position["whole"])}
 
+    def for_replay(self) -> Source:
+        return self
+
     def open(self, position: Any, intake: Intake) -> None:
         if self.path.is_dir():
             raise InputError(

@@ -30,6 +30,9 @@ class FolderSource(Source):
     def carry_over(self, position: Any, before: dict[str, Any]) -> Any:
         return moved(position)
 
+    def for_replay(self) -> Source:
+        return self
+
     def open(self, position: Any, intake: Intake) -> None:
         root = self.path.resolve()
         self._own = {path.relative_to(root) for path in intake.own if root in path.parents}

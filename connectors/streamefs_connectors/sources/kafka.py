@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from typing import Any, Literal
@@ -49,6 +49,9 @@ class KafkaSource(KafkaClient, Source):
     group: str = "streamefs"
     start: Literal["earliest", "latest"] = "earliest"
     idle: Duration = timedelta(seconds=5)
+
+    def for_replay(self) -> Source:
+        return replace(self, start="earliest")
 
     def open(self, position: Any, intake: Intake) -> None:
         self._intake, self._position = intake, position

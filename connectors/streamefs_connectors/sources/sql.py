@@ -71,6 +71,9 @@ class SqlSource(Source):
         comparable = before.get("cursor") == self.cursor and position.get("sample")
         return position | {"renamed": True} if comparable else None
 
+    def for_replay(self) -> Source:
+        return self
+
     def open(self, position: Any, intake: Intake) -> None:
         self._intake, self._position = intake, position
         self._taken = Taken(self.overlap, position)

@@ -11,7 +11,6 @@ from streamefs.cli.reading import with_read_options
 from streamefs.cli.settings import with_settings
 from streamefs.data.files import ReadOptions
 from streamefs.errors import InputError
-from streamefs.settings import Settings
 
 
 @with_read_options
@@ -29,7 +28,6 @@ def init(
     from streamefs.service.template import SCHEMA, as_toml
 
     target, classes, time, by = map(settings.get, ("target", "classes", "time", "by"))
-    target = Settings(target=target or ()).first_target or None
     if out.exists():
         raise InputError(f"{out} exists already. Move it away, or name another file with --out.")
     if not file.is_file():
@@ -37,7 +35,12 @@ def init(
             f"There is no file {file}. Name one file of records, which the service can read again."
         )
     proposal = propose(
-        file, replace(reading, time=time), target, classes or (), by, lambda text: typer.echo(text, err=True)
+        file,
+        replace(reading, time=time),
+        target or (),
+        classes or (),
+        by,
+        lambda text: typer.echo(text, err=True),
     )
     text = as_toml(proposal, file, reading, by, out)
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from streamefs.cli.options import option
 from streamefs.cli.reading import with_read_options
 from streamefs.cli.settings import with_settings
 from streamefs.data.files import ReadOptions
+from streamefs.errors import InputError
 
 
 @with_read_options
@@ -24,22 +25,31 @@ def replay(
     settings: dict[str, Any],
     reading: ReadOptions,
 ) -> None:
-    """Run a monitor over stored records, and show each change as it comes."""
+    """Run a monitor over stored records, and show each change as it comes and how often it would page.
+
+    Given a CONFIG.toml as FILE, it tries that service's monitors on its source, and sends nothing.
+    """
     with lasting_objects():
         from streamefs.api.monitor import Monitor
-        from streamefs.cli.playback import play
+        from streamefs.cli.playback import play, play_configuration
         from streamefs.cli.terminal import Terminal
 
+    if any(name.lower().endswith(".toml") for name in files):
+        # The command line always names a miner, which is the default one unless the user chose another.
+        unset = {"algorithm": ["efs"], "settings": {"efs": {}}}
+        changes = {
+            name: value for name, value in settings.items() if value not in (None, (), [], unset.get(name))
+        }
+        if len(files) > 1 or warm_up or reading != ReadOptions() or changes.keys() - {"sensitivity"}:
+            raise InputError(
+                "A configuration says what to read and to watch. Give it alone, or with --sensitivity, --out "
+                "or --jsonl."
+            )
+        play_configuration(Path(files[0]), changes, Terminal(), out, jsonl)
+        return
     terminal, monitor = Terminal(), Monitor(**settings)
     if warm_up:
         monitor.warm_up(warm_up, reading=reading)
     name = "standard input" if files[0] == "-" else Path(files[0]).name
-    play(
-        monitor,
-        files,
-        reading,
-        terminal,
-        f"{', '.join(settings.get('target') or ()) or 'Changes'} in {name}",
-        out,
-        jsonl,
-    )
+    title = f"{', '.join(settings.get('target') or ()) or 'Changes'} in {name}"
+    play(monitor, files, reading, terminal, title, out, jsonl)

@@ -5,11 +5,11 @@ import logging
 import signal
 import threading
 import traceback
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from streamefs.cli import options
 from streamefs.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def run(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG.toml", help="The configuration file.")],
+    config: options.Config,
     once: Annotated[
         bool, typer.Option("--once", help="Take what is new, write the reports and exit.")
     ] = False,
