@@ -21,6 +21,7 @@ from streamefs.data.counts import Count, as_count
 from streamefs.data.files import ReadOptions
 from streamefs.data.frames import as_frame
 from streamefs.data.periods import MAINTENANCE, MARK, Period
+from streamefs.data.spelling import find_name
 from streamefs.data.times import moment
 from streamefs.errors import ErrorCause, InputError, suggestion
 from streamefs.rules import wording
@@ -320,10 +321,13 @@ class Monitor:
             self._periods = self._periods.added(result, self._router.encoder.by)
             if not result.history:
                 selection = Selection.of(self._router.encoder, self._router.settings)
+                watched = tuple(
+                    find_name(name, result.classes) or name for name in self._router.settings.classes
+                )
                 yield Snapshot(
                     **vars(replace(result, arrival=None)),
                     selection=selection,
-                    watched=self._router.settings.classes,
+                    watched=watched,
                 )
 
     def keep_periods(self, length: int | None, since: int | None = None) -> None:

@@ -115,7 +115,7 @@ def _keys(by: str, streams: Sequence[Stream], steps: dict[Key, Closed], roster: 
             and number - first < EMPTY_STEPS
         )
     ]
-    named = [each.key for each in streams if each.key]
+    named = [each.key for each in streams if each.key and (not each.progress.retired or len(streams) == 1)]
     incomplete = [key for key, each in steps.items() if key and each.partial]
     return Keys(by, passing, incomplete, named[0] if len(named) == 1 else None)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from streamefs.data.table import Numbers, concatenate
 from streamefs.kernels.degrees import ONE
 from streamefs.stream.stream import Stream
+from streamefs.stream.window.kinds import HIDDEN
 
 COLUMNS = ["key", "kind", "column", "label", "class", "count", "support", "trapezoid"]
 
@@ -15,7 +16,12 @@ def support_rows(stream: Stream, latest_held: int | None) -> Iterator[tuple[obje
     window = stream.window
     # Columns that no closed step has shown yet get labels for now, from the records so far.
     parts = [part for pane in sorted(window.arrived) for part in window.arrived[pane]]
-    new = {name for part in parts for name, column in part.columns.items() if isinstance(column, Numbers)}
+    new = {
+        name
+        for part in parts
+        for name, column in part.columns.items()
+        if isinstance(column, Numbers) and not name.startswith(HIDDEN)
+    }
     new -= stream.pipeline.labels.partitions.keys()
     narrow = [replace(part, columns={n: c for n, c in part.columns.items() if n in new}) for part in parts]
     unfitted = stream.plan.vocabulary.fit(concatenate(narrow).compact()) if new else {}

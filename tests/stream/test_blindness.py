@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from streamefs import Monitor
-from streamefs.stream.pipeline import Pipeline
+from streamefs.stream.stream import Stream
 from streamefs.stream.window.kinds import retyped
 from tests.stream.traffic import HOUR, START, YEAR, delayed, fed, hours, monitor, requests, set_aside, told
 from tests.streams import as_json
@@ -109,15 +109,16 @@ def troubled(seed):
 def test_every_record_is_accounted_for_and_the_incident_or_the_blindness_is_told(seed, monkeypatch):
     frame, by, start = troubled(seed)
     frame = frame.assign(serial=np.arange(len(frame)) + 0.5)
-    counted, close = set(), Pipeline.close
+    counted, begin = set(), Stream.begin
 
-    def noting(self, closed, *others):
+    def noting(self, closing):
         """Serial numbers show which records a step counted. The search doesn't see them."""
+        closed = begin(self, closing)
         counted.update(closed.arrived.columns["serial"].values.tolist() if len(closed.arrived) else ())
         window, arrived = (retyped(each, {"serial": "ignored"}) for each in (closed.window, closed.arrived))
-        return close(self, replace(closed, window=window, arrived=arrived), *others)
+        return replace(closed, window=window, arrived=arrived)
 
-    monkeypatch.setattr(Pipeline, "close", noting)
+    monkeypatch.setattr(Stream, "begin", noting)
     watcher, snapshots, rng = monitor(by=by, max_keys=8), [], np.random.default_rng(seed)
     for rows in np.split(np.arange(len(frame)), np.sort(rng.integers(0, len(frame), 5))):
         piece = frame.iloc[rows]

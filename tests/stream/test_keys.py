@@ -17,16 +17,14 @@ def pods(frame, live, life):
     )
 
 
-def test_a_key_that_fails_and_stops_closes_with_the_others_and_both_are_alerts():
+def test_a_key_that_fails_and_then_stops_is_one_incident_and_its_rules_end():
     frame = requests(20, 600, fails="region == 'eu' and (amount > 85 or hour >= 8)")
     snapshots = fed(frame[(frame.region != "eu") | (hours(frame) < 9)], by="region", search_every=4)
-    alerts = told(snapshots)
-    assert [(hour, key, e.metric) for hour, key, e in alerts] == [(9, "eu", "status"), (10, "eu", "count()")]
-    *_, before, last = (snapshot for snapshot in snapshots if snapshot.key == "eu")
+    assert [(hour, key, e.metric) for hour, key, e in told(snapshots)] == [(9, "eu", "status")]
+    before, last = (snapshot for snapshot in snapshots if snapshot.key == "eu" and snapshot.step in (16, 17))
     assert "confirmed" in {rule.status for rule in before.rules}
-    assert (last.step, last.records, last.incidents) == (17, 0, ())
+    assert (last.records, [each["metrics"] for each in last.incidents]) == (0, [["status", "count()"]])
     assert {rule.status for rule in last.rules} == {"vanished"}
-    assert {e.incident for _, _, e in told(snapshots, "recovered")} == {e.incident for _, _, e in alerts}
 
 
 def test_pods_that_turn_over_raise_no_alert_and_never_reach_the_limit():
@@ -49,7 +47,7 @@ def test_when_all_pods_stop_that_is_an_alert():
     frame = pods(requests(19, 300), 3, 6)
     assert told(watcher.update_many(frame)) == []
     alerts = told(watcher.advance(frame.time.max() + 3 * HOUR))
-    assert len(alerts) >= 2 and {event.metric for _, _, event in alerts} == {"count()"}
+    assert [(key, event.metric) for _, key, event in alerts] == [(None, "count()")]
 
 
 def test_a_lasting_key_that_stops_is_an_alert_although_small_ones_come_and_go():

@@ -116,4 +116,4 @@ def test_a_monitor_that_wrong_dates_had_stopped_recovers(name):
         rows = last_hour if last["key"] is None else last_hour[last_hour.shop == last["key"]]
         assert (own[-1].end, own[-1].latest_records) == ("2024-03-04T16:00:00", (rows.time < "2025").sum())
         assert sum(snapshot.latest_records for snapshot in own) >= len(stuck.rest) / len(stuck.told["last"])
-        assert [(i["metric"], i["direction"]) for i in own[-1].incidents] == [("status", "up")]
+    assert [(i["metric"], i["direction"]) for i in stuck.of(None)[-1].incidents] == [("status", "up")]

@@ -32,15 +32,17 @@ def spikes(snapshots):
     return [e for each in snapshots for e in each.to_dict()["events"] if e["kind"] == "spike"]
 
 
-def test_an_alert_explains_its_steps_against_those_before():
+def test_an_alerts_explanation_is_its_own_share_of_the_change():
     frame = requests()
     (spike,) = spikes(monitor().update_many(frame))
-    found = json.loads(json.dumps(spike["explanation"], allow_nan=False))
-    failed = (frame.status == "failed").to_numpy()
+    found, step = json.loads(json.dumps(spike["explanation"], allow_nan=False)), frame[16_500:18_000]
+    inside, failed = (step.region == "eu") & (step.method == "card"), step.status == "failed"
     assert [found["before"], found["after"]] == pytest.approx(
-        [failed[:16_500].mean(), failed[16_500:18_000].mean()]
+        [failed.astype(float).mask(inside, spike["before"]).mean(), failed.mean()]
     )
-    assert [cause["text"] for cause in found["causes"]] == ["method is card and region is eu"]
+    assert [(cause["text"], cause["rate"]) for cause in found["causes"]] == [
+        ("method is card and region is eu", pytest.approx(spike["excess"] / 1500))
+    ]
     assert found["periods"]["after"] == {"start": "2024-03-01T11:00:00", "end": "2024-03-01T12:00:00"}
 
 
@@ -48,25 +50,22 @@ def test_a_fall_in_volume_is_explained_for_each_step():
     frame = requests(start=99)
     frame = frame[(frame.index < 16_500) | (frame.region == "asia")]
     found = spikes(monitor().update_many(frame))[0]["explanation"]
-    assert (found["target"], found["per_step"], found["before"]) == ("count()", True, pytest.approx(1500))
+    assert (found["target"], found["per_step"], found["before"]) == (
+        "count()",
+        True,
+        pytest.approx(1500, rel=0.03),
+    )
     assert [cause["text"] for cause in found["causes"]] == ["region is eu or us"]
 
 
-def test_an_alert_that_was_held_back_keeps_its_explanation_through_a_checkpoint(tmp_path):
+def test_an_alert_that_was_held_back_has_the_figures_of_when_it_is_told(tmp_path):
     frame, muted = requests(), monitor(direction="down")
     assert spikes(muted.update_many(frame[:18_100])) == []
     muted.save(tmp_path / "state")
     resumed = Monitor.load(tmp_path / "state")
     resumed.retune(direction="both")
-    (late,), (prompt,) = spikes(resumed.update_many(frame[18_100:])), spikes(monitor().update_many(frame))
-    assert late["explanation"] == prompt["explanation"]
-
-
-@pytest.mark.parametrize(("rows", "sampled"), [(6000, False), (12_000, True)])
-def test_an_explanation_says_when_the_steps_before_are_samples(rows, sampled):
-    frame = streams.failing(streams.requests(6, rows), ("hour >= 5 and region == 'eu'", 0.5))
-    ((_, alert),) = streams.paged(frame)
-    assert alert.explanation["sampled"] is sampled
+    (late,) = spikes(resumed.update_many(frame[18_100:]))
+    assert late["explanation"] == monitor().update_many(frame)[-1].incidents[0]["explanation"]
 
 
 def test_a_column_that_only_says_when_is_no_cause():

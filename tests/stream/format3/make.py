@@ -46,6 +46,7 @@ def keys():
     frame = misdated(frame, 3790, 1, YEAR)
     watcher = monitor(by="shop", max_keys=2, pin=["amount >= 90"], search_every=2)
     last = store("keys", watcher, frame, 3800)
+    print([(s["key"], s["step"], s["incidents"]) for s in last])
     assert [[incident["kind"] for incident in s["incidents"]] for s in last] == [["spike"], ["silent"]]
 
 
