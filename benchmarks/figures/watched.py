@@ -4,7 +4,7 @@ import time
 from unittest import mock
 
 from streamefs import Monitor
-from streamefs.stream import pipeline
+from streamefs.stream import pipeline, watching
 
 
 def replay_watched(frame, note, **options):
@@ -13,7 +13,7 @@ def replay_watched(frame, note, **options):
     The time runs from a step's `Watch` being made until it has learnt, so it includes incidents and drift.
     """
 
-    class TimedWatch(pipeline.Watch):
+    class TimedWatch(watching.Watch):
         def __init__(self, *arguments):
             self.started = time.process_time()
             super().__init__(*arguments)
@@ -30,7 +30,8 @@ def replay_watched(frame, note, **options):
             return []
 
     monitor = Monitor(**options)
-    with mock.patch.multiple(pipeline, Watch=TimedWatch, Tracker=NoRules, follow_patterns=lambda *_: []):
+    without_rules = mock.patch.multiple(pipeline, Tracker=NoRules, follow_patterns=lambda *_: [])
+    with mock.patch.object(watching, "Watch", TimedWatch), without_rules:
         for _ in monitor.replay(frame):
             pass
     return monitor

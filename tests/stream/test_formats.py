@@ -18,13 +18,14 @@ pytestmark = pytest.mark.parametrize(
 @pytest.mark.parametrize("name", ["keys", "metric"])
 def test_a_monitor_keeps_its_steps_records_rules_and_incidents(name, folder):
     resumed = Resumed(name, folder)
-    counted = sum(s.latest_records + sum(s.set_aside.values()) for s in resumed.snapshots)
+    counted = sum(s.latest_records + sum(s.set_aside.values()) for s in resumed.snapshots if not s.all_keys)
     assert counted == resumed.pending + (resumed.rest.n.sum() if name == "metric" else len(resumed.rest))
     for last in resumed.told["last"]:
         key, first = last["key"], resumed.of(last["key"])[0]
         confirmed = {rule["id"] for rule in last["rules"] if rule["status"] == "confirmed"}
         assert first.step == last["step"] + 1
-        assert set() < confirmed <= {rule.id for rule in first.rules if rule.status != "candidate"}
+        assert bool(confirmed) != first.all_keys
+        assert confirmed <= {rule.id for rule in first.rules if rule.status != "candidate"}
         assert not confirmed & {event.rule for event in first.events if event.kind == "emerged"}
         opened = [incident["id"] for incident in last["incidents"]]
         assert [incident["id"] for incident in first.incidents] == opened

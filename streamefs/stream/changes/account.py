@@ -11,7 +11,7 @@ from streamefs.metrics import Metric
 from streamefs.metrics.families import Family
 from streamefs.metrics.wording import duration
 from streamefs.rules import Condition, Rule
-from streamefs.stream.changes.incidents import ACCEPTED, BACK, FURTHER, Incident
+from streamefs.stream.changes.incidents import ACCEPTED, AGAIN, BACK, FURTHER, Incident
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event, IncidentFigures
 
@@ -48,7 +48,7 @@ class Account:
     @cached_property
     def marks(self) -> list[tuple[str, int]]:
         """Those shortly before its start or in its first step, the latest first, with how long before."""
-        clock, since = self.watch.step.clock, self.lead.course.since
+        clock, since = self.watch.step.clock, self.lead.course.returned or self.lead.course.since
         reach = self.watch.policy.mark_reach(clock.every.size)
         found = self.watch.summing.timing.marked(since - reach, clock.end(clock.step_of(since)), MARK)
         return sorted(((period.name, since - at) for period, at, _ in found), key=lambda mark: mark[1])
@@ -137,11 +137,15 @@ class Account:
 
     def alert(self) -> Event:
         lead, clock, metric = self.lead, self.watch.step.clock, self._metric(self.lead)[0]
-        head = f"Further {lead.direction}" if lead.news == FURTHER else lead.direction.title()
-        claim = self._claim(self._figures(lead)["after"])
-        if lead.news == FURTHER:
-            claim += f" (now {metric.show(lead.value, lead.expected)})"
-        text = f"{head} since {clock.say(lead.course.since)}: {claim}, {self._usually(lead)} ({self._cost()} so far)."
+        since, after = clock.say(lead.course.since), self._figures(lead)["after"]
+        if lead.news in (FURTHER, AGAIN):
+            again = f"{lead.direction.title()} again since {clock.say(lead.course.returned or 0)}"
+            head = again if lead.news == AGAIN else f"Further {lead.direction}"
+            text = f"{head}: {self._claim(lead.value)}, {self._usually(lead)}."
+            text += f" In all since {since}: {metric.claim(after, lead.expected)} ({self._cost()} so far)."
+        else:
+            text = f"{lead.direction.title()} since {since}: {self._claim(after)}, {self._usually(lead)}"
+            text += f" ({self._cost()} so far)."
         if lead.owner and not self.conditions and not lead.course.bad.records and metric.is_total:
             text += " This key is silent."
         if also := [

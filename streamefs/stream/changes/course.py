@@ -82,6 +82,8 @@ class Course:
     until: int
     #: The last step that is counted.
     counted: int
+    #: When it last came back, if it had ended before.
+    returned: int | None = None
     bad: Sums = field(default_factory=Sums)
     later: Sums = field(default_factory=Sums)
     #: The last steps' numbers, values and expected values.

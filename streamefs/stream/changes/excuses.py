@@ -82,9 +82,9 @@ def _earlier(records: Records, finding: Finding) -> Iterator[tuple[Incident, int
 
 
 def returning(records: Records, finding: Finding, new: Incident) -> tuple[Incident, int] | None:
-    """The incident that a new one is the return of, as that ended only just."""
+    """The incident that a new one is the return of, as that was told and ended only just."""
     soon = finding.start - records.policy.returning_steps(records.watched.summing.timing.length)
-    back = (each for each in _earlier(records, finding) if each[0].reason == BACK and not each[0].echo)
+    back = (each for each in _earlier(records, finding) if each[0].reason == BACK and each[0].raised)
     alike = [
         (old, stop)
         for old, stop in back

@@ -12,8 +12,8 @@ from streamefs.stream.changes.course import Course
 BACK, NEW_NORMAL, ACCEPTED = "back", "new normal", "accepted"
 #: The reasons after which a segment stays at its new level.
 LASTING = NEW_NORMAL, ACCEPTED
-#: An incident's news: its first alert, or one that says that it has got much worse.
-FIRST, FURTHER = "first", "further"
+#: An incident's news: its first alert, or one that says that it has got much worse, or has returned.
+FIRST, FURTHER, AGAIN = "first", "further", "again"
 #: The reason of a change that came round with the calendar, and was learnt instead of told.
 RECURRING = "recurring"
 

@@ -11,7 +11,7 @@ from streamefs.stream.changes import excuses
 from streamefs.stream.changes.counting import count_stored
 from streamefs.stream.changes.course import Course
 from streamefs.stream.changes.figures import Figures
-from streamefs.stream.changes.incidents import FIRST, FURTHER, RECURRING, Incident
+from streamefs.stream.changes.incidents import AGAIN, FIRST, FURTHER, RECURRING, Incident
 from streamefs.stream.changes.records import Finding, Records
 
 
@@ -47,7 +47,10 @@ def open_incident(
         return
     else:
         earlier = _join(records, finding, incident)
+    onset = incident.course.since
     count_stored(figures, incident, earlier)
+    if incident.news == AGAIN:
+        incident.course.returned = onset
     if not incident.conditions:
         watch.told[watched.s] = watched.cube.forecasts.set_apart(watched.s, watch.reading, watched.policy)
     elif watched.is_total:
@@ -137,13 +140,13 @@ def _join(records: Records, finding: Finding, new: Incident) -> Incident | None:
         if is_sudden and new.told - lead.told >= policy.longest_stretch:
             lead.news, lead.told = lead.news or FURTHER, new.told
         return None
-    new.news = FIRST
     if returned := excuses.returning(records, finding, new):
         old, stop = returned
         new.id, new.settling = old.id, max(policy.relapse_wait * (finding.start - stop), old.settling + 1)
+        new.news = AGAIN
         return old
     state.issued += 1
-    new.id = f"i{state.issued}"
+    new.id, new.news = f"i{state.issued}", FIRST
     return None
 
 

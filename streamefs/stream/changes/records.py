@@ -145,9 +145,11 @@ class Records:
         return dot(self._usual_weights, cover) / float(self._usual_weights.sum() or 1.0)
 
     def inside(self, cover: Flags) -> Floats:
-        """By cell, the share of its usual weight or total that lies in a cover."""
+        """By cell, the share of its usual response that lies in a cover; of its weight, if effects add up."""
+        multiplies = self.signal.is_proportional and not self.watched.is_total
+        weights = self.expected * self.kept if multiplies else self._usual_weights
         # A value without records in the past is judged by those of the stretch.
-        return self.watched.cube.shares_inside(self.codes, self._usual_weights + 1e-30 * self.now, cover)
+        return self.watched.cube.shares_inside(self.codes, weights + 1e-30 * self.now, cover)
 
     def _by_step(self, cover: Flags, phi: float) -> Floats:
         """Some records' weights, responses and expected responses by step, in units of a dispersion."""

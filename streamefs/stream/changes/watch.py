@@ -73,10 +73,12 @@ class Watch:
             else ()
         ):
             (y, e), half = self.reading.figures[s, Y : E + 1], self.reading.figures[s, DISPERSION] / 2
-            if len(passing) and y[others].sum() and e[others].sum():
-                usual, sizes = e[passing] * y[others].sum() / e[others].sum(), np.zeros(layout.count)
+            if len(passing):
+                # The keys that stay show what the others would have had. If none does, they replace each other.
+                stay, sizes = bool(y[others].sum() and e[others].sum()), np.zeros(layout.count)
+                usual = e[passing] * (y[others].sum() / e[others].sum() if stay else 1.0)
                 sizes[passing] = np.log((y[passing] + half[passing]) / (usual + half[passing]))
-                sizes[0] = math.log(y[0] / (y[others].sum() + usual.sum()))
+                sizes[0] = math.log(y[0] / (y[others].sum() + usual.sum())) if stay else 0.0
                 forecasts.move(s, layout, sizes)
             cells = layout.within(np.r_[passing, incomplete])
             forecasts.forget_departures(s, cells)

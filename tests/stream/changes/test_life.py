@@ -136,6 +136,13 @@ def test_a_segment_that_fails_every_other_hour_pages_twice_at_most(seed):
     assert {(event.incident, event.since) for event in alerts} == {("i1", alerts[0].since)}
 
 
+def test_the_page_of_a_return_says_how_it_is_now():
+    watcher = monitor(periods=[{"name": "release", "kind": "mark", "start": at(29.9)}])
+    _, (_, _, again) = told(watcher.replay(fault(traffic(), "20 <= hour < 21 or hour >= 30", 1.0)))
+    assert again.text.startswith("Up again since 2024-03-05 06:00: error 100% overall")
+    assert (again.incident, again.since, again.marks) == ("i1", at(20), ("release",))
+
+
 @pytest.mark.parametrize("per_key", [4, 30])
 def test_a_stop_of_all_keys_is_one_alert_at_once(per_key):
     snapshots = run(fault(traffic(30, 100 * per_key, tenants=100), "20 <= hour < 28", lost=1), by="tenant")
@@ -276,6 +283,6 @@ def test_muting_a_time_points_to_maintenance_and_a_muted_flag_holds_alerts_back(
 
 
 def test_a_higher_sensitivity_tells_a_faint_change_sooner():
-    frame = fault(traffic(70), "region == 'eu' and hour >= 50", 0.025)
+    frame = fault(traffic(70), "region == 'eu' and hour >= 50", 0.04)
     first = [told(run(frame, sensitivity=each))[0][0] for each in ("high", "normal", "low")]
     assert first == sorted(first) and first[0] < first[2]

@@ -101,7 +101,12 @@ def test_counts_out_of_totals_give_the_alert_of_the_single_records(times):
 
 
 def rounded(snapshots):
-    return json.loads(json.dumps(snapshots), parse_float=lambda text: f"{float(text):.9g}")
+    """Without the incidents' p-values, which rest on a dispersion that is learnt from the rows as they come."""
+
+    def plain(value):
+        return value | {"p_value": None} if value.keys() & {"against", "mix"} else value
+
+    return json.loads(json.dumps(snapshots), parse_float=lambda text: f"{float(text):.9g}", object_hook=plain)
 
 
 @pytest.mark.parametrize("seed", range(3))

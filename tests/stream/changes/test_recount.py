@@ -87,7 +87,7 @@ def test_every_figure_of_an_incident_is_in_a_recount(seed):
                 segment.conditions
             )
             if told.get("level") == "alert":
-                assert f"{told['direction']} since" in told["text"].lower()
+                assert told["text"].lower().removeprefix("further ").startswith(told["direction"])
                 assert metric.claim(told["after"], told["before"]) in told["text"]
             checked += 1
     assert checked >= 6

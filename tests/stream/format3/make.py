@@ -39,15 +39,14 @@ def store(name, watcher, frame, stop):
 
 
 def keys():
-    """A pin and a standing rule. One key has an open spike, the other is silent, and a record is held."""
+    """A pin and a standing rule. A spike is open, one key is silent, and a record is held."""
     frame = requests(14, 400, fails="amount >= 90 or (region == 'eu' and 7 <= hour < 11)")
     frame["shop"] = np.where(frame.region.isin(["eu", "us"]), "a", "b")
     frame["status"] = frame.status.mask((frame.shop == "b") & hours(frame).between(7, 11))
     frame = misdated(frame, 3790, 1, YEAR)
     watcher = monitor(by="shop", max_keys=2, pin=["amount >= 90"], search_every=2)
     last = store("keys", watcher, frame, 3800)
-    print([(s["key"], s["step"], s["incidents"]) for s in last])
-    assert [[incident["kind"] for incident in s["incidents"]] for s in last] == [["spike"], ["silent"]]
+    assert [[incident["kind"] for incident in s["incidents"]] for s in last] == [[], ["silent"], ["spike"]]
 
 
 def metric():

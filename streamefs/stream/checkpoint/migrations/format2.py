@@ -186,6 +186,7 @@ def _course(old: Json, clock: Clock, last: int, parts: Parts) -> Json:
         "since": old["since"],
         "until": until,
         "counted": last,
+        "returned": None,
         "bad": sums | {"excess": old["excess"]},
         "later": sums,
         "points": [],
