@@ -81,16 +81,16 @@ def _earlier(records: Records, finding: Finding) -> Iterator[tuple[Incident, int
             yield old, stop
 
 
-def returning(records: Records, finding: Finding, new: Incident) -> tuple[Incident, int] | None:
-    """The incident that a new one is the return of, as that was told and ended only just."""
+def returning(records: Records, finding: Finding, new: Incident) -> Incident | None:
+    """The first part of the incident that a new one is the return of, in any of the metrics that showed it.
+
+    It must have been told, and have ended only just.
+    """
     soon = finding.start - records.policy.returning_steps(records.watched.summing.timing.length)
-    back = (each for each in _earlier(records, finding) if each[0].reason == BACK and each[0].raised)
-    alike = [
-        (old, stop)
-        for old, stop in back
-        if (old.direction, old.owner) == (new.direction, new.owner) and stop >= soon
-    ]
-    return max(alike, key=lambda each: each[0].start, default=None)
+    leads = {each.id: each for each in records.watched.state.incidents if not each.echo}
+    alike = (leads.get(old.id) for old, _ in _earlier(records, finding) if old.direction == new.direction)
+    back = [each for each in alike if each and each.raised and (each.reason, each.owner) == (BACK, new.owner)]
+    return max((each for each in back if (each.stop or 0) >= soon), key=lambda each: each.start, default=None)
 
 
 def undoes_new_normal(records: Records, finding: Finding, new: Incident) -> bool:

@@ -47,8 +47,8 @@ def open_incident(
         return
     else:
         earlier = _join(records, finding, incident)
-    onset = incident.course.since
-    count_stored(figures, incident, earlier)
+    onset, ended = incident.course.since, (each for each, _ in state.ended(incident.metric)[::-1])
+    count_stored(figures, incident, earlier or next((each for each in ended if each.id == incident.id), None))
     if incident.news == AGAIN:
         incident.course.returned = onset
     if not incident.conditions:
@@ -107,7 +107,7 @@ def _add_part(old: Incident, new: Incident) -> None:
 
 
 def _join(records: Records, finding: Finding, new: Incident) -> Incident | None:
-    """Give an incident its id, which is another one's if it is the same change. Returns its earlier form."""
+    """Give an incident its id, which is another one's if it is the same change. Returns the one it replaces."""
     state, policy, cover = records.watched.state, records.policy, finding.cover
     for old in state.open(new.metric):
         known, together = records.covered(old.conditions), new.start <= old.start + 1
@@ -140,11 +140,10 @@ def _join(records: Records, finding: Finding, new: Incident) -> Incident | None:
         if is_sudden and new.told - lead.told >= policy.longest_stretch:
             lead.news, lead.told = lead.news or FURTHER, new.told
         return None
-    if returned := excuses.returning(records, finding, new):
-        old, stop = returned
-        new.id, new.settling = old.id, max(policy.relapse_wait * (finding.start - stop), old.settling + 1)
-        new.news = AGAIN
-        return old
+    if lead := excuses.returning(records, finding, new):
+        pause = finding.start - (lead.stop or 0)
+        new.id, new.news, new.settling = lead.id, AGAIN, max(policy.relapse_wait * pause, lead.settling + 1)
+        return None
     state.issued += 1
     new.id, new.news = f"i{state.issued}", FIRST
     return None

@@ -136,6 +136,15 @@ def test_a_segment_that_fails_every_other_hour_pages_twice_at_most(seed):
     assert {(event.incident, event.since) for event in alerts} == {("i1", alerts[0].since)}
 
 
+def test_a_fault_that_returns_in_another_of_its_metrics_is_the_same_incident():
+    frame = fault(traffic(), "region == 'eu' and 20 <= hour < 22", 0.6, slower=1.5)
+    first, again = (
+        e for _, _, e in told(run(fault(frame, "region == 'eu' and hour >= 28", slower=3), TARGETS))
+    )
+    assert (first.metric, again.metric) == ("status == error", "p90(latency)")
+    assert (again.incident, again.since) == (first.incident, first.since)
+
+
 def test_the_page_of_a_return_says_how_it_is_now():
     watcher = monitor(periods=[{"name": "release", "kind": "mark", "start": at(29.9)}])
     _, (_, _, again) = told(watcher.replay(fault(traffic(), "20 <= hour < 21 or hour >= 30", 1.0)))
