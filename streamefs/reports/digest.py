@@ -3,15 +3,17 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from streamefs.reports import notices as data_notices
 from streamefs.reports.effect import Json
 from streamefs.reports.explanation import ExplanationText
 from streamefs.reports.incidents import Incident
-from streamefs.reports.lives import by_key, lives
+from streamefs.reports.keys import by_key, key_name, own_snapshots
+from streamefs.reports.lives import lives
 from streamefs.reports.markup import isolated_plainly
 from streamefs.reports.metric import finding, watched, whole_steps
 from streamefs.reports.news import News
-from streamefs.reports.wording import counted, last_moment, moment, span, step_length
+from streamefs.reports.notices import notices_of_keys
+from streamefs.reports.targets import by_target
+from streamefs.reports.wording import counted, last_moment, moment, span, step_length, zoned
 
 _INCIDENTS = 5
 _CHANGES = 5
@@ -32,20 +34,18 @@ def markdown(
 
     The parameters are those of `write_report`.
     """
-    news, keys = News.of(snapshots, since), by_key(snapshots)
+    news, keys = News.of(snapshots, since), by_key(own_snapshots(snapshots))
     opening = ExplanationText(explanation).lines if explanation else []
     blocks = [f"**{_text(title)}**", *map(_text, [*notices, *opening]), news.lead]
     blocks.append(_bullets([_incident(each) for each in news.incidents], _INCIDENTS, "more incident"))
     if len(keys) == 1:
-        blocks.append(_metric(*keys.values()))
-    if snapshots:
+        blocks.append(" ".join(map(_metric, by_target(*keys.values()))))
+    if keys:
         blocks += _rules(list(keys.values()))
-    changes = [f"{moment(each.time)}: {_keyed(each.snapshot, each.event['text'])}" for each in news.changes]
+    changes = [f"{moment(c.time)}: {_keyed(key_name(c.snapshot), c.event['text'])}" for c in news.changes]
     blocks += [news.summary, _bullets(changes, _CHANGES, "more change")]
-    remarks = []
-    for key, steps in keys.items():
-        fresh = [step for step in steps if step["step"] > (since or {}).get(key, 0)]
-        remarks += [_keyed(last, notice) for notice, last in data_notices.notices(fresh)]
+    fresh = ([s for s in steps if s["step"] > (since or {}).get(key, 0)] for key, steps in keys.items())
+    remarks = [_keyed(notice.place, notice.text) for notice in notices_of_keys(fresh)]
     return _message(blocks, remarks)
 
 
@@ -62,12 +62,16 @@ def _message(blocks: list[str], remarks: list[str]) -> str:
 
 
 def _incident(incident: Incident) -> str:
-    what = incident.last_alert["text"] if incident.is_silence else f"{incident.segment} → {incident.summary}"
+    what = incident.text
+    if not incident.is_blindness:
+        others = [part.summary for part in incident.parts[1:]]
+        what = f"{incident.segment} → {'; '.join([incident.summary, *others])}"
     if incident.is_open:
-        when = f"**Open** since {moment(incident.since)}{', muted' * incident.muted}"
+        when = f"{'**Open**' if incident.needs_action else incident.state} since {zoned(incident.since)}"
     else:
-        when = f"{incident.ending.capitalize()} {moment(incident.until)}"
-    return f"{when}: {_keyed(incident.first, what)}"
+        when = f"{_text(incident.ending.capitalize())} {zoned(incident.until)}, after {incident.length}"
+    began = f" It began {_text(incident.marks)}." if incident.marks else ""
+    return f"{when}: {_keyed(incident.place, what)}{began and '.'}{began}"
 
 
 def _metric(snapshots: Sequence[Json]) -> str:
@@ -77,17 +81,17 @@ def _metric(snapshots: Sequence[Json]) -> str:
 
 
 def _rules(keys: Sequence[Sequence[Json]]) -> list[str]:
-    """A heading and a list, in which every key's best rule comes before any key's second."""
+    """A heading and a list, in which the best rule of every key and target comes before any second best."""
     ranked = [
         (rank, life)
         for results in keys
-        for rank, life in enumerate(lives(results))
+        for own in by_target(results)
+        for rank, life in enumerate(lives(own))
         if life.status in ("confirmed", "")
     ]
     ranked.sort(key=lambda item: item[0])
     rules = [
-        _keyed(life.result, f"{life.rule['text']} → {finding(life.metric, life.effect)}")
-        for _, life in ranked
+        _keyed(life.key, f"{life.rule['text']} → {finding(life.metric, life.effect)}") for _, life in ranked
     ]
     window = f", {span(keys[0][-1]['window'])}" if len(keys) == 1 and "window" in keys[0][-1] else ""
     heading = f"**Standing rules**{window}" if rules else f"No standing rule{window}."
@@ -99,8 +103,7 @@ def _bullets(lines: list[str], most: int, noun: str) -> str:
     return "\n".join(f"- {line}" for line in lines[:most] + tail)
 
 
-def _keyed(snapshot: Json, text: str) -> str:
-    key = snapshot.get("key")
+def _keyed(key: str | None, text: str) -> str:
     return _text(text if key is None else f"{key} · {text}")
 
 

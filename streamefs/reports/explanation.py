@@ -29,6 +29,13 @@ class ExplanationText:
     """All texts are plain, and hold users' names as they are."""
 
     data: Json
+    #: What to call the step to which an incident's totals belong.
+    step: str = "step"
+
+    @property
+    def is_of_incident(self) -> bool:
+        """Whether `before` is what the whole would have been without an incident, and no earlier value."""
+        return self.data.get("against") == "usual"
 
     @cached_property
     def metric(self) -> ShownMetric:
@@ -71,6 +78,10 @@ class ExplanationText:
     def headline(self) -> str:
         data, (old, new) = self.data, self.pair(self.data["before"], self.data["after"])
         subject = f"The {self.metric.title}"
+        if self.is_of_incident:
+            per = f" per {self.step}" * self.metric.metric.is_total
+            without = f"would have been {old} without it" if self.change else "would have been so without it"
+            return f"While it lasted, the {self.metric.title} overall was {new}{per}, and {without}."
         if not self.change:
             return f"{subject} stayed at {new}."
         verb = "rose" if self.change > 0 else "fell"
@@ -81,6 +92,8 @@ class ExplanationText:
     def reason(self) -> str:
         """What accounts for the change, in a sentence for each cause."""
         data = self.data
+        if self.is_of_incident:
+            return self._own_share()
         if "outlier" in data:
             return f"Most of that is one record, whose amount is {amount(data['outlier'])}."
         if data["verdict"] == "chance":
@@ -99,8 +112,16 @@ class ExplanationText:
 
     @property
     def summary(self) -> str:
-        paradox = [self._paradox()] if self.data["paradox"] else []
+        paradox = [self._paradox()] if self.data.get("paradox") else []
         return " ".join([self.headline, self.reason, *paradox])
+
+    def _own_share(self) -> str:
+        if not self.data["causes"]:
+            return "It concerns all records, and no segment."
+        cause, change = self.data["causes"][0], f"{self.part(self.change)}{' points' * self.metric.is_share}"
+        share = cause["after"]["share"]
+        size = f", {percent(share)} of all," if share and not self.metric.metric.has_divisor else ""
+        return f"The records where {cause['text']}{size} account for that difference of {change}."
 
     def _paradox(self) -> str:
         parts, whole = ("fell", "up") if self.change > 0 else ("rose", "down")

@@ -1,17 +1,24 @@
-"""Snapshots regrouped by incident: from its alert, through the steps that it lasted, to its end."""
+"""Snapshots regrouped by incident. All that is said of one comes from its newest record."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 from streamefs.alerting import ALERT, INFO, RESOLVED, level_of
 from streamefs.reports.effect import Json
+from streamefs.reports.keys import ALL_KEYS, by_key, newest_shared_step
 from streamefs.reports.lives import Change
 from streamefs.reports.metric import ShownMetric
-from streamefs.reports.wording import brief, last_moment, length, position
-from streamefs.stream.checkpoint.migrations.snapshots import upgraded
+from streamefs.reports.wording import brief, last_moment, length, listed, position, step_length, step_of
+from streamefs.stream.checkpoint.migrations.snapshots import with_records
 
-_BACK = "back to normal"
+_ENDINGS = {
+    "back": "back to normal",
+    "new normal": "became the new normal",
+    "accepted": "accepted as normal",
+    "failed": "ended in a failure",
+}
 
 
 class Point(NamedTuple):
@@ -22,40 +29,52 @@ class Point(NamedTuple):
     expected: float | None
 
 
+class Part(NamedTuple):
+    """What an incident did to one metric, in words and as its excess."""
+
+    metric: ShownMetric
+    summary: str
+    excess: float | None
+
+
 @dataclass
 class Incident:
     """A segment that left its own past, or a monitor that couldn't see."""
 
     id: str
-    #: The first and the last snapshot that speak of it.
+    #: All its key's snapshots, and the first and the last that speak of it.
+    snapshots: Sequence[Json]
     first: Json
     last: Json
-    #: Its alerts, its resolution, and the events that followed from it.
+    #: Its alerts and resolutions.
     changes: list[Change] = field(default_factory=list)
-    #: Its entry among the `incidents` of each snapshot in which it was open.
-    entries: list[Change] = field(default_factory=list)
+    #: Its alerts, resolutions and entries among the open `incidents`, in order.
+    records: list[Json] = field(default_factory=list)
     is_open: bool = False
+    spans_keys: bool = False
 
     @property
-    def key(self) -> str | None:
-        return self.first.get("key")
+    def record(self) -> Json:
+        return self.records[-1]
+
+    @property
+    def place(self) -> str | None:
+        """The name of its key."""
+        return ALL_KEYS if self.spans_keys else self.first.get("key")
 
     @property
     def alerts(self) -> list[Change]:
         return [change for change in self.changes if level_of(change.event["kind"]) == ALERT]
 
     @property
-    def resolution(self) -> Change | None:
-        return next((change for change in self.changes if level_of(change.event["kind"]) == RESOLVED), None)
+    def text(self) -> str:
+        """Its last alert's."""
+        told = [each for each in self.records if level_of(each["kind"]) != RESOLVED]
+        return str((told or self.records)[-1]["text"])
 
     @property
-    def last_alert(self) -> Json:
-        """Its last alert; or its newest entry, if it is muted or its alert was pruned from the history."""
-        return (self.alerts or self.entries or self.changes)[-1].event
-
-    @property
-    def is_silence(self) -> bool:
-        return self.last_alert["kind"] in ("silent", "resumed")
+    def is_blindness(self) -> bool:
+        return self.record["kind"] in ("silent", "resumed")
 
     @property
     def is_warning(self) -> bool:
@@ -63,104 +82,160 @@ class Incident:
         return self.id.startswith("w")
 
     @property
-    def muted(self) -> bool:
-        return bool(self.entries and self.entries[-1].event.get("muted"))
+    def is_change(self) -> bool:
+        return not (self.is_blindness or self.is_warning)
 
     @property
-    def metric(self) -> ShownMetric:
-        return ShownMetric.of_event(self.last_alert, self.first)
+    def is_silent(self) -> bool:
+        """Whether its key had no record at all when it was last heard of."""
+        if self.record.get("conditions") or self.last.get("latest", {}).get("records", 1):
+            return False
+        if self.is_change and not (
+            self.metric.metric.is_total and self.points and self.points[-1].value == 0
+        ):
+            return False
+        return self.is_change if self.is_open else self.record.get("reason") == "new normal"
+
+    @property
+    def muting(self) -> str | None:
+        """Why it pages nobody: "muted" or "maintenance"."""
+        return (self.record.get("reason") or "muted") if self.record.get("muted") else None
+
+    @property
+    def needs_action(self) -> bool:
+        return self.is_open and not self.muting
+
+    @property
+    def state(self) -> str:
+        if self.is_open:
+            return (self.muting or "open").capitalize()
+        return "Silent" if self.is_silent else "Ended"
 
     @property
     def segment(self) -> str:
-        return brief(self.last_alert)
+        return brief(self.record)
 
     @property
     def since(self) -> str | int:
-        return self.last_alert["since"]  # type: ignore[no-any-return]
+        return self.record["since"]  # type: ignore[no-any-return]
 
     @property
     def until(self) -> str | int:
-        """Its end, or how far it is known to have lasted. The step in which it was back is no part of it."""
-        is_back = self.entries and not self.is_silence and self.ending == _BACK
-        return last_moment(self.entries[-1].snapshot if is_back else self.last)
+        """The end of its last bad step, or of that step's records if the input ends inside it."""
+        heard = last_moment(self.last)
+        return min(self.record["until"], heard, key=position) if self.is_change else heard
 
     @property
     def length(self) -> str:
         return length(self.since, self.until)
 
+    @cached_property
+    def step(self) -> str:
+        """A step in the reader's words, such as "hour"."""
+        ends = [point.end for point in self.points]
+        return step_length(self.snapshots) or (ends[1:] and step_of(ends[-2], ends[-1])) or "step"
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """One for each metric that shows it."""
+        return [] if self.is_blindness else [self._part(part) for part in self.record["parts"]]
+
+    def _part(self, part: Json) -> Part:
+        metric = ShownMetric.of_part(part, self.last)
+        after, before = self._shown(metric, part["after"]), metric.show(part["before"])
+        if self.is_warning:
+            return Part(
+                metric, f"at risk, as it meets a rule that raises the {metric.title} to {after}", None
+            )
+        if self.record["is_new"]:
+            compared = part["before"] is not None and not metric.metric.is_total
+            said = f"is {after}{f', against {before} expected' * compared}"
+        else:
+            said = "fell" if part["direction"] == "down" else "rose"
+            said += f" to {after}" * (part["after"] is not None)
+            said += f", usually {before}" * (part["before"] is not None)
+        return Part(metric, f"{metric.title} {said}", part["excess"])
+
+    def _shown(self, metric: ShownMetric, value: float | None) -> str:
+        return metric.show(value) + f" per {self.step}" * metric.metric.is_total
+
     @property
-    def alerted(self) -> Point:
-        """The metric as its last alert gave it."""
-        event = self.last_alert
-        return Point(
-            self.since, event.get("after", event.get("value")), event.get("before", event.get("expected"))
-        )
+    def metric(self) -> ShownMetric:
+        return self.parts[0].metric
 
     @property
     def summary(self) -> str:
-        """What happened to the metric, to follow the segment."""
-        _, value, usual = self.alerted
-        metric = self.metric
-        if self.is_warning:
-            return f"at risk, as it meets a rule that raises the {metric.title} to {metric.show(value)}"
-        verb = "fell" if self.last_alert.get("direction") == "down" else "rose"
-        reached = "" if value is None else f" to {metric.show(value)}"
-        return f"{metric.title} {verb}{reached}{'' if usual is None else f', usually {metric.show(usual)}'}"
+        """What happened to its first metric, to follow the segment."""
+        opening = "silent: " if self.is_silent else "never seen before: " if self.record["is_new"] else ""
+        return opening + self.parts[0].summary
+
+    @property
+    def now(self) -> str | None:
+        """Its first metric in the newest step."""
+        value = self.points[-1].value if self.points else None
+        return None if value is None else self._shown(self.metric, value)
+
+    @property
+    def marks(self) -> str:
+        """Such as "after release 1.3"; empty if no mark came shortly before it."""
+        return f"after {listed(names)}" if (names := self.record.get("marks")) else ""
 
     @property
     def ending(self) -> str:
-        """How it ended, to stand before the time."""
-        reason = self.resolution and self.resolution.event.get("reason")
-        if reason == "failed":
-            return "ended in a failure"
-        if self.is_silence or self.is_warning or not reason:
-            return "ended"
-        return "became the new normal" if reason == "new normal" else _BACK
-
-    @property
-    def points(self) -> list[Point]:
-        """The steps before the alert, those in which it was open, and the one that ended it."""
-        lead_up = self.alerts[0].event.get("lead_up", ()) if self.alerts else ()
-        points = {step["end"]: Point(step["end"], step["value"], step["expected"]) for step in lead_up}
-        for change in (*filter(None, [self.resolution]), *self.entries):
-            event, end = change.event, change.snapshot["window"]["end"]
-            points[end] = Point(
-                end, event.get("value", event.get("after")), event.get("expected", event.get("before"))
+        """How it ended."""
+        reason = self.record.get("reason") if level_of(self.record["kind"]) == RESOLVED else None
+        if self.is_silent:
+            return "still silent, and no longer watched"
+        if reason is None or (reason in ("back", "new normal") and not self.is_change):
+            return {"muted": "ended while muted", "maintenance": "ended in maintenance"}.get(
+                self.muting or "", "ended"
             )
-        return (
-            []
-            if self.is_silence or self.is_warning
-            else sorted(points.values(), key=lambda point: position(point.end))
+        return _ENDINGS.get(reason, f"closed ({reason})")
+
+    @cached_property
+    def points(self) -> list[Point]:
+        """Its first metric in the steps before the alert, and in every step since."""
+        steps = (
+            step
+            for record in self.records
+            if self.is_change and record["metric"] == self.record["metric"]
+            for step in (*record.get("lead_up", ()), *record["steps"])
         )
-
-    def latest(self, name: str) -> Any:
-        """The newest value that an alert, an entry or the resolution gives for a field, such as `excess`."""
-        changes = [*self.alerts, *self.entries, *filter(None, [self.resolution])]
-        changes.sort(key=lambda change: -change.snapshot["step"])
-        return next((change.event[name] for change in changes if change.event.get(name) is not None), None)
+        points = {step["end"]: Point(step["end"], step["value"], step["expected"]) for step in steps}
+        return sorted(points.values(), key=lambda point: position(point.end))
 
 
-def incidents(snapshots: Sequence[Json]) -> list[Incident]:
-    """One key's incidents, the open ones first, and then the latest first."""
+def incidents(snapshots: Sequence[Json], newest: int | None = None) -> list[Incident]:
+    """One key's incidents, the open ones first, and then the latest first.
+
+    `newest` is the monitor's `newest_shared_step`. With it, the incidents without a key are those of all.
+    """
     found: dict[str, Incident] = {}
     still_open: set[str] = set()
-    for snapshot in (upgraded(dict(each)) for each in snapshots):
+    for snapshot in with_records(snapshots):
         # A muted incident ends without an event, in the first step that no longer lists it.
         for name in still_open:
             found[name].last = snapshot
-        still_open = {entry["id"] for entry in snapshot.get("incidents", ())}
-        for entry in snapshot.get("incidents", ()):
-            incident = found.setdefault(entry["id"], Incident(entry["id"], snapshot, snapshot))
-            incident.entries.append(Change(entry, snapshot))
-        for event in snapshot["events"]:
-            name = event.get("incident", "")
-            if level_of(event["kind"]) != INFO:
-                found.setdefault(name, Incident(name, snapshot, snapshot))
-            if name in found:
-                found[name].changes.append(Change(event, snapshot))
+        told = [(e["incident"], e) for e in snapshot["events"] if level_of(e["kind"]) != INFO]
+        entries = [(entry["id"], entry) for entry in snapshot.get("incidents", ())]
+        for name, record in (*told, *entries):
+            incident = found.setdefault(name, Incident(name, snapshots, snapshot, snapshot))
+            incident.records.append(record)
+            incident.last = snapshot
+            incident.spans_keys = newest is not None and snapshot.get("key") is None
+        still_open = {name for name, _ in entries}
+        for name, event in told:
+            found[name].changes.append(Change(event, snapshot))
     for name in still_open:
-        found[name].is_open = True
+        # Where a key has nothing else to tell, the end of a muted incident has no snapshot either.
+        found[name].is_open = not (found[name].muting and snapshots[-1]["step"] < (newest or 0))
     return most_urgent_first(found.values())
+
+
+def spanning_keys(snapshots: Sequence[Json]) -> list[Incident]:
+    """The incidents of all keys together, from the snapshots of any keys of one monitor."""
+    newest = newest_shared_step(snapshots)
+    return [] if newest is None else incidents(by_key(snapshots).get(None, []), newest)
 
 
 def most_urgent_first(some: Iterable[Incident]) -> list[Incident]:
@@ -168,6 +243,6 @@ def most_urgent_first(some: Iterable[Incident]) -> list[Incident]:
 
     def urgency(incident: Incident) -> tuple[bool, bool, float]:
         time = incident.since if incident.is_open else incident.until
-        return not incident.is_open, incident.is_open and incident.muted, -position(time)
+        return not incident.is_open, not incident.needs_action, -position(time)
 
     return sorted(some, key=urgency)

@@ -1,6 +1,6 @@
-"""Snapshots regrouped by key, and into each rule's life: from its first snapshot to its last."""
+"""Snapshots regrouped into each rule's life: from its first snapshot to its last."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -80,6 +80,11 @@ class Life:
     def retired(self) -> bool:
         return self.ended and any(last is self.appearances[-1][1] for last in self.retirements)
 
+    @property
+    def fell_silent(self) -> bool:
+        """Whether it ended because its key's window held no record."""
+        return self.ended and not self.appearances[-1][1].get("window", {}).get("records", 1)
+
     @cached_property
     def _shown(self) -> tuple[Json, Json]:
         # By its last window an ended rule has faded, so it is shown at its strongest.
@@ -87,14 +92,6 @@ class Life:
             return self.appearances[-1]
         held = [seen for seen in self.appearances if seen[0].get("status") == "confirmed"] or self.appearances
         return max(reversed(held), key=lambda seen: abs(seen[0]["measures"]["wracc"] or 0))
-
-
-def by_key(snapshots: Iterable[Json]) -> dict[str | None, list[Json]]:
-    """Each key's snapshots, in the order of their steps."""
-    grouped: dict[str | None, list[Json]] = {}
-    for snapshot in sorted(snapshots, key=lambda snapshot: snapshot["step"]):
-        grouped.setdefault(snapshot.get("key"), []).append(snapshot)
-    return dict(sorted(grouped.items(), key=lambda item: item[0] or ""))
 
 
 def lives(results: Sequence[Json]) -> list[Life]:

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from streamefs.data.spelling import find_name
 from streamefs.data.target import Target
 from streamefs.metrics import Metric, metric_for, metric_for_text
 from streamefs.reports.effect import NEWER, Effect, Json, NumericEffect, effect_of
+from streamefs.reports.targets import of_target
 from streamefs.reports.wording import amount, counted, outcome, percent, signed
 
 
@@ -46,14 +48,19 @@ class ShownMetric:
     @classmethod
     def of_rule(cls, rule: Json, result: Json) -> "ShownMetric":
         """A rule on a total compares what one record adds to it, inside and elsewhere."""
-        shown = cls.of(result, rule["class"])
+        shown = cls.of(of_target(result, rule.get("metric")), rule["class"])
         return shown if shown.metric.per_record is shown.metric else cls.plain(shown.metric.per_record)
 
     @classmethod
-    def of_event(cls, event: Json, snapshot: Json) -> "ShownMetric":
-        """A monitor of any target also tells of changes in the number of records."""
-        metric = metric_for_text(event.get("metric") or "")
-        return cls.of(snapshot, event.get("class") or "") if metric.has_response else cls.plain(metric)
+    def of_part(cls, part: Json, snapshot: Json) -> "ShownMetric":
+        """One metric of an incident. A monitor of any target also tells of the number of records."""
+        metric = metric_for_text(part["metric"] or "")
+        if not metric.has_response:
+            return cls.plain(metric)
+        usual = part["after"] if part["before"] is None else part["before"]
+        return cls.of(
+            {**of_target(snapshot, part["metric"]), "value": usual, "rules": []}, part["class"] or ""
+        )
 
     @property
     def unit(self) -> str:
@@ -71,14 +78,20 @@ class ShownMetric:
             return signed(excess)
         return f"{'+' * (excess > 0)}{amount(excess)}"
 
-    def in_steps(self, snapshots: Sequence[Json]) -> float | None:
-        """Its value in a step, or its mean over a few. A rate's steps weigh as much as their records."""
+    def in_steps(self, snapshots: Sequence[Json], count: int | None = None) -> float | None:
+        """Its value in a step, or its mean over a few. A rate's steps weigh as much as their records.
+
+        There are `count` steps, by default the first snapshot's to the last one's. One that has no snapshot
+        had no records.
+        """
         steps = [snapshot.get("latest") or snapshot["window"] for snapshot in snapshots]
         if self.metric.has_classes:
             classes = sum((Counter(step.get("classes")) for step in steps), Counter[str]())
             return classes[self.metric.classes[0]] / classes.total() if classes else None
         found = [step.get("value" if self.metric.has_response else "records") for step in steps]
         values = [value for value in found if value is not None]
+        if self.metric.is_total:
+            return float(sum(values) / (count or snapshots[-1]["step"] - snapshots[0]["step"] + 1))
         return sum(values) / len(values) if values else None
 
 
@@ -94,13 +107,19 @@ def is_numeric(result: Json) -> bool:
 
 
 def watched(snapshots: Sequence[Json]) -> list[ShownMetric]:
-    """The metrics to show for a key: of two classes the rarer, and of more those with rules or incidents."""
+    """The metrics to show for a key's first target. Of classes, they are those that the user asked for.
+
+    Failing that, of two classes the rarer, and of more those with rules or incidents.
+    """
+    snapshots = [of_target(snapshot, None) for snapshot in snapshots]
     last = snapshots[-1]
     if last.get("target") is None or is_numeric(last):
         return [ShownMetric.of(last)]
     sizes: Counter[str] = Counter()
     for snapshot in snapshots:
         sizes.update(snapshot.get("classes"))
+    if asked := last.get("watched"):
+        return [ShownMetric.of(last, find_name(name, list(sizes)) or name) for name in asked]
     ruled = {rule["class"] for snapshot in snapshots for rule in snapshot["rules"]}
     ruled |= {each.get("class") for step in snapshots for each in step.get("incidents", ())} & sizes.keys()
     names = sorted(ruled or sizes, key=lambda name: (sizes[name], name))
@@ -113,7 +132,7 @@ def conclusion(rule: Json, result: Json) -> str:
     if "values" in rule:
         return f"{rule['class']} {ShownMetric.of_rule(rule, result).name}"
     if not effect_of(rule, result).shares:
-        return outcome(rule["class"], result)
+        return outcome(rule["class"], of_target(result, rule.get("metric")))
     return "more common" if rule["class"] in NEWER else "less common"
 
 

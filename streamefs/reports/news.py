@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from streamefs.alerting import INFO, level_of
 from streamefs.reports.effect import Json
 from streamefs.reports.incidents import Incident, incidents, most_urgent_first
-from streamefs.reports.lives import Change, by_key
-from streamefs.reports.wording import counted, last_moment, moment, position
+from streamefs.reports.keys import by_key, newest_shared_step
+from streamefs.reports.lives import Change
+from streamefs.reports.wording import counted, last_moment, listed, moment, position
 
 # In the order in which the changes of one step are listed.
 _NOUNS = {"emerged": "new rule", "vanished": "ended rule", "drift": "column shift"}
+_STATES = {"Maintenance": "in maintenance", "Muted": "muted", "Silent": "of a key that stayed silent"}
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,10 @@ class News:
             kinds = [*_NOUNS, change.event["kind"]]
             return -position(change.snapshot["window"]["end"]), kinds.index(change.event["kind"])
 
-        keys = by_key(snapshots).values()
-        found = [each for steps in keys for each in incidents(steps) if each.is_open or is_new(each.last)]
+        keys, newest = by_key(snapshots).values(), newest_shared_step(snapshots)
+        found = [
+            each for steps in keys for each in incidents(steps, newest) if each.is_open or is_new(each.last)
+        ]
         changes = [
             Change(event, snapshot)
             for steps in keys
@@ -51,22 +55,24 @@ class News:
 
     @property
     def open(self) -> list[Incident]:
-        return [incident for incident in self.incidents if incident.is_open]
+        return [incident for incident in self.incidents if incident.needs_action]
 
     @property
     def lead(self) -> str:
         """The first thing to know: whether something is wrong now."""
         if not self.period:
             return "No step has closed yet."
-        now, ended = len(self.open), len(self.incidents) - len(self.open)
         if not self.incidents:
             return f"No incident {self.period}."
-        state = f"{counted(now, 'incident') if now else 'No incident'} {'are' if now > 1 else 'is'} open."
-        return (
-            f"{state} {counted(ended, 'other' if now else 'incident')} ended {self.period}."
-            if ended
-            else state
-        )
+        states = Counter(incident.state for incident in self.incidents)
+        said = [f"{_incidents_are(states['Open'])} open."]
+        said += [
+            f"{_incidents_are(states[state])} {words}." for state, words in _STATES.items() if states[state]
+        ]
+        if ended := states["Ended"]:
+            noun = "other" if ended < len(self.incidents) else "incident"
+            said.append(f"{counted(ended, noun)} ended {self.period}.")
+        return " ".join(said)
 
     @property
     def summary(self) -> str:
@@ -77,5 +83,8 @@ class News:
             parts.append(counted(kinds.total(), "rule update"))
         if not parts:
             return f"Nothing {'else ' * bool(self.incidents)}changed {self.period}." if self.period else ""
-        listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
-        return f"{listed} {self.period}."
+        return f"{listed(parts)} {self.period}."
+
+
+def _incidents_are(number: int) -> str:
+    return f"{counted(number, 'incident') if number else 'No incident'} {'are' if number > 1 else 'is'}"

@@ -1,11 +1,26 @@
 """What a reader should know about the data behind a result."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from streamefs.reports.effect import Json
 from streamefs.reports.wording import counted
 from streamefs.rules.wording import says_no_rule
+
+
+class Notice(NamedTuple):
+    """A notice of one key or of several, with the last result to give it."""
+
+    text: str
+    last: Json
+    keys: int
+    #: Whether that is its key's newest result.
+    is_current: bool
+
+    @property
+    def place(self) -> str | None:
+        return counted(self.keys, "key") if self.keys > 1 else self.last.get("key")
 
 
 def reasons(result: Json) -> list[str]:
@@ -36,3 +51,13 @@ def notices(results: Sequence[Json]) -> list[tuple[str, Json]]:
             if not says_no_rule(notice):
                 last.setdefault(notice, result)
     return list(last.items())
+
+
+def notices_of_keys(keys: Iterable[Sequence[Json]]) -> list[Notice]:
+    """From each key's results. A notice that many keys share is listed once."""
+    found: dict[str, Notice] = {}
+    for results in keys:
+        for text, last in notices(results):
+            count = found[text].keys + 1 if text in found else 1
+            found[text] = Notice(text, last, count, last is results[-1])
+    return list(found.values())

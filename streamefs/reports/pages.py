@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.resources import files
 from pathlib import Path
@@ -13,23 +13,27 @@ import jinja2
 from markupsafe import Markup
 
 from streamefs.atomic import write_atomically
-from streamefs.reports import explanation_svg, markup, metric, svg, wording
+from streamefs.reports import explanation_svg, keys, markup, metric, svg, wording
 from streamefs.reports.effect import Json, effect_of
 from streamefs.reports.explanation import ExplanationText
-from streamefs.reports.incidents import Incident, incidents
-from streamefs.reports.lives import Life, by_key, lives
+from streamefs.reports.incidents import Incident, incidents, spanning_keys
+from streamefs.reports.lives import Life, lives
 from streamefs.reports.metric import ShownMetric
 from streamefs.reports.news import News
-from streamefs.reports.notices import notices, reasons
+from streamefs.reports.notices import notices, notices_of_keys, reasons
+from streamefs.reports.targets import by_target, target_names
 
 # A page's size and the time to write it are bounded by these. The dashboard draws the rest on demand.
 _PLOTTED_RULES = 60
 _PLOTTED_KEYS = 12
 _PLOTTED_INCIDENTS = 20
-_LIVE_RULES = 300
-_ENDED_RULES = 100
+_LISTED_KEYS = 100
+# The listed keys share these, but each may have _FEW_RULES of both kinds.
+_LIVE_RULES, _ENDED_RULES, _FEW_RULES = 300, 100, 5
 _FILTERS = {
-    wording: "amount counted interval last_moment measure moment outcome p_value percent setting span whole",
+    wording: "amount counted interval last_moment measure moment outcome p_value percent setting span "
+    "whole zoned",
+    keys: "key_name",
     markup: "headline isolated unbroken",
     metric: "conclusion whole_steps",
 }
@@ -39,27 +43,57 @@ _FILTERS = {
 class Section:
     """One key's part of a page, or a rule set's."""
 
-    number: int
-    result: Json
-    snapshots: Sequence[Json]
-    live: list[Life]
-    ended: list[Life]
-    unlisted_live: int
-    unlisted_ended: int
+    #: One key's snapshots, or a list of one rule set.
+    results: Sequence[Json]
+    number: int = 0
+    #: The incidents that span keys.
+    wider: Sequence[Incident] = ()
+    #: How many keys the page lists.
+    among: int = 1
+    #: The monitor's newest step, if it has keys that share a clock.
+    newest: int | None = None
 
-    @classmethod
-    def of(cls, results: Sequence[Json], number: int = 0) -> "Section":
-        """From one key's snapshots, or from a list of one rule set."""
-        every = lives(results)
-        live, ended = [life for life in every if not life.ended], [life for life in every if life.ended]
-        live.sort(key=lambda life: life.status == "candidate")
-        snapshots = results if "step" in results[-1] else ()
-        unlisted = len(live[_LIVE_RULES:]), len(ended[_ENDED_RULES:])
-        return cls(number, results[-1], snapshots, live[:_LIVE_RULES], ended[:_ENDED_RULES], *unlisted)
+    @property
+    def result(self) -> Json:
+        return self.results[-1]
+
+    @property
+    def snapshots(self) -> Sequence[Json]:
+        return self.results if "step" in self.result else ()
+
+    @cached_property
+    def targets(self) -> list["Section"]:
+        """A section for each target, with its own metric and rules."""
+        if len(target_names(self.result)) == 1:
+            return [self]
+        return [replace(self, results=results) for results in by_target(self.results)]
+
+    @cached_property
+    def _lives(self) -> tuple[list[Life], list[Life]]:
+        every = lives(self.results)
+        live = sorted((life for life in every if not life.ended), key=lambda life: life.status == "candidate")
+        return live, [life for life in every if life.ended]
+
+    @property
+    def live(self) -> list[Life]:
+        return self._lives[0][: max(_LIVE_RULES // self.among, _FEW_RULES)]
+
+    @property
+    def ended(self) -> list[Life]:
+        return self._lives[1][: max(_ENDED_RULES // self.among, _FEW_RULES)]
+
+    @property
+    def unlisted_live(self) -> int:
+        return len(self._lives[0]) - len(self.live)
+
+    @property
+    def unlisted_ended(self) -> int:
+        return len(self._lives[1]) - len(self.ended)
 
     @property
     def rules(self) -> list[Life]:
-        return self.live + self.ended
+        """All that the page lists."""
+        return [life for target in self.targets for life in (*target.live, *target.ended)]
 
     @property
     def key(self) -> str | None:
@@ -67,11 +101,28 @@ class Section:
 
     @cached_property
     def incidents(self) -> list[Incident]:
-        return incidents(self.snapshots)
+        """Its own. Records without a key have none, as their snapshots carry those of all keys."""
+        return [] if self.key is None and self.newest is not None else incidents(self.snapshots, self.newest)
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether the newest step had no record of this key."""
+        return bool(
+            self.result["step"] < (self.newest or 0) or not self.result.get("latest", {}).get("records", 1)
+        )
+
+    @property
+    def open(self) -> int:
+        return sum(incident.needs_action for incident in self.incidents)
+
+    @property
+    def shaded(self) -> list[Incident]:
+        """The incidents that its charts show."""
+        return [*self.incidents, *self.wider]
 
     @cached_property
     def metrics(self) -> list[ShownMetric]:
-        return metric.watched(self.snapshots or [self.result])
+        return metric.watched(self.results)
 
     @property
     def step(self) -> str:
@@ -91,14 +142,14 @@ class Section:
 
     @cached_property
     def notices(self) -> list[tuple[str, Json]]:
-        return notices(self.snapshots or [self.result])
+        return notices(self.results)
 
     @property
     def settings(self) -> Json:
         """What the snapshots themselves tell of their monitor's settings."""
         window = self.result["window"]
         return {
-            "target": self.result.get("target"),
+            "target": target_names(self.result),
             "window": wording.length(window["start"], window["end"]),
             "every": wording.step_length(self.snapshots),
         }
@@ -138,22 +189,24 @@ def report_page(
     snapshots: Sequence[Json], *, title: str, since: Mapping[str | None, int] | None = None, **extras: Any
 ) -> str:
     """The page that `write_report` writes. `extras` are its other keywords."""
-    sections = [Section.of(steps, number) for number, steps in enumerate(by_key(snapshots).values())]
+    series, wider = keys.by_key(keys.own_snapshots(snapshots)).values(), spanning_keys(snapshots)
+    among, newest = min(len(series), _LISTED_KEYS), keys.newest_shared_step(snapshots)
+    sections = [Section(steps, number, wider, among, newest) for number, steps in enumerate(series)]
     return _page(title, sections, News.of(snapshots, since), **extras)
 
 
 def rules_page(rule_set: Json, *, title: str) -> str:
-    return _page(title, [Section.of([rule_set])], None)
+    return _page(title, [Section([rule_set])], None)
 
 
 def rules_html(rule_set: Json) -> str:
     """A rule set as a table for a notebook."""
-    return templates().get_template("notebook.html").render(section=Section.of([rule_set]))
+    return templates().get_template("notebook.html").render(section=Section([rule_set]))
 
 
 def snapshot_html(snapshot: Json) -> str:
     """A snapshot's events and rules for a notebook."""
-    return templates().get_template("notebook.html").render(section=Section.of([snapshot]))
+    return templates().get_template("notebook.html").render(section=Section([snapshot]))
 
 
 @cache
@@ -165,6 +218,7 @@ def templates() -> jinja2.Environment:
     for module, names in _FILTERS.items():
         environment.filters.update({name: getattr(module, name) for name in names.split()})
     environment.globals.update(svg=svg, effect_of=effect_of, is_numeric=metric.is_numeric)
+    environment.globals.update(ALL_KEYS=keys.ALL_KEYS, NO_KEY=keys.NO_KEY, notices_of_keys=notices_of_keys)
     environment.globals.update(explanation_text=ExplanationText, explanation_svg=explanation_svg)
     return environment
 
@@ -175,16 +229,19 @@ def asset(name: str) -> str:
 
 
 def _page(title: str, sections: list[Section], news: News | None, **extras: Any) -> str:
+    listed = sorted(sections, key=_urgency)[:_LISTED_KEYS]
     ranked = sorted(
         (life.ended, rank, section.anchor(life.id))
-        for section in sections
-        for rank, life in enumerate(section.rules)
+        for section in listed
+        for target in section.targets
+        for rank, life in enumerate(target.rules)
     )
     script = asset("report.js")
     page = templates().get_template("report.html")
     return page.render(
         title=title,
-        sections=sorted(sections, key=_urgency),
+        sections=listed,
+        every_section=sections,
         news=news,
         plotted_rules={anchor for _, _, anchor in ranked[:_PLOTTED_RULES]},
         plotted_keys=_PLOTTED_KEYS,
@@ -196,9 +253,10 @@ def _page(title: str, sections: list[Section], news: News | None, **extras: Any)
     )
 
 
-def _urgency(section: Section) -> tuple[int, int, int]:
-    """Keys with open incidents come first, then those that had incidents, then those with most rules."""
-    return -sum(each.is_open for each in section.incidents), -len(section.incidents), -len(section.live)
+def _urgency(section: Section) -> tuple[int, int, int, float]:
+    """Keys with open incidents come first, then those that had incidents, most rules, and most records."""
+    records = section.result["window"]["records"] if section.snapshots else 0
+    return -section.open, -len(section.incidents), -len(section.result["rules"]), -records
 
 
 def write_page(path: Path, page: str) -> Path:

@@ -18,9 +18,10 @@ from streamefs.reports.metric import watched, whole_steps
 from streamefs.reports.plots import style
 from streamefs.reports.plots.columns import plot_labels
 from streamefs.reports.plots.history import TIMELINE_ROWS, plot_rule_history, plot_timeline
-from streamefs.reports.plots.metric import draw_incident, plot_base_rate
+from streamefs.reports.plots.metric import draw_incident, draw_metric
 from streamefs.reports.plots.rules import plot_tpr_fpr
 from streamefs.reports.plots.steps import pools
+from streamefs.reports.targets import of_target
 from streamefs.reports.wording import profiled
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 #: The widths of a plot, in inches.
 PHONE, WIDE = 3.4, 10.0
 _SPARK_POINTS = 60
+# The margins hold a legend of so many rows. A taller one makes the plot grow, with this much space above.
+_LEGEND_ROWS, _ABOVE_LEGEND = 3, 0.06
 # The style sheet's names for the plots' colours, which it changes in its dark theme.
 THEME = {
     style.INK: "ink", style.GREY: "quiet", style.PALE: "pale", style.GRID: "grid", style.BLUE: "blue",
@@ -38,8 +41,9 @@ THEME = {
 _DRAWING = threading.Lock()
 
 
-def metric(snapshots: Sequence[Json]) -> Markup:
-    return wide_and_narrow(partial(plot_base_rate, snapshots), "The metric over time", 1.5, 1.3)
+def metric(snapshots: Sequence[Json], found: Sequence[Incident]) -> Markup:
+    description = f"The {watched(snapshots)[0].title} over time"
+    return wide_and_narrow(partial(draw_metric, snapshots, found), description, 1.5, 1.3)
 
 
 def incident(found: Incident) -> Markup:
@@ -64,9 +68,10 @@ def sparkline(snapshots: Sequence[Json]) -> Markup:
 
     It is written without matplotlib, which would take seconds for a page of a hundred keys.
     """
+    snapshots = [of_target(snapshot, None) for snapshot in snapshots]
     measured, steps = watched(snapshots)[0], whole_steps(snapshots)
-    runs = [steps[run.start : run.stop] for run in pools(steps, _SPARK_POINTS)]
-    values = [measured.in_steps(run) for run in runs]
+    runs = pools(steps, _SPARK_POINTS)
+    values = [measured.in_steps(run.snapshots, len(run.numbers)) for run in runs]
     known = [0, *(value for value in values if value is not None)]
     low, reach, width = min(known), max(known) - min(known) or 1, 120 / len(runs)
     line, shade = "", ""
@@ -74,7 +79,7 @@ def sparkline(snapshots: Sequence[Json]) -> Markup:
         if value is not None:
             point = f"{(at + 0.5) * width:.1f} {26 - 24 * (value - low) / reach:.1f}"
             line += f"L{point}" if at and values[at - 1] is not None else f"M{point}h0"
-        if any(step.get("incidents") or any(e["kind"] == "spike" for e in step["events"]) for step in run):
+        if any(map(_has_alert, run.snapshots)):
             shade += f"M{at * width:.1f} 0h{width:.2f}v28h{-width:.2f}z"
     return Markup(
         '<svg class="spark" role="img" aria-label="{} over time" viewBox="0 0 120 28">'
@@ -82,12 +87,17 @@ def sparkline(snapshots: Sequence[Json]) -> Markup:
     ).format(measured.title, shade, line)
 
 
+def _has_alert(snapshot: Json) -> bool:
+    told = any(event["kind"] == "spike" for event in snapshot["events"])
+    return told or any(not entry.get("muted") for entry in snapshot.get("incidents", ()))
+
+
 def rule_plots(life: Life, snapshots: Sequence[Json]) -> list[Markup]:
     """A rule's metric over time, if it has a history, and each of its columns."""
     plots = []
     if snapshots:
         draw = partial(plot_rule_history, snapshots, life.id)
-        plots.append(inline(draw, f"Rule {life.id} over time", PHONE, 1.3, (0.5, 0.48, 0.2, 0.28)))
+        plots.append(inline(draw, f"Rule {life.id} over time", PHONE, 1.3, (0.5, 0.48, 0.25, 0.28)))
     for name in dict.fromkeys(map(profiled, life.rule["conditions"])):
         if name in life.result.get("profiles", {}):
             plots.append(column(life.result, name, life.rule))
@@ -128,7 +138,12 @@ def inline(
     with _DRAWING, context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         figure = Figure(figsize=(width, full))
-        plot(figure.add_axes((left / width, bottom / full, 1 - (left + right) / width, height / full)))
+        ax = figure.add_axes((left / width, bottom / full, 1 - (left + right) / width, height / full))
+        plot(ax)
+        if (legend := ax.get_legend()) and len(legend.get_texts()) > _LEGEND_ROWS:
+            full = max(full, legend.get_window_extent().y1 / figure.dpi + _ABOVE_LEGEND)
+            figure.set_figheight(full)
+            ax.set_position((left / width, bottom / full, 1 - (left + right) / width, height / full))
         buffer = io.StringIO()
         figure.savefig(buffer, format="svg", transparent=True)
     text = buffer.getvalue()

@@ -48,6 +48,10 @@ def counted(number: float, noun: str) -> str:
     return f"{whole(number)} {noun}{'' if round(number) == 1 else 's'}"
 
 
+def listed(names: Sequence[str], word: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
 def setting(value: object) -> str:
     """A setting as it is typed on the command line; empty if there is none."""
     if isinstance(value, Mapping):
@@ -65,6 +69,12 @@ def moment(edge: str | int) -> str:
     time = datetime.fromisoformat(edge)
     clock = f" {time:%H:%M:%S}" if time.second else f" {time:%H:%M}" if time.hour or time.minute else ""
     return f"{time.day} {time:%b %Y}{clock}"
+
+
+def zoned(edge: str | int) -> str:
+    """With its offset from UTC, if the records' times have one."""
+    zone = isinstance(edge, str) and datetime.fromisoformat(edge).tzname()
+    return f"{moment(edge)} {zone}" if zone else moment(edge)
 
 
 def last_moment(snapshot: Json) -> str | int:
@@ -100,7 +110,20 @@ def step_length(snapshots: Sequence[Json]) -> str | None:
     """How long one key's steps are, as "hour" or "7 days". One snapshot doesn't tell."""
     if len(snapshots) < 2 or (steps := snapshots[-1]["step"] - snapshots[0]["step"]) < 1:
         return None
-    return length(snapshots[0]["window"]["end"], snapshots[-1]["window"]["end"], steps).removeprefix("1 ")
+    return step_of(snapshots[0]["window"]["end"], snapshots[-1]["window"]["end"], steps)
+
+
+def step_of(start: str | int, end: str | int, steps: int = 1) -> str:
+    """How long each of some steps is, to follow "per". Days and months are those of the wall clock."""
+    if isinstance(start, str) and isinstance(end, str):
+        first, last = (datetime.fromisoformat(edge).replace(tzinfo=None) for edge in (start, end))
+        months, days = 12 * (last.year - first.year) + last.month - first.month, (last - first).days
+        if first.time() == last.time():
+            if first.day == last.day and months and not months % steps:
+                return counted(months // steps, "month").removeprefix("1 ")
+            if days and not days % steps:
+                return counted(days // steps, "day").removeprefix("1 ")
+    return length(start, end, steps).removeprefix("1 ")
 
 
 def span(window: Json) -> str:
@@ -140,16 +163,12 @@ def limits(condition: Json) -> str:
         # Only its own text says a tag, or a limit of 17 as 17:00.
         return re.sub(r" \([^()]*\)$" if "ranges" in condition else "$", "", condition["text"])
     if "in" in condition:
-        return f"{column} is {_either(condition['in'])}"
+        return f"{column} is {listed(condition['in'], 'or')}"
     if "not_in" in condition:
-        excluded = _either(condition["not_in"])
+        excluded = listed(condition["not_in"], "or")
         return f"{column} is not {excluded}" if condition["not_in"] else f"{column} is present"
     ranges = [_range(column, low, high) for low, high in condition["ranges"]]
     return ranges[0] if len(ranges) == 1 else f"({' or '.join(ranges)})"
-
-
-def _either(names: list[str]) -> str:
-    return f"{', '.join(names[:-1])} or {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def _range(column: str, low: float | None, high: float | None) -> str:

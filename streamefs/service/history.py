@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from streamefs.alerting import resolution
 from streamefs.atomic import sync_folder
 from streamefs.errors import InputError
 from streamefs.stream.checkpoint.migrations.snapshots import upgraded
@@ -54,6 +55,24 @@ def newest_snapshots(state_dir: str | Path, monitor: str) -> list[dict[str, Any]
     newest = "SELECT max(id) FROM snapshots WHERE monitor = ? GROUP BY key"
     query = f"SELECT body FROM snapshots WHERE id IN ({newest})"
     return [upgraded(json.loads(body)) for (body,) in _read(state_dir, query, monitor)]
+
+
+def read_closings(state_dir: str | Path, monitor: str) -> list[dict[str, Any]]:
+    """An event for each incident that the service has closed itself, since its key's last snapshot.
+
+    One that was accepted has no event of its own until its monitor's next step, and is marked meanwhile.
+    """
+    last_snapshot = (
+        "SELECT recorded FROM snapshots WHERE monitor = ?1 AND key IS json_extract(events.body, '$.key') "
+        "ORDER BY step DESC LIMIT 1"
+    )
+    query = (
+        f"SELECT body FROM events WHERE monitor = ?1 AND id LIKE '%-closed' AND recorded >= ({last_snapshot})"
+    )
+    marked = _read(state_dir, "SELECT value FROM marks WHERE name = 'open incidents'")
+    alerts = (alert for (value,) in marked for alert in json.loads(value).values())
+    accepted = [resolution(a, "accepted") for a in alerts if a["monitor"] == monitor and a.get("accepted")]
+    return [*accepted, *(json.loads(body) for (body,) in _read(state_dir, query, monitor))]
 
 
 def _read(state_dir: str | Path, query: str, *values: object) -> list[Any]:

@@ -106,7 +106,7 @@ def snapshots(rules=3, steps=12, key=None, ended=1, **names):
 
 
 def with_incident(snapshots, start, stop=None, name="i1", category="ZZ", reason="back"):
-    """The snapshots in format 2, with an incident that is alerted at step `start` and ends at step `stop`."""
+    """As version 0.2 stored them, with an incident that is alerted at step `start` and ends at `stop`."""
     ends = [snapshot["window"]["end"] for snapshot in snapshots]
     about = {
         "since": ends[start - 2],

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 import streamefs
 from streamefs.reports import write_report, write_rules_report
-from tests.reports import made
+from tests.reports import made, replayed
 from tests.reports.browser import layout_faults
 
 pytestmark = pytest.mark.slow
@@ -116,6 +116,30 @@ def test_printing_unfolds_the_rules_and_folds_them_again(page, three):
     assert page.pdf().startswith(b"%PDF")
     assert page.evaluate("seen") == 3
     expect(page.locator(".rule[open]")).to_have_count(0)
+
+
+def test_printing_shows_every_incident_in_one_piece(page, tmp_path):
+    snapshots = made.snapshots(0, steps=40, ended=0)
+    for number in range(10):
+        made.with_incident(snapshots, 3 + 3 * number, 5 + 3 * number, name=f"i{number}")
+    page.goto(write_report(snapshots, tmp_path / "r.html", title="T").as_uri())
+    page.emulate_media(media="print")
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    expect(page.locator(".incident .wide svg:visible")).to_have_count(10)
+    for piece in page.locator(".incident, .piece").all():
+        expect(piece).to_have_css("break-inside", "avoid")
+
+
+def test_several_targets_marks_and_the_table_of_causes_fit_a_phone(page, tmp_path):
+    frame = replayed.requests()
+    explanation = streamefs.explain(frame[-9000:-3000], frame[-1200:], "mean(latency)", time="time").to_dict()
+    path = write_report(replayed.several_targets(), tmp_path / "r.html", title="T", explanation=explanation)
+    page.goto(path.as_uri())
+    page.evaluate(OPEN_ALL)
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert layout_faults(page) == []
+    assert page.locator(".causes").evaluate("(table) => table.parentElement.scrollWidth") <= 360 - 24
 
 
 @pytest.mark.parametrize("name", [*made.ODD_NAMES, "</svg>\"'&amp;{{1}}"])

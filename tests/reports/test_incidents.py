@@ -32,7 +32,7 @@ def test_an_incident_runs_from_its_lead_up_to_its_end_and_open_ones_come_first()
         ("i1", False, "21 days"),
     ]
     assert [point.value for point in over.points] == pytest.approx([0.26] * 3 + [0.7, 0.686, 0.672, 0.25])
-    assert (over.ending, over.latest("excess")) == ("back to normal", 400)
+    assert (over.ending, over.record["excess"]) == ("back to normal", 400)
 
 
 def test_an_incident_whose_alert_was_pruned_or_muted_is_still_shown():
@@ -42,7 +42,7 @@ def test_an_incident_whose_alert_was_pruned_or_muted_is_still_shown():
     for snapshot in quiet:
         snapshot["events"] = []
     (muted,) = incidents(quiet)
-    assert (muted.is_open, muted.until) == (False, quiet[6]["window"]["end"])
+    assert (muted.is_open, muted.until) == (False, quiet[5]["window"]["end"])
 
 
 def test_an_open_incident_is_news_until_it_ends():
@@ -60,7 +60,7 @@ def test_the_report_leads_with_incidents_then_the_metric_then_the_rules():
         "Standing rules",
     ]
     assert [text.index(part) for part in parts] == sorted(text.index(part) for part in parts)
-    assert "From 22 Jan 2013, for 21 days; back to normal 12 Feb 2013" in text
+    assert "From 22 Jan 2013, for 21 days; back to normal" in text
     assert "\"carrier\" IN ('YY')" in text
 
 
@@ -94,6 +94,44 @@ def test_a_spike_of_format_1_is_an_incident_that_is_over():
     assert "No incident is open. 1 incident ended" in text and "rose to 60%, usually 20%" in text
 
 
+def test_a_stored_incident_has_only_its_own_events_and_not_its_old_explanation():
+    snapshots = made.with_incident(made.snapshots(0, ended=0), 4, 7)
+    snapshots[3]["events"][0]["explanation"] = {"before": 0.21, "after": 0.12, "causes": []}
+    for at, text in ((4, "Meanwhile."), (9, "Weeks later.")):
+        snapshots[at]["events"].append({"kind": "changed", "rule": "r9", "incident": "i1", "text": text})
+    (found,) = incidents(snapshots)
+    assert [change.event["text"][:5] for change in found.changes] == ["Spike", "Back:"]
+    assert "What it did to the whole" not in report_page(snapshots, title="T")
+
+
+def test_a_key_that_version_2_gave_up_on_is_silent_and_not_resolved():
+    snapshots = made.snapshots(1, ended=0, key="a")
+    about = {"incident": "i1", "since": "2013-03-12T00:00:00", "metric": "count()", "conditions": []}
+    about |= {"class": "low", "direction": "down", "text": "Down.", "excess": -6500}
+    alert = about | {"kind": "spike", "level": "alert", "before": 6500, "after": 0}
+    end = about | {"kind": "recovered", "before": None, "after": None, "reason": "new normal"}
+    for snapshot, event in zip(snapshots[-2:], (alert, end), strict=True):
+        snapshot |= {"format": 2, "events": [event], "latest": {"records": 0, "classes": {}}}
+    snapshots[-1]["window"]["records"], snapshots[-1]["rules"][0]["status"] = 0, "vanished"
+    text = words(report_page(snapshots, title="T"))
+    assert "Silent a All records → silent: number of records fell to 0 per 7 days" in text
+    assert "It ended because its key fell silent" in text
+    assert not any(wrong in text for wrong in ("✓", "became the new normal", "another rule speaks"))
+
+
+@pytest.mark.parametrize(("reason", "said"), [("accepted", "accepted as normal"), ("back", "back to normal")])
+def test_only_an_incident_that_is_back_gets_a_tick(reason, said):
+    text = words(report_page(made.with_incident(made.snapshots(0, ended=0), 4, 7, reason=reason), title="T"))
+    assert f"days; {said}" in text and ("✓" in text) == (reason == "back")
+
+
+def test_a_muted_incident_is_not_counted_as_open():
+    snapshots = two()
+    snapshots[-1]["incidents"][0] |= {"muted": True, "reason": "maintenance"}
+    assert News.of(snapshots, {None: 12}).lead == "No incident is open. 1 incident is in maintenance."
+    assert "- Maintenance since 5 Mar 2013" in reports.markdown(snapshots, title="T")
+
+
 def test_stored_snapshots_of_format_1_show(tmp_path):
     tests = Path(__file__).parent.parent
     (tmp_path / "history.sqlite").write_bytes((tests / "service/format1/history.sqlite").read_bytes())
@@ -121,13 +159,14 @@ def test_a_real_incident_is_shown_with_its_explanation_for_every_kind_of_target(
     weight = None if "/" in target else "n"
     monitor = streamefs.Monitor(target, time="time", window="6h", every="1h", weight=weight, search_every=99)
     snapshots = [snapshot.to_dict() for snapshot in monitor.replay(frame)]
-    spike = next(event for snapshot in snapshots for event in snapshot["events"] if event["kind"] == "spike")
+    (spike,) = snapshots[-1]["incidents"]
     text = words(report_page(snapshots, title="T"))
-    (shown,) = re.findall(r"Open shop is b → .*? to ([\d,.]+)(%?), usually", text)
+    (shown,) = re.findall(r"Open shop is b → .*? to ([\d,.]+)(%?)( per hour)?, usually", text)
     assert float(shown[0].replace(",", "")) == pytest.approx(
         spike["after"] * (100 if shown[1] else 1), rel=0.02
     )
-    assert ExplanationText(spike["explanation"]).headline in text and spike["where"] in text
+    assert bool(shown[2]) == (target in ("sum(wait)", "count()"))
+    assert ExplanationText(spike["explanation"], "hour").summary in text and spike["where"] in text
 
     for form in (report_page, reports.markdown):
         opened = words(form(snapshots, title="T", explanation=spike["explanation"]))

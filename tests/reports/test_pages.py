@@ -238,7 +238,7 @@ def test_a_report_names_its_settings_and_explains_its_words(tmp_path):
 def test_a_numeric_metric_is_shown_in_its_own_units(target, name):
     snapshots = made.with_incident(made.numeric(made.snapshots(1, ended=0), target), 10)
     text = words(pages.report_page(snapshots, title="T"))
-    assert f"{name} rose to 480, usually 150" in text
+    assert f"{name} rose to 480{' per 7 days' * ('total' in name)}, usually 150" in text
     name = name.replace("total", "mean")
     assert f"→ high {name} r1 · confirmed 300 inside 140 elsewhere 2,100 records +336,840 excess" in text
     assert f"{name} is 300 in its 2,100 records, against 140 elsewhere" in markdown(snapshots, title="T")

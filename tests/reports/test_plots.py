@@ -60,6 +60,23 @@ def test_a_rules_history_shows_each_steps_own_rate_and_a_gap_where_it_was_absent
     np.testing.assert_allclose(line.get_ydata(), [np.nan, *expected])
 
 
+def test_a_value_between_two_gaps_is_drawn(ax):
+    snapshots = made.snapshots(rules=1, steps=60, ended=0)
+    del snapshots[5:55:2]
+    for line in reports.plot_rule_history(snapshots, "r1", ax).lines:
+        alone = np.flatnonzero(np.isnan(line.get_ydata()))[1:-1] + 1
+        assert len(alone) == 24 and line.get_marker() == "o" and line.get_markevery() == list(alone)
+
+
+def test_steps_without_a_snapshot_are_zeros_of_a_total_however_many(ax):
+    snapshots = [each | {"target": None} for each in made.snapshots(rules=0, ended=0)]
+    line = reports.plot_base_rate(snapshots[:4] + snapshots[9:], ax).lines[0]
+    assert list(line.get_ydata()) == [6500] * 4 + [0] * 5 + [6500] * 3
+    assert len(set(np.diff(line.get_xdata()))) == 1
+    snapshots[-1] |= {"step": 10**9, "window": snapshots[-1]["window"] | {"end": "2113-01-01T00:00:00"}}
+    assert len(reports.plot_base_rate(snapshots, Figure().add_subplot()).lines[0].get_ydata()) == 120
+
+
 def test_a_long_history_is_pooled_by_its_counts(ax):
     snapshots = made.snapshots(rules=1, steps=240, ended=0)
     late = np.array([step["latest"]["classes"]["late"] for step in snapshots])

@@ -66,7 +66,7 @@ def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes"
             if change.event["kind"] in marks:
                 marks[change.event["kind"]].append((steps.ends[places[change.snapshot["step"]]], row))
         marks["retired"] += [(steps.ends[places[last["step"]]], row) for last in life.retirements[-POINTS:]]
-    entries: list[tuple[str, dict[str, Any]]] = []
+    entries: list[style.Entry] = []
     ax.hlines(range(len(shown)), steps.starts[0], steps.ends[-1], color=style.GRID, linewidth=6)
     for status, colour in (("candidate", style.SKY), ("confirmed", style.BLUE)):
         if bars[status]:
@@ -99,7 +99,13 @@ def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None"
     first, last = max(0, min(rules) - 1), max(rules)
     steps = Steps(snapshots[first : last + 2])
     seen = [
-        [(rules[first + at], snapshots[first + at]) for at in p if first + at in rules] for p in steps.pools
+        [
+            (rule, snapshot)
+            for snapshot in pool.snapshots
+            for rule in snapshot["rules"]
+            if rule["id"] == rule_id
+        ]
+        for pool in steps.pools
     ]
     metric, numeric = ShownMetric.of_rule(rules[last], snapshots[last]), "values" in rules[last]
     values, others, lows, highs = zip(*map(_values if numeric else _rates, seen), strict=True)
@@ -120,8 +126,8 @@ def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None"
             linewidth=min(4, style.letters_across(ax) * 3 / len(values)),
         )
         entries.append(("likely range", {"color": style.SKY, "linewidth": 4, "solid_capstyle": "butt"}))
-    ax.plot(steps.middles, others, **outside)
-    ax.plot(steps.middles, values, **inside)
+    style.line(ax, steps.middles, others, **outside)
+    style.line(ax, steps.middles, values, **inside)
     if changes := steps.with_event("changed", rule_id):
         on_axis = {"transform": ax.get_xaxis_transform(), "clip_on": False, "zorder": 3, **_MARKS["changed"]}
         ax.plot(changes, [0] * len(changes), linestyle="", **on_axis)

@@ -8,6 +8,7 @@ from streamefs.reports.effect import Json
 from streamefs.reports.lives import lives
 from streamefs.reports.metric import conclusion, is_numeric
 from streamefs.reports.plots import style
+from streamefs.reports.targets import chosen_target, of_target
 from streamefs.reports.wording import brief, outcome
 
 if TYPE_CHECKING:
@@ -16,8 +17,9 @@ if TYPE_CHECKING:
 _CHANCE = (0.82, 0.76)
 
 
-def plot_rules(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
+def plot_rules(rule_set: Json, ax: "Axes | None" = None, *, target: str | None = None) -> "Axes":
     """Each live rule's metric beside that of the other records. A rate has its 95% interval."""
+    rule_set = of_target(rule_set, chosen_target(rule_set, target))
     live = [life for life in lives([rule_set]) if not life.ended]
     ax = style.prepare(ax, 7.5, 1.1 + 0.45 * max(len(live), 1))
     if not live:
@@ -55,8 +57,9 @@ def plot_rules(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None) -> "Axes":
+def plot_tpr_fpr(rule_set: Json, ax: "Axes | None" = None, *, target: str | None = None) -> "Axes":
     """Each live rule's true against its false positive rate. The diagonal is chance."""
+    rule_set = of_target(rule_set, chosen_target(rule_set, target))
     if is_numeric(rule_set):
         raise InputError(
             f'This plot needs classes, and "{rule_set["target"]}" has none. Plot the rules instead.'

@@ -1,13 +1,15 @@
 """The horizontal axis of the plots over time."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamefs.errors import InputError
 from streamefs.reports.effect import Json
 from streamefs.reports.plots import style
-from streamefs.reports.wording import last_moment, length
+from streamefs.reports.wording import last_moment, length, step_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,12 +24,34 @@ def place(edge: Any) -> Any:
     return datetime.fromisoformat(edge).replace(tzinfo=None) if isinstance(edge, str) else edge
 
 
-def pools(snapshots: Sequence[Json], most: int = POINTS) -> list[range]:
-    """Runs of neighbouring steps, at most `most`, and then a partial last step on its own."""
-    whole = len(snapshots) - bool(snapshots[-1].get("partial"))
-    size = max(1, -(-whole // most))
-    runs = [range(at, min(at + size, whole)) for at in range(0, whole, size)]
-    return runs + [range(whole, len(snapshots))] * (whole < len(snapshots))
+def merged(spans: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    """From starts and ends, the start and the length of each stretch that some of them cover."""
+    stretches: list[list[Any]] = []
+    for start, end in sorted(spans):
+        if stretches and start <= stretches[-1][1]:
+            stretches[-1][1] = max(stretches[-1][1], end)
+        else:
+            stretches.append([start, end])
+    return [(start, end - start) for start, end in stretches]
+
+
+class Pool(NamedTuple):
+    """The numbers of some neighbouring steps, and their snapshots. A step without records may have none."""
+
+    numbers: range
+    snapshots: Sequence[Json]
+
+
+def pools(snapshots: Sequence[Json], most: int = POINTS) -> list[Pool]:
+    """At most `most` of one length, and then a partial last step on its own."""
+    numbers, is_partial = [snapshot["step"] for snapshot in snapshots], bool(snapshots[-1].get("partial"))
+    stop = numbers[-1] + 1 - is_partial
+    size = max(1, -(-(stop - numbers[0]) // most))
+    runs = [range(at, min(at + size, stop)) for at in range(numbers[0], stop, size)]
+    return [
+        Pool(run, snapshots[bisect_left(numbers, run.start) : bisect_left(numbers, run.stop)])
+        for run in runs + [range(stop, stop + 1)] * is_partial
+    ]
 
 
 class Steps:
@@ -38,27 +62,41 @@ class Steps:
         if len(keys) > 1:
             raise InputError(f"These snapshots are of {len(keys)} keys. Plot one key at a time.")
         self.snapshots, self.pools = snapshots, pools(snapshots)
+        self._numbers = [snapshot["step"] for snapshot in snapshots]
         self.ends = [place(last_moment(snapshot)) for snapshot in snapshots]
         start, self.unit = place(snapshots[0]["window"]["start"]), "step"
         if len(snapshots) > 1:
             first, second = (snapshot["window"]["end"] for snapshot in snapshots[:2])
             apart = max(1, snapshots[1]["step"] - snapshots[0]["step"])
             start = place(first) - (place(second) - place(first)) / apart
-            self.unit = length(first, second, apart / len(self.pools[0])).removeprefix("1 ")
+            size = len(self.pools[0].numbers)
+            self.unit = step_of(first, second, apart) if size == 1 else length(first, second, apart / size)
+            self.unit = self.unit.removeprefix("1 ")
         self.starts = [start, *self.ends[:-1]]
-        self.middles = [
-            self.starts[pool[0]] + (self.ends[pool[-1]] - self.starts[pool[0]]) / 2 for pool in self.pools
-        ]
+        edges = [start, *(self._end(pool.numbers[-1]) for pool in self.pools)]
+        self.middles = [first + (last - first) / 2 for first, last in pairwise(edges)]
+
+    def _end(self, number: int) -> Any:
+        """Of a step, which may lie between two snapshots."""
+        at = bisect_left(self._numbers, number)
+        if self._numbers[at] == number:
+            return self.ends[at]
+        before, after = (place(self.snapshots[each]["window"]["end"]) for each in (at - 1, at))
+        return before + (after - before) * (
+            (number - self._numbers[at - 1]) / (self._numbers[at] - self._numbers[at - 1])
+        )
 
     def with_event(self, kind: str, rule_id: str | None = None) -> list[Any]:
         """The middles of the pools that have an event of a kind."""
-        flags = [
-            any(
-                event["kind"] == kind and rule_id in (None, event.get("rule")) for event in snapshot["events"]
+        return [
+            middle
+            for middle, pool in zip(self.middles, self.pools, strict=True)
+            if any(
+                event["kind"] == kind and rule_id in (None, event.get("rule"))
+                for snapshot in pool.snapshots
+                for event in snapshot["events"]
             )
-            for snapshot in self.snapshots
         ]
-        return [x for x, pool in zip(self.middles, self.pools, strict=True) if any(flags[at] for at in pool)]
 
     def mark_drift(self, ax: "Axes", alpha: float = 1) -> bool:
         shifts = self.with_event("drift")

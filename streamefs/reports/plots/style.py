@@ -1,5 +1,6 @@
 """The look that the plots share, and the setting of users' text."""
 
+import math
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ INK = "#1c2530"
 SERIES = [(BLUE, "o", "-"), ("#e69f00", "s", "--"), ("#009e73", "^", ":"), ("#cc79a7", "D", "-.")]
 SIZE = 8.5
 _ELLIPSIS = 1.8
+#: A legend's name for something, and the properties of its line.
+Entry = tuple[str, dict[str, Any]]
 
 _CJK_FONTS = (
     "Noto Sans CJK SC",
@@ -122,7 +125,22 @@ def heading(ax: "Axes", text: str, pad: float = 6) -> None:
     ax.set_title(fit(text, letters_across(ax) * 0.92), loc="left", pad=pad, fontweight="bold", **plain_text())
 
 
-def legend(ax: "Axes", entries: list[tuple[str, dict[str, Any]]]) -> None:
+def line(ax: "Axes", places: Sequence[Any], values: Sequence[float | None], **look: Any) -> None:
+    """A line with a gap for each missing value. A value between two gaps would not show, and gets a dot."""
+    heights = [math.nan if value is None else value for value in values]
+    known = [False, *(not math.isnan(height) for height in heights), False]
+    alone = [at for at in range(len(heights)) if known[at : at + 3] == [False, True, False]]
+    if alone and not look.get("marker"):
+        look |= {"marker": "o", "markersize": 3, "markevery": alone}
+    ax.plot(places, heights, **look)
+
+
+def band(shade: dict[str, Any]) -> dict[str, Any]:
+    """A shade as a legend shows it."""
+    return {**shade, "linewidth": 8, "solid_capstyle": "butt"}
+
+
+def legend(ax: "Axes", entries: list[Entry]) -> None:
     """A key above the axes, from names and the properties of their lines."""
     from matplotlib.lines import Line2D
 
@@ -133,7 +151,7 @@ def legend(ax: "Axes", entries: list[tuple[str, dict[str, Any]]]) -> None:
         else max(1, int(letters_across(ax) * 1.08 / max(widths)))
     )
     box = ax.legend(
-        [Line2D([], [], **line) for _, line in entries],
+        [Line2D([], [], **look) for _, look in entries],
         ["x"] * len(entries),
         loc="lower left",
         bbox_to_anchor=(0, 1),

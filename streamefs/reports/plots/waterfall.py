@@ -1,6 +1,5 @@
 """Plots of an explanation: the waterfall from before to after, and a cause's history."""
 
-import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from streamefs.reports.effect import Json
@@ -89,15 +88,14 @@ def plot_cause_history(explanation: Json, number: int | None, ax: "Axes | None" 
     entries, first = [], history["first_after"]
     for name, values, colour in lines:
         look: dict[str, Any] = {"color": colour, "linewidth": 1.6 if colour == style.BLUE else 1.1}
-        plotted = [math.nan if value is None else value for value in values]
         # Two tables may lie far apart in time, or overlap.
         parts = [slice(None)] if ends[first - 1] == starts[first] else [slice(first), slice(first, None)]
         for part in parts:
-            ax.plot(middles[part], plotted[part], marker="." * (len(ends) < 40), **look)
+            style.line(ax, middles[part], values[part], marker="." * (len(ends) < 40), **look)
         entries.append((name, look))
     style.value_axis(ax, of_share or texts.metric.is_share)
     shade: dict[str, Any] = {"color": style.VERMILION, "alpha": 0.12}
     ax.axvspan(place(periods["after"]["start"]), place(periods["after"]["end"]), linewidth=0, **shade)
     time_axis(ax, min(starts), max(ends))
-    style.legend(ax, [*entries, ("after", {**shade, "linewidth": 8, "solid_capstyle": "butt"})])
+    style.legend(ax, [*entries, ("after", style.band(shade))])
     return ax

@@ -81,9 +81,9 @@ document.addEventListener("input", (event) => {
   if (browser) filterRows(browser);
 });
 
-// Paper can't be unfolded, so print every key and live rule, and the detail of the best ones.
+// Paper can't be unfolded, so print every incident, key and live rule, and the detail of the best rules.
 addEventListener("beforeprint", () => {
-  const folded = "details.key, details.live, section > details.incident, :not(.more) > details.rule:not([data-url])";
+  const folded = "details:is(.key, .live, .incidents, .incident), :not(.more) > details.rule:not([data-url])";
   const opened = [...document.querySelectorAll(folded)].filter((box) => !box.open);
   for (const box of opened) box.open = true;
   addEventListener("afterprint", () => opened.forEach((box) => (box.open = false)), { once: true });

@@ -121,10 +121,10 @@ class Explore:
         result = {**run.result, "notices": [*map(in_page_words, run.result["notices"])]}
         if run.explains:
             return render("causes.html", explanation=result, run=run, id=request.query_params["run"])
-        return render("result.html", section=Section.of([result]), run=run, id=request.query_params["run"])
+        return render("result.html", section=Section([result]), run=run, id=request.query_params["run"])
 
     def rule(self, request: Request) -> Response:
-        return rule_detail(Section.of([self._finished(request).result]), request.query_params.get("rule", ""))
+        return rule_detail(Section([self._finished(request).result]), request.query_params.get("rule", ""))
 
     def download(self, request: Request) -> Response:
         run = self._finished(request)

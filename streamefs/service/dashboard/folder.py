@@ -3,23 +3,21 @@
 import json
 import os
 import threading
-import zlib
-from collections import deque
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from streamefs.alerting import INFO, level_of
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
 from streamefs.service import history
+from streamefs.service.dashboard.series import GrowingSteps, Steps
 from streamefs.stream.checkpoint.migrations.snapshots import upgraded
 
-STEPS_KEPT = 2000
 _LINES = "snapshots.jsonl"
 _NEWEST_FORMAT = 2
 _ROWS_AT_ONCE = 500
@@ -112,20 +110,6 @@ def _checked(snapshot: Any, where: str) -> Json:
     return upgraded(snapshot)
 
 
-class _Step(NamedTuple):
-    """A snapshot without the bulk of its rules, and the whole of it packed, which keeps many keys small."""
-
-    outline: Json
-    packed: bytes
-
-    @classmethod
-    def of(cls, snapshot: Json) -> "_Step":
-        outline = {name: value for name, value in snapshot.items() if name not in ("profiles", "notices")}
-        outline["rules"] = [{"class": rule["class"], "status": rule["status"]} for rule in snapshot["rules"]]
-        outline["events"] = [event for event in snapshot["events"] if level_of(event["kind"]) != INFO]
-        return cls(outline, zlib.compress(json.dumps(snapshot).encode(), 1))
-
-
 @dataclass
 class Listing:
     """What a folder holds now."""
@@ -158,7 +142,7 @@ class SnapshotFolder:
         #: How often a file or history was written anew, after which the same step may hold other rules.
         self.rewrites = 0
         self._lock = threading.Lock()
-        self._open: dict[str, tuple[_Lines | _Rows, dict[str, deque[_Step]]]] = {}
+        self._open: dict[str, tuple[_Lines | _Rows, dict[str, GrowingSteps]]] = {}
 
     def listing(self) -> Listing:
         try:
@@ -185,16 +169,14 @@ class SnapshotFolder:
         """Whether this is a file of the folder's own, and no link to one outside it."""
         return os.path.isfile(path) and path.resolve().is_relative_to(self.path)
 
-    def outlines(self, name: str, listing: Listing) -> dict[str, list[Json]]:
-        """Each key's latest snapshots, with only incidents' events, and rules' class and status."""
-        return {key: [step.outline for step in steps] for key, steps in self._read(name, listing).items()}
+    def keys(self, name: str, listing: Listing) -> dict[str, Steps]:
+        """Each key's steps, in which an incident that the service has closed is over."""
+        keys, closings = self._read(name, listing), defaultdict(list)
+        for closing in history.read_closings(*listing.origins[name]) if name in listing.origins else ():
+            closings[closing.get("key") or ""].append(closing)
+        return keys | {key: keys[key].closed_by(own) for key, own in closings.items() if key in keys}
 
-    def snapshots(self, name: str, listing: Listing, key: str, through: int) -> list[Json]:
-        """A key's whole snapshots, up to a step."""
-        steps = self._read(name, listing).get(key, ())
-        return [json.loads(zlib.decompress(step.packed)) for step in steps if step.outline["step"] <= through]
-
-    def _read(self, name: str, listing: Listing) -> dict[str, list[_Step]]:
+    def _read(self, name: str, listing: Listing) -> dict[str, Steps]:
         if name not in listing.monitors:
             advice = " ".join(listing.faults.values()) or suggestion(name, listing.monitors)
             raise InputError(f'Nothing to watch is named "{name}". {advice}')
@@ -205,9 +187,9 @@ class SnapshotFolder:
                 raise InputError(f"Can't read {name}: {error.strerror}.") from None
             except json.JSONDecodeError:
                 raise InputError(f"The history of {name} holds a damaged snapshot.") from None
-            return {key: list(keys[key]) for key in sorted(keys)}
+            return {key: keys[key].frozen() for key in sorted(keys)}
 
-    def _updated(self, name: str, unread: _Lines | _Rows) -> dict[str, deque[_Step]]:
+    def _updated(self, name: str, unread: _Lines | _Rows) -> dict[str, GrowingSteps]:
         """Only what is new since the last call is parsed."""
         if name not in self._open or self._open[name][0].was_replaced():
             self.rewrites += name in self._open
@@ -215,10 +197,9 @@ class SnapshotFolder:
         reader, keys = self._open[name]
         for snapshot in reader.new():
             # A service's sink writes all its monitors to one file.
-            monitor = snapshot.get("monitor") if isinstance(reader, _Lines) else None
+            monitor = snapshot.get("monitor", "") if isinstance(reader, _Lines) else ""
             key = " · ".join(filter(None, [monitor, snapshot.get("key")]))
-            steps = keys.setdefault(key, deque(maxlen=STEPS_KEPT))
-            while steps and steps[-1].outline["step"] >= snapshot["step"]:
-                steps.pop()
-            steps.append(_Step.of(snapshot))
+            if key not in keys:
+                keys[key] = GrowingSteps(monitor, is_timed=isinstance(snapshot["window"]["end"], str))
+            keys[key].add(snapshot, len(keys))
         return keys

@@ -36,7 +36,7 @@ class Dashboard:
             found = "is a file" if folder.exists() else "doesn't exist"
             raise InputError(f"{folder} {found}. Give a state folder, or the folder of replay's --out.")
         check_access(host, token)
-        self._explore, self._watch = Explore(upload_megabytes), Watch(folder)
+        self._explore, self._watch = Explore(upload_megabytes), Watch(folder, has_token=token is not None)
         self._socket = _listen(host, port)
         port = self._socket.getsockname()[1]
         shown = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host

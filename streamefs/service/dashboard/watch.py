@@ -5,70 +5,28 @@ import secrets
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
 
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
-from streamefs.reports.incidents import Incident, incidents, most_urgent_first
-from streamefs.reports.metric import ShownMetric, watched
+from streamefs.reports.incidents import Incident, incidents, most_urgent_first, spanning_keys
+from streamefs.reports.keys import own_snapshots
 from streamefs.reports.news import News
 from streamefs.reports.notices import set_aside
 from streamefs.reports.pages import Section, report_page
 from streamefs.reports.wording import last_moment, moment
+from streamefs.service import requests
 from streamefs.service.dashboard.folder import Listing, SnapshotFolder
+from streamefs.service.dashboard.keys import MonitorKey, monitor_keys
 from streamefs.service.dashboard.status import Status, dead_letters
 from streamefs.service.dashboard.views import download, render, rule_detail
 
-# The steps in the overview's small charts.
-_RECENT_STEPS = 60
-
-
-@dataclass(frozen=True)
-class MonitorKey:
-    """One key of one monitor, with its snapshots' outlines. A monitor without keys has the key ""."""
-
-    monitor: str
-    key: str
-    outlines: list[Json]
-
-    @property
-    def name(self) -> str:
-        return " · ".join(filter(None, [self.monitor, self.key]))
-
-    @property
-    def query(self) -> str:
-        return urlencode({"monitor": self.monitor, "key": self.key})
-
-    @property
-    def recent(self) -> list[Json]:
-        return self.outlines[-_RECENT_STEPS:]
-
-    @property
-    def metric(self) -> ShownMetric:
-        return watched(self.recent)[0]
-
-    @property
-    def open(self) -> int:
-        return len(self.outlines[-1].get("incidents", ()))
-
-    def step(self, wanted: str | None) -> int:
-        """The place of a step among the outlines; by default the newest's."""
-        steps = [str(outline["step"]) for outline in self.outlines]
-        if wanted is not None and wanted not in steps:
-            held = f"It has steps {steps[0]} to {steps[-1]}; older ones are dropped, and empty ones skipped."
-            raise InputError(f"The history of {self.name} has no step {wanted}. {held}")
-        return steps.index(wanted or steps[-1])
-
-    @cached_property
-    def incidents(self) -> list[Incident]:
-        return incidents(self.outlines)
+_NEEDS_TOKEN = "Accepting an incident here needs a dashboard that was started with a token."
 
 
 @dataclass(frozen=True)
@@ -81,13 +39,15 @@ class _View:
 
 
 class Watch:
-    def __init__(self, folder: Path) -> None:
-        self.folder = SnapshotFolder(folder)
+    def __init__(self, folder: Path, *, has_token: bool) -> None:
+        """Without a token any user of the machine gets in, and so may only read."""
+        self.folder, self._has_token = SnapshotFolder(folder), has_token
         # So that an open page is drawn anew after a restart.
         self._run = secrets.token_hex(8)
         self.routes = [
             Route("/watch", self.page),
             Route("/watch/incident", self.incident),
+            Route("/watch/accept", self.accept, methods=["POST"]),
             Route("/watch/rule", self.rule),
             Route("/watch/report", self.report),
         ]
@@ -106,16 +66,37 @@ class Watch:
     def incident(self, request: Request) -> Response:
         return self._answer(request, self._incident, root="../")
 
-    def rule(self, request: Request) -> Response:
+    def accept(self, request: Request) -> Response:
+        if not self._has_token:
+            return PlainTextResponse(_NEEDS_TOKEN, 403)
         listing = self.folder.listing()
-        snapshots = self._snapshots(request, listing, self._series(request, listing))
-        return rule_detail(Section.of(snapshots), request.query_params.get("rule", ""))
+        series, _ = self._series(request, listing)
+        incident = _named_incident(request, series)
+        if series.monitor not in listing.origins:
+            raise InputError(
+                f"{series.monitor} is a file of snapshots. Only a service can accept an incident."
+            )
+        if not (incident.is_open and incident.is_change):
+            raise InputError(f"Incident {incident.id} is no open change, so there is nothing to accept.")
+        folder, monitor = listing.origins[series.monitor]
+        key = incident.first.get("key")
+        requests.submit(folder, {"action": "accept", "monitor": monitor, "key": key, "incident": incident.id})
+        return PlainTextResponse(
+            f"The service was asked to accept {incident.id}. If it is stopped, it will at its next start."
+        )
+
+    def rule(self, request: Request) -> Response:
+        series, _ = self._series(request, self.folder.listing())
+        snapshots = own_snapshots(series.snapshots(_step_number(request, series)))
+        if not snapshots:
+            raise InputError(f"{series.name} has no rules.")
+        return rule_detail(Section(snapshots), request.query_params.get("rule", ""))
 
     def report(self, request: Request) -> Response:
         listing = self.folder.listing()
-        series = self._series(request, listing)
-        snapshots = self._snapshots(request, listing, series)
-        page = report_page(snapshots, title=series.name, notices=_dead_letters_of(series, listing))
+        series, keys = self._series(request, listing)
+        snapshots, wider = _known_at(_step_number(request, series), series, keys)
+        page = report_page([*snapshots, *wider], title=series.name, notices=_dead_letters_of(series, listing))
         time = str(last_moment(snapshots[-1]))[:19].removesuffix("T00:00:00").replace(":", "")
         return download(page, f"{series.name.replace('/snapshots.jsonl', '')}-{time}.html", "text/html")
 
@@ -140,17 +121,15 @@ class Watch:
             return response
 
     def _overview(self, request: Request, listing: Listing) -> _View:
-        faults, every = dict(listing.faults), []
+        faults, every = dict(listing.faults), list[MonitorKey]()
         for name in listing.monitors:
             try:
-                every += [MonitorKey(name, *each) for each in self.folder.outlines(name, listing).items()]
+                every += monitor_keys(name, self.folder.keys(name, listing)).values()
             except InputError as error:
                 faults[name] = str(error)
         # A sink's file repeats its service's history, and would count each incident twice.
         served = {monitor for _, monitor in listing.origins.values()}
-        every = [
-            s for s in every if s.monitor in listing.origins or s.outlines[-1].get("monitor") not in served
-        ]
+        every = [s for s in every if s.monitor in listing.origins or s.steps.monitor not in served]
         letters = [line for folder in listing.services.values() for line in dead_letters(folder)]
 
         def values() -> dict[str, Any]:
@@ -158,85 +137,103 @@ class Watch:
             found = most_urgent_first(incident for series in every for incident in series.incidents)
             aside: Counter[tuple[str, str]] = Counter()
             for series in every:
-                aside.update({(series.monitor, why): n for why, (n, _) in set_aside(series.outlines).items()})
+                aside.update({(series.monitor, why): n for why, (n, _) in set_aside(series.notable).items()})
             return {
                 "folder": self.folder.path.name,
                 "faults": faults,
                 "every": every,
-                "open": [(owners[id(each)], each) for each in found if each.is_open],
+                "open": [(owners[id(each)], each) for each in found if each.needs_action],
+                "muted": [(owners[id(each)], each) for each in found if each.is_open and each.muting],
                 "ended": [(owners[id(each)], each) for each in found if not each.is_open],
                 "set_aside": aside.most_common(),
                 "letters": letters,
             }
 
-        return _View(
-            "overview.html", ([(s.name, s.outlines[-1]["step"]) for s in every], faults, letters), values
-        )
+        return _View("overview.html", ([series.version for series in every], faults, letters), values)
 
     def _step(self, request: Request, listing: Listing) -> _View:
-        series = self._series(request, listing)
-        at, keys = (
-            series.step(request.query_params.get("step")),
-            list(self.folder.outlines(series.monitor, listing)),
-        )
-        letters = _dead_letters_of(series, listing)
+        series, keys = self._series(request, listing)
+        at, letters = series.place(request.query_params.get("step")), _dead_letters_of(series, listing)
 
         def values() -> dict[str, Any]:
-            snapshots = self.folder.snapshots(
-                series.monitor, listing, series.key, series.outlines[at]["step"]
-            )
+            snapshots, wider = _known_at(series.steps.latest[at].number, series, keys)
+            own, both = own_snapshots(snapshots), [*snapshots, *wider]
             return {
                 "series": series,
-                "keys": keys,
+                "keys": list(keys.values()),
+                "all_keys": _all_keys(series, keys),
                 "at": at,
-                "steps": [[outline["step"], moment(last_moment(outline))] for outline in series.outlines],
-                "section": Section.of(snapshots),
-                "news": News.of(snapshots, None),
+                "steps": [[step.number, moment(last_moment(step.outline))] for step in series.steps.latest],
+                "section": Section(own, wider=spanning_keys(both)) if own else None,
+                "news": News.of(both, None),
                 "letters": letters,
             }
 
-        return _View("step.html", (series.name, at, series.outlines[-1]["step"], keys, letters), values)
+        shared = (_all_keys(series, keys) or series).version
+        return _View("step.html", (series.version, shared, at, list(keys), letters), values)
 
     def _incident(self, request: Request, listing: Listing) -> _View:
-        series, name = self._series(request, listing), request.query_params.get("id", "")
-        outlined = next((each for each in series.incidents if each.id == name), None)
-        if outlined is None:
-            first = moment(last_moment(series.outlines[0]))
-            raise InputError(
-                f'{series.name} has no incident "{name}" in its history, which starts on {first}.'
-            )
+        series, keys = self._series(request, listing)
+        outlined = _named_incident(request, series)
 
         def values() -> dict[str, Any]:
-            snapshots = self.folder.snapshots(
-                series.monitor, listing, series.key, series.outlines[-1]["step"]
-            )
-            incident = next(each for each in incidents(snapshots) if each.id == name)
-            during = [
-                each for each in snapshots if outlined.first["step"] <= each["step"] <= outlined.last["step"]
-            ]
+            latest, wider = _known_at(series.steps.latest[-1].number, series, keys)
+            snapshots = [*(step.snapshot for step in series.steps.earlier), *latest]
+            incident = next(each for each in incidents(snapshots, series.newest) if each.id == outlined.id)
+            during = [s for s in snapshots if incident.first["step"] <= s["step"] <= incident.last["step"]]
             return {
                 "series": series,
                 "incident": incident,
-                "snapshots": snapshots,
+                "section": None
+                if series.is_all_keys
+                else Section(latest, wider=spanning_keys([*latest, *wider])),
                 "set_aside": set_aside(during),
+                "is_served": series.monitor in listing.origins,
+                "has_token": self._has_token,
             }
 
-        return _View("incident.html", (series.name, name, series.outlines[-1]["step"]), values)
+        return _View("incident.html", (series.version, outlined.id), values)
 
-    def _series(self, request: Request, listing: Listing) -> MonitorKey:
+    def _series(self, request: Request, listing: Listing) -> tuple[MonitorKey, dict[str, MonitorKey]]:
+        """The key that a request names, and all of its monitor."""
         query = request.query_params
         monitor = listing.full_name(query.get("monitor", query.get("source", "")))
-        keys = self.folder.outlines(monitor, listing)
+        keys = monitor_keys(monitor, self.folder.keys(monitor, listing))
         if not keys:
             raise InputError(f"{monitor} has no step yet.")
         key = query.get("key", next(iter(keys)))
         if key not in keys:
             raise InputError(f'{monitor} has no key "{key}". {suggestion(key, keys)}')
-        return MonitorKey(monitor, key, keys[key])
+        return keys[key], keys
 
-    def _snapshots(self, request: Request, listing: Listing, series: MonitorKey) -> list[Json]:
-        step = series.outlines[series.step(request.query_params.get("step"))]["step"]
-        return self.folder.snapshots(series.monitor, listing, series.key, step)
+
+def _step_number(request: Request, series: MonitorKey) -> int:
+    return series.steps.latest[series.place(request.query_params.get("step"))].number
+
+
+def _all_keys(series: MonitorKey, keys: dict[str, MonitorKey]) -> MonitorKey | None:
+    together = keys.get(series.steps.monitor)
+    return together if together and together.is_all_keys else None
+
+
+def _known_at(step: int, series: MonitorKey, keys: dict[str, MonitorKey]) -> tuple[list[Json], list[Json]]:
+    """A key's snapshots up to a step, and what was told of all keys together, which concerns it too.
+
+    A key that has stopped has no later steps, so its last one shows all that was told since.
+    """
+    together, snapshots = _all_keys(series, keys), series.snapshots(step)
+    if together is None or together is series:
+        return snapshots, []
+    through = together.steps.latest[-1].number if step == series.steps.latest[-1].number else step
+    return snapshots, [{**each, "all_keys": True} for each in together.snapshots(through)]
+
+
+def _named_incident(request: Request, series: MonitorKey) -> Incident:
+    name = request.query_params.get("id", "")
+    if found := next((each for each in series.incidents if each.id == name), None):
+        return found
+    first = moment(last_moment((series.steps.earlier or series.steps.latest)[0].outline))
+    raise InputError(f'{series.name} has no incident "{name}" in its history, which starts on {first}.')
 
 
 def _dead_letters_of(series: MonitorKey, listing: Listing) -> list[str]:

@@ -3,7 +3,9 @@ import json
 import pytest
 
 from streamefs.errors import InputError
+from streamefs.service.dashboard import series
 from streamefs.service.dashboard.folder import SnapshotFolder
+from streamefs.service.dashboard.keys import monitor_keys
 from streamefs.service.history import History
 from tests.reports import made
 
@@ -15,11 +17,11 @@ def lines(snapshots):
 
 
 def read(sources, name=NAME):
-    return sources.outlines(name, sources.listing())
+    return sources.keys(name, sources.listing())
 
 
 def steps(sources, name=NAME):
-    return {key or None: [each["step"] for each in found] for key, found in read(sources, name).items()}
+    return {key or None: [each.number for each in found.latest] for key, found in read(sources, name).items()}
 
 
 def keep(folder, snapshots):
@@ -100,4 +102,13 @@ def test_a_later_format_asks_for_an_upgrade(folder):
 def test_a_keys_whole_snapshots_come_back_as_they_were_written(folder):
     snapshots, sources = made.with_incident(made.snapshots(key="a"), 4), SnapshotFolder(folder)
     keep(folder, snapshots)
-    assert sources.snapshots("delays", sources.listing(), "a", 9) == snapshots[:9]
+    assert [step.snapshot for step in read(sources, "delays")["a"].latest] == snapshots
+
+
+def test_many_keys_share_the_steps_that_are_kept_and_lose_no_incident(folder, monkeypatch):
+    monkeypatch.setattr(series, "_STEPS_IN_ALL", 140)
+    troubled = made.with_incident(made.snapshots(0, steps=100, ended=0, key="a"), 4, 7)
+    keep(folder, made.snapshots(0, steps=1, ended=0, key="b") + troubled)
+    key = monitor_keys("delays", read(SnapshotFolder(folder), "delays"))["a"]
+    assert len(key.steps.latest) == 70
+    assert [(each.length, each.ending) for each in key.incidents] == [("21 days", "back to normal")]

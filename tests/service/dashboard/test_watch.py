@@ -1,12 +1,14 @@
 import json
 import re
 import time
+from html import unescape
 
 import pytest
 from playwright.sync_api import expect
 
 from streamefs.service.history import History
 from tests.reports import made
+from tests.reports import replayed as real
 from tests.reports.browser import layout_faults
 from tests.reports.test_pages import words
 from tests.service.dashboard.proxy import tls_proxy
@@ -160,6 +162,72 @@ def test_the_overview_shows_the_open_incidents_of_all_monitors_and_keys_once(cli
     text = words(client.get("/watch/incident", params={"monitor": "c", "key": "k4", "id": "i1"}).text)
     assert "Open carrier is ZZ → share of “late” rose to 70%, usually 25% Started 5 Mar 2013" in text
     assert "\"carrier\" IN ('ZZ')" in text
+
+
+def test_the_overview_counts_no_muted_incident_and_gives_times_their_zone(client, folder):
+    muted = troubled("a")
+    muted[-1]["incidents"][0]["muted"] = True
+    served(folder, {"muted": muted, "requests": real.several_targets()})
+    text = words(client.get("/watch").text)
+    assert "1 open incident" in text and "1 incident muted or in maintenance" in text
+    assert text.count(" 1 open ") == 2 and "Since 7 May 2024 22:00 UTC+02:00" in text
+    assert re.search(r"last record 7 May 2024 23:59\S* UTC\+02:00", text)
+
+
+def test_an_incident_of_all_keys_is_named_so_and_shows_on_each_keys_page(client, folder):
+    served(folder, {"shops": real.shops()})
+    overview = words(client.get("/watch").text)
+    assert "shops · All keys All records → share of “error” rose" in overview and "4 keys" in overview
+    assert "“error”" in overview and "timeout" not in overview and "(no key)" not in overview
+    page = client.get("/watch?monitor=shops&key=a").text
+    (link,) = re.findall(r'href="(watch/incident[^"]*)"', page)
+    assert "shops · All keys › incident" in words(client.get(unescape(link)).text)
+    for address in (
+        "/watch?monitor=shops",
+        "/watch/report?monitor=shops",
+        "/watch/report?monitor=shops&key=a",
+    ):
+        assert "Ended All keys All records" in words(client.get(address).text)
+
+
+def test_an_overview_of_thousands_of_keys_is_small_and_leads_to_any(page, client, folder):
+    steps = made.snapshots(0, steps=2, ended=0)
+    replayed(folder, [step | {"key": f"k{number}"} for step in steps for number in range(3000)])
+    html = client.get("/watch").text
+    assert len(html) < 100_000 and "And 2,900 more keys" in html
+    page.goto(f"{client.base_url}watch")
+    page.get_by_label("A key of snapshots.jsonl").fill("k999")
+    page.get_by_role("button", name="Open").click()
+    expect(page.get_by_label("Key")).to_have_value("k999")
+
+
+def test_after_going_back_the_box_names_the_key_in_view(page, client, folder):
+    replayed(folder, made.snapshots(key="EWR") + made.snapshots(key="JFK", category="ZZ"))
+    page.goto(f"{client.base_url}watch?monitor=snapshots.jsonl&key=EWR")
+    page.get_by_label("Key").select_option("JFK")
+    expect(page.locator("#k0-r1 .text")).to_contain_text("carrier is ZZ")
+    page.go_back()
+    expect(page.locator("#k0-r1 .text")).to_contain_text("carrier is EV")
+    # By its next update the browser has restored the controls.
+    page.wait_for_event("response", lambda response: "key=EWR" in response.url)
+    expect(page.get_by_label("Key")).to_have_value("EWR")
+
+
+@pytest.mark.parametrize("follows", [True, False])
+def test_signing_in_again_keeps_following_as_it_was(page, problems, serve, folder, follows):
+    replayed(folder, made.snapshots(0, ended=0))
+    token = "a-token-for-this-test"
+    page.goto(f"{serve(token=token).base_url}watch?monitor=snapshots.jsonl&token={token}")
+    page.get_by_label("Follow live").set_checked(follows)
+    page.wait_for_function("(follows) => history.state?.following === follows", arg=follows)
+    page.context.clear_cookies()
+    page.reload()
+    page.get_by_label("Token").fill(token)
+    page.get_by_role("button", name="Open").click()
+    expect(page.get_by_label("Follow live")).to_be_visible()
+    page.wait_for_function("() => history.state")
+    expect(page.get_by_label("Follow live")).to_be_checked(checked=follows)
+    problems[:] = [each for each in problems if "401" not in each]
 
 
 @pytest.mark.parametrize(

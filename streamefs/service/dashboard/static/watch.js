@@ -1,12 +1,17 @@
 // Keeps any of Watch's pages up to date, and steps through a key's history.
 // `applyControls` and `reveal` come from the report's script.
 import { morph } from "./morph.js";
-import { $, guarded, loadDetails, pause, showError, warnWhileOffline } from "./page.js";
+import { $, ask, guarded, loadDetails, pause, showError, warnWhileOffline } from "./page.js";
 
 const POLL_MILLISECONDS = 2000;
 const query = new URLSearchParams(location.search);
 // The address always names its step, so that it can be shared. Only this tab's history knows that it follows.
-let following = history.state?.following ?? !query.has("step");
+// Signing in again loads the address anew, without that history, so the tab notes what it last followed.
+let following = history.state?.following ?? (!query.has("step") || sessionStorage.followed === `${query}`);
+delete sessionStorage.followed;
+addEventListener("pagehide", () => {
+  if (following) sessionStorage.followed = new URLSearchParams(location.search);
+});
 let requests = 0;
 let busy = false;
 
@@ -43,12 +48,13 @@ function label(at) {
   $("position").value = `Step ${known[at][0]} of ${known.at(-1)[0]} · ${known[at][1]}`;
 }
 
-/** Make the slider and the address say which step is in view. */
+/** Make the controls and the address say which key and step are in view. */
 function showPosition() {
   if (!$("travel")) return;
   $("step").value = $("step").defaultValue;
   label(+$("step").value);
   $("follow").checked = following;
+  if ($("key")) $("key").value = new URLSearchParams($("choose").dataset.query).get("key");
   history.replaceState({ following }, "", `?${$("choose").dataset.query}${location.hash}`);
 }
 
@@ -76,9 +82,14 @@ const handlers = {
   "input step": () => label(+$("step").value),
   "change follow": () => travel(+$("step").value, $("follow").checked),
   "change key": () => {
-    query.set("key", $("key").value);
-    if (following) query.delete("step");
-    location.assign(`?${query}`);
+    const chosen = new URLSearchParams(query);
+    chosen.set("key", $("key").value);
+    if (following) chosen.delete("step");
+    location.assign(`?${chosen}`);
+  },
+  "click accept": async () => {
+    $("done").textContent = await ask("watch/accept", Object.fromEntries(query), "");
+    $("done").hidden = false;
   },
 };
 for (const type of ["click", "change", "input"]) {
@@ -98,6 +109,8 @@ document.addEventListener(
   true,
 );
 addEventListener("hashchange", revealRule);
+// Going back, a browser fills the controls in again as they were left, just after this event.
+addEventListener("pageshow", () => setTimeout(showPosition));
 
 showPosition();
 revealRule();

@@ -1,8 +1,10 @@
 """Stored snapshots and events, as they would be written now."""
 
 import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from streamefs.alerting import level_of
+from streamefs.alerting import ALERT, level_of
 from streamefs.arrays import Json
 
 # A spike of format 1 lay within one step. Only its sentence says when it began.
@@ -18,6 +20,56 @@ def upgraded(snapshot: Json) -> Json:
         for place, event in enumerate(snapshot["events"], 1)
     ]
     return snapshot | {"events": events, "incidents": []}
+
+
+def with_records(snapshots: Iterable[Mapping[str, Any]]) -> Iterator[Json]:
+    """One key's snapshots, in which each alert, resolution and open incident holds the incident's record.
+
+    Up to version 0.2 they held only their own step's figures, so the rest is carried on from the alert.
+    """
+    known: dict[str, Json] = {}
+
+    def completed(told: Json, name: str, snapshot: Json) -> Json:
+        if told["kind"] not in ("spike", "recovered"):
+            return told
+        known[name] = told if "parts" in told else _with_record(told, snapshot, known.get(name, {}))
+        return known[name]
+
+    for snapshot in (upgraded(dict(each)) for each in snapshots):
+        events = [completed(event, event.get("incident", ""), snapshot) for event in snapshot["events"]]
+        entries = [completed(entry, entry["id"], snapshot) for entry in snapshot.get("incidents", ())]
+        yield snapshot | {"events": events, "incidents": entries}
+
+
+def _with_record(told: Json, snapshot: Json, earlier: Json) -> Json:
+    """The old explanation is dropped, as it was of the time and not of the incident."""
+    end = snapshot["window"]["end"]
+    value, expected = told.get("value", told.get("after")), told.get("expected", told.get("before"))
+    if value is None and told.get("metric") == "count()":
+        # The end of a key that had sent nothing for a window came without figures.
+        value = 0
+    figures = {"before": expected, "after": value, "where": told.get("where")}
+    if earlier and told.get("level") != ALERT:
+        figures = {name: earlier[name] for name in figures}
+    part = {
+        "metric": told.get("metric", snapshot.get("target")),
+        "class": told.get("class"),
+        "direction": told.get("direction", "up"),
+        "before": figures["before"],
+        "after": figures["after"],
+        "excess": told.get("excess"),
+    }
+    return told | figures | part | {
+        "until": earlier.get("until", end) if told.get("reason") == "back" else end,
+        "metrics": [part["metric"]],
+        "parts": [part],
+        "marks": [],
+        "records": None,
+        "is_new": False,
+        "sql": None,
+        "explanation": None,
+        "steps": [{"end": end, "value": value, "expected": expected}],
+    }  # fmt: skip
 
 
 def upgraded_manifest(manifest: Json, number: int) -> Json:
