@@ -5,7 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = (
-    "errors alerting arrays atomic data settings kernels features fuzzy metrics stats rules tuning search miners explanation "
+    "errors alerting arrays atomic data settings kernels features fuzzy metrics stats rules tuning search "
+    "miners explanation "
     "stream reports api demo service cli"
 )
 PUBLIC = {"streamefs", "streamefs.errors", "streamefs.service", "streamefs.data.files"}

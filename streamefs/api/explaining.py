@@ -52,8 +52,8 @@ def explain(
     Parameters
     ----------
     before, after
-        Two tables, each of any kind that `mine` takes. Or only one, with `time`. For two, `time` is by default
-        a column of times in which they don't overlap.
+        Two tables, each of any kind that `mine` takes. Or only one, with `time`.
+        For two, `time` is by default a column of times in which they don't overlap.
     **settings
 
     Examples

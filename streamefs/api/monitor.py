@@ -125,12 +125,12 @@ class Monitor:
         router.retune(plan.with_added(router.plan.periods.added))
 
     def share_budget(self, monitors: int) -> None:
-        """Share the error budgets with other monitors, such as other keys' on Spark. No checkpoint keeps this."""
+        """Share the error budgets with other monitors, as keys do on Spark. No checkpoint keeps this."""
         self._peers, router = monitors, self._caught_up()
         router.retune(replace(router.plan, policy=router.plan.policy.shared_by(monitors)))
 
     def mark(self, name: str, at: object = None) -> None:
-        """Note a moment, such as a release; by default now. An alert names the marks just before its start."""
+        """Note a moment, such as a release; by default now. Alerts name the marks just before them."""
         self._add({"kind": MARK, "name": name, "start": self._wall(at)})
 
     def maintenance(
@@ -142,9 +142,9 @@ class Monitor:
         segment: str | None = None,
         name: str = MAINTENANCE,
     ) -> None:
-        """Page nobody from a `start`, by default now, for a `duration` or until an `end`; or only for a `segment`.
+        """Page nobody, or only not for a `segment`, from a `start` for a `duration` or until an `end`.
 
-        An incident that is still open after that is told then.
+        It starts now by default. An incident that is still open after that is told then.
         """
         if (duration is None) == (end is None):
             raise InputError("Give maintenance either a duration, such as 1h, or an end.", "maintenance")
@@ -190,9 +190,12 @@ class Monitor:
         if len(found) > 1:
             raise InputError(f'Several keys have an open incident "{incident}". Name the key too.')
         if not found:
-            raise InputError(
-                f'No change "{incident}" is open. {suggestion(incident, (lead.name for _, lead in leads))}'
-            )
+            hint = suggestion(incident, (lead.name for _, lead in leads))
+            if any(each.progress.blindness.incidents(each.clock) for each in self._router.each()):
+                hint += (
+                    " That a monitor can't see is not to be accepted: it ends when its records can be used."
+                )
+            raise InputError(f'No change "{incident}" is open. {hint}')
         found[0].reason = ACCEPTED
 
     def update(self, record: Mapping[Any, Any]) -> list[Snapshot]:

@@ -113,7 +113,9 @@ class Terminal:
         """The incidents that are still open."""
         if shown := [each for each in snapshot.incidents if not each["muted"]]:
             key = _key_of(snapshot)
-            self.say(plain(f"Still open{'' if key is None else f' in {key}'}", _STYLES["alert"]))
+            self.say(
+                plain(f"Still open{'' if key is None else f' in {key}'}, as last told", _STYLES["alert"])
+            )
             for each in shown:
                 self.say(plain(f"  {each['text']}") + plain(f" [{each['id']}]", "dim"))
 

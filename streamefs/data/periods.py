@@ -100,13 +100,14 @@ class Recurring:
 class NamedPeriods:
     """What was `listed` as periods and what as `maintenance`, and the holidays of a `country` such as DE-BY.
 
-    Those that were `added` to a running monitor are no settings.
+    Those that were `added` to a running monitor are no settings, and the `muted` times follow from others.
     """
 
     listed: tuple[Period, ...] = ()
     maintenance: tuple[Period | Recurring, ...] = ()
     country: str | None = None
     added: tuple[Period, ...] = ()
+    muted: tuple[Recurring, ...] = ()
 
     @classmethod
     def of(cls, periods: Any, maintenance: Iterable[Json], holidays: str | None) -> "NamedPeriods":
@@ -125,14 +126,14 @@ class NamedPeriods:
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.listed, self.maintenance, self.country, self.added))
+        return hash((self.listed, self.maintenance, self.country, self.added, self.muted))
 
     @property
     def segments(self) -> list[str]:
         return [each.segment for each in (*self.listed, *self.maintenance, *self.added) if each.segment]
 
     def between(self, start: dt.datetime, end: dt.datetime, zone: dt.tzinfo | None) -> Iterator[Period]:
-        """Those that touch a stretch of time, on its wall clock, which is that of a `zone` if that is known."""
+        """Those that touch a stretch of time, on its wall clock: that of a `zone`, if it is known."""
         days = (dt.datetime.combine(start, dt.time()) + k * _DAY for k in range((end - start).days + 2))
         holidays = (
             Period(name, day, day + _DAY)
@@ -141,7 +142,7 @@ class NamedPeriods:
         )
         planned = (
             each
-            for entry in self.maintenance
+            for entry in (*self.maintenance, *self.muted)
             for each in (entry.between(start, end) if isinstance(entry, Recurring) else [entry])
         )
         low, high = start.replace(tzinfo=None), end.replace(tzinfo=None)

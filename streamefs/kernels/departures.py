@@ -232,6 +232,7 @@ def departures(
                     sums, length, past[s], ages[s], now[s], costs[s, 0], traits[s], policy, brief, found[s, 0]
                 )
                 _test_segments(
-                    sums, length, recent[s], order, now[s], own, costs[s], ordered, traits[s], policy, found[s, 1]
+                    sums, length, recent[s], order, now[s], own, costs[s], ordered, traits[s], policy,
+                    found[s, 1],
                 )  # fmt: skip
     return found

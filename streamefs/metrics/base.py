@@ -64,7 +64,7 @@ class Metric(ABC):
         return float(self.numerators(own).sum() - expected * self.denominators(own).sum())
 
     def gathered(self, table: Table, rows: Rows) -> Floats:
-        """What has to be kept of some rows to give their value: numerators, and in a second row denominators."""
+        """What must be kept of some rows to give their value: a row of numerators, one of denominators."""
         own = table.targets(rows)
         return np.array([[self.numerators(own).sum()], [self.denominators(own).sum()]])
 

@@ -43,7 +43,8 @@ class Fields(BaseModel):
         _ALL, RECORDS, "NAME=KIND", "--kind", retunable=True,
     )] = {}
     by: Annotated[Text | None, About(
-        "A column each of whose values, a key, has rules and incidents of its own.", _MONITOR, RECORDS, "COLUMN",
+        "A column each of whose values, a key, has rules and incidents of its own.",
+        _MONITOR, RECORDS, "COLUMN",
     )] = None
     max_keys: Annotated[int, Field(ge=1), WHOLE, About(
         "The most keys in a window.", _MONITOR, RECORDS, "N", retunable=True,
@@ -77,12 +78,14 @@ class Fields(BaseModel):
         _MONITOR, ALERTS, "low|normal|high", retunable=True,
     )] = "normal"
     periods: Annotated[types.Data, About(
-        "A file or table with the name, start and end of periods that are expected to differ. Its kind may also be "
+        "A file or table with the name, start and end of periods that are expected to differ. "
+        "Its kind may also be "
         "maintenance, of a segment or of all, or a mark.",
         _MONITOR, ALERTS, "FILE", retunable=True,
     )] = None
     maintenance: Annotated[types.Tables, About(
-        'Times in which nobody is paged: tables such as {"cron": "0 2 * * sun", "for": "1h"}, or with a start and an '
+        'Times in which nobody is paged: tables such as {"cron": "0 2 * * sun", "for": "1h"}, '
+        "or with a start and an "
         "end. Each may have a name and a segment.", _MONITOR, ALERTS, "JSON", retunable=True,
     )] = ()
     holidays: Annotated[str | None, About(
@@ -131,7 +134,8 @@ class Fields(BaseModel):
     )] = False
 
     algorithm: Annotated[Names, Field(min_length=1), About(
-        "The miner; see `streamefs algorithms`. A monitor and evaluate take several.", _SEARCHES, SEARCH, "NAME",
+        "The miner; see `streamefs algorithms`. A monitor and evaluate take several.",
+        _SEARCHES, SEARCH, "NAME",
     )] = ("efs",)
     settings: Annotated[dict[str, Any], About(
         "The miners' parameters, by name. One named like mesdif.elite is for that miner alone.",
@@ -151,7 +155,9 @@ class Fields(BaseModel):
     search_every: Annotated[int, Field(ge=1), WHOLE, About(
         "The steps between searches. Drift brings one on sooner.", _MONITOR, SEARCH, "N", retunable=True,
     )] = 1
-    seed: Annotated[int, Field(ge=0), WHOLE, About("The random seed.", _SEARCHES, SEARCH, "N", retunable=True)] = 0
+    seed: Annotated[int, Field(ge=0), WHOLE, About(
+        "The random seed.", _SEARCHES, SEARCH, "N", retunable=True,
+    )] = 0
 
     at: Annotated[Any, About(
         "In one table, where after starts; by default, at the largest change.", ("explain",), PERIODS, "TIME",

@@ -12,7 +12,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def takes_settings(use: Use) -> Callable[[F], F]:
-    """For a function or class whose last parameter is `**settings`. They replace that word in its docstring."""
+    """For a function or class that takes `**settings`. They replace that word in its docstring."""
 
     def described(function: F) -> F:
         signature, about = inspect.signature(function), Settings.about(use)

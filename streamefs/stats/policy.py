@@ -93,10 +93,9 @@ class Policy:
     past_weight: float = 4.0
     #: Up to this many copies of a record count as one, in naming a segment.
     most_copies: float = 10.0
-    #: The most conditions in a segment, segments that are named at once, and incidents that are open.
+    #: The most conditions in a segment, and segments that are named at once.
     conditions: int = 3
     segments: int = 5
-    open_incidents: int = 50
     #: An alert names the marks of so many steps before its start, or of an hour if that is longer.
     mark_steps: int = 2
     #: An incident that returns within this many steps is the same one; within a day, if that is less.

@@ -23,11 +23,17 @@ from streamefs.stream.step import Step
 _ONCE_A_WINDOW = ("strengthened", "weakened", "changed")
 
 
-def bound_rules(texts: Sequence[str], what: str, table: Table, notices: list[str]) -> Iterator[Rule | None]:
-    """Rules that the user wrote, as a table spells them; None for one that doesn't fit."""
+def bound_rules(
+    texts: Sequence[str], what: str, table: Table, notices: list[str], by: str | None = None
+) -> Iterator[Rule | None]:
+    """Rules that the user wrote, as a table spells them; None for one that doesn't fit.
+
+    One key's table has no column `by`. A rule that names it is for the incidents of all keys.
+    """
     for text in texts:
         try:
-            yield bound(parse_rule(text), table)
+            rule = parse_rule(text)
+            yield None if by and find_name(by, rule.columns) else bound(rule, table)
         except InputError as error:
             notices.append(f'The {what} rule "{text}" doesn\'t fit the records: {error}')
             yield None
@@ -43,9 +49,11 @@ class Mutes:
     policy: Policy
 
     @classmethod
-    def of(cls, texts: Sequence[str], table: Table, policy: Policy, notices: list[str]) -> "Mutes":
+    def of(
+        cls, texts: Sequence[str], table: Table, policy: Policy, notices: list[str], by: str | None = None
+    ) -> "Mutes":
         ids = [text for text in texts if MUTED_ID.fullmatch(text)]
-        rules = bound_rules([text for text in texts if text not in ids], "muted", table, notices)
+        rules = bound_rules([text for text in texts if text not in ids], "muted", table, notices, by)
         return cls(ids, [*filter(None, rules)], RuleModel(table), policy)
 
     def covers(self, rule: Rule, name: str) -> bool:
@@ -66,7 +74,7 @@ class Mutes:
         return narrower or model.twins(rule, replace(muted, outcome=rule.outcome))
 
     def hides(self, account: Account) -> bool:
-        """A muted segment hides a change of the whole only while it is unusual, and has nearly all the records."""
+        """A muted segment hides a larger change only while it is unusual, and has nearly all records."""
         lead, watch = account.lead, account.watch
         if lead.name in self.ids or not watch.is_wanted(lead):
             return True
@@ -74,9 +82,10 @@ class Mutes:
         if any(self.covers(Rule(each, lead.outcome), "") for each in segments):
             return True
         timely, same = {axis.column for axis in watch.cube.axes if axis.tells_time}, self.policy.same_cover
-        for muted in (each for each in self.rules if not each.outcome and not each.columns & timely):
+        for muted in (each for each in self.rules if not each.outcome):
             now = muted.cover(watch.step.arrived)[Rule(lead.conditions, "").cover(watch.step.arrived)]
-            if len(now) and now.mean() >= same and self.model.cover(muted).mean() < self.policy.overlap:
+            is_unusual = muted.columns <= timely or self.model.cover(muted).mean() < self.policy.overlap
+            if len(now) and now.mean() >= same and is_unusual:
                 return True
         return False
 
@@ -87,6 +96,7 @@ def incident_events(
     """An end is told if and only if its alert was. Nobody gets the events of an `unseen` warm-up step.
 
     An alert waits while it is muted, while maintenance accounts for it, or while it is minor beside another.
+    It then goes out only in a step that is still bad.
     """
     for lead in (each for each in ended if each.raised):
         yield lead, Account(watch, lead, shown).recovery()
@@ -98,7 +108,7 @@ def incident_events(
     for account in news:
         event, lead = account.alert(), account.lead
         lead.text = event.text
-        if lead in wanted and not _is_minor(lead, wanted, watch):
+        if lead in wanted and not lead.back.evidence and not _is_minor(lead, wanted, watch):
             lead.news, lead.raised = "", True
             yield lead, event
 
@@ -142,7 +152,7 @@ class RuleNews:
         mutes: Mutes,
         step: Step,
     ) -> Iterator[Event]:
-        """Each with the open incident that it follows from, if any. `segments` are those incidents', by id."""
+        """Each with the open incident that it follows from, if any. `segments` are those, by id."""
         self.told = {
             key: number for key, number in self.told.items() if step.number - number < step.per_window
         }

@@ -119,9 +119,13 @@ class Pipeline:
         registry.issued = max(each.issued for each in self.registries)
         registry.pinned = max(each.pinned for each in self.registries)
         pins = dict(
-            zip(settings.pin, bound_rules(settings.pin, "pinned", step.window, step.notices), strict=True)
+            zip(
+                settings.pin,
+                bound_rules(settings.pin, "pinned", step.window, step.notices, settings.by),
+                strict=True,
+            )
         )
-        mutes, happened = Mutes.of(settings.mute, step.window, step.policy, step.notices), []
+        mutes, happened = Mutes.of(settings.mute, step.window, step.policy, step.notices, settings.by), []
         if not len(step.arrived.labelled()):
             registry.retire(step.start)
         elif step.target is None:

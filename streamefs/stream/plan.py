@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from streamefs import miners
 from streamefs.arrays import Json
-from streamefs.data.calendar import CALENDAR
 from streamefs.data.durations import Span
 from streamefs.data.frames import are_files
 from streamefs.data.periods import NamedPeriods, Period
@@ -19,6 +18,7 @@ from streamefs.rules.parsing import MUTED_ID, parse_rule
 from streamefs.settings import Settings
 from streamefs.stats.policy import Policy
 from streamefs.stream.changes.detectors import DetectorSpec
+from streamefs.stream.muted_times import muted_times
 
 _USUAL_KEYS, _MOST_ADDED = 100, 1000
 
@@ -28,7 +28,7 @@ class Plan:
     """What all the streams of one monitor share."""
 
     settings: Settings
-    #: As the user wrote them. The encoder has them as the records spell them, once those have shown their columns.
+    #: As the user wrote them. The encoder has them as the records spell them.
     targets: tuple[Target, ...]
     window: Span
     every: Span
@@ -53,17 +53,10 @@ class Plan:
         with blaming("pin"):
             [*map(parse_rule, settings.pin)]
         with blaming("mute"):
-            for rule in (parse_rule(text) for text in settings.mute if not MUTED_ID.fullmatch(text)):
-                if (
-                    settings.calendar
-                    and not rule.outcome
-                    and {name.casefold() for name in rule.columns} <= {*CALENDAR}
-                ):
-                    raise InputError(
-                        f'Muting "{rule.brief}" would hold back no alert. For times in which nobody is paged, use '
-                        f'maintenance. To mute a standing rule, add its class, as in "{rule.brief} -> high".'
-                    )
+            muted = [parse_rule(text) for text in settings.mute if not MUTED_ID.fullmatch(text)]
         periods = NamedPeriods.of(settings.periods, settings.maintenance, settings.holidays)
+        if settings.calendar:
+            periods = replace(periods, muted=tuple(filter(None, map(muted_times, muted))))
         with blaming("maintenance" if settings.maintenance else "periods"):
             [*map(parse_rule, periods.segments)]
         with blaming("detector"):
@@ -85,7 +78,7 @@ class Plan:
         return self.targets[0] if self.targets else None
 
     def classes_of(self, target: Target) -> tuple[str, ...]:
-        """Those that the user has asked for. Among several targets, a comparison stands for its class true."""
+        """Those that the user has asked for. Among several targets, a comparison means its class true."""
         return ("true",) if target.has_classes and self.targets[1:] else self.settings.classes
 
     def with_added(self, periods: Iterable[Period]) -> "Plan":

@@ -26,7 +26,7 @@ from streamefs.stream.window.targets import aimed
 
 @dataclass(frozen=True)
 class TargetFigures:
-    """A target in the window and in the newest step: its classes' counts, or its value. A total's is for a step."""
+    """A target in the window and in the newest step: its classes' counts, or its value for a step."""
 
     target: str | None = None
     classes: dict[str, Count] = field(default_factory=dict)

@@ -104,7 +104,8 @@ class Router:
         if len(roster.heard) + len(new) > self._most_keys:
             raise RecordError(
                 f'"{self.settings.by}" has more than {self._most_keys:,} different values in the window, '
-                f'such as "{new[-1]}", and each has rules of its own. Raise max_keys (--max-keys), or group by '
+                f'such as "{new[-1]}", and each has rules of its own. '
+                "Raise max_keys (--max-keys), or group by "
                 "another column."
             )
 

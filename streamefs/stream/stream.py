@@ -232,7 +232,8 @@ class Stream:
     ) -> NewRecords:
         plan, cut_short = self.plan, closed.partial or closed.is_rolled_up
         return NewRecords(
-            closed.number, self.clock, closed.arrived.expanded(), store, plan.periods, self.targets, plan.policy,
+            closed.number, self.clock, closed.arrived.expanded(), store, plan.periods, self.targets,
+            plan.policy,
             plan.settings.direction, cut_short, tuple(plan.settings.kinds), identifiers, keys,
         )  # fmt: skip
 

@@ -103,12 +103,6 @@ class Watching:
         incidents: dict[Key, list[Json]] = {}
         for lead in state.leads():
             incidents.setdefault(lead.owner, []).append(incident_entry(Account(watch, lead, shown), mutes))
-        timely = {axis.column for axis in watch.cube.axes if axis.tells_time}
-        notices += [
-            f'Muting "{rule.brief}" holds back no alert, as it only tells the time. Use maintenance for that.'
-            for rule in mutes.rules
-            if not rule.outcome and rule.columns <= timely
-        ]
         clock = step.clock
         periods = tuple(
             {

@@ -1,4 +1,4 @@
-"""The live classes of a checkpoint as `schema.json` lists them. To write that: python -m tests.stream.shapes"""
+"""A checkpoint's live classes as `schema.json` lists them. To write that: python -m tests.stream.shapes"""
 
 import dataclasses
 import json

@@ -21,7 +21,7 @@ _LEAD_UP = 24
 
 @dataclass(frozen=True, eq=False)
 class Account:
-    """What is told of the incident whose first part is `lead`. `shown` is the last step that had a snapshot."""
+    """What is told of the incident whose first part is `lead`. The last snapshot was at the step `shown`."""
 
     watch: Watch
     lead: Incident
@@ -68,7 +68,8 @@ class Account:
         own = figures.parts[0]
         return Event(
             kind, text, None, own["before"], own["after"], lead.outcome, self.conditions, incident=lead.name,
-            since=clock.show(course.since), direction=lead.direction, metric=lead.metric, excess=own["excess"],
+            since=clock.show(course.since), direction=lead.direction, metric=lead.metric,
+            excess=own["excess"],
             explanation=self._explanation(), figures=figures,
         )  # fmt: skip
 
@@ -107,8 +108,9 @@ class Account:
         share, change = float(sums.own[1].sum() / (sums.whole[1].sum() or 1.0)), after - before
         records, p_value = as_count(sums.records), math.exp(-lead.evidence)
         cause = {
-            "text": Rule(self.conditions, "").text, "conditions": [each.to_dict() for each in self.conditions],
-            **{side: {"value": own[side], "share": share, "records": records} for side in ("before", "after")},
+            "text": Rule(self.conditions, "").text,
+            "conditions": [each.to_dict() for each in self.conditions],
+            **{at: {"value": own[at], "share": share, "records": records} for at in ("before", "after")},
             "mix": 0.0 if metric.has_response else change, "rate": change if metric.has_response else 0.0,
             "p_value": p_value, "alternatives": [], "confounded": [],
         }  # fmt: skip
@@ -179,7 +181,8 @@ class Account:
                 else "no record"
             )
         if lead.reason == BACK:
-            text = f"Recovered: {claim}. It was {lead.direction} from {since} to {clock.say(lead.course.until)} ({self._cost()})."
+            span = f"from {since} to {clock.say(lead.course.until)}"
+            text = f"Recovered: {claim}. It was {lead.direction} {span} ({self._cost()})."
         else:
             is_silent = lead.owner and not self.conditions and lead.value == 0 and metric.is_total
             claim = "this key is silent" if is_silent else claim

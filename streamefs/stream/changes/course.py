@@ -76,7 +76,7 @@ class Counted:
 
 @dataclass
 class Course:
-    """`bad` is of the times from `since` to `until`, the end of the last bad step. `later` is of those after."""
+    """`bad` is of the times from `since` to `until`, the end of the last bad step; `later` of those after."""
 
     since: int
     until: int

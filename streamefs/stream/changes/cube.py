@@ -80,8 +80,8 @@ class Cube:
     ) -> None:
         """Have an axis for each column of the last steps' records.
 
-        A number gets new bins if it has `moved` or has twice the rows that it had, unless it is `held`. `by` is
-        the column of the keys.
+        A number gets new bins if it has `moved` or has twice the rows that it had, unless it is `held`.
+        `by` is the column of the keys.
         """
         old, axes = {axis.column: axis for axis in self.axes}, []
         assert past.time is not None
@@ -110,7 +110,7 @@ class Cube:
             for a, b in combinations(paired, 2)
             if axes[a].size * axes[b].size <= self.pair_cells and None in (axes[a].cuts, axes[b].cuts)
         ]
-        # A fault in one key's segment is small in any other cell, so the keys have pairs however many they are.
+        # A fault in one key's segment is small in any other cell, so the keys always have pairs.
         for key in (k for k, axis in enumerate(axes) if axis.column == self.by):
             own = [
                 (min(key, k), max(key, k))

@@ -107,7 +107,7 @@ class Incident:
     is_new: bool = False
     #: Whether the records outside its segment were as usual.
     is_alone: bool = True
-    #: The alert that has yet to go out; whether one has; and whether maintenance accounts for its last bad step.
+    #: The alert that has yet to go out; whether one has; and whether its last bad step was maintenance.
     news: str = ""
     raised: bool = False
     excused: bool = False
@@ -141,7 +141,7 @@ class Incident:
 
     @property
     def name(self) -> str:
-        """Its id as users see it. Before a slash may stand a key, for ids that are unique only within that."""
+        """Its id as users see it. A key may stand before a slash, for ids that are unique only there."""
         return self.id.rpartition("/")[2]
 
     def follow(self, seen: Observed, number: int, limits: Limits, policy: Policy) -> bool:

@@ -107,7 +107,7 @@ def _add_part(old: Incident, new: Incident) -> None:
 
 
 def _join(records: Records, finding: Finding, new: Incident) -> Incident | None:
-    """Give an incident its id, which is another one's if it is the same change. Returns the one it replaces."""
+    """Give an incident its id: another one's if it is the same change. Returns the one that it replaces."""
     state, policy, cover = records.watched.state, records.policy, finding.cover
     for old in state.open(new.metric):
         known, together = records.covered(old.conditions), new.start <= old.start + 1
@@ -137,7 +137,7 @@ def _join(records: Records, finding: Finding, new: Incident) -> Incident | None:
     if lead := _in_another_metric(records, finding, new):
         _add_part(lead, new)
         is_sudden = new.start > lead.start + 1 and abs(new.size) >= math.log(policy.large_factor)
-        if is_sudden and new.told - lead.told >= policy.longest_stretch:
+        if is_sudden and new.told - lead.told >= policy.steps_to_settle:
             lead.news, lead.told = lead.news or FURTHER, new.told
         return None
     if lead := excuses.returning(records, finding, new):

@@ -9,7 +9,7 @@ from streamefs.stream.changes import excuses
 from streamefs.stream.changes.counting import count_step
 from streamefs.stream.changes.cube import PIN, Segment
 from streamefs.stream.changes.following import end, expect, follow
-from streamefs.stream.changes.incidents import FURTHER, NEW_NORMAL, Incident
+from streamefs.stream.changes.incidents import FURTHER, Incident
 from streamefs.stream.changes.maintenance import is_excused
 from streamefs.stream.changes.naming import Naming
 from streamefs.stream.changes.opening import open_incident
@@ -28,7 +28,7 @@ class IncidentTracker:
         #: The parts that this step has opened, and the first parts of the incidents that it has ended.
         self.opened: list[Incident] = []
         self.ended: list[Incident] = []
-        #: By metric and key, for how many steps a segment seems to have been changed, which may be a new rule.
+        #: By metric and key, for how many steps a segment has seemed changed, which may be a new rule.
         self._suspected: dict[tuple[str, str | None], int] = {}
         #: The departures that are left when the incidents are set apart, and are not for alerts.
         self.drifted: list[Departure] = []
@@ -65,8 +65,6 @@ class IncidentTracker:
         for lead in state.leads():
             if lead in self.opened:
                 lead.excused = is_excused(self._watched(lead), lead)
-        for oldest in state.leads()[: -self.policy.open_incidents]:
-            self._close(oldest, number + 1, NEW_NORMAL)
         forgotten = [each for each in state.incidents if not each.is_open][:-_REMEMBERED]
         state.incidents = [each for each in state.incidents if each not in forgotten]
 
@@ -152,13 +150,13 @@ class IncidentTracker:
         return is_due and not lead.back.evidence and self._is_read(lead)
 
     def _review(self, watched: Watched, incident: Incident) -> None:
-        """More steps can show that a change lies in a part of its segment, has other limits or more metrics."""
+        """More steps can show that a change lies in part of its segment, has other limits or more metrics."""
         length, policy, old = watched.step.number - incident.start + 1, self.policy, incident.conditions
         self._add_metrics(incident)
         if not watched.can_name or old in watched.summing.pins.values():
             return
         self._suspect(watched, old, length)
-        records = Records(watched, length, watched.others(incident))
+        records = Records(watched, length, [each for each in watched.others() if each is not incident])
         found = Naming(records, incident.sign).changes(old, whole=not old)
         if not found or (new := found[0]).conditions == old or not new.is_alone:
             return

@@ -60,7 +60,7 @@ class Watch:
         return f"{each[0].target} {each[1].name}" if each[0].has_response else each[1].name
 
     def _allow_for_keys(self, k: int, keys: Keys) -> None:
-        """The totals follow at once when keys come or leave as keys do, and a key's lost records are no fall."""
+        """The totals follow at once when keys come or leave as usual. A key's lost records are no fall."""
         layout, forecasts = self.cube.layout, self.cube.forecasts
         passing, incomplete = (
             self.cube.cells_of([Condition.among(keys.column, names)])[0] if names else np.empty(0, np.int64)
@@ -74,7 +74,7 @@ class Watch:
         ):
             (y, e), half = self.reading.figures[s, Y : E + 1], self.reading.figures[s, DISPERSION] / 2
             if len(passing):
-                # The keys that stay show what the others would have had. If none does, they replace each other.
+                # The keys that stay show what the others would have had. If none does, they swapped.
                 stay, sizes = bool(y[others].sum() and e[others].sum()), np.zeros(layout.count)
                 usual = e[passing] * (y[others].sum() / e[others].sum() if stay else 1.0)
                 sizes[passing] = np.log((y[passing] + half[passing]) / (usual + half[passing]))
@@ -122,7 +122,7 @@ class Watch:
         )
 
     def has_segments(self, s: int) -> bool:
-        """Whether a signal's segments raise alerts. Those of the volume are otherwise drift, except for keys."""
+        """Whether a signal's segments raise alerts. Otherwise they are drift, except for keys."""
         return self.names[s] in self.summing.targets
 
     def overall(self, s: int, sign: int) -> Incident | None:

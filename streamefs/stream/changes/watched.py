@@ -57,8 +57,11 @@ class Watched:
         return self.cube.idle_axes(self.step.number, total=self.is_total)
 
     def others(self, incident: Incident | None = None) -> list[Incident]:
-        """The open incidents of its metric's segments, but for one."""
-        return [each for each in self.state.open(self.name) if each.conditions and each is not incident]
+        """The open incidents of its metric's segments, but for one, and for those of other keys than its."""
+        own, found = incident and incident.owner, self.state.open(self.name)
+        return [
+            i for i in found if i.conditions and i is not incident and (not own or i.owner in (None, own))
+        ]
 
     def levels(self, number: int) -> Floats:
         """By cell, what the cube forecasts for a step."""

@@ -29,7 +29,7 @@ class Timing:
         return _moment(self, number)
 
     def marked(self, start: int, end: int, *kinds: str) -> list[tuple[Period, int, int]]:
-        """The named times of some kinds that touch a stretch of the axis, each with its start and end there."""
+        """The named times of some kinds that touch a stretch of the axis, with their starts and ends."""
         return [each for each in _marked(self.clock, self.periods, start, end) if each[0].kind in kinds]
 
     def exposure(self, number: int) -> float:

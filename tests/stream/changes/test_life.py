@@ -71,12 +71,12 @@ def test_faults_of_other_segments_in_other_targets_are_incidents_of_their_own():
     assert alerts == {("region is eu", ("status == error",)), ("page is /cart", ("p90(latency)",))}
 
 
-def test_an_outage_in_a_segment_that_has_long_been_slow_is_a_further_alert():
+def test_an_outage_in_a_segment_that_has_been_slow_is_a_further_alert():
     frame = fault(
-        fault(traffic(60), "region == 'eu' and hour >= 25", slower=2), "region == 'eu' and hour >= 50", 0.8
+        fault(traffic(), "region == 'eu' and hour >= 25", slower=2), "region == 'eu' and hour >= 30", 0.8
     )
     (_, _, slow), (hour, _, outage) = told(run(frame, TARGETS))
-    assert (hour, outage.incident, outage.metrics) == (51, slow.incident, ("p90(latency)", "status == error"))
+    assert (hour, outage.incident, outage.metrics) == (31, slow.incident, ("p90(latency)", "status == error"))
 
 
 def test_each_target_has_rules_that_equal_a_recount_also_after_a_restart():
@@ -283,12 +283,37 @@ def test_marks_and_maintenance_that_are_added_survive_a_restart_and_new_settings
     assert "6 minutes after release 1.3" in alert.text
 
 
-def test_muting_a_time_points_to_maintenance_and_a_muted_flag_holds_alerts_back():
-    with pytest.raises(InputError, match="use maintenance"):
-        monitor(calendar=True, mute="hour is 2")
-    frame = fault(traffic(), "30 <= hour < 32 or hour >= 37", 0.5)
-    frame["work"] = np.where(hours(frame).between(30, 32), "yes", "no")
-    assert [hour for hour, _, _ in told(run(frame, mute="work is yes"))] == [38]
+@pytest.mark.parametrize("harm", [{"errors": 0.5}, {"lost": 1.0}], ids=["errors", "stop"])
+def test_a_muted_time_is_maintenance(harm):
+    frame, settings = traffic(), {"calendar": True, "mute": "hour is 2 and weekday is Tue", "every": "15min"}
+    assert told(run(fault(frame, "26 <= hour < 27", **harm), **settings)) == []
+    assert [
+        event.since for _, _, event in told(run(fault(frame, "26 <= hour < 28", **harm), **settings))
+    ] == [at(26)]
+
+
+@pytest.mark.parametrize("mute", ["work is yes", "hour is 6"])
+def test_a_muted_flag_holds_an_alert_back_also_while_the_recovery_is_proved(mute):
+    frame = fault(traffic(), "30 <= hour < 31 or hour >= 37", 0.5)
+    frame = frame.assign(work=np.where(hours(frame).between(30, 31), "yes", "no"), hour=frame.time.dt.hour)
+    assert [event.since for _, _, event in told(run(frame, mute=mute, every="15min"))] == [at(37)]
+
+
+def test_a_muted_key_pages_nobody():
+    snapshots = run(
+        fault(traffic(30), "tenant == 't1' and hour >= 20", 0.5), by="tenant", mute="tenant is t1"
+    )
+    assert (told(snapshots), [text for each in snapshots for text in each.notices if "mute" in text]) == (
+        [],
+        [],
+    )
+
+
+def test_no_outage_is_resolved_because_many_are_open():
+    frame = traffic(62, 1800, tenants=60)[["time", "tenant", "status"]]
+    snapshots = run(frame[hours(frame) < frame.tenant.str[1:].astype(int) + 8], by="tenant")
+    assert len(told(snapshots)) > 50
+    assert told(snapshots, "recovered") == []
 
 
 def test_a_higher_sensitivity_tells_a_faint_change_sooner():

@@ -101,7 +101,7 @@ def test_counts_out_of_totals_give_the_alert_of_the_single_records(times):
 
 
 def rounded(snapshots):
-    """Without the incidents' p-values, which rest on a dispersion that is learnt from the rows as they come."""
+    """Without the incidents' p-values, whose dispersion is learnt from the rows as they come."""
 
     def plain(value):
         return value | {"p_value": None} if value.keys() & {"against", "mix"} else value

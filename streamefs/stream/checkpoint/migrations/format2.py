@@ -90,7 +90,7 @@ def _fill_pool(pool: Pool, streams: list[Stream], by: str) -> None:
 
 
 def _measure(watch: Watch) -> None:
-    """An incident's records are counted as far as they are stored. A key's was held against that key alone."""
+    """An incident's records are counted as far as they are stored. A key's was held against that key."""
     table, numbers = watch.step.past(PAST_STEPS, whole=PAST_STEPS)
     for incident in watch.state.open():
         own = zip(watch.names, watch.signals, strict=True)
@@ -282,6 +282,7 @@ def _incident(old: Json, scale: Json | None, alerts: Json) -> Json:
         "signal": f"above {scale['threshold']}" if scale and name == "above" else _SIGNALS.get(name, name),
         "size": math.copysign(1.0, old["size"]) if name == "gaussian" else old["size"],
         "usual": usual | {"offset": 0.0} if name == "gaussian" or not old["conditions"] else usual,
-        "owner": None, "evidence": 0.0, "is_alone": False, "news": news, "raised": is_raised, "excused": False,
+        "owner": None, "evidence": 0.0, "is_alone": False, "news": news, "raised": is_raised,
+        "excused": False,
         "told": old["start"], "settling": 0, "is_new": False, "unit": -1.0 if name == "debit" else 1.0,
     }  # fmt: skip
