@@ -13,6 +13,7 @@ from rich.text import Text
 
 from streamefs.alerting import ALERT, INFO, RESOLVED
 from streamefs.api.monitor import Monitor
+from streamefs.api.reach import LastSnapshots
 from streamefs.api.snapshot import Snapshot
 from streamefs.arrays import Json
 from streamefs.cli.backtest import Backtest
@@ -20,7 +21,7 @@ from streamefs.cli.terminal import Terminal, event_lines, plain
 from streamefs.data.files import ReadOptions
 from streamefs.rules.wording import outcome_counts, records, says_no_rule
 
-# The report covers this many snapshots, the latest, so that memory doesn't grow with the input.
+# The report covers at most this many steps, the latest, so that memory doesn't grow with the input.
 _REPORTED = 2000
 # The terminal shows the rules of this many keys, the largest.
 _MOST_KEYS = 20
@@ -110,8 +111,8 @@ class _Playback:
         self._later_levels = [INFO] if news and not at_once else []
         self._later_lines: list[Text] = []
         self._log: TextIO | None = None
-        self._count, self._alerted = 0, False
-        self._kept: deque[Json] = deque(maxlen=_REPORTED)
+        self._alerted = False
+        self._kept = LastSnapshots(_REPORTED)
         self._last: dict[str | None, Snapshot] = {}
         self._seen: deque[str] = deque(maxlen=200)
         self._set_aside: Counter[str] = Counter()
@@ -128,7 +129,7 @@ class _Playback:
         self._terminal.notice(f"{self._name}: {text}" if self._name else text)
 
     def take(self, snapshot: Snapshot) -> None:
-        self._last[snapshot.key], self._count = snapshot, self._count + 1
+        self._last[snapshot.key] = snapshot
         self._set_aside.update(snapshot.set_aside)
         self._outcomes.update(snapshot.outcomes)
         self._shares_before[snapshot.key] = _shares_before(
@@ -157,7 +158,7 @@ class _Playback:
                     (self._out / "snapshots.jsonl").open("w", encoding="utf-8")
                 )
             print(json.dumps(shown, allow_nan=False), file=self._log, flush=True)
-            self._kept.append(shown)
+            self._kept.add(shown)
 
     def conclude(self) -> None:
         """What is still open, the news that was held back, and the last rules."""
@@ -209,9 +210,9 @@ class _Playback:
 
         # The reader's notices are about the file and not a window, so only the report gets them.
         kept[-1]["notices"] += self._from_reader
-        if self._count > len(kept):
+        if self._kept.count > len(kept):
             kept[-1]["notices"].append(
-                f"This report covers the last {len(kept):,} of {self._count:,} snapshots."
+                f"This report covers the last {len(kept):,} of {self._kept.count:,} snapshots."
             )
         (out / "report.md").write_text(markdown(kept, title=title), encoding="utf-8")
         page = write_report(kept, out / "report.html", title=title, settings=settings)

@@ -42,6 +42,8 @@ class Refused:
 
     text: str
     reason: str
+    place: int | None = field(default=None, compare=False)
+    """How many of its batch's records came before it. With that, monitors count it as lost in its step."""
 
 
 @dataclass

@@ -198,7 +198,8 @@ class History:
             "AND id NOT IN (SELECT max(id) FROM snapshots WHERE monitor = ?1 GROUP BY key)",
             *(monitor, before, through),
         )
-        self._run("DELETE FROM events WHERE recorded < ?", before)
+        # Only its closing says that an incident in a removed monitor's last snapshot is over.
+        self._run("DELETE FROM events WHERE recorded < ? AND id NOT LIKE '%-closed'", before)
 
     def enqueue(self, sink: str, message: dict[str, Any]) -> None:
         self._run("INSERT INTO outbox VALUES (NULL, ?, ?)", sink, json.dumps(message))

@@ -1,7 +1,8 @@
 """The configured monitors: restored from a checkpoint if they still fit it, and fed batch by batch."""
 
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -17,7 +18,7 @@ from streamefs.data.times import zone_named
 from streamefs.errors import ErrorCause, InputError, RecordError
 from streamefs.service.checkpoint import Checkpoint, peek
 from streamefs.service.config import Config
-from streamefs.service.connector import Intake, Record, log
+from streamefs.service.connector import Batch, Intake, Record, log
 from streamefs.service.pages import Layout
 from streamefs.service.reporting import Standing
 from streamefs.settings import Settings
@@ -110,16 +111,21 @@ class Monitors:
             return [each for half in halves for each in self.take_outcomes(name, _chosen(records, half))]
         return []
 
-    def take(self, records: Records) -> list[tuple[str, Record, str]]:
-        """Give every monitor the records. Returns the refusals: monitor, record and reason."""
-        refusals = []
-        self._columns = [*map(str, records[0] if isinstance(records, list) else records.columns)]
+    def take(self, batch: Batch) -> list[tuple[str, Record, str]]:
+        """Give every monitor a batch. Returns its refusals of records: monitor, record and reason."""
+        refusals, records = [], batch.records
+        places = sorted(each.place for each in batch.refused if each.place is not None)
+        if len(records):
+            self._columns = [*map(str, records[0] if isinstance(records, list) else records.columns)]
         for name in self._monitors:
-            refused = self._feed(name, records)
-            if not self._checkpoint.taken.get(name) and _show_a_mistyped_column(records, refused):
-                raise InputError(f'The monitor "{name}" can take no record. {refused[0][1]}')
-            if refused:
-                self._keep(name, self._monitors[name].note_refused(len(refused)))
+            refused = []
+            for part, unread in _up_to_each_step(self._monitors[name], records, places):
+                own = self._feed(name, part) if len(part) else []
+                if own and not self._checkpoint.taken.get(name) and _show_a_mistyped_column(part, own):
+                    raise InputError(f'The monitor "{name}" can take no record. {own[0][1]}')
+                if own or unread:
+                    self._keep(name, self._monitors[name].note_refused(len(own) + unread))
+                refused += own
             refusals += [(name, record, str(reason)) for record, reason in refused]
         return refusals
 
@@ -245,6 +251,29 @@ def _show_a_mistyped_column(records: Records, refused: list[tuple[Record, Record
     """A file's header is proof. Messages each have their own fields, so it takes a run of them."""
     enough = not isinstance(records, list) or len(records) >= _ENOUGH_MESSAGES
     return enough and all(reason.cause is ErrorCause.NO_COLUMN for _, reason in refused)
+
+
+def _up_to_each_step(monitor: Monitor, records: Records, places: list[int]) -> Iterator[tuple[Records, int]]:
+    """A batch in parts, each with how many lines the source refused in the step in which the part ends.
+
+    The monitor must have taken one part before the next is asked for.
+    """
+    done, counts = 0, deque(Counter(places).items())
+    while counts:
+        place, unread = counts.popleft()
+        yield _chosen(records, range(done, place)), 0
+        done = place
+        while counts and not _has_closed(monitor, records, counts[0][0]):
+            unread += counts.popleft()[1]
+        yield [], unread
+    yield _chosen(records, range(done, len(records))) if done else records, 0
+
+
+def _has_closed(monitor: Monitor, records: Records, place: int) -> bool:
+    """Whether the open step is over by the record before a place."""
+    with suppress(RecordError):
+        return monitor.due is None or monitor.time_of(_rows(_chosen(records, [place - 1]))[0]) >= monitor.due
+    return False
 
 
 def _refusal_reason(monitor: Monitor, record: Record) -> RecordError | None:

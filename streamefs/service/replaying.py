@@ -64,7 +64,7 @@ class _Replay:
         while not is_done:
             has_outcomes = self._take_outcomes()
             batch = self._poll() if self._outcomes.caught_up else Batch()
-            refusals = self._monitors.take(batch.records) if len(batch.records) else []
+            refusals = self._monitors.take(batch)
             self._note([each.reason for each in batch.refused] + [reason for *_, reason in refusals])
             if max(self._health.failures("source"), self._outcomes.failures) >= TRIES_BEFORE_EXIT:
                 problem = self._health.problems().get("source") or self._outcomes.problem

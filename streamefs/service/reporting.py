@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from streamefs.api.periods import Periods
+from streamefs.api.reach import steps_for_each
 from streamefs.atomic import write_atomically
 from streamefs.service.connector import Message, log
 from streamefs.service.history import History
@@ -58,11 +59,12 @@ def make_reports(
         covered, newest = history.mark(mark), history.newest(monitor)
         if only_news and covered == newest:
             continue
-        since = history.steps(monitor, covered or 0)
+        since, last = history.steps(monitor, covered or 0), history.steps(monitor, newest)
+        earlier = steps_for_each(len(last), _EARLIER_STEPS)
         snapshots = [
             snapshot
-            for key, step in history.steps(monitor, newest).items()
-            for snapshot in history.recent(monitor, key, step, step - since.get(key, 0) + _EARLIER_STEPS)
+            for key, step in last.items()
+            for snapshot in history.recent(monitor, key, step, step - since.get(key, 0) + earlier)
         ]
         stem = f"{monitor}-{now.astimezone(report.zone):%Y-%m-%dT%H%M%S}"
         # While the service runs and steps close, records in the open step are no news.

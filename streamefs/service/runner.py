@@ -265,10 +265,9 @@ class _Service:
         before = sum(self._checkpoint.taken.values())
         for refused in batch.refused:
             self._set_aside({"reason": self._config.secrets.hide(refused.reason), "text": refused.text})
-        if len(batch.records):
-            self._checkpoint.records += len(batch.records)
-            for monitor, record, reason in self._monitors.take(batch.records):
-                self._set_aside({"reason": reason, "monitor": monitor, "record": record})
+        self._checkpoint.records += len(batch.records)
+        for monitor, record, reason in self._monitors.take(batch):
+            self._set_aside({"reason": reason, "monitor": monitor, "record": record})
         return sum(self._checkpoint.taken.values()) > before
 
     def _set_aside(self, letter: Message) -> None:

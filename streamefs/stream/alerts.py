@@ -118,6 +118,8 @@ def incident_entry(account: Account, mutes: Mutes) -> Json:
     lead = account.lead
     reason = "muted" if mutes.hides(account) else "maintenance" if lead.excused and not lead.raised else None
     entry = account.event("spike", lead.text).listed(muted=reason is not None)
+    if not lead.raised and lead.told == account.watch.step.number:
+        entry["lead_up"] = list(account.lead_up)
     return entry | {"value": lead.value, "expected": lead.expected} | ({"reason": reason} if reason else {})
 
 

@@ -35,10 +35,9 @@ class Ledger:
         _add(self.set_aside, reason, count)
 
     def lose(self, reason: str, count: Count) -> None:
-        """Count records that are of no use. The caller has those that were refused, so no snapshot does."""
+        """Count records that are of no use."""
         _add(self.lost, reason, count)
-        if reason != REFUSED:
-            self.report(reason, count)
+        self.report(reason, count)
 
     def take_lost(self) -> dict[str, Count]:
         lost, self.lost = self.lost, {}

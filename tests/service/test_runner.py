@@ -8,7 +8,7 @@ import pytest
 
 from streamefs import Monitor
 from streamefs.errors import InputError
-from streamefs.service import config, health, history
+from streamefs.service import Batch, config, health, history
 from streamefs.service.checkpoint import Checkpoint
 from streamefs.service.monitors import Monitors
 from tests.service.harness import (
@@ -64,7 +64,9 @@ def test_a_bad_record_goes_to_the_dead_letters_and_the_stream_goes_on(tmp_path):
     short, untimed = lines(tmp_path / "state/dead-letters.jsonl")
     assert short["text"] == "2024-03-20 01:40:00,card" and "cells" in short["reason"]
     assert "yesterday" in untimed["text"] and "time" in untimed["reason"]
-    assert lines(tmp_path / "snapshots.jsonl") == expected(frame)
+    clean = expected(frame)
+    clean[1]["set_aside"] = {"refused": 2}
+    assert lines(tmp_path / "snapshots.jsonl") == clean
 
 
 def test_keys_past_the_limit_are_dead_letters_for_that_monitor_only(tmp_path):
@@ -99,7 +101,7 @@ def test_refusing_most_of_a_batch_takes_few_tries(tmp_path, monkeypatch):
 def test_a_key_past_one_monitors_limit_keeps_its_place_in_time_for_the_others(tmp_path):
     keyed = MONITOR.replace('"orders"', '"regions"') + 'by = "region"\nmax_keys = 1'
     monitors = Monitors(config.load(configure(tmp_path, FILE_SOURCE, keyed, MONITOR)), Checkpoint())
-    monitors.take([{"time": "1970-01-01 00:00:01", "region": "north", "status": "paid"}])
+    monitors.take(Batch([{"time": "1970-01-01 00:00:01", "region": "north", "status": "paid"}]))
     assert monitors.intake(True).time_of({"time": "1970-01-01 00:00:02", "region": "west"}) == 2_000_000
 
 
@@ -274,3 +276,15 @@ def test_daily_steps_across_a_clock_change_skip_and_double_no_day(tmp_path):
         ("14T00", 24),
         ("15T00", 24),
     ]
+
+
+@pytest.mark.parametrize("broken", ["not,a,record,of,this,file,at,all", "soon,card,north,1.5,paid"])
+def test_lines_that_the_reader_refuses_count_in_the_step_in_which_they_stand(tmp_path, broken):
+    lines = orders(10).to_csv(index=False).splitlines()
+    for place, count in ((2500, 7), (1700, 200), (1600, 160), (400, 3)):
+        lines[place:place] = [broken] * count
+    (tmp_path / "orders.csv").write_text("\n".join(lines) + "\n")
+    run_once(configure(tmp_path, FILE_SOURCE, MONITOR))
+    snapshots = stored(tmp_path, "snapshots")
+    assert [each["set_aside"].get("refused", 0) for each in snapshots] == [0, 3, 0, 0, 0, 360, 0, 0, 7]
+    assert [each["step"] for each in snapshots for e in each["events"] if e["kind"] == "silent"] == [6]

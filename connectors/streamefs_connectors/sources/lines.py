@@ -67,7 +67,9 @@ class Lines:
         if not size and len(data) >= LONGEST_LINE:
             self._skipping = True
             reason = f"A line of {self._name} is over {LONGEST_LINE >> 20} MB. Only its start is kept here."
-            return len(data), Batch(refused=[Refused(data[:1000].decode(errors="backslashreplace"), reason)])
+            return len(data), Batch(
+                refused=[Refused(data[:1000].decode(errors="backslashreplace"), reason, 0)]
+            )
         piece = data[:size]
         if not (piece or last) or (not self.started and not last and self._only_a_header(piece)):
             return 0, Batch()
@@ -82,7 +84,7 @@ class Lines:
             self._record_size = min(size // len(frame) + 1, 10_000)
         for notice in self._reader.notices():
             log.warning("%s", with_keys(notice))
-        return size, Batch(frame, [Refused(text, reason) for text, reason in rejected])
+        return size, Batch(frame, [Refused(*each) for each in rejected])
 
     def _only_a_header(self, piece: bytes) -> bool:
         """One line of CSV tells neither the separator nor whether it is a header."""

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 from streamefs.data.files import flatten
 from streamefs.errors import InputError
@@ -40,6 +41,6 @@ def unframed(payload: bytes) -> bytes:
 
 def add(decoded: list[Record] | Refused, records: list[Record], refused: list[Refused]) -> None:
     if isinstance(decoded, Refused):
-        refused.append(decoded)
+        refused.append(replace(decoded, place=len(records)))
     else:
         records.extend(decoded)

@@ -121,7 +121,7 @@ class SqlSource(Source):
             try:
                 records.append(rows.record(row, self._intake.time))
             except InputError as error:
-                batch.refused.append(Refused(str(tuple(row)), str(error)))
+                batch.refused.append(Refused(str(tuple(row)), str(error), len(records)))
         batch.records = records
         self._renamed, self._newest = False, self._time_of(rows, -1)
         self._position = self._taken.position() | {"newest": self._newest, "local_times": self._local_times}

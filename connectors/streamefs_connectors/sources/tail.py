@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from streamefs.data.files import ReadOptions
-from streamefs.service import Batch, ConnectorError, Refused, log
+from streamefs.service import Batch, ConnectorError, log
 from streamefs_connectors.sources.lines import LONGEST_LINE, Lines
 from streamefs_connectors.sources.repeats import CONVINCING, times_of
 from streamefs_connectors.sources.rotation import Place, is_packed, namesakes, opened, rotated
@@ -39,7 +40,7 @@ class Tail:
         self._opened, self._opened_changed = path, 0
         # The first piece is large, so it is handed on in parts. After a restart it is read again.
         self._given: int | None = position["given"] if position else None
-        self._first: Any = None
+        self._first: Batch | None = None
         self.unfinished = 0
         """The bytes at the file's end that are not yet a whole record."""
 
@@ -65,7 +66,7 @@ class Tail:
                 self.close()
             if not self._file and not self._find():
                 return Batch(caught_up=not self._path.stat().st_size)
-            return self._read_on(limit) if self._given is None else self._part_of_first(limit, [])
+            return self._read_on(limit) if self._given is None else self._part_of_first(limit)
         except ConnectorError:
             self.close()  # The next poll looks at the files afresh.
             raise
@@ -75,15 +76,19 @@ class Tail:
             return False
         return self._place.is_in(file)
 
-    def _part_of_first(self, limit: int, refused: list[Refused]) -> Batch:
+    def _part_of_first(self, limit: int) -> Batch:
         assert self._file and self._given is not None
         if self._first is None:
             self._file.seek(0)
             piece = self._file.read(self._place.offset)
-            self._first = Lines(_NAME, self._options).read(piece, last=False)[1].records
-        part = self._first.iloc[self._given : self._given + limit].reset_index(drop=True)
+            self._first = Lines(_NAME, self._options).read(piece, last=False)[1]
+        start, whole = self._given, self._first
+        part = pd.DataFrame(whole.records).iloc[start : start + limit].reset_index(drop=True)
         self._given += len(part)
-        if self._given >= len(self._first):
+        # Each refused line goes with the record before it.
+        own = (each for each in whole.refused if start < max(each.place or 0, 1) <= self._given)
+        refused = [replace(each, place=(each.place or 0) - start) for each in own]
+        if self._given >= len(whole.records):
             self._given = self._first = None
         return Batch(part, refused)
 
@@ -107,8 +112,8 @@ class Tail:
         if first and not size:
             self.close()  # Nothing is taken yet, so the next poll goes by the name.
         if first and len(batch.records) > limit:
-            self._first, self._given = batch.records, 0
-            return self._part_of_first(limit, batch.refused)
+            self._first, self._given = batch, 0
+            return self._part_of_first(limit)
         if at_end and superseded and not (data or len(batch.records) or batch.refused):
             self._move_on()  # This can fail, so it waits for a poll that has nothing to hand on.
         else:

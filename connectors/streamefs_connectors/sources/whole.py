@@ -220,9 +220,9 @@ class WholeFiles:
                 raise _UnreadableError(fault) from None
             if isinstance(frame := batch.records, pd.DataFrame) and len(frame) and batch.refused:
                 timed = self._options.time in frame
-                return iter(
-                    [frame.sort_values(self._options.time, kind="stable") if timed else frame]
-                ), batch.refused
+                return iter([frame.sort_values(self._options.time, kind="stable") if timed else frame]), [
+                    replace(each, place=None) for each in batch.refused
+                ]
         raise _UnreadableError(fault)
 
 

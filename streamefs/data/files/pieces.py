@@ -3,6 +3,8 @@
 import copy
 import json
 import re
+from bisect import bisect_left
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
@@ -24,6 +26,23 @@ from streamefs.data.spelling import find_name, fold
 from streamefs.errors import InputError
 
 _FORMAT = 2
+# A rejected line is known by so many bytes, as its text may have been cut.
+_LINE_START = 200
+
+
+def _rows_before(piece: bytes, rejected: list[tuple[str, str]]) -> list[int]:
+    """For each rejected line of a piece, the other lines before it; if it is not found, as for the last."""
+    if not rejected:
+        return []
+    numbers = defaultdict[bytes, deque[int]](deque)
+    for number, line in enumerate(piece.splitlines()):
+        numbers[line.strip()[:_LINE_START]].append(number)
+    found = [0]
+    for text, _ in rejected:
+        own = numbers[text.partition("\n")[0].strip().encode(errors="replace")[:_LINE_START]]
+        found.append(own.popleft() if own else found[-1])
+    in_order = sorted(found[1:])
+    return [max(number - bisect_left(in_order, number), 0) for number in found[1:]]
 
 
 class PieceReader:
@@ -44,8 +63,9 @@ class PieceReader:
         self._survey = Survey(options, self._notices.append)
         self._conversion = Conversion(self._survey, keep_words=True)
 
-    def feed(self, piece: bytes, last: bool = False) -> tuple[pd.DataFrame, list[tuple[str, str]]]:
-        """The records that a piece completes, and the text and the reason of each that can't be parsed.
+    def feed(self, piece: bytes, last: bool = False) -> tuple[pd.DataFrame, list[tuple[str, str, int]]]:
+        """The records that a piece completes; and of each that can't be parsed its text, the reason, and how
+        many records came before it.
 
         `last` says that the file ends here. What an option has to settle, such as 01/02/2024, is an error.
         """
@@ -54,10 +74,16 @@ class PieceReader:
         self._inherit()
         parts = [self._survey.add(raw) for raw in self._parser.tables(last, paused=True) if len(raw)]
         self._survey.settle(complete=False)
-        parts = [timed for part in parts if len((timed := self._timed(part)).raw)]
-        frame = self._conversion.frame(parts) if parts else pd.DataFrame()
-        rejected, self._rejected[:] = list(self._rejected), []
-        return frame, rejected
+        rows, untimed, kept, start = _rows_before(piece, self._rejected), list[int](), list[Part](), 0
+        for part in parts:
+            timed, lost = self._timed(part)
+            untimed += [start + row for row in lost]
+            kept, start = kept + [timed] * bool(len(timed.raw)), start + len(part.raw)
+        frame = self._conversion.frame(kept) if kept else pd.DataFrame()
+        places = (min(row - bisect_left(untimed, row), len(frame)) for row in rows + untimed)
+        rejected = [(*each, place) for each, place in zip(self._rejected, places, strict=True)]
+        self._rejected.clear()
+        return frame, sorted(rejected, key=lambda each: each[2])
 
     def next_file(self) -> "PieceReader":
         """A reader for the file that replaces this one. The columns keep their kinds and spellings."""
@@ -72,11 +98,11 @@ class PieceReader:
         notices, self._notices[:] = [str(notice) for notice in self._notices], []
         return notices
 
-    def _timed(self, part: Part) -> Part:
-        """Set aside the records whose time can't be read, while their text is still at hand."""
+    def _timed(self, part: Part) -> tuple[Part, list[int]]:
+        """Without the rows whose time can't be read, and those. They are set aside while they have text."""
         time, columns = self._survey.time, self._survey.columns
         if time is None or time.name not in part.raw.columns:
-            return part
+            return part, []
         rows = np.flatnonzero(part.stamps(time).present & (part.times(time) == NO_TIME)).tolist()
         for row in rows:
             record = {
@@ -84,7 +110,7 @@ class PieceReader:
             }
             reason = f"The time {part[time.name].example(row)} can't be read."
             self._reject(json.dumps(record, ensure_ascii=False), reason)
-        return Part(part.raw.without(rows), self._survey.markers) if rows else part
+        return Part(part.raw.without(rows), self._survey.markers) if rows else part, rows
 
     def _decode(self, piece: bytes) -> None:
         lines = self._parser.lines

@@ -89,6 +89,10 @@ class Account:
             if number > after
         )
 
+    @property
+    def lead_up(self) -> tuple[Json, ...]:
+        return self._points(-math.inf)[-_LEAD_UP:]
+
     def _explanation(self) -> Json | None:
         """The whole's metric, against what it would have been with the segment as usual."""
         lead, sums, (metric, _) = self.lead, self.lead.course.bad, self._metric(self.lead)
@@ -143,7 +147,7 @@ class Account:
         if lead.news in (FURTHER, AGAIN):
             again = f"{lead.direction.title()} again since {clock.say(lead.course.returned or 0)}"
             head = again if lead.news == AGAIN else f"Further {lead.direction}"
-            text = f"{head}: {self._claim(lead.value)}, {self._usually(lead)}."
+            text = f"{head}: {self._claim(lead.value)}, usually {metric.show(lead.expected, lead.expected)}."
             text += f" In all since {since}: {metric.claim(after, lead.expected)} ({self._cost()} so far)."
         else:
             text = f"{lead.direction.title()} since {since}: {self._claim(after)}, {self._usually(lead)}"
@@ -167,9 +171,7 @@ class Account:
             and all(each.id == lead.id for each in self.watch.state.open(lead.metric))
         ):
             text += " Elsewhere is as usual."
-        return replace(
-            self.event("spike", text), lead_up=() if lead.raised else self._points(-math.inf)[-_LEAD_UP:]
-        )
+        return replace(self.event("spike", text), lead_up=() if lead.raised else self.lead_up)
 
     def recovery(self) -> Event:
         lead, clock, metric = self.lead, self.watch.step.clock, self._metric(self.lead)[0]

@@ -137,7 +137,8 @@ def _join(records: Records, finding: Finding, new: Incident) -> Incident | None:
     if lead := _in_another_metric(records, finding, new):
         _add_part(lead, new)
         is_sudden = new.start > lead.start + 1 and abs(new.size) >= math.log(policy.large_factor)
-        if is_sudden and new.told - lead.told >= policy.steps_to_settle:
+        is_known = any(each.id == lead.id for each, _ in state.ended(new.metric))
+        if is_sudden and not is_known and new.told - lead.told >= policy.steps_to_settle:
             lead.news, lead.told = lead.news or FURTHER, new.told
         return None
     if lead := excuses.returning(records, finding, new):

@@ -127,7 +127,7 @@ def test_broken_lines_of_a_growing_source_are_set_aside(values):
         b"2024-01-02,a\n2024-01-03,b,3,4\n2024-01-04,\xff,5\n2024-01-05T00:00Z,c,6\n"
     )
     assert values(frame) == {"t": [None], "city": ["c"], "n": [6]}
-    assert sorted(reason[:6] for _, reason in rejected) == ["Line 3", "Line 4", "Line 5"]
+    assert sorted(reason[:6] for _, reason, _ in rejected) == ["Line 3", "Line 4", "Line 5"]
     assert "line 6" in reader.notices()[0]
     assert reader.notices() == []
 
@@ -136,7 +136,7 @@ def test_an_open_quote_does_not_hold_up_a_growing_source():
     reader = PieceReader("feed", ReadOptions())
     reader.feed(b"a,b\nx,1\n")
     frame, rejected = reader.feed(b'"y,2\n' + b"z,3\n" * 200)
-    assert [text for text, _ in rejected] == ['"y,2']
+    assert [text for text, *_ in rejected] == ['"y,2']
     assert len(frame) == 200
 
 
@@ -169,7 +169,7 @@ def test_a_record_with_an_unreadable_time_is_set_aside_with_its_values():
     frame, rejected = reader.feed(b"t,n\n2024-01-01,1\nyesterday,2\n2024-01-02,3\n")
     assert frame.n.tolist() == [1, 3]
     assert rejected == [
-        ('{"t": "yesterday", "n": "2"}', 'The time "yesterday" on line 3 of feed can\'t be read.')
+        ('{"t": "yesterday", "n": "2"}', 'The time "yesterday" on line 3 of feed can\'t be read.', 1)
     ]
     assert reader.feed(b"today,4\n")[0].empty
 

@@ -54,7 +54,7 @@ def test_a_growing_log_is_read_across_restarts_and_rotation(line, load, values):
     )
     frame, rejected = reader.feed(f"broken\n{line}\n".encode())
     assert values(frame) == values(load(line))
-    assert [text for text, _ in rejected] == ["broken"]
+    assert [text for text, *_ in rejected] == ["broken"]
 
 
 def test_a_table_with_equals_signs_is_no_log(load):
