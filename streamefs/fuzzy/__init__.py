@@ -1,9 +1,10 @@
 """Fuzzy partitions, 2-tuple labels and round limits."""
 
 from streamefs.fuzzy.limits import Limit, round_between, round_numbers, show
-from streamefs.fuzzy.partition import Labels, Partition, Trapezoid, TwoTuple, Vocabulary
+from streamefs.fuzzy.partition import Label, Labels, Partition, Trapezoid, TwoTuple, Vocabulary
 
 __all__ = [
+    "Label",
     "Labels",
     "Limit",
     "Partition",

@@ -4,11 +4,12 @@ import bisect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from streamefs.arrays import Floats
+from streamefs.arrays import Floats, Json
 from streamefs.data.table import Numbers, Table
 from streamefs.errors import InputError
 
@@ -47,6 +48,23 @@ class TwoTuple:
         if abs(self.shift) < 0.25:
             return self.label
         return f"slightly {'above' if self.shift > 0 else 'below'} {self.label}"
+
+
+@dataclass(frozen=True)
+class Label:
+    """A label as a miner used it. `shift` is its 2-tuple's displacement, which `trapezoid` includes."""
+
+    name: str
+    trapezoid: Trapezoid
+    shift: float = 0.0
+
+    def to_dict(self) -> Json:
+        return {"name": self.name, "trapezoid": list(self.trapezoid), "shift": self.shift}
+
+    @classmethod
+    def from_dict(cls, data: Json) -> "Label":
+        a, b, c, d = data["trapezoid"]
+        return cls(data["name"], (a, b, c, d), data["shift"])
 
 
 @dataclass(frozen=True)
@@ -96,6 +114,10 @@ class Partition:
         rise = (self.centres[label - 1], centre) if label > 0 else (None, None)
         fall = (centre, self.centres[label + 1]) if label < len(self) - 1 else (None, None)
         return (*rise, *fall)
+
+    @cached_property
+    def labels(self) -> tuple[Label, ...]:
+        return tuple(Label(name, self.trapezoid(k)) for k, name in enumerate(self.names))
 
     @property
     def cuts(self) -> list[float]:

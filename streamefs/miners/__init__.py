@@ -12,9 +12,9 @@ from streamefs.arrays import Json
 from streamefs.data.spelling import match_name
 from streamefs.data.table import MOST_EXPANDED
 from streamefs.errors import InputError, blaming
-from streamefs.miners.efs import Efs
+from streamefs.miners.efs import Efs, tuned_labels
 from streamefs.miners.parameters import configured, parameter_name
-from streamefs.miners.protocol import Miner, ModelMiner, Task
+from streamefs.miners.protocol import Found, Miner, ModelMiner, StatefulMiner, Task
 from streamefs.rules import Rule
 from streamefs.rules.model import Known, RuleModel
 from streamefs.rules.significance import SearchSpace
@@ -22,6 +22,7 @@ from streamefs.settings import Settings
 
 __all__ = [
     "MINERS",
+    "Found",
     "Miner",
     "ModelMiner",
     "Task",
@@ -31,6 +32,7 @@ __all__ = [
     "chosen",
     "create",
     "run",
+    "search",
     "settings_by_miner",
     "settings_of",
 ]
@@ -144,11 +146,24 @@ def check_metric(miners: Mapping[str, Miner], target: str) -> None:
 
 
 def run(miner: Miner, task: Task, rng: Generator) -> list[Rule]:
-    """A miner's distinct rules, counted exactly, each with its effect and a corrected p-value."""
-    table, as_model = task.table, isinstance(miner, ModelMiner)
+    """Only the rules of `search`."""
+    return search(miner, task, rng).rules
+
+
+def search(miner: Miner, task: Task, rng: Generator) -> Found:
+    """What a miner finds. Its rules are distinct, and have exact counts, effects and corrected p-values."""
+    if isinstance(miner, ModelMiner):
+        rules = _completed(miner.mine(task, rng), task, as_model=True)
+        return Found(rules, tuned_labels(task.partitions, rules))
+    plain = dataclasses.replace(task, table=task.table.unweighted(MOST_EXPANDED))
+    found = miner.search(plain, rng) if isinstance(miner, StatefulMiner) else Found(miner.mine(plain, rng))
+    return dataclasses.replace(found, rules=_completed(found.rules, task, as_model=False))
+
+
+def _completed(found: list[Rule], task: Task, *, as_model: bool) -> list[Rule]:
+    table = task.table
     space, rules = SearchSpace(table, len(task.classes)), []
-    searched = task if as_model else dataclasses.replace(task, table=table.unweighted(MOST_EXPANDED))
-    for rule in dict.fromkeys(miner.mine(searched, rng)):
+    for rule in dict.fromkeys(found):
         task.progress(1.0)  # Counting thousands of rules takes a while, and can be cancelled too.
         p_value = space.p_value(rule) if rule.p_value is None else rule.p_value
         rules.append(dataclasses.replace(rule.counted(table), p_value=p_value))

@@ -1,13 +1,15 @@
 """What a miner is given, and what it must do."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from numpy.random import Generator
 
+from streamefs.arrays import Json
 from streamefs.data.table import Table
-from streamefs.fuzzy import Partition
+from streamefs.fuzzy import Label, Partition
 from streamefs.metrics import metric_for_table
 from streamefs.metrics.families import Family
 from streamefs.rules import Rule
@@ -35,6 +37,10 @@ class Task:
     is_part: bool = False
     #: For a metric, the family to use in place of the one that this table suggests.
     family: Family | None = None
+    #: The `memory` that this miner's last search in this monitor left. A search never alters it.
+    memory: Json = field(default_factory=dict)
+    #: Whether drift or a change was told since that search.
+    drifted: bool = False
 
     @property
     def models(self) -> list[tuple[str, ...]]:
@@ -49,6 +55,26 @@ class Miner(Protocol):
     def mine(self, task: Task, rng: Generator) -> list[Rule]:
         """The rules, best first. The caller counts them exactly and fills in any p-value left out."""
         ...
+
+
+@dataclass(frozen=True)
+class Found:
+    """A search's rules, each numeric column's `labels` as it used them, and `memory` for the next search."""
+
+    rules: list[Rule]
+    labels: dict[str, tuple[Label, ...]] = field(default_factory=dict)
+    #: Strict JSON of bounded size, as checkpoints keep it.
+    memory: Json = field(default_factory=dict)
+
+
+class StatefulMiner(ABC):
+    """A miner whose search ends with more than rules: labels of its own, or a population."""
+
+    @abstractmethod
+    def search(self, task: Task, rng: Generator) -> Found: ...
+
+    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+        return self.search(task, rng).rules
 
 
 @dataclass(frozen=True)

@@ -79,9 +79,13 @@ def _by_threshold(name: str, column: Numbers, ordered: Floats) -> Splits:
     return Splits(_binned(column, cuts), branches, list(range(len(cuts))))
 
 
+def partition_for_hedges(values: Floats, labels: int) -> Partition:
+    partition = Partition.uniform(values, labels)
+    return replace(partition, names=_NAMES.get(len(partition), partition.names))
+
+
 def _by_label(name: str, column: Numbers, ordered: Floats, labels: int, hedges: Sequence[str]) -> Splits:
-    partition = Partition.uniform(ordered, labels)
-    partition = replace(partition, names=_NAMES.get(len(partition), partition.names))
+    partition = partition_for_hedges(ordered, labels)
     branches = [
         [_hedged(name, partition, label, hedge) for label in range(len(partition))]
         for hedge in dict.fromkeys(("", *hedges))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from streamefs.arrays import Codes, Flags
+from streamefs.data.table import Numbers
 from streamefs.miners.classical import options
 from streamefs.miners.classical.contrast import (
     HOW_TO_NARROW,
@@ -21,10 +22,10 @@ from streamefs.miners.classical.contrast import (
 )
 from streamefs.miners.classical.emerging import OWN_RECORDS, wanted_growth
 from streamefs.miners.classical.forest import Forest, Limits, Nodes
-from streamefs.miners.classical.splits import Splits, splits_of
+from streamefs.miners.classical.splits import Splits, partition_for_hedges, splits_of
 from streamefs.miners.parameters import parameter
 from streamefs.miners.progress import between
-from streamefs.miners.protocol import Task
+from streamefs.miners.protocol import Found, StatefulMiner, Task
 from streamefs.rules import Rule, filters
 from streamefs.rules.condition import HEDGES
 
@@ -102,7 +103,7 @@ class Lcmine(TreeMiner):
 
 
 @dataclass(frozen=True)
-class Fepm(Lcmine):
+class Fepm(Lcmine, StatefulMiner):
     """Fuzzy emerging patterns with hedges, from diverse fuzzy trees.
 
     FEPM (García-Borroto, Martínez-Trinidad and Carrasco-Ochoa, 2011) is LCMine on uniform labels: a split has
@@ -115,6 +116,14 @@ class Fepm(Lcmine):
 
     def splits(self, task: Task) -> dict[str, Splits]:
         return splits_of(task, self.labels, self.hedges)
+
+    def search(self, task: Task, rng: Generator) -> Found:
+        labels = {
+            name: partition_for_hedges(column.values, self.labels).labels
+            for name, column in task.table.columns.items()
+            if isinstance(column, Numbers)
+        }
+        return Found(self.mine(task, rng), labels)
 
 
 @dataclass(frozen=True)

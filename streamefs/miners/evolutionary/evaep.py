@@ -12,12 +12,12 @@ from streamefs.miners.evolutionary.loops import confidence_note, covering, for_e
 from streamefs.miners.evolutionary.objectives import UNUSABLE, Uncovered
 from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
 from streamefs.miners.progress import Progress
-from streamefs.miners.protocol import Task
+from streamefs.miners.protocol import Found, StatefulMiner, Task
 from streamefs.rules import Rule
 
 
 @dataclass(frozen=True)
-class Evaep:
+class Evaep(StatefulMiner):
     """Fuzzy emerging patterns one at a time, each the best of a generational genetic search.
 
     Fitness is half the share of the class's still uncovered records that a pattern covers, plus half
@@ -41,7 +41,7 @@ class Evaep:
         0.6, "The confidence that a pattern needs for the search to go on."
     )
 
-    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+    def search(self, task: Task, rng: Generator) -> Found:
         space = RuleSpace(task, self.labels, self.partition)
 
         def flaw(rule: Rule) -> str:
@@ -52,7 +52,8 @@ class Evaep:
         def find(outcome: str, progress: Progress) -> list[Rule]:
             return covering(space, outcome, partial(self._evolve, rng), flaw, progress)
 
-        return for_each_class(task, len(space), find, "the search met none with a growth rate above 1")
+        rules = for_each_class(task, len(space), find, "the search met none with a growth rate above 1")
+        return Found(rules, space.labels)
 
     def _evolve(self, rng: Generator, uncovered: Uncovered, progress: Progress) -> Ints:
         def fitness(genes: Ints) -> Floats:

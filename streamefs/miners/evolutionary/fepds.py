@@ -13,12 +13,12 @@ from streamefs.miners.evolutionary.operators import Population
 from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
 from streamefs.miners.parameters import parameter
 from streamefs.miners.progress import Progress
-from streamefs.miners.protocol import Task
+from streamefs.miners.protocol import Found, StatefulMiner, Task
 from streamefs.rules import Rule
 
 
 @dataclass(frozen=True)
-class Fepds:
+class Fepds(StatefulMiner):
     """Fuzzy emerging patterns for streams: NSGA-II over DNF rules, which remembers the last blocks.
 
     The search starts from the last block's rules. A rule that was returned `age` blocks ago gains
@@ -48,14 +48,15 @@ class Fepds:
     def __post_init__(self) -> None:
         check_objectives(self.objectives)
 
-    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+    def search(self, task: Task, rng: Generator) -> Found:
         space = RuleSpace(task, self.labels, self.partition, dnf=True)
 
         def find(outcome: str, progress: Progress) -> list[Rule]:
             blocks = [[rule for rule in block if rule.outcome == outcome] for block in task.history[::-1]]
             return self._find(space, outcome, blocks[: self.memory], rng, progress)
 
-        return for_each_class(task, len(space), find, "the search met none with a growth rate above 1")
+        rules = for_each_class(task, len(space), find, "the search met none with a growth rate above 1")
+        return Found(rules, space.labels)
 
     def _find(
         self, space: RuleSpace, outcome: str, blocks: list[list[Rule]], rng: Generator, progress: Progress

@@ -15,7 +15,7 @@ from streamefs.miners.evolutionary.objectives import OBJECTIVES, Tally, check_ob
 from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
 from streamefs.miners.parameters import parameter
 from streamefs.miners.progress import ignore_progress
-from streamefs.miners.protocol import Task
+from streamefs.miners.protocol import Found, StatefulMiner, Task
 from streamefs.rules import Rule
 
 # A population's accuracy is taken on at most about so many records.
@@ -23,7 +23,7 @@ _VOTERS = 10_000
 
 
 @dataclass(frozen=True)
-class Fugepsd:
+class Fugepsd(StatefulMiner):
     """Subgroups that compete for records and cooperate as a classifier, by genetic programming.
 
     A rule holds its own class, and covers every record whose degree is above 0. Each generation breeds
@@ -76,16 +76,17 @@ class Fugepsd:
     def _shares(self) -> tuple[float, ...]:
         return self.crossover, self.mutation, self.insertion, self.dropping
 
-    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+    def search(self, task: Task, rng: Generator) -> Found:
         space = RuleSpace(task, self.labels, self.partition, cut=0)
         rules = self._screened(self._evolve(task, space, rng)) if len(space) else []
         why_none = "the best population holds none for it that passes the screening"
-        return for_each_class(
+        rules = for_each_class(
             replace(task, progress=ignore_progress),
             len(space),
             lambda outcome, _: [rule for rule in rules if rule.outcome == outcome],
             why_none,
         )
+        return Found(rules, space.labels)
 
     def _evolve(self, task: Task, space: RuleSpace, rng: Generator) -> list[Rule]:
         """The best population. A chromosome's last gene is its class."""

@@ -1,6 +1,6 @@
 """`fuzzy-car`: fuzzy class association rules, on labels tuned for support."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, groupby, islice
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from streamefs.data.table import Categories, Table
-from streamefs.fuzzy import Partition, TwoTuple
+from streamefs.fuzzy import Label, Partition, TwoTuple
 from streamefs.miners.categories import common_categories
 from streamefs.miners.evolutionary.loops import for_each_class
 from streamefs.miners.evolutionary.operators import share_parameter
@@ -16,7 +16,7 @@ from streamefs.miners.evolutionary.readable import with_round_limits
 from streamefs.miners.evolutionary.space import MOST_CATEGORIES, labels_parameter
 from streamefs.miners.parameters import parameter
 from streamefs.miners.progress import Progress, between, ignore_progress
-from streamefs.miners.protocol import Task
+from streamefs.miners.protocol import Found, StatefulMiner, Task
 from streamefs.rules import Condition, Evaluator, Rule
 from streamefs.tuning.chc import Chc
 from streamefs.tuning.selection import select_columns
@@ -32,7 +32,7 @@ _ITEMSETS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
-class FuzzyCar:
+class FuzzyCar(StatefulMiner):
     """All frequent fuzzy class association rules, on chosen columns and on labels tuned by CHC.
 
     CFS picks the columns. CHC shifts each label as a 2-tuple, for the most support in frequent labels
@@ -69,11 +69,11 @@ class FuzzyCar:
     conditions: int = parameter(5, "The most conditions in a rule.", least=1, most=30)
     budget: int = parameter(5000, "The most itemsets counted for each class.", least=1, most=10**7)
 
-    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+    def search(self, task: Task, rng: Generator) -> Found:
         names = select_columns(task.table) if self.selection == "cfs" else list(task.table.columns)
         if not names:
             task.notices.append("No column alone says anything about the class. Try selection=none.")
-            return []
+            return Found([])
         if len(names) < len(task.table.columns):
             task.notices.append(
                 f"CFS chose {len(names)} of {len(task.table.columns)} columns: {', '.join(names)}."
@@ -91,9 +91,10 @@ class FuzzyCar:
                 if rule.fuzzy_hits >= least - _SLACK:
                     yield rule
 
-        return for_each_class(
+        rules = for_each_class(
             task, len(evaluator.conditions), find, "none reaches min_support and min_confidence"
         )
+        return Found(rules, _labels_of(evaluator.conditions))
 
     def items(
         self, table: Table, rng: Generator, notices: list[str], progress: Progress = ignore_progress
@@ -166,6 +167,13 @@ class FuzzyCar:
                 )
                 return
             candidates = _extensions(frequent, evaluator)
+
+
+def _labels_of(items: Sequence[Condition]) -> dict[str, tuple[Label, ...]]:
+    return {
+        name: tuple(Label(item.labels[0].label, item.trapezoids[0], item.labels[0].shift) for item in own)
+        for name, own in groupby((item for item in items if item.labels), lambda item: item.column)
+    }
 
 
 def _extensions(frequent: list[Itemset], evaluator: Evaluator) -> Iterator[Itemset]:

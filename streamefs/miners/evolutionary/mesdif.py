@@ -20,12 +20,12 @@ from streamefs.miners.evolutionary.space import (
 )
 from streamefs.miners.parameters import parameter
 from streamefs.miners.progress import Progress
-from streamefs.miners.protocol import Task
+from streamefs.miners.protocol import Found, StatefulMiner, Task
 from streamefs.rules import Rule
 
 
 @dataclass(frozen=True)
-class Mesdif:
+class Mesdif(StatefulMiner):
     """A fixed number of subgroups for each class, spread along the Pareto front by SPEA2.
 
     An elite holds the non-dominated rules, thinned where they lie closest, or filled up with the best of
@@ -51,11 +51,12 @@ class Mesdif:
     def __post_init__(self) -> None:
         check_objectives(self.objectives)
 
-    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+    def search(self, task: Task, rng: Generator) -> Found:
         space = RuleSpace(task, self.labels, self.partition, dnf=self.form == "dnf")
-        return for_each_class(
+        rules = for_each_class(
             task, len(space), partial(self._find, space, rng), "the search met none that covers it"
         )
+        return Found(rules, space.labels)
 
     def _find(self, space: RuleSpace, rng: Generator, outcome: str, progress: Progress) -> list[Rule]:
         own = space.table.classes.index(outcome)

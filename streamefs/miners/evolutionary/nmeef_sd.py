@@ -19,7 +19,7 @@ from streamefs.miners.evolutionary.space import (
 )
 from streamefs.miners.parameters import parameter
 from streamefs.miners.progress import Progress
-from streamefs.miners.protocol import Task
+from streamefs.miners.protocol import Found, StatefulMiner, Task
 from streamefs.rules import Rule
 
 # The share of the evaluations for which the front may cover nothing new.
@@ -27,7 +27,7 @@ _PATIENCE = 0.05
 
 
 @dataclass(frozen=True)
-class NmeefSd:
+class NmeefSd(StatefulMiner):
     """The confident subgroups on the Pareto front of NSGA-II, restarted when it stops covering new records.
 
     A restart keeps the front, and fills the population with rules that each describe an uncovered record
@@ -57,10 +57,11 @@ class NmeefSd:
     def __post_init__(self) -> None:
         check_objectives(self.objectives)
 
-    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+    def search(self, task: Task, rng: Generator) -> Found:
         space = RuleSpace(task, self.labels, self.partition, dnf=self.form == "dnf")
         why_none = f"none reached a fuzzy confidence of {self.min_confidence:g}. Try a lower min_confidence"
-        return for_each_class(task, len(space), partial(self._find, space, rng), why_none)
+        rules = for_each_class(task, len(space), partial(self._find, space, rng), why_none)
+        return Found(rules, space.labels)
 
     def _find(self, space: RuleSpace, rng: Generator, outcome: str, progress: Progress) -> list[Rule]:
         evaluator, own = space.evaluator, space.table.classes.index(outcome)

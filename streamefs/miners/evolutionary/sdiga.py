@@ -18,7 +18,7 @@ from streamefs.miners.evolutionary.space import (
 )
 from streamefs.miners.parameters import parameter
 from streamefs.miners.progress import Progress
-from streamefs.miners.protocol import Task
+from streamefs.miners.protocol import Found, StatefulMiner, Task
 from streamefs.rules import Rule
 
 # The most rules that are bred at once.
@@ -26,7 +26,7 @@ _MOST_BRED = 6400
 
 
 @dataclass(frozen=True)
-class Sdiga:
+class Sdiga(StatefulMiner):
     """Subgroups one at a time, each the best of a steady-state search on a weighted sum of measures.
 
     Each generation crosses the two best rules, mutates all, and keeps the best. The winner drops any
@@ -65,7 +65,7 @@ class Sdiga:
     def _weights(self) -> tuple[float, ...]:
         return (self.weight_1, self.weight_2, self.weight_3)[: len(self.objectives)]
 
-    def mine(self, task: Task, rng: Generator) -> list[Rule]:
+    def search(self, task: Task, rng: Generator) -> Found:
         space = RuleSpace(task, self.labels, self.partition, dnf=self.form == "dnf")
         for k, (name, weight) in enumerate(zip(self.objectives, self._weights, strict=True), 1):
             if not weight:
@@ -83,7 +83,8 @@ class Sdiga:
             return covering(space, outcome, best, flaw, progress)
 
         why_none = "the fittest doesn't favour it. Give confidence more weight, or try the objective wracc"
-        return for_each_class(task, len(space), find, why_none)
+        rules = for_each_class(task, len(space), find, why_none)
+        return Found(rules, space.labels)
 
     def _evolve(self, uncovered: Uncovered, rng: Generator, progress: Progress) -> Ints:
         space, weights = uncovered.space, np.array(self._weights)

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamefs.arrays import Array, Codes, Floats, Ints
 from streamefs.data.table import Categories, Column
-from streamefs.fuzzy import Partition
+from streamefs.fuzzy import Label, Partition
 from streamefs.miners.categories import common_categories
 from streamefs.miners.evolutionary.readable import with_round_limits, wording
 from streamefs.miners.parameters import parameter
@@ -69,6 +69,10 @@ class RuleSpace:
 
     def __len__(self) -> int:
         return len(self.columns)
+
+    @property
+    def labels(self) -> dict[str, tuple[Label, ...]]:
+        return {name: partition.labels for name, partition in self.partitions.items()}
 
     @cached_property
     def evaluator(self) -> Evaluator:
