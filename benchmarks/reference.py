@@ -68,13 +68,13 @@ def fepds_on_flights(seed):
     flights = streamefs.read(FLIGHTS).drop(columns="time")
     table = table_of(flights, Target("status"), schema_of(flights, (), None), None, [])
     blocks = [table[start : start + BLOCK].compact() for start in range(0, len(table), BLOCK)]
-    miner, rng, history, wraccs, seconds = miners.create("fepds"), np.random.default_rng(seed), (), [], 0.0
+    miner, rng, memory, wraccs, seconds = miners.create("fepds"), np.random.default_rng(seed), {}, [], 0.0
     streamefs.mine(flights[:BLOCK], "status", algorithm="fepds")
     for block, following in pairwise(blocks):
         start = time.process_time()
-        rules = miners.run(miner, miners.Task(block, block.classes, {}, history=history), rng)
+        found = miners.search(miner, miners.Task(block, block.classes, {}, memory=memory), rng)
         seconds += time.process_time() - start
-        history = (*history, tuple(rules))[-miner.memory :]
+        rules, memory = found.rules, found.memory
         wraccs.append(fmean([rule.counted(following).measures["wracc"] for rule in rules] or [0.0]))
     return fmean(wraccs), seconds
 

@@ -182,9 +182,13 @@ def _search(
     has_classes = target is None or metric_for(target).has_classes
     if not has_classes:
         miners.check_metric({algorithm: miner}, str(target))
-    rules: list[Rule] = miners.run(miner, task, np.random.default_rng(settings.seed))
+    found = miners.search(miner, task, np.random.default_rng(settings.seed))
+    rules, labels = found.rules, found.labels
     if entities and isinstance(miner, miners.ModelMiner):
         rules, table = entities.completed(rules, table, task.classes, task.notices)
+    histograms = profiles(table, rules, task.partitions)
+    for name in histograms.keys() & labels.keys():
+        histograms[name]["labels"] = [label.to_dict() for label in labels[name]]
     task.progress(1.0)
     return RuleSet(
         tuple(with_storage(rules, frame, table)),
@@ -194,6 +198,7 @@ def _search(
         algorithm,
         miners.settings_of(miner),
         (*task.notices, *(giveaways(rules) if target else ())),
-        profiles(table, rules, task.partitions),
+        histograms,
         class_type=class_type(frame, target),
+        labels=labels,
     )

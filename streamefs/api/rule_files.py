@@ -14,6 +14,7 @@ from streamefs.api.tables import ClassType
 from streamefs.arrays import Json
 from streamefs.data.target import HIGH, LOW, Target
 from streamefs.errors import InputError
+from streamefs.fuzzy import Label
 from streamefs.rules import Counts, Rule
 from streamefs.rules.condition import HEDGES
 from streamefs.rules.precursor import Precursor
@@ -84,6 +85,12 @@ class _Rule(_Counted):
     test: _Counted | None = None
 
 
+class _Label(BaseModel):
+    name: str
+    trapezoid: tuple[_Limit, _Limit, _Limit, _Limit]
+    shift: FiniteFloat
+
+
 class _RuleSet(BaseModel):
     """Formats 1 and 2; the second added the keys with defaults. Other keys are derived, and are not read."""
 
@@ -100,6 +107,7 @@ class _RuleSet(BaseModel):
     target_columns: list[str] = []
     weight: str | None = None
     stages: Settings = Settings()
+    labels: dict[str, list[_Label]] = {}
 
 
 def read_fields(path: Path, newest: int) -> Json:
@@ -130,6 +138,9 @@ def read_fields(path: Path, newest: int) -> Json:
         include={"records", "classes", "algorithm", "settings", "profiles", "class_type", "weight"}
     )
     fields["stages"] = saved.stages
+    fields["labels"] = {
+        name: tuple(Label(**dict(each)) for each in own) for name, own in saved.labels.items()
+    }
     return fields | {"rules": tuple(rules), "target": target, "notices": tuple(saved.notices), "tests": tests}
 
 

@@ -24,6 +24,7 @@ from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target
 from streamefs.errors import InputError
+from streamefs.fuzzy import Label
 from streamefs.kernels.degrees import ONE
 from streamefs.metrics import metric_for
 from streamefs.rules import Rule, aggregation, filters
@@ -64,6 +65,8 @@ class RuleSet(Sequence[Rule]):
     weight: str | None = None
     #: The stages that the records went through, as those of a test table do too.
     stages: Settings = field(default_factory=Settings)
+    #: Each numeric column's labels, as the miner used and tuned them. A crisp miner has none.
+    labels: dict[str, tuple[Label, ...]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -292,6 +295,7 @@ class RuleSet(Sequence[Rule]):
             "algorithm": self.algorithm,
             "settings": self.settings,
             "rules": rules,
+            "labels": {name: [label.to_dict() for label in own] for name, own in self.labels.items()},
             "notices": list(self.notices),
             "profiles": self.profiles,
         }

@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -78,14 +78,18 @@ class Partition:
         return len(self.centres)
 
     @classmethod
+    def at(cls, centres: Sequence[float]) -> "Partition":
+        """With the usual names for so many labels."""
+        return cls(tuple(centres), _names(len(centres)))
+
+    @classmethod
     def uniform(cls, values: Floats, labels: int) -> "Partition":
         """Evenly spaced labels from the least finite value to the greatest."""
         finite = values[np.isfinite(values)]
         if not len(finite) or finite.min() == finite.max():
             return cls((float(finite[0]) if len(finite) else 0.0,), _names(1))
         low, high = float(finite.min()), float(finite.max())
-        centres = sorted({low * (1 - t) + high * t for t in np.linspace(0, 1, labels).tolist()})
-        return cls(tuple(centres), _names(len(centres)))
+        return cls.at(sorted({low * (1 - t) + high * t for t in np.linspace(0, 1, labels).tolist()}))
 
     @classmethod
     def quantile(cls, values: Floats, labels: int = 5) -> "Partition":
@@ -105,7 +109,7 @@ class Partition:
         if len(centres) == 1:
             return cls.uniform(ordered, 2)
         if len(middle) < 3:
-            return cls(centres, _names(len(centres)))
+            return cls.at(centres)
         names = ("Extremely low",) * len(tails[0]) + _names(len(middle)) + ("Extremely high",) * len(tails[1])
         return cls(centres, names)
 

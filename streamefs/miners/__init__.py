@@ -13,6 +13,7 @@ from streamefs.data.spelling import match_name
 from streamefs.data.table import MOST_EXPANDED
 from streamefs.errors import InputError, blaming
 from streamefs.miners.efs import Efs, tuned_labels
+from streamefs.miners.efs.notes import in_shares
 from streamefs.miners.parameters import configured, parameter_name
 from streamefs.miners.protocol import Found, Miner, ModelMiner, StatefulMiner, Task
 from streamefs.rules import Rule
@@ -154,6 +155,7 @@ def search(miner: Miner, task: Task, rng: Generator) -> Found:
     """What a miner finds. Its rules are distinct, and have exact counts, effects and corrected p-values."""
     if isinstance(miner, ModelMiner):
         rules = _completed(miner.mine(task, rng), task, as_model=True)
+        rules = [in_shares(rule, task.table.classes) for rule in rules]
         return Found(rules, tuned_labels(task.partitions, rules))
     plain = dataclasses.replace(task, table=task.table.unweighted(MOST_EXPANDED))
     found = miner.search(plain, rng) if isinstance(miner, StatefulMiner) else Found(miner.mine(plain, rng))

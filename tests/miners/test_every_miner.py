@@ -239,7 +239,11 @@ def outcome(name, settings, case):
         return None
     task = tasks()[case % len(tasks())]
     if case == len(tasks()):
-        task = dataclasses.replace(tasks()[1], history=tuple(outcome(name, (), k) for k in (1, 2, 2)))
+        memory = {}
+        for k in (1, 2, 2):
+            earlier = dataclasses.replace(tasks()[k], notices=[], memory=memory)
+            memory = miners.search(miners.create(name), earlier, np.random.default_rng(0)).memory
+        task = dataclasses.replace(tasks()[1], memory=memory)
     return tuple(miner.mine(dataclasses.replace(task, notices=[]), np.random.default_rng(0)))
 
 

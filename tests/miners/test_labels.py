@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import streamefs
 from streamefs import miners
 from streamefs.api.tables import schema_of, table_of
 from streamefs.data.target import Target
@@ -103,3 +104,14 @@ def test_tuned_labels_stay_ordered_and_cross_at_each_limit():
         assert all(a.trapezoid[2:] == b.trapezoid[:2] for a, b in pairwise(labels))
         assert all(-0.5 <= label.shift < 0.5 for label in labels)
         assert pytest.approx(min(max(limits[0], 0), 100), abs=1e-9) in crossings(labels)
+
+
+@pytest.mark.parametrize("name", ["efs", "fuzzy-car", "nmeef-sd"])
+def test_mine_gives_and_saves_its_miners_own_labels(name, tmp_path):
+    rules = streamefs.mine(skewed(), "y", algorithm=name, settings=FUZZY.get(name, {}))
+    assert rules.labels == searched(name, FUZZY.get(name)).labels
+    own = [label.to_dict() for label in rules.labels["x"]]
+    assert rules.to_dict()["labels"]["x"] == rules.profiles["x"]["labels"] == own
+    assert len(own) == (7 if name == "efs" else 3)
+    rules.save(tmp_path / "rules.json")
+    assert streamefs.RuleSet.load(tmp_path / "rules.json").labels == rules.labels

@@ -11,6 +11,7 @@ from streamefs.data.table import Categories, Numbers, Table
 from streamefs.fuzzy import Partition, round_between
 from streamefs.kernels.degrees import ONE
 from streamefs.miners.categories import common_categories
+from streamefs.miners.even_labels import even_partitions
 from streamefs.miners.protocol import Task
 from streamefs.rules import Condition
 from streamefs.tuning.discretisation import cuts_near
@@ -39,17 +40,17 @@ class Splits:
 
 def splits_of(task: Task, labels: int = 0, hedges: Sequence[str] = ()) -> dict[str, Splits]:
     """Thresholds for numbers or, given a number of `labels`, a branch a label; "is" or "is not" for words."""
-    found = {}
+    found, partitions = {}, partitions_for_hedges(task, labels) if labels else {}
     for name, column in task.table.columns.items():
         missing = column.missing()
         if isinstance(column, Categories):
             splits, present = _by_category(name, column, task.notices), Condition.among(name, column.names)
         else:
-            ordered, present = np.sort(column.values[~missing]), Condition.interval(name, (None, None))
+            present = Condition.interval(name, (None, None))
             splits = (
-                _by_label(name, column, ordered, labels, hedges)
+                _by_label(name, column, partitions[name], hedges)
                 if labels
-                else _by_threshold(name, column, ordered)
+                else _by_threshold(name, column, np.sort(column.values[~missing]))
             )
         if missing.any() and not missing.all():
             # Missing values get a bin of their own, and a branch of every split.
@@ -79,20 +80,19 @@ def _by_threshold(name: str, column: Numbers, ordered: Floats) -> Splits:
     return Splits(_binned(column, cuts), branches, list(range(len(cuts))))
 
 
-def partition_for_hedges(values: Floats, labels: int) -> Partition:
-    partition = Partition.uniform(values, labels)
-    return replace(partition, names=_NAMES.get(len(partition), partition.names))
+def partitions_for_hedges(task: Task, labels: int) -> dict[str, Partition]:
+    even = even_partitions(task, labels)
+    return {name: replace(each, names=_NAMES.get(len(each), each.names)) for name, each in even.items()}
 
 
-def _by_label(name: str, column: Numbers, ordered: Floats, labels: int, hedges: Sequence[str]) -> Splits:
-    partition = partition_for_hedges(ordered, labels)
+def _by_label(name: str, column: Numbers, partition: Partition, hedges: Sequence[str]) -> Splits:
     branches = [
         [_hedged(name, partition, label, hedge) for label in range(len(partition))]
         for hedge in dict.fromkeys(("", *hedges))
         if len(partition) > 1
     ]
     # Degrees change little within such a bin, and they only choose splits: patterns are counted exactly.
-    cuts = Partition.uniform(ordered, _BINS_A_LABEL * (labels - 1) + 1).cuts
+    cuts = Partition.uniform(np.array(partition.centres), _BINS_A_LABEL * (len(partition) - 1) + 1).cuts
     return Splits(_binned(column, cuts), branches, [-1] * len(branches))
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.random import Generator
 
 from streamefs.arrays import Codes, Flags
-from streamefs.data.table import Numbers
 from streamefs.miners.classical import options
 from streamefs.miners.classical.contrast import (
     HOW_TO_NARROW,
@@ -22,7 +21,8 @@ from streamefs.miners.classical.contrast import (
 )
 from streamefs.miners.classical.emerging import OWN_RECORDS, wanted_growth
 from streamefs.miners.classical.forest import Forest, Limits, Nodes
-from streamefs.miners.classical.splits import Splits, partition_for_hedges, splits_of
+from streamefs.miners.classical.splits import Splits, partitions_for_hedges, splits_of
+from streamefs.miners.even_labels import found_on
 from streamefs.miners.parameters import parameter
 from streamefs.miners.progress import between
 from streamefs.miners.protocol import Found, StatefulMiner, Task
@@ -118,12 +118,7 @@ class Fepm(Lcmine, StatefulMiner):
         return splits_of(task, self.labels, self.hedges)
 
     def search(self, task: Task, rng: Generator) -> Found:
-        labels = {
-            name: partition_for_hedges(column.values, self.labels).labels
-            for name, column in task.table.columns.items()
-            if isinstance(column, Numbers)
-        }
-        return Found(self.mine(task, rng), labels)
+        return found_on(partitions_for_hedges(task, self.labels), self.mine(task, rng))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a reader should know beside a rule: columns that say the same, and a few records that are low."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,8 @@ _SAME, _NEARLY = 0.98, 0.7
 _MOST_SYNONYMS = 3
 # With this share of the records inside a rule, it is the others that stand out.
 _MOST_RECORDS = 0.75
+# The classes of `compare` and of a monitor without a target, and the older of each pair.
+_OLDER = {frozenset({"before", "after"}): "before", frozenset({"reference", "recent"}): "reference"}
 
 
 def synonyms(bins: Bins, rule: Rule) -> Iterator[str]:
@@ -50,8 +53,23 @@ def low_remainder(rule: Rule) -> Iterator[str]:
     """For a counted rule of a class that covers most records, a sentence on the few others."""
     k = rule.counts
     if rule.values is None and k.covered >= _MOST_RECORDS * k.total:
-        condition, *more = rule.conditions
-        named = condition.negated and condition.values and not more
-        others = condition.among(condition.column, condition.values).brief if named else "the rest"
-        share = percent(1 - k.covered / k.total)
-        yield f"Low: {others} ({share} of the records), at {percent(k.outside)} against {percent(k.inside)}."
+        rest, share = _rest(rule), percent(1 - k.covered / k.total)
+        yield f"Low: {rest} ({share} of the records), at {percent(k.outside)} against {percent(k.inside)}."
+
+
+def in_shares(rule: Rule, classes: Sequence[str]) -> Rule:
+    """Where the classes are two periods, a class's rate means nothing, so that sentence gives shares."""
+    older, k = _OLDER.get(frozenset(classes)), rule.counts
+    if older is None or (low := next(low_remainder(rule), None)) not in rule.notes:
+        return rule
+    own, other = 1 - k.hits / k.class_total, 1 - (k.covered - k.hits) / (k.total - k.class_total)
+    before, after = map(percent, (own, other) if rule.outcome == older else (other, own))
+    direction = "Up" if rule.outcome == older else "Down"
+    note = f"{direction}: {_rest(rule)}, from {before} of the records to {after}."
+    return replace(rule, notes=tuple(note if each == low else each for each in rule.notes))
+
+
+def _rest(rule: Rule) -> str:
+    condition, *more = rule.conditions
+    named = condition.negated and condition.values and not more
+    return condition.among(condition.column, condition.values).brief if named else "the rest"

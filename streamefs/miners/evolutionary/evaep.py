@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from streamefs.arrays import Floats, Ints
+from streamefs.miners.even_labels import found_on
 from streamefs.miners.evolutionary import operators as ops
 from streamefs.miners.evolutionary.loops import confidence_note, covering, for_each_class
 from streamefs.miners.evolutionary.objectives import UNUSABLE, Uncovered
@@ -53,7 +54,7 @@ class Evaep(StatefulMiner):
             return covering(space, outcome, partial(self._evolve, rng), flaw, progress)
 
         rules = for_each_class(task, len(space), find, "the search met none with a growth rate above 1")
-        return Found(rules, space.labels)
+        return found_on(space.partitions, rules)
 
     def _evolve(self, rng: Generator, uncovered: Uncovered, progress: Progress) -> Ints:
         def fitness(genes: Ints) -> Floats:

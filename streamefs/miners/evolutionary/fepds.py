@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from streamefs.arrays import Ints
+from streamefs.arrays import Ints, Json
+from streamefs.miners.even_labels import found_on
 from streamefs.miners.evolutionary import operators as ops
 from streamefs.miners.evolutionary.loops import for_each_class
 from streamefs.miners.evolutionary.objectives import Tally, check_objectives, objectives_parameter
@@ -27,10 +28,10 @@ class Fepds(StatefulMiner):
     and those that seize none go. A `Monitor` with `window=2500, every=2500` gives the paper's blocks.
 
     It follows a second-hand description of the paper and its program's defaults, so the form of the gain
-    is ours. Each class has its own population. Labels span each block's own range, and a rule is carried
-    over by their names. Of rules with equal objectives only the shortest stays. The default objectives
-    rank rules alike, so a table without earlier blocks gets one rule for each class; `tpr,confidence`
-    gives more.
+    is ours. Each class has its own population. Labels stay from block to block while they fit, and a
+    rule is carried over by their names. Of rules with equal objectives only the shortest stays. The
+    default objectives rank rules alike, so a table without earlier blocks gets one rule for each class;
+    `tpr,confidence` gives more.
 
     García-Vico et al. (2020).
     """
@@ -51,19 +52,24 @@ class Fepds(StatefulMiner):
     def search(self, task: Task, rng: Generator) -> Found:
         space = RuleSpace(task, self.labels, self.partition, dnf=True)
 
+        # For each of the last blocks, the newest first: its rules by class.
+        remembered: list[Json] = task.memory.get("blocks", [])[: self.memory]
+        newest: Json = {}
+
         def find(outcome: str, progress: Progress) -> list[Rule]:
-            blocks = [[rule for rule in block if rule.outcome == outcome] for block in task.history[::-1]]
-            return self._find(space, outcome, blocks[: self.memory], rng, progress)
+            blocks = [block.get(outcome, []) for block in remembered]
+            patterns = self._find(space, outcome, blocks, rng, progress)
+            newest[outcome] = space.named(patterns)
+            return [space.rule(genes, outcome) for genes in patterns]
 
         rules = for_each_class(task, len(space), find, "the search met none with a growth rate above 1")
-        return Found(rules, space.labels)
+        return found_on(space.partitions, rules, blocks=[newest, *remembered][: self.memory])
 
     def _find(
-        self, space: RuleSpace, outcome: str, blocks: list[list[Rule]], rng: Generator, progress: Progress
-    ) -> list[Rule]:
+        self, space: RuleSpace, outcome: str, blocks: list[list[Json]], rng: Generator, progress: Progress
+    ) -> Ints:
         evaluator, own = space.evaluator, space.table.classes.index(outcome)
-        past = np.array([space.genes_of(rule) for block in blocks for rule in block], np.int64)
-        past = past.reshape(-1, len(space))
+        past = space.genes_of([rule for block in blocks for rule in block])
         gains = np.array([self.decay**age for age, block in enumerate(blocks, 1) for _ in block])
 
         def scored(genes: Ints) -> Population:
@@ -86,4 +92,4 @@ class Fepds(StatefulMiner):
         seized = ops.tokens(
             evaluator.covers(space.rows(front)) & evaluator.pack(space.table.of_class(outcome))
         )
-        return [space.rule(genes, outcome) for genes in front[seized > 0]]
+        return front[seized > 0]

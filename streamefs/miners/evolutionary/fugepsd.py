@@ -10,6 +10,7 @@ from streamefs.arrays import Bits, Codes, Floats, Ints
 from streamefs.errors import InputError
 from streamefs.kernels.voting import count_right
 from streamefs.miners.evolutionary import operators as ops
+from streamefs.miners.evolutionary.carried import Carried
 from streamefs.miners.evolutionary.loops import for_each_class
 from streamefs.miners.evolutionary.objectives import OBJECTIVES, Tally, check_objectives
 from streamefs.miners.evolutionary.space import RuleSpace, labels_parameter, partition_parameter
@@ -30,6 +31,9 @@ class Fugepsd(StatefulMiner):
     by crossover, mutation, insertion and dropping. Rules then seize their class's records in order of
     fitness; unusualness, scaled by the share seized, decides who breeds, and rules left with none go.
     The population that is best at being accurate and small is screened for confidence and sensitivity.
+
+    In a monitor it starts from the last window's best rules, and spends a quarter of its generations
+    unless there has been drift. That is not in the paper.
 
     The grammar's trees are conjunctions of labels, so they are kept flat, and a subtree is a random subset
     of the conditions. A rule's degree is the minimum of its conditions', as everywhere in StreamEFS,
@@ -78,7 +82,8 @@ class Fugepsd(StatefulMiner):
 
     def search(self, task: Task, rng: Generator) -> Found:
         space = RuleSpace(task, self.labels, self.partition, cut=0)
-        rules = self._screened(self._evolve(task, space, rng)) if len(space) else []
+        carried = Carried(task, space)
+        rules = self._screened(self._evolve(task, space, carried, rng)) if len(space) else []
         why_none = "the best population holds none for it that passes the screening"
         rules = for_each_class(
             replace(task, progress=ignore_progress),
@@ -86,9 +91,9 @@ class Fugepsd(StatefulMiner):
             lambda outcome, _: [rule for rule in rules if rule.outcome == outcome],
             why_none,
         )
-        return Found(rules, space.labels)
+        return carried.found(rules)
 
-    def _evolve(self, task: Task, space: RuleSpace, rng: Generator) -> list[Rule]:
+    def _evolve(self, task: Task, space: RuleSpace, carried: Carried, rng: Generator) -> list[Rule]:
         """The best population. A chromosome's last gene is its class."""
         table, evaluator = task.table, space.evaluator
         wanted = np.array([k for k, name in enumerate(table.classes) if name in task.classes], np.int64)
@@ -96,11 +101,13 @@ class Fugepsd(StatefulMiner):
         classifier = _VotingClassifier(space, self.reasoning)
         best = rules = np.zeros((0, len(space) + 1), np.int64)
         best_merit = -math.inf
-        for generation in range(self.generations + 1 if len(wanted) else 0):
-            task.progress(generation / (self.generations + 1))
+        generations = max((carried.effort(table.classes[k], self.generations) + 1 for k in wanted), default=0)
+        last = [np.insert(carried.rules(table.classes[k], self.population), len(space), k, 1) for k in wanted]
+        for generation in range(generations):
+            task.progress(generation / generations)
             # A class that has no rule left could never get one by breeding.
             lacking = wanted[np.bincount(rules[:, -1], minlength=len(table.classes))[wanted] == 0]
-            joined = [rules, self._children(rules, space, rng)] if len(rules) else []
+            joined = [rules, self._children(rules, space, rng)] if len(rules) else [*last]
             if len(lacking):
                 fresh = ops.biased_start(space, self.population, rng)
                 joined.append(np.column_stack([fresh, rng.choice(lacking, self.population)]))
@@ -108,6 +115,8 @@ class Fugepsd(StatefulMiner):
             changed = len(rules) and not np.array_equal(before, rules)
             if changed and (merit := self._merit(rules, space, classifier)) > best_merit:
                 best, best_merit = rules, merit
+        for k in wanted:
+            carried.keep(table.classes[k], best[best[:, -1] == k, :-1])
         return [space.rule(genes[:-1], table.classes[genes[-1]]).counted(table) for genes in best]
 
     def _children(self, rules: Ints, space: RuleSpace, rng: Generator) -> Ints:

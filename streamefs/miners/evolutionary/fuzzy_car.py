@@ -1,21 +1,25 @@
 """`fuzzy-car`: fuzzy class association rules, on labels tuned for support."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import combinations, groupby, islice
 
 import numpy as np
 from numpy.random import Generator
 
-from streamefs.data.table import Categories, Table
+from streamefs.arrays import Floats, Json
+from streamefs.data.table import Categories, Numbers, Table
 from streamefs.fuzzy import Label, Partition, TwoTuple
 from streamefs.miners.categories import common_categories
+from streamefs.miners.even_labels import even_partitions, memory_of
 from streamefs.miners.evolutionary.loops import for_each_class
 from streamefs.miners.evolutionary.operators import share_parameter
+from streamefs.miners.evolutionary.placement import Placement, placements
 from streamefs.miners.evolutionary.readable import with_round_limits
 from streamefs.miners.evolutionary.space import MOST_CATEGORIES, labels_parameter
 from streamefs.miners.parameters import parameter
-from streamefs.miners.progress import Progress, between, ignore_progress
+from streamefs.miners.progress import Progress, between
 from streamefs.miners.protocol import Found, StatefulMiner, Task
 from streamefs.rules import Condition, Evaluator, Rule
 from streamefs.tuning.chc import Chc
@@ -42,7 +46,8 @@ class FuzzyCar(StatefulMiner):
     labels, and `hong`'s search of each label's centre and width.
 
     The even labels already have the best fitness unless one of them falls short of `min_support`, so
-    tuning matters only for a high minimum or a skewed column.
+    tuning matters only for a high minimum or a skewed column. In a monitor, a column is tuned again only
+    once its labels have lost fitness.
 
     The paper's formulas are garbled in places, and are read as in Alcalá-Fdez et al. (2009), which it
     follows. It drops incomplete records; here a missing value just meets no condition. The outer labels
@@ -71,15 +76,25 @@ class FuzzyCar(StatefulMiner):
 
     def search(self, task: Task, rng: Generator) -> Found:
         names = select_columns(task.table) if self.selection == "cfs" else list(task.table.columns)
+        partitions = even_partitions(task, self.labels)
+        # A placement is measured in its column's even labels, so it goes when they do.
+        placed = {
+            name: Placement(**each)
+            for name, each in task.memory.get("placements", {}).items()
+            if name in partitions and list(partitions[name].centres) == task.memory["centres"][name]
+        }
         if not names:
             task.notices.append("No column alone says anything about the class. Try selection=none.")
-            return Found([])
+            return Found([], memory=_memory(partitions, placed))
         if len(names) < len(task.table.columns):
             task.notices.append(
                 f"CFS chose {len(names)} of {len(task.table.columns)} columns: {', '.join(names)}."
             )
         table = Table({name: task.table.columns[name] for name in names}, task.table.target)
-        evaluator = Evaluator(table, self.items(table, rng, task.notices, between(task.progress, 0, 0.5)))
+        tune = partial(self._tuned, rng, between(task.progress, 0, 0.5))
+        positions = self._positions(table, partitions, task.notices)
+        placed |= placements(positions, placed, self.labels, self.min_support, tune)
+        evaluator = Evaluator(table, self._items(table, partitions, placed, task.notices))
         task = replace(task, progress=between(task.progress, 0.5, 1))
 
         def find(outcome: str, progress: Progress) -> Iterator[Rule]:
@@ -94,40 +109,52 @@ class FuzzyCar(StatefulMiner):
         rules = for_each_class(
             task, len(evaluator.conditions), find, "none reaches min_support and min_confidence"
         )
-        return Found(rules, _labels_of(evaluator.conditions))
+        return Found(rules, _labels_of(evaluator.conditions), _memory(partitions, placed))
 
-    def items(
-        self, table: Table, rng: Generator, notices: list[str], progress: Progress = ignore_progress
+    def _positions(
+        self, table: Table, partitions: Mapping[str, Partition], notices: list[str]
+    ) -> dict[str, Floats]:
+        """The values of each column that has room for its labels, measured in them."""
+        positions = {}
+        for name, column in table.columns.items():
+            if isinstance(column, Numbers) and len(centres := partitions[name].centres) == self.labels:
+                if max(map(abs, centres)) > _LARGEST:
+                    notices.append(
+                        f'Left out "{name}": labels can\'t be laid over numbers past {_LARGEST:g}.'
+                    )
+                else:
+                    positions[name] = (column.values - centres[0]) / (centres[1] - centres[0])
+        return positions
+
+    def _tuned(
+        self, rng: Generator, progress: Progress, fitness: SupportFitness, share: float
+    ) -> tuple[Floats, Floats]:
+        evaluations = round(share * self.evaluations)
+        if self.tuning == "lateral":
+            return tune_laterally(fitness, Chc(self.population, evaluations, self.bits), rng, progress)
+        if self.tuning == "hong":
+            return tune_as_hong(fitness, self.population, evaluations, rng, progress)
+        return fitness.untuned()
+
+    def _items(
+        self,
+        table: Table,
+        partitions: Mapping[str, Partition],
+        placed: Mapping[str, Placement],
+        notices: list[str],
     ) -> list[Condition]:
         """A condition for each category, and for each label once tuned."""
-        items, partitions, positions = [], {}, []
+        items = []
         for name, column in table.columns.items():
             if isinstance(column, Categories):
                 values = common_categories(name, column, MOST_CATEGORIES, notices)
                 items += [Condition.among(name, [value]) for value in values if len(values) > 1]
-            elif len(partition := Partition.uniform(column.values, self.labels)) == self.labels:
-                if max(map(abs, partition.centres)) > _LARGEST:
-                    notices.append(
-                        f'Left out "{name}": labels can\'t be laid over numbers past {_LARGEST:g}.'
-                    )
-                    continue
-                partitions[name] = partition, column.values
-                first, second = partition.centres[:2]
-                positions.append((column.values - first) / (second - first))
-        fitness = SupportFitness(positions, self.labels, self.min_support)
-        if self.tuning == "lateral":
-            chc = Chc(self.population, self.evaluations, self.bits)
-            centres, widths = tune_laterally(fitness, chc, rng, progress)
-        elif self.tuning == "hong":
-            centres, widths = tune_as_hong(fitness, self.population, self.evaluations, rng, progress)
-        else:
-            centres, widths = fitness.untuned()
-        for k, (name, (partition, numbers)) in enumerate(partitions.items()):
-            for label in range(self.labels):
-                item = self._label(name, partition, label, float(centres[k, label]), float(widths[k, label]))
-                item = with_round_limits(item, numbers, partition)
-                crisp = replace(item, trapezoids=Condition.interval(name, *item.ranges).trapezoids)
-                items.append(crisp if self.tuning == "crisp" else item)
+            elif name in placed:
+                for label, place in enumerate(zip(placed[name].centres, placed[name].widths, strict=True)):
+                    item = self._label(name, partitions[name], label, *place)
+                    item = with_round_limits(item, column.values, partitions[name])
+                    crisp = replace(item, trapezoids=Condition.interval(name, *item.ranges).trapezoids)
+                    items.append(crisp if self.tuning == "crisp" else item)
         return sorted(items, key=lambda item: item.column)
 
     def _label(self, name: str, partition: Partition, label: int, centre: float, width: float) -> Condition:
@@ -167,6 +194,10 @@ class FuzzyCar(StatefulMiner):
                 )
                 return
             candidates = _extensions(frequent, evaluator)
+
+
+def _memory(partitions: Mapping[str, Partition], placed: Mapping[str, Placement]) -> Json:
+    return memory_of(partitions) | {"placements": {name: asdict(each) for name, each in placed.items()}}
 
 
 def _labels_of(items: Sequence[Condition]) -> dict[str, tuple[Label, ...]]:

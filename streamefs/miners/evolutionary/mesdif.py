@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from streamefs.arrays import Floats, Ints
 from streamefs.miners.evolutionary import operators as ops
+from streamefs.miners.evolutionary.carried import Carried
 from streamefs.miners.evolutionary.loops import for_each_class
 from streamefs.miners.evolutionary.objectives import UNUSABLE, Tally, check_objectives, objectives_parameter
 from streamefs.miners.evolutionary.operators import Population
@@ -32,6 +33,9 @@ class Mesdif(StatefulMiner):
     the others. Only the elite breeds, and its children replace the population's worst. The last elite is
     the result. It has no minimum confidence, so its widest rule may not favour the class at all.
 
+    In a monitor it starts from the last window's best rules, and spends a quarter of its evaluations
+    unless there has been drift. That is not in the paper.
+
     The paper leaves ties open. Of rules with equal objectives, only the shortest competes here, so the
     elite holds no twins.
 
@@ -53,12 +57,15 @@ class Mesdif(StatefulMiner):
 
     def search(self, task: Task, rng: Generator) -> Found:
         space = RuleSpace(task, self.labels, self.partition, dnf=self.form == "dnf")
+        carried = Carried(task, space)
         rules = for_each_class(
-            task, len(space), partial(self._find, space, rng), "the search met none that covers it"
+            task, len(space), partial(self._find, space, carried, rng), "the search met none that covers it"
         )
-        return Found(rules, space.labels)
+        return carried.found(rules)
 
-    def _find(self, space: RuleSpace, rng: Generator, outcome: str, progress: Progress) -> list[Rule]:
+    def _find(
+        self, space: RuleSpace, carried: Carried, rng: Generator, outcome: str, progress: Progress
+    ) -> list[Rule]:
         own = space.table.classes.index(outcome)
 
         def scored(genes: Ints) -> Population:
@@ -66,13 +73,15 @@ class Mesdif(StatefulMiner):
                 genes, Tally(space.evaluator, space.rows(genes), own).objectives(self.objectives)
             )
 
-        elite, others = self._select(scored(ops.biased_start(space, self.population, rng)))
-        for generation in range(1, self.evaluations // self.population):
-            progress(generation * self.population / self.evaluations)
+        evaluations = carried.effort(outcome, self.evaluations)
+        elite, others = self._select(scored(carried.start(outcome, self.population, rng)))
+        for generation in range(1, evaluations // self.population):
+            progress(generation * self.population / evaluations)
             parents = elite.genes[ops.tournament(len(elite), self.population, rng)]
             children = ops.mutate(ops.cross(parents, self.crossover, rng), self.mutation, space, rng)
             children = children[(children != parents).any(axis=1)]
             elite, others = self._select(elite + others[: self.population - len(children)] + scored(children))
+        carried.keep(outcome, (elite + others).genes)
         return [space.rule(genes, outcome) for genes in elite.genes[elite.scores[:, 0] > UNUSABLE]]
 
     def _select(self, everyone: Population) -> tuple[Population, Population]:

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from streamefs.arrays import Ints
 from streamefs.miners.evolutionary import operators as ops
+from streamefs.miners.evolutionary.carried import Carried
 from streamefs.miners.evolutionary.loops import for_each_class
 from streamefs.miners.evolutionary.objectives import Tally, check_objectives, objectives_parameter
 from streamefs.miners.evolutionary.operators import Population
@@ -32,6 +33,9 @@ class NmeefSd(StatefulMiner):
 
     A restart keeps the front, and fills the population with rules that each describe an uncovered record
     of the class. The result is the last front's rules whose fuzzy confidence reaches `min_confidence`.
+
+    In a monitor it starts from the last window's best rules, and spends a quarter of its evaluations
+    unless there has been drift. That is not in the paper.
 
     The paper uses canonical rules, having found DNF ones worse; both are here. A generation
     counts as `population` evaluations, though some of its children are copies.
@@ -59,11 +63,14 @@ class NmeefSd(StatefulMiner):
 
     def search(self, task: Task, rng: Generator) -> Found:
         space = RuleSpace(task, self.labels, self.partition, dnf=self.form == "dnf")
+        carried = Carried(task, space)
         why_none = f"none reached a fuzzy confidence of {self.min_confidence:g}. Try a lower min_confidence"
-        rules = for_each_class(task, len(space), partial(self._find, space, rng), why_none)
-        return Found(rules, space.labels)
+        rules = for_each_class(task, len(space), partial(self._find, space, carried, rng), why_none)
+        return carried.found(rules)
 
-    def _find(self, space: RuleSpace, rng: Generator, outcome: str, progress: Progress) -> list[Rule]:
+    def _find(
+        self, space: RuleSpace, carried: Carried, rng: Generator, outcome: str, progress: Progress
+    ) -> list[Rule]:
         evaluator, own = space.evaluator, space.table.classes.index(outcome)
 
         def scored(genes: Ints) -> Population:
@@ -72,11 +79,12 @@ class NmeefSd(StatefulMiner):
         def survivors(rules: Population) -> Population:
             return (rules if self.strict_dominance else rules.one_per_score()).survivors(self.population)
 
-        parents, spent = survivors(scored(ops.biased_start(space, self.population, rng))), self.population
+        evaluations = carried.effort(outcome, self.evaluations)
+        parents, spent = survivors(scored(carried.start(outcome, self.population, rng))), self.population
         left = members = evaluator.pack(space.table.of_class(outcome))
         progressed = spent
-        while spent < self.evaluations:
-            progress(spent / self.evaluations)
+        while spent < evaluations:
+            progress(spent / evaluations)
             children = parents.genes[ops.tournament(len(parents), self.population, rng)]
             children = ops.mutate(ops.cross(children, self.crossover, rng), self.mutation, space, rng)
             parents, spent = survivors(parents + scored(children)), spent + self.population
@@ -90,6 +98,7 @@ class NmeefSd(StatefulMiner):
                 fresh = ops.shortened(space.describing(records), round(self.restart_share * len(space)), rng)
                 parents = survivors(front + scored(fresh))
                 progressed = spent = spent + len(fresh)
+        carried.keep(outcome, parents.genes)
         rules = (
             space.rule(genes, outcome).counted(space.table) for genes in parents.front().distinct().genes
         )

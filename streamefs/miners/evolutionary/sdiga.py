@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from streamefs.arrays import Floats, Ints
 from streamefs.errors import InputError
+from streamefs.miners.even_labels import found_on
 from streamefs.miners.evolutionary import operators as ops
 from streamefs.miners.evolutionary.loops import confidence_note, covering, for_each_class
 from streamefs.miners.evolutionary.objectives import Uncovered, check_objectives, objectives_parameter
@@ -84,7 +85,7 @@ class Sdiga(StatefulMiner):
 
         why_none = "the fittest doesn't favour it. Give confidence more weight, or try the objective wracc"
         rules = for_each_class(task, len(space), find, why_none)
-        return Found(rules, space.labels)
+        return found_on(space.partitions, rules)
 
     def _evolve(self, uncovered: Uncovered, rng: Generator, progress: Progress) -> Ints:
         space, weights = uncovered.space, np.array(self._weights)

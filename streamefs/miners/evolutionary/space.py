@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from streamefs.arrays import Array, Codes, Floats, Ints
+from streamefs.arrays import Array, Codes, Floats, Ints, Json
 from streamefs.data.table import Categories, Column
-from streamefs.fuzzy import Label, Partition
 from streamefs.miners.categories import common_categories
+from streamefs.miners.even_labels import even_partitions
 from streamefs.miners.evolutionary.readable import with_round_limits, wording
 from streamefs.miners.parameters import parameter
 from streamefs.miners.protocol import Task
@@ -44,17 +44,13 @@ class RuleSpace:
         self, task: Task, labels: int, partition: str, *, dnf: bool = False, cut: float = 0.5
     ) -> None:
         self.table, self.dnf, self.cut = task.table, dnf, cut
-        self.partitions: dict[str, Partition] = {}
+        self.partitions = task.partitions if partition == "shared" else even_partitions(task, labels)
         self.names: dict[str, Sequence[str]] = {}
         for name, column in task.table.columns.items():
             if isinstance(column, Categories):
                 most = MOST_CATEGORIES_IN_SETS if dnf else MOST_CATEGORIES
                 names: Sequence[str] = common_categories(name, column, most, task.notices)
             else:
-                shared = partition == "shared"
-                self.partitions[name] = (
-                    task.partitions[name] if shared else Partition.uniform(column.values, labels)
-                )
                 names = self.partitions[name].names[:MOST_CATEGORIES_IN_SETS]
             if len(names) > 1:
                 self.names[name] = names
@@ -69,10 +65,6 @@ class RuleSpace:
 
     def __len__(self) -> int:
         return len(self.columns)
-
-    @property
-    def labels(self) -> dict[str, tuple[Label, ...]]:
-        return {name: partition.labels for name, partition in self.partitions.items()}
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -118,18 +110,31 @@ class RuleSpace:
         conditions = []
         for k in np.flatnonzero(genes).tolist():
             if self.dnf:
-                labels = [label for label in range(self.sizes[k]) if genes[k] >> label & 1]
-                conditions.append(self.condition(self.columns[k], labels))
+                conditions.append(self.condition(self.columns[k], self._labels_in(k, genes[k])))
             else:
                 conditions.append(self.items[self.starts[k] + genes[k] - 1])
         return Rule(tuple(conditions), outcome)
 
-    def genes_of(self, rule: Rule) -> Ints:
-        """The DNF chromosome with the same label names as a rule of another block of records."""
-        genes = np.zeros(len(self), np.int64)
-        for condition in rule.conditions:
-            if names := self.names.get(condition.column):
-                named = {*condition.values, *(label.label for label in condition.labels)}
-                bits = sum(1 << k for k, name in enumerate(names) if name in named)
-                genes[self.columns.index(condition.column)] = bits % (2 ** len(names) - 1)
+    def _labels_in(self, column: int, gene: int) -> list[int]:
+        return [label for label in range(self.sizes[column]) if gene >> label & 1] if self.dnf else [gene - 1]
+
+    def named(self, genes: Ints) -> list[Json]:
+        """Each chromosome as its columns' label names, since another window numbers them differently."""
+        return [
+            {
+                name: [self.names[name][label] for label in self._labels_in(k, gene)]
+                for k, (name, gene) in enumerate(zip(self.columns, row, strict=True))
+                if gene
+            }
+            for row in genes.tolist()
+        ]
+
+    def genes_of(self, rules: Sequence[Json]) -> Ints:
+        """The inverse of `named`, without the columns and labels that this window lacks."""
+        genes = np.zeros((len(rules), len(self)), np.int64)
+        for k, (name, names) in enumerate(self.names.items()):
+            for row, rule in enumerate(rules):
+                if labels := [names.index(label) for label in rule.get(name, ()) if label in names]:
+                    gene = sum(1 << label for label in labels) if self.dnf else labels[0] + 1
+                    genes[row, k] = gene % self._choices[k]
         return genes

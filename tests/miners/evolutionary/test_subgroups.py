@@ -120,14 +120,16 @@ def two_lines(first, second):
 
 
 def test_fepds_keeps_a_steady_pattern_until_it_stops_holding():
-    def found(task, history=()):
-        return tuple(miners.create("fepds").mine(replace(task, history=history), np.random.default_rng(0)))
+    def last_rules(*blocks):
+        miner, found = miners.create("fepds"), miners.Found([])
+        for rates in blocks:
+            found = miner.search(replace(two_lines(*rates), memory=found.memory), np.random.default_rng(0))
+        return [rule.text for rule in found.rules]
 
-    before = found(two_lines(80, 10))
-    assert [rule.text for rule in before] == ["a is p"]
-    assert [rule.text for rule in found(two_lines(60, 65))] == ["b is p"]
-    assert found(two_lines(60, 65), (before,)) == before
-    assert [rule.text for rule in found(two_lines(10, 65), (before,) * 5)] == ["b is p"]
+    assert last_rules((80, 10)) == ["a is p"]
+    assert last_rules((60, 65)) == ["b is p"]
+    assert last_rules((80, 10), (60, 65)) == ["a is p"]
+    assert last_rules(*[(80, 10)] * 5, (10, 65)) == ["b is p"]
 
 
 @pytest.mark.parametrize("name", ["nmeef-sd", "fepds", "nuggets"])
