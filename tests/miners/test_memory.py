@@ -125,3 +125,12 @@ def test_fuzzy_car_tunes_only_the_columns_whose_labels_have_lost_fitness(monkeyp
     mirrored = after(first, "fuzzy-car", frame.assign(x=frame.x.min() + frame.x.max() - frame.x))
     assert mirrored.labels["x"] != first.labels["x"] and mirrored.labels["z"] == first.labels["z"]
     assert tuned == [(2, 1000), (1, 500)]
+
+
+@pytest.mark.parametrize("name", FUZZY)
+def test_extreme_values_leave_strict_json(name):
+    frame, found = skewed(), None
+    frame = frame.assign(x=frame.x.mask(frame.x > 60, np.inf), z=np.where(frame.z < 0.5, -1.7e308, 1.7e308))
+    for _ in range(3):
+        found = after(found, name, frame)
+    assert json.dumps([label.to_dict() for own in found.labels.values() for label in own], allow_nan=False)

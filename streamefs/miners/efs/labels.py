@@ -7,6 +7,9 @@ from statistics import fmean
 from streamefs.fuzzy import Label, Partition
 from streamefs.rules import Rule
 
+# Labels beyond this stay where they are, as a moved peak could overflow.
+_LARGEST = 1e300
+
 
 def tuned_labels(partitions: Mapping[str, Partition], rules: Iterable[Rule]) -> dict[str, tuple[Label, ...]]:
     """Each column's labels, with the two on either side of a limit displaced so that they cross at it.
@@ -19,23 +22,18 @@ def tuned_labels(partitions: Mapping[str, Partition], rules: Iterable[Rule]) -> 
         for condition in rule.conditions:
             ends = (x for limit in condition.ranges for x in limit if x is not None)
             limits.setdefault(condition.column, []).extend(ends)
-    return {
-        name: _displaced(partition, limits[name])
-        if name in limits and len(partition) > 1
-        else partition.labels
-        for name, partition in partitions.items()
-    }
+    return {name: _displaced(partition, limits.get(name, [])) for name, partition in partitions.items()}
 
 
 def _displaced(partition: Partition, limits: list[float]) -> tuple[Label, ...]:
     centres, last = partition.centres, len(partition) - 1
+    if not limits or not last or max(-centres[0], centres[-1]) > _LARGEST:
+        return partition.labels
     # Crossing k lies between the labels k and k + 1. A 2-tuple moves it no further than to their peaks.
     crossings: dict[int, float] = {}
     for limit in limits:
         limit = min(max(limit, centres[0]), centres[-1])
-        position = partition.position(limit)
-        if math.isfinite(position):
-            crossings.setdefault(min(math.floor(position), last - 1), limit)
+        crossings.setdefault(min(math.floor(partition.position(limit)), last - 1), limit)
     shifts, slopes = {}, {}
     for k, limit in crossings.items():
         position = partition.position(limit)

@@ -82,7 +82,7 @@ def test_the_rule_that_describes_a_record_covers_it(dnf):
 def test_a_rule_is_carried_to_another_block_by_its_label_names():
     space, genes, _ = sample(True)
     other = RuleSpace(task_of(naive.mixed(1)), 5, "uniform", dnf=True)
-    assert [other.genes_of(space.rule(each, "k")).tolist() for each in genes] == genes.tolist()
+    assert other.genes_of(space.named(genes)).tolist() == genes.tolist()
 
 
 def test_a_limit_is_rounded_without_passing_a_value():
