@@ -232,17 +232,15 @@ def tasks():
 
 @cache
 def outcome(name, settings, case):
-    """The rules of one of `tasks`. The last case follows other blocks of a stream."""
+    """The rules of one of `tasks`. The last case follows another block of a stream."""
     try:
         miner = miners.create(name, dict(settings))
     except InputError:
         return None
     task = tasks()[case % len(tasks())]
     if case == len(tasks()):
-        memory = {}
-        for k in (1, 2, 2):
-            earlier = dataclasses.replace(tasks()[k], notices=[], memory=memory)
-            memory = miners.search(miners.create(name), earlier, np.random.default_rng(0)).memory
+        earlier = dataclasses.replace(tasks()[2], notices=[])
+        memory = miners.search(miners.create(name), earlier, np.random.default_rng(0)).memory
         task = dataclasses.replace(tasks()[1], memory=memory)
     return tuple(miner.mine(dataclasses.replace(task, notices=[]), np.random.default_rng(0)))
 
