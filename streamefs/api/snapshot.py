@@ -8,8 +8,9 @@ from streamefs.arrays import Json
 from streamefs.metrics import metric_for_text
 from streamefs.rules import Condition, Rule
 from streamefs.rules.wording import rates, records
-from streamefs.stream.results import StepResult, TargetFigures
+from streamefs.stream.results import StepResult
 from streamefs.stream.tracked_rule import TrackedRule
+from streamefs.stream.window_counts import TargetFigures
 
 FORMAT = 2
 
@@ -43,6 +44,7 @@ class Snapshot(StepResult):
             "incidents": [*map(self._with_sql, self.incidents)],
             **({"periods": list(self.periods)} if self.periods else {}),
             "rules": [self._rule(rule) for rule in self.rules],
+            **({"search": [each.to_dict() for each in self.search]} if self.search else {}),
             "events": [self._with_sql(event.to_dict()) for event in self.events],
             **({} if self.outcomes is None else {"outcomes": self.outcomes}),
             **({} if self.at_risk is None else {"at_risk": list(self.at_risk)}),

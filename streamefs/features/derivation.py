@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,8 @@ _SAMPLE, _FIRST_BLOCK = 50, 1000
 #: Numbers in a column with such a name have no order.
 CODE_NAME = re.compile(r"(?i:(?<![a-z])(?:id|sku|zip|zip.?code|post(?:al)?.?code))$|[a-z](?:Id|ID)$")
 TRUTHS = ("false", "true")
+# The cube and each rule ask for the same column's set.
+_SETS = WeakKeyDictionary[Numbers, Categories]()
 
 
 def derive(table: Table, notices: list[str], *, fixed: Iterable[str] = (), sets: bool = True) -> Table:
@@ -159,8 +162,10 @@ def _has(column: Categories, lists: list[frozenset[str] | None], tag: str) -> Ca
 
 
 def _as_set(column: Numbers) -> Categories:
-    codes, values = pd.factorize(column.values)
-    return _renamed(Categories(codes, ()), map(spell, values.tolist()))
+    if column not in _SETS:
+        codes, values = pd.factorize(column.values)
+        _SETS[column] = _renamed(Categories(codes, ()), map(spell, values.tolist()))
+    return _SETS[column]
 
 
 def _renamed(column: Categories, names: Iterable[str]) -> Categories:

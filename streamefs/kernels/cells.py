@@ -6,7 +6,7 @@ cell, the end of its cells, and how many values its second column has.
 
 import numpy as np
 
-from streamefs.arrays import Array, Codes, Floats, Ints
+from streamefs.arrays import Array, Codes, Flags, Floats, Ints
 from streamefs.kernels.compiled import kernel
 
 FIRST, SECOND, START, STOP, WIDTH = range(5)
@@ -45,6 +45,19 @@ def add_up(codes: Codes, tables: Ints, depths: Ints, rows: Floats, sums: Floats)
                 for row in range(len(cells)):
                     total_w[cells[row]] += w[row]
                     total_y[cells[row]] += y[row]
+
+
+@kernel
+def step_sums(steps: Ints, cover: Flags, w: Floats, y: Floats, e: Floats, sums: Floats) -> None:
+    """By step, three sums of the covered records, which are in the order of their `steps`."""
+    weight = response = expected = 0.0
+    for i in range(len(steps)):
+        weight += w[i] if cover[i] else 0.0
+        response += y[i] if cover[i] else 0.0
+        expected += e[i] if cover[i] else 0.0
+        if i + 1 == len(steps) or steps[i + 1] != steps[i]:
+            sums[0, steps[i]], sums[1, steps[i]], sums[2, steps[i]] = weight, response, expected
+            weight = response = expected = 0.0
 
 
 @kernel

@@ -1,9 +1,37 @@
-"""Sums by stratum and by moment, each in one pass over the records."""
+"""Strata, and sums by stratum, each in one pass over the records."""
 
 import numpy as np
 
-from streamefs.arrays import Floats, Ints
+from streamefs.arrays import Bytes, Flags, Floats, Ints
 from streamefs.kernels.compiled import kernel
+
+# Strata are numbered anew once they could be more than this, which keeps the table for that in the cache.
+_MOST_CODES = 2048
+
+
+@kernel
+def number_strata(groups: Bytes, wanted: Flags, strata: Ints) -> int:
+    """Fill `strata` with a number for each combination of the `wanted` rows, which hold 0, 1 or 2.
+
+    Returns how many there are.
+    """
+    size = 1
+    for i in range(len(strata)):
+        strata[i] = 0
+    for k in range(len(groups) + 1):
+        if size > (_MOST_CODES if k < len(groups) else 1):
+            numbers, size = np.zeros(size, np.int32), 0
+            for i in range(len(strata)):
+                code = np.uint64(strata[i])
+                if not numbers[code]:
+                    size += 1
+                    numbers[code] = size
+                strata[i] = numbers[code] - 1
+        if k < len(groups) and wanted[k]:
+            own, size = groups[k], 3 * size
+            for i in range(len(strata)):
+                strata[i] = 3 * strata[i] + own[i]
+    return max(size, 1)
 
 
 @kernel
@@ -43,18 +71,3 @@ def centre(strata: Ints, h: Floats, values: Floats, totals: Floats, means: Float
         means[s] /= totals[s]
     for i in range(len(strata)):
         out[i] = values[i] - means[np.uint64(strata[i])]
-
-
-@kernel
-def moment_sums(starts: Ints, h: Floats, r: Floats, x: Floats, out: Floats) -> None:
-    """Fill five rows with the sums of h, r, hx, hx² and xr, from each of the `starts` to the next."""
-    for m in range(len(starts)):
-        stop = starts[m + 1] if m + 1 < len(starts) else len(x)
-        weight = residual = moved = squares = scores = 0.0
-        for i in range(np.uint64(starts[m]), np.uint64(stop)):
-            weight += h[i]
-            residual += r[i]
-            moved += h[i] * x[i]
-            squares += h[i] * x[i] * x[i]
-            scores += x[i] * r[i]
-        out[0, m], out[1, m], out[2, m], out[3, m], out[4, m] = weight, residual, moved, squares, scores

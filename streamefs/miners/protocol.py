@@ -20,8 +20,7 @@ from streamefs.rules.model import Known
 class Task:
     """One search: a table in which every record has a class, and the classes to describe.
 
-    In a monitor, `history` holds what this miner returned from its last searches, the newest last, and
-    `known` the rules that are tracked or pinned. A miner may use or ignore both. It appends to
+    In a monitor, `known` has the rules that are tracked or pinned, which a miner may ignore. It appends to
     `notices` whatever the user should hear, such as why there is no rule, and calls `progress` with the
     share of its work that is done.
     """
@@ -30,7 +29,6 @@ class Task:
     classes: tuple[str, ...]
     partitions: Mapping[str, Partition]
     known: tuple[Known, ...] = ()
-    history: tuple[tuple[Rule, ...], ...] = ()
     notices: list[str] = field(default_factory=list)
     progress: Callable[[float], None] = lambda done: None
     #: Whether the table is only the newest part of a window.

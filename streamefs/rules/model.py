@@ -1,19 +1,21 @@
 """Rules as the terms of one model on one table: link(E[y]) = level + Σ effect × degree."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from streamefs.arrays import Array, Bytes, Flags, Floats
+from streamefs.arrays import Array, Bytes, Degrees, Flags, Floats
 from streamefs.data.table import Table
 from streamefs.kernels.degrees import ONE
 from streamefs.metrics import metric_for_table
 from streamefs.metrics.families import GAUSSIAN, Family
 from streamefs.metrics.response import Response
 from streamefs.rules.condition import Condition
-from streamefs.rules.likeness import are_twins
+from streamefs.rules.likeness import are_twins, is_nested
 from streamefs.rules.rule import Rule, jaccard
+from streamefs.stats import contrast
 from streamefs.stats.baseline import Baseline
 from streamefs.stats.regression import fit_effects
 
@@ -33,6 +35,18 @@ class Known:
         return self.stop == LATEST
 
 
+class Test(NamedTuple):
+    """Of a rule beside some `given` ones, without the records of those that are `skipped`.
+
+    `wander` is as in `contrast.test`.
+    """
+
+    rule: Rule
+    given: Sequence[Known] = ()
+    skipped: Sequence[Known] = ()
+    wander: float | None = None
+
+
 class RuleModel:
     """Works each cover and each degree out only once. Every record of the table must have a target.
 
@@ -42,9 +56,10 @@ class RuleModel:
     def __init__(self, table: Table, family: Family | None = None) -> None:
         self.table, self.family, self.metric = table, family, metric_for_table(table)
         self._responses: dict[str, Response] = {}
-        self._pooled: dict[tuple[str, int, tuple[Known, ...]], Baseline] = {}
+        self._baselines: dict[tuple[str, int, tuple[object, ...]], Baseline] = {}
         self._covers: dict[tuple[Condition, ...], Flags] = {}
         self._degrees: dict[tuple[Condition, ...], Floats] = {}
+        self._fixed: dict[tuple[Condition, ...], Degrees] = {}
 
     def response(self, outcome: str) -> Response:
         if outcome not in self._responses:
@@ -62,12 +77,18 @@ class RuleModel:
         if not rule.is_graded:
             return self.cover(rule)
         if rule.conditions not in self._degrees:
-            self._degrees[rule.conditions] = rule.degrees(self.table) / ONE
+            self._degrees[rule.conditions] = self._fixed_degrees(rule) / ONE
         return self._degrees[rule.conditions]
+
+    def _fixed_degrees(self, rule: Rule) -> Degrees:
+        if rule.conditions not in self._fixed:
+            own = rule.degrees(self.table) if rule.is_graded else self.cover(rule) * np.uint16(ONE)
+            self._fixed[rule.conditions] = own
+        return self._fixed[rule.conditions]
 
     def row(self, time: int) -> int:
         """The first record at or after a time."""
-        if self.table.time is None:
+        if self.table.time is None or time in (EARLIEST, LATEST):
             return len(self.table) if time == LATEST else 0
         return int(self.table.time.searchsorted(time))
 
@@ -81,16 +102,12 @@ class RuleModel:
     def twins(self, rule: Rule, other: Rule) -> bool:
         return rule == other or are_twins(rule, self.cover(rule), other, self.cover(other))
 
-    def baseline(
-        self, outcome: str, known: Sequence[Known] = (), start: int = 0, skipped: tuple[Known, ...] = ()
-    ) -> Baseline:
-        """What some rules expect of the records from row `start`. `skipped` ones' records weigh nothing."""
-        if not known and (outcome, start, skipped) in self._pooled:
-            return self._pooled[outcome, start, skipped]
+    def baseline(self, outcome: str, known: Sequence[Known] = (), start: int = 0) -> Baseline:
+        """What some rules expect of the records from row `start`."""
+        key = outcome, start, tuple((each, each.rule.effect) for each in known)
+        if key in self._baselines:
+            return self._baselines[key]
         response, offset = self.response(outcome), None
-        for each in skipped:
-            kept = self._groups(each) != 1
-            response = replace(response, w=response.w * kept, y=response.y * kept)
         known = [each for each in self._bearing_on(outcome, known) if self.row(each.stop) > start]
         for each in known:
             if each.rule.is_graded and each.rule.effect:
@@ -98,9 +115,53 @@ class RuleModel:
                 offset = term if offset is None else np.add(offset, term, out=offset)
         groups = (self._groups(each)[start:] for each in known)
         baseline = Baseline.fit(response[start:], groups, None if offset is None else offset[start:])
-        if not known:
-            self._pooled[outcome, start, skipped] = baseline
+        # Those without rules are kept, and the last with some.
+        self._baselines = {old: each for old, each in self._baselines.items() if not (key[2] and old[2])}
+        self._baselines[key] = baseline
         return baseline
+
+    def test(self, tests: Sequence[Test], start: int = 0) -> list[contrast.Evidence]:
+        """On the records from row `start`. The tests of a class take one compiled call."""
+        found: dict[int, contrast.Evidence] = {}
+        for outcome in dict.fromkeys(each.rule.outcome for each in tests):
+            own = {t: each for t, each in enumerate(tests) if each.rule.outcome == outcome}
+            response = self.response(outcome)[start:] if start else self.response(outcome)
+            found |= zip(own, contrast.test_terms(response, self._terms([*own.values()], start)), strict=True)
+        return [found[t] for t in range(len(tests))]
+
+    def _terms(self, tests: Sequence[Test], start: int) -> contrast.Terms:
+        outcome = tests[0].rule.outcome
+        known = self._bearing_on(outcome, [*dict.fromkeys(k for each in tests for k in each.given)])
+        bearing = {k for k in known if self.row(k.stop) > start}
+        given = [[k for k in each.given if k in bearing] for each in tests]
+        covariates = [
+            [k for k in own if k.rule.is_graded] + self._shared_part(each.rule, own)
+            for each, own in zip(tests, given, strict=True)
+        ]
+        groups = _places([*given, *(each.skipped for each in tests)])
+        first = _places(covariates)
+        rows = _places([first, [Known(each.rule) for each in tests]])
+        size = len(self.table) - start
+        return contrast.Terms(
+            np.array([self._groups(k)[start:] for k in groups], np.uint8).reshape(len(groups), size),
+            np.array([self._while(k, self._fixed_degrees(k.rule))[start:] for k in rows]),
+            np.array([rows[Known(each.rule)] for each in tests]),
+            _chosen(given, groups),
+            _chosen([each.skipped for each in tests], groups),
+            _chosen(covariates, first),
+            np.array([np.nan if each.wander is None else each.wander for each in tests]),
+            np.array([not each.rule.is_graded for each in tests]),
+        )
+
+    def _shared_part(self, rule: Rule, given: Sequence[Known]) -> list[Known]:
+        """A rule's conditions on the columns of those that it lies inside, if it has others too.
+
+        Only the others can add to those rules. Its own limits might merely fit the season better than theirs.
+        """
+        wider = (k.rule for k in given if k.rule.columns < rule.columns)
+        outer = [each.columns for each in wider if is_nested(self.cover(rule), self.cover(each))]
+        parts = dict.fromkeys(tuple(c for c in rule.conditions if c.column in each) for each in outer)
+        return [Known(Rule(each, rule.outcome)) for each in parts]
 
     def fitted(self, known: Sequence[Known]) -> list[Known]:
         """The same rules, with effects that are fitted together."""
@@ -134,8 +195,11 @@ class RuleModel:
         return response.unit if response.family is GAUSSIAN else 1.0
 
     def _in_force(self, known: Known) -> Array:
+        return self._while(known, self.degrees(known.rule))
+
+    def _while(self, known: Known, degrees: Array) -> Array:
         """A rule's degrees while it is in force, and 0 at other times."""
-        degrees, first, stop = self.degrees(known.rule), self.row(known.start), self.row(known.stop)
+        first, stop = self.row(known.start), self.row(known.stop)
         if first or stop < len(degrees):
             degrees = degrees.copy()
             degrees[:first] = degrees[stop:] = 0
@@ -147,3 +211,16 @@ class RuleModel:
         groups[: self.row(known.start)] *= 2
         groups[self.row(known.stop) :] = 0
         return groups
+
+
+def _places(lists: Iterable[Iterable[Known]]) -> dict[Known, int]:
+    return {known: k for k, known in enumerate(dict.fromkeys(each for own in lists for each in own))}
+
+
+def _chosen(lists: Sequence[Sequence[Known]], places: dict[Known, int]) -> Flags:
+    """A row for each list, which marks its members."""
+    chosen = np.zeros((len(lists), len(places)), np.bool_)
+    for row, own in zip(chosen, lists, strict=True):
+        if own:
+            row[[places[each] for each in own]] = True
+    return chosen

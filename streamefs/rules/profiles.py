@@ -1,14 +1,15 @@
 """Aggregates of the columns that rules use, from which reports draw them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from streamefs.arrays import Json
+from streamefs.arrays import Array, Json
+from streamefs.data.counts import CountArray, as_count
 from streamefs.data.table import Categories, Column, Numbers, Table
-from streamefs.fuzzy import Partition
+from streamefs.fuzzy import Label, Partition
 from streamefs.kernels.binning import bin_numbers, count_blocks
-from streamefs.kernels.compiled import in_parallel
 from streamefs.rules.rule import Rule
 
 _BARS = 24
@@ -38,41 +39,60 @@ def profile(column: Column) -> Json:
 
 
 def _categories(column: Categories, named: set[str]) -> Json:
-    counts = column.counts()
-    order = np.argsort(-counts, kind="stable")
-    # A category of one or two records could be a person.
-    shown = [k for k in order[:_BARS].tolist() if counts[k] >= 3 or column.names[k] in named]
-    shown += [k for name in sorted(named) if (k := column.positions.get(name, -1)) >= 0 and k not in shown]
-    return {
-        "categories": [column.names[k] for k in shown],
-        "counts": counts[shown].tolist(),
-        "other": int(counts.sum() - counts[shown].sum()),
-        "missing": len(column.codes) - int(counts.sum()),
-    }
+    bars = Bars.of_categories(column, named)
+    return bars.described(bars.count(column), ())
 
 
 def _histogram(column: Numbers, partition: Partition) -> Json:
-    """The outer bars take everything beyond the outer labels."""
-    low, high = partition.centres[0], partition.centres[-1]
-    edges = np.linspace(low / 2, (high if high > low else low + 1) / 2, _BARS + 1) * 2
-    if low == int(low) and high == int(high) and high - low < 2 * _BARS:
-        sample = column.values[:1000]
-        if not (np.floor(sample) < sample).any():
-            edges = np.arange(low - 0.5, high + 1)
-    cuts, parts = edges[1:-1].copy(), []
+    bars = Bars.of_numbers(column, partition)
+    return bars.described(bars.count(column), partition.labels)
 
-    def count(start: int, stop: int) -> None:
-        bins = np.empty(stop - start, np.uint8)
-        bin_numbers(column.values[start:stop], cuts, bins)
-        parts.append(count_blocks(bins, 1, len(edges))[0])
 
-    in_parallel(count, len(column.values), 4 * len(column.values))
-    *counts, missing = np.sum(parts, axis=0).tolist()
-    return {
-        "edges": edges.tolist(),
-        "counts": counts,
-        "labels": [
-            {"name": n, "trapezoid": list(partition.trapezoid(k))} for k, n in enumerate(partition.names)
-        ],
-        "missing": missing,
-    }
+@dataclass(frozen=True)
+class Bars:
+    """A histogram's `edges`, whose outer bars take everything beyond; or else some `categories`."""
+
+    edges: tuple[float, ...] = ()
+    categories: tuple[str, ...] = ()
+
+    @classmethod
+    def of_categories(cls, column: Categories, named: set[str]) -> "Bars":
+        """The commonest, and those that are `named`."""
+        counts = column.counts()
+        order = np.argsort(-counts, kind="stable")[:_BARS].tolist()
+        # A category of one or two records could be a person.
+        shown = [column.names[k] for k in order if counts[k] >= 3 or column.names[k] in named]
+        return cls(categories=(*shown, *sorted((named & column.positions.keys()) - set(shown))))
+
+    @classmethod
+    def of_numbers(cls, column: Numbers, partition: Partition) -> "Bars":
+        """Between the outer labels."""
+        low, high = partition.centres[0], partition.centres[-1]
+        edges = np.linspace(low / 2, (high if high > low else low + 1) / 2, _BARS + 1) * 2
+        if low == int(low) and high == int(high) and high - low < 2 * _BARS:
+            sample = column.values[:1000]
+            if not (np.floor(sample) < sample).any():
+                edges = np.arange(low - 0.5, high + 1)
+        return cls(tuple(edges.tolist()))
+
+    def count(self, column: Column | None, weight: CountArray | None = None) -> Array:
+        """The records in each bar, then those of other categories, then those without a value."""
+        size = len(self.edges) - 1 if self.edges else len(self.categories)
+        if isinstance(column, Numbers) and self.edges:
+            bins = np.empty(len(column.values), np.uint8)
+            bin_numbers(column.values, np.array(self.edges[1:-1]), bins)
+            if weight is None:
+                return np.asarray(count_blocks(bins, 1, size + 2)[0])
+            return np.bincount(np.minimum(bins, size + 1), weight, size + 2)
+        if isinstance(column, Categories) and not self.edges:
+            counts = np.bincount(column.codes + 1, weight, len(column.names) + 2)
+            own = counts[[column.positions.get(name, -2) + 1 for name in self.categories]]
+            return np.append(own, [counts[1:].sum() - own.sum(), counts[0]])
+        return np.zeros(size + 2, np.int64)
+
+    def described(self, counts: Array, labels: Sequence[Label]) -> Json:
+        *own, other, missing = counts.tolist() if counts.dtype.kind == "i" else map(as_count, counts)
+        if not self.edges:
+            return {"categories": list(self.categories), "counts": own, "other": other, "missing": missing}
+        named = [{"name": each.name, "trapezoid": list(each.trapezoid)} for each in labels]
+        return {"edges": list(self.edges), "counts": own, "labels": named, "missing": missing}

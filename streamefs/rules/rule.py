@@ -183,16 +183,21 @@ class Rule:
 
     def with_tally(self, tally: CountArray, totals: CountArray, classes: tuple[str, ...]) -> "Rule":
         """With the counts that follow from its `tally` and from each class's total."""
-        own = np.array([name == self.outcome for name in classes], np.bool_)
-        covered, degrees = tally.sum(axis=0).tolist()
-        hits, hit_degrees = tally[own].sum(axis=0).tolist()
+        degrees = dict(zip(classes, tally[:, 1].tolist(), strict=True))
         return replace(
             self,
-            counts=Counts(*map(as_count, (covered, hits, totals[own].sum(), totals.sum()))),
-            fuzzy_covered=degrees / ONE,
-            fuzzy_hits=hit_degrees / ONE,
+            counts=self.counts_of(tally, totals, classes),
+            fuzzy_covered=sum(degrees.values()) / ONE,
+            fuzzy_hits=degrees.get(self.outcome, 0) / ONE,
             significance=float(significance(tally[:, 0], totals)),
         )
+
+    def counts_of(self, tally: CountArray, totals: CountArray, classes: tuple[str, ...]) -> Counts:
+        covered, sizes = tally[:, 0].tolist(), totals.tolist()
+        hits, own = (
+            (covered[k := classes.index(self.outcome)], sizes[k]) if self.outcome in classes else (0, 0)
+        )
+        return Counts(*map(as_count, (sum(covered), hits, own, sum(sizes))))
 
     def to_dict(self) -> Json:
         out: Json = {

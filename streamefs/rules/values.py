@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
-from streamefs.arrays import Flags, Json
+import numpy as np
+
+from streamefs.arrays import Flags, Floats, Json
 from streamefs.data.table import Table
-from streamefs.metrics import metric_for_table
+from streamefs.metrics import Metric, metric_for_table
 from streamefs.metrics.base import finite
 
 
@@ -30,12 +32,24 @@ class Values:
     def of(table: Table, cover: Flags) -> "Values":
         """For a table whose records all have an amount."""
         metric = metric_for_table(table).per_record
+        if metric.is_additive:
+            return Values.of_sums(metric, Values.sums(metric, table, cover))
         overall = metric.value(table)
         excess = 0.0 if overall is None else finite(metric.rule_excess(table, cover, overall)) or 0.0
-        figures = metric.value(table, cover), metric.value(table, ~cover), overall, excess
-        if not metric.has_divisor:
-            return Values(*figures)
-        return Ratio(*figures, finite(metric.denominators(table)[cover].sum()) or 0.0)
+        return Values(metric.value(table, cover), metric.value(table, ~cover), overall, excess)
+
+    @staticmethod
+    def sums(metric: Metric, table: Table, cover: Flags) -> Floats:
+        """An additive metric's numerator and denominator: a row for the cover, and one for the others."""
+        both = metric.numerators(table), metric.denominators(table)
+        return np.array([[np.where(side, each, 0.0).sum() for each in both] for side in (cover, ~cover)])
+
+    @staticmethod
+    def of_sums(metric: Metric, sums: Floats) -> "Values":
+        inside, elsewhere, overall = (finite(y / w) if w else None for y, w in (*sums, sums.sum(axis=0)))
+        excess = 0.0 if overall is None else finite(sums[0, 0] - overall * sums[0, 1]) or 0.0
+        figures = inside, elsewhere, overall, excess
+        return Ratio(*figures, finite(sums[0, 1]) or 0.0) if metric.has_divisor else Values(*figures)
 
     @staticmethod
     def from_dict(data: Json) -> "Values":

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamefs.arrays import Array, Floats, Ints
 from streamefs.kernels.ordering import split_in_time
-from streamefs.kernels.strata import expect_cases, stratum_sums
+from streamefs.kernels.strata import expect_cases, number_strata, stratum_sums
 from streamefs.metrics.families import GAUSSIAN, POISSON
 from streamefs.metrics.response import Response
 
@@ -38,15 +38,11 @@ class Baseline:
         cls, response: Response, groups: Iterable[Array] = (), offset: Floats | None = None
     ) -> "Baseline":
         """`groups` each give every record a number from 0 to 2. `offset` is the graded rules' sum."""
-        codes, size = np.zeros(len(response), np.int32), 1
-        for group in groups:
-            if size > 256:
-                used = np.bincount(codes, minlength=size) > 0
-                codes, size = (used.cumsum(dtype=np.int32) - 1).take(codes), int(used.sum())
-            codes *= 3
-            codes += group
-            size *= 3
-        strata = codes.astype(np.int64)
+        rows, strata = (
+            np.array([*groups], np.uint8).reshape(-1, len(response) or 1),
+            np.empty(len(response), np.int64),
+        )
+        size = number_strata(rows, np.ones(len(rows), np.bool_), strata)
         y, e = response.y, _expected(response, strata, size, offset)
         if response.family is POISSON and response.records is not None:
             # An amount's variance grows faster than its mean: as the power 1.5, between that of rare
@@ -92,9 +88,14 @@ class Baseline:
     @cached_property
     def moments(self) -> Ints | None:
         """The first row of each moment; None if the records have no order."""
-        time, size = self.response.time, len(self)
-        count = min(max(size // _MOMENT, min(size // _SHORTEST_MOMENT, _FEWEST_MOMENTS)), _MOST_MOMENTS)
-        return None if time is None or not size else split_in_time(time, count)[:-1]
+        return None if self.response.time is None or not len(self) else moments_of(self.response.time)
+
+
+def moments_of(time: Ints) -> Ints:
+    """The first row of each moment."""
+    size = len(time)
+    count = min(max(size // _MOMENT, min(size // _SHORTEST_MOMENT, _FEWEST_MOMENTS)), _MOST_MOMENTS)
+    return split_in_time(time, count)[:-1]
 
 
 def _expected(response: Response, strata: Ints, size: int, offset: Floats | None) -> Floats:

@@ -8,32 +8,36 @@ wander. Where the runs are too few for that, the part within moments stands alon
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from streamefs.arrays import Array, Flags, Floats, Ints, dot
-from streamefs.kernels.gains import gains
-from streamefs.kernels.strata import centre, moment_sums
+from streamefs.arrays import Array, Bytes, Degrees, Flags, Floats, Ints, dot
+from streamefs.kernels.gains import deviance
+from streamefs.kernels.moments import FIGURES, contrast_sums
+from streamefs.kernels.strata import centre
+from streamefs.kernels.terms import term_sums
 from streamefs.metrics.families import BINOMIAL
-from streamefs.stats.baseline import Baseline
+from streamefs.metrics.response import Response
+from streamefs.stats.baseline import Baseline, moments_of
 
 # Up to this variance of the count, a crisp cover without strata gets Fisher's exact test.
 _EXACT = 50
 # A cover comes in runs if its share varies this many times more between moments than chance would.
 _IN_RUNS = 2
-# An effect may differ between this many blocks of time, by up to that standard deviation.
-_BLOCKS, _MOST_VARIATION = 20, 1.0
+# Within entities, the records of each of so many blocks of time are one observation.
+_BLOCKS = 20
 # Residuals are moved along by whole multiples of one in this many of the rows; a prime, to avoid cycles.
 _SHIFTS = 7
 # An episode's records lie within this share of the table.
 _EPISODE = 0.25
 _TINY = 1e-9
+_ONE_MOMENT, _KNOWN_DISPERSION = np.zeros(1, np.int64), np.empty(0)
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(NamedTuple):
     """A score, which is normal with the mean effect × `information` and the variance `information`.
 
     `independent_z` and `independent_effect` take the records as independent, and `inflation` is how many
@@ -56,6 +60,42 @@ class Evidence:
         return self.score / self.information if self.information else 0.0
 
 
+class Sums(NamedTuple):
+    """What the kernels give for a contrast. `white` is the score's variance by each record's residual."""
+
+    score: float
+    information: float
+    variance: float
+    dispersion: float
+    white: float
+    within: float
+    within_information: float
+    within_dispersion: float
+    between: float
+    between_information: float
+    wander: float
+    freedom: float
+    #: The weight and the response: each times the degree, and in all.
+    w: float = 0.0
+    y: float = 0.0
+    total_w: float = 0.0
+    total_y: float = 0.0
+
+
+class Terms(NamedTuple):
+    """Several tests on the same records, as `kernels.terms.term_sums` describes them."""
+
+    groups: Bytes
+    degrees: Degrees
+    tested: Ints
+    given: Flags
+    skipped: Flags
+    covariates: Flags
+    wanders: Floats
+    #: By test, whether its degrees are all 0 or 1.
+    crisp: Flags
+
+
 def log_tail(z: float) -> float:
     """The log chance that a standard normal exceeds `z`."""
     return float(special.log_ndtr(-z))
@@ -70,26 +110,43 @@ def test(
     """
     if not len(baseline):
         return Evidence()
-    h, dispersion, x = baseline.variances, baseline.dispersion, _centred(baseline, degrees)
-    sums = _by_moment(baseline, x)
-    information, score = sums[3:].sum(axis=1).tolist()
-    if information < _TINY * max(baseline.totals[0] / len(h), 1.0):
+    values, response = np.ascontiguousarray(degrees, np.float64), baseline.response
+    x, inside = _centred(baseline, values), (dot(values, response.w), dot(values, baseline.y))
+    sums = Sums._make([*_sums(baseline, x, wander, episode), *inside, *baseline.totals[:2].tolist()])
+    is_plain = degrees.dtype == np.bool_ and len(baseline.stratum_variances) == 1
+    return _evidence(response, sums, is_plain, (x, baseline.variances, baseline.residuals))
+
+
+def test_terms(response: Response, terms: Terms) -> list[Evidence]:
+    """The same for many, in one compiled call."""
+    if not len(response):
+        return [Evidence()] * len(terms.tested)
+    starts = _ONE_MOMENT if response.time is None else moments_of(response.time)
+    each = np.empty((1 if response.entity is None else len(terms.tested), 3, len(response)))
+    records = _KNOWN_DISPERSION if response.records is None else response.records
+    own = response.family.code, response.sign, response.w, response.y, records, starts, *terms[:-1], each
+    rows, plain = term_sums(*own).tolist(), terms.crisp & ~terms.given.any(axis=1)
+    return [_evidence(response, Sums(*row), plain[t], each[t % len(each)]) for t, row in enumerate(rows)]
+
+
+def _evidence(response: Response, sums: Sums, is_plain: bool, each: Iterable[Floats]) -> Evidence:
+    """A contrast `is_plain` if it is a cover, without strata. `each` has the records' x, h and r."""
+    if sums.information < _TINY * max(sums.total_w / len(response), 1.0):
         return Evidence()
-    independent_z = _independent_z(baseline, degrees, x, score, information)
-    plain = information / dispersion
-    spread = information / float(baseline.stratum_variances.sum())
-    found = Evidence(
-        score / dispersion, plain, independent_z, independent_z, score / information, spread=spread
-    )
-    if baseline.moments is not None:
-        found = _in_time(baseline, sums, found, wander, episode)
-    if baseline.response.entity is not None:
-        found = replace(found, z=min(found.z, _between_entities(baseline, x)))
-    if found.z > 0 < found.score:
-        # The sequential tests read the score, which must not claim more than the z-score does.
-        shrink = min(found.z**2 * found.information / found.score**2, 1.0)
-        found = replace(found, score=found.score * shrink, information=found.information * shrink)
-    return found
+    z = independent_z = _independent_z(response, sums, is_plain)
+    score, information, wander = sums.score / sums.dispersion, sums.information / sums.dispersion, 1.0
+    plain = information
+    if response.time is not None:
+        (score, information, z), wander = _in_time(sums), sums.wander * (1 + 2 / sums.freedom)
+        z = min(z, independent_z) if z > 0 else z
+    if response.entity is not None:
+        z = min(z, _between_entities(response.entity, *each))
+    # The sequential tests read the score, which must not claim more than the z-score does.
+    shrink = min(z**2 * information / score**2, 1.0) if z > 0 < score else 1.0
+    return Evidence(
+        score * shrink, information * shrink, z, independent_z, sums.score / sums.information,
+        plain / information if information else math.inf, wander, sums.information / sums.variance,
+    )  # fmt: skip
 
 
 def is_episode(cover: Flags) -> bool:
@@ -112,11 +169,11 @@ def inflation(baseline: Baseline, contrast: Array) -> float:
     """How many times less information any contrast has than for independent records; maybe infinitely."""
     if baseline.moments is None:
         return 1.0
-    sums = _by_moment(baseline, _centred(baseline, contrast))
-    if (information := float(sums[3].sum())) < _TINY:
+    sums = Sums(*_sums(baseline, _centred(baseline, contrast), None, False))
+    if sums.information < _TINY:
         return 1.0
-    plain = Evidence(information=information / baseline.dispersion)
-    return _in_time(baseline, sums, plain, None, False).inflation
+    information = _in_time(sums)[1]
+    return sums.information / sums.dispersion / information if information else math.inf
 
 
 def later_scores(baseline: Baseline, degrees: Array, starts: Ints) -> tuple[Floats, Floats]:
@@ -140,38 +197,34 @@ def _centred(baseline: Baseline, degrees: Array) -> Floats:
     return x
 
 
-def _by_moment(baseline: Baseline, x: Floats) -> Floats:
-    """The `moment_sums` of centred degrees. Records without an order are one moment."""
-    starts = np.zeros(1, np.int64) if baseline.moments is None else baseline.moments
-    sums = np.empty((5, len(starts)))
-    moment_sums(starts, baseline.variances, baseline.residuals, x, sums)
-    return sums
+def _sums(baseline: Baseline, x: Floats, wander: float | None, episode: bool) -> list[float]:
+    """Of centred degrees. Records without an order are one moment."""
+    starts, out = _ONE_MOMENT if baseline.moments is None else baseline.moments, np.empty(FIGURES)
+    records = _KNOWN_DISPERSION if baseline.response.records is None else baseline.response.records
+    wander = math.nan if wander is None else wander
+    contrast_sums(x, baseline.variances, baseline.residuals, records, starts, wander, episode, out)
+    return out.tolist()
 
 
-def _independent_z(baseline: Baseline, degrees: Array, x: Floats, score: float, information: float) -> float:
+def _independent_z(response: Response, sums: Sums, is_plain: bool) -> float:
     """For independent records. The normal tail is too thin for few cases, or for a few large amounts."""
-    response, totals = baseline.response, baseline.totals
-    z = score / math.sqrt(information * baseline.dispersion)
+    z = sums.score / math.sqrt(sums.information * sums.dispersion)
     if z <= 0:
         return z
-    values = degrees.astype(np.float64, copy=False)
-    w, y, e = inside = np.array([dot(values, each) for each in (response.w, baseline.y, baseline.e)])
-    if (
-        response.family is BINOMIAL
-        and not response.is_measured
-        and information < _EXACT
-        and degrees.dtype == np.bool_
-    ):
-        whole = np.array([w, y, totals[0], totals[1]])
-        if response.sign > 0 and not baseline.strata.any() and (whole % 1 == 0).all():
-            return -float(special.ndtri_exp(min(_fisher(*whole.astype(int).tolist()), -_TINY)))
-    variances = response.family.variance(np.array([w, totals[0] - w]), np.array([e, totals[2] - e]))
-    quadratic = (y - e) ** 2 / 2 * (1 / np.maximum(variances, _TINY)).sum()
-    z *= math.sqrt(min(gains(inside[None], totals)[0] / max(quadratic, _TINY), 1.0))
-    if response.records is not None:
-        # Each record's own squared residual as its variance, after White.
-        z = min(z, score / math.sqrt(((x * baseline.residuals) ** 2 / response.records).sum()))
-    return z
+    family, (w, y, total_w, total_y) = response.family, sums[FIGURES:]
+    if is_plain and family is BINOMIAL and not response.is_measured and sums.information < _EXACT:
+        whole = [round(each) for each in sums[FIGURES:]]
+        if response.sign > 0 and all(map(math.isclose, whole, sums[FIGURES:])):
+            return -float(special.ndtri_exp(min(_fisher(*whole), -_TINY)))
+    e = y - response.sign * sums.score
+    sides = (w, e), (total_w - w, total_y - e)
+    quadratic = sums.score**2 / 2 * sum(1 / max(family.variance(*side), _TINY) for side in sides)
+    gain = deviance(family.code * 1.0, w, y, e) + deviance(
+        family.code * 1.0, total_w - w, total_y - y, total_y - e
+    )
+    z *= math.sqrt(min(max(gain, 0.0) / max(quadratic, _TINY), 1.0))
+    # After White.
+    return min(z, sums.score / math.sqrt(sums.white)) if sums.white else z
 
 
 def _fisher(covered: int, hits: int, records: int, cases: int) -> float:
@@ -185,96 +238,30 @@ def _fisher(covered: int, hits: int, records: int, cases: int) -> float:
     return float(np.logaddexp.reduce(terms) - log_choose(records, covered))
 
 
-def _in_time(
-    baseline: Baseline, sums: Floats, plain: Evidence, wander: float | None, episode: bool
-) -> Evidence:
-    dispersion, (weight, residual, moved, squares, scores) = baseline.dispersion, sums
-    weight = np.maximum(weight, _TINY)
-    mean = moved / weight
-    scores, squares = scores - mean * residual, squares - mean * moved
-    within, within_information = float(scores.sum()), float(squares.sum())
-    between, between_information = float(mean @ residual), float(mean @ moved)
-
-    freedom = math.inf
-    if wander is None:
-        wander, freedom = _wander(mean * np.sqrt(weight), residual / np.sqrt(weight), episode)
-        wander = max(wander / dispersion, 1.0)
-    score, information, variance, z = within, within_information, 0.0, -math.inf
+def _in_time(sums: Sums) -> tuple[float, float, float]:
+    """The score, the information and the z-score, allowing for records that are not independent."""
+    score, information, variance, z = sums.within, sums.within_information, 0.0, -math.inf
     if information > _TINY:
-        variance = information * _within_dispersion(scores, squares, dispersion)
+        variance = information * sums.within_dispersion
         z = score / math.sqrt(variance)
-    if between_information > _TINY and wander < math.inf:
-        wandering = between_information * wander * dispersion
-        score, information, variance = (
-            score + between,
-            information + between_information,
-            variance + wandering,
-        )
+    if sums.between_information > _TINY and sums.wander < math.inf:
+        wandering = sums.between_information * sums.wander * sums.dispersion
+        score, information = score + sums.between, information + sums.between_information
+        variance += wandering
         # Only the part between moments rests on few degrees of freedom (Satterthwaite).
-        z = max(z, _normal(score / math.sqrt(variance), freedom * (variance / wandering) ** 2))
-    if not variance:
-        return replace(plain, score=0.0, information=0.0, z=0.0, inflation=math.inf, wander=wander)
-    return replace(
-        plain,
-        score=score * information / variance,
-        information=information**2 / variance,
-        z=min(z, plain.independent_z) if z > 0 else z,
-        inflation=plain.information * variance / information**2,
-        wander=wander * (1 + 2 / freedom),
-    )
+        z = max(z, _normal(score / math.sqrt(variance), sums.freedom * (variance / wandering) ** 2))
+    return (score * information / variance, information**2 / variance, z) if variance else (0.0, 0.0, 0.0)
 
 
-def _within_dispersion(scores: Floats, information: Floats, least: float) -> float:
-    """The largest of the records' own dispersion, that between moments, and that between blocks of time."""
-    total = float(information.sum())
-    left = scores - scores.sum() / total * information
-    moments = max(float(left @ left) / total, least)
-    blocks = np.arange(min(_BLOCKS, len(left))) * len(left) // min(_BLOCKS, len(left))
-    left, information = np.add.reduceat(left, blocks), np.add.reduceat(information, blocks)
-    concentration = float(information @ information) / total**2
-    between = float(left @ left) / total / max(1 - concentration, _TINY)
-    # However much a large effect varies in strength, that must not hide that it is there.
-    return max(moments, min(between, moments + _MOST_VARIATION**2 * concentration * total))
-
-
-def _wander(cover: Floats, response: Floats, episode: bool) -> tuple[float, float]:
-    """The dispersion of the product of two series, and the degrees of freedom of that estimate."""
-    size, squares = len(cover), float(cover @ cover)
-    if squares < _TINY:
-        return 1.0, math.inf
-    left = response - cover * (cover @ response) / squares
-    # Bartlett's formula for how many moments count as one, up to the lag at which the cover has changed.
-    run = 1.0
-    if cover[1:] @ cover[:-1] > squares / math.sqrt(size):
-        own, other = _autocorrelations(np.array([cover, left if episode else response]))
-        lags = int(np.argmax(np.append(own, 0.0) <= 0))
-        run = max(2 * float(own[:lags] @ other[:lags]) - 1, 1.0)
-    spanned = size if episode else squares**2 / float(cover**2 @ cover**2)
-    # The level and the effect are fitted, so a cover of one run leaves no degree of freedom.
-    freedom = min(spanned / run - 1, size / run - 2)
-    if freedom < 1:
-        return math.inf, math.inf
-    return float(left @ left) / (size / run - 2), freedom
-
-
-def _autocorrelations(series: Floats) -> Floats:
-    """Of each row, by lag."""
-    size = series.shape[1]
-    covariances = np.fft.irfft(np.abs(np.fft.rfft(series, 2 << size.bit_length())) ** 2)[:, :size]
-    return covariances / np.maximum(covariances[:, :1], _TINY)
-
-
-def _between_entities(baseline: Baseline, x: Floats) -> float:
+def _between_entities(entity: Ints, x: Floats, h: Floats, r: Floats) -> float:
     """The z-score by a sandwich variance in which each entity is one observation.
 
     A few entities can't show much that way. So the part within entities, which no entity's own level can
     explain, may stand alone, with each entity's records in each block of time as one observation.
     """
-    entity = baseline.response.entity
-    assert entity is not None
     codes = np.unique(np.where(entity == 0, np.arange(len(x)), entity), return_inverse=True)[1]
     rows = codes.argsort(kind="stable")
-    codes, x, h, r = codes[rows], x[rows], baseline.variances[rows], baseline.residuals[rows]
+    codes, x, h, r = codes[rows], x[rows], h[rows], r[rows]
     weight = np.maximum(np.bincount(codes, h), _TINY)
     within = x - (np.bincount(codes, h * x) / weight).take(codes)
     left = r - h * (np.bincount(codes, r) / weight).take(codes)

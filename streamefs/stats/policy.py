@@ -96,6 +96,8 @@ class Policy:
     #: The most conditions in a segment, and segments that are named at once.
     conditions: int = 3
     segments: int = 5
+    #: An evident departure that can't be named is looked at again, in a stretch this many times as long.
+    second_look: int = 4
     #: An alert names the marks of so many steps before its start, or of an hour if that is longer.
     mark_steps: int = 2
     #: An incident that returns within this many steps is the same one; within a day, if that is less.

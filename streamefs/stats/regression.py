@@ -9,7 +9,8 @@ from streamefs.metrics.response import Response
 # The precision of a normal prior on each effect, whose standard deviation is thus about 3. It keeps the
 # effect of a rule without exceptions finite.
 _RIDGE = 0.1
-_ITERATIONS, _CONVERGED = 30, 1e-3
+# The last step is the one that gains under _CONVERGED. What it leaves is about the square of that.
+_ITERATIONS, _CONVERGED = 30, 0.1
 # So many records are worked on at a time, which stay in the cache.
 _BLOCK = 4096
 

@@ -18,7 +18,7 @@ from streamefs.stream.changes.account import Account
 from streamefs.stream.changes.incidents import Incident
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event
-from streamefs.stream.step import Step
+from streamefs.stream.tracking.step import Step
 
 _ONCE_A_WINDOW = ("strengthened", "weakened", "changed")
 
@@ -50,11 +50,18 @@ class Mutes:
 
     @classmethod
     def of(
-        cls, texts: Sequence[str], table: Table, policy: Policy, notices: list[str], by: str | None = None
+        cls,
+        texts: Sequence[str],
+        table: Table,
+        records: Table,
+        policy: Policy,
+        notices: list[str],
+        by: str | None = None,
     ) -> "Mutes":
+        """`table` has the columns and categories by which they are spelt."""
         ids = [text for text in texts if MUTED_ID.fullmatch(text)]
         rules = bound_rules([text for text in texts if text not in ids], "muted", table, notices, by)
-        return cls(ids, [*filter(None, rules)], RuleModel(table), policy)
+        return cls(ids, [*filter(None, rules)], RuleModel(records), policy)
 
     def covers(self, rule: Rule, name: str) -> bool:
         """Whether a rule is muted by its id, or is a twin, a narrower form or the mirror of a muted one."""

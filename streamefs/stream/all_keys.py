@@ -79,7 +79,7 @@ class AllKeys:
         plan, lately = first.plan, concatenate([])
         if plan.settings.pin or plan.settings.mute or plan.settings.classes or plan.periods.segments:
             lately = _lately(self.pool, plan, by)
-        seen = self.watching.close(records, lately, plan, self.detectors, unseen=whole.unseen)
+        seen = self.watching.close(records, lately, lately, plan, self.detectors, unseen=whole.unseen)
         self.pool.forget_earlier(number)
         policy = plan.policy.shared_by(sum(bool(len(each.arrived)) for each in steps.values()))
         if None not in steps and (None in seen.events or None in seen.incidents):

@@ -1,6 +1,5 @@
 """What happens to one key's rules when a step closes. `Watching` has seen its changes by then."""
 
-import zlib
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,25 +7,25 @@ import numpy as np
 from streamefs.data.spelling import find_name
 from streamefs.data.table import Table
 from streamefs.data.target import Target
-from streamefs.data.weights import weight_notices
 from streamefs.errors import suggestion
 from streamefs.metrics import metric_for
-from streamefs.miners import ModelMiner
 from streamefs.stats.policy import Policy
 from streamefs.stream.alerts import Mutes, RuleNews, bound_rules
 from streamefs.stream.events import Event
-from streamefs.stream.grouping import grouping_column, with_entities
 from streamefs.stream.labels import Labelling
 from streamefs.stream.plan import Plan
-from streamefs.stream.step import Step, searched
-from streamefs.stream.tracking.patterns import RECENT, follow_patterns, relabelled
+from streamefs.stream.survey import Survey, WindowReader
+from streamefs.stream.tracking.patterns import follow_patterns
 from streamefs.stream.tracking.registry import Registry
+from streamefs.stream.tracking.step import Step
 from streamefs.stream.tracking.tracker import Tracker
 from streamefs.stream.watching import Seen
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.kinds import GROUPS
+from streamefs.stream.window.pane_sums import PaneSums
 from streamefs.stream.window.panes import times
-from streamefs.stream.window.targets import aimed
+from streamefs.stream.window_counts import RECENT, WindowCounts
+
+_ONLY_SIZES = "No rule for {}: each row is a segment's total, so rules would only say which is bigger."
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,86 +71,79 @@ class Pipeline:
     """What one key's stream has learnt of its rules. There is a registry for each target."""
 
     labels: Labelling = field(default_factory=Labelling)
+    survey: Survey = field(default_factory=Survey)
     registries: list[Registry] = field(default_factory=list)
     news: RuleNews = field(default_factory=RuleNews)
 
-    def steps(self, closed: Closed, plan: Plan, policy: Policy) -> list[Step]:
-        """The step as each target's search sees it."""
-        notices: list[str] = []
-        sets, whole = (
-            all(isinstance(miner, ModelMiner) for miner in plan.miners.values()),
-            closed.window.expanded(),
-        )
-        features = searched(whole, tuple(plan.settings.kinds), notices, sets=sets)
-        partitions, steps = self.labels.fitted_to(features, plan.vocabulary), []
-        if closed.window.weight is None and closed.targets and not metric_for(closed.targets[0]).has_divisor:
-            notices += weight_notices(features)
+    def steps(self, closed: Closed, sums: PaneSums, plan: Plan, policy: Policy) -> list[Step]:
+        """The step as each target's rules see it."""
+        reader, steps = WindowReader(closed.window, closed.targets, plan, self.survey, self.labels), []
+        self.survey.renewed += closed.arrived.records
+        is_due, fresh = self.survey.is_due(closed.arrived), closed.clock.end(closed.number - 1)
+        if is_due:
+            reader.read()
         for place, target in enumerate(closed.targets or [None]):
-            arrived, grouping = closed.arrived.expanded(), None
-            classes: tuple[str, ...]
-            if target is None:
-                window, classes = relabelled(features, closed.clock.end(closed.number - 1)), (RECENT,)
-            else:
-                own, arrived = aimed(whole, place, target), aimed(arrived, place, target)
-                window = replace(own, columns=features.columns).labelled()
-                classes = _classes(plan.classes_of(target), window, target, notices)
-                if any(name.startswith(GROUPS) for name in whole.columns):
-                    grouping = grouping_column(own.labelled(), window, classes, notices)
-                    window = replace(window, entity=with_entities(own.labelled(), grouping).entity)
-            seeds = [
-                plan.settings.seed,
-                abs(closed.number),
-                zlib.crc32((closed.key or "").encode(errors="replace")),
-            ]
+            counts, notices = WindowCounts(closed.window, sums, fresh, place, target), list[str]()
+            classes = (
+                (RECENT,) if target is None else _classes(plan.classes_of(target), counts, target, notices)
+            )
+            if is_due and target and reader.has_groups:
+                reader.window(place, classes)
             steps.append(
                 Step(
-                    closed.number, closed.clock, window, with_entities(arrived, grouping), partitions, target,
-                    classes, policy, np.random.default_rng(seeds), closed.warming, closed.partial, notices,
+                    closed.number, closed.clock, closed.key, reader, counts,
+                    reader.part(closed.arrived, place),
+                    classes, policy, closed.warming, closed.partial, notices,
                 )
             )  # fmt: skip
-            notices = []
         return steps
 
-    def track(self, step: Step, place: int, key: str | None, seen: Seen, plan: Plan) -> TargetRules:
-        """Test the rules of the target at a `place`, search if there is reason, and choose the events."""
-        registry, settings, metric = self.registries[place], plan.settings, metric_for(step.target)
+    def track(self, step: Step, seen: Seen, plan: Plan) -> TargetRules:
+        """Test a target's rules, search if there is reason, and choose the events."""
+        registry, settings, metric = (
+            self.registries[step.counts.place],
+            plan.settings,
+            metric_for(step.target),
+        )
         # No id is used twice in a key.
         registry.issued = max(each.issued for each in self.registries)
         registry.pinned = max(each.pinned for each in self.registries)
-        pins = dict(
-            zip(
-                settings.pin,
-                bound_rules(settings.pin, "pinned", step.window, step.notices, settings.by),
-                strict=True,
-            )
-        )
-        mutes, happened = Mutes.of(settings.mute, step.window, step.policy, step.notices, settings.by), []
-        if not len(step.arrived.labelled()):
+        key, spelling, happened = step.key, step.reader.spelling, []
+        pins = bound_rules(settings.pin, "pinned", spelling, step.notices, settings.by)
+        mutes = Mutes.of(settings.mute, spelling, step.reader.stored, step.policy, step.notices, settings.by)
+        if not len(step.arrived):
             registry.retire(step.start)
         elif step.target is None:
             happened = follow_patterns(registry, step, seen.tracker, key, plan.miners)
         elif metric.has_response:
             known = [*seen.known(step, key, step.classes[: None if metric.has_classes else 1])]
+            holds_totals = metric.is_total and self.survey.holds_totals
+            step.notices.extend([_ONLY_SIZES.format(step.target)] * holds_totals)
             happened = Tracker(
                 registry, step, plan.miners, known, seen.tracker.watch.repeats(step.target)
             ).update(
-                pins,
-                search=step.number % settings.search_every == 0 or registry.searched is None,
-                urgent=seen.has_drifted,
+                dict(zip(settings.pin, pins, strict=True)),
+                search=not holds_totals
+                and (step.number % settings.search_every == 0 or registry.searched is None),
+                drifted=seen.has_drifted and not holds_totals,
                 changed=seen.tracker.suspected_in(str(step.target), key),
             )
+        if not happened:
+            return TargetRules(step, registry, mutes, [])
         rules = {tracked.id: tracked.rule for tracked in registry.rules}
-        events = self.news.chosen(happened, rules, seen.segments(key) if happened else {}, mutes, step)
+        events = self.news.chosen(happened, rules, seen.segments(key), mutes, step)
         metric_name = str(step.target) if len(self.registries) > 1 else None
         return TargetRules(step, registry, mutes, [replace(event, metric=metric_name) for event in events])
 
 
-def _classes(wanted: tuple[str, ...], table: Table, target: Target, notices: list[str]) -> tuple[str, ...]:
+def _classes(
+    wanted: tuple[str, ...], counts: WindowCounts, target: Target, notices: list[str]
+) -> tuple[str, ...]:
     """The classes to seek rules for, as the window spells them."""
     metric = metric_for(target)
     if not metric.has_response:
         return ()
-    present = metric.outcomes(table.target.compact().names) if len(table) else table.classes
+    present = metric.outcomes([*classes]) if (classes := counts.classes) else ()
     if len(present) < 2:
         found = f'only the class "{present[0]}"' if present and metric.has_classes else "no value"
         notices.append(

@@ -1,38 +1,49 @@
 """What one step comes to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from streamefs.arrays import Json
 from streamefs.data.counts import Count
 from streamefs.data.table import Column, Table, concatenate
 from streamefs.data.target import Target
+from streamefs.fuzzy import Label
 from streamefs.metrics import metric_for
-from streamefs.rules import Counts
-from streamefs.rules.profiles import profiles
+from streamefs.rules import Counts, Rule
 from streamefs.rules.wording import giveaways
 from streamefs.stream.events import Event
 from streamefs.stream.pipeline import Closed, TargetRules
 from streamefs.stream.recent import Arrival
-from streamefs.stream.step import Step
 from streamefs.stream.tracked_rule import TrackedRule
-from streamefs.stream.tracking.lifecycle import VANISHED
+from streamefs.stream.tracking.label_names import LabelNames
+from streamefs.stream.tracking.lifecycle import VANISHED, Tracked
 from streamefs.stream.tracking.registry import Registry
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CARRIED
-from streamefs.stream.window.panes import Window, times
+from streamefs.stream.window.panes import times
 from streamefs.stream.window.targets import aimed
+from streamefs.stream.window_counts import TargetFigures
 
 
 @dataclass(frozen=True)
-class TargetFigures:
-    """A target in the window and in the newest step: its classes' counts, or its value for a step."""
+class SearchResult:
+    """A miner's `rules` just as it found them, and each numeric column's `labels` as it tuned them."""
 
-    target: str | None = None
-    classes: dict[str, Count] = field(default_factory=dict)
-    latest_classes: dict[str, Count] = field(default_factory=dict)
-    value: float | None = None
-    latest_value: float | None = None
+    algorithm: str
+    rules: tuple[Rule, ...]
+    labels: dict[str, tuple[Label, ...]]
+    #: With several targets, its own.
+    metric: str | None = None
+
+    def to_dict(self) -> Json:
+        labels = {column: [each.to_dict() for each in own] for column, own in self.labels.items()}
+        found = {
+            "algorithm": self.algorithm,
+            "rules": [rule.to_dict() for rule in self.rules],
+            "labels": labels,
+        }
+        return found | ({"metric": self.metric} if self.metric else {})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +62,8 @@ class StepResult(TargetFigures):
     all_keys: bool = False
     rules: tuple[TrackedRule, ...] = ()
     events: tuple[Event, ...] = ()
+    #: For each miner that has searched the window in this step.
+    search: tuple[SearchResult, ...] = ()
     #: The records that were left out since the last snapshot, by reason.
     set_aside: dict[str, Count] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
@@ -67,32 +80,38 @@ class StepResult(TargetFigures):
     arrival: Arrival | None = field(default=None, compare=False, repr=False)
 
 
-def counts_by_pane(target: Target | None) -> bool:
-    """Whether the rules of a first target have counts that add up over panes.
-
-    Without a target a record's class changes as it ages, and a metric such as a quantile is no sum.
-    """
-    return metric_for(target).has_classes
-
-
-def step_result(closed: Closed, tracked: Sequence[TargetRules], panes: Window) -> StepResult:
+def step_result(closed: Closed, tracked: Sequence[TargetRules]) -> StepResult:
     """The caller adds the incidents, what was set aside, and the events' ids."""
     rules: list[TrackedRule] = []
-    figures, notices, shown, first = [], [], dict[str, Json](), tracked[0].step
-    for place, each in enumerate(tracked):
-        step, window = each.step, each.step.window
-        own = [*_counted(each, panes if not place and counts_by_pane(step.target) else None)]
+    figures, searches, notices, shown = [], list[SearchResult](), [], dict[str, Json]()
+    first, names = tracked[0].step, LabelNames()
+    for each in tracked:
+        step, metric = each.step, str(each.step.target) if closed.targets[1:] else None
+        own = [_counted(one, each, names, metric) for one in each.registry.listed]
         own.sort(key=lambda rule: (rule.status == VANISHED, -abs(rule.measures["wracc"] or 0.0)))
-        rules += [replace(rule, metric=str(step.target)) for rule in own] if closed.targets[1:] else own
-        figures.append(_figures(step.target, window, window[step.row(step.fresh) :], _steps_in(step)))
+        found = [
+            SearchResult(
+                name,
+                tuple(r if r.counts.total else step.counts.counted(r)[0] for r in its),
+                each.registry.labels[name],
+                metric,
+            )
+            for name, its in step.found.items()
+        ]
+        rules, searches = rules + own, searches + found
+        figures.append(step.counts.figures(_steps_in(closed)))
         notices += [*step.notices, *(giveaways(own) if step.target else ())]
-        shown |= profiles(window, own, step.partitions)
-    return replace(
-        bare_result(closed.number, closed.clock, closed.key, figures),
-        records=closed.window.records,
-        latest_records=panes.counts_between(first.fresh, first.end).records,
+        shown |= _profiles(each, own, found)
+    return bare_result(
+        closed.number,
+        closed.clock,
+        closed.key,
+        figures,
+        records=first.counts.records(),
+        latest_records=first.counts.records(first.fresh),
         rules=tuple(sorted(rules, key=lambda rule: rule.status == VANISHED)),
-        notices=tuple(notices),
+        search=tuple(searches),
+        notices=(*first.reader.survey.notices, *notices),
         profiles=shown,
         last_record=closed.clock.show(int(times(closed.window)[-1])) if len(closed.window) else None,
         partial=closed.ends_early,
@@ -100,25 +119,30 @@ def step_result(closed: Closed, tracked: Sequence[TargetRules], panes: Window) -
     )
 
 
-def _counted(tracked: TargetRules, panes: Window | None) -> Iterator[TrackedRule]:
-    step = tracked.step
-    if not tracked.registry.listed:
-        return
-    newest = step.window[step.row(step.fresh) :]
-    tallies = panes and (panes.closed_counts(step.end), panes.counts_between(step.fresh, step.end))
-    for each in tracked.registry.listed:
-        if tallies:
-            rule, latest = tallies[0].counted(each.rule), tallies[1].counts(each.rule)
-        else:
-            rule = each.rule.counted(step.window)
-            latest = rule.with_tally(rule.tally(newest), newest.class_counts(), newest.classes).counts
-        muted = tracked.mutes.covers(each.rule, each.id)
-        yield TrackedRule.of(rule.named(step.partitions), each.id, each.status, each.algorithm, muted, latest)
+def _counted(tracked: Tracked, own: TargetRules, names: LabelNames, metric: str | None) -> TrackedRule:
+    named = names.given(tracked, own.step.reader.partitions, own.registry.labels.get(tracked.algorithm, {}))
+    (rule, latest), muted = own.step.counts.counted(named), own.mutes.covers(named, tracked.id)
+    more = {"p_value": tracked.p_value, "metric": metric}
+    return TrackedRule.of(rule, tracked.id, tracked.status, tracked.algorithm, muted, latest, **more)
 
 
-def _steps_in(step: Step) -> int:
-    oldest = step.clock.step_of(int(times(step.window)[0])) if len(step.window) else step.number
-    return min(step.per_window, step.number - oldest + 1)
+def _profiles(own: TargetRules, rules: Sequence[Rule], found: Sequence[SearchResult]) -> dict[str, Json]:
+    """Of the columns that the rules use, and of those whose labels a search has given."""
+    reader, shown, used = own.step.reader, {}, {name: set[str]() for each in found for name in each.labels}
+    for condition in (condition for rule in rules for condition in rule.conditions):
+        used.setdefault(condition.column, set()).update(condition.values)
+    for name in sorted(used):
+        if bars := reader.bars(name, used[name]):
+            by_miner = (own.registry.labels.get(each, {}) for each in reader.plan.miners)
+            tuned = (each[name] for each in by_miner if name in each)
+            labels = next(tuned, None) or (reader.partitions[name].labels if bars.edges else ())
+            shown[name] = bars.described(own.step.counts.profile(name, bars), labels)
+    return shown
+
+
+def _steps_in(closed: Closed) -> int:
+    oldest = closed.clock.step_of(int(times(closed.window)[0])) if len(closed.window) else closed.number
+    return min(closed.clock.per_window, closed.number - oldest + 1)
 
 
 def _figures(target: Target | None, window: Table, newest: Table, steps: int) -> TargetFigures:
@@ -131,10 +155,12 @@ def _figures(target: Target | None, window: Table, newest: Table, steps: int) ->
     )
 
 
-def bare_result(number: int, clock: Clock, key: str | None, figures: Sequence[TargetFigures]) -> StepResult:
+def bare_result(
+    number: int, clock: Clock, key: str | None, figures: Sequence[TargetFigures], **more: Any
+) -> StepResult:
     start, end = clock.show(clock.start(number)), clock.show(clock.end(number))
     several = tuple(figures) if len(figures) > 1 else ()
-    return StepResult(**vars(figures[0]), step=number, key=key, start=start, end=end, targets=several)
+    return StepResult(**vars(figures[0]), step=number, key=key, start=start, end=end, targets=several, **more)
 
 
 def empty_result(

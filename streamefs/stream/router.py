@@ -26,6 +26,7 @@ from streamefs.stream.plan import Plan
 from streamefs.stream.results import StepResult
 from streamefs.stream.stream import Closing, Stream
 from streamefs.stream.streams import Streams
+from streamefs.stream.survey import Survey
 from streamefs.stream.waiting import Waiting
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, NUMERIC
@@ -320,6 +321,8 @@ class Router:
                 stream.detectors = Detectors(plan.detector)
             if plan.vocabulary != before.vocabulary:
                 stream.pipeline.labels = Labelling()
+            if plan.settings != before.settings:
+                stream.pipeline.survey = Survey()
             if kinds:
                 stream.progress.kinds = {n: k for n, k in stream.progress.kinds.items() if n not in kinds}
                 stream.retype(kinds)

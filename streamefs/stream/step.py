@@ -1,11 +1,9 @@
-"""One closed step: as the cube sees it, and as the rules of one key and target do."""
+"""One closed step, as the cube sees it."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
-
-from numpy.random import Generator
 
 from streamefs.arrays import Ints
 from streamefs.data.periods import NamedPeriods
@@ -13,11 +11,12 @@ from streamefs.data.screening import without_identifiers
 from streamefs.data.table import Table
 from streamefs.data.target import Target
 from streamefs.features import derive
-from streamefs.fuzzy import Partition
-from streamefs.metrics import metric_for
 from streamefs.stats.policy import Policy
 from streamefs.stream.window.clock import Clock
-from streamefs.stream.window.panes import before, searchable
+from streamefs.stream.window.panes import PAST_STEPS, searchable
+
+# Large steps show what is usual in a few of them.
+_ENOUGH_ROWS, _FEWEST_STEPS = 64_000, 8
 
 
 def searched(table: Table, fixed: tuple[str, ...], notices: list[str], *, sets: bool = True) -> Table:
@@ -63,6 +62,10 @@ class NewRecords:
     identifiers: Collection[str] = ()
     keys: Keys | None = None
 
+    def enough_steps(self, length: int) -> int:
+        """How many steps show what was usual before a change of a `length`, and when that began."""
+        return min(2 * length + max(_ENOUGH_ROWS // (len(self.arrived) or 1), _FEWEST_STEPS), PAST_STEPS)
+
     @cached_property
     def _pasts(self) -> dict[tuple[int, int], tuple[Table, Ints]]:
         return {}
@@ -72,57 +75,3 @@ class NewRecords:
         if (steps, whole) not in self._pasts:
             self._pasts[steps, whole] = self.store.past(self.number, steps, whole=whole)
         return self._pasts[steps, whole]
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """`window` has the window's records that have the `target`, in time order.
-
-    `arrived` has all the records that joined it in this step, late ones too, with or without a target.
-    """
-
-    number: int
-    clock: Clock
-    window: Table
-    arrived: Table
-    partitions: Mapping[str, Partition]
-    target: Target | None
-    #: The classes that rules are sought for, as the records spell them.
-    classes: tuple[str, ...]
-    policy: Policy
-    rng: Generator
-    #: Whether the step holds warm-up history, whose standing rules are no news.
-    warming: bool = False
-    #: Whether the input ended well before the step did.
-    partial: bool = False
-    notices: list[str] = field(default_factory=list)
-
-    @cached_property
-    def start(self) -> int:
-        """Of the window."""
-        return self.clock.start(self.number)
-
-    @cached_property
-    def end(self) -> int:
-        return self.clock.end(self.number)
-
-    @cached_property
-    def fresh(self) -> int:
-        """Where the step itself starts."""
-        return self.clock.end(self.number - 1)
-
-    @property
-    def per_window(self) -> int:
-        return self.clock.per_window
-
-    def after_onset(self, since: int) -> int:
-        """From when a change shows in full: after the step in which it began, unless that is the newest."""
-        return max(since, min(since + self.end - self.fresh, self.fresh))
-
-    def row(self, time: int) -> int:
-        """The window's first record at or after a time."""
-        return before(self.window, time)
-
-    def say(self, outcome: str) -> str:
-        """What to call a class in a sentence."""
-        return metric_for(self.target, [outcome]).name if self.target else outcome

@@ -9,7 +9,6 @@ from streamefs.data.counts import Count, as_count
 from streamefs.data.periods import MAINTENANCE
 from streamefs.data.table import Categories, Numbers, Table, concatenate
 from streamefs.data.target import Target
-from streamefs.features import Derived
 from streamefs.rules.model import EARLIEST
 from streamefs.stats.policy import Policy
 from streamefs.stream import revisions
@@ -21,14 +20,16 @@ from streamefs.stream.ledger import TOO_FAR_AHEAD, TOO_LATE, Ledger
 from streamefs.stream.pipeline import Closed, Pipeline
 from streamefs.stream.plan import Plan
 from streamefs.stream.recent import Arrival
-from streamefs.stream.results import StepResult, counts_by_pane, empty_result, numbered, step_result
-from streamefs.stream.step import Keys, NewRecords, Step, Store
+from streamefs.stream.results import StepResult, empty_result, numbered, step_result
+from streamefs.stream.step import Keys, NewRecords, Store
+from streamefs.stream.survey import Survey
 from streamefs.stream.tracking.registry import Registry
+from streamefs.stream.tracking.step import Step
 from streamefs.stream.watching import Seen, Watching
 from streamefs.stream.window.classes import Classes, renamed
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, NUMERIC, REAL_TIME, changed_kinds, retyped
-from streamefs.stream.window.panes import Window, before, canonical, searchable, times
+from streamefs.stream.window.panes import Window, before, canonical, times
 from streamefs.stream.window.tally import Counted, Tally
 from streamefs.stream.window.timing import Timing
 
@@ -220,10 +221,12 @@ class Stream:
         """A step of a stream that watches itself."""
         assert self.watching is not None
         closed, plan = self.begin(closing), self.plan
-        steps = self.pipeline.steps(closed, plan, plan.policy)
-        identifiers = _identifiers(closed.window, steps[0].window)
+        steps = self.pipeline.steps(closed, self.window.sums, plan, plan.policy)
+        identifiers, spelling = self.pipeline.survey.identifiers, steps[0].reader.spelling
         records = self.new_records(closed, self.window, identifiers)
-        seen = self.watching.close(records, steps[0].window, plan, self.detectors, unseen=closed.unseen)
+        seen = self.watching.close(
+            records, spelling, closed.window, plan, self.detectors, unseen=closed.unseen
+        )
         self.window.forget_earlier(closed.number, identifiers)
         yield from self._tracked(closed, steps, seen)
 
@@ -301,11 +304,11 @@ class Stream:
 
     def finish(self, closed: Closed, seen: Seen, policy: Policy) -> Iterator[StepResult]:
         """The rest of a step that was watched together with other keys."""
-        return self._tracked(closed, self.pipeline.steps(closed, self.plan, policy), seen)
+        return self._tracked(closed, self.pipeline.steps(closed, self.window.sums, self.plan, policy), seen)
 
     def _tracked(self, closed: Closed, steps: list[Step], seen: Seen) -> Iterator[StepResult]:
         """A step without new records has a result only if there is something to tell."""
-        tracked = [self.pipeline.track(step, k, self.key, seen, self.plan) for k, step in enumerate(steps)]
+        tracked = [self.pipeline.track(step, seen, self.plan) for step in steps]
         self.track()
         events, own = (
             [event for each in tracked for event in each.events],
@@ -319,7 +322,7 @@ class Stream:
             or own in seen.events
             or own in seen.incidents
         ):
-            result = replace(step_result(closed, tracked, self.window), events=tuple(events))
+            result = replace(step_result(closed, tracked), events=tuple(events))
             result = self.with_changes(result, seen)
             result = replace(
                 result,
@@ -342,7 +345,7 @@ class Stream:
         """Let the kinds and classes follow the window that has just closed. Returns its new records."""
         progress, window, encoder = self.progress, self.window, self.encoder
         first, worded = progress.closed == EARLIEST, encoder.worded.union(progress.kinds)
-        if kinds := changed_kinds(window.closed, encoder.given, worded, first=first):
+        if kinds := changed_kinds(window.closed, arrived, encoder.given, worded, first=first):
             if not first:
                 progress.ledger.note_kinds(kinds)
             progress.kinds |= kinds
@@ -358,6 +361,7 @@ class Stream:
         """Change the kinds of some columns in all the records that it has."""
         self.window.change(lambda table: retyped(table, kinds))
         self.held = [retyped(table, kinds) for table in self.held]
+        self.pipeline.survey = Survey()
         for name in kinds:
             self.pipeline.labels.partitions.pop(name, None)
         if self.watching:
@@ -417,19 +421,10 @@ class Stream:
         return counts
 
     def track(self) -> None:
-        """Have the window count the rules and the labels whose counts are read from it."""
-        is_read = self.counts_labels or counts_by_pane(self.encoder.target or self.plan.target)
-        rules = (
-            tuple(dict.fromkeys(each.rule for each in self.pipeline.registries[0].listed)) if is_read else ()
-        )
-        partitions = self.pipeline.labels.partitions if self.counts_labels else {}
-        self.window.track(Counted(dict(partitions), rules, self.counts_labels))
-
-
-def _identifiers(stored: Table, searched: Table) -> set[str]:
-    """The stored columns of which a search has no use, as they differ in nearly every record."""
-    used = {derived.source if (derived := Derived.parse(name)) else name for name in searched.columns}
-    return set(searchable(stored).columns) - used - set(searched.columns)
+        """Have the window count the rules and the labels record by record, once supports have been read."""
+        if self.counts_labels:
+            rules = tuple(dict.fromkeys(each.rule for each in self.pipeline.registries[0].listed))
+            self.window.track(Counted(dict(self.pipeline.labels.partitions), rules, True))
 
 
 def _ends_early(window: Table, latest: int, clock: Clock, number: int) -> bool:

@@ -1,9 +1,12 @@
 """A rule as a snapshot shows it."""
 
 from dataclasses import asdict, dataclass, field, fields
+from typing import Any
 
 from streamefs.arrays import Json
 from streamefs.rules import Counts, Rule
+
+_OF_A_RULE = [each.name for each in fields(Rule)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -20,9 +23,9 @@ class TrackedRule(Rule):
 
     @classmethod
     def of(
-        cls, rule: Rule, id: str, status: str, algorithm: str, muted: bool, latest: Counts
+        cls, rule: Rule, id: str, status: str, algorithm: str, muted: bool, latest: Counts, **more: Any
     ) -> "TrackedRule":
-        own = {each.name: getattr(rule, each.name) for each in fields(Rule)}
+        own = {name: getattr(rule, name) for name in _OF_A_RULE} | more
         return cls(**own, id=id, status=status, algorithm=algorithm, muted=muted, latest=latest)
 
     @property

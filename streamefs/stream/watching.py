@@ -21,7 +21,8 @@ from streamefs.stream.changes.watch import Watch
 from streamefs.stream.events import Event
 from streamefs.stream.keys import Key
 from streamefs.stream.plan import Plan
-from streamefs.stream.step import NewRecords, Step
+from streamefs.stream.step import NewRecords
+from streamefs.stream.tracking.step import Step
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.timing import Timing
 
@@ -78,14 +79,24 @@ class Watching:
         )
 
     def close(
-        self, step: NewRecords, lately: Table, plan: Plan, detectors: Detectors, *, unseen: bool
+        self,
+        step: NewRecords,
+        spelling: Table,
+        lately: Table,
+        plan: Plan,
+        detectors: Detectors,
+        *,
+        unseen: bool,
     ) -> Seen:
-        """Follow and open incidents, look for drift, and learn. The user's rules are compared on `lately`."""
+        """Follow and open incidents, look for drift, and learn.
+
+        The user's rules are spelt by one table, and compared on the records of `lately`.
+        """
         settings, notices, state = plan.settings, list[str](), self.changes
-        pinned = zip(settings.pin, bound_rules(settings.pin, "pinned", lately, []), strict=True)
+        pinned = zip(settings.pin, bound_rules(settings.pin, "pinned", spelling, []), strict=True)
         pins = {text: rule.conditions for text, rule in pinned if rule}
-        mutes = Mutes.of(settings.mute, lately, step.policy, [])
-        [*bound_rules(step.periods.segments if len(lately) else (), "maintenance", lately, notices)]
+        mutes = Mutes.of(settings.mute, spelling, lately, step.policy, [])
+        [*bound_rules(step.periods.segments if len(spelling) else (), "maintenance", spelling, notices)]
         wanted = [find_name(name, (*lately.classes, *state.classes)) or name for name in settings.classes]
         events: dict[Key, list[Event]] = {}
         shown = step.number - 1 if state.last is None else state.last

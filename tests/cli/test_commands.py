@@ -77,7 +77,9 @@ def test_the_way_two_files_were_saved_is_no_difference(run):
 def test_labels_can_be_chosen(run):
     words = ["mine", "orders.csv", "--target", "outcome", "--labels", "3", "--partition", "uniform", "--json"]
     labels = json.loads(run(*words)[1])["profiles"]["load"]["labels"]
-    assert [(label["name"], label["trapezoid"][1]) for label in labels[1:]] == [("Medium", 50), ("High", 100)]
+    assert [label["name"] for label in labels] == ["Low", "Medium", "High"]
+    untuned = json.loads(run(*words, "--algorithm", "nmeef-sd")[1])["profiles"]["load"]["labels"]
+    assert [label["trapezoid"][1] for label in untuned[1:]] == [50, 100]
 
 
 def test_a_long_replays_report_says_what_it_leaves_out(run, tmp_path, monkeypatch):

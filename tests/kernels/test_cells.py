@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streamefs.kernels.cells import add_up, level_and_spread, rake
+from streamefs.kernels.cells import add_up, level_and_spread, rake, step_sums
 from streamefs.stats.layout import Layout
 
 LAYOUT = Layout((3, 5, 4), pairs=((0, 1), (1, 2)))
@@ -96,3 +96,10 @@ def test_wild_values_among_many_barely_move_the_level_and_spread():
 @pytest.mark.parametrize("values", [[], [np.nan, np.inf]])
 def test_a_column_without_finite_values_has_no_weight(values):
     assert level_and_spread(np.array(values, float), np.ones(len(values))) == (0, 0, 0)
+
+
+def test_step_sums_match_bincount():
+    rng = np.random.default_rng(0)
+    steps, cover, arrays = np.sort(rng.choice([0, 1, 3, 4], 200)), rng.random(200) < 0.4, rng.random((3, 200))
+    step_sums(steps, cover, *arrays, sums := np.zeros((3, 6)))
+    assert np.allclose(sums, [np.bincount(steps, each * cover, 6) for each in arrays])

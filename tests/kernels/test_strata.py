@@ -1,6 +1,6 @@
 import numpy as np
 
-from streamefs.kernels.strata import centre, expect_cases, moment_sums, stratum_sums
+from streamefs.kernels.strata import centre, expect_cases, number_strata, stratum_sums
 
 RNG = np.random.default_rng(0)
 STRATA = RNG.integers(0, 5, 300)
@@ -32,7 +32,12 @@ def test_centring_takes_off_each_weighted_mean():
     assert np.allclose(out, X - means[STRATA])
 
 
-def test_moment_sums_match_reduceat():
-    starts, out = np.array([0, 1, 40, 299]), np.empty((5, 4))
-    moment_sums(starts, W, Y, X, out)
-    assert np.allclose(out, np.add.reduceat([W, Y, W * X, W * X * X, X * Y], starts, axis=1))
+def test_strata_are_the_combinations_of_the_wanted_groups():
+    groups, strata = (
+        RNG.integers(0, 3, (14, 300), np.uint8) * (RNG.random((14, 300)) < 0.1),
+        np.empty(300, int),
+    )
+    wanted = np.arange(14) != 3
+    combinations, plain = np.unique(groups[wanted], axis=1, return_inverse=True)
+    assert number_strata(groups, wanted, strata) == combinations.shape[1] == len(set(strata))
+    assert len(set(zip(strata, plain.ravel(), strict=True))) == combinations.shape[1]

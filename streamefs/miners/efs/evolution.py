@@ -1,6 +1,6 @@
 """A search of single items and pairs, which seeds NSGA-II on the score and on simplicity."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.random import Generator
@@ -29,7 +29,6 @@ _WORST = -1e9
 def evolve(
     objective: Objective,
     items: Items,
-    seeds: Sequence[Sequence[Term]],
     options: Options,
     rng: Generator,
     tick: Callable[[], None],
@@ -55,7 +54,6 @@ def evolve(
         paired = np.union1d(promising, ranked[np.isin(ranked, items.halves)][:_HALVES]).astype(np.int32)
         pairs = paired[np.column_stack(np.triu_indices(len(paired), 1))]
         starts += pairs[np.argsort(-scores(pairs), kind="stable")[:size]].tolist()
-    starts += [items.nearest(terms)[:longest] for terms in seeds]
 
     brood = size * -(-columns // _COLUMNS)
     guided, extended = min(columns // _WIDE, _MOST_EXTENDED), set[bytes]()

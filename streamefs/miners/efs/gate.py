@@ -45,6 +45,10 @@ class Gate:
     classes: int
     episodes: bool
 
+    @property
+    def least(self) -> float:
+        return math.log(self.odds_ratio)
+
     def prune(self, objective: Objective, terms: Sequence[Term], pooled: Baseline) -> list[Term]:
         """Drop the weakest term and retune, until each is needed. `pooled` is as in `judge`."""
         terms = list(terms)

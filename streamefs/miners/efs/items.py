@@ -1,6 +1,6 @@
 """The terms that evolution combines, and their covers as bitsets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -33,23 +33,12 @@ class Items:
         self.bits = span_bits(bins.codes, np.ascontiguousarray(table[:, :3]))
         self.columns, self.cost_indices = table[:, 0], table[:, 4]
         self.slots = KINDS * table[:, 0] + table[:, 3]
-        self._by_slot: dict[Slot, list[int]] = {}
+        by_slot: dict[Slot, list[int]] = {}
         for k, term in enumerate(self.terms):
-            self._by_slot.setdefault(term.slot, []).append(k)
+            by_slot.setdefault(term.slot, []).append(k)
         off = abs(np.bitwise_count(self.bits).sum(axis=1) - len(bins.table) / 2).tolist()
         #: For each slot, the item that comes closest to covering half the records.
-        self.halves = [min(items, key=off.__getitem__) for items in self._by_slot.values()]
-
-    def nearest(self, terms: Sequence[Term]) -> list[int]:
-        """The items that are most like some terms."""
-        found = set()
-        for term in terms:
-            alike = [
-                k for k in self._by_slot.get(term.slot, ()) if set(self.terms[k].members) <= set(term.members)
-            ]
-            if alike:
-                found.add(min(alike, key=lambda k: abs(self.terms[k].limit - term.limit)))
-        return sorted(found)
+        self.halves = [min(items, key=off.__getitem__) for items in by_slot.values()]
 
 
 class BitsetScorer:

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 
 from numpy.random import Generator
 
+from streamefs.miners.efs import slow_columns
 from streamefs.miners.efs.notes import low_remainder, synonyms
 from streamefs.miners.efs.options import Options
 from streamefs.miners.efs.search import Search
@@ -26,7 +26,7 @@ class Efs(Options):
     """A few distinct fuzzy rules that chance can't explain; the default.
 
     The rules are the terms of one model: link(E[y]) = level + Σ effect × degree. The best single
-    conditions and pairs, with the last window's rules, seed NSGA-II on the score and on simplicity. CHC
+    conditions and pairs seed NSGA-II on the score and on simplicity. CHC
     tunes the position and width of the best rule's labels. It is kept if it is significant for the size
     of the search and for records that come in runs, each condition adds something, and its effect
     matters. What it explains is then discounted, and the search repeats. Last, each rule is tuned again
@@ -52,7 +52,7 @@ class Efs(Options):
         """The score penalises columns that come in runs, but a rule on one may still pass the gate."""
         known = [*search.task.known, *found]
         for outcome in outcomes if len(found) < self.rules else ():
-            for each in search.rules_on_slow_columns(outcome, known):
+            for each in slow_columns.episodes(search, outcome, known):
                 if not each.verdict.fault and not any(search.model.twins(each.rule, k.rule) for k in known):
                     return [Known(each.rule)]
                 if each.verdict.passes_if_independent and not (
@@ -79,14 +79,8 @@ class Efs(Options):
                     if k.in_force and k.rule.outcome in outcomes
                     for name in k.rule.columns
                 }
-                proposals = (
-                    p
-                    for outcome in outcomes
-                    for p in islice(search.rules_on_slow_columns(outcome, given, taken), _UNPROVEN)
-                )
-                unproven += [
-                    each.rule for each in proposals if each.verdict.unproven or not each.verdict.fault
-                ]
+                for outcome in outcomes:
+                    unproven += slow_columns.worth_watching(search, outcome, given, taken)[:_UNPROVEN]
             if not standing and not own:
                 task.notices.append(_why_none(search, outcomes))
         return Revision([each.rule for each in forms], found, unproven)

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,7 +22,7 @@ from streamefs.rules.likeness import are_nested, is_nested
 from streamefs.rules.model import Known, RuleModel
 from streamefs.search.bins import Bins, Term
 from streamefs.search.climbing import Scored, best_peak, hill_climb
-from streamefs.search.limits import broad_limit, forms_of, sharp_limits, tuned_limits
+from streamefs.search.limits import forms_of, sharp_limits, tuned_limits
 from streamefs.search.objective import Objective
 from streamefs.stats import contrast
 from streamefs.stats.policy import Policy
@@ -152,11 +152,8 @@ class Search:
 
     def _local_optima(self, objective: Objective) -> list[Scored]:
         """The rules that hill climbing reaches from evolution's best, and the best single term."""
-        seeds = [
-            self.bins.terms_of(rule.conditions) or [] for rules in self.task.history[-1:] for rule in rules
-        ]
         singles = [(score, [term]) for score, term in objective.extensions([], objective.usable)]
-        starts = evolve(objective, self.items, seeds, self.options, self.rng, self._tick)[:_CLIMBS]
+        starts = evolve(objective, self.items, self.options, self.rng, self._tick)[:_CLIMBS]
         if not (starts := [*starts, *(terms for _, terms in singles)]):
             return []
         best = best_peak(objective, starts, self.options.conditions)
@@ -258,57 +255,3 @@ class Search:
         return (
             max(sharper, forms_of(objective, terms).best_nearby_gain(np.array(ends, np.float64))) > margin / 3
         )
-
-    def rules_on_slow_columns(
-        self, outcome: str, known: Sequence[Known], taken: Collection[str] = ()
-    ) -> Iterator[Proposal]:
-        """The evident rule, if any, on each column that comes in runs and is not `taken`; the largest first.
-
-        Each is one term, alone or within a standing rule of one term, which then costs nothing to name.
-        """
-        columns = [c for c in np.flatnonzero(self.in_runs).tolist() if self.bins.names[c] not in taken]
-        if not columns:
-            return
-        strict = self.objective(outcome, known)
-        objective = Objective(self.bins, strict.baseline, strict.inflation, ignore_runs=True)
-        standing = (
-            self.bins.terms_of(k.rule.conditions) for k in known if k.rule.outcome == outcome and k.in_force
-        )
-        options = [
-            (score + objective.cost(start), [*start, term])
-            for start in ([], *(terms for terms in standing if terms and len(terms) == 1))
-            for score, term in objective.extensions(start, np.array(columns), len(columns))
-            if score > 0 and all(term.column != other.column for other in start)
-        ]
-        forms: dict[int, list[list[Term]]] = {}
-        for _, terms in sorted(options, reverse=True):
-            own = forms.setdefault(terms[-1].column, [])
-            if all(len(other) != len(terms) for other in own):
-                own.append(terms)
-        for own in forms.values():
-            proposals = [
-                self._on_slow_column(objective, terms, outcome)
-                for terms in own
-                if contrast.test(objective.baseline, objective.cover(terms), episode=self.gate.episodes).z
-                >= Policy.evident
-            ]
-            if proposals:
-                yield max(proposals, key=lambda each: self._least_z(objective, each.rule))
-
-    def _on_slow_column(self, objective: Objective, terms: Sequence[Term], outcome: str) -> Proposal:
-        """A few runs can't place the last term's limit, so it is a broad slope unless that fits far worse."""
-        tuned, term = self.propose(objective, terms, outcome), terms[-1]
-        limit = broad_limit(self.bins.samples[term.column]) if term.is_limit else None
-        if limit is None or self.gate.episodes or not (self.options.widths and self.options.tuning):
-            return tuned
-        (slope,) = self.bins.conditions_of([term], {term.slot: limit})
-        rule = Rule(tuple(slope if c.column == slope.column else c for c in tuned.rule.conditions), outcome)
-        broad = self._judged(objective, terms, rule)
-        return (
-            tuned if tuned.score - broad.score > Policy.decisive * objective.inflation[term.column] else broad
-        )
-
-    def _least_z(self, objective: Objective, rule: Rule) -> float:
-        """The lesser of its z-scores beside the other rules and alone, since it must hold in both ways."""
-        views = objective.baseline, self.model.baseline(rule.outcome)
-        return min(contrast.test(view, self.model.degrees(rule)).z for view in views)

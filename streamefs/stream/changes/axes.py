@@ -7,6 +7,7 @@ import numpy as np
 
 from streamefs.arrays import Codes, Ints
 from streamefs.data.table import Categories, Column, Numbers
+from streamefs.kernels.binning import bin_numbers
 from streamefs.rules import Condition
 
 _BINS = 8
@@ -58,7 +59,10 @@ class Axis:
     def slots(self, column: Column | None, out: Codes, number: int | None = None) -> bool:
         """Each record's slot. Returns whether all values have one. They count as seen in a step `number`."""
         if isinstance(column, Numbers) and self.cuts is not None:
-            out[:] = (np.searchsorted(self.cuts, column.values, "right") + 1) * ~column.missing()
+            bins = np.empty(len(out), np.uint8)
+            bin_numbers(column.values, np.array(self.cuts), bins)
+            # The byte of a missing value wraps round to 0.
+            out[:] = bins + np.uint8(1)
         elif isinstance(column, Categories) and self.cuts is None:
             get, unknown = self._slots.get, (MOST_SLOTS - 1) * (self.size == MOST_SLOTS)
             own = [get(name, unknown) for name in column.names]

@@ -45,7 +45,7 @@ def count_stored(figures: Figures, incident: Incident, earlier: Incident | None)
         for t in range(len(steps)):
             if steps[t] <= course.counted:
                 course.note(steps[t], figures.value_in(t), float(figures.expected[t]))
-    table, numbers = watched.step.past(PAST_STEPS, whole=number - course.counted)
+    table, numbers = watched.step.past(min(length := number - course.counted, PAST_STEPS), whole=length)
     counted = counted_for(watched, incident, table)
     for n in range(max(course.counted + 1, number + 1 - PAST_STEPS), number + 1):
         course.count(counted, numbers == n, n, figures.expected_in(n))

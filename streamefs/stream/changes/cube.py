@@ -27,6 +27,8 @@ _PAIRED, _PAIR_CELLS, _CELLS_PER_ROW = 10, 2048, 4
 _KEY_CELLS = 32_768
 # Cuts are placed anew until they rest on so many rows.
 _FITTED = 1000
+# Whether a column only tells the time is seen on at most so many rows.
+_CALENDAR_ROWS = 20_000
 
 Segment = tuple[Condition, ...]
 
@@ -85,6 +87,7 @@ class Cube:
         """
         old, axes = {axis.column: axis for axis in self.axes}, []
         assert past.time is not None
+        sample = slice(None, None, len(past) // _CALENDAR_ROWS + 1)
         for name, column in past.columns.items():
             axis = old.get(name)
             if axis is None or isinstance(column, Numbers) != (axis.cuts is not None):
@@ -93,7 +96,9 @@ class Cube:
                 has_grown = 2 * axis.fitted <= min(int(np.count_nonzero(~column.missing())), _FITTED)
                 axis = Axis.of(name, column) if name in moved or has_grown else axis
             if not name.startswith(PIN) and name != by:
-                axis.tells_time = follows_calendar(name, column, wall)
+                axis.tells_time = follows_calendar(
+                    name, column[sample], wall if wall is None else wall[sample]
+                )
                 axis.wanders = run_correlation(column, past.time) >= policy.run_correlation
             axes.append(axis)
         self.by = by

@@ -127,7 +127,10 @@ class Naming:
         for terms in [*sorted(peaks.values(), key=objective.score, reverse=True), starts[-1]]:
             if objective.score(terms) > 0:
                 simple = self._widened(objective, self._unmixed(objective, terms), kept)
-                if (finding := self._finding(objective, simple, kept, start)).gain > finding.cost:
+                finding = self._finding(objective, simple, kept, start)
+                # A part of the cube's own cell only has to show what that cell had to.
+                is_part = bool(start) and {*start} <= {*finding.conditions}
+                if finding.gain > (objective.cost(starts[-1]) if is_part else finding.cost):
                     return finding
         return None
 
@@ -160,33 +163,33 @@ class Naming:
                 return self._widened(objective, retune(objective, others)[1], kept)
         return terms
 
-    def _with_like_keys(self, finding: Finding, kept: Flags) -> Finding:
-        """A change in some keys, with every other key that plainly shows it too. So they are one incident."""
-        records, by, (condition, *others) = self.records, self.watched.cube.by, finding.conditions
-        keys = records.table.columns.get(by)
-        if (
-            others
-            or condition.column != by
-            or condition.negated
-            or not condition.values
-            or not isinstance(keys, Categories)
-        ):
+    def _with_like_values(self, finding: Finding, kept: Flags) -> Finding:
+        """A change in several values, or in a key, with each other one that shows it too."""
+        records, (condition, *others) = self.records, finding.conditions
+        by, named = condition.column, len(condition.values)
+        column, is_key = column_of(records.table, by), by == self.watched.cube.by
+        if others or condition.negated or named < 2 - is_key or not isinstance(column, Categories):
             return finding
         now, count = (
             kept & (records.steps >= records.numbers.searchsorted(finding.start)),
-            len(keys.names) + 1,
+            len(column.names) + 1,
         )
         stretch = records.expected[records.numbers >= finding.start].sum() if self.watched.is_total else 0.0
         expected = records.factors * stretch * kept if self.watched.is_total else records.expected * now
         w, y, e = (
-            np.bincount(keys.codes + 1, x, count)[1:] / finding.usual.dispersion
+            np.bincount(column.codes + 1, x, count)[1:] / finding.usual.dispersion
             for x in (records.signal.w * now, records.signal.y * now, expected)
         )
         w = np.ones_like(w) if self.watched.is_total else w
         sizes, gains = records.family.shift(w, y, e), records.family.deviance(w, y, e)
-        least = math.log(count) + self.policy.refuted
+        # Once several values have moved, the odds that one more has are about their share of all.
+        least = (
+            math.log(count) + self.policy.refuted
+            if is_key
+            else max(math.log(count / named), self.policy.evident)
+        )
         alike = (
-            keys.names[k]
+            column.names[k]
             for k in np.flatnonzero((gains >= least) & (sizes / finding.size >= self.policy.part) & (e > 0))
             if evidence(gains[k], sizes[k], finding.usual.variance) >= least
         )
@@ -199,38 +202,47 @@ class Naming:
 
     def segments(self, start: Segment, least: float = 0.0) -> list[Finding]:
         """The segments that have evidently moved by the size `least`; none that has most of the records."""
+        return self._segments(start, least)[0]
+
+    def _segments(self, start: Segment, least: float) -> tuple[list[Finding], list[Finding]]:
+        """Also those that come after them, and are likely but not yet evident."""
         if self.watched.watch.reading.depths[self.watched.s] <= 1 or not self.bins.names:
-            return []
-        found: list[Finding] = []
+            return [], []
+        found, likely = list[Finding](), list[Finding]()
         kept, policy = self.records.kept, self.policy
         unused = math.log(max(policy.least_tables / len(self.bins.names), 1))
         while (
-            len(found) < policy.segments and kept.any() and (best := self.best(kept, () if found else start))
+            len(found + likely) < policy.segments
+            and kept.any()
+            and (best := self.best(kept, () if found else start))
         ):
             cost = 0.0 if self.paid and not found else best.cost + unused
-            if best.evidence < self.watched.watch.needed + cost or abs(best.size) < least:
+            if not likely and best.evidence >= self.watched.watch.needed + cost and abs(best.size) >= least:
+                found.append(best := self._with_like_values(best, kept))
+            elif found and not least and best.evidence > cost:
+                likely.append(best)
+            else:
                 break
-            found.append(best := self._with_like_keys(best, kept))
             kept = kept & ~best.cover
-        return [each for each in found if self.records.usual_share(each.cover) <= policy.same_cover]
+        return [each for each in found if self.records.usual_share(each.cover) <= policy.same_cover], likely
 
     def changes(self, start: Segment, *, whole: bool, by_itself: bool = True) -> list[Finding]:
         """The segments that have moved; or the `whole`, if that has too, and the other records show it.
 
         Without any segment, the whole counts only if it is evident `by_itself`.
         """
-        records, policy, found = self.records, self.policy, self.segments(start)
+        records, policy, (found, likely) = self.records, self.policy, self._segments(start, 0.0)
         if not whole or not (everything := records.finding((), self.sign, records.kept)).gain:
             return found
         if not found:
             return [everything] if by_itself else []
         rest = records.finding(
-            (), self.sign, records.kept & ~records.covered(*(each.conditions for each in found))
+            (), self.sign, records.kept & ~records.covered(*(each.conditions for each in found + likely))
         )
         if rest.size / everything.size < policy.part or rest.evidence < policy.refuted:
-            return found
+            return [replace(each, is_alone=not likely) for each in found]
         # An evident whole is tested again without the segments. Otherwise the rest's change would go untold.
         is_general = not by_itself and rest.has_moved_like(found[0], policy)
-        if is_general or rest.evidence >= sum(x.evidence - x.cost for x in found):
+        if is_general or rest.evidence >= sum(x.evidence - x.cost for x in found + likely):
             return [everything]
         return [replace(each, is_alone=False) for each in found]

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from streamefs.arrays import Codes, Flags, Floats, dot
-from streamefs.kernels.cells import rake
+from streamefs.kernels.cells import rake, step_sums
 from streamefs.kernels.families import evidence, gamma_factor, most_evidence
 from streamefs.metrics.families import compare
 from streamefs.rules import Rule
@@ -17,7 +17,6 @@ from streamefs.stats.policy import Policy
 from streamefs.stream.changes.cube import Segment
 from streamefs.stream.changes.incidents import LASTING, Incident, Usual
 from streamefs.stream.changes.watched import Watched
-from streamefs.stream.window.panes import PAST_STEPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +52,7 @@ class Records:
 
     def __init__(self, watched: Watched, length: int, apart: Sequence[Incident]) -> None:
         self.watched, self.policy, self.family, self.apart = watched, watched.policy, watched.family, [*apart]
-        self.table, numbers = watched.step.past(PAST_STEPS, whole=length)
+        self.table, numbers = watched.step.past(watched.step.enough_steps(length), whole=length)
         self.signal = watched.summing.signals(self.table)[watched.s][1]
         self.numbers = np.unique(
             [*numbers[np.diff(numbers, prepend=0) != 0], *numbers[:1], watched.step.number]
@@ -97,7 +96,7 @@ class Records:
 
     @cached_property
     def codes(self) -> Codes:
-        return self.watched.summing.codes(self.table)
+        return self.watched.summing.stored_codes(self.table)
 
     @cached_property
     def factors(self) -> Floats:
@@ -153,14 +152,15 @@ class Records:
 
     def _by_step(self, cover: Flags, phi: float) -> Floats:
         """Some records' weights, responses and expected responses by step, in units of a dispersion."""
-        steps, count = self.steps[cover], len(self.numbers)
-        y = np.bincount(steps, self.signal.y[cover], count)
+        sums, signal = np.zeros((3, len(self.numbers))), self.signal
+        step_sums(
+            self.steps, cover, signal.w, signal.y, signal.y if self.watched.is_total else self.expected, sums
+        )
         if not self.watched.is_total:
-            w, e = (np.bincount(steps, each[cover], count) for each in (self.signal.w, self.expected))
-            return np.array([w, y, e]) / phi
+            return sums / phi
         # A segment without any record in the past is rare, not impossible, so it gets half a case.
         share = max(dot(self.factors, cover), phi / 2 / max(dot(self.signal.y, self.past), phi))
-        return np.array([self.exposures, y, self.expected * share]) / phi
+        return np.array([self.exposures, sums[1], self.expected * share]) / phi
 
     def finding(self, conditions: Segment, sign: int, kept: Flags, *, has_cell: bool = False) -> Finding:
         """How far a segment, or the whole, has moved among the `kept` records, in the best stretch."""

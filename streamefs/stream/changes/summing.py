@@ -30,6 +30,7 @@ class Summing:
         self.targets = {str(each.target): each for each in map(metric_for, step.targets or [None])}
         self.first = next(iter(self.targets.values()))
         self.pins = {PIN + text: conditions for text, conditions in pins.items() if conditions}
+        self._codes: dict[Table, Codes] = {}
 
     @property
     def timing(self) -> Timing:
@@ -53,7 +54,7 @@ class Summing:
         is_round = state.steps % PAST_STEPS == 0 or state.steps.bit_count() == 1
         if state.reviewed and not (len(step.arrived) and (news or is_round or state.moved)):
             return
-        past, numbers = step.past(PAST_STEPS, whole=1)
+        past, numbers = step.past(step.enough_steps(1), whole=1)
         steps = max(len(np.unique(numbers)), 1)
         for name, metric in self.targets.items():
             usual = state.were_usual(name, numbers)
@@ -95,6 +96,12 @@ class Summing:
         return self.cube.codes(
             columns, len(table), None if number is None else (number, number - self.horizon)
         )
+
+    def stored_codes(self, table: Table) -> Codes:
+        """The same for records of the store, worked out once."""
+        if table not in self._codes:
+            self._codes[table] = self.codes(table)
+        return self._codes[table]
 
     def _aimed(self, metric: Metric, table: Table) -> Table:
         return aimed(table, [*self.targets].index(str(metric.target)), metric.target)

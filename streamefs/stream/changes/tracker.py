@@ -109,7 +109,13 @@ class IncidentTracker:
             if not (hopeful := [each for each in hopeful if (each.signal, each.sign) not in fruitless]):
                 break
             best = max(
-                hopeful, key=lambda each: (each.margin > 0, watch.has_segments(each.signal), each.margin)
+                hopeful,
+                key=lambda each: (
+                    each.margin > 0,
+                    watch.has_segments(each.signal),
+                    signals[each.signal].can_name,
+                    each.margin,
+                ),
             )
             alike = [each for each in hopeful if (each.signal, each.sign) == (best.signal, best.sign)]
             reading, known = watch.reading, self.state.leads()
@@ -188,5 +194,9 @@ def _look_into(watched: Watched, best: Departure, alike: Sequence[Departure]) ->
     else:
         naming = Naming(records, best.sign, paid=is_evident, whole=whole > 0)
         findings = naming.changes(cell, whole=is_evident and whole > -math.inf, by_itself=whole > 0)
+        if is_evident and not findings and records.length < records.longest:
+            # A few records that come many times can light up any cell. More steps show what they share.
+            records = Records(watched, watched.policy.second_look * best.length, watched.others())
+            findings = Naming(records, best.sign, whole=whole > 0).segments(cell)
     for finding in findings:
         open_incident(records, finding)

@@ -1,30 +1,33 @@
 """Searches for new rules and better forms, and takes what they find as candidates."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from streamefs import miners
+from streamefs.data.table import Table
+from streamefs.metrics.families import FAMILIES
 from streamefs.miners import Miner, ModelMiner, Task
-from streamefs.rules import Condition, Rule
+from streamefs.miners.efs import tuned_labels
+from streamefs.rules import Counts, Rule
 from streamefs.rules.likeness import are_nested
-from streamefs.rules.model import EARLIEST, LATEST, Known, RuleModel
+from streamefs.rules.model import EARLIEST, LATEST, Known, RuleModel, Test
 from streamefs.rules.wording import says_no_rule
 from streamefs.stats import contrast
 from streamefs.stats.contrast import Evidence
-from streamefs.stream.step import Step
+from streamefs.stream.tracking import schedule
 from streamefs.stream.tracking.lifecycle import CANDIDATE, CONFIRMED, PINNED, Tracked
 from streamefs.stream.tracking.registry import Registry
+from streamefs.stream.tracking.step import Step
 
 #: The most rules that are tracked for a published miner.
 MOST_TRACKED = 50
-_MOST_UNLISTED, _REMEMBERED_SEARCHES = 6, 5
-# The whole window is searched when this share of it is new. After each search that changed no rule, one more
-# such share is awaited, up to that many.
-_RENEWED, _MOST_SHARES = 0.25, 4
+_MOST_UNLISTED = 6
+# Rules are measured and tested on an even sample of so many rows of a window or a step.
+_MOST_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,19 +36,21 @@ class Discovery:
 
     registry: Registry
     step: Step
-    model: RuleModel
     miners: Mapping[str, Miner]
     incidents: Sequence[Known]
+
+    @cached_property
+    def model(self) -> RuleModel:
+        """Of the window."""
+        return self.model_of(self.step.window)
+
+    def model_of(self, table: Table) -> RuleModel:
+        return RuleModel(table.thinned(_MOST_ROWS), FAMILIES.get(self.registry.family))
 
     @cached_property
     def passed(self) -> list[Known]:
         """The incidents that can't become a rule: those that are over, and those of the whole stream."""
         return [k for k in self.incidents if k.stop < self.step.end or not k.rule.conditions]
-
-    def disturbing(self, tracked: Tracked, start: int) -> tuple[Known, ...]:
-        """The incidents of other segments from a time on, whose records would hide a rule's effect."""
-        own, lately = self.model.cover(tracked.rule), (k for k in self.incidents if k.stop > start)
-        return tuple(k for k in lately if k.rule.conditions and not are_nested(own, self.model.cover(k.rule)))
 
     @cached_property
     def modelled(self) -> list[str]:
@@ -75,12 +80,9 @@ class Discovery:
         If some segment has been `changed` for a number of steps, those steps are searched.
         """
         registry, step = self.registry, self.step
-        recent, before = step.clock.end(step.number - changed), self._forms()
-        # A rule that has just begun is diluted in the whole window, unless its steps are most of that.
-        diluted = _RENEWED * len(step.window) < step.row(recent) < len(step.window)
-        # Unless it is thorough, a search leaves the rules that have held for a window as they are.
-        thorough = urgent or changed > 0 or self._is_new_window()
-        whole = urgent or self._is_due() or (changed > 0 and not diluted)
+        recent = step.clock.end(step.number - changed)
+        diluted = changed > 0 and schedule.is_diluted(step, recent)
+        whole = urgent or schedule.is_due(registry, step) or (changed > 0 and not diluted)
         for name, miner in self.miners.items():
             if not isinstance(miner, ModelMiner):
                 self._search_published(name, miner)
@@ -89,68 +91,40 @@ class Discovery:
                 found = miner.update(self._task(name, recent), (), None, step.rng).found
                 whole |= bool(self._admit(found, name, listed=True))
             if whole:
-                self._search_whole(name, miner, thorough=thorough)
+                self._search_whole(name, miner)
+        registry.drifted = False
         if whole:
             registry.searched, registry.why_none = step.number, list(filter(says_no_rule, step.notices))
-            registry.idle_searches = registry.idle_searches + 1 if self._forms() == before else 0
-            young = [t for t in registry.live if t.listed and self._is_young(t)]
-            self.measure(None if thorough or not registry.idle_searches else young)
+            self.measure()
+            for name in self.modelled:
+                rules = [t.rule for t in registry.live if t.listed and t.algorithm == name]
+                step.found[name] = [replace(rule, counts=Counts()) for rule in rules]
+                registry.labels[name] = tuned_labels(step.reader.partitions, rules)
         elif not registry.listed:
             step.notices.extend(notice for notice in registry.why_none if notice not in step.notices)
 
-    def _is_young(self, tracked: Tracked) -> bool:
-        """Whether it has yet to hold for a window as a confirmed rule, counted from when it was found."""
-        return tracked.found > self.step.start or tracked.status == CANDIDATE
-
-    def _is_new_window(self) -> bool:
-        """True in one search for each window's length of steps."""
-        searched, step = self.registry.searched, self.step
-        return searched is None or searched // step.per_window != step.number // step.per_window
-
-    def _forms(self) -> list[tuple[Condition, ...]]:
-        return [tracked.rule.conditions for tracked in self.registry.listed]
-
-    def _is_due(self) -> bool:
-        registry, step = self.registry, self.step
-        # A candidate that came from a few records soon has enough for a better form.
-        if (
-            registry.searched is None
-            or step.partial
-            or any(t.listed and t.status == CANDIDATE and t.found == step.fresh for t in registry.rules)
-        ):
-            return True
-        size, last = len(step.window), step.clock.end(registry.searched)
-        # Half of the next step counts too, so that the step nearest to the share is taken.
-        renewed = size - step.row(last) + (size - step.row(step.fresh)) / 2
-        # A window that is still filling can show rules that were too faint before.
-        settled = step.row(step.clock.start(step.number + 1)) > 0
-        settled &= all(
-            t.status == CONFIRMED and t.leading.evidence < step.policy.refuted for t in registry.listed
-        )
-        return renewed >= _RENEWED * size * (min(1 + registry.idle_searches, _MOST_SHARES) if settled else 1)
-
     def _task(self, algorithm: str, start: int, without: Sequence[Tracked] = ()) -> Task:
-        step, returned = self.step, tuple(self.registry.returned.get(algorithm, ()))
+        step = self.step
         table, known = step.window[step.row(start) :], tuple(self.known(start, without))
         notices = step.notices if start == step.start else []
         return Task(
             table,
             step.classes,
-            step.partitions,
+            step.reader.partitions,
             known,
-            returned,
             notices,
             is_part=start > step.start,
-            family=self.model.family,
+            family=FAMILIES.get(self.registry.family),
+            memory=self.registry.memory.get(algorithm, {}),
+            drifted=self.registry.drifted,
         )
 
-    def _search_whole(self, algorithm: str, miner: ModelMiner, *, thorough: bool) -> None:
+    def _search_whole(self, algorithm: str, miner: ModelMiner) -> None:
         own = [t for t in self.registry.live if t.algorithm == algorithm]
         # A rule whose effect may be changing keeps its form until that is decided. If half a window has
         # not decided it, the cause may well be a limit that has moved.
         middle = (self.step.start + self.step.end) // 2
         listed = [t for t in own if t.listed and not middle < t.suspected < LATEST and not self.is_paused(t)]
-        listed = [t for t in listed if thorough or self._is_young(t) or not t.is_steady]
         unlisted = [t.known for t in own if not t.listed]
         task, watched = (
             self._task(algorithm, self.step.start, listed),
@@ -161,14 +135,26 @@ class Discovery:
             if tracked.status == CANDIDATE and not self.model.twins(form, tracked.rule):
                 # The new form has seen the records that the old one was tested on.
                 tracked.proof = replace(tracked.proof, evidence=0.0, score=0.0, information=0.0)
-            tracked.rule = replace(form, notes=tracked.rule.notes if form == tracked.rule else ())
+            # A condition that stays keeps its label's name.
+            old = {each: each for each in tracked.rule.conditions}
+            conditions = tuple(old.get(each, each) for each in form.conditions)
+            notes = tracked.rule.notes if form == tracked.rule else ()
+            tracked.rule = replace(form, conditions=conditions, notes=notes)
         self._admit(revision.found, algorithm, listed=True)
         self._admit(revision.unproven, algorithm, listed=False)
 
     def _search_published(self, algorithm: str, miner: Miner) -> None:
-        found = miners.run(miner, self._task(algorithm, self.step.start), self.step.rng)
-        own = [t.rule for t in self.registry.live if t.algorithm == algorithm]
-        standing, same = len(own), self.step.policy.same_cover
+        registry, step, same = self.registry, self.step, self.step.policy.same_cover
+        result = miners.search(miner, self._task(algorithm, step.start), step.rng)
+        found = step.found[algorithm] = result.rules
+        registry.labels[algorithm], registry.memory[algorithm] = result.labels, result.memory
+        worded = {_wording(rule): rule for rule in found}
+        for tracked in (t for t in registry.live if t.algorithm == algorithm):
+            # A rule that is found again in the same words follows its labels, as tuning moves them.
+            if (new := worded.get(_wording(tracked.rule))) and self.model.likeness(new, tracked.rule) >= same:
+                tracked.rule = replace(tracked.rule, conditions=new.conditions)
+        own = [t.rule for t in registry.live if t.algorithm == algorithm]
+        standing = len(own)
         for rule in found[:MOST_TRACKED]:
             if (
                 rule.counts.covered
@@ -181,8 +167,6 @@ class Discovery:
             self.step.notices.append(
                 f"{algorithm} found {len(found):,} rules; the first {MOST_TRACKED} are tracked."
             )
-        returned = self.registry.returned.setdefault(algorithm, [])
-        returned[:] = [*returned, tuple(found[:MOST_TRACKED])][-_REMEMBERED_SEARCHES:]
 
     def _admit(self, rules: Sequence[Rule], algorithm: str, *, listed: bool) -> list[Tracked]:
         step, registry, admitted = self.step, self.registry, []
@@ -242,10 +226,15 @@ class Discovery:
             fitted = model.fitted([*(tracked.known for tracked in group), *self.passed])
             for tracked, each in zip(group, fitted, strict=False):
                 tracked.rule = each.rule
-        for tracked in registry.live if rules is None else rules:
-            if tracked.is_steady and not self.is_paused(tracked):
-                start = step.after_onset(tracked.since)
-                evidence = self.evidence(tracked, model, start, model.row(start))
+        steady = [
+            t for t in (registry.live if rules is None else rules) if t.is_steady and not self.is_paused(t)
+        ]
+        starts = {tracked: max(step.after_onset(tracked.since), step.start) for tracked in steady}
+        for start in dict.fromkeys(starts.values()):
+            own = [tracked for tracked in steady if starts[tracked] == start]
+            for tracked, evidence in zip(
+                own, self.evidence(own, model, start, model.row(start)), strict=True
+            ):
                 effect = evidence.effect if evidence.information else evidence.independent_effect
                 # A candidate is held to what it was found with. A listed one may have only just begun, so
                 # its claim can grow; an unlisted one waits long, and would be held to its luckiest window.
@@ -255,22 +244,31 @@ class Discovery:
                     tracked.effect, tracked.spread, tracked.wander = effect, evidence.spread, evidence.wander
 
     def evidence(
-        self, tracked: Tracked, model: RuleModel, start: int, first: int = 0, wander: float | None = None
-    ) -> Evidence:
-        """The lesser of a rule's effect beside the others, and its effect alone, which is how users check it.
+        self, rules: Sequence[Tracked], model: RuleModel, start: int, first: int = 0, *, unseen: bool = False
+    ) -> list[Evidence]:
+        """The lesser of each rule's effect beside the others, and its effect alone, as users check it.
 
-        It is of the model's records from the row `first`, which begin at the time `start`.
+        It is of the model's records from the row `first`, which begin at the time `start`. `unseen` records
+        are too few to show how a rule wanders, unless it is pinned and the window has not yet shown that.
         """
-        if first >= len(model.table):
-            return Evidence()
-        rule, given, skipped = tracked.rule, self.given(tracked, start), self.disturbing(tracked, start)
-        tests = [
-            contrast.test(
-                model.baseline(rule.outcome, known, first, skipped),
-                model.degrees(rule)[first:],
-                wander=wander,
-            )
-            for known in ([given, ()] if given else [()])
+        terms, tests = {t: t.known for t in self.registry.terms(self.modelled, start)}, []
+        passed = [k for k in self.passed if k.stop > start]
+        incidents = [k for k in self.incidents if k.stop > start and k.rule.conditions]
+        for tracked in rules:
+            rule, wander = tracked.rule, tracked.wander if unseen and tracked.spread else None
+            # The records of another segment's incident would hide its effect.
+            skipped = [k for k in incidents if not are_nested(model.cover(rule), model.cover(k.rule))]
+            given = [*(k for t, k in terms.items() if t is not tracked), *passed]
+            views = [given, []] if given and tracked.algorithm in self.modelled else [[]]
+            tests.append([Test(rule, each, skipped, wander) for each in views])
+        results = iter(model.test([each for own in tests for each in own], first))
+        found = [[next(results) for _ in own] for own in tests]
+        return [
+            min(own, key=lambda each: each.effect)._replace(spread=own[0].spread, wander=own[0].wander)
+            for own in found
         ]
-        least = min(tests, key=lambda evidence: evidence.effect)
-        return replace(least, spread=tests[0].spread, wander=tests[0].wander)
+
+
+def _wording(rule: Rule) -> Hashable:
+    """What a rule says, whatever its labels mean."""
+    return rule.outcome, tuple((c.column, c.wording, c.hedge) if c.wording else c for c in rule.conditions)

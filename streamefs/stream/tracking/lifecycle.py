@@ -23,6 +23,8 @@ EMERGED, STRENGTHENED, WEAKENED, CHANGED, DROPPED = (
     "dropped",
 )
 PINNED = "pinned"
+#: A rule's metric inside it, and elsewhere.
+Figures = tuple[float | None, float | None]
 
 # A search finds the effects that chance has enlarged, so a candidate is tested for this share of its own.
 _LASTING = 0.6
@@ -67,7 +69,7 @@ class Tracked:
     usual: Usual | None = None
     #: The form that users were last told, if it was ever confirmed, with its figures inside and elsewhere.
     announced: Rule | None = None
-    figures: tuple[float | None, float | None] = (None, None)
+    figures: Figures = (None, None)
     #: Its confirmation is no news: it was pinned, or learnt from history.
     expected: bool = False
     #: It tells the same story as another rule, which raises the events for both.
@@ -80,6 +82,13 @@ class Tracked:
     @property
     def known(self) -> Known:
         return Known(self.rule, self.since, self.ended)
+
+    @property
+    def p_value(self) -> float | None:
+        """Its search's; or once unseen records have confirmed it, their bound, if that is less."""
+        if self.status == CANDIDATE or self.proof.evidence < self.needed:
+            return self.rule.p_value
+        return min(math.exp(-self.proof.evidence), 1.0 if self.rule.p_value is None else self.rule.p_value)
 
     def is_informed_by(self, information: float) -> bool:
         """Whether some records measure its effect to within its size, or to within 1 if that is more."""

@@ -8,10 +8,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from streamefs import miners
-from streamefs.data.table import Categories, Table
 from streamefs.metrics.wording import percent
 from streamefs.miners import Miner, Task
 from streamefs.rules.model import Known, RuleModel
@@ -22,7 +19,6 @@ from streamefs.stream.changes.tracker import IncidentTracker
 from streamefs.stream.changes.watch import Watch
 from streamefs.stream.changes.watched import Watched
 from streamefs.stream.events import Event
-from streamefs.stream.step import Step
 from streamefs.stream.tracking.lifecycle import (
     CONFIRMED,
     DROPPED,
@@ -34,16 +30,11 @@ from streamefs.stream.tracking.lifecycle import (
     Tracked,
 )
 from streamefs.stream.tracking.registry import Registry
-from streamefs.stream.window.panes import times
+from streamefs.stream.tracking.step import Step, relabelled
+from streamefs.stream.window_counts import RECENT
 
-RECENT, REFERENCE = "recent", "reference"
 _MOST = 20
 _WORDS = {EMERGED: "New", VANISHED: "Back to normal", STRENGTHENED: "Stronger", WEAKENED: "Weaker"}
-
-
-def relabelled(table: Table, fresh: int) -> Table:
-    """With the classes `recent`, from a time on, and `reference`."""
-    return replace(table, target=Categories((times(table) < fresh).astype(np.int32), (RECENT, REFERENCE)))
 
 
 def follow_patterns(
@@ -79,7 +70,7 @@ def follow_patterns(
 
 
 def _told(news: str, tracked: Tracked, step: Step) -> Iterator[Event]:
-    counts = tracked.rule.counted(step.window).counts
+    counts = step.counts.counted(tracked.rule)[0].counts
     before, share = tracked.figures[0] or 0.0, counts.hits / (counts.class_total or 1)
     if not (tracked.expected and news == EMERGED):
         change = (
@@ -107,8 +98,10 @@ def _search(
     table = replace(relabelled(step.window, since), columns=steady, time=None)
     model, lately = RuleModel(table), Records(Watched(watch, 0), step.number - start + 1, ())
     for algorithm, miner in chosen.items() if steady and 0 < step.row(since) < len(table) else ():
-        task = Task(table, (RECENT,), step.partitions, tuple(Known(t.rule) for t in registry.live))
-        rules = [rule for rule in miners.run(miner, task, step.rng)[:_MOST] if rule.columns & columns]
+        task = Task(table, (RECENT,), step.reader.partitions, tuple(Known(t.rule) for t in registry.live))
+        found = miners.search(miner, task, step.rng)
+        step.found[algorithm], registry.labels[algorithm] = found.rules, found.labels
+        rules = [rule for rule in found.rules[:_MOST] if rule.columns & columns]
         for rule in rules:
             risen = lately.finding((*rule.conditions, *scope), 1, lately.kept)
             if (

@@ -3,7 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from streamefs.rules import Rule
+from streamefs.arrays import Json
+from streamefs.fuzzy import Label
 from streamefs.rules.model import Known, RuleModel
 from streamefs.stream.tracking.lifecycle import CONFIRMED, PINNED, VANISHED, Tracked
 
@@ -19,11 +20,13 @@ class Registry:
     #: The id of each pinned rule, by its text, and how many there have been.
     pins: dict[str, str] = field(default_factory=dict)
     pinned: int = 0
-    #: By algorithm, what its last searches returned.
-    returned: dict[str, list[tuple[Rule, ...]]] = field(default_factory=dict)
-    #: The last step in which the whole window was searched, and how many in a row have changed no rule.
+    #: By algorithm, the labels of its last search, and what that left for the next.
+    labels: dict[str, dict[str, tuple[Label, ...]]] = field(default_factory=dict)
+    memory: dict[str, Json] = field(default_factory=dict)
+    #: Whether there has been drift or a change since.
+    drifted: bool = False
+    #: The last step in which the whole window was searched.
     searched: int | None = None
-    idle_searches: int = 0
     #: What that search said of the classes for which it found nothing.
     why_none: list[str] = field(default_factory=list)
     #: For a metric, the name of its family.

@@ -4,8 +4,8 @@ from streamefs.metrics import metric_for
 from streamefs.rules import Rule
 from streamefs.rules.wording import figure, records
 from streamefs.stream.events import Event
-from streamefs.stream.step import Step
 from streamefs.stream.tracking.lifecycle import CHANGED, EMERGED, STRENGTHENED, VANISHED, WEAKENED, Tracked
+from streamefs.stream.tracking.step import Step
 
 _WORDS = {EMERGED: "New", VANISHED: "Gone", STRENGTHENED: "Stronger", WEAKENED: "Weaker", CHANGED: "Changed"}
 

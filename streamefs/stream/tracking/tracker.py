@@ -4,17 +4,18 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from streamefs.data.spelling import find_name
 from streamefs.data.target import HIGH, LOW
 from streamefs.metrics import metric_for
-from streamefs.metrics.families import BINOMIAL, FAMILIES, POISSON
+from streamefs.metrics.families import BINOMIAL, FAMILIES, POISSON, Family
 from streamefs.miners import Miner, ModelMiner
 from streamefs.rules import Rule
 from streamefs.rules.model import Known, RuleModel
 from streamefs.stats import contrast
 from streamefs.stats.policy import Policy
 from streamefs.stream.events import Event
-from streamefs.stream.step import Step
 from streamefs.stream.tracking.discovery import Discovery
 from streamefs.stream.tracking.lifecycle import (
     CHANGED,
@@ -25,17 +26,17 @@ from streamefs.stream.tracking.lifecycle import (
     STRENGTHENED,
     VANISHED,
     WEAKENED,
+    Figures,
     Lifecycle,
     Tracked,
 )
 from streamefs.stream.tracking.registry import Registry
 from streamefs.stream.tracking.sentences import rule_event
+from streamefs.stream.tracking.step import Step
 
 # Records are tested together until their degrees vary this much of what the window's do, and they say
 # something. A step of one hour says nothing of a rule on the hour.
 _CONTRAST = 1 / 3
-# Rules are measured and tested on an even sample of so many rows of a window or a step.
-_MOST_ROWS = 100_000
 
 
 class Tracker:
@@ -54,10 +55,9 @@ class Tracker:
         if not self.metric.has_classes:
             # A family only ever gives way to a more general one, so that effects keep their scale.
             registry.family = max(
-                registry.family, self.metric.family(step.window).name, key=["", *FAMILIES].index
+                registry.family, self.metric.family(step.arrived).name, key=["", *FAMILIES].index
             )
-        self.model = RuleModel(step.window.thinned(_MOST_ROWS), FAMILIES.get(registry.family))
-        self.discovery = Discovery(registry, step, self.model, miners, incidents)
+        self.discovery = Discovery(registry, step, miners, incidents)
         least = min(
             (m.least_effect for m in miners.values() if isinstance(m, ModelMiner)),
             default=math.log(Policy.rule_factor),
@@ -65,30 +65,27 @@ class Tracker:
         self.lifecycle = Lifecycle(
             step.end, step.clock.window.size, least, len(registry.confirmed), step.policy
         )
-        self._newest = RuleModel(step.arrived.labelled().thinned(_MOST_ROWS), self.model.family)
-        self._models: dict[int, RuleModel] = {}
+
+    @property
+    def model(self) -> RuleModel:
+        return self.discovery.model
 
     def update(
         self,
         pins: Mapping[str, Rule | None],
         *,
         search: bool,
-        urgent: bool,
+        drifted: bool,
         changed: int,
     ) -> list[Event]:
-        """`search` says whether the user wants one in this step. The others are as in `Discovery.search`."""
+        """`search` says whether the user wants one in this step. `changed` is as in `Discovery.search`."""
         registry, step = self.registry, self.step
         for tracked in registry.rules:
             if tracked.algorithm == PINNED and tracked.status == VANISHED:
                 replace(self.lifecycle, now=step.fresh).await_return(tracked)
         registry.retire(step.start)
         self._pin(pins)
-        happened: dict[Tracked, tuple[str, int]] = {}
-        for tracked in registry.live:
-            if self.discovery.is_paused(tracked):
-                tracked.untested = step.end
-            elif news := self._test(tracked):
-                happened[tracked] = news, tracked.ended if news == VANISHED else tracked.since
+        happened = {t: (news, t.ended if news == VANISHED else t.since) for t, news in self._tested() if news}
         dropped = [tracked for tracked, (news, _) in happened.items() if news == DROPPED]
         registry.rules = [tracked for tracked in registry.rules if tracked not in dropped]
         registry.archive += [
@@ -96,29 +93,46 @@ class Tracker:
             for tracked in dropped
             if tracked.listed and tracked.since > step.start
         ]
-        if step.classes and (search or urgent):
-            self.discovery.search(urgent=urgent or len(happened) > len(dropped), changed=changed)
-        elif len(happened) > len(dropped):
+        registry.drifted |= drifted or changed > 0
+        if step.classes and (search or drifted):
+            # What has become of a confirmed rule may be that its limits have moved.
+            has_moved = any(news not in (EMERGED, DROPPED) for news, _ in happened.values())
+            self.discovery.search(urgent=drifted or has_moved, changed=changed)
+        if len(happened) > len(dropped) and registry.searched != step.number:
             self.discovery.measure()
-        return [*self._told(happened), *self._reworded(), *self._merged()]
+        events = [*self._told(happened)]
+        if not step.reader.has_read:
+            return events
+        self._test_pins()
+        return [*events, *self._reworded(), *self._merged()]
 
-    def _test(self, tracked: Tracked) -> str:
-        step, start = self.step, max(tracked.untested, self.step.start)
-        if start >= step.fresh:
-            model = self._newest
-        else:
-            if start not in self._models:
-                self._models[start] = RuleModel(self.model.table[self.model.row(start) :], self.model.family)
-            model = self._models[start]
-        # Until the window has shown it, a pinned rule's records must show their own dispersion.
-        wander = tracked.wander if tracked.spread else None
-        evidence = self.discovery.evidence(tracked, model, start, wander=wander)
-        enough = evidence.spread >= _CONTRAST * tracked.spread and tracked.is_informed_by(
-            evidence.information
-        )
-        if enough or start < step.clock.start(step.number + 1):
-            return self.lifecycle.observe(tracked, evidence.effect, self._information(tracked, evidence))
-        return ""
+    def _tested(self) -> Iterator[tuple[Tracked, str]]:
+        """Test each rule on the records that it has not seen: the step's, and any too few before."""
+        step, by_start = self.step, dict[int, list[Tracked]]()
+        leaving = step.clock.start(step.number + 1)
+        for tracked in self.registry.live:
+            start = min(max(tracked.untested, step.start), step.fresh)
+            steps = step.number + 1 - step.clock.step_of(start)
+            if self.discovery.is_paused(tracked):
+                tracked.untested = step.end
+            # After 1, 2, 3, 4, 6, 8, 12, … steps, so that a record is read only a few times.
+            elif start < leaving or not steps % 2 ** max(steps.bit_length() - 2, 0):
+                by_start.setdefault(start, []).append(tracked)
+        found = {}
+        for start, rules in by_start.items():
+            model = self.discovery.model_of(step.arrived if start == step.fresh else step.since(start))
+            for tracked, evidence in zip(
+                rules, self.discovery.evidence(rules, model, start, unseen=True), strict=True
+            ):
+                is_enough = evidence.spread >= _CONTRAST * tracked.spread
+                if (is_enough and tracked.is_informed_by(evidence.information)) or start < leaving:
+                    found[tracked] = evidence
+        for tracked in (each for each in self.registry.live if each in found):
+            evidence = found[tracked]
+            yield (
+                tracked,
+                self.lifecycle.observe(tracked, evidence.effect, self._information(tracked, evidence)),
+            )
 
     def _information(self, tracked: Tracked, evidence: contrast.Evidence) -> float:
         """A step with few cases can't show that its records repeat, but the stream can.
@@ -149,7 +163,10 @@ class Tracker:
                 tracked.id = registry.pins[text] = f"p{registry.pinned}"
                 tracked.expected = True
                 registry.rules.append(tracked)
-        for tracked in registry.rules:
+                step.reader.read()
+
+    def _test_pins(self) -> None:
+        for tracked in self.registry.rules:
             if tracked.algorithm == PINNED:
                 p_value = math.exp(contrast.log_tail(self._alone(tracked.rule).z))
                 tracked.rule = replace(tracked.rule, p_value=p_value)
@@ -175,9 +192,9 @@ class Tracker:
                 self.registry.name(tracked, self.model, self.step.start)
                 tracked.echo = tracked.algorithm != PINNED and self._is_echo(tracked)
             if news != DROPPED:
-                event = rule_event(news, tracked, self.step, since)
+                told, event = tracked.figures, rule_event(news, tracked, self.step, since)
                 if (
-                    self._shows(event, tracked.rule)
+                    self._shows(event, tracked, told)
                     and not tracked.echo
                     and not (tracked.expected and news == EMERGED)
                 ):
@@ -185,18 +202,32 @@ class Tracker:
             if news == EMERGED:
                 tracked.announced, tracked.expected = tracked.rule, False
 
-    def _shows(self, event: Event, rule: Rule) -> bool:
+    def _shows(self, event: Event, tracked: Tracked, told: Figures) -> bool:
         """A rule's effect also moves when other rules come and go, which is no news if its figure stays."""
-        if event.kind not in (STRENGTHENED, WEAKENED) or event.before is None or event.after is None:
+        if (
+            event.kind not in (STRENGTHENED, WEAKENED, VANISHED)
+            or event.before is None
+            or event.after is None
+        ):
             return True
         family = BINOMIAL if self.metric.has_classes else POISSON
-        sign = (1 if event.kind == STRENGTHENED else -1) * (-1 if rule.outcome == LOW else 1)
+        if event.kind == VANISHED:
+            return self._has_faded(family, told, tracked.figures)
+        sign = (1 if event.kind == STRENGTHENED else -1) * (-1 if tracked.rule.outcome == LOW else 1)
         if min(event.before, event.after) < 0:
             return sign * (event.after - event.before) > 0
         return bool(
             sign * (family.link(event.after) - family.link(event.before))
             >= math.log(self.step.policy.strength_factor)
         )
+
+    def _has_faded(self, family: Family, told: Figures, now: Figures) -> bool:
+        """Whether a rule's distance from the other records has lost a part of what users were told."""
+        known = [each for each in (*told, *now) if each is not None]
+        if len(known) < 4:
+            return True
+        levels = family.link(np.array(known)) if min(known) >= 0 else known
+        return bool((levels[2] - levels[3]) / ((levels[0] - levels[1]) or 1.0) <= 1 - self.step.policy.part)
 
     def _is_echo(self, tracked: Tracked) -> bool:
         """Whether another miner has told it, or it is the other side of another class's clearer rules."""

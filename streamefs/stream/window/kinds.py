@@ -64,17 +64,19 @@ def mostly_words(column: Categories) -> bool:
 
 
 def changed_kinds(
-    window: Table, fixed: Collection[str], worded: Collection[str], *, first: bool
+    window: Table, arrived: Table, fixed: Collection[str], worded: Collection[str], *, first: bool
 ) -> dict[str, str]:
     """The columns in which most values are now of the other kind, if a file of them would be read so too.
 
     The `fixed` columns never change. Of the categories, only the `worded` ones can: the others, such as
     codes, were categories although they looked like numbers. In the `first` window any word raises the
-    question, since the first guess depends on how many records came together.
+    question, since the first guess depends on how many records came together. The window is read only for
+    the columns in which the records that have `arrived` raise it.
     """
     doubted = {}
-    for name, column in window.columns.items():
-        if isinstance(column, Numbers) or (own := name.removeprefix(HIDDEN)) in fixed:
+    for name, new in arrived.columns.items():
+        column, own = window.columns.get(name), name.removeprefix(HIDDEN)
+        if not (isinstance(new, Categories) and isinstance(column, Categories)) or own in fixed:
             continue
         if own != name:
             numbers = window.columns.get(own)
@@ -82,7 +84,7 @@ def changed_kinds(
                 0 if first or numbers is None else np.count_nonzero(~numbers.missing())
             ):
                 doubted[own] = CATEGORY
-        elif name in worded and not mostly_words(column):
+        elif name in worded and not mostly_words(new) and not mostly_words(column):
             doubted[name] = NUMERIC
     return {name: kind for name, kind in doubted.items() if _kind_by_values(window, name) == kind}
 

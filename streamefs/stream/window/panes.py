@@ -12,9 +12,11 @@ from streamefs.data.encoding import means_missing
 from streamefs.data.table import Categories, Column, Numbers, Table, concatenate, even_sample
 from streamefs.kernels.ordering import mix
 from streamefs.rules import Rule
+from streamefs.rules.model import EARLIEST
 from streamefs.stream.window.appender import Appender
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CARRIED, GROUPS, HIDDEN, REAL_TIME
+from streamefs.stream.window.pane_sums import PaneSums
 from streamefs.stream.window.tally import Counted, Tally, category_counts, sums_of
 
 # Records that are counted at a time, so that a column is still in the cache for the next rule.
@@ -120,7 +122,8 @@ class Window:
     """The last closed window in canonical order, and the records that have arrived since.
 
     A pane is a stretch within which no step ends and no window starts. Each keeps a tally of what is
-    `counted`, so a record is counted once and eviction is a subtraction.
+    `counted`, so a record is counted once and eviction is a subtraction. `closed` may still have columns and
+    categories that no longer occur, as clearing it of those reads it all.
     """
 
     def __init__(self, clock: Clock, *, keeps_earlier: bool = True) -> None:
@@ -135,7 +138,9 @@ class Window:
         self.counted = Counted()
         #: What checkpoints have stored of `closed`: the parts of each stretch that has not changed since.
         self.stored: Stored = {}
-        self._appender = Appender()
+        self.sums, self._appender = PaneSums(), Appender()
+        #: The rows that have left since the dictionaries were last cleared of what no longer occurs.
+        self._left = 0
 
     def insert(self, table: Table) -> None:
         """Take a copy of some records, in any order."""
@@ -150,7 +155,8 @@ class Window:
 
     def restore(self, closed: Table) -> None:
         """Take back a closed window from a checkpoint."""
-        self.closed, self.stored = closed, {}
+        self.closed, self.stored, self.sums = closed, {}, PaneSums()
+        self.sums.follow(closed, self.clock, EARLIEST, EARLIEST)
         for pane, part in self._by_pane(closed, ordered=True):
             self._count(pane, part)
 
@@ -204,6 +210,7 @@ class Window:
         ):
             self.earlier.append(sampled(leaving).copy().compact())
         kept, unchanged_until = self.closed[before(self.closed, start) :], due[0] if due else end
+        self._left += len(self.closed) - len(kept)
         self.stored = {
             each: parts
             for each, parts in self.stored.items()
@@ -219,7 +226,11 @@ class Window:
             newest = canonical(concatenate([kept[reopened:], newest]))
         self.closed = kept = kept[:reopened]
         parts = [part for part in (kept, newest[:]) if len(part)]
-        self.closed = concatenate(parts, consume=True, join=self._appender.join).compact()
+        closed = concatenate(parts, consume=True, join=self._appender.join)
+        if self._left >= len(closed):
+            closed, self._left = closed.compact(), 0
+        self.closed = replace(closed, target=closed.target.compact())
+        self.sums.follow(self.closed, self.clock, start, unchanged_until)
         self._appender.end_step()
         return arrived
 
@@ -256,19 +267,6 @@ class Window:
             before(self.closed, self.clock.end(number - 1)) : before(self.closed, self.clock.end(number))
         ]
         return table[marks.missing()] if (marks := table.columns.get(_ARRIVED)) else table
-
-    def closed_counts(self, end: int) -> Tally:
-        """The counts of the classes and rules in the window that has closed at `end`."""
-        open_panes = (tally.without_categories() for pane, tally in self.panes.items() if pane >= end)
-        return _less(self.total.without_categories(), open_panes)
-
-    def counts_between(self, start: int, end: int) -> Tally:
-        """The counts of the classes and rules in the panes between two edges."""
-        counts = Tally()
-        for pane, tally in self.panes.items():
-            if start <= pane < end:
-                counts.add(tally.without_categories())
-        return counts
 
     def track(self, counted: Counted) -> None:
         """Count these from now on. Only what is new, or has a new definition, is recounted."""

@@ -11,7 +11,7 @@ from streamefs.data.counts import Count, as_count
 from streamefs.data.table import Categories, Table
 from streamefs.fuzzy import Partition
 from streamefs.kernels.degrees import degree_step, tally_categories, tally_labels, tally_weighted_labels
-from streamefs.rules import Counts, Rule
+from streamefs.rules import Rule
 from streamefs.stream.window.kinds import HIDDEN
 
 K = TypeVar("K")
@@ -46,10 +46,6 @@ class Tally:
             sums_of(table, counted.partitions, counted.rules),
         )
 
-    def without_categories(self) -> "Tally":
-        """It shares its other counts with this one."""
-        return Tally(self.records, self.classes, {}, self.sums)
-
     def add(self, other: "Tally", sign: int = 1) -> None:
         """Add or subtract. Entries that reach zero go, so that memory follows the window."""
         self.records = as_count(self.records + sign * other.records)
@@ -69,18 +65,6 @@ class Tally:
 
     def forget(self, gone: set[str | Rule]) -> None:
         self.sums = {key: amounts for key, amounts in self.sums.items() if key[1] not in gone}
-
-    def counts(self, rule: Rule) -> Counts:
-        """A tallied rule's crisp counts alone."""
-        covered = {name: self.sums.get((name, rule), (0, 0))[0] for name in self.classes}
-        hits, class_total = covered.get(rule.outcome, 0), self.classes.get(rule.outcome, 0)
-        return Counts(*map(as_count, (sum(covered.values()), hits, class_total, sum(self.classes.values()))))
-
-    def counted(self, rule: Rule) -> Rule:
-        """A tallied rule with its counts."""
-        classes = tuple(sorted(self.classes))
-        sums = np.array([self.sums.get((name, rule), (0, 0)) for name in classes]).reshape(-1, 2)
-        return rule.with_tally(sums, np.array([self.classes[name] for name in classes]), classes)
 
 
 def category_counts(table: Table) -> dict[tuple[str, str, str], Count]:

@@ -122,11 +122,7 @@ def _stream_from_1(stream: Json, arrays: _Arrays, timed: bool) -> Json:
         "issued": max(roster["issued"], novelty["issued"]),
         "pins": tracker["pins"],
         "pinned": tracker["pinned"],
-        "returned": {
-            name: [[*map(_form_from_1, rules)] for rules in searches]
-            for name, searches in roster["history"].items()
-            if name != "efs"
-        },
+        "returned": {},
         "searched": None, "idle_searches": 0, "why_none": [], "family": "",
     }  # fmt: skip
     history: Json = {name: [] for name in ("numbers", "sizes", "exposures", "classes")}

@@ -38,6 +38,12 @@ Parts = MutableMapping[str, bytes]
 _VOLUME = "count()"
 _SIGNALS = {"sum": "credit", "poisson": "credit", "gaussian": "credit", "ratio": "share"}
 
+# It is due, so the next step reads the window.
+_NO_SURVEY = {
+    "size": 0, "renewed": 0, "columns": [], "identifiers": [], "features": [], "groupings": {},
+    "holds_totals": False, "notices": [], "bars": {},
+}  # fmt: skip
+
 
 def from_2(state: Json, parts: Parts) -> Json:
     """Each key watched its own changes. Keys that share a clock are now watched together."""
@@ -159,16 +165,22 @@ def _stream(stream: Json, target: str, function: str, parts: Parts) -> Json:
         _incident(each, old["scale"], pipeline["alerts"]) | {"course": _course(each, clock, last, parts)}
         for each in old["incidents"]
     ]
-    registry = pipeline["registry"] | {
-        name: [
-            each | {"usual": each["usual"] and _usual(each["usual"], total=True)}
-            for each in pipeline["registry"][name]
-        ]
-        for name in ("rules", "archive")
-    }
+    registry = (
+        pipeline["registry"]
+        | {"labels": {}, "memory": {}, "drifted": False}
+        | {
+            name: [
+                each | {"usual": each["usual"] and _usual(each["usual"], total=True)}
+                for each in pipeline["registry"][name]
+            ]
+            for name in ("rules", "archive")
+        }
+    )
+    del registry["returned"], registry["idle_searches"]
     return stream | {
         "pipeline": {
             "labels": pipeline["labels"],
+            "survey": _NO_SURVEY,
             "registries": [registry],
             "news": {"told": pipeline["alerts"]["told"]},
         },

@@ -1,0 +1,85 @@
+"""Rules on columns that come in runs, as the weather does. They are sought apart, as the score shuns them."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from streamefs.miners.efs.search import Proposal, Search
+from streamefs.rules import Condition, Rule
+from streamefs.rules.model import Known, Test
+from streamefs.search.bins import Term
+from streamefs.search.limits import broad_limit, sharp_limits
+from streamefs.search.objective import Objective
+from streamefs.stats import contrast
+from streamefs.stats.policy import Policy
+
+
+def episodes(search: Search, outcome: str, known: Sequence[Known]) -> Iterator[Proposal]:
+    """Where no unseen records follow: the evident rule, if any, on each column; the largest first."""
+    objective, columns = _forms(search, outcome, known, ())
+    for forms in columns:
+        tests = (
+            contrast.test(objective.baseline, objective.cover(terms), episode=True) for terms, _ in forms
+        )
+        evident = (terms for (terms, _), each in zip(forms, tests, strict=True) if each.z >= Policy.evident)
+        if proposals := [search.propose(objective, terms, outcome) for terms in evident]:
+            views = objective.baseline, search.model.baseline(outcome)
+            yield max(
+                proposals, key=lambda p: min(contrast.test(v, search.model.degrees(p.rule)).z for v in views)
+            )
+
+
+def worth_watching(
+    search: Search, outcome: str, known: Sequence[Known], taken: Collection[str]
+) -> list[Rule]:
+    """For a monitor: each column's clearest rule that is evident as tracking tests it; the clearest first.
+
+    A few runs can't place a limit, so nothing is tuned before unseen records have confirmed it.
+    """
+    objective, columns = _forms(search, outcome, known, taken)
+    rules = [[_untuned(objective, terms[-1], outer, outcome) for terms, outer in forms] for forms in columns]
+    tests = [Test(rule, given) for own in rules for rule in own for given in (known, ())]
+    results, best = iter(search.model.test(tests)), []
+    for own in rules:
+        views = [(next(results), next(results)) for _ in own]
+        clarity = [
+            min(each.z if each.independent_effect >= search.gate.least else 0.0 for each in both)
+            for both in views
+        ]
+        best.append((max(clarity), own[int(np.argmax(clarity))]))
+    return [rule for z, rule in sorted(best, key=lambda each: -each[0]) if z >= Policy.evident]
+
+
+def _untuned(objective: Objective, term: Term, outer: tuple[Condition, ...], outcome: str) -> Rule:
+    """A limit is a broad slope, if its column has one."""
+    bins = objective.bins
+    limit = broad_limit(bins.samples[term.column]) if term.is_limit else None
+    own = bins.conditions_of([term], {term.slot: limit} if limit else sharp_limits(objective, [term]))
+    return Rule(tuple(sorted((*outer, *own), key=lambda each: (not each.ranges, each.column))), outcome)
+
+
+def _forms(
+    search: Search, outcome: str, known: Sequence[Known], taken: Collection[str]
+) -> tuple[Objective, list[list[tuple[list[Term], tuple[Condition, ...]]]]]:
+    """For each column that is not `taken`, the best first: its best term alone, and within a standing rule.
+
+    That rule has one term, which costs nothing to name. Its conditions come with the terms.
+    """
+    bins, strict = search.bins, search.objective(outcome, known)
+    columns = np.array([c for c in np.flatnonzero(search.in_runs).tolist() if bins.names[c] not in taken])
+    objective = Objective(bins, strict.baseline, strict.inflation, ignore_runs=True)
+    standing = (k.rule.conditions for k in known if k.rule.outcome == outcome and k.in_force)
+    starts = [
+        ([], ()),
+        *((terms, own) for own in standing if (terms := bins.terms_of(own)) and len(terms) == 1),
+    ]
+    options = [
+        (score + objective.cost(start), [*start, term], outer)
+        for start, outer in (starts if len(columns) else ())
+        for score, term in objective.extensions(start, columns, len(columns))
+        if score > 0 and all(term.column != other.column for other in start)
+    ]
+    forms: dict[int, dict[int, tuple[list[Term], tuple[Condition, ...]]]] = {}
+    for _, terms, outer in sorted(options, key=lambda each: each[:2], reverse=True):
+        forms.setdefault(terms[-1].column, {}).setdefault(len(terms), (terms, outer))
+    return objective, [[*own.values()] for own in forms.values()]
