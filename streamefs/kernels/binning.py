@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamefs.arrays import Array, Bits, Bytes, Flags, Floats, Ints
-from streamefs.kernels.compiled import kernel
+from streamefs.kernels.compiled import add_pair, kernel
 
 OTHER, MISSING = 254, 255
 #: The most steps that `dither` gives, which fit in three bits.
@@ -82,10 +82,9 @@ def histograms(bins: Bytes, columns: Ints, start: int, cover: Flags, sums: Float
             own, total = bins[columns[c], start:], out[c]
             for k in range(size):
                 row = rows[k]
-                b, w, y, e = own[row], sums[row, 0], sums[row, 1], sums[row, 2]
-                total[b, 0] += w
-                total[b, 1] += y
-                total[b, 2] += e
+                b = own[row]
+                add_pair(total, 3 * b, sums, 3 * row)
+                total[b, 2] += sums[row, 2]
     return out
 
 

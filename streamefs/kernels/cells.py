@@ -7,7 +7,7 @@ cell, the end of its cells, and how many values its second column has.
 import numpy as np
 
 from streamefs.arrays import Array, Codes, Flags, Floats, Ints
-from streamefs.kernels.compiled import kernel
+from streamefs.kernels.compiled import add_pair, kernel
 
 FIRST, SECOND, START, STOP, WIDTH = range(5)
 # The values that are sorted to find a column's extremes, and the share at each end that is drawn in.
@@ -36,15 +36,22 @@ def add_up(codes: Codes, tables: Ints, depths: Ints, rows: Floats, sums: Floats)
 
     A signal is added up in as many of the tables as its depth says.
     """
-    cells = np.empty(rows.shape[2], np.uint32)
+    cells, totals = np.empty(rows.shape[2], np.uint32), np.zeros((len(depths), sums.shape[2], 2))
+    pairs = np.empty((len(depths), len(cells), 2))
+    for s in range(len(depths)):
+        for row in range(len(cells)):
+            pairs[s, row, 0], pairs[s, row, 1] = rows[s, 0, row], rows[s, 1, row]
     for t in range(depths.max()):
         _locate(codes, tables[t], cells)
         for s in range(len(depths)):
             if t < depths[s]:
-                w, y, total_w, total_y = rows[s, 0], rows[s, 1], sums[s, 0], sums[s, 1]
+                own, total = pairs[s], totals[s]
                 for row in range(len(cells)):
-                    total_w[cells[row]] += w[row]
-                    total_y[cells[row]] += y[row]
+                    add_pair(total, 2 * cells[row], own, 2 * row)
+    for s in range(len(depths)):
+        for cell in range(sums.shape[2]):
+            sums[s, 0, cell] += totals[s, cell, 0]
+            sums[s, 1, cell] += totals[s, cell, 1]
 
 
 @kernel

@@ -50,6 +50,26 @@ def _prefetch(context: Any, array: Any, position: Any) -> Any:
 prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)
 
 
+def _add_pair(context: Any, sums: Any, at: Any, values: Any, place: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pair = ir.VectorType(ir.DoubleType(), 2).as_pointer()
+        target, source = (
+            builder.bitcast(
+                builder.gep(context.make_array(kind)(context, builder, array).data, [position]), pair
+            )
+            for kind, array, position in ((sums, *args[:2]), (values, *args[2:]))
+        )
+        builder.store(
+            builder.fadd(builder.load(target, align=8), builder.load(source, align=8)), target, align=8
+        )
+
+    return numba.void(sums, numba.int64, values, numba.int64), build
+
+
+#: Adds two neighbouring floats of one contiguous array to two of another, by flat positions, in one go.
+add_pair: Callable[[Any, int, Any, int], None] = intrinsic(_add_pair)
+
+
 def threads() -> int:
     """How many threads count a population: every core, or `NUMBA_NUM_THREADS`."""
     return int(numba.config.NUMBA_NUM_THREADS)

@@ -1,7 +1,7 @@
 """Rules as the terms of one model on one table: link(E[y]) = level + Σ effect × degree."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +22,7 @@ from streamefs.stats.regression import fit_effects
 EARLIEST, LATEST = -(2**62), 2**62
 
 
-@dataclass(frozen=True)
-class Known:
+class Known(NamedTuple):
     """A rule that needs no finding, in force from `start` to `stop` on the table's time axis."""
 
     rule: Rule
@@ -178,8 +177,8 @@ class RuleModel:
                 for each, effect in zip(own, (fit * unit).tolist(), strict=True):
                     effects[each] = replace(each.rule, effect=effect, intercept=float(intercept))
         return [
-            replace(
-                each, rule=replace(each.rule, effect=effects[each].effect, intercept=effects[each].intercept)
+            each._replace(
+                rule=replace(each.rule, effect=effects[each].effect, intercept=effects[each].intercept)
             )
             if each in effects
             else each

@@ -16,7 +16,7 @@ from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.panes import PAST_STEPS, searchable
 
 # Large steps show what is usual in a few of them.
-_ENOUGH_ROWS, _FEWEST_STEPS = 64_000, 8
+_ENOUGH_ROWS, _ENOUGH_ROWS_OF_A_TOTAL, _FEWEST_STEPS = 32_000, 64_000, 4
 
 
 def searched(table: Table, fixed: tuple[str, ...], notices: list[str], *, sets: bool = True) -> Table:
@@ -62,9 +62,13 @@ class NewRecords:
     identifiers: Collection[str] = ()
     keys: Keys | None = None
 
-    def enough_steps(self, length: int) -> int:
-        """How many steps show what was usual before a change of a `length`, and when that began."""
-        return min(2 * length + max(_ENOUGH_ROWS // (len(self.arrived) or 1), _FEWEST_STEPS), PAST_STEPS)
+    def enough_steps(self, length: int, *, total: bool = False) -> int:
+        """How many steps show what was usual before a change of a `length`, and when that began.
+
+        A segment's usual share of a `total` is known only from these records.
+        """
+        rows = _ENOUGH_ROWS_OF_A_TOTAL if total else _ENOUGH_ROWS
+        return min(2 * length + max(rows // (len(self.arrived) or 1), _FEWEST_STEPS), PAST_STEPS)
 
     @cached_property
     def _pasts(self) -> dict[tuple[int, int], tuple[Table, Ints]]:

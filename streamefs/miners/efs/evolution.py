@@ -24,6 +24,8 @@ _COLUMNS = 16
 # length for each of this many columns, up to that many, gets the item that suits it best.
 _WIDE, _MOST_EXTENDED = 32, 4
 _WORST = -1e9
+# Generations without a better rule, after which the search of a narrow table ends.
+_PATIENCE = 3
 
 
 def evolve(
@@ -60,7 +62,7 @@ def evolve(
     seen = np.zeros(2 * (len(starts) + (brood + guided * longest) * options.generations) + 1, np.int64)
     rows = np.array([rule + [-1] * (longest - len(rule)) for rule in starts if rule], np.int32)
     children = rows[[is_new(row, seen) for row in rows]]
-    parents, objectives = children[:0], np.empty((0, 2))
+    parents, objectives, best = children[:0], np.empty((0, 2)), []
     for generation in range(options.generations + 1):
         tick()
         if generation:
@@ -75,6 +77,10 @@ def evolve(
         # single items would crowd out the parts of a deep rule, which don't pay until it is nearly whole.
         kept = _survivors(objectives - np.outer(objectives[:, 1], [usual_cost, 0]), size)
         parents, objectives = parents[kept], objectives[kept]
+        best.append(objectives[:, 0].max())
+        # In a narrow table, the pairs and a few generations leave little to find.
+        if brood == size and len(best) > _PATIENCE and best[-1] <= best[-1 - _PATIENCE]:
+            break
 
     leaders = _best_of_each(objectives[:, 1], np.argsort(-objectives[:, 0], kind="stable"))
     rules = [[items.terms[k] for k in parents[r] if k >= 0] for r in leaders if objectives[r, 0] > _WORST]

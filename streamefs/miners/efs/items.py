@@ -49,8 +49,9 @@ class BitsetScorer:
 
     def __init__(self, items: Items, baseline: Baseline) -> None:
         self._bits, self._baseline = items.bits, baseline
-        flags, worth = [], [baseline.sums.min(axis=0)]
-        for k, values in enumerate((baseline.response.w, baseline.y, baseline.e)):
+        sums = baseline.response.w, baseline.y, baseline.e
+        flags, worth = [], [np.array([values.min() for values in sums])]
+        for k, values in enumerate(sums):
             low, high = worth[0][k], values.max()
             if high > low and ((values == low) | (values == high)).all():
                 flags.append(values == high)

@@ -88,11 +88,11 @@ class Efs(Options):
 
 def _revised(search: Search, rules: Sequence[Known], fixed: Sequence[Known], margin: float) -> list[Known]:
     """Backfitting: each rule in turn takes its best form given all the others."""
-    known = (
-        search.model.fitted([*rules, *fixed]) if any(k.rule.is_graded for k in rules) else [*rules, *fixed]
-    )
+    known = [*rules, *fixed]
+    if any(k.rule.is_graded and k.rule.effect is None for k in known):
+        known = search.model.fitted(known)
     for k in range(len(rules)):
-        known[k] = replace(known[k], rule=search.revise(known[k], known[:k] + known[k + 1 :], margin))
+        known[k] = known[k]._replace(rule=search.revise(known[k], known[:k] + known[k + 1 :], margin))
     return known[: len(rules)]
 
 

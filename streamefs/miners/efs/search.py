@@ -20,6 +20,7 @@ from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 from streamefs.rules.likeness import are_nested, is_nested
 from streamefs.rules.model import Known, RuleModel
+from streamefs.rules.rule import jaccard
 from streamefs.search.bins import Bins, Term
 from streamefs.search.climbing import Scored, best_peak, hill_climb
 from streamefs.search.limits import forms_of, sharp_limits, tuned_limits
@@ -211,7 +212,11 @@ class Search:
         (new, new_cost), (old, old_cost) = (
             self._gain_and_cost(objective, *each) for each in ((climbed, rival.rule), (terms, rule))
         )
-        if new - old - (new_cost - old_cost) <= margin:
+        # A slope that only fits better changes nothing for a reader, and so needs no margin.
+        covers = self.model.cover(rival.rule), self.model.cover(rule)
+        is_same = rival.rule.columns == rule.columns and jaccard(*covers) >= Policy.same_cover
+        needed = 0.0 if is_same and rival.rule.gradual_limits > rule.gradual_limits else margin
+        if new - old - (new_cost - old_cost) <= needed:
             return rule
         # What the two forms differ in may be worth less than its records suggest, like any contrast.
         difference = (self.model.degrees(rival.rule) * 1.0 - self.model.degrees(rule))[objective.rows]
@@ -220,7 +225,6 @@ class Search:
         on_runs = margin and self.in_runs[[term.column for term in terms]].any()
         won = (new - old) / inflation + (min(saved, 0.0) if on_runs else saved)
         # A rule that would turn into a quite different one stands or falls as it is.
-        covers = self.model.cover(rival.rule), self.model.cover(rule)
         related = self.model.twins(rival.rule, rule) or are_nested(*covers)
         # It may become another rule's twin only by joining the two, as slices of the same columns.
         taken = any(
@@ -228,7 +232,7 @@ class Search:
             for k in others
             if k.in_force and self.model.twins(rival.rule, k.rule)
         )
-        if won > margin and related and not taken:
+        if won > needed and related and not taken:
             return replace(
                 rival.rule, effect=rule.effect, p_value=rule.p_value if margin else rival.rule.p_value
             )

@@ -1,5 +1,6 @@
 """Rules on columns that come in runs, as the weather does. They are sought apart, as the score shuns them."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -32,22 +33,22 @@ def episodes(search: Search, outcome: str, known: Sequence[Known]) -> Iterator[P
 def worth_watching(
     search: Search, outcome: str, known: Sequence[Known], taken: Collection[str]
 ) -> list[Rule]:
-    """For a monitor: each column's clearest rule that is evident as tracking tests it; the clearest first.
+    """For a monitor: each column's simplest rule that is evident as tracking tests it; the clearest first.
 
     A few runs can't place a limit, so nothing is tuned before unseen records have confirmed it.
     """
     objective, columns = _forms(search, outcome, known, taken)
     rules = [[_untuned(objective, terms[-1], outer, outcome) for terms, outer in forms] for forms in columns]
-    tests = [Test(rule, given) for own in rules for rule in own for given in (known, ())]
-    results, best = iter(search.model.test(tests)), []
-    for own in rules:
-        views = [(next(results), next(results)) for _ in own]
-        clarity = [
-            min(each.z if each.independent_effect >= search.gate.least else 0.0 for each in both)
-            for both in views
-        ]
-        best.append((max(clarity), own[int(np.argmax(clarity))]))
-    return [rule for z, rule in sorted(best, key=lambda each: -each[0]) if z >= Policy.evident]
+    clarity = {rule: math.inf for own in rules for rule in own}
+    for given in (known, ()) if known else ((),):
+        tests = zip(clarity.items(), search.model.test([Test(rule, given) for rule in clarity]), strict=True)
+        clarity = {
+            rule: min(z, each.z)
+            for (rule, z), each in tests
+            if each.z >= Policy.evident and each.independent_effect >= search.gate.least
+        }
+    evident = (sorted(filter(clarity.get, own), key=lambda rule: len(rule.conditions)) for own in rules)
+    return sorted((own[0] for own in evident if own), key=lambda rule: -clarity[rule])
 
 
 def _untuned(objective: Objective, term: Term, outer: tuple[Condition, ...], outcome: str) -> Rule:

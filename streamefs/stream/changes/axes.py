@@ -15,8 +15,8 @@ _BINS = 8
 MOST_SLOTS = 16_384
 # A column that needs more slots gets this share more than it needs, so that it seldom has to grow.
 _SPARE = 1 / 8
-# Bins are placed, and runs are measured, on at most so many rows.
-_SAMPLE = 20_000
+# Bins are placed on at most so many rows. Runs are measured on so many pairs of neighbours among as many.
+_SAMPLE, _PAIRS = 20_000, 2_000
 
 
 @dataclass(eq=False)
@@ -133,12 +133,16 @@ def run_correlation(column: Column, times: Ints) -> float:
     rows = np.flatnonzero(np.diff(times[-_SAMPLE:], prepend=-1 - abs(times[-1])))
     own = column[slice(-_SAMPLE, None)][rows]
     own = own[~own.missing()]
-    if isinstance(own, Numbers):
-        ranks = np.sort(own.values).searchsorted(own.values)
-        apart, any_two = float((np.diff(ranks) ** 2).sum()), 2 * float(ranks.var()) if len(ranks) else 0.0
+    count = max(len(own.missing()) - 1, 0)
+    firsts = np.arange(0, count, count // _PAIRS + 1)
+    first, second, count = own[firsts], own[firsts + 1], len(firsts)
+    if isinstance(first, Numbers) and isinstance(second, Numbers):
+        ordered = np.sort(first.values)
+        ranks, later = ordered.searchsorted(first.values), ordered.searchsorted(second.values)
+        apart, any_two = float(((later - ranks) ** 2).sum()), 2 * float(ranks.var()) if count else 0.0
     else:
-        apart = float(np.count_nonzero(np.diff(own.codes)))
-        any_two = 1 - float(((own.counts() / max(len(own.codes), 1)) ** 2).sum())
-    count = len(own.missing()) - 1
+        assert isinstance(first, Categories) and isinstance(second, Categories)
+        apart = float(np.count_nonzero(first.codes != second.codes))
+        any_two = 1 - float(((first.counts() / max(count, 1)) ** 2).sum())
     # Less two standard errors, so that a few records don't seem alike by chance.
     return 1 - apart / count / any_two - 2 / count**0.5 if count > 0 and any_two > 0 else 0.0

@@ -28,7 +28,7 @@ _KEY_CELLS = 32_768
 # Cuts are placed anew until they rest on so many rows.
 _FITTED = 1000
 # Whether a column only tells the time is seen on at most so many rows.
-_CALENDAR_ROWS = 20_000
+_CALENDAR_ROWS = 8_000
 
 Segment = tuple[Condition, ...]
 

@@ -52,7 +52,9 @@ class Records:
 
     def __init__(self, watched: Watched, length: int, apart: Sequence[Incident]) -> None:
         self.watched, self.policy, self.family, self.apart = watched, watched.policy, watched.family, [*apart]
-        self.table, numbers = watched.step.past(watched.step.enough_steps(length), whole=length)
+        self.table, numbers = watched.step.past(
+            watched.step.enough_steps(length, total=watched.is_total), whole=length
+        )
         self.signal = watched.summing.signals(self.table)[watched.s][1]
         self.numbers = np.unique(
             [*numbers[np.diff(numbers, prepend=0) != 0], *numbers[:1], watched.step.number]

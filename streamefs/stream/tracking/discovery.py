@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,7 @@ class Discovery:
     step: Step
     miners: Mapping[str, Miner]
     incidents: Sequence[Known]
+    _fitted: set[tuple[Known, ...]] = field(default_factory=set)
 
     @cached_property
     def model(self) -> RuleModel:
@@ -73,16 +74,17 @@ class Discovery:
         """What a rule is judged beside: the rest of its model, or nothing."""
         return self.known(start, [tracked]) if tracked.algorithm in self.modelled else []
 
-    def search(self, *, urgent: bool, changed: int) -> None:
+    def search(self, *, urgent: bool, drifted: bool, changed: int) -> None:
         """Search where there is a reason to.
 
-        An `urgent` search is of the whole window, because something has happened to a rule or a column.
+        An `urgent` search is of the whole window, because something has happened to a rule, or a column has
+        `drifted`.
         If some segment has been `changed` for a number of steps, those steps are searched.
         """
         registry, step = self.registry, self.step
         recent = step.clock.end(step.number - changed)
         diluted = changed > 0 and schedule.is_diluted(step, recent)
-        whole = urgent or schedule.is_due(registry, step) or (changed > 0 and not diluted)
+        whole = urgent or drifted or schedule.is_due(registry, step) or (changed > 0 and not diluted)
         for name, miner in self.miners.items():
             if not isinstance(miner, ModelMiner):
                 self._search_published(name, miner)
@@ -91,7 +93,7 @@ class Discovery:
                 found = miner.update(self._task(name, recent), (), None, step.rng).found
                 whole |= bool(self._admit(found, name, listed=True))
             if whole:
-                self._search_whole(name, miner)
+                self._search_whole(name, miner, thorough=drifted or changed > 0)
         registry.drifted = False
         if whole:
             registry.searched, registry.why_none = step.number, list(filter(says_no_rule, step.notices))
@@ -119,12 +121,14 @@ class Discovery:
             drifted=self.registry.drifted,
         )
 
-    def _search_whole(self, algorithm: str, miner: ModelMiner) -> None:
+    def _search_whole(self, algorithm: str, miner: ModelMiner, *, thorough: bool) -> None:
+        self._fit()
         own = [t for t in self.registry.live if t.algorithm == algorithm]
         # A rule whose effect may be changing keeps its form until that is decided. If half a window has
         # not decided it, the cause may well be a limit that has moved.
         middle = (self.step.start + self.step.end) // 2
         listed = [t for t in own if t.listed and not middle < t.suspected < LATEST and not self.is_paused(t)]
+        listed = [t for k, t in enumerate(listed) if thorough or schedule.is_revised(t, k, self.step)]
         unlisted = [t.known for t in own if not t.listed]
         task, watched = (
             self._task(algorithm, self.step.start, listed),
@@ -135,6 +139,7 @@ class Discovery:
             if tracked.status == CANDIDATE and not self.model.twins(form, tracked.rule):
                 # The new form has seen the records that the old one was tested on.
                 tracked.proof = replace(tracked.proof, evidence=0.0, score=0.0, information=0.0)
+            tracked.is_tuned = form == tracked.rule and tracked.found <= self.step.start
             # A condition that stays keeps its label's name.
             old = {each: each for each in tracked.rule.conditions}
             conditions = tuple(old.get(each, each) for each in form.conditions)
@@ -162,7 +167,8 @@ class Discovery:
                 and all(self.model.likeness(rule, old) < same for old in own)
             ):
                 own.append(rule)
-        self._admit(own[standing:], algorithm, listed=True)
+        if admitted := self._admit(own[standing:], algorithm, listed=True):
+            self.measure(admitted)
         if len(found) > MOST_TRACKED:
             self.step.notices.append(
                 f"{algorithm} found {len(found):,} rules; the first {MOST_TRACKED} are tracked."
@@ -192,8 +198,6 @@ class Discovery:
                 registry.name(tracked, self.model, step.start)
             registry.rules.append(tracked)
             admitted.append(tracked)
-        if admitted:
-            self.measure(admitted)
         return admitted
 
     def _onset(self, tracked: Tracked) -> int:
@@ -213,9 +217,9 @@ class Discovery:
             else EARLIEST
         )
 
-    def measure(self, rules: Sequence[Tracked] | None = None) -> None:
-        """Fit the effects together, and note what the window shows of some rules, or of all."""
-        step, registry, model = self.step, self.registry, self.model
+    def _fit(self) -> None:
+        """Fit each miner's effects together, unless this step has done so for the same rules."""
+        step, registry = self.step, self.registry
         groups = [registry.terms(self.modelled, step.start)]
         groups += [
             [t for t in registry.live if t.algorithm == name]
@@ -223,9 +227,15 @@ class Discovery:
             if name not in self.modelled
         ]
         for group in groups:
-            fitted = model.fitted([*(tracked.known for tracked in group), *self.passed])
-            for tracked, each in zip(group, fitted, strict=False):
-                tracked.rule = each.rule
+            if (terms := tuple(tracked.known for tracked in group)) not in self._fitted:
+                self._fitted.add(terms)
+                for tracked, each in zip(group, self.model.fitted([*terms, *self.passed]), strict=False):
+                    tracked.rule = each.rule
+
+    def measure(self, rules: Sequence[Tracked] | None = None) -> None:
+        """Fit the effects together, and note what the window shows of some rules, or of all."""
+        step, registry, model = self.step, self.registry, self.model
+        self._fit()
         steady = [
             t for t in (registry.live if rules is None else rules) if t.is_steady and not self.is_paused(t)
         ]

@@ -72,6 +72,8 @@ class Tracked:
     figures: Figures = (None, None)
     #: Its confirmation is no news: it was pinned, or learnt from history.
     expected: bool = False
+    #: Whether a whole window has shown no better form for it, since it was confirmed or last changed its strength.
+    is_tuned: bool = False
     #: It tells the same story as another rule, which raises the events for both.
     echo: bool = False
 
@@ -208,7 +210,7 @@ class Lifecycle:
         return self.policy.evident / math.sqrt(test.information) if test.information else math.inf
 
     def _restart(self, rule: Tracked, effect: float) -> None:
-        rule.effect = effect
+        rule.effect, rule.is_tuned = effect, False
         rule.restart_tests(self.now)
 
     def end(self, rule: Tracked, when: int) -> str:

@@ -94,10 +94,12 @@ class Tracker:
             if tracked.listed and tracked.since > step.start
         ]
         registry.drifted |= drifted or changed > 0
+        if drifted or changed or len(happened) > len(dropped) or registry.news_at is None:
+            registry.news_at = step.number
         if step.classes and (search or drifted):
             # What has become of a confirmed rule may be that its limits have moved.
             has_moved = any(news not in (EMERGED, DROPPED) for news, _ in happened.values())
-            self.discovery.search(urgent=drifted or has_moved, changed=changed)
+            self.discovery.search(urgent=has_moved, drifted=drifted, changed=changed)
         if len(happened) > len(dropped) and registry.searched != step.number:
             self.discovery.measure()
         events = [*self._told(happened)]

@@ -167,10 +167,10 @@ def _stream(stream: Json, target: str, function: str, parts: Parts) -> Json:
     ]
     registry = (
         pipeline["registry"]
-        | {"labels": {}, "memory": {}, "drifted": False}
+        | {"labels": {}, "memory": {}, "drifted": False, "news_at": None}
         | {
             name: [
-                each | {"usual": each["usual"] and _usual(each["usual"], total=True)}
+                each | {"usual": each["usual"] and _usual(each["usual"], total=True), "is_tuned": False}
                 for each in pipeline["registry"][name]
             ]
             for name in ("rules", "archive")
