@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from streamefs.api.mining import compare, mine
     from streamefs.api.monitor import Monitor
     from streamefs.api.ranking import Ranking
+    from streamefs.api.replay_frames import incidents_frame, labels_frame, rules_frame, search_frame
     from streamefs.api.results import Evaluation
     from streamefs.api.ruleset import RuleSet
     from streamefs.api.snapshot import Snapshot
@@ -42,9 +43,13 @@ __all__ = [
     "compare",
     "evaluate",
     "explain",
+    "incidents_frame",
+    "labels_frame",
     "metric_for",
     "mine",
     "read",
+    "rules_frame",
+    "search_frame",
 ]
 
 # Imported on first use, so that the command line starts at once.
@@ -64,9 +69,13 @@ _HOMES = {
     "compare": "api.mining",
     "evaluate": "api.evaluation",
     "explain": "api.explaining",
+    "incidents_frame": "api.replay_frames",
+    "labels_frame": "api.replay_frames",
     "metric_for": "metrics",
     "mine": "api.mining",
     "read": "data.files",
+    "rules_frame": "api.replay_frames",
+    "search_frame": "api.replay_frames",
 }
 
 

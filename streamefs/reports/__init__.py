@@ -1,4 +1,4 @@
-"""Reports, notebook views and plots, all made from `Snapshot.to_dict()` and `RuleSet.to_dict()`.
+"""Reports, notebook views and plots, all made from the dicts of snapshots and rule sets.
 
 Matplotlib is imported when the first plot is drawn.
 """
@@ -8,13 +8,17 @@ from streamefs.reports.pages import rules_html, snapshot_html, write_report, wri
 from streamefs.reports.plots.columns import plot_labels
 from streamefs.reports.plots.history import plot_rule_history, plot_timeline
 from streamefs.reports.plots.metric import plot_base_rate, plot_incident
+from streamefs.reports.plots.patterns import plot_patterns
 from streamefs.reports.plots.rules import plot_rules, plot_tpr_fpr
+from streamefs.reports.plots.tuning import plot_label_history
 
 __all__ = [
     "markdown",
     "plot_base_rate",
     "plot_incident",
+    "plot_label_history",
     "plot_labels",
+    "plot_patterns",
     "plot_rule_history",
     "plot_rules",
     "plot_timeline",

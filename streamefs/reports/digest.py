@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from streamefs.reports.effect import Json
 from streamefs.reports.explanation import ExplanationText
 from streamefs.reports.incidents import Incident
+from streamefs.reports.inputs import Snapshots, as_dicts
 from streamefs.reports.keys import by_key, key_name, own_snapshots
 from streamefs.reports.lives import lives
 from streamefs.reports.markup import isolated_plainly
@@ -23,7 +24,7 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def markdown(
-    snapshots: Sequence[Json],
+    snapshots: Snapshots,
     *,
     title: str,
     since: Mapping[str | None, int] | None = None,
@@ -34,6 +35,7 @@ def markdown(
 
     The parameters are those of `write_report`.
     """
+    snapshots = as_dicts(snapshots)
     news, keys = News.of(snapshots, since), by_key(own_snapshots(snapshots))
     opening = ExplanationText(explanation).lines if explanation else []
     blocks = [f"**{_text(title)}**", *map(_text, [*notices, *opening]), news.lead]

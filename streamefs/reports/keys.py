@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
+from streamefs.reports.inputs import Snapshots, as_dicts
 
 ALL_KEYS, NO_KEY = "All keys", "(no key)"
 
@@ -26,6 +28,36 @@ def newest_shared_step(snapshots: Sequence[Json]) -> int | None:
         key_name(each) is not None and isinstance(each["window"]["end"], str) for each in snapshots
     )
     return max(each["step"] for each in snapshots) if is_keyed else None
+
+
+def drifting(snapshots: Iterable[Json]) -> set[int]:
+    """The steps in which a column shifted."""
+    return {each["step"] for each in snapshots if any(event["kind"] == "drift" for event in each["events"])}
+
+
+def shared_drifts(snapshots: Sequence[Json]) -> set[int]:
+    """Those of all keys together, from the snapshots of any keys of one monitor."""
+    if newest_shared_step(snapshots) is None:
+        return set()
+    return drifting(snapshot for snapshot in snapshots if snapshot.get("key") is None)
+
+
+def of_key(snapshots: Snapshots, key: str | None) -> tuple[list[Json], set[int]]:
+    """The snapshots of the key that a caller names, or of the only one, and the steps of its drift."""
+    every = as_dicts(snapshots)
+    keys = by_key(own_snapshots(every))
+    if key is None and len(keys) <= 1:
+        own = next(iter(keys.values()), [])
+    elif (name := None if key is None else str(key)) in keys:
+        own = keys[name]
+    else:
+        fault = (
+            f"These snapshots are of {len(keys)} keys. Name one as key=."
+            if key is None
+            else f'No key "{key}".'
+        )
+        raise InputError(f"{fault} {suggestion(name or '', filter(None, keys))}")
+    return own, drifting(own) | shared_drifts(every)
 
 
 def key_name(snapshot: Json) -> str | None:

@@ -1,6 +1,6 @@
 """Snapshots regrouped into each rule's life: from its first snapshot to its last."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -125,3 +125,8 @@ def lives(results: Sequence[Json]) -> list[Life]:
     for life in ended:
         life.ended = True
     return [found[name] for name in live] + ended
+
+
+def confirmed_first(some: Iterable[Life]) -> list[Life]:
+    """Then those on trial, and then those that ended."""
+    return sorted(some, key=lambda life: (life.ended, life.status == "candidate"))

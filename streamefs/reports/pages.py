@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.resources import files
@@ -17,16 +17,20 @@ from streamefs.reports import explanation_svg, keys, markup, metric, svg, wordin
 from streamefs.reports.effect import Json, effect_of
 from streamefs.reports.explanation import ExplanationText
 from streamefs.reports.incidents import Incident, incidents, spanning_keys
-from streamefs.reports.lives import Life, lives
+from streamefs.reports.inputs import Snapshots, as_dicts
+from streamefs.reports.lives import Life, confirmed_first, lives
 from streamefs.reports.metric import ShownMetric
 from streamefs.reports.news import News
 from streamefs.reports.notices import notices, notices_of_keys, reasons
 from streamefs.reports.targets import by_target, target_names
+from streamefs.reports.tunings import Tuning, most_used_first, tunings
 
 # A page's size and the time to write it are bounded by these. The dashboard draws the rest on demand.
 _PLOTTED_RULES = 60
 _PLOTTED_KEYS = 12
 _PLOTTED_INCIDENTS = 20
+# So many keys have their patterns and labels over time, and share the rows of the one and plots of the other.
+_KEYS_WITH_COURSES, _PATTERN_ROWS, _TUNINGS = 3, 9, 3
 _LISTED_KEYS = 100
 # The listed keys share these, but each may have _FEW_RULES of both kinds.
 _LIVE_RULES, _ENDED_RULES, _FEW_RULES = 300, 100, 5
@@ -52,6 +56,8 @@ class Section:
     among: int = 1
     #: The monitor's newest step, if it has keys that share a clock.
     newest: int | None = None
+    #: The steps in which a column of all keys together shifted.
+    shared_drifts: Collection[int] = ()
 
     @property
     def result(self) -> Json:
@@ -70,9 +76,8 @@ class Section:
 
     @cached_property
     def _lives(self) -> tuple[list[Life], list[Life]]:
-        every = lives(self.results)
-        live = sorted((life for life in every if not life.ended), key=lambda life: life.status == "candidate")
-        return live, [life for life in every if life.ended]
+        every = confirmed_first(lives(self.results))
+        return [life for life in every if not life.ended], [life for life in every if life.ended]
 
     @property
     def live(self) -> list[Life]:
@@ -94,6 +99,20 @@ class Section:
     def rules(self) -> list[Life]:
         """All that the page lists."""
         return [life for target in self.targets for life in (*target.live, *target.ended)]
+
+    @property
+    def with_patterns(self) -> list["Section"]:
+        """The targets whose rules have a growth rate, and more than one step to show it in."""
+        classed = (target for target in self.targets if not metric.is_numeric(target.result))
+        return [target for target in classed if target.rules and self.snapshots[1:]]
+
+    @cached_property
+    def tunings(self) -> list[Tuning]:
+        return most_used_first(tunings(self.snapshots))
+
+    @cached_property
+    def drifts(self) -> set[int]:
+        return {*keys.drifting(self.snapshots), *self.shared_drifts}
 
     @property
     def key(self) -> str | None:
@@ -159,7 +178,7 @@ class Section:
 
 
 def write_report(
-    snapshots: Sequence[Json],
+    snapshots: Snapshots,
     path: Path,
     *,
     title: str,
@@ -175,7 +194,12 @@ def write_report(
     An `explanation` of the period against the one before, as the JSON of `explain`, opens the report.
     """
     page = report_page(
-        snapshots, title=title, since=since, notices=notices, settings=settings, explanation=explanation
+        as_dicts(snapshots),
+        title=title,
+        since=since,
+        notices=notices,
+        settings=settings,
+        explanation=explanation,
     )
     return write_page(path, page)
 
@@ -191,7 +215,8 @@ def report_page(
     """The page that `write_report` writes. `extras` are its other keywords."""
     series, wider = keys.by_key(keys.own_snapshots(snapshots)).values(), spanning_keys(snapshots)
     among, newest = min(len(series), _LISTED_KEYS), keys.newest_shared_step(snapshots)
-    sections = [Section(steps, number, wider, among, newest) for number, steps in enumerate(series)]
+    drifts = keys.shared_drifts(snapshots)
+    sections = [Section(steps, number, wider, among, newest, drifts) for number, steps in enumerate(series)]
     return _page(title, sections, News.of(snapshots, since), **extras)
 
 
@@ -236,6 +261,7 @@ def _page(title: str, sections: list[Section], news: News | None, **extras: Any)
         for target in section.targets
         for rank, life in enumerate(target.rules)
     )
+    coursed = max(min(len(listed), _KEYS_WITH_COURSES), 1)
     script = asset("report.js")
     page = templates().get_template("report.html")
     return page.render(
@@ -246,6 +272,9 @@ def _page(title: str, sections: list[Section], news: News | None, **extras: Any)
         plotted_rules={anchor for _, _, anchor in ranked[:_PLOTTED_RULES]},
         plotted_keys=_PLOTTED_KEYS,
         plotted_incidents=_PLOTTED_INCIDENTS,
+        keys_with_courses=coursed,
+        pattern_rows=_PATTERN_ROWS // coursed,
+        plotted_tunings=_TUNINGS // coursed,
         style=Markup(asset("report.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

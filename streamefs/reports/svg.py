@@ -4,7 +4,7 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -15,13 +15,16 @@ from streamefs.reports.incidents import Incident
 from streamefs.reports.lives import Life, lives
 from streamefs.reports.markup import isolated_plainly
 from streamefs.reports.metric import watched, whole_steps
+from streamefs.reports.plots import patterns as pattern_plots
 from streamefs.reports.plots import style
-from streamefs.reports.plots.columns import plot_labels
+from streamefs.reports.plots import tuning as tuning_plots
+from streamefs.reports.plots.columns import draw_column
 from streamefs.reports.plots.history import TIMELINE_ROWS, plot_rule_history, plot_timeline
-from streamefs.reports.plots.metric import draw_incident, draw_metric
+from streamefs.reports.plots.metric import draw_incident, draw_metric, other_metrics
 from streamefs.reports.plots.rules import plot_tpr_fpr
 from streamefs.reports.plots.steps import pools
 from streamefs.reports.targets import of_target
+from streamefs.reports.tunings import Tuning, own_labels, target_of
 from streamefs.reports.wording import profiled
 
 if TYPE_CHECKING:
@@ -30,6 +33,10 @@ if TYPE_CHECKING:
 #: The widths of a plot, in inches.
 PHONE, WIDE = 3.4, 10.0
 _SPARK_POINTS = 60
+# The searches that a plot of labels draws in full.
+_TUNING_ROWS = 6
+# In inches: the margins left and right of a plot over time, and a line of text.
+_LEFT, _RIGHT, _LINE = 0.55, 0.25, 0.145
 # The margins hold a legend of so many rows. A taller one makes the plot grow, with this much space above.
 _LEGEND_ROWS, _ABOVE_LEGEND = 3, 0.06
 # The style sheet's names for the plots' colours, which it changes in its dark theme.
@@ -47,7 +54,31 @@ def metric(snapshots: Sequence[Json], found: Sequence[Incident]) -> Markup:
 
 
 def incident(found: Incident) -> Markup:
-    return wide_and_narrow(partial(draw_incident, found), f"Course of incident {found.id}", 1.7, 1.4)
+    def draw(width: float, height: float, top: float) -> Markup:
+        lines = other_metrics(found, style.letters_in(width - _LEFT - _RIGHT)).splitlines()
+        margins = (_LEFT, top, _RIGHT, 0.3 + _LINE * len(lines))
+        return inline(partial(draw_incident, found), f"Course of incident {found.id}", width, height, margins)
+
+    return _both(draw(WIDE, 1.7, 0.3), draw(PHONE, 1.4, 0.62))
+
+
+def patterns(snapshots: Sequence[Json], shown: Sequence[Life], drifts: Collection[int]) -> Markup:
+    plot = partial(pattern_plots.draw_patterns, snapshots, shown, drifts)
+
+    def draw(width: float) -> Markup:
+        height = pattern_plots.height_inches(len(shown), width - 0.05 - _RIGHT)
+        return inline(plot, "Support and growth rate of rules", width, height, (0.05, 0.45, _RIGHT, 0.3))
+
+    return _both(draw(WIDE), draw(PHONE))
+
+
+def tuning(found: Tuning, drifts: Collection[int]) -> Markup:
+    plot, height = (
+        partial(tuning_plots.draw_tuning, found, drifts),
+        tuning_plots.height_inches(found, _TUNING_ROWS),
+    )
+    description = f"Labels of {found.column} by {found.algorithm} over time"
+    return inline(plot, description, PHONE, height, (0.62, 0.48, 0.15, 0.28))
 
 
 def timeline(snapshots: Sequence[Json]) -> Markup:
@@ -57,10 +88,14 @@ def timeline(snapshots: Sequence[Json]) -> Markup:
 
 def wide_and_narrow(plot: Callable[["Axes"], object], description: str, wide: float, narrow: float) -> Markup:
     """A plot once for wide screens and once for phones, at these heights."""
-    return Markup('<div class="wide">{}</div><div class="narrow">{}</div>').format(
-        inline(plot, description, WIDE, wide, (0.55, 0.3, 0.25, 0.3)),
-        inline(plot, description, PHONE, narrow, (0.55, 0.62, 0.25, 0.3)),
+    return _both(
+        inline(plot, description, WIDE, wide, (_LEFT, 0.3, _RIGHT, 0.3)),
+        inline(plot, description, PHONE, narrow, (_LEFT, 0.62, _RIGHT, 0.3)),
     )
+
+
+def _both(wide: Markup, narrow: Markup) -> Markup:
+    return Markup('<div class="wide">{}</div><div class="narrow">{}</div>').format(wide, narrow)
 
 
 def sparkline(snapshots: Sequence[Json]) -> Markup:
@@ -94,22 +129,31 @@ def _has_alert(snapshot: Json) -> bool:
 
 def rule_plots(life: Life, snapshots: Sequence[Json]) -> list[Markup]:
     """A rule's metric over time, if it has a history, and each of its columns."""
-    plots = []
+    plots, so_far = [], [each for each in snapshots if each["step"] <= life.result["step"]]
     if snapshots:
         draw = partial(plot_rule_history, snapshots, life.id)
         plots.append(inline(draw, f"Rule {life.id} over time", PHONE, 1.3, (0.5, 0.48, 0.25, 0.28)))
     for name in dict.fromkeys(map(profiled, life.rule["conditions"])):
         if name in life.result.get("profiles", {}):
-            plots.append(column(life.result, name, life.rule))
+            labels = own_labels(so_far, name, life.rule.get("algorithm"), target_of(life.rule, life.result))
+            plots.append(column(life.result, name, life.rule, labels))
     return plots
 
 
-def column(result: Json, name: str, rule: Json | None = None, *, wide: bool = False) -> Markup:
+def column(
+    result: Json,
+    name: str,
+    rule: Json | None = None,
+    labels: Sequence[Json] | None = None,
+    *,
+    wide: bool = False,
+) -> Markup:
     width, height = (7.0, 2.2) if wide else (PHONE, 1.3)
     margins = (0.3, 0.48, 0.2, 0.28)
     if "categories" in result["profiles"][name]:
         height, margins = height + 0.4, (0.3, 0.3, 0.05, 0.06)
-    return inline(partial(plot_labels, result, name, rule), f"Distribution of {name}", width, height, margins)
+    plot = partial(draw_column, result["profiles"][name], name, rule, labels)
+    return inline(plot, f"Distribution of {name}", width, height, margins)
 
 
 def tpr_fpr(result: Json) -> Markup:

@@ -1,34 +1,67 @@
 """A column's distribution, its labels, and the part that a condition covers."""
 
+import math
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
+from streamefs.reports.inputs import Result, as_dict
 from streamefs.reports.plots import style
+from streamefs.reports.targets import chosen_target
+from streamefs.reports.tunings import own_labels
 from streamefs.reports.wording import limits, percent, profiled, whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _BAR_INCHES = 0.18
+# A histogram's tallest bar, as a degree.
+_TALLEST = 0.9
+RECORDS: style.Entry = ("records", {"color": style.PALE, "linewidth": 7, "solid_capstyle": "butt"})
 
 
-def plot_labels(result: Json, column: str, rule: Json | None = None, ax: "Axes | None" = None) -> "Axes":
-    """A column's histogram under its fuzzy labels, or its categories' counts.
+def plot_labels(
+    result: Json | Result,
+    column: str,
+    rule: Json | None = None,
+    ax: "Axes | None" = None,
+    *,
+    algorithm: str | None = None,
+    target: str | None = None,
+) -> "Axes":
+    """A column's histogram under a miner's fuzzy labels as it tuned them, or its categories' counts.
 
     `result` is a rule set or a snapshot. With one of its rules, the plot adds that rule's tuned
-    label and marks the values that it covers.
+    label and marks the values that it covers. The labels are those of `algorithm`, of the rule's miner,
+    or of the first. Only a snapshot with a `search` has those of the others.
     """
+    result = as_dict(result)
     profiles = result.get("profiles", {})
     if column not in profiles:
         raise InputError(f'No rule here uses a column "{column}". {suggestion(column, profiles)}')
-    profile = profiles[column]
+    name = chosen_target(result, target or (rule or {}).get("metric"))
+    labels = own_labels([result], column, algorithm or (rule or {}).get("algorithm"), name)
+    if labels is None and (
+        algorithm not in (None, result.get("algorithm")) or (target and "targets" in result)
+    ):
+        raise InputError(
+            f'This result has no search of {algorithm or target} with labels for "{column}". '
+            "labels_frame lists the steps and miners that have."
+        )
+    return draw_column(profiles[column], column, rule, labels, ax)
+
+
+def draw_column(
+    profile: Json, column: str, rule: Json | None, labels: Sequence[Json] | None, ax: "Axes | None" = None
+) -> "Axes":
+    """Without `labels`, with the profile's own."""
     conditions = [each for each in (rule["conditions"] if rule else ()) if profiled(each) == column]
     ax = style.prepare(ax, 6, 2.8)
     title = " and ".join(limits(condition) for condition in conditions) or column
     if "edges" in profile and profile["counts"] and all("ranges" in each for each in conditions):
-        _histogram(ax, profile, conditions)
+        _histogram(ax, profile, profile.get("labels", ()) if labels is None else labels, conditions)
         style.heading(ax, title + _beyond(profile["edges"], conditions), pad=19)
     else:
         _bars(ax, profile, conditions)
@@ -46,43 +79,58 @@ def _beyond(edges: list[float], conditions: list[Json]) -> str:
     )
 
 
-def _histogram(ax: "Axes", profile: Json, conditions: list[Json]) -> None:
+def _histogram(ax: "Axes", profile: Json, labels: Sequence[Json], conditions: list[Json]) -> None:
     edges = profile["edges"]
     ranges = [bounds for condition in conditions for bounds in condition["ranges"]]
     cuts = [cut for bounds in ranges for cut in bounds if cut is not None]
+    cuts += [top for label in labels if not math.isnan(top := peak(label["trapezoid"]))]
     left, right = min([edges[0], *cuts]), max([edges[-1], *cuts])
     # A limit beyond the bars needs room on its far side, or its label and cover would be a sliver.
     margin = (right - left) * (0.03 if (left, right) == (edges[0], edges[-1]) else 0.12) or 0.5
     left, right = left - margin, right + margin
 
-    # Heights are densities, so that bins of unequal width are fair.
-    density = [n / ((b - a) or margin) for n, (a, b) in zip(profile["counts"], pairwise(edges), strict=True)]
-    ax.stairs([0.9 * each / (max(density) or 1) for each in density], edges, fill=True, color=style.PALE)
+    ax.stairs(heights(profile), edges, fill=True, color=style.PALE)
     for low, high in ranges:
         low, high = left if low is None else low, right if high is None else high
         ax.axvspan(low, high, color=style.BLUE, alpha=0.13, linewidth=0)
 
-    for label in profile.get("labels", ()):
-        outline = _outline(label["trapezoid"], left, right)
-        ax.plot(*outline, color=style.GREY, linewidth=0.7 if conditions else 1.1)
+    ax.set(xlim=(left, right), ylim=(0, 1.22), yticks=[0, 0.5, 1])
+    for label in labels:
+        ax.plot(
+            *outline(label["trapezoid"], left, right), color=style.GREY, linewidth=0.7 if conditions else 1.1
+        )
     used = {name for condition in conditions for name, _ in condition.get("labels", ())}
-    _name_labels(ax, profile.get("labels", ()), used, left, right)
+    name_labels(ax, labels, dict.fromkeys(used, style.INK), 1.08)
     for condition in conditions:
         for corners in condition.get("trapezoids") or ():
-            ax.plot(*_outline(corners, left, right), color=style.BLUE, linewidth=2)
+            ax.plot(*outline(corners, left, right), color=style.BLUE, linewidth=2)
 
-    ax.set(xlim=(left, right), ylim=(0, 1.22), yticks=[0, 0.5, 1])
     ax.yaxis.set_major_formatter("{x:g}")
-    _number_axis(ax, left, right)
-    entries = [("records", {"color": style.PALE, "linewidth": 7, "solid_capstyle": "butt"})]
-    if profile.get("labels"):
+    number_axis(ax, left, right)
+    entries = [RECORDS]
+    if labels:
         entries.append(("low to high", {"color": style.GREY, "linewidth": 1}))
     if any(condition.get("trapezoids") for condition in conditions):
         entries.append(("this rule", {"color": style.BLUE, "linewidth": 2}))
     style.legend(ax, entries)
 
 
-def _number_axis(ax: "Axes", left: float, right: float) -> None:
+def heights(profile: Json) -> list[float]:
+    """Of a histogram's bars, as degrees. They are densities, so that bins of unequal width are fair."""
+    widths = [high - low for low, high in pairwise(profile["edges"])]
+    density = [
+        count / (width or max(widths) or 1) for count, width in zip(profile["counts"], widths, strict=True)
+    ]
+    return [_TALLEST * each / (max(density) or 1) for each in density]
+
+
+def peak(corners: Sequence[float | None]) -> float:
+    """The middle of a trapezoid's top, or where a shoulder begins. A label that never falls has none."""
+    top = [corner for corner in corners[1:3] if corner is not None]
+    return sum(corner / len(top) for corner in top) if top else math.nan
+
+
+def number_axis(ax: "Axes", left: float, right: float) -> None:
     """Round values written out in full, as many as fit. An offset or a power in a corner is easily missed."""
     from matplotlib.ticker import MaxNLocator
 
@@ -98,24 +146,27 @@ def _number_axis(ax: "Axes", left: float, right: float) -> None:
     ax.set_xticks(kept, [texts[value] for value in kept])
 
 
-def _name_labels(ax: "Axes", labels: list[Json], used: set[str], left: float, right: float) -> None:
-    """Name the labels that there is room for, those of the rule first, each nearest to its own peak."""
-    letter = (right - left) / style.letters_across(ax) * 0.88
-    tops = {label["name"]: _outline(label["trapezoid"], left, right)[0][1:3] for label in labels}
+def name_labels(ax: "Axes", labels: Sequence[Json], colours: Mapping[str, str], height: float) -> None:
+    """Name the labels that there is room for, those with a colour first, each nearest to its own peak."""
+    left, right = ax.get_xlim()
+    letter = (right - left) / style.letters_across(ax) * style.SMALL
+    tops = {label["name"]: outline(label["trapezoid"], left, right)[0][1:3] for label in labels}
     peaks = {name: (max(start, left) + min(stop, right)) / 2 for name, (start, stop) in tops.items()}
     taken: list[tuple[float, float]] = []
-    for name in sorted(peaks, key=lambda name: name not in used):
+    for name in sorted(peaks, key=lambda name: name not in colours):
         reach = (len(name) / 2 + 0.7) * letter
         x = min(max(peaks[name], left + reach - 3 * letter), right - reach + 2 * letter)
         is_nearest = abs(x - peaks[name]) <= min(abs(x - peak) for peak in peaks.values())
         if is_nearest and all(abs(x - other) >= reach + others_reach for other, others_reach in taken):
-            colour = style.INK if name in used else style.GREY
-            look = {**style.plain_text(), "fontsize": style.SIZE * 0.88, "color": colour}
-            ax.text(x, 1.08, name, ha="center", **look)
+            look: dict[str, Any] = {
+                "fontsize": style.SIZE * style.SMALL,
+                "color": colours.get(name, style.GREY),
+            }
+            ax.text(x, height, name, ha="center", **style.plain_text() | look)
             taken.append((x, reach))
 
 
-def _outline(corners: list[float | None], left: float, right: float) -> tuple[list[float], list[float]]:
+def outline(corners: Sequence[float | None], left: float, right: float) -> tuple[list[float], list[float]]:
     """A trapezoid's corners, with its shoulders drawn out past the plot's sides."""
     a, b, c, d = corners
     rise = [left] * 2 if a is None or b is None else [a, b]

@@ -1,11 +1,11 @@
 """Plots of rules over time, from one key's snapshots in the order of their steps."""
 
-from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Effect, Json, wilson
+from streamefs.reports.inputs import Snapshots, as_dicts
 from streamefs.reports.lives import lives
 from streamefs.reports.metric import ShownMetric, conclusion
 from streamefs.reports.plots import style
@@ -18,15 +18,17 @@ if TYPE_CHECKING:
 TIMELINE_ROWS = 60
 _NAN = float("nan")
 _NAMES = {"candidate": "on trial", "changed": "limits moved", "vanished": "ended"}
+MOVED: dict[str, Any] = {"color": style.INK, "marker": "D", "markerfacecolor": "white", "markersize": 4}
 _MARKS: dict[str, dict[str, Any]] = {
-    "changed": {"color": style.INK, "marker": "D", "markerfacecolor": "white", "markersize": 4},
+    "changed": MOVED,
     "vanished": {"color": style.INK, "marker": "X", "markeredgecolor": "white", "markersize": 8},
     "retired": {"color": style.INK, "marker": "s", "markersize": 4},
 }
 
 
-def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes":
+def plot_timeline(snapshots: Snapshots, ax: "Axes | None" = None) -> "Axes":
     """Each rule's life, from candidate to its end, with the drift events. It shows 60 at most."""
+    snapshots = as_dicts(snapshots)
     shown = lives(snapshots)[:TIMELINE_ROWS]
     ax = style.prepare(ax, 8, 0.9 + 0.36 * max(len(shown), 1))
     if not shown:
@@ -39,7 +41,8 @@ def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes"
     lines = 2 if ax.bbox.height / ax.figure.dpi / (len(shown) + 0.3) > 0.42 else 1
     endings = style.fit_distinctly([conclusion(life.rule, life.result) for life in shown], 22)
     rules = style.fit_distinctly(
-        [brief(life.rule) for life in shown], style.letters_across(ax) * lines * 0.9 - 5 - 25 * mixed
+        [brief(life.rule) for life in shown],
+        style.letters_across(ax) * lines * style.WRAPPED - 5 - 25 * mixed,
     )
     for row, life in enumerate(shown):
         name = style.wrap(
@@ -86,11 +89,12 @@ def plot_timeline(snapshots: Sequence[Json], ax: "Axes | None" = None) -> "Axes"
     return ax
 
 
-def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None" = None) -> "Axes":
+def plot_rule_history(snapshots: Snapshots, rule_id: str, ax: "Axes | None" = None) -> "Axes":
     """A rule's metric in each step, against that of the other records. A rate has its 95% interval.
 
     A diamond marks each step in which the rule's limits or conditions changed.
     """
+    snapshots = as_dicts(snapshots)
     rules = {at: rule for at, each in enumerate(snapshots) for rule in each["rules"] if rule["id"] == rule_id}
     if not rules:
         known = dict.fromkeys(rule["id"] for snapshot in snapshots for rule in snapshot["rules"])
@@ -129,7 +133,7 @@ def plot_rule_history(snapshots: Sequence[Json], rule_id: str, ax: "Axes | None"
     style.line(ax, steps.middles, others, **outside)
     style.line(ax, steps.middles, values, **inside)
     if changes := steps.with_event("changed", rule_id):
-        on_axis = {"transform": ax.get_xaxis_transform(), "clip_on": False, "zorder": 3, **_MARKS["changed"]}
+        on_axis = {"transform": ax.get_xaxis_transform(), "clip_on": False, "zorder": 3, **MOVED}
         ax.plot(changes, [0] * len(changes), linestyle="", **on_axis)
     style.value_axis(ax, metric.is_share)
     steps.label(ax)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
 from streamefs.reports.incidents import Incident, Point, incidents, spanning_keys
+from streamefs.reports.inputs import Snapshots, as_dicts
 from streamefs.reports.keys import own_snapshots
 from streamefs.reports.metric import watched
 from streamefs.reports.plots import style
@@ -23,16 +24,16 @@ _SHADE: dict[str, Any] = {"color": style.VERMILION, "alpha": 0.2}
 _ON_AXIS: dict[str, Any] = {"clip_on": False, "zorder": 3}
 # Steps differ a little in length, as months do. Ends further apart than this many have a step between.
 _STEPS_IN_GAP = 1.5
+_LINES_FOR_METRIC = 3
 _PARTIAL: dict[str, Any] = {"marker": "o", "markerfacecolor": "white", "markersize": 5, "linestyle": ""}
 
 
-def plot_base_rate(
-    snapshots: Sequence[Json], ax: "Axes | None" = None, *, target: str | None = None
-) -> "Axes":
+def plot_base_rate(snapshots: Snapshots, ax: "Axes | None" = None, *, target: str | None = None) -> "Axes":
     """The metric of all records in each step, with the incidents, maintenance, marks and drift events.
 
     For classes that is the rate of the watched ones, and without a target the number of records.
     """
+    snapshots = as_dicts(snapshots)
     if not (own := own_snapshots(snapshots)):
         return style.show_empty(style.prepare(ax, 8, 2.4), "No step has closed yet")
     name = chosen_target(own[-1], target)
@@ -67,9 +68,12 @@ def draw_metric(snapshots: Sequence[Json], found: Sequence[Incident], ax: "Axes 
     return ax
 
 
-def plot_incident(snapshots: Sequence[Json], incident_id: str, ax: "Axes | None" = None) -> "Axes":
-    """The metric of an incident's segment against what was expected, from before its start to its end."""
-    found = {incident.id: incident for incident in incidents(snapshots)}
+def plot_incident(snapshots: Snapshots, incident_id: str, ax: "Axes | None" = None) -> "Axes":
+    """The metric of an incident's segment against what was expected, from before its start to its end.
+
+    Its record has the steps of its first metric only, so any others are given in words below the plot.
+    """
+    found = {incident.id: incident for incident in incidents(as_dicts(snapshots))}
     if incident_id not in found:
         raise InputError(f'No incident "{incident_id}" in these snapshots. {suggestion(incident_id, found)}')
     return draw_incident(found[incident_id], ax)
@@ -105,4 +109,12 @@ def draw_incident(incident: Incident, ax: "Axes | None" = None) -> "Axes":
     title = incident.metric.title + f" per {incident.step}" * incident.metric.metric.is_total
     name = style.fit(title, min(44, style.letters_across(ax) - 8))
     style.legend(ax, [(name, seen), ("expected", usual), ("incident", style.band(_SHADE)), *periods])
+    if others := other_metrics(incident, style.letters_across(ax)):
+        ax.set_xlabel(others, loc="left", multialignment="left", **style.plain_text())
     return ax
+
+
+def other_metrics(incident: Incident, letters: float) -> str:
+    """What it did to the metrics that its plot doesn't draw, in lines of so many letters."""
+    said = (f"Also, the {part.summary}." for part in incident.parts[1:])
+    return "\n".join(style.wrap(each, letters, _LINES_FOR_METRIC) for each in said)

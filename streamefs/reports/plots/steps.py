@@ -1,7 +1,7 @@
 """The horizontal axis of the plots over time."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -97,6 +97,11 @@ class Steps:
                 for event in snapshot["events"]
             )
         ]
+
+    def middles_with(self, numbers: Collection[int]) -> list[Any]:
+        """The middles of the pools that hold any of these steps."""
+        pairs = zip(self.middles, self.pools, strict=True)
+        return [middle for middle, pool in pairs if any(number in pool.numbers for number in numbers)]
 
     def mark_drift(self, ax: "Axes", alpha: float = 1) -> bool:
         shifts = self.with_event("drift")

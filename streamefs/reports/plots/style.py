@@ -22,6 +22,8 @@ GRID = "#e9ecef"
 INK = "#1c2530"
 SERIES = [(BLUE, "o", "-"), ("#e69f00", "s", "--"), ("#009e73", "^", ":"), ("#cc79a7", "D", "-.")]
 SIZE = 8.5
+#: The size of a lesser text as a share of that, and the share of its lines that a wrapped text fills.
+SMALL, WRAPPED = 0.88, 0.9
 _ELLIPSIS = 1.8
 #: A legend's name for something, and the properties of its line.
 Entry = tuple[str, dict[str, Any]]
@@ -69,7 +71,11 @@ def _cjk_font() -> list[str]:
 
 def letters_across(ax: "Axes") -> float:
     """About how many letters fit across the axes."""
-    return float(ax.bbox.width / ax.figure.dpi * 72 / (SIZE * 0.56))
+    return letters_in(float(ax.bbox.width / ax.figure.dpi))
+
+
+def letters_in(inches: float) -> float:
+    return inches * 72 / (SIZE * 0.56)
 
 
 def fit(text: str, letters: float) -> str:
@@ -140,9 +146,10 @@ def band(shade: dict[str, Any]) -> dict[str, Any]:
     return {**shade, "linewidth": 8, "solid_capstyle": "butt"}
 
 
-def legend(ax: "Axes", entries: list[Entry]) -> None:
-    """A key above the axes, from names and the properties of their lines."""
+def legend(ax: "Axes", entries: list[Entry], above: float = 0) -> None:
+    """A key `above` the axes by so many points, from names and the properties of their lines."""
     from matplotlib.lines import Line2D
+    from matplotlib.transforms import ScaledTranslation
 
     widths = [width(name) + 4.5 for name, _ in entries]
     columns = (
@@ -155,6 +162,7 @@ def legend(ax: "Axes", entries: list[Entry]) -> None:
         ["x"] * len(entries),
         loc="lower left",
         bbox_to_anchor=(0, 1),
+        bbox_transform=ax.transAxes + ScaledTranslation(0, above / 72, ax.figure.dpi_scale_trans),
         ncols=columns,
         frameon=False,
         fontsize=SIZE,
@@ -182,11 +190,11 @@ def as_amount(axis: "Axis") -> None:
     from matplotlib.ticker import MaxNLocator
 
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3))
-    axis.set_major_formatter(lambda value, _: _short(value))
+    axis.set_major_formatter(lambda value, _: short(value))
     axis.grid(color=GRID, linewidth=0.8)
 
 
-def _short(value: float) -> str:
+def short(value: float) -> str:
     """A tick's value in a few letters, as 2.5M."""
     value = float(f"{value:.10g}") + 0
     for size, mark in ((1e15, ""), (1e12, "tn"), (1e9, "bn"), (1e6, "M"), (1e3, "k")):

@@ -14,7 +14,8 @@ from pydantic import BaseModel, Field, ValidationError
 
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
-from streamefs.service import history
+from streamefs.service import checkpoint, history
+from streamefs.service.dashboard import removed
 from streamefs.service.dashboard.series import GrowingSteps, Steps
 from streamefs.stream.checkpoint.migrations.snapshots import upgraded
 
@@ -170,11 +171,17 @@ class SnapshotFolder:
         return os.path.isfile(path) and path.resolve().is_relative_to(self.path)
 
     def keys(self, name: str, listing: Listing) -> dict[str, Steps]:
-        """Each key's steps, in which an incident that the service has closed is over."""
+        """Each key's steps, in which an incident that the service has closed or dropped is over."""
         keys, closings = self._read(name, listing), defaultdict(list)
-        for closing in history.read_closings(*listing.origins[name]) if name in listing.origins else ():
+        if name not in listing.origins:
+            return keys
+        folder, monitor = listing.origins[name]
+        for closing in history.read_closings(folder, monitor):
             closings[closing.get("key") or ""].append(closing)
-        return keys | {key: keys[key].closed_by(own) for key, own in closings.items() if key in keys}
+        if self.holds(stored := folder / checkpoint.CURRENT) and removed.is_removed(stored, monitor):
+            for key, steps in keys.items():
+                closings[key] += removed.closings(steps)
+        return keys | {key: keys[key].closed_by(own) for key, own in closings.items() if own and key in keys}
 
     def _read(self, name: str, listing: Listing) -> dict[str, Steps]:
         if name not in listing.monitors:

@@ -18,6 +18,7 @@ RECENT_STEPS = 60
 _STEPS_IN_ALL = 200_000
 # Enough for the small charts of one overview.
 _OUTLINES_CACHED = 20_000
+_BULK = ("profiles", "notices", "search")
 
 
 class Step(NamedTuple):
@@ -48,7 +49,7 @@ class Step(NamedTuple):
 
 def _outline(snapshot: Json) -> Json:
     """Without its bulk: with only the events of incidents, and of each rule only what it is about."""
-    outline = {name: value for name, value in snapshot.items() if name not in ("profiles", "notices")}
+    outline = {name: value for name, value in snapshot.items() if name not in _BULK}
     outline["rules"] = [
         {name: rule[name] for name in ("class", "status", "metric") if name in rule}
         for rule in snapshot["rules"]

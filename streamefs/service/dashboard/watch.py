@@ -15,7 +15,7 @@ from starlette.routing import Route
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
 from streamefs.reports.incidents import Incident, incidents, most_urgent_first, spanning_keys
-from streamefs.reports.keys import own_snapshots
+from streamefs.reports.keys import own_snapshots, shared_drifts
 from streamefs.reports.news import News
 from streamefs.reports.notices import set_aside
 from streamefs.reports.pages import Section, report_page
@@ -49,6 +49,7 @@ class Watch:
             Route("/watch/incident", self.incident),
             Route("/watch/accept", self.accept, methods=["POST"]),
             Route("/watch/rule", self.rule),
+            Route("/watch/course", self.course),
             Route("/watch/report", self.report),
         ]
 
@@ -91,6 +92,19 @@ class Watch:
         if not snapshots:
             raise InputError(f"{series.name} has no rules.")
         return rule_detail(Section(snapshots), request.query_params.get("rule", ""))
+
+    def course(self, request: Request) -> Response:
+        """A column's labels over time, or without a column the patterns."""
+        series, keys = self._series(request, self.folder.listing())
+        snapshots, wider = _known_at(_step_number(request, series), series, keys)
+        if not (own := own_snapshots(snapshots)):
+            raise InputError(f"{series.name} has no rules.")
+        section = Section(own, shared_drifts=shared_drifts([*snapshots, *wider]))
+        column = request.query_params.get("column")
+        tunings = [tuning for tuning in section.tunings if tuning.column == column]
+        if column is not None and not tunings:
+            raise InputError(f'No labels of "{column}" here. Reload the page.')
+        return render("course.html", section=section, tunings=tunings)
 
     def report(self, request: Request) -> Response:
         listing = self.folder.listing()

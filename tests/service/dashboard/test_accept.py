@@ -83,3 +83,18 @@ def test_the_incident_of_a_removed_monitor_is_closed_until_the_monitor_finds_it_
     append(folder / "orders.csv", failing(16)[3900:])
     run_once(configure(folder, FILE_SOURCE, KEYED))
     assert "Open state: orders · north" in words(client.get("/watch").text)
+
+
+def test_a_removed_monitors_incident_is_closed_though_it_never_alerted(client, folder):
+    muted = KEYED + 'mute = ["method is wallet"]\n'
+    frame = failing(16)
+    frame.loc[frame.method != "wallet", "status"] = "paid"
+    append(folder / "orders.csv", frame[:3900])
+    run_once(configure(folder, FILE_SOURCE, muted))
+    assert "1 incident muted or in maintenance" in words(client.get("/watch").text)
+    append(folder / "orders.csv", frame[3900:3910])
+    run_once(configure(folder, FILE_SOURCE, MONITOR.replace('"orders"', '"other"')))
+    text = words(client.get("/watch").text)
+    assert "muted or in maintenance" not in text and "closed (its monitor was removed)" in text
+    (folder / "state/checkpoint.zip").write_bytes(b"damaged")
+    assert "1 incident muted or in maintenance" in words(client.get("/watch").text)

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from streamefs.service.history import History
-from tests.reports import made
+from tests.reports import made, searched
 from tests.reports import replayed as real
 from tests.reports.browser import layout_faults
 from tests.reports.test_pages import words
@@ -319,3 +319,20 @@ def test_all_of_it_works_behind_a_tls_proxy_under_a_path(browser, serve, folder,
         assert [cookie["secure"] for cookie in page.context.cookies()] == [True]
         page.close()
     assert strays == []
+
+
+def test_patterns_and_labels_are_drawn_when_opened_and_follow_the_step(page, client, folder):
+    replayed(folder, [snapshot.to_dict() for snapshot in searched.miners()])
+    page.goto(f"{client.base_url}watch?monitor=snapshots.jsonl")
+    assert not page.get_by_role("img", name="Labels of").count()
+    page.get_by_text("Each rule over time").click()
+    page.locator("#labels summary", has_text="load").click()
+    expect(page.get_by_role("img", name="Labels of load")).to_have_count(len(searched.MINERS))
+    expect(page.get_by_role("img", name="Support and growth")).to_be_visible()
+    expect(page.get_by_label("Labels of load by nmeef-sd")).to_contain_text("30 May")
+    page.get_by_label("Previous step").click()
+    expect(page.get_by_label("Labels of load by nmeef-sd")).not_to_contain_text("30 May")
+    page.set_viewport_size({"width": 360, "height": 800})
+    assert layout_faults(page) == []
+    wrong = client.get("/watch/course", params={"monitor": "snapshots.jsonl", "column": "<b>"})
+    assert wrong.status_code == 400 and wrong.headers["content-type"].startswith("text/plain")

@@ -53,7 +53,7 @@ export async function fill(element, path, query, put = (html) => (element.innerH
 
 const loaded = new WeakMap();
 
-/** Load the detail of each open rule that has none, or that of another step. */
+/** Load the detail of each open rule or plot that has none, or that of another step. */
 export function loadDetails() {
   for (const rule of all("details[open][data-url]")) {
     if (loaded.get(rule) === rule.dataset.url) continue;
