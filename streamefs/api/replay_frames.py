@@ -55,12 +55,12 @@ def labels_frame(snapshots: Snapshots) -> pd.DataFrame:
     """A row for each fuzzy label of each numeric column, as each search tuned it.
 
     Its degree rises from 0 to 1 between `rise_from` and `rise_to`, and falls between `fall_from` and
-    `fall_to`. A shoulder's corners are infinite. `lateral_shift` is the 2-tuple's displacement.
+    `fall_to`. A shoulder's corners are infinite. `shift` is the 2-tuple's displacement.
     """
     shoulders = (-math.inf, -math.inf, math.inf, math.inf)
     rows = [
         _place(snapshot, search)
-        | {"column": column, "label": label["name"], "lateral_shift": label["shift"]}
+        | {"column": column, "label": label["name"], "shift": label["shift"]}
         | {
             name: shoulder if corner is None else float(corner)
             for name, corner, shoulder in zip(_CORNERS, label["trapezoid"], shoulders, strict=True)
@@ -70,7 +70,7 @@ def labels_frame(snapshots: Snapshots) -> pd.DataFrame:
         for column, labels in search["labels"].items()
         for label in labels
     ]
-    return _frame(rows, [*_PLACE, "column", "label", "lateral_shift", *_CORNERS])
+    return _frame(rows, [*_PLACE, "column", "label", "shift", *_CORNERS])
 
 
 def incidents_frame(snapshots: Snapshots) -> pd.DataFrame:

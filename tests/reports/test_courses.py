@@ -83,7 +83,7 @@ def test_the_labels_drawn_are_the_miners_own_in_each_search(miner):
     first, *_, last = (patch.get_data() for patch in ax.patches)
     modes = [each.edges[each.values.argmax()] for each in (first, last)]
     assert modes == pytest.approx([50, 90], abs=10) and "drift" in texts(ax)
-    largest = newest.lateral_shift[newest.lateral_shift.abs().idxmax()]
+    largest = newest["shift"][newest["shift"].abs().idxmax()]
     assert abs(largest) < 0.005 or f"{largest:+.2f}".replace("-", "−") in texts(ax)
 
 

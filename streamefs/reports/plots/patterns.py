@@ -116,7 +116,10 @@ def draw_patterns(
     seen = [_in_pools(life, steps) for life in shown]
     supports = [_measured(rules, "tpr" if shares else "support") for rules in seen]
     rates = [_measured(rules, "growth_rate") for rules in seen]
-    shifts, gutter = steps.middles_with(drifts), min(_GUTTER / letters, 0.25)
+    gutter, span = min(_GUTTER / letters, 0.25), steps.ends[-1] - steps.starts[0]
+    # Drifts less than a letter apart share a line.
+    by_letter = {round((at - steps.starts[0]) / span * letters / 2): at for at in steps.middles_with(drifts)}
+    shifts = [*by_letter.values()]
     left, right = (ax.inset_axes((start + gutter, 0, 0.5 - gutter, 1), zorder=1) for start in (0, 0.5))
     for side, title, charts in (
         (left, "share of a step" if shares else "support", map(_support_chart, supports)),
