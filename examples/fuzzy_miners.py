@@ -1,4 +1,4 @@
-"""Run three evolutionary miners and fuzzy class association rules over the flights, and draw what they find."""
+"""Run three evolutionary miners and fuzzy class association rules over the flights, and draw the results."""
 
 from matplotlib.figure import Figure
 
