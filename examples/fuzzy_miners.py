@@ -16,14 +16,13 @@ MINERS = {
 COLUMNS = ["hour", "humidity"]
 
 flights = streamefs.read(FLIGHTS)
-flights = flights[flights.time.between("2013-03-04", "2013-10-14") & (flights.origin == "EWR")]
-flights = flights[["time", "carrier", *COLUMNS, "visibility", "status"]]
+flights = flights[flights.time.between("2013-05-01", "2013-09-04") & (flights.origin == "EWR")]
+flights = flights[["time", "carrier", *COLUMNS, "temp", "visibility", "status"]]
 
-# A monitor can run several miners, but then follows only one of the rules that say the same.
 replays = {}
 for name, settings in MINERS.items():
     monitor = streamefs.Monitor(
-        "status", ["late"], time="time", window="28d", every="14d", algorithm=name, settings=settings
+        "status", ["late"], time="time", window="28d", every="7d", algorithm=name, settings=settings
     )
     replays[name] = list(monitor.replay(flights))
 snapshots = [snapshot for replay in replays.values() for snapshot in replay]
@@ -44,7 +43,7 @@ print("\nThe rules that later flights confirmed:")
 print(rules[rules.status == "confirmed"].groupby("algorithm").id.nunique())
 
 figure = Figure(figsize=(4 * len(MINERS), 4 * len(COLUMNS)), layout="constrained")
-for row, column in zip(figure.subplots(len(COLUMNS), len(MINERS), sharex="row"), COLUMNS, strict=True):
+for row, column in zip(figure.subplots(len(COLUMNS), len(MINERS)), COLUMNS, strict=True):
     for ax, replay in zip(row, replays.values(), strict=True):
         reports.plot_label_history(replay, column, ax)
 figure.savefig("labels.png")

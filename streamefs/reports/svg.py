@@ -67,7 +67,8 @@ def patterns(snapshots: Sequence[Json], shown: Sequence[Life], drifts: Collectio
 
     def draw(width: float) -> Markup:
         height = pattern_plots.height_inches(len(shown), width - 0.05 - _RIGHT)
-        return inline(plot, "Support and growth rate of rules", width, height, (0.05, 0.45, _RIGHT, 0.3))
+        top = 0.25 + pattern_plots.head_points(len(shown)) / 72
+        return inline(plot, "Support and growth rate of rules", width, height, (0.05, top, _RIGHT, 0.3))
 
     return _both(draw(WIDE), draw(PHONE))
 
@@ -204,4 +205,11 @@ def _shorten(match: re.Match[str]) -> str:
     tag = re.sub(r"\s+", " ", match[0])
     tag = re.sub(r'(?<=^<g) id="[^"]*"|font-family: [^;"]*;? ?| transform="rotate\(-?0 [^"]*"', "", tag)
     tag = re.sub(r"(?<=: )#[0-9a-f]{6}", lambda c: f"var(--{THEME[c[0]]})" if c[0] in THEME else c[0], tag)
+    tag = re.sub(r'(?<= d=")[^"]*', _shorten_path, tag)
     return re.sub(r"(\.\d\d)\d+", r"\1", tag).replace(": ", ":").replace("; ", ";")
+
+
+def _shorten_path(match: re.Match[str]) -> str:
+    """To a tenth of a point, which no screen tells from the exact line."""
+    path = re.sub(r"-?\d+\.\d+", lambda number: f"{round(float(number[0]), 1):g}", match[0])
+    return re.sub(r" ?([MLCQz]) ?", r"\1", path).strip()

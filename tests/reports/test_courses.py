@@ -59,12 +59,15 @@ def test_a_jump_a_change_of_limits_and_drift_are_marked_in_their_steps():
     assert all(word in texts(ax) for word in ("jumping", "drift", "limits moved"))
 
 
-def test_a_real_jumping_pattern_has_no_finite_growth_rate():
+def test_a_real_jumping_pattern_is_infinite_and_a_published_rule_is_named_by_its_labels():
     frame = streamefs.rules_frame(searched.miners())
     own = frame[frame.id == frame[frame.text == "host is h9"].id.iloc[-1]]
     growth = reports.plot_patterns(searched.miners(), own.id.iloc[0], axes()).child_axes[1]
     assert len(with_marker(growth, "^")) == len(own) == np.isinf(own.growth_rate).sum()
     assert "∞" in texts(growth)
+    assert "load is High (≥ " in texts(
+        reports.plot_patterns(searched.miners(), ax=axes(), algorithm="fuzzy-car")
+    )
 
 
 @pytest.mark.parametrize("miner", searched.MINERS)

@@ -26,12 +26,13 @@ _CHART_INCHES, _LINE_INCHES = 0.52, 0.15
 # Axes of fewer letters give a name two lines.
 _LETTERS_FOR_ONE_LINE = 80
 # In letters: the space for the values left of each chart.
-_GUTTER = 7
+_GUTTER = 8
 # The share of `_CHART_INCHES` that is left free below a chart, and above it.
 _BELOW, _ABOVE = 0.2, 0.14
 # A chart of growth rates reaches at least this far, so that one near 1 looks flat.
 _LEAST_GROWTH = 2
-_TITLE_POINTS = 15
+# In points: the titles of the charts, and the time axis that is repeated above so many rows or more.
+_TITLE_POINTS, _AXIS_POINTS, _ROWS_FOR_TWO_AXES = 15, 16, 13
 _MOVED: dict[str, Any] = {**MOVED, "markersize": 3, "markeredgewidth": 0.7, "linestyle": ""}
 _LINE: dict[str, Any] = {"color": style.BLUE, "linewidth": 1.4}
 _EVEN: dict[str, Any] = {"color": style.GREY, "linewidth": 0.8, "linestyle": "--"}
@@ -86,7 +87,7 @@ def plot_patterns(
     shown = [*found.values()][:TIMELINE_ROWS] if wanted is None else [found[id] for id in wanted]
     ax = draw_patterns(own, shown, drifts, ax)
     if wanted is None and len(found) > len(shown):
-        style.heading(ax, f"The first {len(shown)} of {len(found):,} rules", pad=_TITLE_POINTS + 19)
+        style.heading(ax, f"The first {len(shown)} of {len(found):,} rules", pad=head_points(len(shown)) + 19)
     return ax
 
 
@@ -120,6 +121,7 @@ def draw_patterns(
     # Drifts less than a letter apart share a line.
     by_letter = {round((at - steps.starts[0]) / span * letters / 2): at for at in steps.middles_with(drifts)}
     shifts = [*by_letter.values()]
+    head = head_points(len(shown))
     left, right = (ax.inset_axes((start + gutter, 0, 0.5 - gutter, 1), zorder=1) for start in (0, 0.5))
     for side, title, charts in (
         (left, "share of a step" if shares else "support", map(_support_chart, supports)),
@@ -129,7 +131,10 @@ def draw_patterns(
         side.plot(*_strokes(shifts, floors, height), zorder=1, **DRIFT)
         steps.label(side)
         _thin_out_ticks(side)
-        side.set_title(title, loc="left", y=1, pad=3, fontweight="bold", **style.plain_text())
+        side.tick_params(top=head > _TITLE_POINTS, labeltop=head > _TITLE_POINTS)
+        side.set_title(
+            title, loc="left", y=1, pad=head - _TITLE_POINTS + 3, fontweight="bold", **style.plain_text()
+        )
 
     evens = [floor + height * _share_of_scale(1, own) for floor, own in zip(floors, rates, strict=True)]
     right.hlines(evens, *right.get_xlim(), zorder=1, **_EVEN)
@@ -143,13 +148,18 @@ def draw_patterns(
         if points := [(time, floor + lift) for floor, own in rows for time in compress(times, own)]:
             side.plot(*zip(*points, strict=True), clip_on=False, **look)
             entries.append((name, look))
-    style.legend(ax, entries, above=_TITLE_POINTS)
+    style.legend(ax, entries, above=head)
     return ax
 
 
 def height_inches(rows: int, width: float) -> float:
     """The height that axes of some width need."""
     return rows * (_CHART_INCHES + _lines(style.letters_in(width)) * _LINE_INCHES)
+
+
+def head_points(rows: int) -> float:
+    """The space between the axes and their legend."""
+    return _TITLE_POINTS + _AXIS_POINTS * (rows >= _ROWS_FOR_TWO_AXES)
 
 
 def _lines(letters: float) -> int:
@@ -159,13 +169,21 @@ def _lines(letters: float) -> int:
 def _names(shown: Sequence[Life], letters: float, lines: int) -> list[str]:
     is_mixed = len({life.rule.get("algorithm") for life in shown}) > 1
     heads = [f"{life.id} ({life.rule['algorithm']}): " if is_mixed else f"{life.id}: " for life in shown]
-    endings = style.fit_distinctly([conclusion(life.rule, life.result) for life in shown], letters / 3)
+    endings = style.fit_distinctly(
+        [conclusion(life.rule, life.result) for life in shown], letters * lines / 3
+    )
     room = letters * lines * style.WRAPPED - max(map(style.width, heads)) - max(map(style.width, endings)) - 3
-    rules = style.fit_distinctly([brief(life.rule) for life in shown], room)
+    rules = style.fit_distinctly([_said(life.rule, room) for life in shown], room)
     return [
         style.wrap(f"{head}{rule} → {ending}", letters, lines)
         for head, rule, ending in zip(heads, rules, endings, strict=True)
     ]
+
+
+def _said(rule: Json, letters: float) -> str:
+    """A published miner's rule in its labels if they fit, and any other by its limits."""
+    has_labels = any(condition.get("wording") for condition in rule["conditions"])
+    return str(rule["text"]) if has_labels and style.width(rule["text"]) <= letters else brief(rule)
 
 
 def _in_pools(life: Life, steps: Steps) -> list[Json | None]:
