@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import dates
 from matplotlib.figure import Figure
@@ -86,6 +87,11 @@ def test_the_labels_drawn_are_the_miners_own_in_each_search(miner):
     first, *_, last = (patch.get_data() for patch in ax.patches)
     modes = [each.edges[each.values.argmax()] for each in (first, last)]
     assert modes == pytest.approx([50, 90], abs=10) and "drift" in texts(ax)
+    drift = next(each.step for each in searched.miners() if any(e.kind == "drift" for e in each.events))
+    day = pd.Timestamp(searched.miners()[drift - 1].end)
+    rows = [pd.Timestamp(text.get_text().replace("\n", " ")) for text in ax.get_yticklabels()]
+    after, (line,) = sum(row < day for row in rows), ax.collections[-1].get_segments()
+    assert after - 1 < line[0, 1] < ax.patches[after].get_data().baseline
     largest = newest["shift"][newest["shift"].abs().idxmax()]
     assert abs(largest) < 0.005 or f"{largest:+.2f}".replace("-", "−") in texts(ax)
 

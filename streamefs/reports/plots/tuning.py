@@ -80,8 +80,10 @@ def draw_tuning(tuning: Tuning, drifts: Collection[int], ax: "Axes | None" = Non
 
     entries: list[style.Entry] = [RECORDS, ("peak", {"color": style.GREY, **_PATH})]
     steps = [snapshot["step"] for snapshot, _ in searches]
-    if during := [step for step in drifts if steps[0] <= step <= steps[-1]]:
-        places = _heights(np.interp(during, steps, range(len(steps))), rows)
+    if during := [step for step in drifts if steps[0] < step <= steps[-1]]:
+        # A drift stands in the gap below the first row that has seen it.
+        rises = _heights(np.interp(during, steps, range(len(steps))), rows)
+        places = [(row := math.ceil(rise) - 1) + (rise - row) * (1 - _FILLED - _MARGIN) for rise in rises]
         # Drifts too close to tell apart share a line.
         lines = {round(place / len(rows) * _DRIFT_LINES): place for place in places}
         ax.hlines([*lines.values()], left, right, zorder=1, **DRIFT)
