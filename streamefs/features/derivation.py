@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from streamefs.arrays import Floats
+from streamefs.arrays import Array, Floats
 from streamefs.data.calendar import follows_calendar, names_calendar
 from streamefs.data.encoding import spell
 from streamefs.data.names import Names
@@ -163,9 +163,20 @@ def _has(column: Categories, lists: list[frozenset[str] | None], tag: str) -> Ca
 
 def _as_set(column: Numbers) -> Categories:
     if column not in _SETS:
-        codes, values = pd.factorize(column.values)
+        codes, values = _factorized(column.values)
         _SETS[column] = _renamed(Categories(codes, ()), map(spell, values.tolist()))
     return _SETS[column]
+
+
+def _factorized(values: Floats) -> tuple[Array, Floats]:
+    """Whole numbers in a short range need no hashing."""
+    low, high = (values.min(), values.max()) if len(values) else (0.0, np.nan)
+    if high - low < len(values) and ((places := (values - low).astype(np.int32)) + low == values).all():
+        used = np.zeros(int(high - low) + 1, np.bool_)
+        used[places] = True
+        return (used.cumsum(dtype=np.int32) - 1).take(places), np.flatnonzero(used) + low
+    codes, found = pd.factorize(values)
+    return codes, np.asarray(found)
 
 
 def _renamed(column: Categories, names: Iterable[str]) -> Categories:

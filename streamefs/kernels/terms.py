@@ -56,7 +56,14 @@ def term_sums(
             for i in range(size if covariates[t, g] else 0):
                 x[i] -= of_degree * row[i]
                 r[i] += of_response * row[i]
-        for i in range(size):
+        # With one stratum, the same loop runs on whole vectors.
+        is_even = last == 1 and not skipped[t].any()
+        variance, degree, scale, mean = fits[0, 0], fits[0, 1], fits[0, 2], fits[0, 3]
+        for i in range(size if is_even else 0):
+            h[i] = w[i] * variance
+            x[i] -= degree
+            r[i] = sign * (scale * y[i] - w[i] * mean - h[i] * r[i])
+        for i in range(0 if is_even else size):
             at = np.uint64(cells[i])
             h[i] = w[i] * fits[at, 0]
             x[i] -= fits[at, 1]
@@ -94,28 +101,25 @@ def _cell_sums(
         for g in range(count):
             for i in range(len(members)):
                 factors[g, i] = factors[count, i] * degrees[g, members[i]] * (1 / ONE)
-        for k in range(rows + 1):
+        for k in range(rows, -1, -1):
+            varies = k == rows
             for i in range(len(members)):
                 own[i] = degrees[k, members[i]] * (1 / ONE) if k < rows else 1.0
+                varies |= own[i] != own[0]
             for j in range(count + 2):
-                sums[c, k, j] = _dot(own, factors[j], len(members))
+                # Within a cell, most degrees are all 0 or all 1.
+                sums[c, k, j] = _dot(own, factors, j, len(members)) if varies else own[0] * sums[c, rows, j]
     return sums
 
 
 @kernel
-def _dot(a: Floats, b: Floats, size: int) -> float:
-    """In four sums, which don't wait for each other."""
-    p = q = r = s = 0.0
-    for i in range(np.uint64(size // 4)):
-        at = np.uint64(4) * i
-        p, q = p + a[at] * b[at], q + a[at + np.uint64(1)] * b[at + np.uint64(1)]
-        r, s = (
-            r + a[at + np.uint64(2)] * b[at + np.uint64(2)],
-            s + a[at + np.uint64(3)] * b[at + np.uint64(3)],
-        )
-    for k in range(size - size % 4, size):
-        p += a[k] * b[k]
-    return p + q + r + s
+def _dot(a: Floats, b: Floats, row: int, size: int) -> float:
+    """With a row of `b`. In two sums, which don't wait for each other."""
+    p = q = 0.0
+    for i in range(np.uint64(size // 2)):
+        at = np.uint64(2) * i
+        p, q = p + a[at] * b[row, at], q + a[at + np.uint64(1)] * b[row, at + np.uint64(1)]
+    return p + q + (a[size - 1] * b[row, size - 1] if size % 2 else 0.0)
 
 
 @kernel

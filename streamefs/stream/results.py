@@ -101,7 +101,7 @@ def step_result(closed: Closed, tracked: Sequence[TargetRules]) -> StepResult:
         rules, searches = rules + own, searches + found
         figures.append(step.counts.figures(_steps_in(closed)))
         notices += [*step.notices, *(giveaways(own) if step.target else ())]
-        shown |= _profiles(each, own, found)
+        shown = _profiles(each, own, found) | shown
     return bare_result(
         closed.number,
         closed.clock,

@@ -26,7 +26,7 @@ def rewind_rules(pipeline: Pipeline, now: int) -> None:
     """The same for rules."""
     pipeline.news.told = {}
     for registry in pipeline.registries:
-        registry.searched = registry.news_at = None
+        registry.searched = registry.changed_at = None
         for tracked in registry.rules:
             for name in ("found", "untested", "informed", "since"):
                 setattr(tracked, name, min(getattr(tracked, name), now))

@@ -128,13 +128,19 @@ class Discovery:
         # not decided it, the cause may well be a limit that has moved.
         middle = (self.step.start + self.step.end) // 2
         listed = [t for t in own if t.listed and not middle < t.suspected < LATEST and not self.is_paused(t)]
-        listed = [t for k, t in enumerate(listed) if thorough or schedule.is_revised(t, k, self.step)]
+        skipped = [t for k, t in enumerate(listed) if not (thorough or schedule.is_revised(t, k, self.step))]
+        listed = [t for t in listed if t not in skipped]
         unlisted = [t.known for t in own if not t.listed]
         task, watched = (
             self._task(algorithm, self.step.start, listed),
             unlisted if len(unlisted) < _MOST_UNLISTED else None,
         )
         revision = miner.update(task, [t.known for t in listed], watched, self.step.rng)
+        # What looks like a new rule on the same columns may be an old one whose limits are off.
+        if doubted := [t for t in skipped if any(t.rule.columns & new.columns for new in revision.found)]:
+            for tracked in doubted:
+                tracked.is_tuned = False
+            return self._search_whole(algorithm, miner, thorough=thorough)
         for tracked, form in zip(listed, revision.forms, strict=True):
             if tracked.status == CANDIDATE and not self.model.twins(form, tracked.rule):
                 # The new form has seen the records that the old one was tested on.
@@ -147,6 +153,7 @@ class Discovery:
             tracked.rule = replace(form, conditions=conditions, notes=notes)
         self._admit(revision.found, algorithm, listed=True)
         self._admit(revision.unproven, algorithm, listed=False)
+        return None
 
     def _search_published(self, algorithm: str, miner: Miner) -> None:
         registry, step, same = self.registry, self.step, self.step.policy.same_cover

@@ -72,7 +72,7 @@ class Tracked:
     figures: Figures = (None, None)
     #: Its confirmation is no news: it was pinned, or learnt from history.
     expected: bool = False
-    #: Whether a whole window has shown no better form for it, since it was confirmed or last changed its strength.
+    #: Whether a whole window has shown no better form, since it was confirmed or changed its strength.
     is_tuned: bool = False
     #: It tells the same story as another rule, which raises the events for both.
     echo: bool = False

@@ -27,8 +27,8 @@ class Registry:
     drifted: bool = False
     #: The last step in which the whole window was searched.
     searched: int | None = None
-    #: The last step with drift, a change or news of a rule; or else the first.
-    news_at: int | None = None
+    #: The last step with drift or a change in a segment; or else the first.
+    changed_at: int | None = None
     #: What that search said of the classes for which it found nothing.
     why_none: list[str] = field(default_factory=list)
     #: For a metric, the name of its family.

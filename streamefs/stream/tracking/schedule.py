@@ -1,14 +1,13 @@
 """When the window is searched. A search reads it all, so searches are as rare as the window is long."""
 
-from streamefs.rules.model import EARLIEST
-from streamefs.stream.tracking.lifecycle import CANDIDATE, Tracked
+from streamefs.stream.tracking.lifecycle import CONFIRMED, Tracked
 from streamefs.stream.tracking.registry import Registry
 from streamefs.stream.tracking.step import Step
 
 # The window is searched when it is all new; while it still fills, when this share of it is.
 _WHILE_FILLING = 0.5
-# While nothing has happened to any rule for so many windows, it is searched once in as many.
-_QUIET_WINDOWS = 2
+# Once so many windows have passed without drift or a change, it is searched in every other one.
+_QUIET_WINDOWS = 4
 # A rule that holds steadily is tuned again once in so many windows.
 _REVISED_WINDOWS = 3
 # A change is diluted in the window if this share of it came before.
@@ -21,30 +20,26 @@ def is_diluted(step: Step, since: int) -> bool:
 
 def is_revised(tracked: Tracked, place: int, step: Step) -> bool:
     """Whether a search that nothing has caused looks for a better form of the rule at a place among all."""
-    return (
-        not (tracked.is_tuned and tracked.is_steady)
-        or not (step.number // step.per_window + place) % _REVISED_WINDOWS
-    )
+    is_turn = not (step.number // step.per_window + place) % _REVISED_WINDOWS
+    return is_turn or not (tracked.is_tuned and tracked.is_steady)
 
 
 def is_due(registry: Registry, step: Step) -> bool:
-    # A candidate that has only just begun came from a few records, and now has enough for a better form.
-    candidates = (each for each in registry.listed if each.status == CANDIDATE)
-    has_begun = any(each.found == step.fresh and each.since > EARLIEST for each in candidates)
-    if registry.searched is None or step.partial or has_begun:
+    if registry.searched is None or registry.changed_at is None or step.partial:
         return True
-    if step.number - registry.searched < _QUIET_WINDOWS * step.per_window and _is_quiet(registry, step):
-        return False
+    last = step.clock.end(registry.searched)
+    if any(_has_grown(each, last, step) for each in registry.live if each.listed):
+        return True
+    if step.number - registry.changed_at >= _QUIET_WINDOWS * step.per_window:
+        return step.number - registry.searched >= 2 * step.per_window
     is_full = step.share_since(step.clock.start(step.number + 1)) < 1
     # Half of the next step counts too, so that the step nearest to the share is taken.
-    renewed = step.share_since(step.clock.end(registry.searched)) + step.share_since(step.fresh) / 2
+    renewed = step.share_since(last) + step.share_since(step.fresh) / 2
     return renewed >= (1.0 if is_full else _WHILE_FILLING)
 
 
-def _is_quiet(registry: Registry, step: Step) -> bool:
-    is_tuned = all(each.is_tuned for each in registry.confirmed)
-    return (
-        is_tuned
-        and registry.news_at is not None
-        and step.number - registry.news_at >= _QUIET_WINDOWS * step.per_window
-    )
+def _has_grown(tracked: Tracked, last: int, step: Step) -> bool:
+    """A new rule came from few records. It is looked at as they double, and as its first window ends."""
+    has_doubled = tracked.since > step.start and step.end - tracked.since >= 2 * (last - tracked.since)
+    is_last = step.start < tracked.found <= step.clock.start(step.number + 1)
+    return has_doubled or (is_last and tracked.status == CONFIRMED)

@@ -94,8 +94,8 @@ class Tracker:
             if tracked.listed and tracked.since > step.start
         ]
         registry.drifted |= drifted or changed > 0
-        if drifted or changed or len(happened) > len(dropped) or registry.news_at is None:
-            registry.news_at = step.number
+        if drifted or changed or registry.changed_at is None:
+            registry.changed_at = step.number
         if step.classes and (search or drifted):
             # What has become of a confirmed rule may be that its limits have moved.
             has_moved = any(news not in (EMERGED, DROPPED) for news, _ in happened.values())

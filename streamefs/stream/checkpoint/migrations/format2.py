@@ -167,7 +167,7 @@ def _stream(stream: Json, target: str, function: str, parts: Parts) -> Json:
     ]
     registry = (
         pipeline["registry"]
-        | {"labels": {}, "memory": {}, "drifted": False, "news_at": None}
+        | {"labels": {}, "memory": {}, "drifted": False, "changed_at": None}
         | {
             name: [
                 each | {"usual": each["usual"] and _usual(each["usual"], total=True), "is_tuned": False}
