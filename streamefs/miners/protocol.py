@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 from numpy.random import Generator
 
@@ -87,18 +87,21 @@ class Revision:
     unproven: list[Rule]
 
 
-@runtime_checkable
-class ModelMiner(Miner, Protocol):
+class ModelMiner(ABC):
     """A miner whose rules are the terms of one model, so that each is judged given the others.
 
     Only such a miner works on a metric, and on weighted rows as they are.
     """
 
     @property
+    @abstractmethod
     def least_effect(self) -> float:
         """The smallest effect that matters, on the scale of the link."""
-        ...
 
+    @abstractmethod
+    def mine(self, task: Task, rng: Generator) -> list[Rule]: ...
+
+    @abstractmethod
     def update(
         self, task: Task, tracked: Sequence[Known], watched: Sequence[Known] | None, rng: Generator
     ) -> Revision:
@@ -106,4 +109,3 @@ class ModelMiner(Miner, Protocol):
 
         `watched` are its unproven rules, or None if it wants no more of those.
         """
-        ...

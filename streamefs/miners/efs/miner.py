@@ -10,7 +10,7 @@ from streamefs.miners.efs import slow_columns
 from streamefs.miners.efs.notes import low_remainder, synonyms
 from streamefs.miners.efs.options import Options
 from streamefs.miners.efs.search import Search
-from streamefs.miners.protocol import Revision, Task
+from streamefs.miners.protocol import ModelMiner, Revision, Task
 from streamefs.rules import Rule
 from streamefs.rules.model import Known
 from streamefs.rules.values import Ratio
@@ -22,7 +22,7 @@ _UNPROVEN = 2
 
 
 @dataclass(frozen=True)
-class Efs(Options):
+class Efs(Options, ModelMiner):
     """A few distinct fuzzy rules that chance can't explain; the default.
 
     The rules are the terms of one model: link(E[y]) = level + Σ effect × degree. The best single

@@ -21,7 +21,7 @@ from streamefs.stats.baseline import Baseline
 _SAME, _NEARLY = 0.98, 0.7
 _MOST_SYNONYMS = 3
 # With this share of the records inside a rule, it is the others that stand out.
-_MOST_RECORDS = 0.75
+MOST_RECORDS = 0.75
 # The classes of `compare` and of a monitor without a target, and the older of each pair.
 _OLDER = {frozenset({"before", "after"}): "before", frozenset({"reference", "recent"}): "reference"}
 
@@ -52,7 +52,7 @@ def _alike(bins: Bins, columns: Ints, cover: Flags) -> Iterator[str]:
 def low_remainder(rule: Rule) -> Iterator[str]:
     """For a counted rule of a class that covers most records, a sentence on the few others."""
     k = rule.counts
-    if rule.values is None and k.covered >= _MOST_RECORDS * k.total:
+    if rule.values is None and k.covered >= MOST_RECORDS * k.total:
         rest, share = _rest(rule), percent(1 - k.covered / k.total)
         yield f"Low: {rest} ({share} of the records), at {percent(k.outside)} against {percent(k.inside)}."
 

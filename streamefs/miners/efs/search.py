@@ -164,14 +164,16 @@ class Search:
         return self.gate.prune(objective, terms, self.model.baseline(outcome, (), objective.rows.start))
 
     def propose(self, objective: Objective, terms: Sequence[Term], outcome: str) -> Proposal:
-        """Some terms as a rule with tuned labels, before the gate."""
+        return self._judged(objective, terms, self._tuned(objective, terms, outcome))
+
+    def _tuned(self, objective: Objective, terms: Sequence[Term], outcome: str) -> Rule:
+        """Some terms as a rule with tuned labels."""
         tuning = LabelTuning(self.options.tuning, self.options.widths, self._tick)
         forms = [tuned_limits(objective, terms, tuning, self.rng)]
         if any(limit.reach for limit in forms[0].values()):
             forms.append(sharp_limits(objective, terms))
         rules = [Rule(self.bins.conditions_of(terms, limits), outcome) for limits in forms]
-        rule = max(rules, key=lambda rule: operator.sub(*self._gain_and_cost(objective, terms, rule)))
-        return self._judged(objective, terms, rule)
+        return max(rules, key=lambda rule: operator.sub(*self._gain_and_cost(objective, terms, rule)))
 
     def _judged(self, objective: Objective, terms: Sequence[Term], rule: Rule) -> Proposal:
         score = operator.sub(*self._gain_and_cost(objective, terms, rule))
@@ -202,41 +204,40 @@ class Search:
         )
         if not self._may_improve(objective, rule, terms, climbed, margin):
             return rule
-        rival = self.propose(objective, climbed, rule.outcome)
+        rival, tested = self._tuned(objective, climbed, rule.outcome), objective
         if len(climbed) < len(terms):
             # A term that only keeps a rule off another's records pays beside that rule, but not alone.
             pooled = self.objective(rule.outcome, (), start)
             objective = max(objective, pooled, key=lambda each: each.score(climbed) - each.score(terms))
-        if rival.verdict.fault and not (margin and rival.verdict.unproven):
-            return rule
         (new, new_cost), (old, old_cost) = (
-            self._gain_and_cost(objective, *each) for each in ((climbed, rival.rule), (terms, rule))
+            self._gain_and_cost(objective, *each) for each in ((climbed, rival), (terms, rule))
         )
         # A slope that only fits better changes nothing for a reader, and so needs no margin.
-        covers = self.model.cover(rival.rule), self.model.cover(rule)
-        is_same = rival.rule.columns == rule.columns and jaccard(*covers) >= Policy.same_cover
-        needed = 0.0 if is_same and rival.rule.gradual_limits > rule.gradual_limits else margin
+        covers = self.model.cover(rival), self.model.cover(rule)
+        is_same = rival.columns == rule.columns and jaccard(*covers) >= Policy.same_cover
+        needed = 0.0 if is_same and rival.gradual_limits > rule.gradual_limits else margin
         if new - old - (new_cost - old_cost) <= needed:
             return rule
         # What the two forms differ in may be worth less than its records suggest, like any contrast.
-        difference = (self.model.degrees(rival.rule) * 1.0 - self.model.degrees(rule))[objective.rows]
+        difference = (self.model.degrees(rival) * 1.0 - self.model.degrees(rule))[objective.rows]
         inflation, saved = contrast.inflation(objective.baseline, difference), old_cost - new_cost
         # A few runs say too little to refute a term that has held on unseen records, so it stays.
         on_runs = margin and self.in_runs[[term.column for term in terms]].any()
         won = (new - old) / inflation + (min(saved, 0.0) if on_runs else saved)
         # A rule that would turn into a quite different one stands or falls as it is.
-        related = self.model.twins(rival.rule, rule) or are_nested(*covers)
+        related = self.model.twins(rival, rule) or are_nested(*covers)
         # It may become another rule's twin only by joining the two, as slices of the same columns.
         taken = any(
             k.rule.columns != rule.columns or not is_nested(covers[0], covers[1] | self.model.cover(k.rule))
             for k in others
-            if k.in_force and self.model.twins(rival.rule, k.rule)
+            if k.in_force and self.model.twins(rival, k.rule)
         )
-        if won > needed and related and not taken:
-            return replace(
-                rival.rule, effect=rule.effect, p_value=rule.p_value if margin else rival.rule.p_value
-            )
-        return rule
+        if won <= needed or not related or taken:
+            return rule
+        verdict = self._judged(tested, climbed, rival).verdict
+        if verdict.fault and not (margin and verdict.unproven):
+            return rule
+        return replace(rival, effect=rule.effect, p_value=rule.p_value if margin else verdict.p_value)
 
     def _may_improve(
         self, objective: Objective, rule: Rule, terms: list[Term], climbed: list[Term], margin: float
@@ -256,6 +257,11 @@ class Search:
         sharper = objective.gain(objective.cover(climbed)) - objective.gain(
             self.model.degrees(rule)[objective.rows]
         )
-        return (
-            max(sharper, forms_of(objective, terms).best_nearby_gain(np.array(ends, np.float64))) > margin / 3
+        # A rule with a slope must gain the margin on records that may come in runs.
+        runs = (
+            min(objective.inflation[term.column] for term in terms if term.is_limit)
+            if rule.is_graded
+            else 1.0
         )
+        nearby = forms_of(objective, terms).best_nearby_gain(np.array(ends, np.float64))
+        return bool(max(sharper, nearby) > margin / 3 * (max(runs, 1.0) if margin else 1.0))

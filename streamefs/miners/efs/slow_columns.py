@@ -1,10 +1,10 @@
 """Rules on columns that come in runs, as the weather does. They are sought apart, as the score shuns them."""
 
-import math
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
+from streamefs.miners.efs.notes import MOST_RECORDS
 from streamefs.miners.efs.search import Proposal, Search
 from streamefs.rules import Condition, Rule
 from streamefs.rules.model import Known, Test
@@ -33,22 +33,22 @@ def episodes(search: Search, outcome: str, known: Sequence[Known]) -> Iterator[P
 def worth_watching(
     search: Search, outcome: str, known: Sequence[Known], taken: Collection[str]
 ) -> list[Rule]:
-    """For a monitor: each column's simplest rule that is evident as tracking tests it; the clearest first.
+    """For a monitor: of each column's rules that are evident as tracking tests them, the clearest by itself.
 
     A few runs can't place a limit, so nothing is tuned before unseen records have confirmed it.
     """
     objective, columns = _forms(search, outcome, known, taken)
     rules = [[_untuned(objective, terms[-1], outer, outcome) for terms, outer in forms] for forms in columns]
-    clarity = {rule: math.inf for own in rules for rule in own}
+    clarity = {rule: 0.0 for own in rules for rule in own}
     for given in (known, ()) if known else ((),):
-        tests = zip(clarity.items(), search.model.test([Test(rule, given) for rule in clarity]), strict=True)
+        tests = zip(clarity, search.model.test([Test(rule, given) for rule in clarity]), strict=True)
         clarity = {
-            rule: min(z, each.z)
-            for (rule, z), each in tests
+            rule: each.z
+            for rule, each in tests
             if each.z >= Policy.evident and each.independent_effect >= search.gate.least
         }
-    evident = (sorted(filter(clarity.get, own), key=lambda rule: len(rule.conditions)) for own in rules)
-    return sorted((own[0] for own in evident if own), key=lambda rule: -clarity[rule])
+    best = (max(own, key=lambda rule: clarity.get(rule, 0.0)) for own in rules)
+    return sorted(filter(clarity.get, best), key=lambda rule: -clarity[rule])
 
 
 def _untuned(objective: Objective, term: Term, outer: tuple[Condition, ...], outcome: str) -> Rule:
@@ -64,15 +64,17 @@ def _forms(
 ) -> tuple[Objective, list[list[tuple[list[Term], tuple[Condition, ...]]]]]:
     """For each column that is not `taken`, the best first: its best term alone, and within a standing rule.
 
-    That rule has one term, which costs nothing to name. Its conditions come with the terms.
+    That rule has one term, which costs nothing to name, and leaves out more than a few records.
+    Its conditions come with the terms.
     """
     bins, strict = search.bins, search.objective(outcome, known)
     columns = np.array([c for c in np.flatnonzero(search.in_runs).tolist() if bins.names[c] not in taken])
     objective = Objective(bins, strict.baseline, strict.inflation, ignore_runs=True)
-    standing = (k.rule.conditions for k in known if k.rule.outcome == outcome and k.in_force)
+    own = (k.rule for k in known if k.rule.outcome == outcome and k.in_force)
+    standing = (rule.conditions for rule in own if search.model.cover(rule).mean() < MOST_RECORDS)
     starts = [
         ([], ()),
-        *((terms, own) for own in standing if (terms := bins.terms_of(own)) and len(terms) == 1),
+        *((terms, each) for each in standing if (terms := bins.terms_of(each)) and len(terms) == 1),
     ]
     options = [
         (score + objective.cost(start), [*start, term], outer)
@@ -83,4 +85,4 @@ def _forms(
     forms: dict[int, dict[int, tuple[list[Term], tuple[Condition, ...]]]] = {}
     for _, terms, outer in sorted(options, key=lambda each: each[:2], reverse=True):
         forms.setdefault(terms[-1].column, {}).setdefault(len(terms), (terms, outer))
-    return objective, [[*own.values()] for own in forms.values()]
+    return objective, [[*each.values()] for each in forms.values()]
