@@ -89,6 +89,18 @@ def histograms(bins: Bytes, columns: Ints, start: int, cover: Flags, sums: Float
 
 
 @kernel
+def cover_sums(cover: Flags, sums: Floats) -> Floats:
+    """The three `sums` of the covered records."""
+    w = y = e = 0.0
+    for i in range(len(cover)):
+        inside = np.float64(cover[i])
+        w, y, e = w + inside * sums[i, 0], y + inside * sums[i, 1], e + inside * sums[i, 2]
+    out = np.empty(3)
+    out[0], out[1], out[2] = w, y, e
+    return out
+
+
+@kernel
 def dither(values: Floats, low: float, step: float) -> Bytes:
     """Each value as `low` plus whole steps. Rounding errors are carried on, so that sums stay right."""
     levels, carried = np.empty(len(values), np.uint8), 0.5

@@ -81,7 +81,7 @@ class Rule:
         """The user's columns that it reads, from which some of its `columns` may be derived."""
         return {condition.source for condition in self.conditions}
 
-    @property
+    @cached_property
     def gradual_limits(self) -> int:
         """How many of its limits are slopes, and not sharp."""
         return sum((a != b) + (c != d) for each in self.conditions for a, b, c, d in each.trapezoids)

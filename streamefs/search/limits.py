@@ -10,6 +10,7 @@ from numpy.random import Generator
 from streamefs.arrays import Flags, Floats
 from streamefs.data.table import Numbers
 from streamefs.fuzzy import Limit, round_between, round_numbers
+from streamefs.kernels.binning import cover_sums
 from streamefs.kernels.gains import AT_LEAST, BELOW
 from streamefs.search.bins import Slot, Term
 from streamefs.search.objective import Objective
@@ -99,9 +100,12 @@ def _sharp(objective: Objective, term: Term, values: Floats, others: Flags, as_g
         return float(bins.cuts[term.column][term.limit - 1])
 
     beyond = others & ((codes > last) & (values == values) if term.kind == AT_LEAST else codes < first)
-    below = (sums[near] * others[near, None]).cumsum(axis=0)
-    inside = below[-1] - below[starts - 1] if term.kind == AT_LEAST else below[starts - 1]
-    won = objective.gains(beyond @ sums + inside) / min(objective.inflation[term.column], _MOST_INFLATION)
+    # Records with the same value go together, which spares a long running sum.
+    below = np.add.reduceat(sums.take(near, axis=0) * others[near, None], np.r_[0, starts]).cumsum(axis=0)
+    inside = below[-1] - below[:-1] if term.kind == AT_LEAST else below[:-1]
+    won = objective.gains(cover_sums(beyond, sums) + inside) / min(
+        objective.inflation[term.column], _MOST_INFLATION
+    )
     good = np.flatnonzero(won >= won.max() - as_good)
     lows, highs = observed[starts - 1], observed[starts]
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamefs.arrays import Array, Flags, Floats, Ints
-from streamefs.kernels.binning import histograms
+from streamefs.kernels.binning import cover_sums, histograms
 from streamefs.kernels.gains import AMONG, KINDS, best_terms, gains
 from streamefs.kernels.slopes import LEVELS, graded_gain
 from streamefs.search.bins import MOST_NAMED, Bins, Slot, Term
@@ -59,7 +59,7 @@ class Objective:
     def gain(self, degrees: Array) -> float:
         """For a cover, or for degrees from 0 to 1."""
         if degrees.dtype == np.bool_:
-            return float(self.gains((degrees @ self.baseline.sums)[None])[0])
+            return float(self.gains(cover_sums(degrees, self.baseline.sums)[None])[0])
         levels = (degrees * LEVELS + 0.5).astype(np.uint8)[None]
         sums = histograms(levels, np.zeros(1, np.int64), 0, self.cover([]), self.baseline.sums)[0]
         return graded_gain(sums, self.baseline.totals) / self.baseline.dispersion

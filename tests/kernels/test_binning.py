@@ -6,6 +6,7 @@ from streamefs.kernels.binning import (
     OTHER,
     bin_numbers,
     count_blocks,
+    cover_sums,
     dither,
     histograms,
     look_up,
@@ -69,3 +70,9 @@ def test_step_histograms_match_numpy():
 def test_dithered_values_add_up_to_within_one_step():
     values = np.random.default_rng(0).uniform(2, 9, 5000)
     assert abs(np.cumsum(2.0 + dither(values, 2.0, 1.0) - values)).max() <= 0.5 + 1e-6
+
+
+def test_cover_sums_match_a_masked_sum():
+    rng = np.random.default_rng(0)
+    cover, sums = rng.random(100) < 0.3, rng.random((100, 3))
+    assert np.allclose(cover_sums(cover, sums), sums[cover].sum(axis=0))

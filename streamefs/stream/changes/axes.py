@@ -49,6 +49,11 @@ class Axis:
     def size(self) -> int:
         return len(self.values) if self.cuts is None else len(self.cuts) + 2
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether its values say only when a record came, whatever the metric."""
+        return self.tells_time or (self.wanders and self.cuts is not None)
+
     def is_turning(self, number: int) -> bool:
         return bool(self.turns_for and number - self.seen[0].max() <= self.turns_for)
 

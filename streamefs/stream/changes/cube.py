@@ -107,7 +107,9 @@ class Cube:
     def _arrange(self, axes: list[Axis], old: Layout, renewed: Mapping[Axis, list[int]]) -> None:
         """Lay the cells out for some axes. What is known of a cell stays, unless its slot is `renewed`."""
         narrow = [
-            k for k, axis in enumerate(axes) if axis.size <= REGRESSIONS and not axis.column.startswith(PIN)
+            k
+            for k, axis in enumerate(axes)
+            if axis.size <= REGRESSIONS and not (axis.column.startswith(PIN) or axis.is_idle)
         ]
         paired = sorted(sorted(narrow, key=lambda k: (axes[k].cuts is not None, axes[k].size))[:_PAIRED])
         pairs = [
@@ -195,9 +197,7 @@ class Cube:
         return frozenset(
             k
             for k, axis in enumerate(self.axes)
-            if axis.tells_time
-            or (axis.wanders and (total or axis.cuts is not None))
-            or (total and axis.is_turning(number))
+            if axis.is_idle or (total and (axis.wanders or axis.is_turning(number)))
         )
 
     def costs(self, idle: frozenset[int], whole: float, segments: float, policy: Policy) -> Floats:

@@ -74,17 +74,16 @@ class Discovery:
         """What a rule is judged beside: the rest of its model, or nothing."""
         return self.known(start, [tracked]) if tracked.algorithm in self.modelled else []
 
-    def search(self, *, urgent: bool, drifted: bool, changed: int) -> None:
+    def search(self, *, urgent: bool, changed: int) -> None:
         """Search where there is a reason to.
 
-        An `urgent` search is of the whole window, because something has happened to a rule, or a column has
-        `drifted`.
+        An `urgent` search is of the whole window, because something has happened to a rule or a column.
         If some segment has been `changed` for a number of steps, those steps are searched.
         """
         registry, step = self.registry, self.step
         recent = step.clock.end(step.number - changed)
         diluted = changed > 0 and schedule.is_diluted(step, recent)
-        whole = urgent or drifted or schedule.is_due(registry, step) or (changed > 0 and not diluted)
+        whole = urgent or schedule.is_due(registry, step) or (changed > 0 and not diluted)
         for name, miner in self.miners.items():
             if not isinstance(miner, ModelMiner):
                 self._search_published(name, miner)
@@ -93,7 +92,7 @@ class Discovery:
                 found = miner.update(self._task(name, recent), (), None, step.rng).found
                 whole |= bool(self._admit(found, name, listed=True))
             if whole:
-                self._search_whole(name, miner, thorough=drifted or changed > 0)
+                self._search_whole(name, miner, thorough=changed > 0)
         registry.drifted = False
         if whole:
             registry.searched, registry.why_none = step.number, list(filter(says_no_rule, step.notices))

@@ -99,7 +99,7 @@ class Tracker:
         if step.classes and (search or drifted):
             # What has become of a confirmed rule may be that its limits have moved.
             has_moved = any(news not in (EMERGED, DROPPED) for news, _ in happened.values())
-            self.discovery.search(urgent=has_moved, drifted=drifted, changed=changed)
+            self.discovery.search(urgent=has_moved or drifted, changed=changed)
         if len(happened) > len(dropped) and registry.searched != step.number:
             self.discovery.measure()
         events = [*self._told(happened)]
