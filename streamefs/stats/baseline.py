@@ -32,6 +32,8 @@ class Baseline:
     strata: Ints
     y: Floats
     e: Floats
+    #: How many strata there are.
+    size: int = 1
 
     @classmethod
     def fit(
@@ -49,7 +51,7 @@ class Baseline:
             # losses and that of prices. Unscaled, the noise of expensive strata would outweigh the rest.
             scale = np.sqrt(response.w / np.maximum(e, _TINY))
             y, e = y * scale, e * scale
-        return cls(response, strata, y, e)
+        return cls(response, strata, y, e, size)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -83,7 +85,9 @@ class Baseline:
 
     @cached_property
     def stratum_variances(self) -> Floats:
-        return np.maximum(np.bincount(self.strata, self.variances), _TINY)
+        return np.maximum(
+            np.bincount(self.strata, self.variances) if self.size > 1 else [self.variances.sum()], _TINY
+        )
 
     @cached_property
     def moments(self) -> Ints | None:
@@ -101,6 +105,8 @@ def moments_of(time: Ints) -> Ints:
 def _expected(response: Response, strata: Ints, size: int, offset: Floats | None) -> Floats:
     """Expected responses that add up to the observed ones in each of `size` strata."""
     family, w, sums = response.family, response.w, np.zeros((size, 3))
+    if size == 1 and offset is None:
+        return w * (response.y.sum() / max(w.sum(), _TINY))
     factor = w if offset is None else offset if family is GAUSSIAN else np.exp(offset.clip(-30, 30))
     stratum_sums(strata, w, response.y, factor, sums)
     weight, total = np.maximum(sums[:, 0], _TINY), sums[:, 1]

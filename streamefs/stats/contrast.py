@@ -180,8 +180,10 @@ def later_scores(baseline: Baseline, degrees: Array, starts: Ints) -> tuple[Floa
     """The score and the information of the records from each of some rows on, taken as independent."""
     h, r = baseline.variances, baseline.residuals
     x = _centred(baseline, degrees)
+    firsts = np.unique(starts[starts < len(x)])
+    parts = (np.add.reduceat(each, firsts) for each in (h, r, h * x, h * x * x, x * r))
     weight, residual, moved, squares, scores = (
-        np.r_[each[::-1].cumsum()[::-1], 0.0][starts] for each in (h, r, h * x, h * x * x, x * r)
+        np.r_[each[::-1].cumsum()[::-1], 0.0][firsts.searchsorted(starts)] for each in parts
     )
     mean = moved / np.maximum(weight, _TINY)
     return (scores - mean * residual) / baseline.dispersion, (squares - mean * moved) / baseline.dispersion

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from streamefs.arrays import Flags, Floats, Ints, dot
+from streamefs.arrays import Flags, Floats, dot
 from streamefs.data.table import Categories, Column, Numbers
 from streamefs.features.derivation import column_of
 from streamefs.kernels.families import evidence
@@ -78,23 +78,21 @@ class Naming:
         )
         return excess / np.sqrt(variance + 1)
 
-    @cached_property
-    def _twins(self) -> tuple[Ints, Ints]:
-        """For each record, how many are the same in every column: in its own step, and in all."""
-        hashes = row_hashes(self.records.table)
-        anywhere = pd.factorize(hashes)[0]
-        mix(hashes, self.records.steps)
-        within = pd.factorize(hashes)[0]
-        return np.bincount(within)[within], np.bincount(anywhere)[anywhere]
-
     def _copies(self, finding: Finding) -> float:
         """How many times a segment's records come in a step, beyond the repeats that chance gives.
 
         The copies of one record, as from retries, would otherwise make its every value look like a cause.
         """
         records = self.records
-        weights = abs(records.signal.y) * (records.now & finding.cover)
-        within, anywhere = (dot(each, weights) / float(weights.sum() or 1.0) for each in self._twins)
+        rows = np.flatnonzero(finding.cover)
+        hashes, weights = row_hashes(records.table[rows]), abs(records.signal.y[rows]) * records.now[rows]
+        # For each record, how many are the same in every column: in all steps, and in its own.
+        twins = [pd.factorize(hashes)[0]]
+        mix(hashes, records.steps[rows])
+        twins.append(pd.factorize(hashes)[0])
+        anywhere, within = (
+            dot(np.bincount(each)[each], weights) / float(weights.sum() or 1.0) for each in twins
+        )
         chance = math.exp(max(finding.size, 0)) * (anywhere - within) / max(len(records.numbers) - 1, 1)
         return min(within / (1 + chance), self.policy.most_copies)
 

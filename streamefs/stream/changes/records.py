@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from streamefs.arrays import Codes, Flags, Floats, dot
+from streamefs.data.table import even_sample
 from streamefs.kernels.cells import rake, step_sums
 from streamefs.kernels.families import evidence, gamma_factor, most_evidence
 from streamefs.metrics.families import compare
@@ -17,6 +18,9 @@ from streamefs.stats.policy import Policy
 from streamefs.stream.changes.cube import Segment
 from streamefs.stream.changes.incidents import LASTING, Incident, Usual
 from streamefs.stream.changes.watched import Watched
+
+# The usual mix of records is taken from at most so many.
+_MIX_ROWS = 16_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,10 +136,11 @@ class Records:
             return np.asarray(self.exposures * family.mean(whole))
         # The factors are moved alike, until the usual mix of records gives the whole's level.
         offsets, weights = np.log(self.factors), w * (self.past if self.past.any() else self.kept)
+        sample, move = even_sample(len(w), min(len(w), _MIX_ROWS)), 0.0
         for _ in range(3):
-            mixed = dot(weights, family.mean(whole[-1] + offsets)) / (weights.sum() or 1.0)
-            offsets -= family.link(mixed) - whole[-1]
-        return np.asarray(w * family.mean(whole[self.steps] + offsets))
+            means = family.mean(whole[-1] + move + offsets[sample])
+            move -= family.link(dot(weights[sample], means) / (weights[sample].sum() or 1.0)) - whole[-1]
+        return np.asarray(w * family.mean((whole + move)[self.steps] + offsets))
 
     @cached_property
     def _usual_weights(self) -> Floats:
