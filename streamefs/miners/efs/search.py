@@ -15,7 +15,7 @@ from streamefs.miners.efs.evolution import evolve
 from streamefs.miners.efs.gate import Gate, Verdict
 from streamefs.miners.efs.items import Items
 from streamefs.miners.efs.options import Options
-from streamefs.miners.efs.sampling import stratified_sample
+from streamefs.miners.efs.sampling import enough_rows, stratified_sample
 from streamefs.miners.protocol import Task
 from streamefs.rules import Rule
 from streamefs.rules.likeness import are_nested, is_nested
@@ -49,7 +49,8 @@ class Search:
 
     def __init__(self, options: Options, task: Task, rng: Generator, *, episodes: bool) -> None:
         self.options, self.task, self.rng = options, task, rng
-        self.model = RuleModel(stratified_sample(task.table, options.sample), task.family)
+        size = options.sample if episodes else min(options.sample, enough_rows(task.table))
+        self.model = RuleModel(stratified_sample(task.table, size), task.family)
         self.gate = Gate(options.alpha, options.odds_ratio, len(task.classes), episodes)
         #: By class, the best rule that failed.
         self.closest: dict[str, Proposal] = {}
