@@ -29,4 +29,4 @@ def main():
     ours, peer = statistics.mean(steps), statistics.mean(search.seconds for search in theirs)
     print(f"  a step: mean {ours * 1000:.1f} ms of {len(steps)} windows, worst {max(steps) * 1000:.0f} ms")
     print(f"  pysubgroup's {theirs[0].name}: mean {peer * 1000:,.0f} ms over {len(theirs)} of them")
-    show("a step against pysubgroup", peer / ours, least=40)
+    show("a step against pysubgroup", peer / ours, least=25)

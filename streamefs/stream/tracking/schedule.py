@@ -40,6 +40,8 @@ def is_due(registry: Registry, step: Step) -> bool:
 
 def _has_grown(tracked: Tracked, last: int, step: Step) -> bool:
     """A new rule came from few records. It is looked at as they double, and as its first window ends."""
-    has_doubled = tracked.since > step.start and step.end - tracked.since >= 2 * (last - tracked.since)
+    has_doubled = min(tracked.since, tracked.found) > step.start and step.end - tracked.since >= 2 * (
+        last - tracked.since
+    )
     is_last = step.start < tracked.found <= step.clock.start(step.number + 1)
     return has_doubled or (is_last and tracked.status == CONFIRMED)

@@ -97,9 +97,9 @@ class Tracker:
         if drifted or changed or registry.changed_at is None:
             registry.changed_at = step.number
         if step.classes and (search or drifted):
-            # What has become of a confirmed rule may be that its limits have moved.
-            has_moved = any(news not in (EMERGED, DROPPED) for news, _ in happened.values())
-            self.discovery.search(urgent=has_moved or drifted, changed=changed)
+            # A rule that has ended may only have other limits now.
+            has_ended = any(news == VANISHED for news, _ in happened.values())
+            self.discovery.search(urgent=has_ended or drifted, changed=changed)
         if len(happened) > len(dropped) and registry.searched != step.number:
             self.discovery.measure()
         events = [*self._told(happened)]
