@@ -195,7 +195,7 @@ def _look_into(watched: Watched, best: Departure, alike: Sequence[Departure]) ->
         naming = Naming(records, best.sign, paid=is_evident, whole=whole > 0)
         findings = naming.changes(cell, whole=is_evident and whole > -math.inf, by_itself=whole > 0)
         if watched.is_total and is_evident and not findings and records.length < records.longest:
-            # A few records that come many times can make any cell of a total stand out. More steps show what they share.
+            # A few records that come many times can make any cell stand out. More steps show what they share.
             records = Records(watched, watched.policy.second_look * best.length, watched.others())
             findings = Naming(records, best.sign, whole=whole > 0).segments(cell)
     for finding in findings:
