@@ -237,11 +237,14 @@ class Monitor:
         """Raise `RecordError` if `update` would."""
         (self._staging.inspect if self._staging else self._router.check)(record)
 
-    def note_refused(self, count: int) -> list[Snapshot]:
-        """Count records that raised `RecordError` and were given up, so that losing many is an alert."""
+    def note_refused(self, count: int, at: object = None) -> list[Snapshot]:
+        """Count records that raised `RecordError` and were given up, so that losing many is an alert.
+
+        If no record has been taken yet, that alert is dated `at`, by default now.
+        """
         if not isinstance(count, Integral) or count < 0:
             raise InputError(f"count is {count!r}, and must be a whole number of at least 0.")
-        closed = self._caught_up().refuse(int(count))
+        closed = self._caught_up().refuse(int(count), self._wall(at).replace(microsecond=0), self.waiting)
         return list(self._staging.told(closed) if self._staging else self._shown(closed))
 
     def time_of(self, record: Mapping[Any, Any]) -> int:

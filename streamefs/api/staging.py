@@ -14,6 +14,7 @@ from streamefs.api.replaying import chunks_in_time_order
 from streamefs.api.risks import MOST_LISTED, Risks, Warnings
 from streamefs.api.snapshot import Snapshot
 from streamefs.arrays import Flags, Ints, Json
+from streamefs.data.calendar import HOUR
 from streamefs.data.encoding import as_categories
 from streamefs.data.frames import are_files, as_frame
 from streamefs.data.spelling import find_name
@@ -23,9 +24,9 @@ from streamefs.features.hashing import hashes
 from streamefs.features.held import LAST, TIME, assigned
 from streamefs.features.outcomes import CASES
 from streamefs.features.stages import Stages
-from streamefs.features.timeline import StreamClock
-from streamefs.kernels.clock import AGREEING, NEVER
+from streamefs.kernels.arrivals import SAMPLE
 from streamefs.rules import Counts
+from streamefs.rules.model import EARLIEST
 from streamefs.rules.precursor import Precursor
 from streamefs.settings import Settings
 from streamefs.stream.encoder import Encoder
@@ -34,6 +35,7 @@ from streamefs.stream.results import StepResult
 from streamefs.stream.router import Router
 from streamefs.stream.tracked_rule import TrackedRule
 from streamefs.stream.tracking.lifecycle import CONFIRMED
+from streamefs.stream.window.arrival_clock import ArrivalClock
 from streamefs.stream.window.clock import Clock
 
 # Lone records are checked at once, and go through the stages together when one may close a step, or when
@@ -41,6 +43,8 @@ from streamefs.stream.window.clock import Clock
 _BATCH = 20_000
 # Where steps have no times, records are judged this many times in each `wait` or `ahead`.
 _RELEASES_PER_DELAY = 16
+# Without a window of time or a wait, records that are a century old are still in use.
+_LONGEST_REACH = 100 * 8760 * HOUR
 
 Show = Callable[[Iterable[StepResult]], Iterator[Snapshot]]
 
@@ -55,16 +59,23 @@ class Staging:
         self._router, self._show, self._delay, outcomes = router, show, settings.delay, settings.outcomes
         self._reach = settings.delay + (window.size if window.unit else 0) or LAST // 4
         self.stages = Stages(settings, min(self._reach, LAST // 4))
-        self._clock = StreamClock(self._reach)
+        every = (
+            router.plan.every.size
+            if window.unit
+            else max(settings.delay // _RELEASES_PER_DELAY, 1)
+            if settings.delay
+            else HOUR
+        )
+        self._clock = ArrivalClock(min(self._reach, _LONGEST_REACH), every)
         #: Reads the times alone, as the router would.
         self._encoder, self._timed = Encoder(), Settings(time=settings.time, timezone=settings.timezone)
         #: The records from before this time have been handed on.
-        self._judged = NEVER
+        self._judged = EARLIEST
         #: The time of the newest outcome from a source of its own.
-        self.newest_outcome = NEVER
+        self.newest_outcome = EARLIEST
         self._lone: list[Mapping[str, Any]] = []
         self._lone_times: list[int] = []
-        self._due, self._far_ahead = NEVER, 0
+        self._due, self._far_ahead = EARLIEST, 0
         self._ready: list[Snapshot] = []
         self._arrivals: dict[str | None, Arrivals] = {}
         self._warnings: dict[str | None, Warnings] = {}
@@ -157,7 +168,7 @@ class Staging:
             self._read += len(frame)
 
     def _take(self, frame: pd.DataFrame, times: Ints) -> Iterator[Snapshot]:
-        earlier = self._clock.times[-AGREEING:]
+        earlier = self._clock.times[-SAMPLE:]
         clock, at = self._clock.follow(times), 0
         self.stages.offset = self._encoder.offset
         while at < len(frame):
@@ -170,7 +181,7 @@ class Staging:
             stop = at + int(np.argmax(cuts)) + 1 if np.any(cuts) else len(frame)
             ready = self.stages.take(frame.iloc[at:stop], times[at:stop], clock[at:stop])
             if ready is None:
-                recent = np.r_[earlier, times[max(stop - AGREEING, 0) : stop]][-AGREEING:]
+                recent = np.r_[earlier, times[max(stop - SAMPLE, 0) : stop]][-SAMPLE:]
                 yield from self._release(int(clock[stop - 1]), recent)
             else:
                 yield from self.told(self._feed(ready))
@@ -183,8 +194,8 @@ class Staging:
     def _release_time(self, time: int, later: int) -> int:
         """Records are handed on at fixed times. This is the last one up to `time`, or so many `later`."""
         clock, plan = self._router.clock, self._router.plan
-        if time == NEVER:
-            return NEVER + 1
+        if time == EARLIEST:
+            return EARLIEST + 1
         if clock is not None and clock.timed:
             return clock.end(clock.step_of(time - plan.lateness) - 1 + later) + plan.lateness
         gap = max(min(self._delay // _RELEASES_PER_DELAY, plan.every.size if plan.every.unit else LAST), 1)
@@ -192,11 +203,11 @@ class Staging:
 
     def _release(self, now: int, recent: Ints) -> Iterator[Snapshot]:
         """Judge the steps whose records have waited long enough. The clock may yet follow `recent` times."""
-        if now == NEVER:
+        if now == EARLIEST:
             return
         self._read_outcomes(now)
         horizon, held = now - self._delay, self.stages.held
-        self._judged = min(horizon, held.earliest if self._judged == NEVER else self._judged)
+        self._judged = min(horizon, held.earliest if self._judged == EARLIEST else self._judged)
         while (edge := self._release_time(self._judged, 1)) <= horizon:
             # Records that the bulk has left this far in the future would wait for ever.
             self._far_ahead += held.drop_after(int(recent.max(initial=now + 2 * self._reach)))
@@ -267,9 +278,7 @@ class Staging:
         outcomes, target, recent = self.stages.outcomes, self.stages.target, self._clock.times
         if self._delay and target and len(recent):
             self._read_outcomes(LAST)
-            # The last few records have had no others to agree with them. Only a wild time is doubted.
-            usual = max(self._clock.now, int(recent[-AGREEING:].min()))
-            last = int(recent[recent <= usual + 2 * self._reach].max(initial=usual))
+            last = self._clock.end()
             now = min(max(last, self.newest_outcome), last + self._delay)
             if outcomes and outcomes.are_all_in(target, now):
                 now = last + self._delay
@@ -292,7 +301,7 @@ class Staging:
                 0,
             )
             snapshot = replace(snapshot, rules=rules, selection=selection, set_aside=dict(set_aside))
-            if snapshot.all_keys:
+            if snapshot.all_keys or self._router.clock is None:
                 yield snapshot
                 continue
             snapshot = self._with_outcomes(snapshot) if self.stages.outcomes else snapshot
@@ -407,7 +416,7 @@ class Staging:
                 "classes",
                 ErrorCause.CONFLICT,
             )
-        self._due = NEVER
+        self._due = EARLIEST
         if self.stages.history:
             self.stages.history.leave_out(after.ignore)
 

@@ -1,46 +1,13 @@
-"""The times that the stages go by: of a stream as it comes, and of a whole table."""
+"""The times of a whole table, which the stages go by."""
 
 import numpy as np
 import pandas as pd
 
-from streamefs.arrays import Ints, Json
+from streamefs.arrays import Ints
 from streamefs.data.frames import typed
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.times import instants
 from streamefs.features.held import assigned
-from streamefs.kernels.clock import NEVER, RECALLED, follow_times
-
-
-class StreamClock:
-    """The stream's time. A few records from the future don't move it."""
-
-    def __init__(self, reach: int) -> None:
-        self._reach = reach
-        self.times, self._clock = np.empty(0, np.int64), np.empty(0, np.int64)
-
-    @property
-    def now(self) -> int:
-        return int(self._clock[-1]) if len(self._clock) else NEVER
-
-    def follow(self, times: Ints) -> Ints:
-        """The time after each of some more records."""
-        start, every = len(self.times), np.r_[self.times, times]
-        clock = np.concatenate([self._clock, np.full(len(times), NEVER)])
-        follow_times(every, clock, start, self._reach)
-        # One more than is recalled, as the kernel takes the first for that of a young stream.
-        self.times, self._clock = every[-RECALLED - 1 :].copy(), clock[-RECALLED - 1 :].copy()
-        return clock[start:]
-
-    def advance(self, time: int) -> None:
-        self._clock[-1:] = np.maximum(self._clock[-1:], time)
-
-    def state(self) -> Json:
-        return {"times": self.times, "clock": self._clock}
-
-    def restore(self, state: Json) -> None:
-        self.times, self._clock = (state[name].astype(np.int64) for name in ("times", "clock"))
-        if self.times.shape != self._clock.shape:
-            raise ValueError("the stages' clock doesn't fit its records")
 
 
 def time_column(frame: pd.DataFrame, time: str, where: str = "") -> pd.Series:

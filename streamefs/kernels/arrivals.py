@@ -13,7 +13,8 @@ ON_TIME, AHEAD, BEHIND = range(3)
 #: The other places in `votes`:
 #: LEAD and LAG, by how many the records ahead, and those behind, outnumber the ones against them;
 #: RUN and RUN_START, the records ahead in a row and in order, and the first of their times;
-#: STUCK, the records in a row that are too late or repeat a time; PREVIOUS, the last record's time;
+#: STUCK, the records in a row that are too late, or BACKFILL times those that repeat a time;
+#: PREVIOUS, the last record's time;
 #: TAKEN and TICKS, the records on time since the clock moved, and those of them with a new time.
 LEAD, LAG, RUN, RUN_START, STUCK, PREVIOUS, TAKEN, TICKS = range(3, 11)
 VOTES, SAMPLE = 11, 15
@@ -21,6 +22,8 @@ NOTHING, FOLLOWS, JUMPS, GOES_BACK, STALLS = range(5)
 
 #: Fewer records than this never move the clock far.
 FEW = 8
+#: It takes this many times as many records to stall the clock if they are too late, as a backfill's are.
+BACKFILL = 6
 #: With this many different times in a step, times are finer than steps.
 FINE = 10
 # A time is an outlier this many median absolute deviations from the median.
@@ -52,12 +55,13 @@ def centre_and_reach(times: Ints) -> tuple[int, int]:
 @kernel
 def next_verdict(times: Ints, start: int, limits: Ints, samples: Ints, votes: Ints) -> tuple[int, int]:
     """Count the votes from `start` up to the first verdict. Returns the next position and the verdict."""
-    oldest, opened, due, every, window, usual, ticks, support, stall = limits
+    oldest, opened, due, every, window, usual, ticks, support, history, left, landed, far, stall = limits
     for i in range(start, len(times)):
         time, previous = times[i], votes[PREVIOUS]
         votes[PREVIOUS] = time
         fine = max(ticks, votes[TICKS]) >= FINE
-        votes[STUCK] = votes[STUCK] + 1 if time < oldest or (time == previous and ticks >= FINE) else 0
+        repeats = time == previous and ticks >= FINE
+        votes[STUCK] = votes[STUCK] + (BACKFILL if repeats else 1) if repeats or time < oldest else 0
         if time < opened:
             if votes[LAG] == 0:
                 votes[BEHIND] = 0
@@ -66,7 +70,10 @@ def next_verdict(times: Ints, start: int, limits: Ints, samples: Ints, votes: In
                 votes[BEHIND] += 1
             votes[LAG] += 1
             behind = samples[BEHIND, : votes[BEHIND]]
-            if votes[LAG] >= lag_limit(usual, support + votes[TAKEN]) and time > centre_and_reach(behind)[0]:
+            # Records that go on from where the clock jumped show that it was wrong. Others are a backfill.
+            needed = lag_limit(usual, support + votes[TAKEN])
+            needed = needed if left <= time < landed else max(needed, 2 * (history + votes[TAKEN]))
+            if votes[LAG] >= needed and time > centre_and_reach(behind)[0]:
                 return i + 1, GOES_BACK
         elif time < due:
             samples[ON_TIME, votes[ON_TIME] % SAMPLE] = time
@@ -95,9 +102,12 @@ def next_verdict(times: Ints, start: int, limits: Ints, samples: Ints, votes: In
             if follows or trickles:
                 return i + 1, FOLLOWS
             lasts = votes[RUN] >= FEW and centre_and_reach(samples[AHEAD, : votes[AHEAD]])[1] >= every // 2
-            if lasts or votes[LEAD] >= max(FEW, max(usual, votes[TAKEN]) // 4):
+            size = max(usual, votes[TAKEN])
+            if votes[LEAD] >= max(FEW, 3 * size) or (
+                time < far and (lasts or votes[LEAD] >= max(FEW, size // 4))
+            ):
                 return i + 1, JUMPS
-        if votes[STUCK] >= stall:
+        if votes[STUCK] >= BACKFILL * stall:
             return i + 1, STALLS
     return len(times), NOTHING
 

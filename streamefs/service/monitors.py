@@ -113,7 +113,7 @@ class Monitors:
 
     def take(self, batch: Batch) -> list[tuple[str, Record, str]]:
         """Give every monitor a batch. Returns its refusals of records: monitor, record and reason."""
-        refusals, records = [], batch.records
+        refusals, records, mistyped = [], batch.records, dict[str, str]()
         places = sorted(each.place for each in batch.refused if each.place is not None)
         if len(records):
             self._columns = [*map(str, records[0] if isinstance(records, list) else records.columns)]
@@ -122,7 +122,10 @@ class Monitors:
             for part, unread in _up_to_each_step(self._monitors[name], records, places):
                 own = self._feed(name, part) if len(part) else []
                 if own and not self._checkpoint.taken.get(name) and _show_a_mistyped_column(part, own):
-                    raise InputError(f'The monitor "{name}" can take no record. {own[0][1]}')
+                    mistyped[name] = f'The monitor "{name}" can take no record. {own[0][1]}'
+                # While any monitor can see, the service goes on, and the others say that they can't.
+                if len(mistyped) == len(self._monitors):
+                    raise InputError(next(iter(mistyped.values())))
                 if own or unread:
                     self._keep(name, self._monitors[name].note_refused(len(own) + unread))
                 refused += own
@@ -170,6 +173,19 @@ class Monitors:
         """Whether the records' time has passed a moment, as far as the steps that are closed can tell."""
         lags = self.lags(moment).items()
         return any(lag + timedelta(seconds=self.layouts[name].step) <= timedelta() for name, lag in lags)
+
+    def is_current(self, records: Records) -> bool:
+        """Whether a batch's last record is no older than some monitor's window."""
+        last = _rows(_chosen(records, [len(records) - 1]))[0]
+        for monitor in self._monitors.values():
+            with suppress(RecordError):
+                settings, due = monitor.settings, monitor.due
+                if (
+                    due is None
+                    or monitor.time_of(last) >= due - 2 * Span.parse(settings["window"], "window").size
+                ):
+                    return True
+        return False
 
     def first_time(self, records: Records) -> float | None:
         """The time of a batch's first record, in seconds since 1970, if it has one that can be right."""

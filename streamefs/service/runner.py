@@ -261,14 +261,14 @@ class _Service:
         return heard
 
     def _take(self, batch: Batch) -> bool:
-        """True if any monitor accepted a record."""
+        """True if any monitor accepted a record that is not too old for it."""
         before = sum(self._checkpoint.taken.values())
         for refused in batch.refused:
             self._set_aside({"reason": self._config.secrets.hide(refused.reason), "text": refused.text})
         self._checkpoint.records += len(batch.records)
         for monitor, record, reason in self._monitors.take(batch):
             self._set_aside({"reason": reason, "monitor": monitor, "record": record})
-        return sum(self._checkpoint.taken.values()) > before
+        return sum(self._checkpoint.taken.values()) > before and self._monitors.is_current(batch.records)
 
     def _set_aside(self, letter: Message) -> None:
         self._checkpoint.dead_letter_count += 1

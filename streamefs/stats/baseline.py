@@ -106,7 +106,7 @@ def _expected(response: Response, strata: Ints, size: int, offset: Floats | None
     """Expected responses that add up to the observed ones in each of `size` strata."""
     family, w, sums = response.family, response.w, np.zeros((size, 3))
     if size == 1 and offset is None:
-        return w * (response.y.sum() / max(w.sum(), _TINY))
+        return w * float(response.y.sum() / max(w.sum(), _TINY))
     factor = w if offset is None else offset if family is GAUSSIAN else np.exp(offset.clip(-30, 30))
     stratum_sums(strata, w, response.y, factor, sums)
     weight, total = np.maximum(sums[:, 0], _TINY), sums[:, 1]

@@ -66,8 +66,10 @@ class AllKeys:
         ]
         steps = {each.key: each.begin(closing) for each in due}
         first, by = streams[0], str(streams[0].encoder.by or streams[0].plan.settings.by)
-        arrived = pooled(((key, each.arrived) for key, each in steps.items()), by)
+        arrived = pooled(((key, each.live) for key, each in steps.items()), by)
+        old = [(key, each.backfill) for key, each in steps.items() if each.backfill is not None]
         whole = first.without_records(closing) if not steps else _together([*steps.values()], arrived)
+        whole = replace(whole, backfill=pooled(old, by) if old else None)
         self.pool.add(number, arrived)
         reader = PoolReader(self.pool, partial(_in_full, streams, by, whole))
         # Nobody can accept a change in such a monitor, so a key that has left would be kept for ever.
@@ -96,12 +98,18 @@ class AllKeys:
 
 def _together(steps: Sequence[Closed], arrived: Table) -> Closed:
     """A total says nothing if the keys whose records are lacking have most of the records."""
-    lacking = sum(each.arrived.records for each in steps if each.partial)
+    lacking = sum(each.live.records for each in steps if each.partial)
     is_partial = all(each.partial for each in steps) or 2 * lacking > arrived.records
     unseen = all(each.unseen for each in steps)
     ends_early = all(each.ends_early for each in steps)
     return replace(
-        steps[0], key=None, arrived=arrived, unseen=unseen, partial=is_partial, ends_early=ends_early
+        steps[0],
+        key=None,
+        arrived=arrived,
+        live=arrived,
+        unseen=unseen,
+        partial=is_partial,
+        ends_early=ends_early,
     )
 
 

@@ -1,15 +1,22 @@
-"""Tells when a stream can't see: it loses many records, has lost its target, or its time stands still."""
+"""Tells when a stream can't see: it loses many records, has lost its target or class, or its time stands still."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
 
 from streamefs.arrays import Json
 from streamefs.data.counts import Count
+from streamefs.data.spelling import find_name
+from streamefs.data.table import Table
 from streamefs.metrics.wording import percent
 from streamefs.rules.wording import records
 from streamefs.stream.events import Event
+from streamefs.stream.ledger import TOO_LATE
 from streamefs.stream.window.clock import Clock
 
 LOSING, NO_TARGET, STALLED = "records set aside", "no target", "time stands still"
+CLASS_GONE = "class gone"
 
 # Steps are pooled until this many records are lost, or were expected to have a target.
 _ENOUGH = 20
@@ -21,6 +28,8 @@ _MANY, _SOME = 0.2, 0.05
 _FALLEN, _FALLEN_FROM_ALL, _NEARLY_ALL = 0.25, 0.5, 0.9
 # A target's column may be mostly empty by design, so it takes this many records to say that it is always so.
 _NEVER_FILLED = 1000
+# A class is gone if so many of its records have failed to come. One whose share falls to this is forgotten.
+_MISSED, _FORGOTTEN = 5, 1e-6
 # The weight of the newest share in the moving average that is the usual share.
 _LEARNING = 0.2
 
@@ -37,6 +46,9 @@ class Arrivals:
     lost: dict[str, Count]
     taken: Count
     stalled: bool
+    #: The records themselves, and the classes that are watched.
+    table: Table | None = None
+    watched: Sequence[str] = ()
 
 
 @dataclass
@@ -48,9 +60,13 @@ class Losses:
     #: How many checks in a row found too many lost (above 0), or hardly any (below 0).
     streak: int = 0
     fault: str = ""
+    #: The records that the last step took.
+    before: Count = 0
 
     def update(self, taken: Count, lost: dict[str, Count]) -> None:
-        self.taken += taken
+        # Old records that come beside most of the live ones are a backfill, unless they go on coming.
+        is_backfill = 2 * taken > self.before
+        self.taken, self.before = self.taken + taken, taken
         self.lost = {reason: self.lost.get(reason, 0) + lost.get(reason, 0) for reason in self.lost | lost}
         count = sum(self.lost.values())
         total = count + self.taken
@@ -58,7 +74,8 @@ class Losses:
             return
         if count >= _SOME * total:
             self.streak = max(self.streak, 0) + 1
-            if count >= _MANY * total or self.streak > 1:
+            at_once = count - self.lost.get(TOO_LATE, 0) * is_backfill >= _MANY * total
+            if at_once or self.streak > 1:
                 reason = max(sorted(self.lost), key=self.lost.__getitem__)
                 self.fault = (
                     f"{round(count):,} of the last {records(total)} were set aside, mainly as {reason}"
@@ -104,11 +121,51 @@ class TargetShare:
 
 
 @dataclass
+class WatchedClasses:
+    """Whether a watched class has gone while a new one has come, as when it is renamed."""
+
+    #: Of each class that has occurred, its usual share.
+    usual: dict[str, float] = field(default_factory=dict)
+    #: By watched class, the records that it would have had since it last occurred; and by new class, its own.
+    missed: dict[str, float] = field(default_factory=dict)
+    new: dict[str, Count] = field(default_factory=dict)
+    fault: str = ""
+
+    def update(self, arrivals: Arrivals) -> None:
+        assert arrivals.table is not None
+        table, counts = arrivals.table, arrivals.table.class_totals()
+        watched = [name for each in arrivals.watched if (name := find_name(each, self.usual))]
+        if counts.keys() - self.usual.keys() and len(rows := np.flatnonzero(table.target.among(watched))):
+            # The name may have changed within the step.
+            later = table.targets(slice(rows[-1] + 1, None)).class_totals()
+            counts = later if later.keys() - self.usual.keys() else counts
+        total = sum(counts.values())
+        absent = [name for name in watched if name not in counts]
+        self.missed = {name: self.missed.get(name, 0.0) + self.usual[name] * total for name in absent}
+        self.new = {
+            name: self.new.get(name, 0) * bool(absent) + counts.get(name, 0)
+            for name in (self.new if absent else {}) | counts
+            if self.usual and (name not in self.usual or (absent and name in self.new))
+        }
+        for name in (self.usual | counts).keys() - {*absent} if total else ():
+            share = counts.get(name, 0) / total
+            self.usual[name] = self.usual.get(name, share) * (1 - _LEARNING) + _LEARNING * share
+        self.usual = {name: share for name, share in self.usual.items() if share > _FORGOTTEN}
+        self.fault = self.fault if absent else ""
+        gone, come = (max(sorted(each), key=each.__getitem__, default="") for each in (self.missed, self.new))
+        if gone and come and self.missed[gone] >= _MISSED and self.new[come] >= _FALLEN * self.missed[gone]:
+            self.fault = (
+                f'the class "{gone}" is gone, and "{come}" has come. If it was renamed, change classes'
+            )
+
+
+@dataclass
 class Blindness:
     """At most one incident is open at a time. It has a `reason`, and lasts until nothing is wrong."""
 
     losses: Losses = field(default_factory=Losses)
     target: TargetShare = field(default_factory=TargetShare)
+    classes: WatchedClasses = field(default_factory=WatchedClasses)
     issued: int = 0
     reason: str = ""
     since: int = 0
@@ -121,8 +178,11 @@ class Blindness:
         self.losses.update(arrivals.taken, arrivals.lost)
         if target is not None:
             self.target.update(arrivals, target, has_column, clock.per_window)
+        if arrivals.table and (arrivals.watched or self.classes.fault):
+            self.classes.update(arrivals)
         stalled = "records keep coming, but their times don't move on" if arrivals.stalled else ""
         faults = {LOSING: self.losses.fault, STALLED: stalled, NO_TARGET: self.target.fault}
+        faults[CLASS_GONE] = self.classes.fault
         reason = next((reason for reason, fault in faults.items() if fault), "")
         if reason and not self.reason:
             self.issued, self.reason, self.since = self.issued + 1, reason, clock.end(number - 1)

@@ -1,5 +1,6 @@
 """What happens to one key's rules when a step closes. `Watching` has seen its changes by then."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -38,17 +39,20 @@ class Closed:
     targets: tuple[Target, ...]
     window: Table
     arrived: Table
-    warming: bool
-    unseen: bool
-    #: Whether the input ended well before the step did; and whether records may be lacking for any reason.
-    ends_early: bool
-    partial: bool
+    #: Of those, the records that tell how things are now; and those of a backfill.
+    live: Table
+    backfill: Table | None = None
+    warming: bool = False
+    unseen: bool = False
+    #: Whether the input ended well before the step did; and whether its totals can't be trusted.
+    ends_early: bool = False
+    partial: bool = False
     #: Whether the input ended in this step.
-    last: bool
+    last: bool = False
     #: Whether it can't see, or can again.
-    told: list[Event]
+    told: Sequence[Event] = ()
     #: Whether it has a result even without records or events.
-    has_losses: bool
+    has_losses: bool = False
 
     @property
     def is_rolled_up(self) -> bool:
@@ -92,7 +96,7 @@ class Pipeline:
             steps.append(
                 Step(
                     closed.number, closed.clock, closed.key, reader, counts,
-                    reader.part(closed.arrived, place),
+                    reader.part(closed.live, place),
                     classes, policy, closed.warming, closed.partial, notices,
                 )
             )  # fmt: skip

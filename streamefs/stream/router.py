@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from streamefs.errors import InputError, RecordError
 from streamefs.kernels.arrivals import NOTHING
 from streamefs.miners import check_metric
 from streamefs.rules.model import EARLIEST
+from streamefs.stream.blindness import CLASS_GONE
 from streamefs.stream.changes.detectors import Detectors
 from streamefs.stream.encoder import MAX_COLUMNS, Encoder
 from streamefs.stream.keys import Key, Roster
@@ -27,6 +29,7 @@ from streamefs.stream.results import StepResult
 from streamefs.stream.stream import Closing, Stream
 from streamefs.stream.streams import Streams
 from streamefs.stream.survey import Survey
+from streamefs.stream.unstarted import Unstarted
 from streamefs.stream.waiting import Waiting
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, NUMERIC
@@ -50,6 +53,7 @@ class Router:
         #: Whether the records are history, whose rules are no news.
         self.warming = False
         self.streams = Streams(plan)
+        self.unstarted = Unstarted()
         self._waiting = Waiting()
 
     @property
@@ -228,6 +232,9 @@ class Router:
                 check_metric(self.plan.miners, str(target))
         if self.plan.window.unit and self.watermark is None:
             self.watermark = self._first_watermark(first, encoder)
+        if self.unstarted.refused or self.unstarted.blindness.reason:
+            self.unstarted.hand_over(self._stream(None).progress)
+            self.unstarted = Unstarted()
 
     def _plain_clock(self, encoder: Encoder) -> Clock:
         return Clock(self.plan.window, self.plan.every, 0, encoder.offset, self.settings.timezone)
@@ -280,10 +287,17 @@ class Router:
         if self.watermark is not None and (move := self.watermark.advance(time - self.plan.lateness)):
             yield from self._follow(replace(move, other_keys=other_keys))
 
-    def refuse(self, count: int) -> Iterator[StepResult]:
-        """Count refused records as lost, so that losing many raises an alert."""
+    def refuse(self, count: int, now: datetime | None = None, waiting: int = 0) -> Iterator[StepResult]:
+        """Count refused records as lost, so that losing many raises an alert.
+
+        Before the first record, that is dated `now`. So many others are `waiting` for their targets.
+        """
         self.drain()
-        if count and self.clock is not None:
+        if count and self.clock is None:
+            clock = self._plain_clock(self.encoder)
+            clock = replace(clock, origin=self.on_axis(now, clock)) if now and clock.timed else clock
+            yield from self.unstarted.refuse(count, waiting, clock, self.plan.targets)
+        elif count:
             self._stream(None).progress.ledger.lose(REFUSED, count)
             if self.watermark is not None:
                 yield from self._follow(self.watermark.follow(self.watermark.refuse(count)))
@@ -313,6 +327,13 @@ class Router:
                 each for _, own in self.streams.watchings() for each in own.drift.numbers.values()
             ):
                 number.inputs = []
+        renamed = [s for s in streams if s.progress.blindness.reason == CLASS_GONE]
+        for _, watching in (
+            self.streams.watchings() if plan.settings.classes != before.settings.classes else ()
+        ):
+            # Before it was renamed, the new class had no records, which is nothing to learn from.
+            steps = (s.clock.step_of(s.progress.blindness.since) + 1 for s in renamed)
+            watching.changes.first, watching.changes.reviewed = max([watching.changes.first, *steps]), []
         if kinds and self.streams.together:
             self.streams.together.retype(kinds)
         for stream in streams:

@@ -61,6 +61,8 @@ class NewRecords:
     fixed: tuple[str, ...]
     identifiers: Collection[str] = ()
     keys: Keys | None = None
+    #: Old records that came too. They are counted in an open incident, and not tested.
+    backfill: Table | None = None
 
     def enough_steps(self, length: int, *, total: bool = False) -> int:
         """How many steps show what was usual before a change of a `length`, and when that began.

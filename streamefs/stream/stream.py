@@ -12,7 +12,8 @@ from streamefs.data.target import Target
 from streamefs.rules.model import EARLIEST
 from streamefs.stats.policy import Policy
 from streamefs.stream import revisions
-from streamefs.stream.blindness import Arrivals, Blindness
+from streamefs.stream.backfill import Lateness
+from streamefs.stream.blindness import CLASS_GONE, Arrivals, Blindness
 from streamefs.stream.changes.detectors import Detectors
 from streamefs.stream.encoder import UNUSABLE, Encoder
 from streamefs.stream.keys import EMPTY_STEPS, Key, Presence, lifetime
@@ -63,6 +64,7 @@ class Progress:
     presence: Presence = field(default_factory=Presence)
     ledger: Ledger = field(default_factory=Ledger)
     blindness: Blindness = field(default_factory=Blindness)
+    lateness: Lateness = field(default_factory=Lateness)
 
 
 @dataclass(frozen=True)
@@ -235,28 +237,17 @@ class Stream:
     ) -> NewRecords:
         plan, cut_short = self.plan, closed.partial or closed.is_rolled_up
         return NewRecords(
-            closed.number, self.clock, closed.arrived.expanded(), store, plan.periods, self.targets,
+            closed.number, self.clock, closed.live.expanded(), store, plan.periods, self.targets,
             plan.policy,
             plan.settings.direction, cut_short, tuple(plan.settings.kinds), identifiers, keys,
+            closed.backfill,
         )  # fmt: skip
 
     def without_records(self, closing: Closing) -> Closed:
         """A step in which no key has a window to close."""
         nothing, is_partial = concatenate([]), closing.stalled or closing.doubtful
         return Closed(
-            closing.number,
-            self.clock,
-            None,
-            self.targets,
-            nothing,
-            nothing,
-            False,
-            False,
-            False,
-            is_partial,
-            False,
-            [],
-            False,
+            closing.number, self.clock, None, self.targets, nothing, nothing, nothing, partial=is_partial
         )
 
     def begin(self, closing: Closing) -> Closed:
@@ -274,7 +265,10 @@ class Stream:
         # The records that a monitor refuses have no key, and are a share of those of all keys.
         taken = max(arrived.records, closing.everyone if self.key is None else 0)
         stalled = closing.frozen and progress.active == number
-        arrivals = Arrivals(arrived.records, as_count(arrived.class_counts().sum()), lost, taken, stalled)
+        labelled = as_count(arrived.class_counts().sum())
+        arrivals = Arrivals(
+            arrived.records, labelled, lost, taken, stalled, arrived, self.plan.settings.classes
+        )
         target, blindness = self.encoder.target or self.plan.target, progress.blindness
         told = (
             []
@@ -286,14 +280,20 @@ class Stream:
 
         partial = closing.ended is not None and _ends_early(window.closed, closing.ended, clock, number)
         lacking = max(sum(lost.values()), sum(ledger.set_aside.values()))
-        incomplete = closing.stalled or closing.doubtful or lacking > _INCOMPLETE * taken
+        is_burst, backfilled = progress.lateness.judge(arrived, clock, number)
+        incomplete = closing.stalled or closing.doubtful or is_burst or lacking > _INCOMPLETE * taken
+        live = arrived[backfilled:] if backfilled else arrived
+        if blindness.reason == CLASS_GONE:
+            # Its rate of 0 says nothing.
+            live = replace(live, target=Categories(np.full(len(live), -1, np.int32), ()))
         presence, has_losses = progress.presence, bool(ledger.set_aside or (lost and self.is_blind))
         if presence.leaving is not None and len(arrived) and number - presence.leaving >= EMPTY_STEPS:
             # It has stayed on, so this is its new level.
             presence.usual, presence.leaving = arrived.records, None
         return Closed(
-            number, clock, self.key, self.targets, window.closed, arrived, warming, unseen,
-            partial, partial or incomplete, closing.ended is not None, told, has_losses,
+            number, clock, self.key, self.targets, window.closed, arrived, live,
+            arrived[:backfilled] if backfilled else None, warming, unseen, partial, partial or incomplete,
+            closing.ended is not None, told, has_losses,
         )  # fmt: skip
 
     def _in_maintenance(self, number: int) -> bool:

@@ -102,7 +102,11 @@ class Watching:
         shown = step.number - 1 if state.last is None else state.last
         # Step by step through a gap, so that an outage which ends with it is told too.
         for number in (*(() if step.cut_short else skipped_steps(state, step.number)), step.number):
-            own = step if number == step.number else replace(step, number=number, arrived=concatenate([]))
+            own = (
+                step
+                if number == step.number
+                else replace(step, number=number, arrived=concatenate([]), backfill=None)
+            )
             tracker = IncidentTracker(watch := Watch(state, own, wanted, pins))
             tracker.update()
             for lead, event in incident_events(watch, tracker.ended, mutes, shown, unseen=unseen):

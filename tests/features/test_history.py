@@ -7,7 +7,7 @@ import pytest
 from streamefs.features.hashing import hashes
 from streamefs.features.history import BLOCK, History, with_history
 from streamefs.features.recent import Recent
-from streamefs.features.timeline import StreamClock
+from streamefs.stream.window.arrival_clock import ArrivalClock
 
 MINUTE = 60 * 10**6
 
@@ -28,7 +28,7 @@ def micros(frame):
 
 
 def streamed(frame, cuts, *, restarts=False, spans=("1h", "3h")):
-    stage, clock, parts = History(spans, {}), StreamClock(1000 * MINUTE), []
+    stage, clock, parts = History(spans, {}), ArrivalClock(1000 * MINUTE, 10 * MINUTE), []
     for start, stop in zip([0, *cuts], [*cuts, len(frame)], strict=True):
         part = frame[start:stop]
         parts.append(
@@ -114,7 +114,10 @@ def test_the_clock_follows_the_bulk_of_the_records_in_any_chunks():
     times = np.arange(1000) * MINUTE
     times[300:305] += 10**15
     times[500:600] += 10**15
-    whole, chunked = StreamClock(60 * MINUTE).follow(times), StreamClock(60 * MINUTE)
+    whole, chunked = (
+        ArrivalClock(60 * MINUTE, 10 * MINUTE).follow(times),
+        ArrivalClock(60 * MINUTE, 10 * MINUTE),
+    )
     assert np.array_equal(
         np.concatenate([chunked.follow(each) for each in np.array_split(times, 333)]), whole
     )

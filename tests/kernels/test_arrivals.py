@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamefs.kernels import arrivals
-from streamefs.kernels.arrivals import FEW, FINE, SAMPLE, centre_and_reach, next_verdict
+from streamefs.kernels.arrivals import BACKFILL, FEW, FINE, SAMPLE, centre_and_reach, next_verdict
 
 OLDEST, OPENED, DUE, EVERY, WINDOW = 0, 7000, 8000, 1000, 8000
 
@@ -12,16 +12,18 @@ def plain_centre_and_reach(times):
     return centre, 5 * sorted(abs(time - centre) for time in times)[len(times) // 2]
 
 
-def plain_verdict(times, usual, ticks, support, stall):
+def plain_verdict(times, usual, ticks, support, history, left, landed, far, stall):
     on_time, ahead, behind, run = [], [], [], []
     lead = lag = stuck = new_times = 0
     for count, (previous, time) in enumerate(zip([0, *times], times, strict=False), 1):
         fine = max(ticks, new_times) >= FINE
-        stuck = stuck + 1 if time < OLDEST or (time == previous and ticks >= FINE) else 0
+        weight = BACKFILL if time == previous and ticks >= FINE else int(time < OLDEST)
+        stuck = (stuck + weight) * bool(weight)
         if time < OPENED:
             behind, lag = [*(behind if lag else []), time], lag + 1
             twice = 2 * (support + len(on_time))
             needed = np.clip(twice, usual // 2, 3 * usual) if usual else twice
+            needed = needed if left <= time < landed else max(needed, 2 * (history + len(on_time)))
             if lag >= max(needed, FEW) and time > plain_centre_and_reach(behind[:SAMPLE])[0]:
                 return count, arrivals.GOES_BACK
         elif time < DUE:
@@ -39,9 +41,10 @@ def plain_verdict(times, usual, ticks, support, stall):
             if follows or (len(run) >= 3 and near and time - run[0] >= EVERY // 2):
                 return count, arrivals.FOLLOWS
             lasts = len(run) >= FEW and plain_centre_and_reach(ahead[-SAMPLE:])[1] >= EVERY // 2
-            if lasts or lead >= max(FEW, usual // 4, len(on_time) // 4):
+            is_many = lasts or lead >= max(FEW, usual // 4, len(on_time) // 4)
+            if (is_many and time < far) or lead >= max(FEW, 3 * usual, 3 * len(on_time)):
                 return count, arrivals.JUMPS
-        if stuck >= stall:
+        if stuck >= BACKFILL * stall:
             return count, arrivals.STALLS
     return len(times), arrivals.NOTHING
 
@@ -59,7 +62,17 @@ def test_verdicts_match_a_plain_count_in_any_chunks():
         for start in rng.integers(0, 120, 3):
             wrong = times[start : start + rng.choice([1, 5, 60])]
             wrong[:] = wrong * rng.choice([0, 1, 1]) + rng.choice([-50_000, -2000, 1500, 50_000])
-        limits = [int(rng.choice(choices)) for choices in ([0, 20, 200], [1, 50], [0, 5, 500], [30, 10**6])]
+        options = (
+            [0, 20, 200],
+            [1, 50],
+            [0, 5, 500],
+            [0, 500],
+            [-60_000, 0],
+            [7000],
+            [20_000, 10**6],
+            [5, 10**6],
+        )
+        limits = [int(rng.choice(choices)) for choices in options]
         samples, votes = np.zeros((3, SAMPLE), np.int64), np.zeros(arrivals.VOTES, np.int64)
         found, bounds = (0, arrivals.NOTHING), np.array([OLDEST, OPENED, DUE, EVERY, WINDOW, *limits])
         for stop in (*np.sort(rng.integers(0, 120, 3)), 120):

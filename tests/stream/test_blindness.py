@@ -48,7 +48,7 @@ def test_a_region_that_is_too_late_for_the_window_is_an_alert():
     frame = delayed(frame, frame.region == "eu", 9 * HOUR)
     snapshots = monitor().update_many(frame[: len(frame) * 3 // 4])
     ((hour, _, event),) = told(snapshots)
-    assert (hour, event.reason) == (10, "records set aside")
+    assert (hour, event.reason) == (11, "records set aside")
     assert "too late for the window" in event.text
 
 
@@ -109,14 +109,17 @@ def troubled(seed):
 def test_every_record_is_accounted_for_and_the_incident_or_the_blindness_is_told(seed, monkeypatch):
     frame, by, start = troubled(seed)
     frame = frame.assign(serial=np.arange(len(frame)) + 0.5)
-    counted, begin = set(), Stream.begin
+    counted, backfills, begin = set(), [], Stream.begin
 
     def noting(self, closing):
         """Serial numbers show which records a step counted. The search doesn't see them."""
         closed = begin(self, closing)
         counted.update(closed.arrived.columns["serial"].values.tolist() if len(closed.arrived) else ())
-        window, arrived = (retyped(each, {"serial": "ignored"}) for each in (closed.window, closed.arrived))
-        return replace(closed, window=window, arrived=arrived)
+        backfills.extend([closed.number] * (closed.backfill is not None))
+        tables = ("window", "arrived", "live")
+        return replace(
+            closed, **{name: retyped(getattr(closed, name), {"serial": "ignored"}) for name in tables}
+        )
 
     monkeypatch.setattr(Stream, "begin", noting)
     watcher, snapshots, rng = monitor(by=by, max_keys=8), [], np.random.default_rng(seed)
@@ -130,5 +133,6 @@ def test_every_record_is_accounted_for_and_the_incident_or_the_blindness_is_told
     assert watcher.pending == 0
     spikes = [hour for hour, _, e in told(snapshots, "spike") if e.metric == "status" and e.direction == "up"]
     blind = [hour for hour, _, _ in told(snapshots, "silent")]
-    assert any(hour > start for hour in spikes) or blind
+    # Records that come hours late, all at once, tell of the past.
+    assert any(hour > start for hour in spikes) or blind or any(step > start + 3 for step in backfills)
     assert as_json(snapshots) == as_json(fed(frame, by=by, max_keys=8))

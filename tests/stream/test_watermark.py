@@ -56,9 +56,9 @@ def test_a_host_whose_clock_is_an_hour_fast_closes_no_step_early():
     assert sizes(fed(frame)) == sizes(fed(frame.sort_values("time")))
 
 
-@pytest.mark.parametrize("count", [100, 900])
-def test_the_bulk_brings_back_a_clock_that_many_wrong_dates_have_moved(clean, count):
-    snapshots = fed(misdated(FRAME, 1510, count, YEAR))
+@pytest.mark.parametrize(("count", "error"), [(100, 720 * HOUR), (900, 720 * HOUR), (1200, YEAR)])
+def test_the_bulk_brings_back_a_clock_that_many_wrong_dates_have_moved(clean, count, error):
+    snapshots = fed(misdated(FRAME, 1510, count, error))
     steps = [snapshot.step for snapshot in snapshots]
     assert steps == sorted(set(steps))
     assert [(s.end, s.latest_records) for s in snapshots[-9:]] == [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamefs.data.table import Table
+from streamefs.data.table import Table, concatenate
 from streamefs.rules import Rule
 from streamefs.stream.changes.course import Counted, Course
 from streamefs.stream.changes.figures import Figures
@@ -23,10 +23,9 @@ def counted_for(watched: Watched, incident: Incident, table: Table) -> Counted:
 def count_step(watched: Watched, incident: Incident) -> None:
     """Add the step that has just closed."""
     step = watched.step
-    counted = counted_for(watched, incident, step.arrived)
-    incident.course.count(
-        counted, np.ones(len(step.arrived), np.bool_), step.number, incident.expected or 0.0
-    )
+    table = step.arrived if step.backfill is None else concatenate([step.backfill, step.arrived])
+    counted, every = counted_for(watched, incident, table), np.ones(len(table), np.bool_)
+    incident.course.count(counted, every, step.number, incident.expected or 0.0)
     incident.value = incident.course.points[-1][1]
 
 

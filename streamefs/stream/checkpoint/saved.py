@@ -16,6 +16,7 @@ from streamefs.stream.pool import Pool
 from streamefs.stream.recent import Recent
 from streamefs.stream.router import Router
 from streamefs.stream.stream import Progress
+from streamefs.stream.unstarted import Unstarted
 from streamefs.stream.watching import Watching
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.panes import times
@@ -52,6 +53,7 @@ class Saved:
     settings: Json
     encoder: Encoder
     watermark: Watermark | None
+    unstarted: Unstarted
     roster: Roster
     shift: int
     streams: list[SavedStream]
@@ -96,6 +98,7 @@ class Saved:
             settings,
             router.encoder,
             router.watermark,
+            router.unstarted,
             roster,
             router.streams.shift,
             streams,
@@ -119,7 +122,7 @@ class Saved:
         streams.roster = replace(
             self.roster, heard={key or None: at for key, at in self.roster.heard.items()}
         )
-        streams.shift = self.shift
+        streams.shift, router.unstarted = self.shift, self.unstarted
         if streams.together and self.watching and self.pool:
             streams.together.watching, streams.together.pool = self.watching, self.pool
         for saved in self.streams:

@@ -1,8 +1,8 @@
 """The time that a monitor has reached, which follows the bulk of its records and serves all its keys.
 
 A record past a step's end closes the step at once if it follows on from the records before it. Otherwise
-it is held, and time jumps only when such records outnumber the others. If the records for closed steps
-come to outnumber the others, the clock was wrong, and goes back. Only the order of the times matters, so
+it is held, and time jumps only when such records outnumber the others. If the records go on from where it
+jumped, or outnumber all the others, it was wrong, and goes back. Only the order of the times matters, so
 chunks and restarts change nothing.
 """
 
@@ -16,6 +16,7 @@ from streamefs.data.calendar import DAY
 from streamefs.kernels import arrivals
 from streamefs.kernels.arrivals import (
     AHEAD,
+    BACKFILL,
     BEHIND,
     FEW,
     LAG,
@@ -33,10 +34,12 @@ from streamefs.stream.window.clock import Clock
 _STEPS_REMEMBERED = 24
 # The clock has stalled once _STALLED_STEPS usual steps' worth of records, and at least _STALLED_RECORDS,
 # have come without moving it.
-_STALLED_STEPS, _STALLED_RECORDS = 4, 100
+_STALLED_STEPS, _STALLED_RECORDS = 2, 100
+# A jump is borne out by so many usual steps' worth of records.
+_SETTLED_STEPS = 3
 # A few records this far from all the others, at the start or the end of the input, have a mistyped year.
 _MISTYPED = 300 * DAY
-_NEVER = 2**62
+_NEVER = 2**59
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,10 @@ class Watermark:
     ticks: int = 0
     #: The records on time since the clock last skipped a step, before those of the open step.
     support: int = 0
+    #: The same since it started or went back; and the times that it passed over when it last skipped steps.
+    history: int = 0
+    left: int = 0
+    landed: int = 0
     samples: Ints = field(default_factory=lambda: np.zeros((3, SAMPLE), np.int64))
     votes: Ints = field(default_factory=lambda: np.zeros(arrivals.VOTES, np.int64))
 
@@ -107,6 +114,11 @@ class Watermark:
         return max(self.sizes, default=0)
 
     @property
+    def _opened(self) -> int:
+        """Records before this time are behind. There is no step before a given origin to go back to."""
+        return -_NEVER if self.anchored and self.step <= 0 else self.clock.end(self.step)
+
+    @property
     def _stall_limit(self) -> int:
         return max(_STALLED_STEPS * self._usual, _STALLED_RECORDS) if self.started else _NEVER
 
@@ -114,16 +126,20 @@ class Watermark:
     def records_before_move(self) -> int:
         """How many more records it takes, at least, to move the clock without one being ahead."""
         lag = arrivals.lag_limit(self._usual, self.support + int(self.votes[TAKEN])) - self.votes[LAG]
-        return max(int(min(lag, self._stall_limit - self.votes[STUCK])), 1)
+        return max(int(min(lag, self._stall_limit - self.votes[STUCK] // BACKFILL - 1)), 1)
 
     def verdict(self, times: Ints, start: int) -> tuple[int, int]:
         """Count times from `start` until one gives a verdict. Returns the next position and the verdict."""
-        clock = self.clock
-        # There is no step before a given origin to go back to.
-        opened = -_NEVER if self.anchored and self.step <= 0 else clock.end(self.step)
         limits = (
-            *(self.oldest, max(opened, -_NEVER), self.due, clock.every.size, clock.window.size),
-            *(self._usual, self.ticks, self.support, self._stall_limit),
+            *(
+                self.oldest,
+                max(self._opened, -_NEVER),
+                self.due,
+                self.clock.every.size,
+                self.clock.window.size,
+            ),
+            *(self._usual, self.ticks, self.support, self.history, self.left, self.landed),
+            *(min(self.due + self._mistyped_gap, 2**62), self._stall_limit),
         )
         return arrivals.next_verdict(times, start, np.array(limits, np.int64), self.samples, self.votes)
 
@@ -137,8 +153,8 @@ class Watermark:
 
     def refuse(self, count: int) -> int:
         """The verdict after some records that had no usable time, or were refused for another reason."""
-        self.votes[STUCK] += count
-        return arrivals.STALLS if self.votes[STUCK] >= self._stall_limit else arrivals.NOTHING
+        self.votes[STUCK] += BACKFILL * count
+        return arrivals.STALLS if self.votes[STUCK] >= BACKFILL * self._stall_limit else arrivals.NOTHING
 
     def follow(self, verdict: int) -> Move | None:
         if verdict == arrivals.NOTHING:
@@ -158,7 +174,10 @@ class Watermark:
             return self._restart(times)
         move = self._forward(self.clock.step_of(times[-1] - self.lateness) - 1)
         if move.last > move.done + 1:
-            self.support = 0
+            # After several jumps in a row, the records may go on from before the first.
+            is_settled = self.support >= _SETTLED_STEPS * self._usual or self.left == self.landed
+            self.left = self.clock.end(move.done - 1) if is_settled else self.left
+            self.support, self.landed = 0, self.clock.end(move.last + 1)
         self.votes[ON_TIME] = 0
         self._count_on_time(times, lead)
         return replace(move, jump=True)
@@ -169,7 +188,9 @@ class Watermark:
         return replace(self._forward(last), jump=ahead) if last > self.step else None
 
     def verdict_at_end(self) -> int:
-        """With no more records to come, a bare majority takes the clock back."""
+        """With no more records to come, a bare majority takes the clock back, and half a step's far ahead."""
+        if self.started and self.votes[LEAD] >= max(FEW, self._usual // 2):
+            return arrivals.JUMPS
         outvoted = self.votes[LAG] > self.support + self.votes[TAKEN]
         return arrivals.GOES_BACK if outvoted and not self.started else arrivals.NOTHING
 
@@ -205,7 +226,7 @@ class Watermark:
         move, taken = Move(self.step, last), int(self.votes[TAKEN])
         if taken:
             self.sizes, self.ticks = [*self.sizes[1 - _STEPS_REMEMBERED :], taken], int(self.votes[TICKS])
-        self.support, self.started = self.support + taken, True
+        self.support, self.history, self.started = self.support + taken, self.history + taken, True
         self.votes[[LEAD, LAG, RUN, TAKEN, TICKS]] = 0
         self.move_to(last)
         return move
@@ -213,6 +234,7 @@ class Watermark:
     def _restart(self, times: list[int]) -> Move:
         """Go to the first of some times without closing a step."""
         done, self.support = self.step, int(max(self.votes[LAG], self.votes[LEAD]))
+        self.history, self.left, self.landed = self.support, 0, 0
         if not (self.anchored or self.started):
             self.clock = replace(self.clock, origin=self.clock.floor(times[0]))
         step = self.clock.step_of(times[0] - self.lateness) - 1

@@ -38,6 +38,12 @@ Parts = MutableMapping[str, bytes]
 _VOLUME = "count()"
 _SIGNALS = {"sum": "credit", "poisson": "credit", "gaussian": "credit", "ratio": "share"}
 
+_NO_CLASSES = {"usual": {}, "missed": {}, "new": {}, "fault": ""}
+_NOT_BLIND = {
+    "losses": {"taken": 0, "lost": {}, "streak": 0, "fault": "", "before": 0},
+    "target": {"records": 0, "labelled": 0, "usual": 0.0, "steps": 0, "fault": ""},
+    "classes": _NO_CLASSES, "issued": 0, "reason": "", "since": 0, "text": "",
+}  # fmt: skip
 # It is due, so the next step reads the window.
 _NO_SURVEY = {
     "size": 0, "renewed": 0, "columns": [], "identifiers": [], "features": [], "groupings": {},
@@ -58,7 +64,25 @@ def from_2(state: Json, parts: Parts) -> Json:
         streams = [each | {"watching": None} for each in streams]
     pool = together and {"numbers": [], "tables": []}
     encoder = state["encoder"] | {"others": []}
-    return state | {"streams": streams, "encoder": encoder, "watching": together, "pool": pool, "added": []}
+    watermark = state["watermark"] and state["watermark"] | {
+        "history": state["watermark"]["support"], "left": -(2**62), "landed": -(2**62),
+    }  # fmt: skip
+    return state | {
+        "streams": streams, "encoder": encoder, "watching": together, "pool": pool, "added": [],
+        "watermark": watermark, "unstarted": {"refused": 0, "waiting": 0, "blindness": _NOT_BLIND},
+        "stages": state["stages"] and state["stages"] | {"clock": _arrival_clock(state["stages"]["clock"], parts)},
+    }  # fmt: skip
+
+
+def _arrival_clock(old: Json, parts: Parts) -> Json:
+    """It had a time after each of its last records."""
+    after = read_array(part_named(old["clock"]["array"], parts))
+    return {
+        "now": int(after[-1]) if len(after) else -(2**62),
+        "times": old["times"],
+        "watermark": None,
+        "origin": None,
+    }
 
 
 def settle_2(router: Router) -> None:
@@ -177,7 +201,10 @@ def _stream(stream: Json, target: str, function: str, parts: Parts) -> Json:
         }
     )
     del registry["returned"], registry["idle_searches"]
+    blindness = stream["progress"]["blindness"] | {"classes": _NO_CLASSES}
+    blindness["losses"] = blindness["losses"] | {"before": 0}
     return stream | {
+        "progress": stream["progress"] | {"blindness": blindness, "lateness": {"usual": None}},
         "pipeline": {
             "labels": pipeline["labels"],
             "survey": _NO_SURVEY,
