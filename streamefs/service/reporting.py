@@ -16,6 +16,8 @@ from streamefs.service.tables import Report
 
 # Steps before a report's own, for its charts to show what is usual.
 _EARLIER_STEPS = 200
+# Daily runs end at slightly different times, so a daily report may go out this share of its interval early.
+_EARLY = 0.05
 
 
 class Standing(NamedTuple):
@@ -40,7 +42,8 @@ def pending_notice(records: float) -> str:
 def is_due(name: str, report: Report, history: History, now: datetime) -> bool:
     """Whether a single run may make a report. One that is sent to people keeps to its schedule."""
     last = history.mark(f"ran {name}")
-    return not report.sinks or last is None or report.next_after(datetime.fromisoformat(last)) <= now
+    early = _EARLY * (report.every or timedelta())
+    return not report.sinks or last is None or report.next_after(datetime.fromisoformat(last)) <= now + early
 
 
 def make_reports(

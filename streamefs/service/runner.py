@@ -78,11 +78,12 @@ class _Service:
         self._health = health
         self._state = State(config, resources)
         self._history, self._checkpoint = self._state.history, self._state.checkpoint
+        # The dashboard learns from the checkpoint which monitors there are.
+        self._unstored = self._checkpoint.active != list(config.monitors)
         self._monitors = Monitors(config, self._checkpoint)
         self._keep_periods()
         self._standings = self._monitors.standings()
         self._outcomes = OutcomeSources(config, self._checkpoint, health, stop)
-        self._unstored = False
         self._patience = silence.patience(config, self._monitors)
         self._limit = _SMALLEST_BATCH
         self._retry_at, self._answered_at = 0.0, time.monotonic()

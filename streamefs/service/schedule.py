@@ -1,8 +1,10 @@
 """When a job is due: by a cron line or an interval, in a time zone."""
 
+import os
 from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import count
 from typing import Self
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
 from dateutil.tz import tzlocal
@@ -55,10 +57,13 @@ class Schedule(BaseModel):
 
     @property
     def zone(self) -> tzinfo:
-        return self.timezone or tzlocal()
+        return self.timezone or _machine_zone()
 
-    def next_after(self, moment: datetime) -> datetime:
-        """The first time that is due after a moment, in UTC. Whole days keep the time on the clock."""
+    def next_after(self, moment: datetime, origin: datetime | None = None) -> datetime:
+        """The first time that is due after a moment, in UTC.
+
+        Whole days count from `origin`, and keep its time on the clock even after a day that skips that time.
+        """
         local = moment.astimezone(self.zone)
         if self.cron:
             # In the hour that repeats, a later time on the clock can be an earlier moment.
@@ -67,19 +72,34 @@ class Schedule(BaseModel):
         assert self.every
         if self.every % timedelta(days=1):
             return moment.astimezone(UTC) + self.every
-        return (local + self.every).astimezone(UTC)
+        start = (origin or moment).astimezone(self.zone)
+        times = ((start + n * self.every).astimezone(UTC) for n in count((local - start) // self.every))
+        return next(time for time in times if time > moment)
+
+
+def _machine_zone() -> tzinfo:
+    """From the zone's file if there is one, as dateutil misreads Ireland, whose standard time is summer's."""
+    name = os.environ.get("TZ", "/etc/localtime").removeprefix(":")
+    try:
+        if not os.path.isabs(name):
+            return ZoneInfo(name)
+        with open(name, "rb") as file:
+            return ZoneInfo.from_file(file)
+    except (ZoneInfoNotFoundError, ValueError, OSError):  # TZ may hold a rule, such as CET-1CEST.
+        zone: tzinfo = tzlocal()
+        return zone
 
 
 class Timer:
     """For work that touches the monitors, which the main loop does itself between two batches."""
 
     def __init__(self, schedule: Schedule, now: datetime) -> None:
-        self._schedule = schedule
+        self._schedule, self._origin = schedule, now
         self._due = schedule.next_after(now)
 
     def take(self, now: datetime) -> bool:
         """True once for each time that the schedule has fallen due."""
         if now < self._due:
             return False
-        self._due = self._schedule.next_after(now)
+        self._due = self._schedule.next_after(now, self._origin)
         return True

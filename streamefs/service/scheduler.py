@@ -32,11 +32,11 @@ class Job:
 
 
 class _Trigger(BaseTrigger):  # type: ignore[misc]
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule = schedule
+    def __init__(self, schedule: Schedule, origin: datetime) -> None:
+        self._schedule, self._origin = schedule, origin
 
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
-        return self._schedule.next_after(previous_fire_time or now)
+        return self._schedule.next_after(previous_fire_time or now, self._origin)
 
 
 class Scheduler:
@@ -55,15 +55,19 @@ class Scheduler:
 
     def start(self, now: datetime) -> None:
         for job in self._jobs:
-            if self._history.mark(f"ran {job.name}") is None:
-                self._history.set_mark(f"ran {job.name}", now.isoformat())
-            last_run = min(now, datetime.fromisoformat(self._history.mark(f"ran {job.name}")))
-            due = job.schedule.next_after(last_run)
+            last_run = min(now, self._noted(f"ran {job.name}", now))
+            origin = self._noted(f"origin of {job.name}", last_run)
+            due = job.schedule.next_after(last_run, origin)
             if due <= now:
                 self._missed.append(job)
-                due = job.schedule.next_after(now)
-            self._scheduler.add_job(self._run, _Trigger(job.schedule), [job], next_run_time=due)
+                due = job.schedule.next_after(now, origin)
+            self._scheduler.add_job(self._run, _Trigger(job.schedule, origin), [job], next_run_time=due)
         self._scheduler.start()
+
+    def _noted(self, mark: str, otherwise: datetime) -> datetime:
+        if self._history.mark(mark) is None:
+            self._history.set_mark(mark, otherwise.isoformat())
+        return datetime.fromisoformat(self._history.mark(mark))
 
     def catch_up(self) -> None:
         """Run the jobs that were missed while the service was down."""

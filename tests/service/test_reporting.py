@@ -1,7 +1,12 @@
 import logging
 import time
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 from streamefs import reports
+from streamefs.service import reporting
+from streamefs.service.history import History
+from streamefs.service.tables import Report
 from tests.service.harness import (
     FILE_SOURCE,
     MONITOR,
@@ -25,6 +30,14 @@ def test_a_single_run_reports_only_when_there_is_something_new(tmp_path):
         run_once(path)
     assert sorted(file.suffix for file in (tmp_path / "reports").iterdir()) == [".html"] * 2 + [".md"] * 2
     assert "wallet" in min((tmp_path / "reports").glob("*.html")).read_text()
+
+
+def test_a_daily_single_run_that_ends_a_little_earlier_still_sends_the_daily_report(tmp_path):
+    report, last = Report(every="1d", sinks=["team"]), datetime(2024, 1, 1, 7, 5, tzinfo=UTC)
+    with closing(History(tmp_path)) as history:
+        history.set_mark("ran daily", last.isoformat())
+        assert reporting.is_due("daily", report, history, last + timedelta(hours=23, minutes=56))
+        assert not reporting.is_due("daily", report, history, last + timedelta(hours=12))
 
 
 def test_a_report_slower_than_its_interval_overlaps_nothing_and_loses_no_window(tmp_path, monkeypatch):

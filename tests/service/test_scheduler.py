@@ -17,8 +17,8 @@ PACIFIC = ZoneInfo("US/Pacific")
 
 
 def due_times(start, count, **keys):
-    trigger = _Trigger(Schedule(timezone=PACIFIC, **keys))
     now, previous, times = datetime.fromisoformat(start).replace(tzinfo=PACIFIC), None, []
+    trigger = _Trigger(Schedule(timezone=PACIFIC, **keys), now)
     for _ in range(count):
         now = previous = trigger.get_next_fire_time(previous, now)
         times.append(now)
@@ -60,6 +60,37 @@ def test_no_day_is_skipped_or_doubled_when_the_clocks_go_forward(keys):
 def test_a_time_that_the_clocks_skip_is_due_right_after():
     times = due_times("2022-03-12", 3, cron="30 2 * * *")
     assert on_the_clock(times) == ["Sat 12 02:30", "Sun 13 03:00", "Mon 14 02:30"]
+
+
+def test_whole_days_return_to_their_time_after_a_day_that_skips_it():
+    times = due_times("2022-03-11T02:30", 3, every="1d")
+    assert on_the_clock(times) == ["Sat 12 02:30", "Sun 13 03:30", "Mon 14 02:30"]
+
+
+def test_whole_days_keep_their_time_across_a_restart_on_the_day_that_skips_it(tmp_path):
+    berlin, history = ZoneInfo("Europe/Berlin"), History(tmp_path)
+    job = Job("report", Schedule(every="1d", timezone=berlin), lambda: None)
+    # Far ahead, so that nothing falls due. The clocks go forward on 28 March.
+    for now in (datetime(2100, 3, 27, 2, 30, tzinfo=berlin), datetime(2100, 3, 28, 3, 30, tzinfo=berlin)):
+        history.set_mark("ran report", now.isoformat())
+        scheduler = Scheduler([job], history, Health(Secrets({})))
+        scheduler.start(now.astimezone(UTC))
+        (due,) = (each.next_run_time for each in scheduler._scheduler.get_jobs())
+        scheduler.stop()
+    history.close()
+    assert due == datetime(2100, 3, 29, 2, 30, tzinfo=berlin)
+
+
+@pytest.mark.parametrize("zone", ["Europe/Dublin", ":Europe/Dublin"])
+def test_a_schedule_without_a_zone_follows_the_machines_clock_all_year(monkeypatch, zone):
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", zone)
+            time.tzset()
+            days = (datetime(2024, month, 1, tzinfo=UTC) for month in (1, 7))
+            assert [Schedule(cron="0 7 * * *").next_after(day).hour for day in days] == [7, 6]
+    finally:
+        time.tzset()
 
 
 def test_a_time_that_the_clocks_repeat_is_due_once():

@@ -159,6 +159,13 @@ def test_a_renamed_monitor_is_announced_and_the_old_state_is_kept(path, caplog):
     assert set(checkpoint.load(path.with_name("state")).monitors) == {"orders", "other"}
 
 
+def test_a_removed_monitor_is_stored_as_such_though_no_record_has_come(tmp_path):
+    append(tmp_path / "orders.csv", FRAME[:400])
+    run_once(configure(tmp_path, FILE_SOURCE, MONITOR, MONITOR.replace('"orders"', '"other"')))
+    run_once(configure(tmp_path, FILE_SOURCE, MONITOR))
+    assert checkpoint.load(tmp_path / "state").active == ["orders"]
+
+
 def test_state_from_a_later_release_is_refused(path):
     state = path.with_name("state")
     with zipfile.ZipFile(state / checkpoint.CURRENT, "w") as archive:
