@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from tests.streams import failing, paged, requests, segment
+
+
+# In the last two, the climb ends with only three of the hosts.
+@pytest.mark.parametrize(("rate", "seed"), [(0.25, 0), (0.25, 1), (0.25, 2), (0.15, 0), (0.15, 1)])
+def test_a_change_in_four_of_32_hosts_is_named_with_all_four(rate, seed):
+    frame, hosts = requests(20, 2000, seed), ["h03", "h11", "h12", "h29"]
+    frame["host"] = np.random.default_rng([seed, 2]).choice([f"h{k:02}" for k in range(32)], len(frame))
+    ((step, event),) = paged(failing(frame, (f"hour >= 16 and host in {hosts}", rate), base=0.02))
+    (condition,) = event.conditions
+    assert (step, condition.column) == (17, "host")
+    # By chance, a sound host can seem to have moved too.
+    assert {*hosts} <= {*condition.values} and len(condition.values) <= 5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_three_faults_at_once_in_a_mean_are_three_segments(seed):
+    frame, rng = requests(20, 2000, seed), np.random.default_rng([seed, 2])
+    frame["page"] = rng.choice([f"p{k}" for k in range(8)], len(frame))
+    slow = frame.eval(
+        "hour >= 16 and (page == 'p1' or region == 'africa' or (page == 'p4' and device == 'ios'))"
+    )
+    frame["latency"] = rng.lognormal(5, 0.5, len(frame)) * np.where(slow, 3, 1)
+    told = paged(frame.drop(columns="hour"), target="mean(latency)", classes=None)
+    assert sorted((step, segment(event)) for step, event in told) == [
+        (17, "device is ios and page is p4"),
+        (17, "page is p1"),
+        (17, "region is africa"),
+    ]
+
+
+@pytest.mark.parametrize("target", ["outcome", "count()"])
+@pytest.mark.parametrize("hours", [0.01, 3])
+def test_keys_that_replace_each_other_in_a_release_raise_no_alert(target, hours):
+    frame, rng = requests(22, 600), np.random.default_rng(2)
+    pod = rng.integers(0, 6, len(frame))
+    frame["pod"] = np.where(frame.hour >= 12.4 + hours * pod / 6, "new-", "old-") + pod.astype(str)
+    assert paged(failing(frame), target=target, classes=None, by="pod") == []
