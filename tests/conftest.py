@@ -30,3 +30,14 @@ def postgres():
     yield server
     server.stop()
     server.remove()
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    from tests.connectors.servers import MariaDb
+
+    server = MariaDb()
+    server.start()
+    yield server
+    server.stop()
+    server.remove()

@@ -21,7 +21,7 @@ from streamefs.api.tables import (
     table_of,
     with_storage,
 )
-from streamefs.data.spelling import match_name
+from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target, check_classes, pick_classes
 from streamefs.data.weights import weight_notices
@@ -95,6 +95,8 @@ def mine(
     found = _search(replace(task, progress=progress or task.progress), goal, own, frame, grouped)
     if weight is not None:
         found = replace(found, weight=match_name(weight, frame.columns), records=table.records)
+    if time and (column := find_name(time, frame.columns)) and _may_lack_times(frame[column]):
+        found = replace(found, time=column)
     rules = (_with_episode(rule, table).with_history_from(time, entity) for rule in found.rules)
     if given.delay and found.class_type == "text":
         # The stages write classes as text.
@@ -110,6 +112,11 @@ def mine(
         }
     )
     return replace(found, rules=tuple(ranked), stages=stages)
+
+
+def _may_lack_times(cells: pd.Series) -> bool:
+    """Text may hold a word for a missing time."""
+    return cells.dtype.kind == "O" or bool(cells.isna().any())
 
 
 def _with_episode(rule: Rule, table: Table) -> Rule:

@@ -106,6 +106,7 @@ class _RuleSet(BaseModel):
     class_type: ClassType = "text"
     target_columns: list[str] = []
     weight: str | None = None
+    time: str | None = None
     stages: Settings = Settings()
     labels: dict[str, list[_Label]] = {}
 
@@ -135,7 +136,7 @@ def read_fields(path: Path, newest: int) -> Json:
         else Target.parse(saved.target, saved.target_columns or [saved.target_column or ""])
     )
     fields = saved.model_dump(
-        include={"records", "classes", "algorithm", "settings", "profiles", "class_type", "weight"}
+        include={"records", "classes", "algorithm", "settings", "profiles", "class_type", "weight", "time"}
     )
     fields["stages"] = saved.stages
     fields["labels"] = {

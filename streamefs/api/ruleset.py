@@ -67,6 +67,8 @@ class RuleSet(Sequence[Rule]):
     stages: Settings = field(default_factory=Settings)
     #: Each numeric column's labels, as the miner used and tuned them. A crisp miner has none.
     labels: dict[str, tuple[Label, ...]] = field(default_factory=dict)
+    #: The time column, if records may have been left out for want of a time.
+    time: str | None = None
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -271,11 +273,14 @@ class RuleSet(Sequence[Rule]):
         frame = with_history_for(self.rules, frame)
         return table_for([each for rule in self for each in rule.conditions], frame, kinds, where)
 
-    def to_dict(self) -> Json:
+    def to_dict(self, dialect: str | None = None) -> Json:
+        """As `mine --json` prints it. With a `dialect`, each `where` is for that database."""
         rules = [{"id": f"r{k}", **rule.to_dict()} for k, rule in enumerate(self, 1)]
         for out, rule in zip(rules, self, strict=True):
             is_plain = not (self.stages.delay or rule.reads_history)
-            out["where"] = where_in_table(rule.conditions, self.target) if is_plain else None
+            out["where"] = (
+                where_in_table(rule.conditions, self.target, self.time, dialect) if is_plain else None
+            )
             if (test := self.tests.get(rule)) is not None:
                 out["test"] = {name: each for name, each in test.to_dict().items() if name in _TEST_FIELDS}
         return {
@@ -285,6 +290,7 @@ class RuleSet(Sequence[Rule]):
             "target_column": None if self.target is None else self.target.column,
             "target_columns": [] if self.target is None else list(self.target.columns),
             "weight": self.weight,
+            **({"time": self.time} if self.time else {}),
             **(
                 {"stages": self.stages.model_dump(mode="json", include={*STAGES})}
                 if self.stages.has_stages

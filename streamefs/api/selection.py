@@ -2,22 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta, timezone
-from decimal import Decimal
+from datetime import datetime, timedelta, timezone
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from streamefs.data.calendar import CALENDAR, calendar_columns
-from streamefs.data.spelling import find_name
+from streamefs.data.spelling import find_name, number
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target
-from streamefs.fuzzy import show
+from streamefs.data.weights import MOST_WEIGHT
 from streamefs.rules import Condition, Rule
-from streamefs.rules.queries import in_ranges
-from streamefs.rules.sql import identifier, portable, standard_sql
 from streamefs.settings import Settings
 from streamefs.stream.encoder import Encoder
+
+if TYPE_CHECKING:
+    from streamefs.rules.sql import Clause
 
 Period = tuple[datetime, datetime]
 
@@ -25,13 +27,18 @@ Period = tuple[datetime, datetime]
 _QUARTER = "15min"
 # SQLite refuses an expression that is a thousand terms deep.
 _MOST_PERIODS = 200
-# An epoch number's size gives its unit, so a period is named in seconds, and in each finer unit.
-_EPOCH_UNITS = (1, 10**3, 10**6, 10**9)
+#: The rules and keys of a step share its window.
+_KEPT_WINDOWS = 256
 
 
-def where_in_table(conditions: Sequence[Condition], target: Target | None) -> str:
-    """For a rule that was counted on a whole table."""
-    return _joined([], conditions, target)
+def where_in_table(
+    conditions: Sequence[Condition], target: Target | None, time: str | None, dialect: str | None
+) -> str:
+    """For a rule that was counted on a whole table, without the records that lack a target or a time."""
+    from streamefs.rules import sql
+
+    timed = [Condition.is_present(time)] if time else []
+    return sql.joined([*sql.meeting([*conditions, *timed], dialect), *_with_target(target, dialect)])
 
 
 @dataclass(frozen=True)
@@ -74,6 +81,7 @@ class Selection:
         metric: str | None = None,
         *,
         all_keys: bool = False,
+        dialect: str | None = None,
     ) -> str | None:
         """A key's records from `start` up to `end` that meet the conditions, and that have a `metric`.
 
@@ -85,19 +93,54 @@ class Selection:
             return None
         if any(each.recent for each in conditions):
             return None
-        hours = [each for each in conditions if self._is_hour_in_text(each)]
-        dated = [each for each in conditions if each.source in self.calendar and each not in hours]
-        periods = self._periods((datetime.fromisoformat(start), datetime.fromisoformat(end)), dated)
-        if len(periods) > _MOST_PERIODS:
+        from streamefs.rules import sql
+
+        dated = tuple(each for each in conditions if each.source in self.calendar)
+        if (shared := _kept_counted_in(self, start, end, dated, metric, dialect)) is None:
             return None
-        column = identifier(self.time)
-        hour = f"CAST(SUBSTR(CAST({column} AS CHAR(30)), 12, 2) AS DECIMAL)"
-        parts = [_either([clause for period in periods for clause in self._during(column, period)])]
-        parts += [in_ranges(each, hour, "1 = 1", show, "AND", "OR") for each in hours]
         own = [each for each in conditions if each.source not in self.calendar]
         if self.by is not None and not all_keys:
             own.insert(0, Condition.is_missing(self.by) if key is None else Condition.among(self.by, [key]))
-        return _joined(parts, own, next((each for each in self.targets if metric in (None, str(each))), None))
+        return sql.joined([*sql.meeting(own, dialect), *shared])
+
+    def _counted_in(
+        self, start: str, end: str, dated: tuple[Condition, ...], metric: str | None, dialect: str | None
+    ) -> "list[Clause] | None":
+        """The records of a window that meet conditions on the calendar, and that count for a `metric`."""
+        from streamefs.rules import sql, sql_times
+
+        hours = [each for each in dated if self._is_hour_in_text(each)]
+        window = datetime.fromisoformat(start), datetime.fromisoformat(end)
+        periods = self._periods(window, [each for each in dated if each not in hours])
+        if len(periods) > _MOST_PERIODS:
+            return None
+        during = sql_times.during_epoch if self.epoch else sql_times.during
+        return [
+            sql.either(
+                [sql.written(dialect, during, self.time, *map(self._spelt, each)) for each in periods]
+            ),
+            *(sql.written(dialect, sql_times.in_hours, self.time, each.ranges) for each in hours),
+            *_with_target(
+                next((each for each in self.targets if metric in (None, str(each))), None), dialect
+            ),
+            *self._not_set_aside(dialect),
+        ]
+
+    def _not_set_aside(self, dialect: str | None) -> "list[Clause]":
+        """A row with an unusable weight, or with a negative divisor in any ratio, counts for no target."""
+        from streamefs.rules import sql, sql_conditions
+
+        ratios = [each.columns for each in self.targets if each.function == "ratio"]
+        clauses = [sql.written(dialect, sql_conditions.has_no_negative_divisor, *each) for each in ratios]
+        if self.weight:
+            clauses.append(sql.written(dialect, sql_conditions.is_weight, self.weight, MOST_WEIGHT))
+        return clauses
+
+    def _spelt(self, edge: datetime) -> str:
+        """With the offset that the input's times have."""
+        if self.offset is not None:
+            edge = edge.astimezone(timezone(timedelta(seconds=self.offset)))
+        return edge.isoformat()
 
     def _is_hour_in_text(self, condition: Condition) -> bool:
         """Whether a condition limits the derived hour, and the input's times spell that hour out."""
@@ -121,64 +164,18 @@ class Selection:
         edges = grid[np.flatnonzero(np.diff(met, prepend=False, append=False))].to_pydatetime()
         return [(max(low, start), min(high, end)) for low, high in zip(edges[::2], edges[1::2], strict=True)]
 
-    def _during(self, column: str, period: Period) -> list[str]:
-        """Clauses, to be joined by OR, that select the times in a period."""
-        if self.epoch:
-            low, high = map(_seconds, period)
-            return [
-                f"{column} >= {(low * unit).normalize():f} AND {column} < {(high * unit).normalize():f}"
-                for unit in _EPOCH_UNITS
-            ]
-        start, end = period
-        if self.offset is not None:
-            start, end = (edge.astimezone(timezone(timedelta(seconds=self.offset))) for edge in period)
-        return [f"{_from(column, start)} AND {_before(column, end)}"]
+
+_kept_counted_in = lru_cache(maxsize=_KEPT_WINDOWS)(Selection._counted_in)
 
 
-# A database may hold times as text, with a T or a space before the clock. The space sorts first, so each
-# spelling needs its own comparison. For a real timestamp, the second one adds nothing.
-
-
-def _from(column: str, edge: datetime) -> str:
-    if _is_date(edge):
-        return f"{column} >= '{edge.date()}'"
-    spaced, with_t, midnight = _spellings(edge)
-    return f"({column} >= {with_t} OR {column} >= {spaced} AND {column} < {midnight})"
-
-
-def _before(column: str, edge: datetime) -> str:
-    if _is_date(edge):
-        return f"{column} < '{edge.date()}'"
-    spaced, with_t, midnight = _spellings(edge)
-    return f"({column} < {spaced} OR {column} < {with_t} AND {column} >= {midnight})"
-
-
-def _is_date(edge: datetime) -> bool:
-    return edge.tzinfo is None and edge.time() == time()
-
-
-def _spellings(edge: datetime) -> tuple[str, str, str]:
-    """An edge with a space, with a T, and its day's start with a T. Text may leave out the seconds."""
-    midnight = edge.replace(hour=0, minute=0, second=0, microsecond=0)
-    digits = "auto" if edge.tzinfo or edge.second or edge.microsecond else "minutes"
-    return (
-        f"'{edge.isoformat(' ', digits)}'",
-        f"'{edge.isoformat('T', digits)}'",
-        f"'{midnight.isoformat('T', digits)}'",
-    )
-
-
-def _seconds(edge: datetime) -> Decimal:
-    """Since 1970. Epoch numbers without a zone are shown in UTC."""
-    return Decimal(pd.Timestamp(edge).as_unit("us").asm8.view(np.int64).item()) / 10**6
-
-
-def _either(clauses: list[str]) -> str:
-    return clauses[0] if len(clauses) == 1 else f"({' OR '.join(clauses) or '1 = 0'})"
-
-
-def _joined(parts: list[str], conditions: Sequence[Condition], target: Target | None) -> str:
+@lru_cache
+def _with_target(target: Target | None, dialect: str | None) -> "Sequence[Clause]":
     """Records without a target are in no count."""
-    present = [Condition.is_present(name) for name in (target.columns if target else ())]
-    rest = [standard_sql([*conditions, *present])] if conditions or present else []
-    return portable(" AND ".join([*rest, *parts]) or "1 = 1")
+    from streamefs.rules import sql, sql_conditions
+
+    if target is None:
+        return []
+    if target.function or target.sign not in ("", "=", "==", "!=") or number(target.value) is not None:
+        finite = not target.has_classes
+        return [sql.written(dialect, sql_conditions.has_number, name, finite) for name in target.columns]
+    return sql.meeting(map(Condition.is_present, target.columns), dialect)

@@ -27,8 +27,8 @@ class Snapshot(StepResult):
     #: With `ahead`, the entities whose newest record meets a confirmed rule.
     at_risk: tuple[Json, ...] | None = field(default=None, kw_only=True)
 
-    def to_dict(self) -> Json:
-        """Strict JSON, as `replay --jsonl` prints it."""
+    def to_dict(self, dialect: str | None = None) -> Json:
+        """Strict JSON, as `replay --jsonl` prints it. With a `dialect`, each `where` is for that database."""
         first = self._target(self)
         return {
             "format": FORMAT,
@@ -41,11 +41,11 @@ class Snapshot(StepResult):
             **({"targets": [*map(self._target, self.targets)]} if self.targets else {}),
             **({"partial": True} if self.partial else {}),
             "last_record": self.last_record,
-            "incidents": [*map(self._with_sql, self.incidents)],
+            "incidents": [self._with_sql(each, dialect) for each in self.incidents],
             **({"periods": list(self.periods)} if self.periods else {}),
-            "rules": [self._rule(rule) for rule in self.rules],
+            "rules": [self._rule(rule, dialect) for rule in self.rules],
             **({"search": [each.to_dict() for each in self.search]} if self.search else {}),
-            "events": [self._with_sql(event.to_dict()) for event in self.events],
+            "events": [self._with_sql(event.to_dict(), dialect) for event in self.events],
             **({} if self.outcomes is None else {"outcomes": self.outcomes}),
             **({} if self.at_risk is None else {"at_risk": list(self.at_risk)}),
             "set_aside": self.set_aside,
@@ -65,11 +65,13 @@ class Snapshot(StepResult):
             else out | {"latest": latest | {"value": own.latest_value}, "value": own.value}
         )
 
-    def _rule(self, rule: TrackedRule) -> Json:
-        where = self.selection.where(rule.conditions, self.key, self.start, self.end, rule.metric)
+    def _rule(self, rule: TrackedRule, dialect: str | None) -> Json:
+        where = self.selection.where(
+            rule.conditions, self.key, self.start, self.end, rule.metric, dialect=dialect
+        )
         return rule.to_dict() | {"where": where}
 
-    def _with_sql(self, told: Json) -> Json:
+    def _with_sql(self, told: Json, dialect: str | None) -> Json:
         """An incident's `where` selects all its records so far, and its `sql` is the segment alone."""
         if "until" not in told:
             return told
@@ -78,7 +80,9 @@ class Snapshot(StepResult):
         if times := told.pop("times", None):
             span = times[0], (datetime.fromisoformat(times[1]) + timedelta(microseconds=1)).isoformat()
         all_keys = self.key is None and isinstance(told["since"], str)
-        where = self.selection.where(conditions, self.key, *span, told["metric"], all_keys=all_keys)
+        where = self.selection.where(
+            conditions, self.key, *span, told["metric"], all_keys=all_keys, dialect=dialect
+        )
         return told | {"where": where, "sql": Rule(conditions, "").sql}
 
     def __repr__(self) -> str:

@@ -21,15 +21,12 @@ def to_query(conditions: Sequence[Condition]) -> str:
     return " and ".join(_query(condition) for condition in conditions) or "index == index"
 
 
-def in_ranges(
-    condition: Condition, name: str, present: str, limit: Callable[[float], str], both: str, either: str
-) -> str:
-    """The comparisons of `name` with a condition's limits, joined by the words for `both` and `either`."""
+def _in_ranges(condition: Condition, name: str, present: str, limit: Callable[[float], str]) -> str:
     parts = []
     for low, high in condition.ranges:
         limits = [f"{name} {sign} {limit(x)}" for sign, x in ((">=", low), ("<", high)) if x is not None]
-        parts.append(f" {both} ".join(limits) or present)
-    return parts[0] if len(parts) == 1 else "(" + f" {either} ".join(f"({part})" for part in parts) + ")"
+        parts.append(" and ".join(limits) or present)
+    return parts[0] if len(parts) == 1 else "(" + " or ".join(f"({part})" for part in parts) + ")"
 
 
 def _query(condition: Condition) -> str:
@@ -43,14 +40,14 @@ def _query(condition: Condition) -> str:
         text = f"{cells}.astype('string')"
         if storage.form != "padded":
             text += ".astype('object').astype('datetime64[s]').dt.strftime('%H:%M')"
-        return in_ranges(condition, text, present, lambda x: repr(show_clock(x)), "and", "or")
+        return _in_ranges(condition, text, present, lambda x: repr(show_clock(x)))
     if storage.form == "text":
         changes = "".join(f".str.replace({_text(old)}, {_text(new)})" for old, new in storage.replacements)
         cells += f".astype('string'){changes}.astype('float')" if changes else ".astype('float')"
     elif storage.form == "duration":
         cells += ".dt.total_seconds()"
     if condition.ranges:
-        return in_ranges(condition, cells, present, show, "and", "or")
+        return _in_ranges(condition, cells, present, show)
     if condition.tag is not None:
         forms = [*spellings(condition.tag), *filter(WHOLE.fullmatch, [condition.tag])]
         pattern = rf"[\[({{,\s](?:{'|'.join(map(re.escape, forms))})[\])}},\s]"

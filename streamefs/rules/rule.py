@@ -20,7 +20,6 @@ from streamefs.rules.condition import Condition
 from streamefs.rules.measures import Counts, measures, significance
 from streamefs.rules.precursor import Precursor
 from streamefs.rules.queries import to_query
-from streamefs.rules.sql import to_sql
 from streamefs.rules.values import Values
 
 
@@ -111,10 +110,12 @@ class Rule:
     @property
     def sql(self) -> str | None:
         """Selects the covered records in a `WHERE` clause. A database that would misread it refuses it."""
-        return None if self.reads_history else to_sql(self.conditions)
+        return self.to_sql(None)
 
-    def to_sql(self, dialect: str) -> str | None:
+    def to_sql(self, dialect: str | None) -> str | None:
         """The same for one database: postgres, mysql, bigquery, spark, or any other that sqlglot knows."""
+        from streamefs.rules.sql import to_sql
+
         return None if self.reads_history else to_sql(self.conditions, dialect)
 
     @property
@@ -204,7 +205,7 @@ class Rule:
             "class": self.outcome,
             "text": self.text,
             "conditions": [condition.to_dict() for condition in self.conditions],
-            "counts": asdict(self.counts),
+            "counts": dict(vars(self.counts)),
             "fuzzy_counts": {"covered": self.fuzzy_covered, "hits": self.fuzzy_hits},
             "measures": self.measures,
             "fuzzy_measures": self.fuzzy_measures,

@@ -1,8 +1,6 @@
 """The SQL that a report offers to copy, run on the report's input."""
 
 import re
-import sqlite3
-from contextlib import closing
 from functools import cache
 from html import unescape
 
@@ -15,6 +13,7 @@ from streamefs.api.selection import Selection
 from streamefs.reports import pages
 from streamefs.reports.pages import report_page, rules_page
 from streamefs.rules import Condition
+from tests.connectors.databases import DATABASES, opened
 
 # How the input writes its times, and their type in PostgreSQL.
 TIMES = {
@@ -41,25 +40,19 @@ def orders(times="space"):
     )
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+@pytest.fixture(params=DATABASES)
 def load(request):
     """Puts a frame in a database, and gives a function that counts a clause's rows."""
-    is_sqlite = request.param == "sqlite"
-    with (
-        closing(sqlite3.connect(":memory:"))
-        if is_sqlite
-        else request.getfixturevalue("postgres").connect() as db
-    ):
+    with opened(request.param, request) as database:
 
         def put(frame, times="space"):
-            time = TIMES[times][1]
-            db.execute(
-                f'CREATE TEMP TABLE t ("Order Time" {time}, shop text, size int, site text, fate text)'
+            kind = TIMES[times][1]
+            if database.name == "mariadb" and kind.startswith("timestamp"):  # It has no type with an offset.
+                kind = "datetime" if kind == "timestamp" else "text"
+            database.load(
+                frame.astype(object).where(frame.notna(), None), {"Order Time": kind, "size": "int"}
             )
-            marks = ", ".join(["?" if is_sqlite else "%s"] * 5)
-            rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-            db.cursor().executemany(f"INSERT INTO t VALUES ({marks})", rows)
-            return lambda where: db.execute(f"SELECT count(*) FROM t WHERE {where}").fetchone()[0]
+            return lambda where: len(database.selected_by_standard(where))
 
         yield put
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.connectors.servers import Kafka, MariaDb, Mosquitto
+from tests.connectors.servers import Kafka, Mosquitto
 
 
 @pytest.fixture
@@ -9,15 +9,6 @@ def mosquitto():
     server.start()
     yield server
     server.stop()
-
-
-@pytest.fixture(scope="session")
-def mariadb():
-    server = MariaDb()
-    server.start()
-    yield server
-    server.stop()
-    server.remove()
 
 
 @pytest.fixture

@@ -4,7 +4,10 @@ import datetime
 import json
 import random
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -17,6 +20,7 @@ from streamefs import InputError, Rule
 from streamefs.features.routes import route
 from streamefs.rules import Condition
 from streamefs.rules.parsing import parse_rule
+from streamefs.rules.storage import Storage
 
 
 def check(rule, frame, expected, stored=None):
@@ -117,18 +121,44 @@ def test_a_mined_rule_selects_its_records_from_the_frame_as_it_is(cells, expecte
 
 
 def test_the_default_sql_has_quotes_only_where_needed_and_then_fails_where_they_mean_text():
-    assert parse_rule("hour >= 15 and carrier is EV").sql == "hour >= 15 AND carrier IN ('EV')"
-    for text in ("Hour >= 15", "order >= 15", "user is ann", r"folder is a\b"):
+    assert parse_rule("hour < 15").sql == "hour < 15"
+    assert "abs" not in parse_rule(r"folder is a\"b").sql
+    for text in ("Hour >= 15", "order >= 15", "user is ann"):
         assert parse_rule(text).sql.startswith('"abs"(1) = 1')
 
 
 @pytest.mark.parametrize("dialect", ["mysql", "bigquery", "spark", "postgres", "snowflake", "tsql", "trino"])
 def test_a_named_database_reads_names_as_names_and_text_as_text(dialect):
-    name, value = 'a `b` "c"', "it's \\' OR 1=1 --\\"
-    rule = Rule((Condition.interval(name, (15, None)), Condition.among("order", [value])), "")
+    name, value = 'a `b` "c" [d]', "it's \\' OR 1=1 --\\"
+    rule = Rule((Condition.interval(name, (None, 15)), Condition.among("order", [value])), "")
     tree = sqlglot.parse_one(rule.to_sql(dialect), read=dialect)
-    assert {column.name for column in tree.find_all(sqlglot.exp.Column)} == {name, "order"}
-    assert {literal.this for literal in tree.find_all(sqlglot.exp.Literal)} == {"15", value}
+    compared = [tree.this.this, *tree.find_all(sqlglot.exp.Cast)]
+    assert [each.find(sqlglot.exp.Column).name for each in compared] == [name, "order"]
+    assert [each.name for each in tree.find(sqlglot.exp.In).expressions] == [value]
+
+
+@pytest.mark.parametrize("dialect", [each.value for each in sqlglot.Dialects if each.value])
+def test_every_dialect_writes_every_kind_of_condition(dialect):
+    for text in ("cache >= 0.7", "cache is not a", "cache has a", "route(cache) is /{id}", "cache >= 9:00"):
+        assert "cache" in parse_rule(text).to_sql(dialect)
+
+
+def test_spark_and_sql_server_get_their_own_spelling_of_text():
+    rule = Rule((Condition.among("city", ["O'Hare", "東京"]),), "")
+    assert rule.to_sql("spark").endswith(r"IN ('O\'Hare', '東京')")
+    assert rule.to_sql("mssql").endswith("COLLATE Latin1_General_100_BIN2) IN (N'O''Hare', N'東京')")
+
+
+def test_equal_conditions_on_tables_that_store_them_differently_get_their_own_sql():
+    plain = Condition.interval("x", (None, 5))
+    assert Rule((plain,), "").sql != Rule((replace(plain, storage=Storage("text")),), "").sql
+
+
+def test_starting_does_not_import_sqlglot():
+    code = (
+        "import sys, streamefs.cli; from streamefs import Monitor, mine; sys.exit('sqlglot' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_an_unknown_database_is_refused():
