@@ -19,7 +19,7 @@ class Lateness:
     usual: float | None = None
 
     def judge(self, arrived: Table, clock: Clock, number: int) -> tuple[bool, int]:
-        """Whether a step's totals hold a burst of late records; and how many of its first rows are a backfill."""
+        """Whether a step holds a burst of late records; and how many of its first rows are a backfill."""
         if not (clock.timed and len(arrived)):
             return False, 0
         late, old = (before(arrived, clock.end(number - back)) for back in (1, 1 + _LIVE_STEPS))

@@ -1,4 +1,4 @@
-"""Tells when a stream can't see: it loses many records, has lost its target or class, or its time stands still."""
+"""Tells when a stream can't see: it loses records, its target or a class, or its time stands still."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -100,6 +100,10 @@ class Figures:
             return self.sign > 0
         is_tested = self.records.signal.is_metric and not self.metric.is_total
         low, high = sorted((abs(self.value), abs(self.usual)))
+        if is_tested and not self.finding.conditions:
+            # The test allows for the mix of segments, but the page is of the figure itself.
+            levels = self.records.family.link(np.array([low, high]))
+            is_tested = levels[1] - levels[0] >= self.watched.policy.least_size(total=False) / 2
         matters = is_tested or high >= self.watched.policy.metric_factor * low or self.value * self.usual < 0
         return matters and self.sign * (self.value - self.usual) > 0
 

@@ -13,7 +13,7 @@ from streamefs.metrics.families import FAMILIES
 from streamefs.miners import Miner, ModelMiner, Task
 from streamefs.miners.efs import tuned_labels
 from streamefs.rules import Counts, Rule
-from streamefs.rules.likeness import are_nested
+from streamefs.rules.likeness import are_nested, is_nested
 from streamefs.rules.model import EARLIEST, LATEST, Known, RuleModel, Test
 from streamefs.rules.wording import says_no_rule
 from streamefs.stats import contrast
@@ -259,6 +259,13 @@ class Discovery:
                 if evidence.information or tracked.status == CANDIDATE:
                     tracked.effect, tracked.spread, tracked.wander = effect, evidence.spread, evidence.wander
 
+    def _outer(self, tracked: Tracked, model: RuleModel) -> list[Known]:
+        """The shorter rules of a published miner that one of its rules lies inside, and so has to add to."""
+        rule, columns = tracked.rule, tracked.rule.columns
+        own = (t for t in self.registry.live if t.algorithm == tracked.algorithm != PINNED)
+        shorter = (t for t in own if t.rule.outcome == rule.outcome and t.rule.columns < columns)
+        return [t.known for t in shorter if is_nested(model.cover(rule), model.cover(t.rule))]
+
     def evidence(
         self, rules: Sequence[Tracked], model: RuleModel, start: int, first: int = 0, *, unseen: bool = False
     ) -> list[Evidence]:
@@ -274,8 +281,11 @@ class Discovery:
             rule, wander = tracked.rule, tracked.wander if unseen and tracked.spread else None
             # The records of another segment's incident would hide its effect.
             skipped = [k for k in incidents if not are_nested(model.cover(rule), model.cover(k.rule))]
-            given = [*(k for t, k in terms.items() if t is not tracked), *passed]
-            views = [given, []] if given and tracked.algorithm in self.modelled else [[]]
+            if tracked.algorithm in self.modelled:
+                given = [*(k for t, k in terms.items() if t is not tracked), *passed]
+            else:
+                given = self._outer(tracked, model)
+            views = [given, []] if given else [[]]
             tests.append([Test(rule, each, skipped, wander) for each in views])
         results = iter(model.test([each for own in tests for each in own], first))
         found = [[next(results) for _ in own] for own in tests]

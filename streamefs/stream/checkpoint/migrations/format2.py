@@ -63,14 +63,14 @@ def from_2(state: Json, parts: Parts) -> Json:
         together = _together({each["key"]: each["watching"] for each in streams}, by, parts)
         streams = [each | {"watching": None} for each in streams]
     pool = together and {"numbers": [], "tables": []}
-    encoder = state["encoder"] | {"others": []}
+    encoder, stages = state["encoder"] | {"others": []}, state["stages"]
     watermark = state["watermark"] and state["watermark"] | {
         "history": state["watermark"]["support"], "left": -(2**62), "landed": -(2**62),
     }  # fmt: skip
     return state | {
         "streams": streams, "encoder": encoder, "watching": together, "pool": pool, "added": [],
         "watermark": watermark, "unstarted": {"refused": 0, "waiting": 0, "blindness": _NOT_BLIND},
-        "stages": state["stages"] and state["stages"] | {"clock": _arrival_clock(state["stages"]["clock"], parts)},
+        "stages": stages and stages | {"clock": _arrival_clock(stages["clock"], parts)},
     }  # fmt: skip
 
 
