@@ -57,22 +57,33 @@ def test_a_stream_gives_the_local_snapshots_and_events_across_a_restart(spark, t
         ]
 
 
-def test_incremental_state_gives_the_local_snapshots_across_a_restart(spark, tmp_path):
+def test_only_new_records_are_stored_by_default_and_a_restart_changes_no_snapshot(spark, tmp_path):
     frame = orders(6000)
     frame = frame[(frame.shop != "south") | (frame.time < "2024-03-31")]
     batches, query = [*pieces(frame, 2), frame.tail(100)], Query(spark, tmp_path)
-    provider = "spark.sql.streaming.stateStore.providerClass"
     query.add(batches[0])
-    with pytest.raises(streamefs.InputError, match="needs the RocksDB state store"):
-        query.run(**SHOPS, incremental=True)
-    spark.conf.set(provider, "org.apache.spark.sql.execution.streaming.state.RocksDBStateStoreProvider")
+    query.run(**SHOPS)
+    query.add(*batches[1:])
+    assert query.run(**SHOPS) == live(pd.concat(batches), **SHOPS)
+    assert list((tmp_path / "state").rglob("*.changelog"))
+
+
+def test_a_checkpoint_of_whole_states_is_refused_unharmed_and_goes_on_without_incremental(spark, tmp_path):
+    frame, query = orders(3000), Query(spark, tmp_path)
+    first, second = pieces(frame, 2)
+    provider = "spark.sql.streaming.stateStore.providerClass"
+    query.add(first)
+    spark.conf.set(provider, "org.apache.spark.sql.execution.streaming.state.HDFSBackedStateStoreProvider")
     try:
-        query.run(**SHOPS, incremental=True)
-        query.add(*batches[1:])
-        found = query.run(**SHOPS, incremental=True)
+        with pytest.raises(streamefs.InputError, match="needs the RocksDB state store"):
+            query.run(**SHOPS)
+        query.run(**SHOPS, incremental=False)
     finally:
         spark.conf.unset(provider)
-    assert found == live(pd.concat(batches), **SHOPS)
+    query.add(second)
+    with pytest.raises(StreamingQueryException, match="STATEFUL_OPERATOR_NOT_MATCH"):
+        query.run(**SHOPS)
+    assert query.run(**SHOPS, incremental=False) == live(frame, **SHOPS)
 
 
 def test_a_stopped_query_loses_nothing_once_its_settings_are_mended(spark, tmp_path):

@@ -13,7 +13,7 @@ from pyspark.sql.streaming.state import GroupState, GroupStateTimeout
 
 from streamefs import InputError, Monitor
 from streamefs_connectors.spark import columns, parcels, results
-from streamefs_connectors.spark.parts import PartsProcessor, check_session
+from streamefs_connectors.spark.parts import PartsProcessor, prepare_session
 from streamefs_connectors.spark.roster import Roster
 from streamefs_connectors.spark.watch import STATE, Watch, check_unchanged, length, reach_of
 
@@ -33,15 +33,15 @@ def monitor(
     *,
     time: str,
     shared_clock: bool = True,
-    incremental: bool = False,
+    incremental: bool = True,
     **settings: Any,
 ) -> DataFrame:
     """A stream of snapshots, from a monitor for each value of `by`. Write it in append mode.
 
     The parameters are those of `streamefs.Monitor`. With `by`, a window of time needs an `origin`. The
     monitors' state is kept in the query's `checkpointLocation`. Without a `shared_clock`, only a key's own
-    records close its steps, so one that stops raises no alert. With `incremental`, a batch stores a key's new
-    records instead of its whole state.
+    records close its steps, so one that stops raises no alert. A batch stores a key's new records; without
+    `incremental`, its whole state, as any state store can.
     """
     columns.check_frame(stream, "monitor", streaming=True)
     job, rows = _prepared(
@@ -49,7 +49,7 @@ def monitor(
     )
     groups = (_with_watermark(rows) if job.shares_clock else rows.drop("bulk")).groupBy("group")
     if incremental:
-        check_session(stream.sparkSession)
+        prepare_session(stream.sparkSession)
         processor = PartsProcessor(job.take_batch, has_timers=job.shares_clock)
         mode = "EventTime" if job.shares_clock else "None"
         lines = groups.transformWithStateInPandas(processor, results.SCHEMA, "Append", mode)

@@ -16,11 +16,19 @@ TakeBatch = Callable[[Any, Iterable[pd.DataFrame], Any, dict[str, bytes]], Itera
 
 _PROVIDER = "spark.sql.streaming.stateStore.providerClass"
 _ROCKSDB = "org.apache.spark.sql.execution.streaming.state.RocksDBStateStoreProvider"
+_CHANGES_ONLY = "spark.sql.streaming.stateStore.rocksdb.changelogCheckpointing.enabled"
 
 
-def check_session(session: SparkSession) -> None:
+def prepare_session(session: SparkSession) -> None:
+    """Choose the only state store that holds maps. A query that has a checkpoint keeps its own store."""
+    for name, value in ((_PROVIDER, _ROCKSDB), (_CHANGES_ONLY, "true")):
+        if session.conf.get(name, None) is None:
+            session.conf.set(name, value)
     if "RocksDB" not in str(session.conf.get(_PROVIDER)):
-        raise InputError(f'incremental=True needs the RocksDB state store. Set {_PROVIDER} to "{_ROCKSDB}".')
+        raise InputError(
+            f"Storing only the new records needs the RocksDB state store. Leave {_PROVIDER} unset, "
+            "or pass incremental=False."
+        )
 
 
 class PartsProcessor(StatefulProcessor):
