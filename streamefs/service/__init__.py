@@ -13,6 +13,7 @@ from streamefs.service.connector import (
     Sink,
     Source,
     Status,
+    UndeliverableError,
     log,
 )
 from streamefs.service.deadline import OverdueError, within
@@ -38,6 +39,7 @@ __all__ = [
     "Sink",
     "Source",
     "Status",
+    "UndeliverableError",
     "WebAddress",
     "append_once",
     "log",

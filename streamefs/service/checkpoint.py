@@ -51,6 +51,8 @@ class Checkpoint:
     dead_letters: list[str] = field(default_factory=list)
     outcomes: dict[str, Any] = field(default_factory=dict)
     """By monitor, its source of late outcomes and the position in that."""
+    paging: dict[str, Any] = field(default_factory=dict)
+    """The open incidents and waiting pages before this checkpoint's results, in case the history is lost."""
     parts: dict[str, bytes] = field(default_factory=dict)
     """The monitors' parts by name. Those on the disk are emptied, once the monitors have been restored."""
     stored: set[str] = field(default_factory=set)

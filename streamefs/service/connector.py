@@ -30,10 +30,19 @@ class ConnectorError(Exception):
     def __init__(self, message: str, retry_after: float = 0.0) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+        #: Fields that a sink's message has from its next try on, such as the receivers that it has reached.
+        self.progress: Message = {}
 
 
 class RejectedError(ConnectorError):
     """The receiver refuses this one message. It stays in the outbox, and later messages go ahead of it."""
+
+    def __init__(self, message: str, retry_after: float = 3600.0) -> None:
+        super().__init__(message, retry_after)
+
+
+class UndeliverableError(ConnectorError):
+    """No later try can do more for this message. That is reported, and it leaves the outbox."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +106,8 @@ class Status:
     monitors: list[str] = field(default_factory=list)
     open_incidents: dict[tuple[str | None, str], int] = field(default_factory=dict)
     """How many are open, by monitor and kind. The source's own have no monitor."""
+    once: bool = False
+    """It is a single run, and the next may be weeks away."""
 
 
 class Source(ABC):
@@ -177,13 +188,21 @@ class IncidentSink(Sink):
 
     It gets only the levels `alert` and `resolved`, and always the resolution of an alert that it got. Each
     message has a `dedup_key`, which is the same throughout an incident and differs from any other's.
+    Once the receiver has an incident, its messages have `opened`: `at` what time, and under which `address`.
     """
 
     for_people = True
 
     def repeat_interval(self) -> timedelta | None:
-        """How often to send the open incidents' alerts again, if the receiver would forget them."""
+        """How often to send open incidents' alerts again, if the receiver would forget them.
+
+        Recent resolutions are then repeated too, with `resolved_at`, the time of their first delivery.
+        """
         return None
+
+    def address(self) -> str:
+        """Differs if the receiver would no longer find the incidents that it has. It is stored: no secret."""
+        return ""
 
     def trial(self, alert: Message, resolution: Message) -> str:
         self.send(alert)

@@ -19,6 +19,12 @@ def describe(error: BaseException) -> str:
     return str(error) if expected else f"{type(error).__name__}: {error}"
 
 
+def pause_after(failures: int, error: Exception) -> float:
+    """The seconds to wait after so many failures in a row."""
+    pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2.0 ** min(failures - 1, 16))
+    return max(pause, error.retry_after) if isinstance(error, ConnectorError) else pause
+
+
 class Health:
     """Logs a fault when it starts, changes and ends, not at every try. Threads may share it."""
 
@@ -35,9 +41,8 @@ class Health:
             if self._problems.get(part) != text:
                 log.warning("%s: %s", part, text)
             self._problems[part] = text
-            pause = min(LONGEST_PAUSE, FIRST_PAUSE * 2.0 ** min(self._failures[part], 16))
             self._failures[part] += 1
-        return max(pause, error.retry_after) if isinstance(error, ConnectorError) else pause
+            return pause_after(self._failures[part], error)
 
     def note_fatal(self, error: BaseException) -> None:
         """Note the error that ends the service, which whoever started it will print."""

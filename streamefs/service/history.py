@@ -9,13 +9,15 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from streamefs.alerting import resolution
+from streamefs.alerting import INFO, resolution
 from streamefs.atomic import sync_folder
 from streamefs.errors import InputError
+from streamefs.service.connector import log
 from streamefs.stream.checkpoint.migrations.snapshots import upgraded
 
 FORMAT = 1
 FILE = "history.sqlite"
+DAMAGED = "history.damaged"
 
 # AUTOINCREMENT, so that a reader's "after this id" survives pruning.
 _SCHEMA = f"""
@@ -109,6 +111,10 @@ def _check_format(db: sqlite3.Connection, path: Path) -> None:
         raise sqlite3.DatabaseError("it is empty")
 
 
+class _DamagedError(InputError):
+    pass
+
+
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
     try:
@@ -119,18 +125,28 @@ def _explained(path: Path) -> Iterator[None]:
             "then start again; the last checkpoint is intact."
         ) from error
     except sqlite3.DatabaseError as error:
-        raise InputError(
-            f"The history {path} is damaged: {error}. Restore it, or move it away to go on from the "
-            "checkpoint with an empty history."
+        # Its subclasses, such as that for a closed connection, say nothing about the file.
+        if type(error) is not sqlite3.DatabaseError:
+            raise
+        raise _DamagedError(
+            f"The history {path} is damaged: {error}. When the service starts, it goes on with an empty one."
         ) from error
 
 
 class History:
-    """The service's side of the history. Threads may share it."""
+    """The service's side of the history. Threads may share it. A damaged file is set aside."""
 
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / FILE
         self._lock = threading.RLock()
+        self._damage: _DamagedError | None = None
+        try:
+            self._open()
+        except _DamagedError as error:
+            self._set_aside(error)
+            self._open()
+
+    def _open(self) -> None:
         with _explained(self._path), ExitStack() as on_failure:
             if not self._path.exists():
                 _create(self._path)
@@ -139,21 +155,44 @@ class History:
             _check_format(self._db, self._path)
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
+            # These are small, and pages depend on them. Checking every snapshot would slow each start.
+            for table in ("marks", "outbox"):
+                if self._db.execute(f"PRAGMA quick_check({table})").fetchone()[0] != "ok":
+                    raise sqlite3.DatabaseError(f"the table {table} is malformed")
             on_failure.pop_all()
+
+    def _set_aside(self, damage: _DamagedError) -> None:
+        self._path.replace(self._path.with_name(DAMAGED))
+        log.error("The history %s is damaged: %s. It is kept as %s.", self._path, damage.__cause__, DAMAGED)
 
     def close(self) -> None:
         with self._lock:
             self._db.close()
+            if self._damage and self._path.exists():
+                self._set_aside(self._damage)
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        """Damage that any thread has met stops them all, so that the next start can replace the file."""
+        with self._lock:
+            if self._damage:
+                raise self._damage
+            try:
+                with _explained(self._path):
+                    yield
+            except _DamagedError as error:
+                self._damage = error
+                raise
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Everything written inside is kept, or nothing."""
-        with self._lock, _explained(self._path), self._db:
+        with self._using(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield
 
     def _run(self, query: str, *values: object) -> list[Any]:
-        with self._lock, _explained(self._path):
+        with self._using():
             return self._db.execute(query, values).fetchall()
 
     def add_snapshot(self, monitor: str, snapshot: dict[str, Any], now: float) -> bool:
@@ -213,6 +252,27 @@ class History:
 
     def delivered(self, row: int) -> None:
         self._run("DELETE FROM outbox WHERE id = ?", row)
+        self.set_mark(f"rejected {row}", None)
+
+    def message(self, row: int) -> dict[str, Any]:
+        message: dict[str, Any] = json.loads(self._run("SELECT body FROM outbox WHERE id = ?", row)[0][0])
+        return message
+
+    def amend(self, row: int, message: dict[str, Any]) -> None:
+        self._run("UPDATE outbox SET body = ? WHERE id = ?", json.dumps(message), row)
+
+    def first_rejected(self, row: int, now: float) -> float:
+        """When a message that has just been rejected first was."""
+        self._run("INSERT OR IGNORE INTO marks VALUES (?, ?)", f"rejected {row}", json.dumps(now))
+        return float(self.mark(f"rejected {row}"))
+
+    def waiting_pages(self, sink: str) -> list[dict[str, Any]]:
+        """The alerts and resolutions that wait for a sink, oldest first."""
+        query = "SELECT body FROM outbox WHERE sink = ? AND json_extract(body, '$.level') != ? ORDER BY id"
+        return [json.loads(body) for (body,) in self._run(query, sink, INFO)]
+
+    def empty_outbox(self, sink: str) -> None:
+        self._run("DELETE FROM outbox WHERE sink = ?", sink)
 
     def readdress(self, old: str, new: str) -> None:
         """Let the messages that wait for one sink wait for another."""

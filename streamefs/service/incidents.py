@@ -7,7 +7,7 @@ from streamefs.alerting import resolution
 from streamefs.service.connector import Message
 from streamefs.service.history import History
 
-_MARK = "open incidents"
+OPEN_INCIDENTS = "open incidents"
 
 
 def incident_of(event: Message) -> str | None:
@@ -22,7 +22,7 @@ class OpenIncidents:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self.alerts: dict[str, Message] = history.mark(_MARK, {})
+        self.alerts: dict[str, Message] = history.mark(OPEN_INCIDENTS, {})
 
     @property
     def unaccepted(self) -> list[Message]:
@@ -52,4 +52,4 @@ class OpenIncidents:
         ]
 
     def save(self) -> None:
-        self._history.set_mark(_MARK, self.alerts)
+        self._history.set_mark(OPEN_INCIDENTS, self.alerts)

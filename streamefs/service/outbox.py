@@ -9,9 +9,10 @@ from streamefs.alerting import ALERT, INFO, resolution
 from streamefs.service.config import Config, Route
 from streamefs.service.connector import IncidentSink, Message, log
 from streamefs.service.history import History
-from streamefs.service.incidents import OpenIncidents, incident_of
+from streamefs.service.incidents import OPEN_INCIDENTS, OpenIncidents, incident_of
 from streamefs.service.messages import snapshot_for, wants, with_link
 from streamefs.service.pages import Layout, Pages, in_time_order
+from streamefs.service.receipts import receipts_mark
 from streamefs.stream.checkpoint.migrations.pages import upgraded_marks
 
 #: When the first run began. It is set while that run's old records are being read.
@@ -37,17 +38,16 @@ class Outbox:
             if message := snapshot_for(route, monitor, snapshot, named=len(self._config.monitors) > 1):
                 self._history.enqueue(route.name, message)
 
-    def add_events(self, events: list[Message], now: float, unknown: Collection[str], send: bool) -> None:
-        """`unknown` names the resolutions whose alerts the history lacks. Unless `send`, sinks have all."""
+    def add_events(self, events: list[Message], now: float, unknown: Collection[str]) -> None:
+        """`unknown` names the resolutions whose alerts the history lacks."""
         for route in self._config.routes:
-            if send and not route.sink.for_people:
+            if not route.sink.for_people:
                 for event in (event for event in events if wants(route, event)):
                     self._history.enqueue(route.name, with_link(event, self._config.watch_url))
         for route in self._for_people:
             with self._pages(route) as pages:
                 for message in self._for(route, pages, events, now, unknown):
-                    if send:
-                        self._send(route, message)
+                    self._send(route, message)
 
     def _for(
         self, route: Route, pages: Pages, events: list[Message], now: float, unknown: Collection[str]
@@ -130,6 +130,24 @@ class Outbox:
         pages = Pages(self._layouts, self._history.mark(_pages_mark(route.name)))
         return [self._addressed(route, page.alert) for page in pages.open]
 
+    def backup(self) -> Message:
+        """What people would miss if the history were lost."""
+        routes = [route for route in self._config.routes if route.sink.content == "events"]
+        marks = [FIRST_RUN, OPEN_INCIDENTS, "sinks", *(_pages_mark(route.name) for route in routes)]
+        return {
+            "marks": {name: self._history.mark(name) for name in marks},
+            "waiting": {route.name: self._history.waiting_pages(route.name) for route in routes},
+        }
+
+    def restore(self, backup: Message) -> None:
+        for name, value in backup.get("marks", {}).items():
+            self._history.set_mark(name, value)
+        for sink, messages in backup.get("waiting", {}).items():
+            # An older copy of the history may hold messages that have been delivered since.
+            self._history.empty_outbox(sink)
+            for message in messages:
+                self._history.enqueue(sink, message)
+
     def fit_sinks(self) -> None:
         """Follow the changes that were made to the sinks while the service was stopped."""
         incidents = OpenIncidents(self._history)
@@ -169,6 +187,6 @@ class Outbox:
 
     def _move(self, old: str, new: str) -> None:
         self._history.readdress(old, new)
-        if pages := self._history.mark(_pages_mark(old)):
-            self._history.set_mark(_pages_mark(new), pages)
-            self._history.set_mark(_pages_mark(old), None)
+        for mark in (_pages_mark, receipts_mark):
+            self._history.set_mark(mark(new), self._history.mark(mark(old)))
+            self._history.set_mark(mark(old), None)

@@ -161,9 +161,11 @@ class _Service:
             if finished:
                 self._conclude(took_records=self._checkpoint.records > records)
         finally:
-            self._deliver_the_rest(patient=finished)
+            shortfalls = self._deliver_the_rest(patient=finished)
         if finished and problem:
             raise InputError(f"Gave up on the source after {TRIES_BEFORE_EXIT} tries: {problem}")
+        if finished and shortfalls and not self._stop.is_set():
+            raise InputError(f"Not everything was delivered. {'. '.join(shortfalls)}.")
 
     def _conclude(self, took_records: bool) -> None:
         """At the end of a single run, or of the source: what still waits, the reports, and pruning."""
@@ -217,8 +219,9 @@ class _Service:
     def _end_backlog(self) -> None:
         self._store()
         self._state.end_backlog(time.time())
-        self._backlog = None
-        self._wake_sinks()
+        # A checkpoint must know of these pages, in case the history is lost.
+        self._backlog, self._unstored = None, True
+        self._store()
 
     def _take_requests(self) -> None:
         if self._inbox.take():
@@ -319,7 +322,7 @@ class _Service:
         config = self._config
         reporting.prune(config.prune.keep, config.reports, config.monitors, self._history, datetime.now(UTC))
 
-    def _deliver_the_rest(self, patient: bool) -> None:
+    def _deliver_the_rest(self, patient: bool) -> list[str]:
         for delivery in self._deliveries:
             delivery.finish(TRIES_BEFORE_EXIT)
         deadline = math.inf
@@ -330,7 +333,7 @@ class _Service:
             time.sleep(0.01)
         for delivery in self._deliveries:
             delivery.interrupt()
-        waiting = self._history.waiting()
-        for route in self._config.routes:
-            if route.name in waiting:
-                log.warning("sink %s: %d message(s) wait for the next run.", route.name, waiting[route.name])
+        shortfalls = [text for delivery in self._deliveries if (text := delivery.shortfall)]
+        for text in shortfalls:
+            log.warning("%s.", text)
+        return shortfalls

@@ -110,32 +110,40 @@ class State:
 
     def resume(self, now: float) -> News:
         """Publish what a crash left unpublished, and follow the changes to the configuration."""
+        published, last = self.history.mark("published", 0), read_status(self._folder)
+        # The history is new, or an older copy. A crash leaves it only one checkpoint behind.
+        is_lost = published < self.checkpoint.number and not 0 < published == self.checkpoint.number - 1
         with self.history.transaction():
+            if is_lost:
+                self.outbox.restore(self.checkpoint.paging)
             self.outbox.fit_sinks()
-        # With a history that was moved away, only the last heartbeat knows what had been delivered.
-        last = read_status(self._folder)
-        news = self.publish(now, send=last.checkpoint < self.checkpoint.number or any(last.outbox.values()))
+        # Only the last heartbeat then knows which sinks had got everything.
+        knows = is_lost and last.checkpoint >= self.checkpoint.number
+        news = self.publish(now, served=[sink for sink, count in last.outbox.items() if knows and not count])
         with self.history.transaction():
             watched = [None, *self._config.monitors]
             ended = OpenIncidents(self.history).resolutions(
                 lambda alert: alert["monitor"] not in watched, "its monitor was removed"
             )
-            news.events += self._record([], ended, now, send=True).events
+            news.events += self._record([], ended, now).events
         return news
 
     def commit(self, now: float) -> News:
         """Store the checkpoint, then publish its results."""
         self.checkpoint.number = max(self.checkpoint.number, self.history.mark("published", 0)) + 1
+        self.checkpoint.paging = self.outbox.backup()
         checkpoints.save(self.checkpoint, self._folder)
         return self.publish(now)
 
-    def publish(self, now: float, send: bool = True) -> News:
-        """Publish the stored checkpoint's results, unless that was done."""
+    def publish(self, now: float, served: Iterable[str] = ()) -> News:
+        """Publish the stored checkpoint's results, unless that was done. The `served` sinks have them."""
         checkpoint, news = self.checkpoint, News()
         if checkpoint.number > self.history.mark("published", 0):
             self._write_dead_letters()
             with self.history.transaction():
-                news = self._record(checkpoint.snapshots, checkpoint.alerts, now, send)
+                news = self._record(checkpoint.snapshots, checkpoint.alerts, now)
+                for sink in served:
+                    self.history.empty_outbox(sink)
                 self.history.set_mark("published", checkpoint.number)
         checkpoint.snapshots, checkpoint.alerts, checkpoint.dead_letters = [], [], []
         return news
@@ -152,9 +160,7 @@ class State:
                 ) from error
             log.warning("Set aside %d bad record(s); %s gives the reasons.", len(letters), path)
 
-    def _record(
-        self, snapshots: list[tuple[str, Message]], own_events: list[Message], now: float, send: bool
-    ) -> News:
+    def _record(self, snapshots: list[tuple[str, Message]], own_events: list[Message], now: float) -> News:
         """Add results to the history, and those that it lacked to the outbox."""
         news, incidents, unknown = News(), OpenIncidents(self.history), set[str]()
 
@@ -172,12 +178,11 @@ class State:
                 add(events_of(monitor, snapshot))
                 add(incidents.missing_from(monitor, snapshot))
         add(own_events)
-        if send:
-            for monitor, snapshot in news.snapshots:
-                self.outbox.add_snapshot(monitor, snapshot)
+        for monitor, snapshot in news.snapshots:
+            self.outbox.add_snapshot(monitor, snapshot)
         if news.events:
             incidents.save()
-            self.outbox.add_events(news.events, now, unknown, send)
+            self.outbox.add_events(news.events, now, unknown)
         if incidents.alerts:
             self.outbox.add_overdue(incidents, news.snapshots, now)
         return news

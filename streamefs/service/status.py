@@ -102,6 +102,7 @@ class LiveStatus:
             latest=self._latest,
             heartbeat=service.heartbeat,
             monitors=list(self._config.monitors),
+            once=self._once,
             open_incidents=Counter((alert["monitor"], alert["kind"]) for alert in alerts),
         )
 

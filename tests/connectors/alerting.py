@@ -30,6 +30,10 @@ class _Server:
         wait_for(lambda: listens(self._port) and get(f"{self.url}/-/ready")[0] == 200)
         return self
 
+    def stop(self):
+        self._process.terminate()
+        self._process.wait()
+
     def __exit__(self, *_):
         self._process.kill()
         self._process.wait()

@@ -11,7 +11,7 @@ from apprise.plugins.slack import NotifySlack
 
 from streamefs.service import config, health
 from tests.service.harness import Receiver, append, free_port, orders, run_once, running, stored, wait_for
-from tests.service.made import deliver, service, snapshot
+from tests.service.made import deliver, service, snapshot, undelivered
 
 WATCH = 'watch_url = "http://127.0.0.1:1"'
 LINK = "http://127.0.0.1:1/watch/incident?monitor=orders&key=north&id=i1"
@@ -29,12 +29,27 @@ class Mailbox:
         self.sink = sink(
             f"mailto://127.0.0.1:{self.port}?from=efs@shop.test&to=oncall@shop.test&mode=insecure"
         )
+        self.refusals, self.received = {}, []
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if address not in self.refusals:
+            envelope.rcpt_tos.append(address)
+        return self.refusals.get(address, "250 OK")
+
+    def subjects(self, name):
+        return [subject for address, subject in self.received if address == f"{name}@shop.test"]
 
     async def handle_DATA(self, server, session, envelope):
         if len(envelope.content) > self.largest:
             return "552 Too large"
         self.mails.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+        self.received += [(address, self.mails[-1]["Subject"]) for address in envelope.rcpt_tos]
         return "250 OK"
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(health, "FIRST_PAUSE", 0.001)
 
 
 @pytest.fixture
@@ -49,9 +64,9 @@ def mailbox():
 @pytest.fixture
 def chat(monkeypatch):
     """Stands in for Slack and Discord, whose addresses Apprise keeps in its classes."""
-    monkeypatch.setattr(health, "FIRST_PAUSE", 0.001)
     with Receiver() as receiver:
         receiver.reply = b"ok"
+        monkeypatch.setattr(NotifySlack, "request_rate_per_sec", 0)
         monkeypatch.setattr(NotifySlack, "webhook_url", receiver.url)
         monkeypatch.setattr(NotifyDiscord, "notify_url", receiver.url)
         receiver.slack = sink("slack://T0000000/B0000000/secretsecretsecret")
@@ -67,6 +82,62 @@ def test_a_mailbox_gets_the_alert_and_its_end_but_no_news(tmp_path, mailbox):
     deliver(service(tmp_path, mailbox.sink, top=WATCH), *steps)
     assert [mail["Subject"] for mail in mailbox.mails] == ["Alert: orders north", "Resolved: orders north"]
     assert mailbox.mails[0].get_body().get_content().splitlines() == ["hour ≥ 15", "Incident i1", LINK]
+
+
+STORY = snapshot(1, "spike", key="a"), snapshot(2, "recovered", key="a"), snapshot(2, "spike", key="b")
+SUBJECTS = ["Alert: orders a", "Resolved: orders a", "Alert: orders b"]
+
+
+@pytest.mark.parametrize("second", [",other@shop.test", "&cc=other@shop.test", "&bcc=other@shop.test"])
+@pytest.mark.parametrize(("dead", "alive"), [("oncall", "other"), ("other", "oncall")])
+def test_a_dead_address_is_told_and_the_other_gets_each_mail_once(
+    tmp_path, mailbox, caplog, second, dead, alive
+):
+    mailbox.refusals[f"{dead}@shop.test"] = "550 No such user"
+    path = service(tmp_path, mailbox.sink.replace("&mode", f"{second}&mode"))
+    with undelivered("gave up on 3 message"):
+        deliver(path, *STORY)
+    run_once(path)
+    assert mailbox.subjects(alive) == SUBJECTS
+    assert f"{dead}@shop.test (550 No such user)" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "refusals", [{"other": "450 Later"}, {"other": "554 No relay", "oncall": "554 No relay"}]
+)
+def test_a_refusal_that_passes_costs_nobody_a_mail_and_repeats_none(tmp_path, mailbox, refusals):
+    mailbox.refusals = {f"{name}@shop.test": reply for name, reply in refusals.items()}
+    path = service(tmp_path, mailbox.sink.replace("&mode", ",other@shop.test&mode"))
+    with undelivered("3 message.s. wait"):
+        deliver(path, *STORY)
+    assert mailbox.subjects("oncall") == ([] if "oncall" in refusals else SUBJECTS)
+    mailbox.refusals = {}
+    run_once(path)
+    assert mailbox.subjects("oncall") == mailbox.subjects("other") == SUBJECTS
+
+
+def test_a_dead_channel_neither_floods_nor_holds_up_another(tmp_path, chat):
+    path = service(tmp_path, chat.slack.replace("secretsecretsecret", "secretsecretsecret/%23dead/%23ops"))
+    chat.answer = lambda body: 404 if body["channel"] == "#dead" else 200
+    with undelivered():
+        deliver(path, *STORY)
+    chat.answer = lambda body: 200
+    run_once(path)
+    for channel in ("#ops", "#dead"):
+        assert [
+            body["attachments"][0]["title"] for body in chat.bodies if body["channel"] == channel
+        ] == SUBJECTS
+
+
+def test_a_piece_that_a_chat_refuses_repeats_no_other_and_holds_up_no_alert(tmp_path, chat):
+    chat.answer = lambda body: 400 if "poison" in body["content"] else 204
+    long = snapshot(1, "spike", key="a", text="word " * 500 + "poison")
+    with undelivered():
+        deliver(path := service(tmp_path, chat.discord), long, snapshot(1, "spike", key="b"))
+    assert "orders b" in chat.bodies[-1]["content"]
+    chat.answer = lambda body: 204
+    run_once(path)
+    assert "".join(body["content"] for body in chat.bodies).count("word") == 500
 
 
 def test_a_key_cannot_add_a_header_to_a_mail(tmp_path, mailbox):
@@ -92,7 +163,8 @@ def test_a_long_message_is_split_to_discords_limit(tmp_path, chat):
 def test_a_refused_message_waits_and_the_log_says_why(tmp_path, chat, caplog):
     caplog.set_level(logging.INFO)
     chat.answer = lambda body: 403
-    deliver(path := service(tmp_path, chat.discord), snapshot(1, "spike"))
+    with undelivered():
+        deliver(path := service(tmp_path, chat.discord), snapshot(1, "spike"))
     assert "Discord did not take the message" in caplog.text and "403" in caplog.text
     assert "t" * 64 not in caplog.text
     chat.answer = lambda body: 204
@@ -125,8 +197,10 @@ def test_a_scheduled_report_goes_to_chat_in_its_short_form(tmp_path, chat):
 
 def test_a_report_that_is_too_large_holds_up_no_alert(tmp_path, mailbox):
     mailbox.largest = 3000
-    run_once(service(tmp_path, mailbox.sink, REPORT))
-    deliver(service(tmp_path, mailbox.sink), snapshot(1, "spike"))
+    with undelivered("552 Too large"):
+        run_once(service(tmp_path, mailbox.sink, REPORT))
+    with undelivered():
+        deliver(service(tmp_path, mailbox.sink), snapshot(1, "spike"))
     assert [mail["Subject"] for mail in mailbox.mails] == ["Alert: orders"]
     assert [message["kind"] for message in stored(tmp_path, "outbox")] == ["report"]
 

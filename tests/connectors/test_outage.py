@@ -81,7 +81,8 @@ def test_kills_between_an_alert_and_its_resolution_leave_no_incident_open(tmp_pa
         assert pager.open
         pager.answer = pager.enqueue
         run_once(path)
-        assert (pager.pages, pager.open, manager.firing()) == (1, {}, [])
+        assert (pager.pages, pager.open) == (1, {})
+        wait_for(lambda: not manager.firing())
 
 
 def test_a_lost_target_pages_and_shows_in_the_state_folder_until_it_is_back(tmp_path):

@@ -38,11 +38,21 @@ def test_only_a_fault_of_the_message_lets_others_pass_it(status, kind):
     assert caught.type is kind
 
 
-def test_retry_after_is_passed_on():
+@pytest.mark.parametrize(
+    ("asked", "pause"),
+    [({"Retry-After": "7"}, 7), ({"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}, 3600), ({}, 30)],
+)
+def test_a_rate_limit_gives_the_pause(asked, pause):
     with Receiver() as receiver, pytest.raises(ConnectorError) as caught:
-        receiver.answer, receiver.headers = lambda body: 429, {"Retry-After": "7"}
+        receiver.answer, receiver.headers = lambda body: 429, asked
         WebhookSink(receiver.url).send(EVENT)
-    assert caught.value.retry_after == 7
+    assert caught.value.retry_after == pause
+
+
+def test_slacks_own_address_leads_to_people():
+    slack = "https://hooks.slack.com/services/a"
+    sinks = WebhookSink(slack), WebhookSink(slack, for_people=False), WebhookSink("http://127.0.0.1:1")
+    assert [sink.for_people for sink in sinks] == [True, False, False]
 
 
 def test_a_redirect_is_not_a_delivery():

@@ -3,6 +3,9 @@
 import time
 from contextlib import ExitStack
 
+import pytest
+
+from streamefs.errors import InputError
 from streamefs.service import config
 from streamefs.service.state import State
 from tests.service.harness import FILE_SOURCE, MONITOR, Receiver, configure, run_once
@@ -52,6 +55,11 @@ def store(path, *snapshots, alerts=()):
 def deliver(path, *snapshots, alerts=()):
     store(path, *snapshots, alerts=alerts)
     run_once(path)
+
+
+def undelivered(reason=""):
+    """Around a single run that must fail for want of a delivery."""
+    return pytest.raises(InputError, match=f"Not everything was delivered.*{reason}")
 
 
 class PagerDuty(Receiver):

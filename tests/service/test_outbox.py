@@ -1,11 +1,17 @@
 import json
 import random
+import sqlite3
+import time
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
-from streamefs.service import health, history, reporting
+from streamefs.errors import InputError
+from streamefs.service import delivery, health, history, read_status, reporting
+from streamefs_connectors.sinks import posting
 from tests.service.harness import JSONL, Receiver, free_port, lines, run_once, stored, wait_for
-from tests.service.made import PagerDuty, deliver, service, snapshot, store
+from tests.service.made import ROUTING_KEY, PagerDuty, deliver, service, snapshot, store, undelivered
 
 EVENTS = '[[sinks]]\ntype = "jsonl"\nname = "events"\npath = "events.jsonl"\ncontent = "events"\n'
 
@@ -67,9 +73,47 @@ def test_a_resolution_does_not_overtake_its_rejected_alert(tmp_path, pager):
     deliver(
         path, snapshot(1, "spike", key="a"), snapshot(2, "recovered", key="a"), snapshot(2, "spike", key="b")
     )
-    assert pager.pages == 1
-    run_once(path)
+    assert pager.pages == 2
     assert [event["payload"]["source"] for event in pager.open.values()] == ["orders b"]
+
+
+def test_an_update_that_is_always_rejected_does_not_keep_its_incident_open(tmp_path, pager):
+    path = service(tmp_path, pager.sink)
+    pager.answer = lambda event: 400 if "worse" in str(event) else pager.enqueue(event)
+    with undelivered("gave up on 1 message"):
+        deliver(path, snapshot(1, "spike"), snapshot(2, "spike", text="worse"), snapshot(3, "recovered"))
+    pager.answer = pager.enqueue
+    run_once(path)
+    assert (pager.pages, pager.open) == (1, {})
+
+
+def test_a_message_that_is_rejected_for_a_week_is_given_up_with_a_word(tmp_path, pager, monkeypatch, caplog):
+    path, pager.answer = service(tmp_path, pager.sink), lambda event: 400
+    with undelivered("status 400.*1 message.s. wait"):
+        deliver(path, snapshot(1, "spike"))
+    later = time.time() + 8 * 86_400
+    with monkeypatch.context() as patch, undelivered("gave up on 1 message"):
+        patch.setattr(delivery, "time", SimpleNamespace(time=lambda: later, monotonic=time.monotonic))
+        run_once(path)
+    assert "it was refused for 7 days" in caplog.text
+    run_once(path)
+
+
+def test_a_resolution_under_a_changed_routing_key_is_told_as_undeliverable(tmp_path, pager, caplog):
+    old_key = "fedcba9876543210" * 2
+    pager.answer = lambda event: 202
+    deliver(service(tmp_path, pager.sink.replace(ROUTING_KEY, old_key)), snapshot(1, "spike", key="a"))
+    path, pager.answer = service(tmp_path, pager.sink), pager.enqueue
+    with undelivered("gave up on 1 message"):
+        deliver(path, snapshot(2, "spike", key="b"), snapshot(2, "recovered", key="a"))
+    assert (
+        f"Resolve the alert with the key {pager.bodies[0]['dedup_key']} in PagerDuty by hand" in caplog.text
+    )
+    assert "routing_key has changed" in str(read_status(tmp_path / "state").problems)
+    deliver(path, snapshot(3, "recovered", key="b"))
+    assert (pager.pages, pager.open) == (1, {})
+    state = b"".join(file.read_bytes() for file in (tmp_path / "state").iterdir())
+    assert old_key.encode() not in state and ROUTING_KEY.encode() not in state
 
 
 @pytest.mark.parametrize("end", ["unlisted", "muted", "monitor removed", "filter changed", "sink was off"])
@@ -126,7 +170,8 @@ def test_waiting_messages_follow_an_unnamed_sink_whose_keys_or_siblings_change(t
     down = free_port()
     store(service(tmp_path, hook(down)), snapshot(1, "spike"))
     with Receiver() as added, Receiver() as corrected:
-        run_once(service(tmp_path, hook(down), added.sink))
+        with undelivered():
+            run_once(service(tmp_path, hook(down), added.sink))
         run_once(service(tmp_path, corrected.sink, added.sink))
     assert (len(corrected.bodies), added.bodies, stored(tmp_path, "outbox")) == (1, [], [])
 
@@ -141,9 +186,64 @@ def test_a_history_that_is_moved_away_neither_repeats_nor_loses_the_last_message
     assert len(receiver.bodies) == 1
 
 
+def lose_history(folder, how):
+    file = folder / "state" / history.FILE
+    if how == "removed":
+        file.unlink()
+    elif how == "overwritten":
+        file.write_bytes(b"not a database" * 100)
+    else:
+        with closing(sqlite3.connect(file)) as db:
+            ((page, size),) = db.execute(
+                "SELECT rootpage, page_size FROM sqlite_master, pragma_page_size WHERE name = ?", [how]
+            )
+        with file.open("r+b") as opened:
+            opened.seek((page - 1) * size)
+            opened.write(b"\xff" * size)
+
+
+@pytest.mark.parametrize("how", ["removed", "overwritten", "outbox", "marks"])
+def test_pages_that_wait_when_the_history_is_lost_reach_each_receiver_once(tmp_path, pager, how):
+    with Receiver() as hook, Receiver() as served:
+        chat = served.sink + 'name = "chat"\nfor_people = true'
+        path = service(tmp_path, pager.sink, hook.sink, chat)
+        deliver(path, snapshot(1, "spike", key="a"))
+        pager.answer = hook.answer = lambda event: 503
+        store(path, snapshot(2, "recovered", key="a"), snapshot(2, "spike", key="b"))
+        with undelivered():
+            deliver(path, snapshot(3, key="b", still_open="spike"))
+        lose_history(tmp_path, how)
+        pager.answer, hook.answer = pager.enqueue, lambda event: 200
+        run_once(path)
+        assert [event["payload"]["source"] for event in pager.open.values()] == ["orders b"]
+        deliver(path, snapshot(4, "recovered", key="b"))
+    told = [("a", "spike"), ("a", "recovered"), ("b", "spike"), ("b", "recovered")]
+    for receiver in (hook, served):
+        assert [(body["key"], body["kind"]) for body in receiver.bodies] == told
+    assert (len(pager.bodies), pager.open) == (4, {})
+    assert (tmp_path / "state" / history.DAMAGED).exists() == (how != "removed")
+
+
+def test_damage_that_shows_only_later_stops_one_run_and_loses_no_page(tmp_path, pager):
+    store(path := service(tmp_path, pager.sink), snapshot(1, "spike"))
+    lose_history(tmp_path, "snapshots")
+    with pytest.raises(InputError, match="is damaged"):
+        run_once(path)
+    run_once(path)
+    assert len(pager.bodies) == 1
+
+
+def test_a_single_run_tries_three_more_times_after_a_rate_limit(tmp_path, pager, monkeypatch):
+    monkeypatch.setattr(posting, "RATE_LIMIT_PAUSE", 0.001)
+    pager.answer = lambda event: 429 if len(pager.requests) < 3 else pager.enqueue(event)
+    deliver(service(tmp_path, pager.sink), snapshot(1, "spike"))
+    assert len(pager.bodies) == 1
+
+
 def test_a_single_run_does_not_sit_out_a_long_rate_limit(tmp_path, pager, monkeypatch):
     pager.answer, pager.headers = lambda event: 429, {"Retry-After": "3600"}
     # The run ends only after the refusal, as it does when the source has a backlog.
     monkeypatch.setattr(reporting, "prune", lambda *_: wait_for(lambda: pager.requests))
-    deliver(service(tmp_path, pager.sink), snapshot(1, "spike"))
+    with undelivered():
+        deliver(service(tmp_path, pager.sink), snapshot(1, "spike"))
     assert (len(pager.requests), len(stored(tmp_path, "outbox"))) == (1, 1)

@@ -29,6 +29,7 @@ from tests.service.harness import (
     stored,
     wait_for,
 )
+from tests.service.made import undelivered
 
 EVENTS = '[[sinks]]\ntype = "jsonl"\nname = "events"\npath = "events.jsonl"\ncontent = "events"\n'
 
@@ -133,7 +134,8 @@ def test_a_webhook_that_was_down_gets_every_event_in_order(tmp_path):
         tmp_path, FILE_SOURCE, MONITOR, f'[[sinks]]\ntype = "webhook"\nurl = "http://127.0.0.1:{port}"'
     )
     append(tmp_path / "orders.csv", frame[:1800])
-    assert run_once(path)
+    with undelivered():
+        run_once(path)
     append(tmp_path / "orders.csv", frame[1800:])
     with running(path):
         wait_for(lambda: len(stored(tmp_path, "snapshots")) == 14)
@@ -150,7 +152,9 @@ def test_a_rejected_event_waits_without_holding_up_the_others(tmp_path):
     with Receiver() as receiver:
         path = configure(tmp_path, FILE_SOURCE, MONITOR, receiver.sink)
         receiver.answer = lambda body: 200 if receiver.requests else 400
-        first, *rest = [event["id"] for event in run_once(path)]
+        with undelivered():
+            run_once(path)
+        first, *rest = [event["id"] for event in stored(tmp_path, "events")]
         run_once(path)
     assert rest and [body["id"] for body in receiver.bodies] == [*rest, first]
 

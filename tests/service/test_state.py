@@ -102,13 +102,14 @@ def test_a_full_disk_at_any_write_is_explained_and_loses_nothing(path, unbroken,
     assert snapshots(path) == unbroken
 
 
-def test_a_damaged_history_is_explained_and_can_be_moved_away(path, unbroken):
-    file = path.with_name("state") / history.FILE
-    file.write_bytes(b"not a database" * 100)
-    with pytest.raises(InputError, match=r"is damaged.*move it away"):
-        run_once(path)
-    file.unlink()
+@pytest.mark.parametrize("content", [b"not a database" * 100, b""], ids=["overwritten", "empty"])
+def test_a_damaged_history_is_set_aside_and_the_service_goes_on(path, unbroken, caplog, content):
+    state = path.with_name("state")
+    (state / history.FILE).write_bytes(content)
+    with pytest.raises(InputError, match="is damaged"):
+        history.monitor_names(state)
     run_once(path)
+    assert "history.sqlite is damaged" in caplog.text and (state / history.DAMAGED).read_bytes() == content
     assert snapshots(path) == unbroken
 
 
@@ -187,14 +188,6 @@ def test_the_source_acknowledges_only_what_a_checkpoint_holds(path, monkeypatch)
     monkeypatch.setattr(FileSource, "commit", commit)
     run_once(path)
     assert agreed and all(agreed)
-
-
-def test_an_empty_history_is_a_damaged_one(path):
-    (path.with_name("state") / history.FILE).write_bytes(b"")
-    with pytest.raises(InputError, match=r"is damaged: it is empty.*move it away"):
-        run_once(path)
-    with pytest.raises(InputError, match="is damaged"):
-        history.monitor_names(path.with_name("state"))
 
 
 def test_a_stopped_services_state_opens_without_write_access(path):

@@ -7,10 +7,12 @@ from typing import Any
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
 from apprise.attachment.memory import AttachMemory
+from apprise.plugins.email import NotifyEmail
 from pydantic import field_validator
 
-from streamefs.service import ConnectorError, Message, RejectedError, Sink, Status
-from streamefs_connectors.sinks.wording import footer, place
+from streamefs.service import Message, RejectedError, Sink, Status
+from streamefs_connectors.sinks.mail import Mailing
+from streamefs_connectors.sinks.wording import fingerprint, footer, place
 
 _HEADINGS = {"alert": "Alert", "resolved": "Resolved", "info": "News"}
 _TYPES = {"alert": NotifyType.FAILURE, "resolved": NotifyType.SUCCESS, "info": NotifyType.INFO}
@@ -20,7 +22,7 @@ _ACTIVE = re.compile(r"<(?=\S)|(?<!\w)@|@(?=everyone|here)|:(?=//)|\](?=\()")
 
 @dataclass
 class AppriseSink(Sink):
-    """One address a sink, so that a retry reaches only the receiver that failed."""
+    """An address may name several receivers. A retry goes only to those that lack the message."""
 
     default_levels = ("alert", "resolved")
     takes_reports = for_people = True
@@ -39,13 +41,20 @@ class AppriseSink(Sink):
 
     def send(self, message: Message) -> None:
         notification = self._report(message) if message["kind"] == "report" else _event(message)
+        reached = set(message.get("reached", ()))
+        _track(self._service, reached)
+        if mailing := Mailing(self._service) if type(self._service) is NotifyEmail else None:
+            vars(self._service)["send"] = mailing.send
         with self._apprise.notify(**notification) as result:
-            if not result:
-                reasons = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
-                # Apprise doesn't tell an outage from a refusal, and a report that is too large for the
-                # receiver must not hold up the alerts behind it.
-                kind = RejectedError if message["kind"] == "report" else ConnectorError
-                raise kind(f"{self._service.service_name} did not take the message. {reasons}")
+            if result:
+                return
+            reasons = " ".join(dict.fromkeys(entry.message for entry in result.logs()))
+        # Apprise doesn't tell an outage from a refusal, so this is retried soon, but holds up nothing.
+        error = (mailing and mailing.error(bool(reached))) or RejectedError(
+            f"{self._service.service_name} did not take the message. {reasons}", retry_after=0
+        )
+        error.progress = {"reached": sorted(reached)}
+        raise error
 
     def _report(self, report: Message) -> dict[str, Any]:
         notification = {
@@ -57,6 +66,20 @@ class AppriseSink(Sink):
             page = AttachMemory(report["html"].encode(), name=report["file_name"], mimetype="text/html")
             notification["attach"] = page
         return notification
+
+
+def _track(service: NotifyBase, reached: set[str]) -> None:
+    """Apprise notes who has got each piece of a message, but only within one call. This keeps its notes."""
+
+    def name(receiver: object, per_message: bool) -> str:
+        piece = service._slot(receiver, per_message)[0]
+        # A bare object stands for all receivers, and its repr differs from run to run.
+        return fingerprint(repr((piece, None if type(receiver) is object else receiver)))
+
+    vars(service).update(
+        is_delivered=lambda key, per_message=False: name(key, per_message) in reached,
+        mark_delivered=lambda key, per_message=False: reached.add(name(key, per_message)),
+    )
 
 
 def _service(url: str) -> NotifyBase:

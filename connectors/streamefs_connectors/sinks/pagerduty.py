@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from streamefs.service import Duration, IncidentSink, Message, WebAddress
+from streamefs.service import Duration, IncidentSink, Message, UndeliverableError, WebAddress
 from streamefs_connectors.sinks.posting import post
-from streamefs_connectors.sinks.wording import figures, place, placed_text, shortened
+from streamefs_connectors.sinks.wording import figures, fingerprint, place, placed_text, shortened
 
 _LONGEST_SUMMARY = 1024
 # Texts come from the records. With each cut to this, an event stays far below PagerDuty's 512 KB.
@@ -24,6 +24,9 @@ class PagerDutySink(IncidentSink):
     severity: Literal["critical", "error", "warning", "info"] = "critical"
     timeout: Duration = timedelta(seconds=10)
 
+    def address(self) -> str:
+        return fingerprint(self.routing_key)
+
     def send(self, message: Message) -> None:
         action = self._trigger(message) if message["level"] == "alert" else {"event_action": "resolve"}
         post(
@@ -32,6 +35,15 @@ class PagerDutySink(IncidentSink):
             {},
             self.timeout,
         )
+        # PagerDuty accepts a resolution under another key, and drops it.
+        if message["level"] != "alert" and message.get("opened", {}).get("address") not in (
+            None,
+            self.address(),
+        ):
+            raise UndeliverableError(
+                "routing_key has changed since this incident began, and only the old one can resolve it. "
+                f"Resolve the alert with the key {message['dedup_key']} in PagerDuty by hand"
+            )
 
     def _trigger(self, alert: Message) -> Message:
         details = {"text": alert["text"]} | figures(alert)

@@ -1,11 +1,12 @@
-"""A POST of JSON, with one deadline for the whole call."""
+"""A POST of JSON, or a GET, with one deadline for the whole call."""
 
 import asyncio
 import json
 import logging
 import ssl
 from contextlib import suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
 
@@ -16,6 +17,9 @@ from streamefs.service import ConnectorError, RejectedError
 _ABOUT_THIS_MESSAGE = (400, 413, 422)
 _LONGEST_RETRY_AFTER = 3600
 _LONGEST_REASON = 300
+_TOO_MANY_REQUESTS = 429
+# PagerDuty sends no Retry-After, and advises three more tries, this many seconds apart.
+RATE_LIMIT_PAUSE = 30.0
 
 # httpx logs each address, and a webhook's address is a secret.
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -38,9 +42,33 @@ def post(url: str, body: Any, headers: dict[str, str], timeout: timedelta) -> No
     status = f"status {answer.status_code}" + (f": {said}" if said else "")
     if answer.status_code in _ABOUT_THIS_MESSAGE:
         raise RejectedError(f"the receiver refused an event with {status}")
+    raise ConnectorError(f"the receiver answered with {status}", min(_pause(answer), _LONGEST_RETRY_AFTER))
+
+
+def get(url: str, headers: dict[str, str], timeout: timedelta) -> Any:
+    """The JSON at an address, or None if the receiver won't give it, as a proxy may not."""
+
+    async def fetch() -> Any:
+        async with httpx.AsyncClient(timeout=None, verify=_trust()) as client:
+            async with asyncio.timeout(timeout.total_seconds()):
+                return (await client.get(url, headers=headers)).raise_for_status().json()
+
+    try:
+        return asyncio.run(fetch())
+    except httpx.ConnectError as error:
+        raise ConnectorError(f"can't reach the receiver: {error}") from None
+    except (httpx.HTTPError, OSError, ValueError):
+        return None
+
+
+def _pause(answer: httpx.Response) -> float:
+    """Retry-After is in seconds, or a date."""
     asked = answer.headers.get("Retry-After", "")
-    pause = min(int(asked), _LONGEST_RETRY_AFTER) if asked.isdecimal() else 0
-    raise ConnectorError(f"the receiver answered with {status}", pause)
+    if asked.isdecimal():
+        return int(asked)
+    with suppress(ValueError, TypeError):
+        return (parsedate_to_datetime(asked) - datetime.now(UTC)).total_seconds()
+    return RATE_LIMIT_PAUSE if answer.status_code == _TOO_MANY_REQUESTS else 0
 
 
 async def _exchange(

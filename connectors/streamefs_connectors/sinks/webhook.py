@@ -3,11 +3,13 @@
 import html
 from dataclasses import dataclass, field
 from datetime import timedelta
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from streamefs.service import Duration, Headers, Message, Sink, WebAddress
 from streamefs_connectors.sinks.posting import post
 from streamefs_connectors.sinks.wording import placed_text
+
+_CHATS = ("hooks.slack.com", "hooks.slack-gov.com")
 
 
 @dataclass
@@ -17,7 +19,11 @@ class WebhookSink(Sink):
     url: WebAddress = field(repr=False)
     headers: Headers = field(default_factory=dict, repr=False)
     timeout: Duration = timedelta(seconds=10)
-    for_people: bool = False
+    for_people: bool | None = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.for_people is None:
+            self.for_people = urlsplit(self.url).hostname in _CHATS
 
     def send(self, message: Message) -> None:
         text = "\n".join(filter(None, [placed_text(message), message.get("link")]))

@@ -1,4 +1,6 @@
-"""How a message names its monitor and key, gives its figures, and is cut to fit."""
+"""How a message names its monitor and key, gives its figures, and is cut to fit or kept secret."""
+
+import hashlib
 
 from streamefs.service import Message
 
@@ -28,6 +30,11 @@ def figures(event: Message) -> dict[str, str]:
 def footer(event: Message) -> str:
     """The id by which a person can accept a change. The text has its figures, metrics and marks."""
     return f"Incident {event['incident']}" if event["kind"] in ("spike", "recovered") else ""
+
+
+def fingerprint(text: str) -> str:
+    """Enough to tell whether a secret has changed, and too little to find it."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
 
 
 def shortened(text: str, most_bytes: int) -> str:

@@ -74,6 +74,7 @@ def _with_record(told: Json, snapshot: Json, earlier: Json) -> Json:
 
 def upgraded_manifest(manifest: Json, number: int) -> Json:
     """The service's own part of a checkpoint of the format `number`, with the results that it carries."""
+    manifest = {"paging": {}} | manifest
     if number > 1:
         return manifest
     snapshots = [(monitor, upgraded(snapshot)) for monitor, snapshot in manifest["snapshots"]]
