@@ -59,8 +59,9 @@ def test_only_new_records_are_written_and_old_ones_are_dropped(tmp_path):
 
 @pytest.fixture
 def path(tmp_path):
-    append(tmp_path / "orders.csv", FRAME[:1100])
-    run_once(configure(tmp_path))
+    for part in (FRAME[:880], FRAME[880:1100]):
+        append(tmp_path / "orders.csv", part)
+        run_once(configure(tmp_path))
     return configure(tmp_path)
 
 

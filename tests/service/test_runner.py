@@ -173,7 +173,8 @@ def test_secrets_reach_neither_logs_nor_state_nor_reports(tmp_path, monkeypatch,
     append(tmp_path / "hunter2.csv", orders(6))
     with (tmp_path / "hunter2.csv").open("a") as file:
         file.write("short,row\n")
-    assert run_once(path)
+    with undelivered():
+        run_once(path)
     written = [*(tmp_path / "state").iterdir(), *(tmp_path / "reports").iterdir()]
     assert [file.name for file in written if b"hunter2" in file.read_bytes()] == []
     assert "can't reach the receiver" in caplog.text and "hunter2" not in caplog.text
