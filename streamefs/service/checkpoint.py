@@ -1,8 +1,9 @@
 """The checkpoint: monitors, the source's position and unpublished results, in one file, replaced whole.
 
 The file is a zip archive of `checkpoint.json` and one member a monitor. Its checksums show any damage.
-The monitors' records are parts in a database beside it, each written once. A checkpoint's parts are there
-before it is, and stay until neither it nor the one after it is kept, so a kill at any moment loses nothing.
+The monitors' records, and any bytes in a position, are parts in a database beside it, each written once.
+A checkpoint's parts are there before it is, and stay until neither it nor the one after it is kept, so a
+kill at any moment loses nothing.
 """
 
 import io
@@ -29,6 +30,8 @@ PARTS = "checkpoint.parts.sqlite"
 DAMAGED = "checkpoint.damaged"
 _UNFINISHED = "checkpoint.unfinished"
 _MANIFEST = "checkpoint.json"
+# In the manifest, an object with this key stands for the bytes of the part that it names.
+_PART = "\0part"
 
 
 @dataclass
@@ -57,12 +60,14 @@ class Checkpoint:
     """The monitors' parts by name. Those on the disk are emptied, once the monitors have been restored."""
     stored: set[str] = field(default_factory=set)
     """The parts of the checkpoint that is on the disk."""
+    names: dict[bytes, str] = field(default_factory=dict)
+    """Those of them that the manifest holds, so that none is hashed twice."""
 
     def forget_stored_parts(self) -> None:
         self.parts = dict.fromkeys(self.stored, b"")
 
 
-_FIELDS = [name for name in vars(Checkpoint()) if name not in ("parts", "stored")]
+_FIELDS = [name for name in vars(Checkpoint()) if name not in ("parts", "stored", "names")]
 
 
 class _DamagedError(Exception):
@@ -73,10 +78,20 @@ def save(checkpoint: Checkpoint, folder: Path) -> None:
     """Replace the checkpoint, and keep the one before it. A failure leaves the last one as it was."""
     manifest = {name: getattr(checkpoint, name) for name in _FIELDS}
     manifest |= {"format": FORMAT, "monitors": list(checkpoint.monitors)}
-    named = _parts_of(checkpoint.monitors.values())
+    names: dict[bytes, str] = {}
+
+    def as_part(value: Any) -> dict[str, str]:
+        if not isinstance(value, bytes):
+            raise TypeError(f"A position can't hold a {type(value).__name__}.")
+        names[value] = name = checkpoint.names.get(value) or name_of(value)
+        checkpoint.parts[name] = value
+        return {_PART: name}
+
+    text = json.dumps(manifest, default=as_part)
+    named = _parts_of(checkpoint.monitors.values()) | set(names.values())
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
-        archive.writestr(_MANIFEST, json.dumps(manifest))
+        archive.writestr(_MANIFEST, text)
         for number, state in enumerate(checkpoint.monitors.values()):
             archive.writestr(f"monitor-{number}", state)
     try:
@@ -93,7 +108,7 @@ def save(checkpoint: Checkpoint, folder: Path) -> None:
             f"Can't write a checkpoint in {folder}: {cause}. The last checkpoint is intact. "
             "Make room on the disk and start again, and the service goes on from there."
         ) from error
-    checkpoint.stored = named
+    checkpoint.stored, checkpoint.names = named, names
     checkpoint.forget_stored_parts()
 
 
@@ -166,10 +181,18 @@ def peek(folder: Path) -> Checkpoint | None:
 
 
 def _read(path: Path) -> Checkpoint:
+    held: set[str] = set()
+
+    def with_bytes(value: dict[str, Any]) -> Any:
+        if _PART not in value:
+            return value
+        held.add(name := value[_PART])
+        return _read_parts(path.parent, {name})[name]
+
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                manifest = json.loads(archive.read(_MANIFEST))
+                manifest = json.loads(archive.read(_MANIFEST), object_hook=with_bytes)
                 found = manifest.pop("format")
                 if found <= FORMAT:
                     manifest = upgraded_manifest(manifest, found)
@@ -178,7 +201,8 @@ def _read(path: Path) -> Checkpoint:
                     names = enumerate(manifest["monitors"])
                     manifest["monitors"] = {name: archive.read(f"monitor-{n}") for n, name in names}
                     stored = _parts_of(manifest["monitors"].values())
-                    return Checkpoint(**manifest, parts=_read_parts(path.parent, stored), stored=stored)
+                    parts = _read_parts(path.parent, stored)
+                    return Checkpoint(**manifest, parts=parts, stored=stored | held)
         except (
             zipfile.BadZipFile,
             zlib.error,

@@ -85,6 +85,10 @@ class Intake:
     """A record's time in microseconds, if the monitors read one. Raises RecordError."""
     own: frozenset[Path] = frozenset()
     """The service's own files and folders, resolved. They hold no records."""
+    restart: bool = False
+    """With `--restart-source`: a source that has lost its place reads from the start, and raises no error."""
+    versions: bool = False
+    """A row that is changed is wanted again, as it brings an outcome."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +147,10 @@ class Source(ABC):
 
     @abstractmethod
     def position(self) -> Any:
-        """Where to go on from after every batch returned so far, as JSON values."""
+        """Where to go on from after every batch returned so far, as JSON values.
+
+        They may hold `bytes`, which are written to the disk only once, however many checkpoints have them.
+        """
 
     def commit(self) -> None:  # noqa: B027
         """The last position is on disk: acknowledge what led up to it."""

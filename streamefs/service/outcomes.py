@@ -37,7 +37,7 @@ class OutcomeSources:
                     'The monitor "%s" has another source of outcomes. It is read from its start.', name
                 )
             position = stored["position"] if stored and stored["stream"] == stream else None
-            source.open(position, replace(intake(name), own=self._config.own))
+            source.open(position, replace(intake(name), own=self._config.own, versions=True))
             resources.callback(source.close)
 
     def poll(self, limit: int) -> Iterator[tuple[str, Batch]]:

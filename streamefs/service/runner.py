@@ -100,7 +100,7 @@ class _Service:
         self._status = LiveStatus(config, self._state, self._health, self._once)
         resources.callback(Heartbeat(config.state, self._status.service, self._health).stop)
         self._source = TimedSource(config.source, config.call_timeout, self._stop)
-        intake = replace(self._monitors.intake(self._once), own=config.own)
+        intake = replace(self._monitors.intake(self._once), own=config.own, restart=restart_source)
         self._source.open(self._checkpoint.position, intake)
         resources.callback(self._source.close)
         self._outcomes.open(partial(self._monitors.outcome_intake, once=self._once), resources)
@@ -134,9 +134,9 @@ class _Service:
                 "on; or pass --restart-source once, to keep the monitors and read this source from its "
                 "start, without the records that it recognises; or use a new state folder."
             )
-        if changes or restart:
-            # With nothing changed, --restart-source asks for the same records again.
-            renamed = changes and checkpoint.stream.get("type") == stream["type"]
+        # An unchanged source keeps its position, or its records would count twice.
+        if changes or (restart and not any(checkpoint.taken.values())):
+            renamed = checkpoint.stream.get("type") == stream["type"]
             position = checkpoint.position if renamed and any(checkpoint.taken.values()) else None
             checkpoint.position = position and self._config.source.carry_over(position, checkpoint.stream)
             checkpoint.stream = stream

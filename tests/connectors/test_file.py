@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import zipfile
+from contextlib import closing
 
 import pandas as pd
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pytest
 
 from streamefs.service import ConnectorError, Intake, checkpoint
 from streamefs_connectors.sources.file import FileSource
+from tests.connectors.test_folder import FORMAT_2, NUMBERED
 from tests.service.harness import JSONL, MONITOR, configure, drain, opened, orders, records_of, run_once
 
 HEADER = "n,word\n"
@@ -171,8 +173,44 @@ def test_an_export_that_overlaps_with_updates_is_explained_and_not_counted_twice
     assert len(drain(source)) == 300
     frame[100:].replace("failed", "refunded").to_csv(tmp_path / "week.csv", index=False)
     for _ in range(2):
-        with pytest.raises(ConnectorError, match=r'unclear which records are new.*type = "folder"'):
+        with pytest.raises(ConnectorError, match=r"unclear which are new.*id = "):
             drain(source)
+
+
+@pytest.mark.parametrize("time", ["time", None])
+def test_an_export_that_is_shifted_and_edited_asks_for_an_id_and_then_counts_once(tmp_path, time):
+    def read(frame, position, **keys):
+        frame.to_csv(tmp_path / "week.csv", index=False)
+        source = opened(FileSource, tmp_path, position, Intake(True, time), path="week.csv", **keys)
+        with closing(source):
+            return [record["n"] for record in drain(source, 400, refused)], source.position()
+
+    refused, changed = [], NUMBERED.assign(status=NUMBERED["status"].mask(NUMBERED["n"] % 50 == 0, "lost"))
+    position = read(NUMBERED[:600], None)[1]
+    with pytest.raises(ConnectorError, match='id = "order"'):
+        read(changed[200:700], position)
+    found, position = read(changed[200:700], position, id="n")
+    assert (found, len(refused)) == (list(range(600, 700)), 8)
+    assert read(NUMBERED[300:], position, id="n")[0] == list(range(700, 1200))
+
+
+def test_a_format_2_position_goes_on_in_a_file_that_is_saved_anew(tmp_path):
+    for start in (0, 100):
+        NUMBERED[start:400].to_csv(tmp_path / "log.csv", index=False)
+        source = opened(FileSource, tmp_path, FORMAT_2["log"], Intake(True, "time"), path="log.csv")
+        assert [record["n"] for record in drain(source)] == list(range(300, 400))
+        source.close()
+
+
+@pytest.mark.parametrize(("kind", "name"), [("file", "a.csv"), ("file", "a.csv.gz"), ("folder", "a.csv")])
+def test_restarting_an_unchanged_source_counts_each_record_once(tmp_path, kind, name):
+    (tmp_path / "in").mkdir()
+    orders(3).to_csv(tmp_path / "in" / name, index=False)
+    os.utime(tmp_path / "in" / name, (1000, 1000))
+    path = configure(tmp_path, f'[source]\ntype = "{kind}"\npath = "in/{name * (kind == "file")}"', MONITOR)
+    run_once(path)
+    assert run_once(path, restart_source=True) == []
+    assert checkpoint.load(tmp_path / "state").records == 900
 
 
 @pytest.mark.parametrize(
@@ -249,7 +287,7 @@ def test_a_file_saved_anew_with_more_records_gives_only_those(log):
 
 def test_an_edit_of_what_was_read_is_explained_and_not_counted_twice(log):
     log.path.write_text(HEADER + rows(0, 280) + rows(285, 400))
-    with pytest.raises(ConnectorError, match="unclear which records are new"):
+    with pytest.raises(ConnectorError, match="unclear which are new"):
         log.read()
 
 

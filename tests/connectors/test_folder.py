@@ -1,11 +1,13 @@
+import json
 import os
 import random
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from streamefs.errors import InputError
-from streamefs.service import Intake, checkpoint
+from streamefs.service import ConnectorError, Intake, checkpoint
 from streamefs_connectors.sources.folder import FolderSource
 from tests.service.harness import JSONL, configure, drain, opened, orders, records_of, run_once
 
@@ -39,7 +41,7 @@ def test_renamed_files_of_one_size_and_time_are_told_apart(tmp_path):
         (tmp_path / f"{n}.csv").rename(tmp_path / f"done-{9 - n}.csv")
     arrive(tmp_path, "a.csv", [7])
     found, position = read(tmp_path, position)
-    assert (found, len(position)) == ([7], 6)
+    assert (found, len(position["files"])) == ([7], 6)
 
 
 def test_a_restart_within_a_file_goes_on_at_the_next_record(tmp_path):
@@ -93,7 +95,7 @@ def test_the_position_forgets_deleted_files(tmp_path):
     (tmp_path / "a.csv").unlink()
     arrive(tmp_path, "b.csv", [3, 4])
     found, position = read(tmp_path, position)
-    assert (found, list(position)) == ([3, 4], ["b.csv"])
+    assert (found, list(position["files"])) == ([3, 4], ["b.csv"])
 
 
 def test_the_services_own_files_are_no_input(tmp_path):
@@ -103,13 +105,14 @@ def test_the_services_own_files_are_no_input(tmp_path):
     run_once(path)
     run_once(path)
     stored = checkpoint.load(tmp_path / "state")
-    assert (list(stored.position), stored.records, stored.dead_letter_count) == (["a.csv"], 40, 0)
+    assert (list(stored.position["files"]), stored.records, stored.dead_letter_count) == (["a.csv"], 40, 0)
 
 
 class Exports:
     """Writes files, and reads them with a restart after every batch."""
 
-    def __init__(self, folder, time="time"):
+    def __init__(self, folder, time="time", **keys):
+        self.keys, self.refused = keys, []
         self.folder, self.position, self._intake = folder, None, Intake(True, time)
         self._clock, self._rng = 1000, random.Random(0)
 
@@ -121,15 +124,18 @@ class Exports:
     def read(self, batches=100):
         found = []
         for _ in range(batches):
-            source = opened(FolderSource, self.folder, self.position, self._intake, path=".")
+            source = opened(FolderSource, self.folder, self.position, self._intake, path=".", **self.keys)
             found += records_of(batch := source.poll(self._rng.randint(100, 400)))
             self.position = source.position()
+            self.refused += batch.refused
             if batch.caught_up:
                 break
         return [record.get("n") for record in found]
 
 
 NUMBERED = orders(4).assign(n=range(1200))
+# As version 0.2 stored them: a folder 50 records into its second file, a log after 300, and tables.
+FORMAT_2 = json.loads(Path(__file__).with_name("format2_positions.json").read_text())
 
 
 # As version 0.1 stored it, 100 records into the second file.
@@ -161,33 +167,82 @@ def test_exports_that_overlap_give_each_record_once(tmp_path, time, name):
     assert found == list(range(1200))
 
 
-@pytest.mark.parametrize("remembered", [50, 5000])
+@pytest.mark.parametrize("name", ["week.csv", "week-2.csv"])
+@pytest.mark.parametrize("keys", [{}, {"id": "n"}])
+def test_rows_that_an_export_adds_hours_back_are_read(tmp_path, name, keys):
+    frame = orders(24).assign(n=range(7200))
+    frame["time"] += pd.to_timedelta(frame["n"] % 3, unit="s")
+    exports, late = Exports(tmp_path, **keys), list(range(200, 260))
+    exports.write("week.csv", frame[:7000].drop(late))
+    exports.read()
+    exports.write(name, frame[100:])
+    assert exports.read() == [*late, *range(7000, 7200)]
+
+
+def edited(frame):
+    return frame.assign(status=frame["status"].mask(frame["n"].between(630, 636), "refunded"))
+
+
 @pytest.mark.parametrize("start", [0, 200])
 @pytest.mark.parametrize("name", ["week.csv", "week-2.csv"])
-@pytest.mark.parametrize("unit", ["s", "h"])
-def test_an_export_may_update_reorder_and_add_late_records(
-    tmp_path, monkeypatch, remembered, start, name, unit
-):
-    monkeypatch.setattr("streamefs_connectors.sources.repeats.REMEMBERED", remembered)
-    exports, frame = Exports(tmp_path), NUMBERED.assign(time=NUMBERED["time"].dt.floor(unit))
-    exports.write("week.csv", frame[:640].drop([610, 625]))
+@pytest.mark.parametrize("time", ["time", None])
+def test_with_an_id_an_export_may_update_reorder_and_add_late_records(tmp_path, start, name, time):
+    exports = Exports(tmp_path, time, id="n")
+    exports.write("week.csv", NUMBERED[:640].drop([610, 625]))
     exports.read()
-    frame.loc[630:636, "status"] = "refunded"
-    exports.write(name, frame[start:900].sample(frac=1, random_state=0))
-    found = exports.read()
-    assert len(found) == len(set(found)) == 262 and min(found) >= 610
-    if unit == "s":
-        assert sorted(found) == [610, 625, *range(640, 900)]
+    exports.write(name, edited(NUMBERED)[start:900].sample(frac=1, random_state=0))
+    assert sorted(exports.read()) == [610, 625, *range(640, 900)]
 
 
-def test_an_export_whose_row_numbers_change_is_known_by_its_times(tmp_path):
-    exports = Exports(tmp_path)
-    for start in (0, 300):
-        exports.write(
-            "week.csv", NUMBERED[start : start + 600].reset_index(drop=True), index=True, index_label="row"
-        )
-        found = exports.read()
-    assert found == list(range(600, 900))
+@pytest.mark.parametrize("name", ["week.csv", "week-2.csv"])
+@pytest.mark.parametrize("time", ["time", None])
+def test_an_edited_export_asks_for_an_id_and_then_counts_nothing_twice(tmp_path, name, time):
+    exports = Exports(tmp_path, time)
+    exports.write("week.csv", NUMBERED[:639])
+    exports.read()
+    exports.write(name, edited(NUMBERED)[200:900])
+    with pytest.raises(ConnectorError, match=rf'{name} overlaps .* id = "order"'):
+        exports.read()
+    exports.keys = {"id": "n"}
+    assert exports.read() == list(range(639, 900))
+    assert len(exports.refused) == 7
+    exports.write(name, NUMBERED[300:].assign(status="archived"))
+    assert exports.read() == list(range(900, 1200))
+    assert len(exports.refused) == 7
+
+
+def test_an_id_is_read_although_the_monitors_ignore_it(tmp_path):
+    arrive(tmp_path, "a.csv", [1, 2])
+    arrive(tmp_path, "b.csv", [2, "3b"])
+    intake = Intake(True, kinds={"n": "ignored"})
+    assert len(drain(opened(FolderSource, tmp_path, None, intake, path=".", id="n"))) == 3
+    with pytest.raises(InputError, match=r'source\.id: there is no column "wort".*"word"'):
+        read(tmp_path, id="wort")
+
+
+@pytest.mark.parametrize("keys", [{}, {"id": "n"}])
+@pytest.mark.parametrize("time", ["time", None])
+def test_an_export_that_is_longer_than_the_memory_counts_once(tmp_path, monkeypatch, keys, time):
+    monkeypatch.setattr("streamefs_connectors.sources.memory.REMEMBERED", 50)
+    exports, found = Exports(tmp_path, time, **keys), []
+    for start, end in ((0, 640), (0, 900), (200, 1200)):
+        exports.write("week.csv", NUMBERED[start:end])
+        found += exports.read()
+    assert found == list(range(1200))
+    assert all(len(b"".join(each["pieces"])) <= 100 * 24 for each in exports.position["memory"])
+
+
+def test_a_refused_line_has_its_place_and_counts_once(tmp_path):
+    exports, header, *rows = Exports(tmp_path), *NUMBERED.to_csv(index=False).splitlines(keepends=True)
+    rows[450] += "a,b,c,d,e,f,g,h\n"
+    for name, part in (("a.csv", rows[:600]), ("b.csv", rows[300:])):
+        (tmp_path / name).write_text("".join([header, *part[::-1]]))
+        os.utime(tmp_path / name, (1000, 1000))
+    source = opened(FolderSource, tmp_path, None, Intake(True, "time"), path=".")
+    batch = next(batch for batch in iter(lambda: source.poll(100), None) if batch.refused)
+    assert 447 <= records_of(batch)[batch.refused[0].place - 1]["n"] <= 452
+    assert sorted(exports.read()) == list(range(1200))
+    assert len(exports.refused) == 1
 
 
 def test_an_export_that_is_replaced_while_half_read_loses_and_doubles_nothing(tmp_path):
@@ -212,26 +267,27 @@ def test_a_file_that_is_packed_after_it_was_read_is_not_read_again(tmp_path, col
 @pytest.mark.parametrize(
     ("name", "unit"), [("shop-{}.csv", "s"), ("shop-{}.csv", "D"), ("latest.csv", "D"), ("latest.csv", None)]
 )
-def test_other_records_of_the_same_times_all_count(tmp_path, columns, name, unit):
+def test_other_records_of_the_same_times_all_count_or_are_asked_about(tmp_path, columns, name, unit):
     exports = Exports(tmp_path, unit and "time")
     for seed in range(4):
         frame = orders(1, seed)
-        # A file that begins with the same 20 records is taken for the same file.
-        frame.loc[seed, "status"] = "lost"
         frame = pd.concat([frame["time"].dt.floor(unit or "D"), frame[columns]], axis=1)
         exports.write(name.format(seed), frame)
-        assert len(exports.read()) == 300
+        try:
+            found = exports.read()
+        except ConnectorError as error:
+            assert "id = false" in str(error) and ("amount" not in columns or name == "latest.csv")
+            exports.keys = {"id": False}
+            found = exports.read()
+        assert len(found) == 300
 
 
-def test_the_memory_of_files_is_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr("streamefs_connectors.sources.whole._FILES_IN_FULL", 1)
-    monkeypatch.setattr("streamefs_connectors.sources.whole._FILES_IN_PART", 1)
-    exports = Exports(tmp_path)
-    for part in range(4):
-        exports.write(f"{part}.csv", NUMBERED[part * 300 : part * 300 + 300])
-    assert exports.read() == list(range(1200))
-    sizes = [len(progress["recent"] or "") for progress in exports.position.values()]
-    assert sizes[0] == sizes[1] == 0 < 2 * sizes[2] < sizes[3]
+@pytest.mark.parametrize("name", ["latest.csv", "part-{}.csv"])
+def test_files_that_follow_each_other_within_a_tie_all_count(tmp_path, name):
+    exports, frame = Exports(tmp_path), orders(4)[["time", "status"]]
+    for start in range(0, 1200, 100):
+        exports.write(name.format(start), frame[start : start + 100])
+        assert len(exports.read()) == 100
 
 
 def test_a_file_that_is_deleted_half_read_is_told(tmp_path, caplog):
@@ -242,6 +298,17 @@ def test_a_file_that_is_deleted_half_read_is_told(tmp_path, caplog):
     exports.write("b.csv", NUMBERED[900:])
     assert exports.read() == list(range(900, 1200))
     assert caplog.text.count(f"a.csv is gone, after only {count} of its records") == 1
+
+
+@pytest.mark.parametrize("time", ["time", None])
+def test_a_format_2_position_goes_on(tmp_path, time):
+    exports = Exports(tmp_path, time)
+    exports.position = FORMAT_2[f"folder {time}"]
+    exports.write("a.csv", NUMBERED[:60])
+    exports.write("b.csv", NUMBERED[30:120])
+    assert exports.read() == list(range(80, 120))
+    exports.write("a.csv", NUMBERED[40:200])
+    assert exports.read() == list(range(120, 200))
 
 
 def test_a_format_1_position_goes_on_and_learns_to_tell_repeats(tmp_path):

@@ -48,6 +48,19 @@ def test_the_stream_flows_although_acknowledgements_wait_for_checkpoints(tmp_pat
     source.close()
 
 
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+@pytest.mark.parametrize("in_flight", [1, 3])
+def test_a_broker_that_waits_for_each_acknowledgement_gives_all(tmp_path, mosquitto, protocol, in_flight):
+    mosquitto.stop()
+    mosquitto.start(tmp_path / "broker.conf", f"max_inflight_messages {in_flight}")
+    drain(source := source_of(tmp_path, mosquitto, protocol=protocol))
+    source.close()
+    mosquitto.publish(numbered(0, 50))
+    resumed = source_of(tmp_path, mosquitto, source.position(), protocol=protocol)
+    assert drain(resumed) == numbered(0, 50)
+    resumed.close()
+
+
 def test_mqtt_5_takes_a_burst_beyond_the_brokers_queue(tmp_path, mosquitto, caplog):
     source = source_of(tmp_path, mosquitto)
     drain(source)

@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from streamefs.errors import InputError
 from streamefs.service import ConnectorError, Intake
-from streamefs_connectors.sources import drivers
+from streamefs_connectors.sources import drivers, sql_taken
 from streamefs_connectors.sources.sql import SqlSource
+from tests.connectors.test_folder import FORMAT_2
 from tests.service.harness import drain, opened
 
 SERVERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "mariadb")]
@@ -106,14 +107,88 @@ def test_an_updated_row_does_not_count_twice(db, keys):
 
 
 @on_sqlite
-def test_the_position_follows_the_overlap_and_not_the_table(db):
+def test_the_position_does_not_grow_with_the_table(db, monkeypatch):
+    monkeypatch.setattr(sql_taken, "REMEMBERED", 1000)
+    monkeypatch.setattr(sql_taken, "_STRETCH_ROWS", 100)
     db.run("CREATE TABLE t (at INTEGER)")
-    source, sizes = db.source(overlap=10), []
-    for start in (1000, 3000):
-        db.insert((n,) for n in range(start, start + 2000))
-        assert len(drain(source)) == 2000
-        sizes.append(len(str(source.position())))
-    assert sizes[0] == sizes[1]
+    db.insert((n,) for n in range(4000))
+    assert len(drain(source := db.source(overlap=10))) == 4000
+    assert 1000 <= sum(count for *_, count in source.position()["earlier"]) < 1200
+
+
+def test_rows_that_commit_60000_ids_late_are_read(db):
+    db.run("CREATE TABLE t (at INTEGER PRIMARY KEY)")
+    late = [*range(100), *range(5000, 5400)]
+    db.insert((n,) for n in sorted({*range(66_000)} - {*late}))
+    assert len(drain(source := db.source(), limit=16_000)) == 65_500
+    db.insert((n,) for n in late)
+    assert column("at", drain(source := db.source(source.position()))) == late
+    assert drain(db.source(source.position())) == []
+
+
+def orders_table(db, count, key="PRIMARY KEY"):
+    db.run(f"CREATE TABLE t (n INTEGER {key}, t INTEGER, updated_at TIMESTAMP)")
+    db.insert((n, n, f"2024-03-20 10:{n // 60:02}:{n % 60:02}") for n in range(count))
+
+
+@pytest.mark.parametrize("touched", ["n < 152", "n > 295", "n >= 0"])
+@pytest.mark.parametrize("intake", [TIMED, None])
+def test_a_row_that_is_touched_counts_once(db, touched, intake):
+    orders_table(db, 300)
+    drain(source := db.source(None, intake, cursor="updated_at", overlap=10))
+    for hour in (11, 12):
+        db.run(f"UPDATE t SET updated_at = '2024-03-20 {hour}:00:00' WHERE {touched}")
+        db.insert([(300 + hour, 300 + hour, f"2024-03-20 {hour}:00:00")])
+        source = db.source(source.position(), intake, cursor="updated_at", overlap=10)
+        assert column("n", drain(source)) == [300 + hour]
+
+
+def test_a_cursor_that_moves_asks_for_a_key_which_may_be_given_later(db):
+    orders_table(db, 300, key="")
+    keys = {"cursor": "updated_at", "overlap": 10}
+    with pytest.raises(InputError, match=r'key = \["id"\]'):
+        drain(db.source(**keys))
+    drain(source := db.source(None, Intake(versions=True), **keys))
+    assert drain(source := db.source(source.position(), key=["n"], **keys)) == []
+    db.run("UPDATE t SET updated_at = '2024-03-20 11:00:00' WHERE n < 152 OR n = 295")
+    assert drain(db.source(source.position(), key=["n"], **keys)) == []
+
+
+@pytest.mark.parametrize(("intake", "key"), [(Intake(versions=True), []), (None, ["n", "updated_at"])])
+def test_each_version_of_a_row_counts_where_that_is_wanted(db, intake, key):
+    orders_table(db, 30)
+    drain(source := db.source(None, intake, cursor="updated_at", key=key))
+    db.run("UPDATE t SET updated_at = '2024-03-20 11:00:00' WHERE n < 2")
+    assert column("n", drain(source)) == [0, 1]
+
+
+def test_a_key_that_only_parts_ties_loses_no_row(db):
+    db.run("CREATE TABLE t (at INTEGER, sensor VARCHAR(9))")
+    source = db.source(key=["sensor"], overlap=2)
+    for start in (0, 100, 200):
+        db.insert((start + n, f"s{n}") for n in range(20))
+        assert len(drain(source, limit=3)) == 20
+
+
+@pytest.mark.parametrize("intake", [TIMED, None])
+def test_new_rows_under_old_keys_in_an_emptied_table_count(db, intake):
+    db.run("CREATE TABLE t (n INTEGER PRIMARY KEY, t INTEGER, at TIMESTAMP)")
+    source = db.source(None, intake, overlap=10)
+    for hour in (10, 11):
+        db.run("DELETE FROM t")
+        db.insert((n, hour * 60 + n, f"2024-03-20 {hour}:{n:02}:00") for n in range(30))
+        assert len(drain(source)) == 30
+
+
+def test_a_cursor_of_single_precision_loses_no_tie(db):
+    db.run("CREATE TABLE t (n INTEGER PRIMARY KEY, at FLOAT4)")
+    db.insert((n, n // 4 / 10) for n in range(40))
+    position, found = None, []
+    for _ in range(40):
+        found += (source := db.source(position, overlap=1)).poll(2).records
+        position = source.position()
+        source.close()
+    assert column("n", found) == list(range(40))
 
 
 @pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
@@ -151,6 +226,8 @@ def test_an_emptied_table_whose_ids_begin_again_is_read_or_explained(db, key, be
     )
     with pytest.raises(ConnectorError, match=r"ids began again.*--restart-source"):
         drain(untimed)
+    assert len(drain(source := db.source(untimed.position(), Intake(restart=True), overlap=10))) == after
+    assert drain(db.source(source.position(), Intake(restart=True), overlap=10)) == []
 
 
 @on_sqlite
@@ -197,6 +274,43 @@ def test_mistakes_are_named(db):
         db.source(cursor="att").poll(1)
     with pytest.raises(ConnectorError, match='no table "tt"'):
         db.source(table="tt").poll(1)
+
+
+def test_a_database_without_its_driver_names_the_package(tmp_path, monkeypatch):
+    monkeypatch.setattr(sa.dialects.registry, "load", sa.util.PluginLoader("no.dialects").load)
+    with pytest.raises(InputError, match="needs the package duckdb-engine"):
+        source_of(tmp_path, url="duckdb:///shop.db")
+
+
+@pytest.mark.slow
+def test_a_database_in_sql_ascii_is_read(tmp_path, postgres):
+    with postgres.connect() as db:
+        db.autocommit = True
+        db.execute("CREATE DATABASE bytes ENCODING 'SQL_ASCII' TEMPLATE template0")
+    url = postgres.url.removesuffix("postgres") + "bytes"
+    with pytest.importorskip("psycopg").connect(url) as db:
+        db.execute("CREATE TABLE t (at int PRIMARY KEY, word text)")
+        db.execute(r"INSERT INTO t VALUES (1, E'caf\xc3\xa9'), (2, E'caf\xe9')")
+    assert column("word", drain(source := source_of(tmp_path, url=url))) == ["café", "caf\ufffd"]
+    source.close()
+
+
+@on_sqlite
+@pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
+def test_a_format_2_position_goes_on_and_learns_the_keys(db, key):
+    orders_table(db, 300, key)
+    keys = {"cursor": "updated_at", "overlap": 2, "key": ["n"]}
+    assert drain(source := db.source(FORMAT_2[f"table {key}"], **keys)) == []
+    db.run("UPDATE t SET updated_at = '2024-03-20 11:00:00' WHERE n < 152")
+    db.insert([(300, 300, "2024-03-20 11:00:00")])
+    assert column("n", drain(db.source(source.position(), **keys))) == [300]
+
+
+@on_sqlite
+def test_a_format_2_position_still_finds_late_rows(db):
+    db.run("CREATE TABLE t (at INTEGER PRIMARY KEY)")
+    db.insert((n,) for n in range(32))
+    assert column("at", drain(db.source(FORMAT_2["table with a gap"], overlap=2))) == [7, 30, 31]
 
 
 def test_a_mistyped_sqlite_file_is_not_made(tmp_path):

@@ -130,10 +130,17 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def as_stored(position):
+    text = json.dumps(position, default=lambda part: {"hex": part.hex()})
+    return json.loads(
+        text, object_hook=lambda value: bytes.fromhex(value["hex"]) if "hex" in value else value
+    )
+
+
 def opened(kind, folder, position=None, intake=None, **keys):
     """A source, from a position that has been through JSON."""
     source = checked(kind, keys, "source", folder)
-    source.open(json.loads(json.dumps(position)), intake or Intake(once=True))
+    source.open(as_stored(position), intake or Intake(once=True))
     return source
 
 

@@ -21,6 +21,8 @@ def engine_for(url: str, timeout: float) -> sa.Engine:
     engine = sa.create_engine(url, connect_args=arguments, hide_parameters=True)
     if driver == "psycopg":
         sa.event.listen(engine, "connect", _read_odd_times_as_text)
+        # Before SQLAlchemy's own first queries.
+        sa.event.listen(engine, "connect", _read_sql_ascii_as_text, insert=True)
     if driver == "pysqlite":
         sa.event.listen(engine, "connect", _read_any_text)
         sa.event.listen(engine, "begin", partial(_limit_sqlite, timeout))
@@ -69,6 +71,20 @@ def _limit_mysql(timeout: float, connection: sa.Connection) -> None:
 def _read_any_text(connection: Any, _record: Any) -> None:
     """SQLite stores text in any encoding, and the driver fails the whole query on one that isn't UTF-8."""
     connection.text_factory = lambda text: text.decode(errors="replace")
+
+
+def _read_sql_ascii_as_text(connection: Any, _record: Any) -> None:
+    """A database in SQL_ASCII stores any bytes as text, and the driver hands them on undecoded."""
+    from psycopg.adapt import Loader
+
+    class AnyText(Loader):
+        def load(self, data: Any) -> str:
+            return bytes(data).decode(errors="replace")
+
+    if connection.info.parameter_status("client_encoding") == "SQL_ASCII":
+        # The number 0 stands for every type without a loader of its own, such as an enum.
+        for kind in (0, "text", "varchar", "bpchar", "name", '"char"'):
+            connection.adapters.register_loader(kind, AnyText)
 
 
 def _read_odd_times_as_text(connection: Any, _record: Any) -> None:

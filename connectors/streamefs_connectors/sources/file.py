@@ -9,8 +9,9 @@ from streamefs.data.files import ReadOptions
 from streamefs.errors import InputError
 from streamefs.service import Batch, ConnectorError, Intake, LocalPath, Source, log
 from streamefs_connectors.sources.lines import options_for
-from streamefs_connectors.sources.tail import Tail, UnorderedError
-from streamefs_connectors.sources.whole import WholeFiles, moved
+from streamefs_connectors.sources.memory import Id, id_columns, moved
+from streamefs_connectors.sources.tail import KNOWN_AS, Tail, UnorderedError
+from streamefs_connectors.sources.whole import WholeFiles
 
 _SETTLE_SECONDS = 2.0
 # Binary or UTF-16; a JSON document or ARFF; or lines that end in a lone carriage return.
@@ -28,10 +29,11 @@ class FileSource(Source):
     identity = ("path",)
 
     path: LocalPath
+    id: Id = None
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def carry_over(self, position: Any, before: dict[str, Any]) -> Any:
-        return position | {"renamed": True} if "tail" in position else {"whole": moved(position["whole"])}
+        return position | {"renamed": True}
 
     def for_replay(self) -> Source:
         return self
@@ -41,12 +43,14 @@ class FileSource(Source):
             raise InputError(
                 f'source.path: {self.path} is a folder. To read its files, write type = "folder".'
             )
-        self._options, self._once = options_for(self.reading, intake), intake.once
+        self._options, self._once = options_for(self.reading, intake, id_columns(self.id)), intake.once
         self._reader: Tail | WholeFiles | None = None
         self._has_read = False
         self._renamed = bool(position and position.get("renamed"))
+        self._memory: list[Any] = []
+        """What another reader has handed on."""
         if position and "tail" in position:
-            self._reader = Tail(self.path, self._options, position["tail"])
+            self._reader = Tail(self.path, self._options, self.id, position["tail"])
         elif position:
             self._reader = self._whole(position["whole"])
 
@@ -56,23 +60,25 @@ class FileSource(Source):
         return position | {"renamed": True} if position and self._renamed else position
 
     def poll(self, limit: int) -> Batch:
-        if self._renamed and isinstance(self._reader, Tail):
+        if self._renamed and self._reader:
             if not self._existing().stat().st_size:
                 return Batch(caught_up=True)
-            self._reader, self._renamed = self._reader if self._reader.recognises() else None, False
+            if not (isinstance(self._reader, Tail) and self._reader.recognises()):
+                self._memory, self._reader = moved(self._reader.memory.state()), None
+            self._renamed = False
         if self._reader is None:
             with self._existing().open("rb") as file:
                 head = file.read(1 << 13)
             if not head:
                 return Batch(caught_up=True)
-            self._reader = (
-                self._whole(None) if _NOT_LINES.match(head) else Tail(self.path, self._options, None)
-            )
+            start = {"files": {}, "memory": self._memory}
+            is_whole = _NOT_LINES.match(head)
+            self._reader = self._whole(start) if is_whole else Tail(self.path, self._options, self.id, start)
         try:
             batch = self._reader.poll(limit)
         except UnorderedError:
             self.close()
-            self._reader = self._whole(None)
+            self._reader = self._whole({"files": {}, "memory": self._reader.memory.state()})
             batch = self._reader.poll(limit)
         self._has_read |= bool(len(batch.records))
         unfinished = isinstance(self._reader, Tail) and self._reader.unfinished
@@ -86,7 +92,12 @@ class FileSource(Source):
 
     def _whole(self, position: Any) -> WholeFiles:
         return WholeFiles(
-            lambda: {"file": self._existing()}, self._options, _SETTLE_SECONDS, self._once, position
+            lambda: {KNOWN_AS: self._existing()},
+            self._options,
+            self.id,
+            _SETTLE_SECONDS,
+            self._once,
+            position,
         )
 
     def _existing(self) -> Path:

@@ -11,7 +11,8 @@ from pydantic import Field
 from streamefs.data.files import ReadOptions
 from streamefs.service import Batch, ConnectorError, Duration, Intake, LocalPath, Source
 from streamefs_connectors.sources.lines import options_for
-from streamefs_connectors.sources.whole import WholeFiles, moved
+from streamefs_connectors.sources.memory import Id, id_columns
+from streamefs_connectors.sources.whole import WholeFiles, with_new_path
 
 _UNFINISHED = re.compile(r"^[._~]|(?:~|\.(?:tmp|temp|part|partial|filepart|crdownload|crc))$", re.IGNORECASE)
 
@@ -23,12 +24,13 @@ class FolderSource(Source):
     identity = ("path",)
 
     path: LocalPath
+    id: Id = None
     pattern: Annotated[str, Field(pattern=r"^[^/]")] = "*"
     settle: Duration = timedelta(seconds=2)
     reading: ReadOptions = field(default_factory=ReadOptions)
 
     def carry_over(self, position: Any, before: dict[str, Any]) -> Any:
-        return moved(position)
+        return with_new_path(position)
 
     def for_replay(self) -> Source:
         return self
@@ -36,8 +38,10 @@ class FolderSource(Source):
     def open(self, position: Any, intake: Intake) -> None:
         root = self.path.resolve()
         self._own = {path.relative_to(root) for path in intake.own if root in path.parents}
-        options = options_for(self.reading, intake)
-        self._files = WholeFiles(self._list, options, self.settle.total_seconds(), intake.once, position)
+        options = options_for(self.reading, intake, id_columns(self.id))
+        self._files = WholeFiles(
+            self._list, options, self.id, self.settle.total_seconds(), intake.once, position
+        )
 
     def poll(self, limit: int) -> Batch:
         return self._files.poll(limit)

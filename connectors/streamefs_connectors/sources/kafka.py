@@ -66,7 +66,7 @@ class KafkaSource(KafkaClient, Source):
         try:
             # A new connection fetches again what the last one had not handed on.
             connection = self._connection = self._connection or _Connection(
-                self, self._intake, Offsets(self._position), self._faults
+                self, self._intake, Offsets(self._position, self._intake.restart), self._faults
             )
             batch = within(_POLL_SECONDS, partial(connection.poll, limit))
         except OverdueError as error:

@@ -17,7 +17,8 @@ class Offsets:
     its start, and its messages are passed over until one was sent later than the last that was taken.
     """
 
-    def __init__(self, position: Any) -> None:
+    def __init__(self, position: Any, restart: bool) -> None:
+        self._restart = restart
         stored = dict(position or {})
         self._last: dict[int, list[Any]] = {int(p): last for p, last in stored.pop("last", {}).items()}
         self.next: dict[int, int] = {int(partition): offset for partition, offset in stored.items()}
@@ -36,11 +37,12 @@ class Offsets:
             self._last[partition] = [int(time.time() * 1000) if latest else -1, None]
         offset = self.next[partition]
         if offset > high and partition not in self._replaced:
-            if partition not in self._last:
+            if partition not in self._last and not self._restart:
                 raise InputError(
                     f"Partition {partition} ends at offset {high}, and {offset} was next, so it is unclear "
                     "which messages are new. If the topic was made anew, pass --restart-source once."
                 )
+            self._last.setdefault(partition, [-1, None])
             self._replace(partition)
         if partition in self._replaced:
             return low

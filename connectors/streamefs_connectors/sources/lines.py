@@ -1,8 +1,9 @@
 """CSV, JSON Lines or logs that arrive in pieces, cut at line breaks and read as `replay` would read them."""
 
 import re
+from collections.abc import Collection, Iterator
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 
@@ -11,10 +12,15 @@ from streamefs.errors import InputError
 from streamefs.service import Batch, Intake, Refused, log
 
 LONGEST_LINE = 1 << 20
+# The reader settles the separator, the decimal mark and the columns' kinds on its first piece.
+FIRST_PIECE = 1 << 24
 
 
-def options_for(reading: ReadOptions, intake: Intake) -> ReadOptions:
-    return replace(reading, time=reading.time or intake.time, kinds=intake.kinds | dict(reading.kinds))
+def options_for(reading: ReadOptions, intake: Intake, needed: Collection[str] = ()) -> ReadOptions:
+    """The `needed` columns are read even if the monitors ignore them."""
+    kinds = intake.kinds | dict(reading.kinds)
+    kinds |= {name: "category" for name in needed if kinds.get(name) == "ignored"}
+    return replace(reading, time=reading.time or intake.time, kinds=kinds)
 
 
 def with_keys(advice: object) -> str:
@@ -44,15 +50,21 @@ class Lines:
 
     def next_file(self) -> None:
         """Expect a header again. What is known of the columns stays."""
-        self._reader, self._skipping = self._reader.next_file(), False
+        if self.started:
+            self._reader, self._skipping = self._reader.next_file(), False
 
-    def preview(self, data: bytes, *, new_file: bool) -> pd.DataFrame:
-        """The records of some whole lines, which leave no trace."""
-        reader = PieceReader.from_dict(self._reader.to_dict(), self._name, self._options)
-        try:
-            return (reader.next_file() if new_file else reader).feed(data[: data.rfind(b"\n") + 1])[0]
-        except InputError:
-            return pd.DataFrame()
+    def preview(self, file: BinaryIO, *, new_file: bool) -> Iterator[pd.DataFrame]:
+        """The records of a file's whole lines, which leave no trace."""
+        copy, offset = Lines(self._name, self._options, self.state()), 0
+        if new_file:
+            copy.next_file()
+        while True:
+            file.seek(offset)
+            size, batch = copy.read(file.read(FIRST_PIECE), last=False)
+            if not size:
+                return
+            offset += size
+            yield pd.DataFrame(batch.records)
 
     def bytes_for(self, limit: int) -> int:
         """How many bytes hold about so many records."""

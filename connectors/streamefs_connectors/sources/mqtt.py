@@ -33,10 +33,12 @@ from streamefs_connectors.sources.mqtt_overflow import Overflow
 
 # With MQTT 5 the broker sends this many messages ahead of their acknowledgements, and then waits.
 _IN_FLIGHT = 10_000
-# Other brokers and versions stop far sooner: Mosquitto at 20 under MQTT 3.1.1.
+# Other brokers and versions stop far sooner: Mosquitto at 20 under MQTT 3.1.1, or even at 1.
 _MAY_BE_STALLED = 10
 _NEVER_EXPIRES = 2**32 - 1
 _QUIET_SECONDS = 1.0
+# A message that comes this soon after an acknowledgement may have been held back for it.
+_HELD_BACK_SECONDS = 0.25
 _CONNECT_SECONDS = 10.0
 _CLOSE_SECONDS = 3.0
 # A broker that freezes is noticed within twice this time.
@@ -82,6 +84,9 @@ class MqttSource(Source):
         self._overflow = Overflow()
         self._unacknowledged: list[tuple[int, int]] = []
         self._inbox: queue.Queue[tuple[int, paho.MQTTMessage]] = queue.Queue(_IN_FLIGHT)
+        self._most_waiting = _MAY_BE_STALLED if self.protocol == "5" else 1
+        """How many messages the broker is known to send ahead of their acknowledgements."""
+        self._acknowledged_at = self._arrived_at = 0.0
         self._connection = 0
         self._subscribed = self._closing = False
         self._fault: str | None = None
@@ -105,7 +110,7 @@ class MqttSource(Source):
             except queue.Empty:
                 drained = True
             else:
-                self._heard = time.monotonic()
+                self._heard, self._arrived_at = time.monotonic(), message.timestamp
                 if self._is_new(connection, message):
                     payloads.add(
                         payloads.decode(bytes(message.payload), f"on {message.topic}"), records, refused
@@ -114,17 +119,22 @@ class MqttSource(Source):
         if lost and drained and not (records or refused):
             raise ConnectorError(f"no MQTT subscription: {self._fault or 'the broker does not answer'}")
         waiting = len(self._unacknowledged)
+        self._most_waiting = min(max(self._most_waiting, waiting), _MAY_BE_STALLED)
+        may_be_stalled = waiting >= self._most_waiting
         # MQTT has no end to see. The backlog is over when all is quiet, or when a trickle is all that comes.
-        quiet = time.monotonic() - self._heard > _QUIET_SECONDS
+        quiet = (
+            not may_be_stalled and time.monotonic() - max(self._heard, self._acknowledged_at) > _QUIET_SECONDS
+        )
         settled = time.monotonic() - self._subscribed_at > 5 * _QUIET_SECONDS
-        trickle = drained and settled and len(records) > 0 and waiting < _MAY_BE_STALLED
+        was_not_held = waiting == 1 and self._arrived_at - self._acknowledged_at > _HELD_BACK_SECONDS
+        trickle = drained and settled and len(records) > 0 and (was_not_held or not may_be_stalled)
         if self._subscribed and quiet:
             self._overflow.note_quiet()
         return Batch(
             records,
             refused,
             caught_up=self._subscribed and (quiet or trickle),
-            wants_commit=waiting >= (_MAY_BE_STALLED if drained else _IN_FLIGHT // 2),
+            wants_commit=may_be_stalled if drained else waiting >= _IN_FLIGHT // 2,
         )
 
     def _is_new(self, connection: int, message: paho.MQTTMessage) -> bool:
@@ -147,6 +157,7 @@ class MqttSource(Source):
             # A later connection may have given the number to another message.
             if self._client and connection == self._connection:
                 self._client.ack(number, 1)
+                self._acknowledged_at = time.monotonic()
         self._unacknowledged.clear()
         self._marks = dict.fromkeys(list(self._marks)[-_IN_FLIGHT:])
 

@@ -16,7 +16,6 @@ from streamefs.service import ConnectorError
 from streamefs_connectors.sources.lines import LONGEST_LINE
 
 _SAMPLE = 1024
-_SEARCHED_AT_ONCE = 1 << 22
 _PACKED = re.compile(r"\.(?:gz|gzip|bz2|xz|zst|zstd|lz4|zip)$")
 
 
@@ -31,18 +30,14 @@ class Place:
     tail: str = ""
     changed: int = 0
     """When the file had last changed, in nanoseconds."""
-    last_lines: str = ""
-    """The last whole lines that were read, without the file's first. A character stands for a byte."""
 
     @classmethod
     def of(cls, file: BinaryIO, offset: int) -> "Place":
         file.seek(0)
         head_size = min(offset, len(file.readline(LONGEST_LINE)) + _SAMPLE)
-        start = file.seek(max(0, offset - 4 * _SAMPLE))
-        last_lines = file.read(offset - start).partition(b"\n")[2].decode("latin-1")
         stat = os.fstat(file.fileno())
         head, tail = _digest(file, 0, head_size), _digest(file, offset - _SAMPLE, offset)
-        return cls(offset, stat.st_ino, head_size, head, tail, stat.st_mtime_ns, last_lines)
+        return cls(offset, stat.st_ino, head_size, head, tail, stat.st_mtime_ns)
 
     def starts(self, file: BinaryIO) -> bool:
         return not self.offset or _digest(file, 0, self.head_size) == self.head
@@ -51,27 +46,6 @@ class Place:
         return not self.offset or (
             self.starts(file) and _digest(file, self.offset - _SAMPLE, self.offset) == self.tail
         )
-
-    def moved_in(self, file: BinaryIO) -> int | None:
-        """Where the last lines end, in a file that has lost earlier ones. Lines that recur prove nothing."""
-        last = self.last_lines.encode("latin-1")
-        lines = last.splitlines(keepends=True)
-        if 2 * len(set(lines)) <= len(lines) or not lines:
-            return None
-        file.seek(0)
-        header = len(file.readline(LONGEST_LINE))
-        for start in (0, header):
-            file.seek(start)
-            data = file.read(len(last))
-            for rest in (b"".join(lines[number:]) for number in range(len(lines))):
-                if data.startswith(rest):
-                    return start + len(rest)
-        start = file.seek(0)
-        while len(data := file.read(_SEARCHED_AT_ONCE + len(last))) >= len(last):
-            if (found := data.find(last)) >= 0:
-                return start + found + len(last)
-            start = file.seek(start + _SEARCHED_AT_ONCE)
-        return None
 
 
 def _digest(file: BinaryIO, start: int, end: int) -> str:

@@ -1,5 +1,6 @@
 """A table or query, polled by a cursor column."""
 
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,15 +9,31 @@ from typing import Annotated, Any
 
 import sqlalchemy as sa
 from pydantic import Field, ValidationInfo, field_validator
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
 from streamefs.errors import InputError, RecordError
 from streamefs.service import Batch, ConnectorError, Duration, Intake, Refused, Source, log
 from streamefs_connectors import migrations
 from streamefs_connectors.sources.sql_query import Query, Rows
-from streamefs_connectors.sources.sql_taken import Taken
+from streamefs_connectors.sources.sql_taken import REMEMBERED, Stretch, Taken
 
 _PAUSES_PER_RECOUNT = 5
+# Counting the earlier rows is followed by a rest of so many times its length.
+_REST_PER_RECOUNT = 20
+_LEARNT_AT_ONCE = 20_000
+# The names of cursors that move when a row is changed.
+_MOVING = re.compile("updat|modif|chang|edited|touch|version", re.IGNORECASE)
+# The packages that teach SQLAlchemy a database.
+_DIALECTS = {
+    "bigquery": "sqlalchemy-bigquery",
+    "clickhouse": "clickhouse-sqlalchemy",
+    "cockroachdb": "sqlalchemy-cockroachdb",
+    "databricks": "databricks-sqlalchemy",
+    "duckdb": "duckdb-engine",
+    "redshift": "sqlalchemy-redshift",
+    "snowflake": "snowflake-sqlalchemy",
+    "trino": "trino",
+}
 
 
 @dataclass(kw_only=True)
@@ -24,7 +41,8 @@ class SqlSource(Source):
     """Reads the last `overlap` rows again with each new lot, and knows them by their marks.
 
     That finds rows that tie with the last cursor value, and rows that were committed late. Rows that were
-    committed later still are found by counting the rows before the overlap.
+    committed later still are found by counting the rows before the overlap. A row whose cursor value has
+    moved is known by its key.
     """
 
     identity = ("table", "query", "cursor")
@@ -50,6 +68,13 @@ class SqlSource(Source):
             if url.drivername in ("postgres", "postgresql"):
                 url = url.set(drivername="postgresql+psycopg")
             url.get_dialect().import_dbapi()
+        except NoSuchModuleError:
+            name = url.get_backend_name()
+            if name in _DIALECTS:
+                raise ValueError(f"this database needs the package {_DIALECTS[name]}. Install it") from None
+            raise ValueError(
+                f'SQLAlchemy knows no database "{url.drivername}". Check its spelling, or install its dialect'
+            ) from None
         except (ArgumentError, ValueError):
             raise ValueError(
                 "this is no address of a known database, such as postgresql://host/name"
@@ -76,8 +101,14 @@ class SqlSource(Source):
 
     def open(self, position: Any, intake: Intake) -> None:
         self._intake, self._position = intake, position
-        self._taken = Taken(self.overlap, position)
         stored = migrations.of_table(position or {})
+        self._taken = Taken(self.overlap, stored)
+        self._learning: Taken | None = None
+        """The earlier rows, while their marks are made anew."""
+        self._has_learnt = not position
+        self._may_restart = intake.restart
+        self._key_repeats: bool = stored.get("key_repeats", False)
+        self._gained: dict[int, int] = {}
         self._renamed: bool = stored.get("renamed", False)
         self._newest: int | None = stored.get("newest")
         self._local_floor: bool = stored.get("local_floor", False)
@@ -104,42 +135,126 @@ class SqlSource(Source):
             return Batch()
         if self._local_floor:
             self._taken.floor, self._local_floor = self._query.in_utc(self._taken.floor), False
-        rows = self._next_rows(limit)
-        if self._is_another_table(rows):
+        if self._learning:
+            self._learn(self._learning)
+            return Batch()
+        rows = self._next_rows(self._taken, limit)
+        self._check_key(rows)
+        if not self._has_learnt and self._starts_learning(rows):
+            return Batch()
+        if self._is_another_table(rows) or self._has_other_rows_under_its_keys(rows):
             log.warning("The table no longer holds the rows that were read. Reading it from its start.")
-            self._taken = Taken(self.overlap, None)
-            rows = self._next_rows(limit)
-        elif self._has_late_rows():
-            rows = self._next_rows(limit)
-        batch = Batch(caught_up=rows.complete)
+            rows = self._next_rows(fresh := Taken(self.overlap, None), limit)
+            self._taken, self._gained = fresh, {}
+        self._may_restart = False
+        if late := self._late_rows():
+            rows, stretch = late
+            new = self._taken.new(rows, stretch)
+            wanted = self._untouched(rows, new)
+            self._taken.add_late(rows, new, stretch)
+            return self._batch(rows, wanted)
+        batch = Batch()
+        if rows.values:
+            wanted = self._untouched(rows, self._taken.new(rows))
+            self._taken.add(rows)
+            self._renamed = False
+            self._newest = self._time_of(rows, wanted[-1]) if wanted else self._newest
+            batch = self._batch(rows, wanted)
         if rows.complete:
-            self._next_poll = time.monotonic() + self.every.total_seconds()
-        if not rows.values:
-            return batch
-        records = []
-        for row in self._taken.add(rows):
+            batch.caught_up, self._next_poll = True, time.monotonic() + self.every.total_seconds()
+        return batch
+
+    def _batch(self, rows: Rows, numbers: list[int]) -> Batch:
+        """Some rows that have just been taken, as records."""
+        records, refused = [], []
+        for row in (rows.values[number] for number in numbers):
             try:
                 records.append(rows.record(row, self._intake.time))
             except InputError as error:
-                batch.refused.append(Refused(str(tuple(row)), str(error), len(records)))
-        batch.records = records
-        self._renamed, self._newest = False, self._time_of(rows, -1)
-        self._position = self._taken.position() | {"newest": self._newest, "local_times": self._local_times}
-        return batch
+                refused.append(Refused(str(tuple(row)), str(error), len(records)))
+        self._position = self._taken.position() | {
+            "newest": self._newest,
+            "local_times": self._local_times,
+            "key_repeats": self._key_repeats,
+        }
+        return Batch(records, refused)
 
-    def _next_rows(self, limit: int) -> Rows:
-        known = self._taken.seen.total()
+    def _next_rows(self, taken: Taken, limit: int, end: Any = None) -> Rows:
+        known = taken.seen.total()
         # Doubling keeps the work linear when very many rows share one cursor value.
-        return self._query.rows(known + max(limit, known), start=self._taken.floor)
+        return self._query.rows(known + max(limit, known), start=taken.floor, end=end)
 
-    def _has_late_rows(self) -> bool:
-        """Now and then, count the rows before the overlap. If there are more, the floor goes back."""
+    def _check_key(self, rows: Rows) -> None:
+        if not rows.key and _MOVING.search(self.cursor) and not self._intake.versions:
+            raise InputError(
+                f'source.key: by the cursor "{self.cursor}", a row that is changed comes again, and would '
+                'count twice. Name the columns that tell rows apart, as in key = ["id"]. To count each '
+                f'version of a row, add "{self.cursor}" to them.'
+            )
+
+    def _starts_learning(self, rows: Rows) -> bool:
+        """The earlier rows' marks are of no use once the key has changed. Nor did 0.2 keep enough of them."""
         taken = self._taken
-        if not taken.earlier or time.monotonic() < self._next_recount:
+        is_stale = taken.key != rows.key and (taken.key is not None or _MOVING.search(self.cursor))
+        if is_stale and taken.floor is not None and not self._renamed:
+            floor = self._query.cursor_before(taken.floor, REMEMBERED)
+            self._learning = Taken(self.overlap, None)
+            self._learning.floor = floor
+        if taken.key is None and rows.key and taken.seen and not taken.seen.keys() & set(rows.marks):
+            taken.key = []  # The key was set along with the upgrade.
+        self._has_learnt = True
+        return self._learning is not None
+
+    def _learn(self, learning: Taken) -> None:
+        rows = self._next_rows(learning, _LEARNT_AT_ONCE, end=self._taken.floor)
+        if rows.complete:
+            learning.retire(rows, len(rows.values))
+            self._taken.earlier, self._learning = learning.earlier, None
+        else:
+            learning.add(rows)
+
+    def _late_rows(self) -> tuple[Rows, Stretch] | None:
+        """Now and then, count the rows before the overlap. A stretch that has more is read again."""
+        taken, started = self._taken, time.monotonic()
+        if taken.earlier and not self._gained and started >= self._next_recount:
+            self._gained = taken.recount(self._query.count, 0, len(taken.earlier) - 1)
+            rest = _REST_PER_RECOUNT * (time.monotonic() - started)
+            self._next_recount = started + max(_PAUSES_PER_RECOUNT * self.every.total_seconds(), rest)
+        if not self._gained:
+            return None
+        number = min(self._gained)
+        rows = self._query.rows(2 * self._gained[number], *taken.bounds(number, number))
+        del self._gained[number]
+        return rows, taken.earlier[number]
+
+    def _knows_rows_by_key(self, rows: Rows) -> bool:
+        return bool(rows.key) and not (self.cursor in rows.key or self._key_repeats or self._intake.versions)
+
+    def _untouched(self, rows: Rows, new: list[int]) -> list[int]:
+        """Those of some rows that weren't taken under an earlier cursor value."""
+        if not new or not self._knows_rows_by_key(rows):
+            return new
+        touched = self._taken.touched(rows, new)
+        # A key such as a sensor's name tells rows apart only together with the cursor.
+        if touched and self._query.count_alike(rows, next(iter(touched))) > 1:
+            self._key_repeats = True
+            return new
+        for stretch in touched.values():
+            if stretch is not None:
+                stretch.count -= 1
+        return [number for number in new if number not in touched]
+
+    def _has_other_rows_under_its_keys(self, rows: Rows) -> bool:
+        """Whether the table was emptied and its keys began again, while its cursor went on."""
+        taken = self._taken
+        if not (taken.seen and rows.values and self._knows_rows_by_key(rows)) or taken.has_any_of(rows):
             return False
-        count = self._query.count(taken.earlier[0].start, taken.floor)
-        self._next_recount = time.monotonic() + _PAUSES_PER_RECOUNT * self.every.total_seconds()
-        return taken.recount(count)
+        if taken.floor is not None and self._query.rows(1, end=taken.floor).values:
+            return False
+        start = None if self.cursor == self._intake.time else self._time_of(rows, 0)
+        if start is None or self._newest is None:
+            return not _MOVING.search(self.cursor)
+        return start > self._newest
 
     def _is_another_table(self, rows: Rows) -> bool:
         """Whether the cursor has started again, as ids do when a table is emptied. Raises if in doubt."""
@@ -161,6 +276,8 @@ class SqlSource(Source):
         if replaced and start is not None and taken.sample.keeps_a_column_in(rows):
             return False  # The table still starts in the past, so an update has changed the rows' times.
         if replaced or not rows.values:
+            if self._may_restart:
+                return True
             raise ConnectorError(
                 f'the last rows that were read are gone, and other rows have their "{self.cursor}" or a '
                 "lower one, so it is unclear which are new. If the table was emptied and its ids began "

@@ -24,7 +24,9 @@ DIGEST_LENGTH = 12
 # From here on a float can't tell all whole numbers apart, so they are identifiers.
 _LONG_NUMBER = 10**15
 # Column types in MySQL's protocol.
-_TIMESTAMP, _BIT = 7, 16
+_FLOAT, _TIMESTAMP, _BIT = 4, 7, 16
+# PostgreSQL's number for `real`.
+_REAL = 700
 # A variable of the session, which keeps the zone that it began with.
 _SERVER_ZONE: sa.ColumnClause[Any] = sa.literal_column("@streamefs_zone")
 _MOST_ABANDONED = 4
@@ -82,6 +84,11 @@ def _plain(value: Any, is_time: bool) -> Any:
     return value.total_seconds() if isinstance(value, timedelta) else str(value)
 
 
+def _untyped(value: Any) -> Any:
+    """PostgreSQL compares no enum with a parameter that is declared as text."""
+    return value if value is None else sa.bindparam(None, value, type_=sa.types.NullType())
+
+
 @dataclass(frozen=True)
 class _Layout:
     origin: Any
@@ -89,6 +96,8 @@ class _Layout:
     bits: list[str]
     timestamps: list[str]
     """MySQL shows and compares these in the session's zone, where an hour comes twice each autumn."""
+    is_single: bool
+    """The cursor has single precision. The driver rounds it, so it would not equal itself in a comparison."""
 
 
 class Query:
@@ -123,20 +132,21 @@ class Query:
         def ask(connection: sa.Connection, layout: _Layout) -> Rows:
             local = layout.timestamps if self._local_times else []
             converted = (sa.func.convert_tz(sa.column(name), "+00:00", _SERVER_ZONE) for name in local)
-            select = sa.select(sa.text("*"), *converted).select_from(layout.origin)
+            select = sa.select(sa.text("*"), *converted, self._exact(layout)).select_from(layout.origin)
             ties: list[Any] = [sa.column(name) for name in layout.key if name != self._cursor.name]
             select = select.where(*self._between(start, end)).order_by(self._cursor, *ties).limit(limit)
             result = connection.execute(select)
             columns, found = list(result.keys()), result.all()
-            del columns[len(columns) - len(local) :]
+            del columns[len(columns) - len(local) - 1 :]
             self._check_columns(columns, layout.key)
-            at = columns.index(self._cursor.name)
             places = [len(columns) + local.index(c) if c in local else n for n, c in enumerate(columns)]
             return Rows(
                 columns,
-                values=[[row[place] for place in places] for row in found] if local else found,
+                values=[[row[place] for place in places] for row in found]
+                if local
+                else [row[:-1] for row in found],
                 cursor=self._cursor.name,
-                cursors=[row[at] for row in found],
+                cursors=[row[-1] for row in found],
                 key=layout.key,
                 complete=len(found) < limit,
                 bits=[name for name in layout.bits if name in columns],
@@ -151,6 +161,31 @@ class Query:
             return connection.execute(select).scalar_one()
 
         return self._ask(ask)
+
+    def count_alike(self, rows: Rows, number: int) -> int:
+        """How many rows have the key of one of these."""
+        values = dict(zip(rows.columns, rows.values[number], strict=True))
+
+        def ask(connection: sa.Connection, layout: _Layout) -> int:
+            alike: list[Any] = [sa.column(name) == _untyped(values[name]) for name in rows.key]
+            select = sa.select(sa.func.count()).select_from(layout.origin).where(*alike)
+            return connection.execute(select).scalar_one()
+
+        return self._ask(ask)
+
+    def cursor_before(self, end: Any, count: int) -> Any:
+        """The cursor value so many rows before another, or None if there are fewer."""
+
+        def ask(connection: sa.Connection, layout: _Layout) -> Any:
+            select = sa.select(self._exact(layout)).select_from(layout.origin).where(self._cursor < end)
+            return connection.scalar(select.order_by(self._cursor.desc()).offset(count).limit(1))
+
+        return self._ask(ask)
+
+    def _exact(self, layout: _Layout) -> sa.Label[Any]:
+        """The cursor as the database takes it back."""
+        exact = self._cursor + sa.literal_column("0e0") if layout.is_single else self._cursor
+        return exact.label("streamefs_cursor")
 
     def in_utc(self, value: Any) -> Any:
         """A cursor value that was read in the server's zone, as `rows` takes it."""
@@ -182,6 +217,11 @@ class Query:
                 return within(self._timeout, work)
             except OverdueError as error:
                 self._abandoned.append(error.call)
+            except UnicodeError:
+                raise InputError(
+                    "source.url: the connection's encoding can't spell a name in the table or query. "
+                    'In PostgreSQL, add "?client_encoding=utf8" to the address.'
+                ) from None
             except SQLAlchemyError as error:
                 self._layout = None  # The table may have been altered.
                 cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
@@ -208,8 +248,8 @@ class Query:
         everything: sa.Select[Any] = sa.select(sa.text("*")).select_from(origin)
         with connection.execute(everything.where(sa.false())) as result:
             columns = list(result.keys())
-            described = result.cursor.description if connection.dialect.name in MYSQL else ()
-            types = {column[0]: column[1] for column in described}
+            codes = {column[0]: column[1] for column in result.cursor.description}
+        types = codes if connection.dialect.name in MYSQL else {}
         self._check_columns(columns, key)
         if (
             self._warns_of_nulls
@@ -218,7 +258,8 @@ class Query:
             log.warning('Rows where "%s" is NULL are not read, until it has a value.', self._cursor.name)
         self._warns_of_nulls = False
         bits, timestamps = ([name for name in types if types[name] == kind] for kind in (_BIT, _TIMESTAMP))
-        return _Layout(origin, key, bits, timestamps)
+        is_real = connection.dialect.name == "postgresql" and codes[self._cursor.name] == _REAL
+        return _Layout(origin, key, bits, timestamps, is_real or types.get(self._cursor.name) == _FLOAT)
 
     def _check_columns(self, columns: list[str], key: list[str]) -> None:
         for setting, column in [("cursor", self._cursor.name), *(("key", column) for column in key)]:

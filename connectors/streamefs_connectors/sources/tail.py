@@ -1,5 +1,6 @@
 """Follows a text file as it grows, and through its rotations."""
 
+import io
 import os
 import time
 from collections.abc import Iterator
@@ -13,15 +14,16 @@ import pandas as pd
 
 from streamefs.data.files import ReadOptions
 from streamefs.service import Batch, ConnectorError, log
-from streamefs_connectors.sources.lines import LONGEST_LINE, Lines
-from streamefs_connectors.sources.repeats import CONVINCING, times_of
+from streamefs_connectors import migrations
+from streamefs_connectors.sources.lines import FIRST_PIECE, LONGEST_LINE, Lines
+from streamefs_connectors.sources.marks import Marks, marks_of, times_of
+from streamefs_connectors.sources.memory import Id, Memory
 from streamefs_connectors.sources.rotation import Place, is_packed, namesakes, opened, rotated
 
-# The reader settles the separator, the decimal mark and the columns' kinds on its first piece.
-_FIRST_PIECE = 1 << 24
 # The reader's state holds this name, and the real one may come from the environment.
 _NAME = "the file"
-_PREVIEWED = 1 << 16
+#: What the memory calls the file.
+KNOWN_AS = "file"
 # A file is no log if so many records, over more than a minute, have less than this rank correlation between
 # time and line number.
 _ORDER_RECORDS, _ORDER_MICROSECONDS, _ORDER_CORRELATION = 100, 60_000_000, 0.8
@@ -32,21 +34,28 @@ class UnorderedError(Exception):
 
 
 class Tail:
-    def __init__(self, path: Path, options: ReadOptions, position: Any) -> None:
+    def __init__(self, path: Path, options: ReadOptions, key: Id, position: Any) -> None:
+        """A position that holds only a `memory` starts at the file's beginning."""
         self._path, self._options = path, options
-        self._place = Place(**position["place"]) if position else Place()
-        self._lines = Lines(_NAME, options, position and position["lines"])
+        self._lines = Lines(_NAME, options, position.get("lines"))
+        position = migrations.of_tail(position, KNOWN_AS, self._marks_of)
+        self._place = Place(**position.get("place", {}))
+        self.memory = Memory(key, options.time, position["memory"])
         self._file: BinaryIO | None = None
         self._opened, self._opened_changed = path, 0
         # The first piece is large, so it is handed on in parts. After a restart it is read again.
-        self._given: int | None = position["given"] if position else None
+        self._given: int | None = position.get("given")
         self._first: Batch | None = None
         self.unfinished = 0
         """The bytes at the file's end that are not yet a whole record."""
 
     def position(self) -> Any:
         position = {"place": vars(self._place), "lines": self._lines.state(), "given": self._given}
-        return position if self._place.inode else None
+        return position | {"memory": self.memory.state()} if self._place.inode or self.memory else None
+
+    def _marks_of(self, lines: bytes) -> Marks:
+        frames = self._lines.preview(io.BytesIO(lines), new_file=False)
+        return marks_of(next(frames, pd.DataFrame()), self._options.time, [])
 
     def close(self) -> None:
         if self._file:
@@ -56,7 +65,7 @@ class Tail:
     def recognises(self) -> bool:
         """Whether the path, which is a new one, leads to records that were read before."""
         with opened(self._path) as file:
-            if self._place.offset and (self._place.starts(file) or self._place.moved_in(file)):
+            if self._place.offset and self._place.is_in(file):
                 return True
         return any(map(self._holds_place, rotated(self._path)))
 
@@ -66,7 +75,9 @@ class Tail:
                 self.close()
             if not self._file and not self._find():
                 return Batch(caught_up=not self._path.stat().st_size)
-            return self._read_on(limit) if self._given is None else self._part_of_first(limit)
+            return self.memory.sift(
+                self._read_on(limit) if self._given is None else self._part_of_first(limit)
+            )
         except ConnectorError:
             self.close()  # The next poll looks at the files afresh.
             raise
@@ -97,7 +108,7 @@ class Tail:
         assert self._file
         # Asked before the read, so that what was written just before the rotation is in it.
         superseded = not first and self._superseded(self._file)
-        for wanted in (_FIRST_PIECE if first else self._lines.bytes_for(limit), LONGEST_LINE):
+        for wanted in (FIRST_PIECE if first else self._lines.bytes_for(limit), LONGEST_LINE):
             self._file.seek(self._place.offset)
             data = self._file.read(wanted)
             at_end = len(data) < wanted
@@ -131,20 +142,15 @@ class Tail:
         with opened(self._path) as newer:
             if self._place.head_size > len(newer.readline(LONGEST_LINE)) and self._place.starts(newer):
                 # It was saved anew, with the same records at its start.
-                if not self._place.is_in(newer):
-                    raise self._edited()
-                self._open(self._path)
-                return False
+                if self._place.is_in(newer):
+                    self._open(self._path)
+                    return False
         return True
-
-    def _edited(self) -> ConnectorError:
-        return ConnectorError(
-            f"{self._path} starts as before, but the {self._place.offset:,} bytes that were read have "
-            "changed since, so it is unclear which records are new. Restore it, or use a new state folder."
-        )
 
     def _find(self) -> bool:
         """Open the file that holds the place. False while that can't be told yet."""
+        if not self._place.inode:
+            return self._begin_anew(self._existing())
         for path in self._candidates():
             if not self._place.offset and path != self._path and _inode(path) != self._place.inode:
                 continue
@@ -153,29 +159,27 @@ class Tail:
                     self._place = Place.of(file, self._place.offset) if self._place.offset else self._place
                     return True
             self.close()
-        if not self._path.exists():
-            raise ConnectorError(f"there is no file {self._path}")
-        with opened(self._path) as file:
-            if self._place.starts(file):
-                raise self._edited()
         # It may be being written out again, and not be as far as the part that would show that.
-        size = self._path.stat().st_size
+        size = self._existing().stat().st_size
         if not size or (size < self._place.head_size and _just_changed(self._path)):
             return False
         later = self._rotated_after(self._place.changed) if self._place.changed else []
-        if not self._go_on_in(later[0] if later else self._path):
-            log.warning(
-                "The file that was being read as %s is gone, with any records added to it since. "
-                "Going on with the next, from its start.",
-                self._path,
-            )
+        if not self._begin_anew(later[0] if later else self._path):
+            return False
+        log.warning(
+            "The file that was being read as %s is gone, with any records added to it since. "
+            "Going on with the new records of the next.",
+            self._path,
+        )
         return True
+
+    def _existing(self) -> Path:
+        if not self._path.exists():
+            raise ConnectorError(f"there is no file {self._path}")
+        return self._path
 
     def _candidates(self) -> Iterator[Path]:
         """The files that may hold the place, likeliest first. Subfolders are listed only if need be."""
-        if not self._place.inode:
-            yield self._path
-            return
         usual = [self._path, *reversed(rotated(self._path))]
         yield from sorted(usual, key=lambda path: _inode(path) != self._place.inode)
         yield from (path for path in namesakes(self._path) if path not in usual)
@@ -186,9 +190,10 @@ class Tail:
         older = rotated(self._path)
         inodes = [_inode(path) for path in older]
         if done.st_ino in inodes:
+            self.memory.begin(KNOWN_AS)
             self._begin([*older, self._path][inodes.index(done.st_ino) + 1])
         else:
-            self._go_on_in([*self._rotated_after(done.st_mtime_ns), self._path][0])
+            self._begin_anew([*self._rotated_after(done.st_mtime_ns), self._path][0])
 
     def _rotated_after(self, changed: int) -> list[Path]:
         later = [path for path in rotated(self._path) if path.stat().st_mtime_ns > changed]
@@ -198,25 +203,16 @@ class Tail:
         with opened(path) as file:
             return bool(self._place.offset) and self._place.is_in(file)
 
-    def _go_on_in(self, path: Path) -> bool:
-        """Go on in a file that no rotation explains: after the last lines read if it holds them (True)."""
-        file = self._open(path)
-        if offset := self._place.moved_in(file):
-            self._place, self._given, self._first = Place.of(file, offset), None, None
-            return True
-        file.seek(0)
-        last = self._lines.preview(self._place.last_lines.encode("latin-1"), new_file=False)
-        read = times_of(last, self._options.time)
-        coming = times_of(self._lines.preview(file.read(_PREVIEWED), new_file=True), self._options.time)
-        if read is not None and coming is not None and (coming < read.min()).sum() >= CONVINCING:
-            raise ConnectorError(
-                f"{path} was replaced by a file that begins before the last records that were read, and "
-                "doesn't hold them unchanged, so it is unclear which records are new. For exports that "
-                'overlap, use type = "folder" and a new state folder. To count all of this file, pass '
-                "--restart-source once."
-            )
+    def _begin_anew(self, path: Path) -> bool:
+        """Start a file that no rotation explains, so that it may repeat records. False if it must wait."""
+        with opened(path) as file:
+            frames = self._lines.preview(file, new_file=True) if self.memory else ()
+            if not self.memory.begin(
+                KNOWN_AS, frames, shown=str(path), is_written=lambda: not _just_changed(path)
+            ):
+                return False
         self._begin(path)
-        return False
+        return True
 
     def _begin(self, path: Path) -> None:
         self._place = Place.of(self._open(path), 0)

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,12 @@ from streamefs.errors import InputError
 from streamefs.service import Batch, Refused, log
 from streamefs_connectors import migrations
 from streamefs_connectors.sources.lines import Lines, with_keys
-from streamefs_connectors.sources.repeats import CONVINCING, Likeness, Marks, Recent, Search, times_of
+from streamefs_connectors.sources.memory import Id, Memory, moved
 
 _SCAN_SECONDS = 1.0
 _REST_PER_SCAN = 10
 _RECOGNISED_BY = 20
 _LARGEST_SALVAGED = 1 << 28
-# The files that were read last are remembered in full, and those before them by their last few records.
-_FILES_IN_FULL, _FILES_IN_PART, _RECORDS_IN_PART = 10, 200, 100
 
 
 @dataclass
@@ -37,19 +35,11 @@ class _Progress:
     done: bool = False
     refused_under: str | None = None
     """A digest of the options with which it couldn't be read."""
-    recent: str | None = None
-    """A `Recent` of the records taken."""
-    before: list[str] = field(default_factory=list)
-    """Until it is done, the same of what it held before it changed."""
-    gone: bool = False
-    """It is kept only to recognise its records in other files."""
-    moved: bool = False
-    """The source's path has changed, so its name says nothing about what it holds."""
 
 
-def moved(position: Any) -> Any:
-    """A position, for a source whose path has changed."""
-    return {name: progress | {"moved": True} for name, progress in position.items()}
+def with_new_path(position: Any) -> Any:
+    stored = migrations.of_files(position)
+    return stored | {"memory": moved(stored["memory"])}
 
 
 class WholeFiles:
@@ -59,6 +49,7 @@ class WholeFiles:
         self,
         find: Callable[[], dict[str, Path]],
         options: ReadOptions,
+        key: Id,
         settle: float,
         once: bool,
         position: Any,
@@ -66,18 +57,18 @@ class WholeFiles:
         self._find, self._options, self._settle = find, options, settle
         self._give_up_at = time.monotonic() + settle + 2 * _SCAN_SECONDS if once else float("inf")
         self._under = _digest(repr(options))
-        stored = {
-            name: _Progress(**progress)
-            for name, progress in migrations.of_files(position or {}, _FILES_IN_FULL).items()
-        }
-        self._files = {name: p for name, p in stored.items() if p.refused_under in (None, self._under)}
+        stored = migrations.of_files(position or {})
+        files = {name: _Progress(**progress) for name, progress in stored["files"].items()}
+        self._files = {name: p for name, p in files.items() if p.refused_under in (None, self._under)}
+        self.memory = Memory(key, options.time, stored["memory"])
         self._batches: Iterator[Batch] = iter(())
         self._watched: dict[str, tuple[list[int], float]] = {}
         self._limit = 0
         self._scan_at = 0.0
 
     def position(self) -> Any:
-        return {name: dict(vars(progress)) for name, progress in self._files.items()} or None
+        files = {name: dict(vars(progress)) for name, progress in self._files.items()}
+        return {"files": files, "memory": self.memory.state()} if files or self.memory else None
 
     def poll(self, limit: int) -> Batch:
         self._limit = limit
@@ -105,8 +96,6 @@ class WholeFiles:
                 return
             yield from self._read(name, paths[name], stamps[name], gone)
         self._forget_gone(stamps)
-        for progress in self._files.values():
-            progress.moved &= not stamps
         self._scan_at = time.monotonic() + pause
         yield Batch(caught_up=True)
 
@@ -123,19 +112,19 @@ class WholeFiles:
             progress = self._files[name]
             if tuple(progress.stamp) in unknown:
                 continue
-            if not progress.done and progress.recent and not progress.gone:
+            if not progress.done and progress.taken:
                 log.error("%s is gone, after only %d of its records were read.", name, progress.taken)
-            progress.gone = True
-            if not progress.recent or progress.taken < CONVINCING:
-                del self._files[name]
+            del self._files[name]
         return sorted(self._files.keys() - stamps)
 
-    def _renamed(self, gone: list[str], stamp: list[int], first: pd.DataFrame) -> _Progress | None:
+    def _renamed(self, name: str, gone: list[str], stamp: list[int], first: pd.DataFrame) -> _Progress | None:
         """Equal stamps can be chance, so a renamed file must also start alike."""
-        for name in gone:
-            old = self._files.get(name)
+        for old_name in gone:
+            old = self._files.get(old_name)
             if old and old.stamp == stamp and old.taken and _starts_as(old, first):
-                return self._files.pop(name)
+                self.memory.rename(old_name, name)
+                self._files[name] = self._files.pop(old_name)
+                return old
         return None
 
     def _read(self, name: str, path: Path, stamp: list[int], gone: list[str]) -> Iterator[Batch]:
@@ -145,64 +134,31 @@ class WholeFiles:
             self._files[name] = replace(self._files.get(name, _Progress(stamp)), stamp=stamp, done=True)
             self._files[name].refused_under = None if self._files[name].taken else self._under
             log.warning("Skipped a file. %s", error)
-            yield Batch(refused=[Refused(name, str(error))])
+            yield Batch(refused=[Refused(name, str(error), 0)])
             return
         first = next(frames)
-        known = self._files.get(name) or self._renamed(gone, stamp, first) or _Progress([])
-        unchanged = known.stamp == stamp and not known.moved
-        alike = unchanged or _starts_as(known, first)
-        times = times_of(first, self._options.time)
-        search = Search(times, lambda: Marks.of(self._open(path, _ignore)[0], self._options.time))
-        before = known.before if unchanged else [*known.before, *filter(None, [known.recent])]
-        likeness = Likeness.SAME_START if alike else Likeness.RENAMED if known.moved else Likeness.SAME_NAME
-        before = [recent for recent in before if search.compare(recent, likeness)]
-        for other, progress in self._files.items():
-            if progress.recent and other != name:
-                renamed = progress.moved or name.startswith(f"{other}.")  # As a.csv.gz is.
-                search.compare(progress.recent, Likeness.RENAMED if renamed else Likeness.NONE)
-        # Going by times is right even if records were added among the old ones. Going by a count isn't.
-        by_time = before and known.recent and not unchanged and times is not None
-        taken = known.taken if alike and not by_time else 0
+        known = self._files.get(name) or self._renamed(name, gone, stamp, first) or _Progress([])
+        # Of a file that was read long ago, only its start and its length are known.
+        goes_on = known.stamp == stamp or (not self.memory.has(name) and _starts_as(known, first))
+        taken = known.taken if goes_on else 0
+        again = () if self.memory.is_after(first) else self._open(path, _ignore)[0]
+        self.memory.begin(name, again, shown=path.name, taken=taken)
         self._files.pop(name, None)
-        self._files[name] = progress = _Progress(stamp, taken, _start(first, taken), before=before)
-        progress.recent = known.recent if unchanged else None
-        if search.repeats is not None and not alike:
-            log.info(
-                "Passing over %d records of %s, which were read before.", search.repeats.sum(), path.name
-            )
-        if refused and known.stamp != stamp:
-            yield Batch(refused=refused)
-        yield from self._hand_on(first, frames, progress, search)
-        progress.done, progress.before = True, []
-        self._shorten_memory()
-
-    def _hand_on(
-        self, first: pd.DataFrame, rest: Iterator[pd.DataFrame], progress: _Progress, search: Search
-    ) -> Iterator[Batch]:
-        """The records that weren't taken before. `progress` is right for each batch as it is handed on."""
-        recent, start = Recent(search.first), 0
-        for frame in itertools.chain([first], rest):
-            wanted = np.arange(start, start + len(frame)) >= progress.taken
-            if search.repeats is not None:
-                wanted &= ~search.repeats[start : start + len(frame)]
-            done = 0
-            while done < len(frame):
-                rows = done + np.flatnonzero(wanted[done:])[: self._limit]
-                end = int(rows[-1]) + 1 if len(rows) else len(frame)
-                recent, done = recent.with_more(frame[done:end], self._options.time), end
-                if start + end >= progress.taken:
-                    progress.taken, progress.recent = start + end, recent.encode()
-                    progress.start = _start(first, progress.taken)
-                if len(rows):
-                    yield Batch(frame.iloc[rows].reset_index(drop=True))
-            start += len(frame)
-
-    def _shorten_memory(self) -> None:
-        remembered = [progress for progress in reversed(self._files.values()) if progress.recent]
-        for progress in remembered[_FILES_IN_FULL : _FILES_IN_FULL + 1]:
-            progress.recent = Recent.decode(str(progress.recent)).last(_RECORDS_IN_PART).encode()
-        for progress in remembered[_FILES_IN_FULL + _FILES_IN_PART :]:
-            progress.recent = None
+        self._files[name] = progress = _Progress(stamp, taken, _start(first, taken))
+        start = 0
+        for frame in itertools.chain([first], frames):
+            end = start + len(frame)
+            while start < end:
+                # No checkpoint may fall among the rows that were taken, as their marks are being made anew.
+                count = max(self._limit, taken - start)
+                part = frame.iloc[start - end :].iloc[:count].reset_index(drop=True)
+                batch = self.memory.sift(Batch(part, _refused_within(refused, start, len(part), taken)))
+                start += len(part)
+                if start > taken:
+                    progress.taken, progress.start = start, _start(first, start)
+                    if len(batch.records) or batch.refused:
+                        yield batch
+        progress.done = True
 
     def _open(
         self, path: Path, notify: Callable[[str], None]
@@ -219,15 +175,30 @@ class WholeFiles:
             except InputError:
                 raise _UnreadableError(fault) from None
             if isinstance(frame := batch.records, pd.DataFrame) and len(frame) and batch.refused:
-                timed = self._options.time in frame
-                return iter([frame.sort_values(self._options.time, kind="stable") if timed else frame]), [
-                    replace(each, place=None) for each in batch.refused
-                ]
+                return _in_time_order(frame, batch.refused, self._options.time)
         raise _UnreadableError(fault)
 
 
 class _UnreadableError(Exception):
     pass
+
+
+def _in_time_order(
+    frame: pd.DataFrame, refused: list[Refused], time: str | None
+) -> tuple[Iterator[pd.DataFrame], list[Refused]]:
+    """Each refused line stays behind the record that came before it in the file."""
+    frame = frame.reset_index(drop=True)
+    frame = frame.sort_values(time, kind="stable") if time in frame else frame
+    ranks = np.argsort(frame.index)
+    return iter([frame]), [
+        replace(each, place=int(ranks[max(each.place or 0, 1) - 1]) + 1) for each in refused
+    ]
+
+
+def _refused_within(refused: list[Refused], start: int, count: int, taken: int) -> list[Refused]:
+    """Those behind some rows of a file, placed among these."""
+    places = range(max(start, taken) + 1, start + count + 1)
+    return [replace(each, place=(each.place or 0) - start) for each in refused if (each.place or 0) in places]
 
 
 def _warn(notice: str) -> None:
@@ -254,7 +225,7 @@ def _can_read(path: Path, options: ReadOptions) -> bool:
 
 def _starts_as(progress: _Progress, frame: pd.DataFrame) -> bool:
     head = frame.head(_RECOGNISED_BY)
-    forms = [head] if progress.recent else [head, migrations.as_once_read(head)]
+    forms = [head, migrations.as_once_read(head)]
     return any(progress.start == _start(form, progress.taken) for form in forms)
 
 

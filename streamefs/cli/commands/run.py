@@ -36,7 +36,8 @@ def run(
         bool, typer.Option("--check", help="Check the configuration, and start nothing.")
     ] = False,
     restart_source: Annotated[
-        bool, typer.Option("--restart-source", help="Keep the monitors, and read the source from its start.")
+        bool,
+        typer.Option("--restart-source", help="Keep the monitors, and go on with a source that has changed."),
     ] = False,
 ) -> None:
     """Watch a stream unattended, with alerts, reports and crash-safe state."""
