@@ -25,11 +25,11 @@ class Closer:
         self._present: list[str] = history.mark(_MARK, [])
         self._warned: set[str] = set()
 
-    def turn(self, batch: Batch, polled_at: datetime, heard: float | None) -> None:
-        """`heard` is when the last usable record arrived."""
+    def turn(self, batch: Batch, polled_at: datetime, heard: float | None, waiting: set[str]) -> None:
+        """`heard` is when the last usable record arrived. The `waiting` monitors have records yet to take."""
         # A source that is behind, or out of reach, may still hold records of the steps to be closed.
         if batch.caught_up and heard is not None and (self._once or self._timer.take(polled_at)):
-            names = self._table.monitors or list(self._monitors.layouts)
+            names = [name for name in self._table.monitors or self._monitors.layouts if name not in waiting]
             self._find_present(names, datetime.fromtimestamp(heard, UTC) - self._table.after)
             moment = polled_at - batch.lag - self._table.after
             self._monitors.advance([name for name in names if name in self._present], moment)

@@ -41,7 +41,7 @@ class Monitors:
     ) -> None:
         self._show = show
         self._columns: list[str] = []
-        self._parameters = config.monitors
+        self._parameters, self._fed = config.monitors, set(config.outcomes)
         self._checkpoint = checkpoint
         self._monitors = {name: self._restored(name) for name in config.monitors}
         self.layouts = {name: Layout.of(monitor.settings) for name, monitor in self._monitors.items()}
@@ -88,9 +88,13 @@ class Monitors:
             file_kinds(Settings.of("monitor", **monitor.settings)) for monitor in self._monitors.values()
         )
         kinds = {column: kind for column, kind in first.items() if all(o.get(column) == kind for o in others)}
+        # Outcomes that are in the stream itself come as later versions of a row.
+        versions = any(
+            monitor.settings["id"] and name not in self._fed for name, monitor in self._monitors.items()
+        )
         for monitor in self._monitors.values():
             if time := monitor.settings["time"]:
-                return Intake(once, time, kinds, monitor.time_of)
+                return Intake(once, time, kinds, monitor.time_of, versions=versions)
         return Intake(once, kinds=kinds)
 
     def outcome_intake(self, name: str, once: bool) -> Intake:
@@ -111,13 +115,13 @@ class Monitors:
             return [each for half in halves for each in self.take_outcomes(name, _chosen(records, half))]
         return []
 
-    def take(self, batch: Batch) -> list[tuple[str, Record, str]]:
-        """Give every monitor a batch. Returns its refusals of records: monitor, record and reason."""
+    def take(self, batch: Batch, but: Collection[str] = ()) -> list[tuple[str, Record, str]]:
+        """Give the monitors a batch. Returns its refusals of records: monitor, record and reason."""
         refusals, records, mistyped = [], batch.records, dict[str, str]()
         places = sorted(each.place for each in batch.refused if each.place is not None)
         if len(records):
             self._columns = [*map(str, records[0] if isinstance(records, list) else records.columns)]
-        for name in self._monitors:
+        for name in (name for name in self._monitors if name not in but):
             refused = []
             for part, unread in _up_to_each_step(self._monitors[name], records, places):
                 own = self._feed(name, part) if len(part) else []
@@ -204,10 +208,10 @@ class Monitors:
         timed = [self._monitors[name] for name, layout in self.layouts.items() if layout.step]
         return bool(timed) and all(monitor.in_maintenance(moment.astimezone()) for monitor in timed)
 
-    def flush(self) -> None:
+    def flush(self, but: Collection[str] = ()) -> None:
         """Close the steps that are still open."""
-        for name, monitor in self._monitors.items():
-            self._keep(name, monitor.flush())
+        for name in (name for name in self._monitors if name not in but):
+            self._keep(name, self._monitors[name].flush())
 
     def keep_periods(self, needs: Callable[[str], tuple[int | None, int | None]]) -> None:
         """Tell each monitor, by its name, which records its reports will need."""

@@ -128,16 +128,19 @@ class _Service:
             for key, value in stream.items()
             if checkpoint.stream.get(key) != value
         ]
-        if changes and any(checkpoint.taken.values()) and not restart:
+        has_read = any(checkpoint.taken.values()) or any(
+            each.get("held") for each in checkpoint.outcomes.values()
+        )
+        if changes and has_read and not restart:
             raise InputError(
                 f"The source no longer fits the stored position: {'; '.join(changes)}. Change it back to go "
                 "on; or pass --restart-source once, to keep the monitors and read this source from its "
                 "start, without the records that it recognises; or use a new state folder."
             )
         # An unchanged source keeps its position, or its records would count twice.
-        if changes or (restart and not any(checkpoint.taken.values())):
+        if changes or (restart and not has_read):
             renamed = checkpoint.stream.get("type") == stream["type"]
-            position = checkpoint.position if renamed and any(checkpoint.taken.values()) else None
+            position = checkpoint.position if renamed and has_read else None
             checkpoint.position = position and self._config.source.carry_over(position, checkpoint.stream)
             checkpoint.stream = stream
             self._unstored = True
@@ -151,9 +154,9 @@ class _Service:
         while not finished and not self._stop.is_set():
             finished = self._turn()
         self._scheduler.stop()
-        problem = self._health.problems().get("source") or self._outcomes.problem
+        problem = self._health.problems().get("source")
         if finished and flush and not problem:
-            self._monitors.flush()
+            self._monitors.flush(but=self._outcomes.waiting)
         self._store()
         if finished and self._backlog and not problem:
             self._end_backlog()
@@ -162,7 +165,7 @@ class _Service:
                 self._conclude(took_records=self._checkpoint.records > records)
         finally:
             shortfalls = self._deliver_the_rest(patient=finished)
-        if finished and problem:
+        if finished and (problem := problem or self._outcomes.problem):
             raise InputError(f"Gave up on the source after {TRIES_BEFORE_EXIT} tries: {problem}")
         if finished and shortfalls and not self._stop.is_set():
             raise InputError(f"Not everything was delivered. {'. '.join(shortfalls)}.")
@@ -186,20 +189,22 @@ class _Service:
         self._status.note_turn()
         self._take_requests()
         has_outcomes = self._take_outcomes()
-        # Records would move the clock past outcomes that are still to be read.
-        batch = self._poll() if self._outcomes.caught_up else Batch()
+        batch = self._poll() if self._outcomes.ready else Batch()
         heard = bool(len(batch.records) or batch.refused)
         usable = self._take(batch)
-        failures = max(self._health.failures("source"), self._outcomes.failures)
+        failures = self._health.failures("source")
         if heard or batch.caught_up or failures:
             self._answered_at = time.monotonic()
         # A source may need a while to find its backlog, but one that never settles is silent too.
         unsettled = time.monotonic() - self._answered_at > self._config.stall.total_seconds()
         if heard or batch.caught_up or failures or unsettled:
             # A source whose every record is refused leaves the monitors as blind as one that sends nothing.
-            silence.watch(self._checkpoint, self._monitors, batch, usable, self._patience, time.time())
+            problem = self._health.problems().get("source")
+            silence.watch(
+                self._checkpoint, self._monitors, batch, usable, self._patience, time.time(), problem
+            )
         if self._closer:
-            self._closer.turn(batch, polled_at, self._checkpoint.heard)
+            self._closer.turn(batch, polled_at, self._checkpoint.heard, self._outcomes.waiting)
         self._unstored |= heard or batch.wants_commit
         waiting = self._checkpoint.snapshots or self._checkpoint.alerts
         due = self._checkpoint_timer.take(datetime.now(UTC)) or batch.wants_commit
@@ -207,7 +212,9 @@ class _Service:
             self._store()
         if batch.caught_up or failures:
             self._scheduler.catch_up()
-        if batch.ended or (self._once and (batch.caught_up or failures >= TRIES_BEFORE_EXIT)):
+        has_all = batch.ended or (self._once and (batch.caught_up or self._outcomes.is_full))
+        is_settled = not self._outcomes.waiting or self._outcomes.failures >= TRIES_BEFORE_EXIT
+        if (has_all and is_settled) or (self._once and failures >= TRIES_BEFORE_EXIT):
             return True
         if self._backlog and self._backlog.is_over(batch):
             self._end_backlog()
@@ -259,9 +266,13 @@ class _Service:
                 self._set_aside({"reason": reason, "monitor": name, "record": record})
             heard |= bool(len(batch.records) or batch.refused)
             wants_commit |= batch.wants_commit
+        self._outcomes.watch(self._patience, time.time())
         self._unstored |= heard or wants_commit
-        if wants_commit:
+        if wants_commit or self._checkpoint.alerts:
             self._store()
+        for name, batch in self._outcomes.release():
+            self._feed(batch, but=self._monitors.each.keys() - {name})
+            self._unstored = heard = True
         return heard
 
     def _take(self, batch: Batch) -> bool:
@@ -270,9 +281,13 @@ class _Service:
         for refused in batch.refused:
             self._set_aside({"reason": self._config.secrets.hide(refused.reason), "text": refused.text})
         self._checkpoint.records += len(batch.records)
-        for monitor, record, reason in self._monitors.take(batch):
+        self._feed(batch, but=self._outcomes.waiting)
+        is_taken = self._outcomes.hold(batch) or sum(self._checkpoint.taken.values()) > before
+        return is_taken and self._monitors.is_current(batch.records)
+
+    def _feed(self, batch: Batch, but: set[str]) -> None:
+        for monitor, record, reason in self._monitors.take(batch, but):
             self._set_aside({"reason": reason, "monitor": monitor, "record": record})
-        return sum(self._checkpoint.taken.values()) > before and self._monitors.is_current(batch.records)
 
     def _set_aside(self, letter: Message) -> None:
         self._checkpoint.dead_letter_count += 1

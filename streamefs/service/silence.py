@@ -17,7 +17,13 @@ def patience(config: Config, monitors: Monitors) -> timedelta:
 
 
 def watch(
-    checkpoint: Checkpoint, monitors: Monitors, batch: Batch, heard: bool, limit: timedelta, now: float
+    checkpoint: Checkpoint,
+    monitors: Monitors,
+    batch: Batch,
+    heard: bool,
+    limit: timedelta,
+    now: float,
+    problem: str | None,
 ) -> None:
     """Note whether a poll gave a usable record, and add an alert to the checkpoint when that changes."""
     last = now if checkpoint.heard is None else checkpoint.heard
@@ -35,6 +41,7 @@ def watch(
         if monitors.in_maintenance(datetime.fromtimestamp(now, UTC)):
             return
         kind, text = "silent", f"The source is silent: no usable record since {since:%Y-%m-%d %H:%M:%S} UTC."
+        text += f" It fails with: {problem}" if problem else ""
     else:
         return
     checkpoint.silent = not heard
