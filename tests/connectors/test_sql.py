@@ -122,7 +122,8 @@ def test_rows_that_commit_60000_ids_late_are_read(db):
     db.insert((n,) for n in sorted({*range(66_000)} - {*late}))
     assert len(drain(source := db.source(), limit=16_000)) == 65_500
     db.insert((n,) for n in late)
-    assert column("at", drain(source := db.source(source.position()))) == late
+    source = db.source(source.position())
+    assert column("at", drain(source)) == late
     assert drain(db.source(source.position())) == []
 
 
@@ -149,7 +150,8 @@ def test_a_cursor_that_moves_asks_for_a_key_which_may_be_given_later(db):
     with pytest.raises(InputError, match=r'key = \["id"\]'):
         drain(db.source(**keys))
     drain(source := db.source(None, Intake(versions=True), **keys))
-    assert drain(source := db.source(source.position(), key=["n"], **keys)) == []
+    source = db.source(source.position(), key=["n"], **keys)
+    assert drain(source) == []
     db.run("UPDATE t SET updated_at = '2024-03-20 11:00:00' WHERE n < 152 OR n = 295")
     assert drain(db.source(source.position(), key=["n"], **keys)) == []
 
@@ -226,7 +228,8 @@ def test_an_emptied_table_whose_ids_begin_again_is_read_or_explained(db, key, be
     )
     with pytest.raises(ConnectorError, match=r"ids began again.*--restart-source"):
         drain(untimed)
-    assert len(drain(source := db.source(untimed.position(), Intake(restart=True), overlap=10))) == after
+    source = db.source(untimed.position(), Intake(restart=True), overlap=10)
+    assert len(drain(source)) == after
     assert drain(db.source(source.position(), Intake(restart=True), overlap=10)) == []
 
 

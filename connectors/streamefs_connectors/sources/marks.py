@@ -54,7 +54,7 @@ def _digests(frame: pd.DataFrame) -> Ints:
 
 
 def _whole(marks: Marks) -> Ints:
-    return marks["time"] + marks["content"]
+    return np.asarray(marks["time"] + marks["content"])
 
 
 def span(marks: Marks) -> tuple[int, int] | None:

@@ -140,11 +140,10 @@ class Tail:
         if not current.st_size or os.path.samestat(current, os.fstat(file.fileno())):
             return False
         with opened(self._path) as newer:
-            if self._place.head_size > len(newer.readline(LONGEST_LINE)) and self._place.starts(newer):
+            if self._place.head_size > len(newer.readline(LONGEST_LINE)) and self._place.is_in(newer):
                 # It was saved anew, with the same records at its start.
-                if self._place.is_in(newer):
-                    self._open(self._path)
-                    return False
+                self._open(self._path)
+                return False
         return True
 
     def _find(self) -> bool:
