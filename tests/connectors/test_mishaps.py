@@ -170,7 +170,7 @@ def test_windows_equal_a_recount_and_each_incident_is_told_once(tmp_path, monkey
             source.write(rows[:done], rows[done:end])
             pager_works, hook_works = (not done or rng.random() < 0.7 for _ in range(2))
             pager.answer = pager.enqueue if pager_works else lambda body: 503
-            hook.answer = lambda body, status=200 if hook_works else 503: status
+            hook.answer = (lambda body: 200) if hook_works else lambda body: 503
             if kills and done and rng.random() < 0.8:
                 run_and_kill(path, rng)
             # Now and then the next rows come before the last have been read.

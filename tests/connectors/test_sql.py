@@ -2,6 +2,7 @@ import random
 import signal
 from datetime import UTC, date, datetime, timedelta
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 
@@ -112,7 +113,8 @@ def test_the_position_does_not_grow_with_the_table(db, monkeypatch):
     monkeypatch.setattr(sql_taken, "_STRETCH_ROWS", 100)
     db.run("CREATE TABLE t (at INTEGER)")
     db.insert((n,) for n in range(4000))
-    assert len(drain(source := db.source(overlap=10))) == 4000
+    source = db.source(overlap=10)
+    assert len(drain(source)) == 4000
     assert 1000 <= sum(count for *_, count in source.position()["earlier"]) < 1200
 
 
@@ -120,7 +122,8 @@ def test_rows_that_commit_60000_ids_late_are_read(db):
     db.run("CREATE TABLE t (at INTEGER PRIMARY KEY)")
     late = [*range(100), *range(5000, 5400)]
     db.insert((n,) for n in sorted({*range(66_000)} - {*late}))
-    assert len(drain(source := db.source(), limit=16_000)) == 65_500
+    source = db.source()
+    assert len(drain(source, limit=16_000)) == 65_500
     db.insert((n,) for n in late)
     source = db.source(source.position())
     assert column("at", drain(source)) == late
@@ -291,10 +294,11 @@ def test_a_database_in_sql_ascii_is_read(tmp_path, postgres):
         db.autocommit = True
         db.execute("CREATE DATABASE bytes ENCODING 'SQL_ASCII' TEMPLATE template0")
     url = postgres.url.removesuffix("postgres") + "bytes"
-    with pytest.importorskip("psycopg").connect(url) as db:
+    with psycopg.connect(url) as db:
         db.execute("CREATE TABLE t (at int PRIMARY KEY, word text)")
         db.execute(r"INSERT INTO t VALUES (1, E'caf\xc3\xa9'), (2, E'caf\xe9')")
-    assert column("word", drain(source := source_of(tmp_path, url=url))) == ["café", "caf\ufffd"]
+    source = source_of(tmp_path, url=url)
+    assert column("word", drain(source)) == ["café", "caf\ufffd"]
     source.close()
 
 
@@ -303,7 +307,8 @@ def test_a_database_in_sql_ascii_is_read(tmp_path, postgres):
 def test_a_format_2_position_goes_on_and_learns_the_keys(db, key):
     orders_table(db, 300, key)
     keys = {"cursor": "updated_at", "overlap": 2, "key": ["n"]}
-    assert drain(source := db.source(FORMAT_2[f"table {key}"], **keys)) == []
+    source = db.source(FORMAT_2[f"table {key}"], **keys)
+    assert drain(source) == []
     db.run("UPDATE t SET updated_at = '2024-03-20 11:00:00' WHERE n < 152")
     db.insert([(300, 300, "2024-03-20 11:00:00")])
     assert column("n", drain(db.source(source.position(), **keys))) == [300]

@@ -125,6 +125,7 @@ class Memory:
         )
         earlier = [reading for reading in self._readings if reading]
         own = [reading for reading in earlier if reading.name == name][-1:]
+        refused = own[0].refused if taken and own else []
         if taken and own:  # This reading takes the place of the one that it goes on with.
             earlier = [reading for reading in earlier if reading is not own[0]]
             own = [reading for reading in earlier if reading.name == name][-1:]
@@ -136,7 +137,7 @@ class Memory:
         if len(verdicts) and verdicts[-1] and not is_written():
             return False
         packed = zlib.compress(verdicts.tobytes(), 1) if verdicts.any() else b""
-        self._readings = [*earlier[-_MOST_FILES:], Reading(name, self._ids, verdicts=packed)]
+        self._readings = [*earlier[-_MOST_FILES:], Reading(name, self._ids, refused=refused, verdicts=packed)]
         return True
 
     def _judge(self, reading: Reading, file: Marks, replaces: bool, shown: str) -> Any:
@@ -174,12 +175,11 @@ class Memory:
             reading = Reading(reading.name, self._ids, verdicts=rest and zlib.compress(rest))
             self._readings.append(reading)
         marks, verdicts = marks_of(frame, self._time, self._ids), np.zeros(len(frame), np.uint8)
-        if reading.verdicts:
-            given = zlib.decompress(reading.verdicts)[reading.rows : reading.rows + len(frame)]
-            verdicts[: len(given)] = np.frombuffer(given, np.uint8)
+        given = reading.verdicts and zlib.decompress(reading.verdicts)[reading.rows :]
+        verdicts[: len(given)] = np.frombuffer(given[: len(frame)], np.uint8)
         if self._ids:
             verdicts[self._is_known(marks)] = _Verdict.REPEAT
-        known = {each for old in self._readings[:-1] for each in old.refused} if reading.verdicts else set()
+        known = {each for old in self._readings[:-1] for each in old.refused} if given else set()
         refused = [each for each in batch.refused if _checksum(each) not in known]
         self._add(marks, batch.refused)
         if not verdicts.any():
