@@ -28,8 +28,9 @@ _MANY, _SOME = 0.2, 0.05
 _FALLEN, _FALLEN_FROM_ALL, _NEARLY_ALL = 0.25, 0.5, 0.9
 # A target's column may be mostly empty by design, so it takes this many records to say that it is always so.
 _NEVER_FILLED = 1000
-# A class is gone if so many of its records have failed to come. One whose share falls to this is forgotten.
-_MISSED, _FORGOTTEN = 5, 1e-6
+# A class that had so many records is gone if as many have failed to come. Each step keeps that share of the
+# counts, and a class is forgotten once they are this few.
+_MISSED, _KEPT, _FORGOTTEN = 10, 0.98, 0.01
 # The weight of the newest share in the moving average that is the usual share.
 _LEARNING = 0.2
 
@@ -124,7 +125,7 @@ class TargetShare:
 class WatchedClasses:
     """Whether a watched class has gone while a new one has come, as when it is renamed."""
 
-    #: Of each class that has occurred, its usual share.
+    #: Of each class, its records in the last steps, the newest counting most.
     usual: dict[str, float] = field(default_factory=dict)
     #: By watched class, the records that it would have had since it last occurred; and by new class, its own.
     missed: dict[str, float] = field(default_factory=dict)
@@ -141,16 +142,17 @@ class WatchedClasses:
             counts = later if later.keys() - self.usual.keys() else counts
         total = sum(counts.values())
         absent = [name for name in watched if name not in counts]
-        self.missed = {name: self.missed.get(name, 0.0) + self.usual[name] * total for name in absent}
+        past, known = sum(self.usual.values()), (name for name in absent if self.usual[name] >= _MISSED)
+        self.missed = {name: self.missed.get(name, 0.0) + self.usual[name] / past * total for name in known}
         self.new = {
             name: self.new.get(name, 0) * bool(absent) + counts.get(name, 0)
             for name in (self.new if absent else {}) | counts
             if self.usual and (name not in self.usual or (absent and name in self.new))
         }
-        for name in (self.usual | counts).keys() - {*absent} if total else ():
-            share = counts.get(name, 0) / total
-            self.usual[name] = self.usual.get(name, share) * (1 - _LEARNING) + _LEARNING * share
-        self.usual = {name: share for name, share in self.usual.items() if share > _FORGOTTEN}
+        # While a class that should have come is awaited, what is usual stays as it was.
+        for name in sorted(self.usual | counts) if total and not self.missed else ():
+            self.usual[name] = self.usual.get(name, 0.0) * _KEPT + counts.get(name, 0)
+        self.usual = {name: count for name, count in self.usual.items() if count > _FORGOTTEN}
         self.fault = self.fault if absent else ""
         gone, come = (max(sorted(each), key=each.__getitem__, default="") for each in (self.missed, self.new))
         if gone and come and self.missed[gone] >= _MISSED and self.new[come] >= _FALLEN * self.missed[gone]:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from streamefs.data.counts import Count
 from streamefs.data.table import Categories, Numbers, Table
 from streamefs.data.target import Target
 from streamefs.data.weights import weight_notices
@@ -29,8 +30,8 @@ _SPELLING_ROWS = 1000
 class Survey:
     """What the last reading showed, and how many records have come since."""
 
-    size: float = 0
-    renewed: float = 0
+    size: Count = 0
+    renewed: Count = 0
     #: The stored columns; those of them that no search can use; and the columns that a search sees.
     columns: list[str] = field(default_factory=list)
     identifiers: list[str] = field(default_factory=list)

@@ -134,7 +134,8 @@ def test_traffic_that_moves_to_a_segment_which_always_failed_more_is_info_on_mix
 def test_what_was_usual_is_a_recount_of_the_past(start):
     frame = failing(requests(start + 2, 2000), (f"hour >= {start} and region == 'asia'", 0.61), base=0.024)
     ((_, alert),) = paged(frame, **DAY)
-    past = frame[: start * 2000].query("region == 'asia'")
+    # Of steps as large as these, 17 are read beside the new one.
+    past = frame[max(start - 17, 0) * 2000 : start * 2000].query("region == 'asia'")
     assert alert.before == pytest.approx((past.outcome == "bad").mean())
 
 
