@@ -135,8 +135,8 @@ def test_a_mistake_in_maintenance_is_named(tmp_path, table, cause):
 
 @pytest.mark.parametrize(("ends_in", "kinds"), [(timedelta(hours=1), []), (timedelta(), ["silent"])])
 def test_a_silent_source_pages_only_once_maintenance_is_over(tmp_path, ends_in, kinds):
+    feed(configure(tmp_path, FILE_SOURCE, WATCHED), 0, 1)
     path = configure(tmp_path, FILE_SOURCE + 'silence = "1ms"', WATCHED)
-    feed(path, 0, 1)
     now = datetime.now(UTC)
     requests.submit(
         tmp_path / "state", {"action": "maintenance", "start": now - timedelta(hours=1), "end": now + ends_in}

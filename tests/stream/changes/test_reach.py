@@ -9,7 +9,7 @@ from scipy import signal
 
 from streamefs import Monitor, read
 from streamefs.demo import FLIGHTS
-from tests.streams import events, failing, paged, replayed, requests, segment
+from tests.streams import events, failing, labelled, orders, paged, replayed, requests, segment
 
 DAY = {"window": "24h"}
 DAILY = {"classes": None, "window": "28d", "every": "1d"}
@@ -232,3 +232,12 @@ def test_a_long_incident_that_has_ended_sets_no_standard_for_a_quantile():
     frame["latency"] = np.random.default_rng(0).lognormal(4, 0.5, len(frame)) * slower
     found = paged(frame.drop(columns="hour"), target="p90(latency)", classes=None, search_every=10_000, **DAY)
     assert [(step, event.kind) for step, event in found] == [(41, "spike"), (91, "recovered")]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_new_value_that_only_sorts_out_the_old_failures_is_no_change_of_the_whole(seed):
+    frame = orders(16, 1500, seed)
+    old = np.random.default_rng(5).random(len(frame)) < np.where(frame.plan == "free", 0.6, 0.1)
+    frame = frame.assign(old=old, client=np.where(old & (frame.day >= 12), "old", "new"))
+    snapshots = replayed(labelled(frame, ("old", 0.5), seed=seed).drop(columns="old"), search_every=100)
+    assert [event.text for _, event in events(snapshots, "spike") if not event.conditions] == []

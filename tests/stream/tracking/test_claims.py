@@ -120,3 +120,9 @@ def test_a_rule_that_another_explains_is_not_gone_while_its_figures_stay():
     snapshots = replayed(labelled(frame, ("old", 0.5)).drop(columns="old"), pin=["client is old"])
     assert ("r1", "vanished") in [(rule.id, rule.status) for s in snapshots for rule in s.rules]
     assert story(snapshots, "vanished") == []
+
+
+def test_a_published_rule_inside_another_is_confirmed_only_if_it_adds_to_it():
+    snapshots = replayed(labelled(orders(8), ("load >= 60", 0.5)), algorithm="fuzzy-car")
+    confirmed = [rule for rule in snapshots[-1].rules if rule.status == "confirmed"]
+    assert {frozenset(rule.columns) for rule in confirmed} == {frozenset(["load"])}
