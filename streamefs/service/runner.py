@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from streamefs.errors import InputError
-from streamefs.service import reporting, silence
+from streamefs.service import reporting
 from streamefs.service.backlog import Backlog
 from streamefs.service.closing import Closer
 from streamefs.service.config import Config
@@ -25,6 +25,7 @@ from streamefs.service.monitors import Monitors
 from streamefs.service.outcomes import OutcomeSources
 from streamefs.service.schedule import Timer
 from streamefs.service.scheduler import Job, Scheduler
+from streamefs.service.silence import Silence
 from streamefs.service.state import News, State
 from streamefs.service.status import LiveStatus
 
@@ -84,7 +85,7 @@ class _Service:
         self._keep_periods()
         self._standings = self._monitors.standings()
         self._outcomes = OutcomeSources(config, self._checkpoint, health, stop)
-        self._patience = silence.patience(config, self._monitors)
+        self._silence = Silence(config, self._checkpoint, self._monitors, self._history)
         self._limit = _SMALLEST_BATCH
         self._retry_at, self._answered_at = 0.0, time.monotonic()
         self._deliveries: list[Delivery] = []
@@ -131,17 +132,20 @@ class _Service:
         has_read = any(checkpoint.taken.values()) or any(
             each.get("held") for each in checkpoint.outcomes.values()
         )
+        is_alike = (
+            changes and has_read and checkpoint.position and checkpoint.stream.get("type") == stream["type"]
+        )
+        carried = self._config.source.carry_over(checkpoint.position, checkpoint.stream) if is_alike else None
         if changes and has_read and not restart:
+            repeats = "without those that it recognises" if carried else "counting again any that were read"
             raise InputError(
                 f"The source no longer fits the stored position: {'; '.join(changes)}. Change it back to go "
-                "on; or pass --restart-source once, to keep the monitors and read this source from its "
-                "start, without the records that it recognises; or use a new state folder."
+                "on; or pass --restart-source once, to keep the monitors and read this source's records "
+                f"from the start, {repeats}; or use a new state folder."
             )
         # An unchanged source keeps its position, or its records would count twice.
         if changes or (restart and not has_read):
-            renamed = checkpoint.stream.get("type") == stream["type"]
-            position = checkpoint.position if renamed and has_read else None
-            checkpoint.position = position and self._config.source.carry_over(position, checkpoint.stream)
+            checkpoint.position = carried
             checkpoint.stream = stream
             self._unstored = True
 
@@ -199,10 +203,7 @@ class _Service:
         unsettled = time.monotonic() - self._answered_at > self._config.stall.total_seconds()
         if heard or batch.caught_up or failures or unsettled:
             # A source whose every record is refused leaves the monitors as blind as one that sends nothing.
-            problem = self._health.problems().get("source")
-            silence.watch(
-                self._checkpoint, self._monitors, batch, usable, self._patience, time.time(), problem
-            )
+            self._silence.watch(batch, usable, time.time(), self._health.problems().get("source"))
         if self._closer:
             self._closer.turn(batch, polled_at, self._checkpoint.heard, self._outcomes.waiting)
         self._unstored |= heard or batch.wants_commit
@@ -266,7 +267,7 @@ class _Service:
                 self._set_aside({"reason": reason, "monitor": name, "record": record})
             heard |= bool(len(batch.records) or batch.refused)
             wants_commit |= batch.wants_commit
-        self._outcomes.watch(self._patience, time.time())
+        self._outcomes.watch(self._silence.patience, time.time())
         self._unstored |= heard or wants_commit
         if wants_commit or self._checkpoint.alerts:
             self._store()

@@ -211,6 +211,16 @@ def test_an_edited_export_asks_for_an_id_and_then_counts_nothing_twice(tmp_path,
     assert len(exports.refused) == 7
 
 
+def test_a_file_that_was_read_half_written_gives_the_rest(tmp_path):
+    exports, text = Exports(tmp_path), NUMBERED[["n", "time", "amount"]].to_csv(index=False)
+    found = []
+    for end in (text.index("\n700,") - 2, len(text)):
+        (tmp_path / "a.csv").write_text(text[:end])
+        os.utime(tmp_path / "a.csv", (end, end))
+        found += exports.read()
+    assert found == list(range(1200))
+
+
 def test_an_id_is_read_although_the_monitors_ignore_it(tmp_path):
     arrive(tmp_path, "a.csv", [1, 2])
     arrive(tmp_path, "b.csv", [2, "3b"])

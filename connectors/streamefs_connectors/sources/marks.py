@@ -80,6 +80,14 @@ def repeated(earlier: Marks, file: Marks, *, replaces: bool) -> Flags | None:
     It is clear if the file holds, unchanged, all the earlier records of the time that it covers; or if it
     holds no more of them than chance gives, and hasn't taken the earlier file's name (`replaces`).
     """
+    # The earlier file may have been read while its last line was half written.
+    whole = len(earlier) - 1
+    if (
+        replaces
+        and _BY_CHANCE <= whole < len(file)
+        and np.array_equal(_whole(earlier[:-1]), _whole(file[:whole]))
+    ):
+        return np.arange(len(file)) < len(earlier)
     ours, theirs = span(earlier), span(file)
     due = _due_by_time(earlier, file, theirs) if ours and theirs else _due_by_order(earlier, file)
     if not len(due):
