@@ -46,6 +46,8 @@ class ServiceStatus:
     """The messages that wait, by sink."""
     checkpoint: int = 0
     """The number of the last checkpoint whose messages had been put in the outbox."""
+    oldest: dict[str, str | None] = field(default_factory=dict)
+    """By sink, the id of the oldest message that waits."""
 
     @property
     def healthy(self) -> bool:

@@ -271,6 +271,16 @@ class History:
         query = "SELECT body FROM outbox WHERE sink = ? AND json_extract(body, '$.level') != ? ORDER BY id"
         return [json.loads(body) for (body,) in self._run(query, sink, INFO)]
 
+    def oldest_waiting(self) -> dict[str, str | None]:
+        """By sink, the id of its oldest message. A snapshot has none."""
+        oldest = "SELECT min(id) FROM outbox GROUP BY sink"
+        return dict(self._run(f"SELECT sink, json_extract(body, '$.id') FROM outbox WHERE id IN ({oldest})"))
+
+    def drop_before(self, sink: str, message_id: str | None) -> None:
+        """Take out the messages that come before one, if that waits."""
+        row = "SELECT min(id) FROM outbox WHERE sink = ?1 AND json_extract(body, '$.id') = ?2"
+        self._run(f"DELETE FROM outbox WHERE sink = ?1 AND id < ({row})", sink, message_id)
+
     def empty_outbox(self, sink: str) -> None:
         self._run("DELETE FROM outbox WHERE sink = ?", sink)
 

@@ -159,6 +159,7 @@ class Outbox:
         for name, value in upgraded_marks(self._history.marks(), chats).items():
             self._history.set_mark(name, value)
         self._follow_renames()
+        self._warn_of_stranded_pages()
         self._end_pages(incidents, "it ended while this sink was off")
         names = {route.name for route in self._config.routes}
         for name, count in self._history.waiting().items():
@@ -167,6 +168,16 @@ class Outbox:
                     '%d messages wait for the sink "%s", which the configuration no longer has. '
                     'Give a sink name = "%s" to deliver them.',
                     *(count, name, name),
+                )
+
+    def _warn_of_stranded_pages(self) -> None:
+        for name, receipts in self._history.marks().items():
+            sink = name.removeprefix(receipts_mark(""))
+            if sink != name and all(route.name != sink for route in self._config.routes) and receipts["open"]:
+                log.warning(
+                    'The sink "%s" is gone from the configuration, and has %d incident(s) open. '
+                    "Put it back until they end, or resolve them by hand.",
+                    *(sink, len(receipts["open"])),
                 )
 
     def _follow_renames(self) -> None:

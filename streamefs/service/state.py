@@ -16,7 +16,7 @@ from streamefs.service.checkpoint import Checkpoint
 from streamefs.service.config import Config
 from streamefs.service.connector import Message, log
 from streamefs.service.disk import append_once
-from streamefs.service.heartbeat import read_status
+from streamefs.service.heartbeat import ServiceStatus, read_status
 from streamefs.service.history import History
 from streamefs.service.incidents import OpenIncidents, incident_of
 from streamefs.service.messages import events_of
@@ -117,9 +117,9 @@ class State:
             if is_lost:
                 self.outbox.restore(self.checkpoint.paging)
             self.outbox.fit_sinks()
-        # Only the last heartbeat then knows which sinks had got everything.
+        # Only the last heartbeat then knows how far each sink had got.
         knows = is_lost and last.checkpoint >= self.checkpoint.number
-        news = self.publish(now, served=[sink for sink, count in last.outbox.items() if knows and not count])
+        news = self.publish(now, last if knows else None)
         with self.history.transaction():
             watched = [None, *self._config.monitors]
             ended = OpenIncidents(self.history).resolutions(
@@ -135,18 +135,25 @@ class State:
         checkpoints.save(self.checkpoint, self._folder)
         return self.publish(now)
 
-    def publish(self, now: float, served: Iterable[str] = ()) -> News:
-        """Publish the stored checkpoint's results, unless that was done. The `served` sinks have them."""
+    def publish(self, now: float, last: ServiceStatus | None = None) -> News:
+        """Publish the stored checkpoint's results, unless that was done. `last` tells what sinks have got."""
         checkpoint, news = self.checkpoint, News()
         if checkpoint.number > self.history.mark("published", 0):
             self._write_dead_letters()
             with self.history.transaction():
                 news = self._record(checkpoint.snapshots, checkpoint.alerts, now)
-                for sink in served:
-                    self.history.empty_outbox(sink)
+                if last:
+                    self._drop_delivered(last)
                 self.history.set_mark("published", checkpoint.number)
         checkpoint.snapshots, checkpoint.alerts, checkpoint.dead_letters = [], [], []
         return news
+
+    def _drop_delivered(self, last: ServiceStatus) -> None:
+        for sink, waiting in last.outbox.items():
+            if waiting:
+                self.history.drop_before(sink, last.oldest.get(sink))
+            else:
+                self.history.empty_outbox(sink)
 
     def _write_dead_letters(self) -> None:
         if letters := self.checkpoint.dead_letters:

@@ -88,6 +88,7 @@ class LiveStatus:
             dead_letters=checkpoint.dead_letter_count,
             outbox={route.name: waiting.get(route.name, 0) for route in self._config.routes},
             checkpoint=published,
+            oldest=self._history.oldest_waiting(),
         )
 
     def for_sinks(self) -> Status:

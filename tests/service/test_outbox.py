@@ -2,7 +2,7 @@ import json
 import random
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -222,6 +222,33 @@ def test_pages_that_wait_when_the_history_is_lost_reach_each_receiver_once(tmp_p
         assert [(body["key"], body["kind"]) for body in receiver.bodies] == told
     assert (len(pager.bodies), pager.open) == (4, {})
     assert (tmp_path / "state" / history.DAMAGED).exists() == (how != "removed")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_outages_and_lost_histories_neither_lose_nor_repeat_a_page(tmp_path, pager, seed):
+    rng, path, told = random.Random(seed), service(tmp_path, pager.sink), []
+    for step in range(1, 9):
+        # The pager takes a few messages, and is then down for the rest of the run.
+        limit = len(pager.bodies) + rng.randrange(5)
+        pager.answer = lambda event, limit=limit: pager.enqueue(event) if len(pager.bodies) < limit else 503
+        kind, action = ("spike", "trigger") if step % 2 else ("recovered", "resolve")
+        told += [action] * 2
+        with suppress(InputError):
+            deliver(path, *(snapshot(step, kind, key=key) for key in "ab"))
+        if rng.random() < 0.6:
+            lose_history(tmp_path, rng.choice(["removed", "overwritten", "outbox"]))
+            with suppress(InputError):
+                run_once(path)
+    pager.answer = pager.enqueue
+    run_once(path)
+    assert [body["event_action"] for body in pager.bodies] == told
+    assert (pager.pages, pager.open) == (8, {})
+
+
+def test_removing_a_pager_that_has_an_incident_open_is_told(tmp_path, pager, caplog):
+    deliver(service(tmp_path, pager.sink), snapshot(1, "spike"))
+    run_once(service(tmp_path))
+    assert '"pagerduty" is gone from the configuration, and has 1 incident(s) open' in caplog.text
 
 
 def test_damage_that_shows_only_later_stops_one_run_and_loses_no_page(tmp_path, pager):

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 def run(
     config: options.Config,
     once: Annotated[
-        bool, typer.Option("--once", help="Take what is new, write the reports and exit.")
+        bool,
+        typer.Option("--once", help="Take what is new, write the reports and exit: with 2 if a sink failed."),
     ] = False,
     flush: Annotated[
         bool, typer.Option("--flush", help="With --once: close the last step too, as its records are all in.")
