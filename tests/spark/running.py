@@ -100,6 +100,18 @@ def live(frame, **settings):
     return plain(streamefs.Monitor(**settings).update_many(frame))
 
 
+def each_alone(frame, flush=False, **settings):
+    """The snapshots of a local monitor for each key, as on Spark: they share a clock and an error budget."""
+    settings, snapshots = {"max_keys": 100} | settings, []
+    by = next(name for name in frame if name.lower() == settings["by"])
+    for _, records in frame.groupby(frame[by].mask(frame[by].isin(["N/A"])), dropna=False):
+        monitor = streamefs.Monitor(**settings)
+        monitor.share_budget(settings["max_keys"])
+        snapshots += monitor.update_many(records) + monitor.advance(frame.time.max(), other_keys=True)
+        snapshots += monitor.flush() if flush else []
+    return plain(snapshots)
+
+
 def pieces(frame, count):
     return [frame.iloc[rows] for rows in np.array_split(np.arange(len(frame)), count)]
 

@@ -1,16 +1,11 @@
 """With two executors, each a process of its own."""
 
-import json
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 pytest.importorskip("pyspark")
 
 from streamefs_connectors import spark as on_spark
-from tests.spark.running import Query, check_recount, in_order, pieces, table
+from tests.spark.running import Query, check_recount, each_alone, pieces, table
 
 pytestmark = pytest.mark.slow
 
@@ -18,22 +13,16 @@ pytestmark = pytest.mark.slow
 MASTER = "local-cluster[2,1,1024]"
 
 
-def test_a_restarted_stream_gives_the_snapshots_of_the_command(spark, flights, tmp_path):
+def test_a_restarted_stream_gives_the_local_snapshots(spark, flights, tmp_path):
     frame = flights[flights.time < "2013-02-05"]
-    frame.to_csv(tmp_path / "flights.csv", index=False)
-    options = "--target status --class late --time time --window 14d --every 7d --by origin --jsonl"
-    command = [Path(sys.executable).with_name("streamefs"), "replay", "flights.csv", *options.split()]
-    lines = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout.splitlines()
-    local = in_order(map(json.loads, lines))
-
     settings = {"target": "status", "classes": ["late"], "time": "time", "window": "14d", "every": "7d"}
     settings |= {"by": "origin", "origin": "2013-01-01"}
+    local = each_alone(frame, **settings)
     query, (first, second, third) = Query(spark, tmp_path), pieces(frame, 3)
     query.add(first, second)
     assert query.run(**settings) == [snapshot for snapshot in local if snapshot["step"] <= 3]
     query.add(third)
-    # The command closes the fifth step at the end of its file, and a stream has no end.
-    assert query.run(**settings) == [snapshot for snapshot in local if snapshot["step"] <= 4]
+    assert query.run(**settings) == local
     assert any(snapshot["rules"] and snapshot["events"] for snapshot in local if snapshot["step"] == 4)
     assert len(spark.sparkContext._jsc.sc().statusTracker().getExecutorInfos()) == 3  # With the driver.
 

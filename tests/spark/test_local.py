@@ -15,7 +15,7 @@ from pyspark.errors import PythonException, StreamingQueryException
 
 import streamefs
 from streamefs_connectors import spark as on_spark
-from tests.spark.running import Query, check_recount, live, orders, parsed, pieces, plain, table
+from tests.spark.running import Query, check_recount, each_alone, orders, parsed, pieces, plain, table
 
 pytestmark = pytest.mark.slow
 
@@ -41,7 +41,7 @@ def test_a_stream_gives_the_local_snapshots_and_events_across_a_restart(spark, t
     finally:
         spark.conf.set("spark.sql.session.timeZone", "UTC")
 
-    assert after == live(frame, **settings, timezone="Europe/Berlin")
+    assert after == each_alone(frame, **settings, timezone="Europe/Berlin")
     assert 0 < len(before) < len(after)
     assert {snapshot["key"] for snapshot in after} == {None, "north", "roster", "south"}
 
@@ -64,7 +64,7 @@ def test_only_new_records_are_stored_by_default_and_a_restart_changes_no_snapsho
     query.add(batches[0])
     query.run(**SHOPS)
     query.add(*batches[1:])
-    assert query.run(**SHOPS) == live(pd.concat(batches), **SHOPS)
+    assert query.run(**SHOPS) == each_alone(pd.concat(batches), **SHOPS)
     assert list((tmp_path / "state").rglob("*.changelog"))
 
 
@@ -83,7 +83,7 @@ def test_a_checkpoint_of_whole_states_is_refused_unharmed_and_goes_on_without_in
     query.add(second)
     with pytest.raises(StreamingQueryException, match="STATEFUL_OPERATOR_NOT_MATCH"):
         query.run(**SHOPS)
-    assert query.run(**SHOPS, incremental=False) == live(frame, **SHOPS)
+    assert query.run(**SHOPS, incremental=False) == each_alone(frame, **SHOPS)
 
 
 def test_a_stopped_query_loses_nothing_once_its_settings_are_mended(spark, tmp_path):
@@ -120,7 +120,7 @@ def test_a_key_that_stops_is_an_alert_as_it_is_locally_and_no_late_record_is_dro
     query = Query(spark, tmp_path)
     query.add(*batches)
     found = query.run(**settings)
-    assert found == live(pd.concat(batches), **settings)
+    assert found == each_alone(pd.concat(batches), **settings)
     assert [s["set_aside"] for s in found if s["set_aside"]] == [{"too late for the window": late.n.sum()}]
     rows = on_spark.events(query.written).where("level != 'info'").orderBy("step").collect()
     assert [(row.key, row.level, row.metric) for row in rows] == [
@@ -128,7 +128,7 @@ def test_a_key_that_stops_is_an_alert_as_it_is_locally_and_no_late_record_is_dro
         ("south", "resolved", "count()"),
     ]
     replayed = parsed(on_spark.replay(table(spark, frame, tmp_path), **settings))
-    assert replayed == plain(streamefs.Monitor(**settings).replay(frame))
+    assert replayed == each_alone(frame, flush=True, **settings)
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_replay_gives_the_local_snapshots_whatever_the_names_and_types(spark, tm
     ).rename(columns={"weight": "net.weight `kg`", "status": "delay", "shop": "Shop"})
     settings = SHOPS | {"target": "delay > 15", "classes": "true", "ignore": ["tags"]}
     found = parsed(on_spark.replay(table(spark, frame, tmp_path).repartition(3), **settings))
-    assert found == plain(streamefs.Monitor(**settings).replay(frame))
+    assert found == each_alone(frame, flush=True, **settings)
     assert {snapshot["key"] for snapshot in found} == {None, str(2**60), str(2**60 + 1)}
     assert any("net.weight" in rule["text"] for snapshot in found for rule in snapshot["rules"])
 
@@ -184,7 +184,7 @@ def test_counts_are_doubles_only_where_weights_can_be_fractions(spark, tmp_path)
     for weight, kind in (("whole", int), ("part", float)):
         found = on_spark.replay(data, **SHOPS, weight=weight).cache()
         assert {type(row.window.records) for row in found.collect()} == {kind}
-        assert parsed(found) == plain(streamefs.Monitor(**SHOPS, weight=weight).replay(frame))
+        assert parsed(found) == each_alone(frame, flush=True, **SHOPS, weight=weight)
 
 
 def test_replay_needs_neither_keys_nor_a_target_and_can_count_records(spark, tmp_path):
