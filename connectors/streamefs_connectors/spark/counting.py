@@ -51,6 +51,8 @@ def counted(found: RuleSet, records: DataFrame, time: str | None) -> RuleSet:
         records=_count(sizes.sum() if found.weight else sums["rows"]),
         classes=classes if metric.has_classes else {},
         notices=(*notices, *found.notices),
+        # The sample has no record without a time, and so can't tell that the rules' SQL must leave those out.
+        time=time if left_out["time"] else None,
     )
 
 
