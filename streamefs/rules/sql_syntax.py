@@ -17,12 +17,13 @@ TSQL = ("tsql", "fabric")
 SPARK = ("spark", "spark2", "databricks", "hive")
 
 _SPELLINGS = {"postgresql": "postgres", "mariadb": "mysql", "mssql": "tsql", "sqlserver": "tsql"}
-#: Keywords, and names that some databases take for a function, which sqlglot's lists lack.
+#: Keywords, and names that some databases take for a function, which some versions of sqlglot lack.
 _KEYWORDS = (
     "autoincrement commit escape nothing raise transaction sysdate rownum level uid current_schema "
     "current_role delete_domain_id do_domain_ids ignore_domain_ids master_demote_to_replica "
     "master_demote_to_slave page_checksum parse_vcol_expr portion ref_system_id stats_auto_recalc "
-    "stats_persistent stats_sample_pages"
+    "stats_persistent stats_sample_pages anti asof at collation concurrently glob lambda pivot_longer "
+    "pivot_wider positional qualify semi summarize tablesample unpack"
 )
 #: Standard SQL can only cast to text of a stated length. This leaves room for a value's padding.
 _PADDING = 200
