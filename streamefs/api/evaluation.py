@@ -17,6 +17,7 @@ from streamefs.api.preparing import prepared
 from streamefs.api.results import Evaluation, Run, figures_of
 from streamefs.api.ruleset import RuleSet
 from streamefs.api.tables import checked_weights, frame_of
+from streamefs.api.time_column import with_time_column
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.target import Target, pick_classes
 from streamefs.errors import InputError
@@ -81,6 +82,8 @@ def evaluate(
             # The stages come before the folds, since a record's outcome or history may lie in another fold.
             staged = prepared(frame_of(source, notices), given, notices)
             frame, own = staged.frame, staged.remaining
+            if not (own.entity or own.fold_column):
+                own = with_time_column(own, frame, notices)
             goal = Target.parse(own.first_target, frame.columns)
             own = own.replace(classes=pick_classes(own.classes, _present(goal, frame), str(goal)))
             if not metric_for(goal).has_classes:

@@ -21,6 +21,7 @@ from streamefs.api.tables import (
     table_of,
     with_storage,
 )
+from streamefs.api.time_column import with_time_column
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target, check_classes, pick_classes
@@ -68,7 +69,7 @@ def mine(
     notices: list[str] = []
     given = Settings.of("mine", target=target, classes=classes, algorithm=algorithm, **settings)
     ready = prepared(frame_of(data, notices), given, notices)
-    frame, own = ready.frame, ready.remaining
+    frame, own = ready.frame, with_time_column(ready.remaining, ready.frame, notices)
     time, entity, weight = own.time, own.entity, own.weight
     goal = Target.parse(own.first_target, frame.columns)
     metric = metric_for(goal)

@@ -39,7 +39,8 @@ def test_a_time_column_makes_one_bad_spell_weaker_evidence():
     spell = (np.arange(2000) // 100) == 7
     features = pd.DataFrame({"at": times, "weather": np.where(spell, "storm", "calm")})
     y = np.random.default_rng(0).random(2000) < np.where(spell, 0.5, 0.2)
-    plain, timed = (RuleMiner("arac", classes=[True], time=time).fit(features, y) for time in (None, "at"))
+    plain = RuleMiner("arac", classes=[True]).fit(features[["weather"]], y)
+    timed = RuleMiner("arac", classes=[True], time="at").fit(features, y)
     assert plain.rules_[0].p_value < 1e-6 < timed.rules_[0].p_value
     assert timed.transform(features).ravel().tolist() == spell.tolist()
 
