@@ -69,7 +69,9 @@ def mine(
     notices: list[str] = []
     given = Settings.of("mine", target=target, classes=classes, algorithm=algorithm, **settings)
     ready = prepared(frame_of(data, notices), given, notices)
-    frame, own = ready.frame, with_time_column(ready.remaining, ready.frame, notices)
+    # Told last, since the first notice says why there is no rule.
+    chosen: list[str] = []
+    frame, own = ready.frame, with_time_column(ready.remaining, ready.frame, chosen)
     time, entity, weight = own.time, own.entity, own.weight
     goal = Target.parse(own.first_target, frame.columns)
     metric = metric_for(goal)
@@ -112,7 +114,7 @@ def mine(
             if given.has_stages and getattr(given, name) is not None
         }
     )
-    return replace(found, rules=tuple(ranked), stages=stages)
+    return replace(found, rules=tuple(ranked), stages=stages, notices=(*found.notices, *chosen))
 
 
 def _may_lack_times(cells: pd.Series) -> bool:

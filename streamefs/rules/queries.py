@@ -4,6 +4,7 @@ import keyword
 import math
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from streamefs.data.spelling import number
 from streamefs.features.clocks import show_clock
@@ -11,14 +12,17 @@ from streamefs.features.routes import route_pattern
 from streamefs.features.tags import spellings
 from streamefs.fuzzy import show
 from streamefs.rules.condition import Condition
+from streamefs.rules.storage import Storage
 
 TRUTHS = {"true": True, "false": False}
 WHOLE = re.compile(r"0|-?[1-9]\d{0,30}")
+#: A monitor writes much the same clauses in every step, and for every key.
+KEPT_CLAUSES = 2**14
 
 
 def to_query(conditions: Sequence[Condition]) -> str:
     """For `DataFrame.query`."""
-    return " and ".join(_query(condition) for condition in conditions) or "index == index"
+    return " and ".join(_query(condition, condition.storage) for condition in conditions) or "index == index"
 
 
 def _in_ranges(condition: Condition, name: str, present: str, limit: Callable[[float], str]) -> str:
@@ -29,8 +33,10 @@ def _in_ranges(condition: Condition, name: str, present: str, limit: Callable[[f
     return parts[0] if len(parts) == 1 else "(" + " or ".join(f"({part})" for part in parts) + ")"
 
 
-def _query(condition: Condition) -> str:
-    name, storage = _name(condition.source), condition.storage
+@lru_cache(maxsize=KEPT_CLAUSES)
+def _query(condition: Condition, storage: Storage) -> str:
+    """Conditions are equal whatever their storage, so the cache needs that as an argument of its own."""
+    name = _name(condition.source)
     kind = condition.derived and condition.derived.kind
     cells = f"{name}.mask({name}.isin({_list(storage.blanks)}))" if storage.blanks else name
     present = f"{cells}.notna()"

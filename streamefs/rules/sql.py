@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sqlglot import Dialect, exp
 
 from streamefs.rules.condition import Condition
+from streamefs.rules.queries import KEPT_CLAUSES
 from streamefs.rules.sql_conditions import meets
 from streamefs.rules.sql_syntax import STANDARD, Node, Syntax, dialect_named
 from streamefs.rules.storage import Storage
@@ -19,8 +20,6 @@ from streamefs.rules.storage import Storage
 _NAME_GUARD = '"abs"(1) = 1 /* MySQL needs the sql_mode ANSI_QUOTES */'
 #: Spark, up to version 4.0, reads 'O''Hare' as OHare.
 _QUOTE_GUARD = "CAST(1 AS NCHAR) = '1' /* not for Spark */"
-#: A monitor writes much the same clauses in every step, and for every key.
-_KEPT_CLAUSES = 2**14
 
 
 class Clause(NamedTuple):
@@ -39,7 +38,7 @@ def meeting(conditions: Iterable[Condition], dialect: str | None) -> list[Clause
     return [written(dialect, _meets_as_stored, each, each.storage) for each in conditions]
 
 
-@lru_cache(maxsize=_KEPT_CLAUSES)
+@lru_cache(maxsize=KEPT_CLAUSES)
 def written(dialect: str | None, build: Callable[..., Node], *arguments: Hashable) -> Clause:
     """The tree that `build` makes from the dialect's syntax and the arguments."""
     dialect = dialect_named(dialect)
@@ -64,7 +63,7 @@ def joined(clauses: Sequence[Clause]) -> str:
 
 
 def _meets_as_stored(sql: Syntax, condition: Condition, _: Storage) -> Node:
-    """Conditions are equal whatever their storage, so the cache needs that as an argument of its own."""
+    """The storage is an argument only so that the cache tells equal conditions apart by it."""
     return meets(sql, condition)
 
 

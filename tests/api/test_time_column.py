@@ -20,7 +20,7 @@ def test_columns_that_only_wander_give_no_rule(form):
     frame = wandering().astype({"time": form})
     assert len(streamefs.mine(frame, "y", True, ignore=["time"])) > 0
     rules = streamefs.mine(frame, "y", True)
-    assert len(rules) == 0 and rules.notices[0].startswith('Took "time" as the time')
+    assert len(rules) == 0 and rules.notices[-1].startswith('Took "time" as the time')
 
 
 @pytest.mark.parametrize("spoil", [lambda t: t.mask(t.index == 200), lambda t: t.dt.floor("90D")])
