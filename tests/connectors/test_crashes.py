@@ -96,7 +96,10 @@ def test_twenty_kills_change_no_snapshot_and_no_event(tmp_path, request, unbroke
             assert process.exitcode == -signal.SIGKILL
         assert len(lines(output)) < len(unbroken), "the last kills came too late to test anything"
         run_once(path)
-    assert lines(output) == stored(tmp_path, "snapshots") == unbroken
+    found = lines(output)
+    assert found == stored(tmp_path, "snapshots")
+    assert sum(snapshot["set_aside"].pop("refused", 0) for snapshot in found) == bad
+    assert found == unbroken
     ids = [f"orders/{event['id']}" for snapshot in unbroken for event in snapshot["events"]]
     assert len(ids) >= 8
     assert [event["id"] for event in stored(tmp_path, "events")] == ids

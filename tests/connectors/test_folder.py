@@ -179,6 +179,16 @@ def test_rows_that_an_export_adds_hours_back_are_read(tmp_path, name, keys):
     assert exports.read() == [*late, *range(7000, 7200)]
 
 
+@pytest.mark.parametrize("name", ["week.csv", "week-2.csv"])
+@pytest.mark.parametrize("start", [800, 900])
+def test_a_short_export_may_bring_rows_from_before_its_start(tmp_path, name, start):
+    exports, late = Exports(tmp_path), list(range(30, 60))
+    exports.write("week.csv", NUMBERED[:900].drop(late))
+    exports.read()
+    exports.write(name, NUMBERED.loc[[*late, *range(start, 1200)]])
+    assert exports.read() == [*late, *range(900, 1200)]
+
+
 def edited(frame):
     return frame.assign(status=frame["status"].mask(frame["n"].between(630, 636), "refunded"))
 

@@ -141,6 +141,11 @@ def test_a_format_1_offset_past_the_end_stops_the_source_with_the_cause(tmp_path
     with pytest.raises(InputError, match=r"ends at offset 3, and 99 was next.*--restart-source"):
         drain(source)
     source.close()
+    restarted = opened(
+        KafkaSource, tmp_path, {"0": 99}, Intake(True, restart=True), brokers=kafka.brokers, topic="orders"
+    )
+    assert drain(restarted) == timed(range(3))
+    restarted.close()
 
 
 def test_live_partitions_catch_up_although_some_messages_always_wait(tmp_path, kafka):

@@ -45,7 +45,7 @@ def stream(seed):
 
 
 class Log:
-    """A file that grows, and is rotated or renamed now and then."""
+    """A file that grows, and is rotated now and then."""
 
     def __init__(self, folder, rng):
         self._folder, self._rng, self._name, self._rotations = folder, rng, "orders.csv", 0

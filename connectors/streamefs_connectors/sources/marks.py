@@ -89,6 +89,12 @@ def repeated(earlier: Marks, file: Marks, *, replaces: bool) -> Flags | None:
     ):
         return np.arange(len(file)) < len(earlier)
     ours, theirs = span(earlier), span(file)
+    if ours and theirs:
+        # An edit keeps its record's time. So those at other times are late ones, and show no overlap.
+        near = file[(file["time"] >= ours[0]) & (file["time"] <= ours[1])]
+        if not (tied := span(near[is_in(near["time"], earlier["time"])] if len(near) else near)):
+            return np.zeros(len(file), np.bool_)
+        theirs = tied[0], theirs[1]
     due = _due_by_time(earlier, file, theirs) if ours and theirs else _due_by_order(earlier, file)
     if not len(due):
         return np.zeros(len(file), np.bool_)

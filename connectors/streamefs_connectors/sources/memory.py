@@ -95,6 +95,11 @@ class Memory:
     def __bool__(self) -> bool:
         return any(self._readings)
 
+    @property
+    def repeats(self) -> bool:
+        """Whether the file that was begun holds records of an earlier one."""
+        return bool(self._readings[-1].verdicts)
+
     def has(self, name: str) -> bool:
         return any(reading.name == name for reading in self._readings)
 

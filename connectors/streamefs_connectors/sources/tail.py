@@ -165,11 +165,12 @@ class Tail:
         later = self._rotated_after(self._place.changed) if self._place.changed else []
         if not self._begin_anew(later[0] if later else self._path):
             return False
-        log.warning(
-            "The file that was being read as %s is gone, with any records added to it since. "
-            "Going on with the new records of the next.",
-            self._path,
-        )
+        if not self.memory.repeats:
+            log.warning(
+                "The file that was being read as %s is gone, with any records added to it since. "
+                "Going on with the next, from its start.",
+                self._path,
+            )
         return True
 
     def _existing(self) -> Path:
