@@ -23,6 +23,8 @@ _ENOUGH = 20
 # Losing the share _MANY is an alert at once, and _SOME when it happens twice running. The alert ends when
 # under half of _SOME is lost twice running.
 _MANY, _SOME = 0.2, 0.05
+# Old records that come on top of the live ones are a backfill, unless they go on for this many steps.
+_BACKFILL_STEPS = 4
 # The target is lost if the share of records that have one falls to _FALLEN times the usual share. If
 # _NEARLY_ALL had one, _FALLEN_FROM_ALL is enough, since the share then doesn't vary with the traffic.
 _FALLEN, _FALLEN_FROM_ALL, _NEARLY_ALL = 0.25, 0.5, 0.9
@@ -65,8 +67,8 @@ class Losses:
     before: Count = 0
 
     def update(self, taken: Count, lost: dict[str, Count]) -> None:
-        # Old records that come beside most of the live ones are a backfill, unless they go on coming.
-        is_backfill = 2 * taken > self.before
+        # Old records are a backfill if the live ones have not fallen by about as many.
+        is_backfill = 2 * (self.before - taken) < min(self.before, lost.get(TOO_LATE, 0))
         self.taken, self.before = self.taken + taken, taken
         self.lost = {reason: self.lost.get(reason, 0) + lost.get(reason, 0) for reason in self.lost | lost}
         count = sum(self.lost.values())
@@ -75,8 +77,8 @@ class Losses:
             return
         if count >= _SOME * total:
             self.streak = max(self.streak, 0) + 1
-            at_once = count - self.lost.get(TOO_LATE, 0) * is_backfill >= _MANY * total
-            if at_once or self.streak > 1:
+            live = count - self.lost.get(TOO_LATE, 0) * is_backfill
+            if live >= _MANY * total or self.streak >= (2 if live >= _SOME * total else _BACKFILL_STEPS):
                 reason = max(sorted(self.lost), key=self.lost.__getitem__)
                 self.fault = (
                     f"{round(count):,} of the last {records(total)} were set aside, mainly as {reason}"

@@ -85,7 +85,7 @@ def test_a_flood_of_old_records_does_not_make_the_new_ones_far_ahead():
     )
     assert [s["window"] for s in found] == [s["window"] for s in live(frame, **DAILY)]
     assert set(set_aside(found)) == {"too late for the window"}
-    assert [incident["kind"] for incident in found[-1]["incidents"]] == ["silent"]
+    assert found[-1]["incidents"] == []
 
 
 def test_records_without_a_usable_time_are_counted_in_the_next_snapshot():

@@ -48,7 +48,7 @@ def test_a_region_that_is_too_late_for_the_window_is_an_alert():
     frame = delayed(frame, frame.region == "eu", 9 * HOUR)
     snapshots = monitor().update_many(frame[: len(frame) * 3 // 4])
     ((hour, _, event),) = told(snapshots)
-    assert (hour, event.reason) == (11, "records set aside")
+    assert (hour, event.reason) == (13, "records set aside")
     assert "too late for the window" in event.text
 
 

@@ -163,7 +163,7 @@ class Watermark:
             return self._restart(self._inliers(BEHIND))
         if verdict == arrivals.STALLS:
             self.votes[TAKEN] = self.votes[STUCK] = 0
-            return replace(self._forward(self.step + 1), stalled=True)
+            return replace(self._doubted(self._forward(self.step + 1)), stalled=True)
         if verdict == arrivals.FOLLOWS:
             time = int(self.votes[arrivals.PREVIOUS])
             move = self._forward(self.clock.step_of(time - self.lateness) - 1)
@@ -174,13 +174,18 @@ class Watermark:
             return self._restart(times)
         move = self._forward(self.clock.step_of(times[-1] - self.lateness) - 1)
         if move.last > move.done + 1:
-            # After several jumps in a row, the records may go on from before the first.
-            is_settled = self.support >= _SETTLED_STEPS * self._usual or self.left == self.landed
-            self.left = self.clock.end(move.done - 1) if is_settled else self.left
-            self.support, self.landed = 0, self.clock.end(move.last + 1)
+            self._doubted(move)
         self.votes[ON_TIME] = 0
         self._count_on_time(times, lead)
         return replace(move, jump=True)
+
+    def _doubted(self, move: Move) -> Move:
+        """Note where a move left from, so that records which go on from there can take the clock back."""
+        # After several such moves in a row, the records may go on from before the first.
+        is_settled = self.support >= _SETTLED_STEPS * self._usual or self.left == self.landed
+        self.left = self.clock.end(move.done - 1) if is_settled else self.left
+        self.support, self.landed = 0, self.clock.end(move.last + 1)
+        return move
 
     def advance(self, time: int) -> Move | None:
         """Move to a time that the caller knows to have passed, without a vote."""

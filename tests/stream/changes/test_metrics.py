@@ -101,10 +101,13 @@ def test_counts_out_of_totals_give_the_alert_of_the_single_records(times):
 
 
 def rounded(snapshots):
-    """Without the incidents' p-values, whose dispersion is learnt from the rows as they come."""
+    """Without the incidents' p-values, whose dispersion is learnt from the rows as they come.
+
+    Also without the SQL, which leaves out rows with an unusable weight.
+    """
 
     def plain(value):
-        return value | {"p_value": None} if value.keys() & {"against", "mix"} else value
+        return value | {"where": None} | ({"p_value": None} if value.keys() & {"against", "mix"} else {})
 
     return json.loads(json.dumps(snapshots), parse_float=lambda text: f"{float(text):.9g}", object_hook=plain)
 
