@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     from streamefs.api.snapshot import Snapshot
     from streamefs.data.files.reader import read
     from streamefs.data.target import Target
+    from streamefs.database.source import Database
     from streamefs.metrics import metric_for
     from streamefs.rules import Condition, Rule
     from streamefs.stream.events import Event
 
 __all__ = [
     "Condition",
+    "Database",
     "ErrorCause",
     "Evaluation",
     "Event",
@@ -55,6 +57,7 @@ __all__ = [
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "Condition": "rules",
+    "Database": "database.source",
     "Evaluation": "api.results",
     "Event": "stream.events",
     "Explanation": "api.explanation",

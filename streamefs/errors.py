@@ -1,10 +1,14 @@
 """The errors that bad input raises."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import Self
+
+# A password in an address may itself hold an "@", or be given as a parameter.
+_PASSWORD = re.compile(r"(://[^\s/:@]*:)\S+(?=@)|([?&](?:password|passwd|pwd)=)[^\s&]+")
 
 
 class ErrorCause(StrEnum):
@@ -27,7 +31,7 @@ class InputError(ValueError):
     def __init__(
         self, message: object, setting: str | None = None, cause: ErrorCause = ErrorCause.BAD_VALUE
     ) -> None:
-        super().__init__(message)
+        super().__init__(without_password(str(message)))
         self.setting, self.cause = setting, cause
 
     @classmethod
@@ -38,6 +42,11 @@ class InputError(ValueError):
 
 class RecordError(InputError):
     """A record that a monitor refuses. The monitor is left as it was."""
+
+
+def without_password(text: str) -> str:
+    """With stars for the password of each address in it."""
+    return _PASSWORD.sub(r"\1\2***", text)
 
 
 @contextmanager

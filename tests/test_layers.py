@@ -6,10 +6,16 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 LAYERS = (
     "errors alerting arrays atomic data settings kernels features fuzzy metrics stats rules tuning search "
-    "miners explanation "
+    "miners explanation database "
     "stream reports api demo service cli"
 )
-PUBLIC = {"streamefs", "streamefs.errors", "streamefs.service", "streamefs.data.files"}
+PUBLIC = {
+    "streamefs",
+    "streamefs.errors",
+    "streamefs.service",
+    "streamefs.data.files",
+    "streamefs.database.drivers",
+}
 
 
 def imports(path):

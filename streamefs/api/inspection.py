@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from streamefs.api.inputs import readable
 from streamefs.arrays import Json
 from streamefs.data.encoding import Schema, as_categories
 from streamefs.data.files import ReadOptions, describe
@@ -25,7 +26,8 @@ _FEW_CLASSES = 10
 def inspect_file(source: Any, options: ReadOptions, target: str | None = None) -> Json:
     """Each column's kind and why, what is missing, its range and labels or top values, and the classes."""
     notices: list[str] = []
-    frame, kinds = describe(source, options, lambda notice: notices.append(str(notice)))
+    with readable(source) as files:
+        frame, kinds = describe(files, options, lambda notice: notices.append(str(notice)))
     columns = []
     for name, (kind, why) in kinds.items():
         missing = int(frame[name].isna().sum()) if name in frame else 0

@@ -2,20 +2,23 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from streamefs.api.inputs import is_stored, items_of, readable
 from streamefs.data import files
 from streamefs.data.calendar import CALENDAR
 from streamefs.data.files import ReadOptions
-from streamefs.data.frames import are_files, as_frame
+from streamefs.data.frames import as_frame
 from streamefs.data.spelling import match_name
 from streamefs.data.target import check_classes, pick_classes
 from streamefs.data.times import instants
+from streamefs.database.source import Database
 from streamefs.errors import InputError
 from streamefs.features.recent import Recent
 from streamefs.metrics import metric_for
@@ -34,17 +37,19 @@ def chunks_in_time_order(
     progress: Callable[[float], None] | None,
 ) -> Iterator[tuple[pd.DataFrame, int]]:
     """Each chunk's records that have a time, and how many had none."""
-    if are_files(data):
+    if is_stored(data):
         options = reading or ReadOptions()
         options = replace(
             options, time=settings.time, kinds={**file_kinds(settings, settings.groups), **options.kinds}
         )
         read = files.read_in_time_order if settings.time else files.read_chunks
-        frames = read(data, options, notify=notify or warnings.warn, progress=progress)
         # A pipe may stay silent, and would then hold up the exit.
-        on_disk = all(map(os.path.isfile, data if isinstance(data, list | tuple) else [data]))
-        for frame in _read_ahead(frames) if on_disk else frames:
-            yield _timed(frame, settings.time)
+        on_disk = all(isinstance(item, Database) or os.path.isfile(item) for item in items_of(data))
+        with readable(data, settings.time) as source:
+            frames = read(source, options, notify=notify or warnings.warn, progress=progress)
+            with closing(_read_ahead(frames)) if on_disk else nullcontext(frames) as coming:
+                for frame in coming:
+                    yield _timed(frame, settings.time)
         return
     frame, timeless = _timed(as_frame(data), settings.time)
     if settings.time and len(frame):
@@ -57,7 +62,7 @@ def chunks_in_time_order(
             progress(min((start + _CHUNK) / max(len(frame), 1), 1.0))
 
 
-def _read_ahead(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+def _read_ahead(frames: Iterator[pd.DataFrame]) -> Generator[pd.DataFrame, None, None]:
     """The same frames, each read while the one before is searched."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, frames, None)
@@ -85,7 +90,7 @@ def check_names(router: Router, frame: pd.DataFrame, data: Any) -> None:
     settings = router.settings
     columns = [*frame.columns, *(CALENDAR if settings.calendar else ())]
     # The file reader has checked these itself, and left the ignored ones out.
-    if not are_files(data):
+    if not is_stored(data):
         for name in settings.column_kinds:
             match_name(name, columns)
     for text in (*settings.pin, *settings.mute):

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from streamefs.api.inputs import is_stored, read_alike
 from streamefs.arrays import Array, Flags, Ints
 from streamefs.data.counts import CountArray
 from streamefs.data.encoding import Schema, as_categories, spelt_like
-from streamefs.data.files import read_alike
-from streamefs.data.frames import are_files, as_frame, typed
+from streamefs.data.frames import as_frame, typed
 from streamefs.data.screening import without_identifiers
 from streamefs.data.spelling import find_name, match_name, truth
 from streamefs.data.table import Categories, Column, Numbers, Table
@@ -37,7 +37,7 @@ _CLASS_TYPES: dict[str, ClassType] = {
 
 
 def frame_of(data: Any, notices: list[str]) -> pd.DataFrame:
-    frame = as_frame(data)
+    frame = read_alike([data])[0] if is_stored(data) else as_frame(data)
     if not len(frame):
         raise InputError("The table has no records.")
     notices += frame.attrs.get("notices", [])
@@ -127,7 +127,7 @@ def joined(
     before: Any, after: Any, ignore: object, kinds: Mapping[str, str] | None, notices: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame, Schema]:
     """Two tables as one, with the columns of both typed alike; then the first alone, and the schema."""
-    if are_files(before) and are_files(after):
+    if is_stored(before) and is_stored(after):
         before, after = read_alike([before, after])
     old, new = frame_of(before, notices), frame_of(after, notices)
     new = new.rename(columns=lambda name: name if name in old else find_name(name, old.columns) or name)

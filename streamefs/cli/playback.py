@@ -19,6 +19,7 @@ from streamefs.arrays import Json
 from streamefs.cli.backtest import Backtest
 from streamefs.cli.terminal import Terminal, event_lines, plain
 from streamefs.data.files import ReadOptions
+from streamefs.database.source import Database
 from streamefs.rules.wording import outcome_counts, records, says_no_rule
 
 # The report covers at most this many steps, the latest, so that memory doesn't grow with the input.
@@ -31,7 +32,7 @@ _WITHOUT_FIGURES = str.maketrans("", "", "0123456789,.")
 
 def play(
     monitor: Monitor,
-    data: list[str] | pd.DataFrame,
+    data: list[str | Database] | pd.DataFrame,
     reading: ReadOptions,
     terminal: Terminal,
     title: str,

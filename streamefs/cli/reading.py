@@ -1,10 +1,14 @@
-"""The options of every command that reads a file."""
+"""The options of every command that reads a file, or a database in its place."""
 
 import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from streamefs.cli.options import option, with_parameters
 from streamefs.data.files import ReadOptions
+from streamefs.database.source import Database, is_address
 from streamefs.errors import InputError
 
 
@@ -75,3 +79,34 @@ def _read_options(
 with_read_options = with_parameters(
     "reading", [*inspect.signature(_read_options).parameters.values()], _read_options
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatabaseOptions:
+    table: Annotated[
+        str | None,
+        _option(metavar="NAME", help="The table, if FILE is a database, as duckdb:///shop.duckdb."),
+    ] = None
+    query: Annotated[str | None, _option(metavar="SQL", help="A SELECT, in place of --table.")] = None
+
+    def sources(self, names: Sequence[str]) -> list[str | Database]:
+        """The files, and for each address its table or query."""
+        if (self.table or self.query) and not any(map(is_address, names)):
+            raise InputError(
+                "--table and --query need a database's address in place of FILE, such as sqlite:///shop.db, "
+                "duckdb:///shop.duckdb or postgresql://user@host/shop."
+            )
+        return [Database(name, self.table, self.query) if is_address(name) else name for name in names]
+
+
+#: Adds --table and --query to a command, which gets them as its parameter `database: DatabaseOptions`.
+with_database_options = with_parameters(
+    "database", [*inspect.signature(DatabaseOptions).parameters.values()], DatabaseOptions
+)
+
+
+def title_of(source: str | Database) -> str:
+    """An input's name in a title, where a database's address would show its password."""
+    if isinstance(source, Database):
+        return source.name
+    return "standard input" if source == "-" else Path(source).name

@@ -17,8 +17,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from streamefs.api.inputs import read_alike
 from streamefs.api.ruleset import RuleSet
-from streamefs.data import files
 from streamefs.data.files import ReadOptions
 from streamefs.kernels.compiled import on_first_compile
 from streamefs.metrics.wording import amount
@@ -94,7 +94,7 @@ class Terminal:
     def read(self, sources: Sequence[object], reading: ReadOptions) -> list[pd.DataFrame]:
         """Whole inputs, read alike. Their notices are in the frames, from where a search passes them on."""
         with warnings.catch_warnings(action="ignore"):
-            return files.read_alike(sources, **vars(reading))
+            return read_alike(sources, **vars(reading))
 
     @contextmanager
     def progress(self, doing: str, *, show: bool = True) -> Iterator[Callable[[float], None]]:

@@ -6,9 +6,10 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
+from streamefs.database import drivers
 from streamefs.errors import InputError
 from streamefs.service import ConnectorError, Intake
-from streamefs_connectors.sources import drivers, sql_taken
+from streamefs_connectors.sources import sql_taken
 from streamefs_connectors.sources.sql import SqlSource
 from tests.connectors.test_folder import FORMAT_2
 from tests.service.harness import drain, opened

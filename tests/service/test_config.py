@@ -162,7 +162,8 @@ class Counting(Source):
 
 
 def test_a_missing_library_names_its_extra(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "streamefs_connectors.sources.sql", raising=False)
+    for module in ("streamefs_connectors.sources.sql", "streamefs.database.drivers"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
     monkeypatch.setitem(sys.modules, "sqlalchemy", None)
     with pytest.raises(InputError, match=r'needs sqlalchemy. Install StreamEFS with its extra "sql"'):
         config.load(configure(tmp_path, '[source]\ntype = "sql"', MONITOR))

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Annotated, Any
 
-import sqlalchemy as sa
 from pydantic import Field, ValidationInfo, field_validator
-from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
+from streamefs.database.drivers import checked_address
 from streamefs.errors import InputError, RecordError
 from streamefs.service import Batch, ConnectorError, Duration, Intake, Refused, Source, log
 from streamefs_connectors import migrations
@@ -23,17 +22,6 @@ _REST_PER_RECOUNT = 20
 _LEARNT_AT_ONCE = 20_000
 # The names of cursors that move when a row is changed.
 _MOVING = re.compile("updat|modif|chang|edited|touch|version", re.IGNORECASE)
-# The packages that teach SQLAlchemy a database.
-_DIALECTS = {
-    "bigquery": "sqlalchemy-bigquery",
-    "clickhouse": "clickhouse-sqlalchemy",
-    "cockroachdb": "sqlalchemy-cockroachdb",
-    "databricks": "databricks-sqlalchemy",
-    "duckdb": "duckdb-engine",
-    "redshift": "sqlalchemy-redshift",
-    "snowflake": "snowflake-sqlalchemy",
-    "trino": "trino",
-}
 
 
 @dataclass(kw_only=True)
@@ -63,34 +51,7 @@ class SqlSource(Source):
     @field_validator("url")
     @classmethod
     def _has_a_driver(cls, text: str, info: ValidationInfo) -> str:
-        try:
-            url = sa.make_url(text)
-            if url.drivername in ("postgres", "postgresql"):
-                url = url.set(drivername="postgresql+psycopg")
-            url.get_dialect().import_dbapi()
-        except NoSuchModuleError:
-            name = url.get_backend_name()
-            if name in _DIALECTS:
-                raise ValueError(f"this database needs the package {_DIALECTS[name]}. Install it") from None
-            raise ValueError(
-                f'SQLAlchemy knows no database "{url.drivername}". Check its spelling, or install its dialect'
-            ) from None
-        except (ArgumentError, ValueError):
-            raise ValueError(
-                "this is no address of a known database, such as postgresql://host/name"
-            ) from None
-        except ImportError as error:
-            raise ValueError(f"this database needs the package {error.name}. Install it") from None
-        if url.password is not None and "@" in f"{url.host}{url.database}":
-            # The rest of the password would be taken for a host, and be shown as one in the log.
-            raise ValueError(
-                'write an "@" in the password as %40, or give the password a variable of its own'
-            )
-        if url.get_backend_name() == "sqlite" and url.database and info.context and not url.query:
-            # Read-only, so that a mistyped name is an error and not a new, empty database.
-            path = (info.context["folder"] / url.database).as_uri()
-            url = url.set(database=path, query={"mode": "ro", "uri": "true"})
-        return url.render_as_string(hide_password=False)
+        return checked_address(text, info.context["folder"] if info.context else None)
 
     def carry_over(self, position: Any, before: dict[str, Any]) -> Any:
         comparable = before.get("cursor") == self.cursor and position.get("sample")

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
+from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -14,17 +13,13 @@ import sqlalchemy as sa
 from sqlalchemy.exc import NoSuchTableError, SQLAlchemyError
 
 from streamefs.data.files import flatten
+from streamefs.database.drivers import BIT, FLOAT, MYSQL, TIMESTAMP, engine_for, from_mysql, plain
 from streamefs.errors import InputError, suggestion
 from streamefs.service import ConnectorError, OverdueError, Record, log, within
-from streamefs_connectors.sources.drivers import MYSQL, engine_for
 
 T = TypeVar("T")
 
 DIGEST_LENGTH = 12
-# From here on a float can't tell all whole numbers apart, so they are identifiers.
-_LONG_NUMBER = 10**15
-# Column types in MySQL's protocol.
-_FLOAT, _TIMESTAMP, _BIT = 4, 7, 16
 # PostgreSQL's number for `real`.
 _REAL = 700
 # A variable of the session, which keeps the zone that it began with.
@@ -59,29 +54,17 @@ class Rows:
     def record(self, row: Sequence[Any], time: str | None) -> Record:
         values = dict(zip(self.columns, row, strict=True))
         for column in self.bits:
-            if isinstance(values[column], bytes):
-                values[column] = int.from_bytes(values[column])
+            values[column] = from_mysql(values[column], BIT)
         for column in self.utc:
-            if isinstance(values[column], datetime):
-                values[column] = values[column].replace(tzinfo=UTC)
-        record: Record = flatten({column: _plain(value, column == time) for column, value in values.items()})
+            values[column] = from_mysql(values[column], TIMESTAMP)
+        record: Record = flatten({column: plain(value, column == time) for column, value in values.items()})
         return record
 
 
 def digest(values: Iterable[Any]) -> str:
     # The session's time zone must not make a row look new.
-    plain = [value.timestamp() if isinstance(value, datetime) and value.tzinfo else value for value in values]
-    return hashlib.blake2b(repr(plain).encode(), digest_size=DIGEST_LENGTH // 2).hexdigest()
-
-
-def _plain(value: Any, is_time: bool) -> Any:
-    if isinstance(value, Decimal):
-        value = int(value) if value.is_finite() and int(value.as_tuple().exponent) >= 0 else float(value)
-    if isinstance(value, int):
-        return value if is_time or abs(value) < _LONG_NUMBER else str(value)
-    if value is None or isinstance(value, str | float | date | dict | list):
-        return value
-    return value.total_seconds() if isinstance(value, timedelta) else str(value)
+    fixed = [value.timestamp() if isinstance(value, datetime) and value.tzinfo else value for value in values]
+    return hashlib.blake2b(repr(fixed).encode(), digest_size=DIGEST_LENGTH // 2).hexdigest()
 
 
 def _untyped(value: Any) -> Any:
@@ -257,9 +240,9 @@ class Query:
         ):
             log.warning('Rows where "%s" is NULL are not read, until it has a value.', self._cursor.name)
         self._warns_of_nulls = False
-        bits, timestamps = ([name for name in types if types[name] == kind] for kind in (_BIT, _TIMESTAMP))
+        bits, timestamps = ([name for name in types if types[name] == kind] for kind in (BIT, TIMESTAMP))
         is_real = connection.dialect.name == "postgresql" and codes[self._cursor.name] == _REAL
-        return _Layout(origin, key, bits, timestamps, is_real or types.get(self._cursor.name) == _FLOAT)
+        return _Layout(origin, key, bits, timestamps, is_real or types.get(self._cursor.name) == FLOAT)
 
     def _check_columns(self, columns: list[str], key: list[str]) -> None:
         for setting, column in [("cursor", self._cursor.name), *(("key", column) for column in key)]:

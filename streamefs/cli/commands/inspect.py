@@ -6,13 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from streamefs.cli import options
-from streamefs.cli.reading import with_read_options
+from streamefs.cli.reading import DatabaseOptions, with_database_options, with_read_options
 from streamefs.cli.settings import with_settings, without_ignored
 from streamefs.data.files import ReadOptions
 from streamefs.settings import Settings
 
 
 @with_read_options
+@with_database_options
 @with_settings("mine", only=("time", "ignore"))
 def inspect(
     files: options.Files,
@@ -27,11 +28,12 @@ def inspect(
     *,
     settings: dict[str, Any],
     reading: ReadOptions,
+    database: DatabaseOptions,
 ) -> None:
     """Show each column's kind and why, its values and labels, and the class balance."""
     from streamefs.api.inspection import inspect_file
 
-    found = inspect_file(files, without_ignored(Settings(**settings), reading), target)
+    found = inspect_file(database.sources(files), without_ignored(Settings(**settings), reading), target)
     for notice in found["notices"]:
         typer.echo(notice, err=True)
     if as_json:

@@ -6,13 +6,14 @@ from typing import Annotated, Any
 from streamefs.cli import options
 from streamefs.cli.importing import lasting_objects
 from streamefs.cli.options import option
-from streamefs.cli.reading import with_read_options
+from streamefs.cli.reading import DatabaseOptions, title_of, with_database_options, with_read_options
 from streamefs.cli.settings import with_settings
 from streamefs.data.files import ReadOptions
 from streamefs.errors import InputError
 
 
 @with_read_options
+@with_database_options
 @with_settings("monitor")
 def replay(
     files: options.Files,
@@ -24,6 +25,7 @@ def replay(
     *,
     settings: dict[str, Any],
     reading: ReadOptions,
+    database: DatabaseOptions,
 ) -> None:
     """Run a monitor over stored records, and show each change as it comes and how often it would page.
 
@@ -34,6 +36,7 @@ def replay(
         from streamefs.cli.playback import play, play_configuration
         from streamefs.cli.terminal import Terminal
 
+    sources = database.sources([*files, *(warm_up or ())])
     if any(name.lower().endswith(".toml") for name in files):
         # The command line always names a miner, which is the default one unless the user chose another.
         unset = {"algorithm": ["efs"], "settings": {"efs": {}}}
@@ -49,7 +52,6 @@ def replay(
         return
     terminal, monitor = Terminal(), Monitor(**settings)
     if warm_up:
-        monitor.warm_up(warm_up, reading=reading)
-    name = "standard input" if files[0] == "-" else Path(files[0]).name
-    title = f"{', '.join(settings.get('target') or ()) or 'Changes'} in {name}"
-    play(monitor, files, reading, terminal, title, out, jsonl)
+        monitor.warm_up(sources[len(files) :], reading=reading)
+    title = f"{', '.join(settings.get('target') or ()) or 'Changes'} in {title_of(sources[0])}"
+    play(monitor, sources[: len(files)], reading, terminal, title, out, jsonl)

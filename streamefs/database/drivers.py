@@ -2,18 +2,83 @@
 
 import math
 import time
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, NoSuchModuleError
 
 # A query that waits for a lock makes later ones wait too, so it gives up early.
 _LOCK_SECONDS = 5
 _SQLITE_STEPS_PER_CHECK = 100_000
 MYSQL = ("mysql", "mariadb")
+# From here on a float can't tell all whole numbers apart, so they are identifiers.
+_LONG_NUMBER = 10**15
+# Column types in MySQL's protocol.
+FLOAT, TIMESTAMP, BIT = 4, 7, 16
+# The packages that teach SQLAlchemy a database.
+_DIALECTS = {
+    "bigquery": "sqlalchemy-bigquery",
+    "clickhouse": "clickhouse-sqlalchemy",
+    "cockroachdb": "sqlalchemy-cockroachdb",
+    "databricks": "databricks-sqlalchemy",
+    "duckdb": "duckdb-engine",
+    "redshift": "sqlalchemy-redshift",
+    "snowflake": "snowflake-sqlalchemy",
+    "trino": "trino",
+}
 
 
-def engine_for(url: str, timeout: float) -> sa.Engine:
+def checked_address(text: str, folder: Path | None) -> str:
+    """An address whose driver is there, or a ValueError. A SQLite file's path counts from `folder`."""
+    try:
+        url = sa.make_url(text)
+        if url.drivername in ("postgres", "postgresql"):
+            url = url.set(drivername="postgresql+psycopg")
+        url.get_dialect().import_dbapi()
+    except NoSuchModuleError:
+        name = url.get_backend_name()
+        if name in _DIALECTS:
+            raise ValueError(f"this database needs the package {_DIALECTS[name]}. Install it") from None
+        raise ValueError(
+            f'SQLAlchemy knows no database "{url.drivername}". Check its spelling, or install its dialect'
+        ) from None
+    except (ArgumentError, ValueError):
+        raise ValueError("this is no address of a known database, such as postgresql://host/name") from None
+    except ImportError as error:
+        raise ValueError(f"this database needs the package {error.name}. Install it") from None
+    if url.password is not None and "@" in f"{url.host}{url.database}":
+        # The rest of the password would be taken for a host, and be shown as one in the log.
+        raise ValueError('write an "@" in the password as %40, or give the password a variable of its own')
+    if url.get_backend_name() == "sqlite" and url.database and folder and not url.query:
+        # Read-only, so that a mistyped name is an error and not a new, empty database.
+        path = (folder / url.database).as_uri()
+        url = url.set(database=path, query={"mode": "ro", "uri": "true"})
+    return url.render_as_string(hide_password=False)
+
+
+def plain(value: Any, keep_long: bool) -> Any:
+    """A driver's value as a record holds it. Unless `keep_long`, a long whole number becomes text."""
+    if isinstance(value, Decimal):
+        value = int(value) if value.is_finite() and int(value.as_tuple().exponent) >= 0 else float(value)
+    if isinstance(value, int):
+        return value if keep_long or abs(value) < _LONG_NUMBER else str(value)
+    if value is None or isinstance(value, str | float | date | dict | list):
+        return value
+    return value.total_seconds() if isinstance(value, timedelta) else str(value)
+
+
+def from_mysql(value: Any, kind: int) -> Any:
+    """A BIT as a number, and a TIMESTAMP that was read in UTC with that zone."""
+    if kind == BIT and isinstance(value, bytes):
+        return int.from_bytes(value)
+    return value.replace(tzinfo=UTC) if kind == TIMESTAMP and isinstance(value, datetime) else value
+
+
+def engine_for(url: str, timeout: float | None) -> sa.Engine:
     """The server is asked to end a query after `timeout` seconds, so that abandoned ones don't pile up."""
     address = sa.make_url(url)
     driver = address.get_driver_name()
@@ -25,6 +90,9 @@ def engine_for(url: str, timeout: float) -> sa.Engine:
         sa.event.listen(engine, "connect", _read_sql_ascii_as_text, insert=True)
     if driver == "pysqlite":
         sa.event.listen(engine, "connect", _read_any_text)
+    if timeout is None:
+        return engine
+    if driver == "pysqlite":
         sa.event.listen(engine, "begin", partial(_limit_sqlite, timeout))
     elif address.get_backend_name() == "postgresql":
         sa.event.listen(engine, "begin", partial(_limit_postgresql, timeout))
@@ -33,7 +101,7 @@ def engine_for(url: str, timeout: float) -> sa.Engine:
     return engine
 
 
-def _timeouts(driver: str, timeout: float) -> dict[str, int]:
+def _timeouts(driver: str, timeout: float | None) -> dict[str, int]:
     """Without these, a connection to a host that has vanished would stay open for hours."""
     if driver in ("psycopg", "psycopg2"):
         return {
@@ -43,8 +111,8 @@ def _timeouts(driver: str, timeout: float) -> dict[str, int]:
             "keepalives_count": 3,
         }
     if driver in ("pymysql", "mysqldb", "mariadbconnector"):
-        seconds = math.ceil(timeout) + 1
-        return {"connect_timeout": 10, "read_timeout": seconds, "write_timeout": seconds}
+        limits = () if timeout is None else ("read_timeout", "write_timeout")
+        return {"connect_timeout": 10} | dict.fromkeys(limits, math.ceil(timeout or 0) + 1)
     return {}
 
 

@@ -1,0 +1,1 @@
+"""A database in place of a file. It is only read."""
