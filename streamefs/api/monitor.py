@@ -113,7 +113,9 @@ class Monitor:
                 raise InputError(message, name, ErrorCause.CONFLICT)
         kept = {"pin", "mute", "max_keys", "direction"}
         given = {name: value for name, value in settings.items() if value is not None or name not in kept}
-        plan, router = Plan.of(Settings.of("monitor", **self.settings | given)), self._caught_up()
+        router = self._caught_up()
+        reference = None if "reference" in given else router.plan.reference
+        plan = Plan.of(Settings.of("monitor", **self.settings | given), reference)
         if plan.settings.max_keys < (keys := len(router.streams.roster.heard)):
             message = (
                 f"max_keys is {plan.settings.max_keys}, and must be at least {keys}, the keys in the window."

@@ -48,6 +48,7 @@ class Snapshot(StepResult):
             "events": [self._with_sql(event.to_dict(), dialect) for event in self.events],
             **({} if self.outcomes is None else {"outcomes": self.outcomes}),
             **({} if self.at_risk is None else {"at_risk": list(self.at_risk)}),
+            **({"drift": self.drift} if self.drift else {}),
             "set_aside": self.set_aside,
             "notices": list(self.notices),
             "profiles": self.profiles,

@@ -13,7 +13,7 @@ ON_TIME, AHEAD, BEHIND = range(3)
 #: The other places in `votes`:
 #: LEAD and LAG, by how many the records ahead, and those behind, outnumber the ones against them;
 #: RUN and RUN_START, the records ahead in a row and in order, and the first of their times;
-#: STUCK, the records in a row that are too late, or else BACKFILL times those that repeat a time;
+#: STUCK, the records in a row that are too late, or BACKFILL times those that repeat a time;
 #: PREVIOUS, the last record's time;
 #: TAKEN and TICKS, the records on time since the clock moved, and those of them with a new time.
 LEAD, LAG, RUN, RUN_START, STUCK, PREVIOUS, TAKEN, TICKS = range(3, 11)
@@ -60,7 +60,7 @@ def next_verdict(times: Ints, start: int, limits: Ints, samples: Ints, votes: In
         time, previous = times[i], votes[PREVIOUS]
         votes[PREVIOUS] = time
         fine = max(ticks, votes[TICKS]) >= FINE
-        repeats = time == previous and ticks >= FINE and time >= oldest
+        repeats = time == previous and ticks >= FINE
         votes[STUCK] = votes[STUCK] + (BACKFILL if repeats else 1) if repeats or time < oldest else 0
         if time < opened:
             if votes[LAG] == 0:

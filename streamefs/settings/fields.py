@@ -99,6 +99,10 @@ class Fields(BaseModel):
     mute: Annotated[Names, About(
         "Rules, segments or ids that raise no events.", _MONITOR, ALERTS, "RULE", retunable=True,
     )] = ()
+    reference: Annotated[types.Data, About(
+        "A file or table that each column is also compared with, such as a model's training data.",
+        _MONITOR, ALERTS, "FILE", retunable=True,
+    )] = None
     detector: Annotated[Any, types.written_as("string", "object"), About(
         "A river drift detector, its name, or a table of its name and parameters, to watch each number too.",
         _MONITOR, ALERTS, "NAME", retunable=True,

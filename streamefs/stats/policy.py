@@ -53,6 +53,8 @@ class Policy:
     part: float = 1 / 3
     #: The least change in a value's share that is drift.
     drift_share: float = 0.05
+    #: The population stability index from which a column has shifted, by the usual rule of thumb.
+    shifted_psi: float = 0.25
     #: A column has crept away when it lies this many times its usual distance from where it was, and so many
     #: times a record's mean distance from the mean.
     creep: float = 4.0

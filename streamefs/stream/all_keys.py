@@ -6,8 +6,8 @@ from functools import partial
 
 from streamefs.data.table import Table, concatenate
 from streamefs.stream import revisions
-from streamefs.stream.changes.detectors import Detectors
 from streamefs.stream.changes.incidents import NEW_NORMAL
+from streamefs.stream.drift.detectors import Detectors
 from streamefs.stream.keys import EMPTY_STEPS, Key, Roster
 from streamefs.stream.pipeline import Closed
 from streamefs.stream.plan import Plan

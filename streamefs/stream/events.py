@@ -8,6 +8,8 @@ from streamefs.arrays import Json
 from streamefs.data.counts import Count
 from streamefs.rules import Condition
 
+PAST, REFERENCE = "past", "reference"
+
 
 @dataclass(frozen=True)
 class Shift:
@@ -18,6 +20,20 @@ class Shift:
     before: float
     after: float
     size: float
+    #: The last steps that show it; and what they are compared with.
+    steps: int = 1
+    against: str = PAST
+    #: The segment that has all of it, if one does; and the target's figures there, before and after.
+    conditions: tuple[Condition, ...] = ()
+    target: Json | None = None
+    #: The commonest of the values that are new.
+    values: tuple[str, ...] = ()
+
+    def to_dict(self) -> Json:
+        return vars(self) | {
+            "conditions": [each.to_dict() for each in self.conditions],
+            "values": [*self.values],
+        }
 
 
 @dataclass(frozen=True)
@@ -114,7 +130,7 @@ class Event:
         out: Json = {"id": self.id, "kind": self.kind, "level": self.level, "text": self.text}
         if self.shifts:
             out |= {"columns": self.columns, "size": abs(self.shifts[0].size)}
-            out["shifts"] = [vars(shift).copy() for shift in self.shifts]
+            out["shifts"] = [shift.to_dict() for shift in self.shifts]
         if self.rule is not None or self.metric is not None:
             out |= {"class": self.outcome, "before": self.before, "after": self.after}
         if self.metric is not None and self.level != INFO:

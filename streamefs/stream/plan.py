@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from streamefs import miners
 from streamefs.arrays import Json
@@ -17,7 +18,8 @@ from streamefs.fuzzy import Vocabulary
 from streamefs.rules.parsing import MUTED_ID, parse_rule
 from streamefs.settings import Settings
 from streamefs.stats.policy import Policy
-from streamefs.stream.changes.detectors import DetectorSpec
+from streamefs.stream.drift.detectors import DetectorSpec
+from streamefs.stream.drift.reference import Reference
 from streamefs.stream.muted_times import muted_times
 
 _USUAL_KEYS, _MOST_ADDED = 100, 1000
@@ -38,9 +40,11 @@ class Plan:
     detector: DetectorSpec | None
     periods: NamedPeriods
     policy: Policy
+    reference: Reference | None
 
     @classmethod
-    def of(cls, settings: Settings) -> "Plan":
+    def of(cls, settings: Settings, reference: Reference | None = None) -> "Plan":
+        """A `reference` that has been read before stands for the settings' own."""
         with blaming("target"):
             targets = tuple(dict.fromkeys(map(Target.as_written, settings.target)))
             if len(targets) < len(settings.target):
@@ -61,6 +65,9 @@ class Plan:
             [*map(parse_rule, periods.segments)]
         with blaming("detector"):
             detector = None if settings.detector is None else DetectorSpec.of(settings.detector)
+        with blaming("reference"):
+            reference = reference or (None if settings.reference is None else Reference.of(settings))
+        optional = (*(name for each in targets for name in each.columns), *settings.ignore, settings.by or "")
         window, every, lateness = settings.spans
         return cls(
             *(settings, targets, window, every, lateness.size, miners.chosen(settings)),
@@ -71,6 +78,7 @@ class Plan:
             Policy.at(settings.sensitivity).shared_by(
                 min(settings.max_keys, _USUAL_KEYS) if settings.by and not window.unit else 1
             ),
+            reference and replace(reference, optional=optional),
         )
 
     @property
@@ -91,7 +99,6 @@ class Plan:
         own = {
             name: [*x] if isinstance(x, tuple) else x for name, x in self.settings.given("monitor").items()
         }
-        outcomes = own["outcomes"] if isinstance(own["outcomes"], list) else [own["outcomes"]]
         resolved = {
             "every": str(self.every),
             "algorithm": list(self.miners),
@@ -101,6 +108,13 @@ class Plan:
             "periods": [each.to_dict() for each in self.periods.listed] or None,
             "maintenance": [each.to_dict() for each in self.periods.maintenance],
             "holidays": self.periods.country,
-            "outcomes": [*map(os.fspath, outcomes)] if are_files(outcomes) else None,
+            "reference": _paths(own["reference"]),
+            "outcomes": _paths(own["outcomes"]),
         }
         return copy.deepcopy(own | resolved)
+
+
+def _paths(data: Any) -> list[str] | None:
+    """None for a table."""
+    paths = data if isinstance(data, list) else [data]
+    return [*map(os.fspath, paths)] if are_files(paths) else None

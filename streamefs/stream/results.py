@@ -68,6 +68,8 @@ class StepResult(TargetFigures):
     set_aside: dict[str, Count] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     profiles: dict[str, Json] = field(default_factory=dict)
+    #: Each column's distribution, beside that of the reference or its own past.
+    drift: Json | None = None
     #: The incidents that are open; and the maintenance and marks since the last snapshot.
     incidents: tuple[Json, ...] = ()
     periods: tuple[Json, ...] = ()

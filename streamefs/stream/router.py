@@ -19,7 +19,7 @@ from streamefs.kernels.arrivals import NOTHING
 from streamefs.miners import check_metric
 from streamefs.rules.model import EARLIEST
 from streamefs.stream.blindness import CLASS_GONE
-from streamefs.stream.changes.detectors import Detectors
+from streamefs.stream.drift.detectors import Detectors
 from streamefs.stream.encoder import MAX_COLUMNS, Encoder
 from streamefs.stream.keys import Key, Roster
 from streamefs.stream.labels import Labelling

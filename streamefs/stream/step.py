@@ -63,6 +63,8 @@ class NewRecords:
     keys: Keys | None = None
     #: Old records that came too. They are counted in an open incident, and not tested.
     backfill: Table | None = None
+    #: Whether the input ended in it.
+    is_last: bool = False
 
     def enough_steps(self, length: int, *, total: bool = False) -> int:
         """How many steps show what was usual before a change of a `length`, and when that began.

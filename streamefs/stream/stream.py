@@ -14,7 +14,7 @@ from streamefs.stats.policy import Policy
 from streamefs.stream import revisions
 from streamefs.stream.backfill import Lateness
 from streamefs.stream.blindness import CLASS_GONE, Arrivals, Blindness
-from streamefs.stream.changes.detectors import Detectors
+from streamefs.stream.drift.detectors import Detectors
 from streamefs.stream.encoder import UNUSABLE, Encoder
 from streamefs.stream.keys import EMPTY_STEPS, Key, Presence, lifetime
 from streamefs.stream.ledger import TOO_FAR_AHEAD, TOO_LATE, Ledger
@@ -240,7 +240,7 @@ class Stream:
             closed.number, self.clock, closed.live.expanded(), store, plan.periods, self.targets,
             plan.policy,
             plan.settings.direction, cut_short, tuple(plan.settings.kinds), identifiers, keys,
-            closed.backfill,
+            closed.backfill, closed.last,
         )  # fmt: skip
 
     def without_records(self, closing: Closing) -> Closed:
@@ -333,12 +333,18 @@ class Stream:
             yield numbered(self.progress.ledger.reported(result), self.progress.shift)
 
     def with_changes(self, result: StepResult, seen: Seen) -> StepResult:
-        """With its key's incidents and their events. Drift comes last."""
+        """With its key's incidents and their events. Drift comes last. A step's first result has its table."""
         own = None if self.watching else result.key
         events = sorted((*seen.events.get(own, ()), *result.events), key=lambda event: event.kind == "drift")
         incidents, notices = tuple(seen.incidents.get(own, ())), (*result.notices, *seen.notices)
+        drift = seen.tables.pop() | {"key": result.key if self.watching else None} if seen.tables else None
         return replace(
-            result, events=tuple(events), incidents=incidents, notices=notices, periods=seen.periods
+            result,
+            events=tuple(events),
+            incidents=incidents,
+            notices=notices,
+            periods=seen.periods,
+            drift=drift,
         )
 
     def _with_current_kinds(self, arrived: Table) -> Table:

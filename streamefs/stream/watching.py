@@ -11,13 +11,13 @@ from streamefs.rules import Condition, Rule
 from streamefs.rules.model import LATEST, Known
 from streamefs.stream.alerts import Mutes, bound_rules, incident_entry, incident_events
 from streamefs.stream.changes.account import Account
-from streamefs.stream.changes.detectors import Detectors
-from streamefs.stream.changes.drift import Drift
 from streamefs.stream.changes.gaps import next_busy_step, skipped_steps
 from streamefs.stream.changes.incidents import BACK, Incident
 from streamefs.stream.changes.state import Changes
 from streamefs.stream.changes.tracker import IncidentTracker
 from streamefs.stream.changes.watch import Watch
+from streamefs.stream.drift.detectors import Detectors
+from streamefs.stream.drift.tracker import Drift
 from streamefs.stream.events import Event
 from streamefs.stream.keys import Key
 from streamefs.stream.plan import Plan
@@ -38,6 +38,8 @@ class Seen:
     notices: list[str]
     #: The maintenance and marks since the last step that closed.
     periods: tuple[Json, ...]
+    #: The drift table, until a result has taken it.
+    tables: list[Json]
 
     def segment_in(self, incident: Incident, key: Key) -> tuple[Condition, ...] | None:
         """An incident's segment among one key's records; None if it has none of them."""
@@ -111,7 +113,7 @@ class Watching:
             tracker.update()
             for lead, event in incident_events(watch, tracker.ended, mutes, shown, unseen=unseen):
                 events.setdefault(lead.owner, []).append(event)
-            drift = self.drift.update(watch, tracker.drifted, detectors)
+            drift, table = self.drift.update(watch, tracker.drifted, detectors, plan.reference)
             watch.learn()
         if drift:
             events.setdefault(step.keys.only if step.keys else None, []).append(drift)
@@ -130,4 +132,4 @@ class Watching:
                 clock.end(shown), clock.end(step.number), MAINTENANCE, MARK
             )
         )
-        return Seen(tracker, events, incidents, drift is not None, notices, periods)
+        return Seen(tracker, events, incidents, drift is not None, notices, periods, [table] if table else [])

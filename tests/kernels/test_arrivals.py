@@ -17,7 +17,7 @@ def plain_verdict(times, usual, ticks, support, history, left, landed, far, stal
     lead = lag = stuck = new_times = 0
     for count, (previous, time) in enumerate(zip([0, *times], times, strict=False), 1):
         fine = max(ticks, new_times) >= FINE
-        weight = 1 if time < OLDEST else BACKFILL * (time == previous and ticks >= FINE)
+        weight = BACKFILL if time == previous and ticks >= FINE else int(time < OLDEST)
         stuck = (stuck + weight) * bool(weight)
         if time < OPENED:
             behind, lag = [*(behind if lag else []), time], lag + 1

@@ -79,7 +79,7 @@ def test_records_after_a_true_outage_are_all_taken(count):
 def test_a_flood_of_old_records_does_not_make_the_new_ones_far_ahead():
     frame = orders(3000, days=6)
     first, *rest = pieces(frame, 3)
-    old = frame.head(1500).assign(time=pd.Timestamp("2020-01-01"))
+    old = frame.head(1500).assign(time=lambda f: f.time - pd.Timedelta(days=1500))
     found = taken(
         [pd.concat([first, rest[0]]), *(pd.concat([old, new]) for new in pieces(rest[1], 4))], **DAILY
     )

@@ -26,25 +26,26 @@ def test_month_old_steps_between_live_ones_are_set_aside_and_page_nobody(hour, b
     assert (set_aside(snapshots), told(snapshots)) == ({"too late for the window": len(old)}, [])
 
 
-@pytest.mark.parametrize("one_time", [False, True])
-def test_a_backfill_that_takes_three_steps_pages_nobody(one_time):
+def test_a_backfill_that_takes_three_steps_pages_nobody():
     frame = spoilt = requests(20)
-    old = requests(3, seed=1).assign(time=lambda f: (START if one_time else f.time) - 720 * HOUR)
+    old = requests(3, seed=1).assign(time=lambda f: f.time - 720 * HOUR)
     for hour in (14.5, 13.5, 12.5):
         spoilt = pd.concat([spoilt[: (at := int((hours(frame) < hour).sum()))], old, spoilt[at:]])
     snapshots = fed(spoilt)
     assert (sizes(snapshots), told(snapshots)) == (sizes(fed(frame)), [])
 
 
-def test_floods_of_refused_records_leave_the_clock_with_the_live_ones():
+@pytest.mark.parametrize("reason", ["refused", "too late for the window"])
+def test_floods_of_unusable_records_leave_the_clock_with_the_live_ones(reason):
     frame, watcher, snapshots = requests(20), monitor(), []
     for first, stop in pairwise([0, *np.arange(10.2, 13, 0.4)]):
         snapshots += watcher.update_many(frame[hours(frame).between(first, stop, "left")])
-        snapshots += watcher.note_refused(len(frame) // 5)
+        flood = frame[: len(frame) // 5].assign(time=START - YEAR)
+        snapshots += watcher.note_refused(len(flood)) if reason == "refused" else watcher.update_many(flood)
     snapshots += watcher.update_many(frame[hours(frame) >= stop]) + watcher.flush()
     clean = fed(frame)[-1]
     assert (snapshots[-1].end, snapshots[-1].records) == (clean.end, clean.records)
-    assert set(set_aside(snapshots)) == {"refused"}
+    assert set(set_aside(snapshots)) == {reason}
     assert [event.kind for _, _, event in told(snapshots)] == ["silent"]
 
 

@@ -1,5 +1,7 @@
 """Late, tied and mistyped times, gaps, zones and keys."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -158,7 +160,9 @@ def test_each_key_has_its_own_rules_on_shared_steps():
     assert {s.key for s in snapshots for rule in s.rules if rule.status == "confirmed"} == {"team"}
     assert len({(s.step, s.end) for s in snapshots}) == 6
     alone = replayed(frame[frame.plan == "pro"], by="plan", every="2d", origin="2024-01-01")
-    assert as_json(alone) == as_json(s for s in snapshots if s.key == "pro")
+    # The drift table is of all keys together.
+    own = (s for s in snapshots if s.key == "pro")
+    assert as_json(replace(s, drift=None) for s in alone) == as_json(replace(s, drift=None) for s in own)
 
 
 def test_the_limit_on_keys_can_be_raised_without_losing_state():

@@ -8,6 +8,7 @@ from streamefs.arrays import Ints, Json
 from streamefs.data.periods import Period
 from streamefs.data.table import Table
 from streamefs.settings import Settings
+from streamefs.stream.drift.reference import Reference
 from streamefs.stream.encoder import Encoder
 from streamefs.stream.keys import Roster
 from streamefs.stream.pipeline import Pipeline
@@ -66,6 +67,7 @@ class Saved:
     stages: Json | None
     #: The records that are kept for reports.
     recent: Recent | None
+    reference: Reference | None
 
     __pydantic_config__ = {"arbitrary_types_allowed": True}  # noqa: RUF012
 
@@ -107,12 +109,13 @@ class Saved:
             added,
             stages,
             recent,
+            router.plan.reference,
         )
 
     def restored(self) -> Router:
         """A router with this state. The windows' counts are made again from their records."""
         router = Router(
-            Plan.of(Settings.of("monitor", **self.settings)).with_added(
+            Plan.of(Settings.of("monitor", **self.settings), self.reference).with_added(
                 Period.of(each, "added") for each in self.added
             )
         )

@@ -25,7 +25,7 @@ def test_a_rate_that_moves_by_one_point_is_no_alert():
         ("age", lambda old: 40 + (old - 40) * 2, "the spread of age rose from"),
         ("age", lambda old: old.where(old.index % 4 > 0), "the share missing in age rose from 0% to 25%"),
         ("region", lambda old: old.where(old.index % 3 > 0, "west"), "the share of west in region rose"),
-        ("plan", lambda old: old.where(old.index % 5 > 0, "trial"), "the share of trial in plan rose"),
+        ("plan", lambda old: old.where(old.index % 5 > 0, "trial"), "plan has the new value trial, in 20%"),
     ],
 )
 def test_a_shift_in_a_column_is_one_event_that_names_it(column, change, text):
@@ -41,7 +41,7 @@ def test_columns_that_go_missing_together_share_a_clause():
     frame = orders(12)
     frame.loc[frame.day >= 8, ["age", "size"]] = np.nan
     ((_, event),) = drifts(labelled(frame))
-    assert event["text"] == "Drift: the share missing in age and size rose from 0% to 100%."
+    assert event["text"].startswith("Drift: the share missing in age and size rose from 0% to 100%. The")
 
 
 def test_drift_refits_the_labels_and_triggers_a_search():
@@ -117,7 +117,7 @@ def test_the_word_and_the_figures_of_a_drift_agree(move):
     frame = orders(20).assign(pressure=lambda f: (1008 + f.age / 4 - 10 + move * (f.day >= 15)).round())
     ((_, event),) = drifts(labelled(frame))
     assert (
-        event["text"]
+        event["text"].partition(" The target")[0]
         == f"Drift: the median of pressure {'rose' if move > 0 else 'fell'} from 1,008 to {1008 + move:,}."
     )
 

@@ -69,6 +69,7 @@ def from_2(state: Json, parts: Parts) -> Json:
     }  # fmt: skip
     return state | {
         "streams": streams, "encoder": encoder, "watching": together, "pool": pool, "added": [],
+        "reference": None,
         "watermark": watermark, "unstarted": {"refused": 0, "waiting": 0, "blindness": _NOT_BLIND},
         "stages": stages and stages | {"clock": _arrival_clock(stages["clock"], parts)},
     }  # fmt: skip
@@ -168,7 +169,8 @@ def _watching(scales: Json, first: int | None, incidents: list[Json], issued: in
         "moved": [], "steps": int(first is not None), "first": first or 0, "last": None, "shift": 0,
         "doubted_shift": None, "incidents": incidents, "issued": issued,
     }  # fmt: skip
-    return {"changes": changes, "drift": {"numbers": {}, "forecasts": _no_forecasts(parts), "told": {}}}
+    drift = {"numbers": {}, "forecasts": _no_forecasts(parts), "told": {}, "far": {}}
+    return {"changes": changes, "drift": drift | {"past": {"columns": {}, "renewed": {}, "shown": None}}}
 
 
 def _stream(stream: Json, target: str, function: str, parts: Parts) -> Json:

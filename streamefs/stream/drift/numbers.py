@@ -16,9 +16,10 @@ from streamefs.metrics.response import quantile
 from streamefs.stats.calendar_terms import WEEK
 from streamefs.stats.forecasts import Forecasts, Traits
 from streamefs.stats.layout import Layout
-from streamefs.stream.changes.detectors import Detectors
-from streamefs.stream.changes.shifts import MEAN, MEDIAN, SPREAD
+from streamefs.stats.policy import Policy
 from streamefs.stream.changes.watch import Watch
+from streamefs.stream.drift.detectors import Detectors
+from streamefs.stream.drift.sentences import MEAN, MEDIAN, SPREAD
 from streamefs.stream.events import Shift
 from streamefs.stream.window.panes import PAST_STEPS
 
@@ -149,12 +150,20 @@ def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
 
 
 def _recounted(watch: Watch, name: str, what: str, length: int) -> Iterator[Shift]:
-    """A shift in the last steps, in the column's own figures, if those show it. Its size is in deviations."""
+    """A shift in the last steps, if their records show it."""
     table, numbers = watch.step.past(PAST_STEPS, whole=0)
-    values, is_new = _values(table, name), numbers > watch.step.number - length
-    sides = [(values[rows], table.row_records[rows]) for rows in np.isfinite(values) & [~is_new, is_new]]
+    table = replace(table, columns={name: Numbers(_values(table, name))})
+    split = int(numbers.searchsorted(watch.step.number - length, "right"))
+    if shift := shift_between(name, what, table[:split], table[split:], watch.policy):
+        yield replace(shift, steps=length)
+
+
+def shift_between(name: str, what: str, old: Table, new: Table, policy: Policy) -> Shift | None:
+    """In a column's own figures, if two tables show it. Its size is in standard deviations."""
+    columns = ((_values(each, name), each.row_records) for each in (old, new))
+    sides = [(x[np.isfinite(x)], w[np.isfinite(x)]) for x, w in columns]
     if not all(len(x) for x, _ in sides):
-        return
+        return None
     means, spreads = np.array([_moments(*each) for each in sides]).T
     # For normal values, the standard deviation is this many times the mean distance.
     unit = math.sqrt(math.pi / 2) * float(spreads[0] or spreads[1] or np.ptp(means) or 1.0)
@@ -171,9 +180,6 @@ def _recounted(watch: Watch, name: str, what: str, length: int) -> Iterator[Shif
     # A few far values move the mean and the mean distance, so a sign test has to agree.
     before, after = (np.average(each, weights=w) for each, (_, w) in zip(signs, sides, strict=True))
     z = (after - before) * np.sign(size) / math.sqrt(sum(1 / w.sum() for _, w in sides))
-    if (
-        abs(size) >= watch.policy.drift_size
-        and z >= watch.policy.evident
-        and (figures[1] - figures[0]) * size > 0
-    ):
-        yield Shift(name, what, float(figures[0]), float(figures[1]), min(max(size, -_LARGEST), _LARGEST))
+    if abs(size) >= policy.drift_size and z >= policy.evident and (figures[1] - figures[0]) * size > 0:
+        return Shift(name, what, float(figures[0]), float(figures[1]), min(max(size, -_LARGEST), _LARGEST))
+    return None
