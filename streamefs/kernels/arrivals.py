@@ -63,16 +63,18 @@ def next_verdict(times: Ints, start: int, limits: Ints, samples: Ints, votes: In
         repeats = time == previous and ticks >= FINE
         votes[STUCK] = votes[STUCK] + (BACKFILL if repeats else 1) if repeats or time < oldest else 0
         if time < opened:
-            if votes[LAG] == 0:
-                votes[BEHIND] = 0
-            if votes[BEHIND] < SAMPLE:
+            # Records that go on from where the clock jumped show that it was wrong. Others are a backfill,
+            # and have no say beside those.
+            goes_on, first_went_on = left <= time < landed, left <= samples[BEHIND, 0] < landed
+            if votes[LAG] == 0 or goes_on > first_went_on:
+                votes[BEHIND], votes[LAG], first_went_on = 0, 0, goes_on
+            if votes[BEHIND] < SAMPLE and goes_on == first_went_on:
                 samples[BEHIND, votes[BEHIND]] = time
                 votes[BEHIND] += 1
-            votes[LAG] += 1
+            votes[LAG] += goes_on == first_went_on
             behind = samples[BEHIND, : votes[BEHIND]]
-            # Records that go on from where the clock jumped show that it was wrong. Others are a backfill.
             needed = lag_limit(usual, support + votes[TAKEN])
-            needed = needed if left <= time < landed else max(needed, 2 * (history + votes[TAKEN]))
+            needed = needed if goes_on else max(needed, 2 * (history + votes[TAKEN]))
             if votes[LAG] >= needed and time > centre_and_reach(behind)[0]:
                 return i + 1, GOES_BACK
         elif time < due:

@@ -333,7 +333,7 @@ class Stream:
             yield numbered(self.progress.ledger.reported(result), self.progress.shift)
 
     def with_changes(self, result: StepResult, seen: Seen) -> StepResult:
-        """With its key's incidents and their events. Drift comes last. A step's first result has its table."""
+        """With its key's incidents and their events. Drift comes last. The first result has its table."""
         own = None if self.watching else result.key
         events = sorted((*seen.events.get(own, ()), *result.events), key=lambda event: event.kind == "drift")
         incidents, notices = tuple(seen.incidents.get(own, ())), (*result.notices, *seen.notices)

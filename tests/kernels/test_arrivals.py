@@ -20,7 +20,11 @@ def plain_verdict(times, usual, ticks, support, history, left, landed, far, stal
         weight = BACKFILL if time == previous and ticks >= FINE else int(time < OLDEST)
         stuck = (stuck + weight) * bool(weight)
         if time < OPENED:
-            behind, lag = [*(behind if lag else []), time], lag + 1
+            goes_on, went_on = (left <= each < landed for each in (time, *(behind[:1] or [time])))
+            if not lag or goes_on > went_on:
+                behind, lag = [time], 1
+            elif goes_on == went_on:
+                behind, lag = [*behind, time], lag + 1
             twice = 2 * (support + len(on_time))
             needed = np.clip(twice, usual // 2, 3 * usual) if usual else twice
             needed = needed if left <= time < landed else max(needed, 2 * (history + len(on_time)))

@@ -49,7 +49,7 @@ class OwnPast:
         ]
         if stale:
             past, numbers = step.past(step.enough_steps(1), whole=1)
-            past = past[: int(numbers.searchsorted(step.number))]
+            past = past[: int(numbers.searchsorted(step.number))].expanded()
             for name in stale if len(past) else ():
                 self.renewed[name] = step.number
                 if name in past.columns:
