@@ -23,13 +23,18 @@ class Fields(BaseModel):
     # fmt: off
     target: Annotated[Names, About(
         'A column, a comparison such as "delay > 15", or a metric: "mean(x)", "p90(x)", "a / b", "sum(x)", '
-        '"count()". A monitor takes several; without any, it watches the shares of the segments.',
+        '"count()". Numbers may be arithmetic, as in "mean(abs(a - b))". A monitor takes several targets; '
+        "without any, it watches the shares of the segments.",
         _TARGETED, RECORDS, "TARGET",
     )] = ()
     classes: Annotated[Names, About(
         "The classes to describe; all by default. For explain, the class whose rate moved.",
         _ALL, RECORDS, "CLASS", "--class", retunable=True,
     )] = ()
+    where: Annotated[Text | None, About(
+        'Only the records that meet a rule or comparison, such as "actual == 1" or "region in (EU, US)".',
+        _TARGETED, RECORDS, "CONDITION",
+    )] = None
     time: Annotated[Text | None, About(
         'The time column, or two as "Date+Time". With it, tests allow for records that come in runs.',
         _TARGETED, RECORDS, "COLUMN",
