@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from streamefs.database.source import Database
     from streamefs.metrics import metric_for
     from streamefs.rules import Condition, Rule
+    from streamefs.rules.where import Where
     from streamefs.stream.events import Event
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "RuleSet",
     "Snapshot",
     "Target",
+    "Where",
     "compare",
     "evaluate",
     "explain",
@@ -69,6 +71,7 @@ _HOMES = {
     "RuleSet": "api.ruleset",
     "Snapshot": "api.snapshot",
     "Target": "data.target",
+    "Where": "rules.where",
     "compare": "api.mining",
     "evaluate": "api.evaluation",
     "explain": "api.explaining",

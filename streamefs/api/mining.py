@@ -34,6 +34,7 @@ from streamefs.rules import Rule
 from streamefs.rules.model import Known
 from streamefs.rules.parsing import bound, parse_rule
 from streamefs.rules.profiles import profiles
+from streamefs.rules.restricted import restricted
 from streamefs.rules.wording import giveaways
 from streamefs.settings import Settings, names_of
 from streamefs.settings.reference import takes_settings
@@ -114,7 +115,8 @@ def mine(
             if given.has_stages and getattr(given, name) is not None
         }
     )
-    return replace(found, rules=tuple(ranked), stages=stages, notices=(*found.notices, *chosen))
+    final = tuple(restricted(rule, ready.where) for rule in ranked)
+    return replace(found, rules=final, stages=stages, where=ready.where, notices=(*found.notices, *chosen))
 
 
 def _may_lack_times(cells: pd.Series) -> bool:

@@ -1,4 +1,4 @@
-"""A whole table put through the stages: joined with its outcomes, with its history, and with what follows."""
+"""A whole table made ready: joined with its outcomes, history and what follows, and cut down by `where`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,8 @@ from streamefs.data.frames import are_files
 from streamefs.data.spelling import find_name, match_name
 from streamefs.data.table import Table
 from streamefs.data.target import Target
-from streamefs.errors import InputError
+from streamefs.data.weights import weights_of
+from streamefs.errors import InputError, blaming
 from streamefs.features.ahead import FAILURE, Ahead
 from streamefs.features.hashing import hashes_in
 from streamefs.features.held import KEY, LAST, TIME, assigned
@@ -24,6 +25,7 @@ from streamefs.features.timeline import in_time_order
 from streamefs.rules import Rule
 from streamefs.rules.columns import table_for
 from streamefs.rules.precursor import Precursor
+from streamefs.rules.where import Where, awaited_by, check_where, undefined_notice
 from streamefs.rules.wording import outcome_counts, records
 from streamefs.settings import Settings
 
@@ -59,6 +61,7 @@ class Prepared:
     frame: pd.DataFrame
     options: Settings
     course: FailureHistory | None = None
+    where: Where | None = None
 
     @property
     def remaining(self) -> Settings:
@@ -78,7 +81,46 @@ class Prepared:
 def prepared(
     frame: pd.DataFrame, options: Settings, notices: list[str], rules: Sequence[Rule] | None = None
 ) -> Prepared:
-    """Given `rules`, only the history that they read is worked out."""
+    """Given `rules`, only the history that they read is worked out.
+
+    `where` comes last, so it may read an outcome, and history is that of all records.
+    """
+    check_where(options)
+    ready = _staged(frame, options, notices, rules)
+    if options.where:
+        with blaming("where"):
+            ready = _restricted(ready, Where.parse(options.where, list(ready.frame.columns)), notices)
+    notices += undefined_notices(ready.frame, options.first_target, options.weight)
+    return ready
+
+
+def undefined_notices(frame: pd.DataFrame, text: str, weight: str | None) -> list[str]:
+    """On the records for which a target's arithmetic has no result."""
+    columns = list(frame.columns)
+    target, column = Target.as_written(text, columns).spelt_as(columns), find_name(weight or "", columns)
+    return [
+        undefined_notice(target, (weights_of(frame, column)[0][rows] if column else rows).sum(), reason)
+        for reason, rows in target.undefined(frame).items()
+    ]
+
+
+def _restricted(ready: Prepared, where: Where, notices: list[str]) -> Prepared:
+    frame, course = ready.frame, ready.course
+    notices += (each for test in where.comparisons for each in undefined_notices(frame, str(test), None))
+    if not (kept := where.mask(frame)).any():
+        raise InputError(f'No record meets "{where}".')
+    if not kept.all():
+        notices.append(f'Only the rows that meet "{where}" count: {kept.sum():,} of {len(frame):,}.')
+    if course:
+        rows = where.mask(course.frame)
+        arrays = ("frame", "entities", "times", "coming", "coming_at")
+        course = replace(course, **{name: getattr(course, name)[rows] for name in arrays})
+    return Prepared(frame[kept], ready.options, course, where)
+
+
+def _staged(
+    frame: pd.DataFrame, options: Settings, notices: list[str], rules: Sequence[Rule] | None
+) -> Prepared:
     if options.entity:
         options = options.replace(entity=match_name(options.entity, frame.columns))
     if not options.has_stages:
@@ -93,9 +135,9 @@ def prepared(
     if options.wait:
         frame, times = _joined(frame, times, options, notices)
     goal = Target.parse(options.first_target, frame.columns)
-    check_target(options, goal)
+    check_target(options, awaited := awaited_by(options, list(frame.columns)))
     if options.history:
-        own = {time, options.entity, *goal.columns}
+        own = {time, options.entity, *(awaited.columns if options.wait else goal.columns)}
         given = options.column_kinds | dict.fromkeys(filter(None, [options.weight]), "ignored")
         kinds = frame.attrs.get("kinds", {}) | {find_name(n, frame.columns): k for n, k in given.items()}
         sources = {name: series for name, series in frame.items() if name not in own}
@@ -117,7 +159,7 @@ def _joined(
 ) -> tuple[pd.DataFrame, Ints]:
     assert options.time and options.id
     outcomes, column = options.outcomes, match_name(options.id, frame.columns)
-    stages = Stages(options.replace(id=column, entity=None, history=()), 0)
+    stages = Stages(options.replace(id=column, entity=None, history=()), 0, awaited_by)
     assert stages.outcomes is not None
     later, end, columns = None, int(times[-1]), list(frame.columns)
     if outcomes is not None:
@@ -129,13 +171,17 @@ def _joined(
             int(known.max(initial=end)),
             [*columns, *(n for n in later if not find_name(n, columns))],
         )
-    check_target(options, goal := Target.parse(options.first_target, columns))
+    Target.parse(options.first_target, columns)
+    if options.where:
+        with blaming("where"):
+            Where.parse(options.where, columns)
     stages.meet(columns)
+    check_target(options, stages.awaited)
     stages.take(frame, times, times)
     if later is not None:
         stages.add_outcomes(later, known)
     joined, has_one = stages.release(
-        LAST // 2 if stages.outcomes.are_all_in(goal, end) else end - options.delay + 1
+        LAST // 2 if stages.outcomes.are_all_in(stages.awaited, end) else end - options.delay + 1
     )
     stages.outcomes.settle()
     assert has_one is not None

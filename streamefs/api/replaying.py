@@ -23,6 +23,7 @@ from streamefs.errors import InputError
 from streamefs.features.recent import Recent
 from streamefs.metrics import metric_for
 from streamefs.rules.parsing import MUTED_ID, parse_rule
+from streamefs.rules.where import Where
 from streamefs.settings import Settings
 from streamefs.stream.router import Router
 
@@ -75,6 +76,9 @@ def file_kinds(settings: Settings, groups: Sequence[str] = ()) -> dict[str, str]
     """The kinds with which to read a file for a monitor. The ignored columns `groups` are read too."""
     made = CALENDAR if settings.calendar else ()
     kinds = settings.column_kinds | dict.fromkeys(groups, "category")
+    # What `where` tests must be read, even if it is no feature.
+    tested = Where.as_written(settings.where, list(kinds)).columns if settings.where else ()
+    kinds |= {name: "category" for name in tested if kinds.get(name) == "ignored"}
     return {name: kind for name, kind in kinds.items() if name.casefold() not in made}
 
 
@@ -102,6 +106,8 @@ def check_names(router: Router, frame: pd.DataFrame, data: Any) -> None:
 def check_target(router: Router) -> None:
     """After the whole input: the target must have had two classes, and those that were asked for."""
     target, seen = router.target, sorted(router.encoder.classes)
+    if router.settings.where and not router.streams:
+        raise InputError(f'No record meets "{router.settings.where}".', "where")
     if target is None:
         return
     metric = metric_for(target)

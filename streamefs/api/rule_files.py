@@ -18,8 +18,10 @@ from streamefs.fuzzy import Label
 from streamefs.rules import Counts, Rule
 from streamefs.rules.condition import HEDGES
 from streamefs.rules.precursor import Precursor
+from streamefs.rules.restricted import restricted
 from streamefs.rules.storage import Storage
 from streamefs.rules.values import Ratio, Values
+from streamefs.rules.where import Where
 from streamefs.settings import Settings
 
 # A spreadsheet that splits on semicolons starts a new cell inside ours.
@@ -105,6 +107,8 @@ class _RuleSet(BaseModel):
     profiles: dict[str, Json]
     class_type: ClassType = "text"
     target_columns: list[str] = []
+    where: str | None = None
+    where_columns: list[str] = []
     weight: str | None = None
     time: str | None = None
     stages: Settings = Settings()
@@ -119,7 +123,8 @@ def read_fields(path: Path, newest: int) -> Json:
             raise InputError(f"{path} has format {document['format']}, which needs a newer StreamEFS.")
         saved = _RuleSet.model_validate(document)
         dumped = [rule.model_dump(by_alias=True, exclude_defaults=True) for rule in saved.rules]
-        rules = [Rule.from_dict(rule) for rule in dumped]
+        where = Where.parse(saved.where, saved.where_columns) if saved.where else None
+        rules = [restricted(Rule.from_dict(rule), where) for rule in dumped]
         tests = {rule: _tested(rule, d["test"]) for rule, d in zip(rules, dumped, strict=True) if "test" in d}
     except InputError:
         raise
@@ -138,7 +143,7 @@ def read_fields(path: Path, newest: int) -> Json:
     fields = saved.model_dump(
         include={"records", "classes", "algorithm", "settings", "profiles", "class_type", "weight", "time"}
     )
-    fields["stages"] = saved.stages
+    fields |= {"stages": saved.stages, "where": where}
     fields["labels"] = {
         name: tuple(Label(**dict(each)) for each in own) for name, own in saved.labels.items()
     }

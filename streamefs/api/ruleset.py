@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 import pandas as pd
 
-from streamefs.api.preparing import Prepared, prepared
+from streamefs.api.preparing import prepared
 from streamefs.api.selection import where_in_table
 from streamefs.api.tables import ClassType, class_values, frame_of, table_of
 from streamefs.arrays import Array, Floats, Json
@@ -30,6 +30,7 @@ from streamefs.metrics import metric_for
 from streamefs.rules import Rule, aggregation, filters
 from streamefs.rules.columns import table_for
 from streamefs.rules.rule import with_history_for
+from streamefs.rules.where import Where
 from streamefs.rules.wording import rates
 from streamefs.settings import Settings, names_of
 
@@ -69,6 +70,8 @@ class RuleSet(Sequence[Rule]):
     labels: dict[str, tuple[Label, ...]] = field(default_factory=dict)
     #: The time column, if records may have been left out for want of a time.
     time: str | None = None
+    #: Only the records that meet it were counted, and only they are in a test table.
+    where: Where | None = None
 
     def __len__(self) -> int:
         return len(self.rules)
@@ -237,12 +240,14 @@ class RuleSet(Sequence[Rule]):
 
     def _recounted(self, test: Any, notices: list[str] | None = None) -> list[Rule]:
         notices, frame = [] if notices is None else notices, frame_of(test, [])
-        ready = Prepared(frame, self.stages)
-        if self.stages.delay:
-            failures = tuple(name for name in self.classes if name in {rule.outcome for rule in self})
-            ready = prepared(
-                frame, self.stages.replace(target=(str(self.target),), classes=failures), notices, self.rules
-            )
+        failures = tuple(name for name in self.classes if name in {rule.outcome for rule in self})
+        own = (self.stages if self.stages.delay or self.where else Settings()).replace(
+            target=names_of(self.target and str(self.target)),
+            classes=failures,
+            where=self.where and str(self.where),
+            weight=self.weight,
+        )
+        ready = prepared(frame, own, notices, self.rules)
         table = self.table_for(ready.frame, notices)
         return list(ready.scored(rule.counted(table) for rule in self))
 
@@ -279,7 +284,9 @@ class RuleSet(Sequence[Rule]):
         for out, rule in zip(rules, self, strict=True):
             is_plain = not (self.stages.delay or rule.reads_history)
             out["where"] = (
-                where_in_table(rule.conditions, self.target, self.time, dialect) if is_plain else None
+                where_in_table(rule.conditions, self.target, self.time, self.where, dialect)
+                if is_plain
+                else None
             )
             if (test := self.tests.get(rule)) is not None:
                 out["test"] = {name: each for name, each in test.to_dict().items() if name in _TEST_FIELDS}
@@ -287,8 +294,9 @@ class RuleSet(Sequence[Rule]):
             "format": FORMAT,
             "records": self.records,
             "target": None if self.target is None else str(self.target),
-            "target_column": None if self.target is None else self.target.column,
+            "target_column": self.target and next(iter(self.target.columns), ""),
             "target_columns": [] if self.target is None else list(self.target.columns),
+            **({"where": str(self.where), "where_columns": [*self.where.columns]} if self.where else {}),
             "weight": self.weight,
             **({"time": self.time} if self.time else {}),
             **(

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from streamefs.data.calendar import CALENDAR, calendar_columns
-from streamefs.data.spelling import find_name, number
+from streamefs.data.spelling import find_name
 from streamefs.data.table import Categories, Table
 from streamefs.data.target import Target
 from streamefs.data.weights import MOST_WEIGHT
 from streamefs.rules import Condition, Rule
+from streamefs.rules.where import Where
 from streamefs.settings import Settings
 from streamefs.stream.encoder import Encoder
 
@@ -32,13 +33,18 @@ _KEPT_WINDOWS = 256
 
 
 def where_in_table(
-    conditions: Sequence[Condition], target: Target | None, time: str | None, dialect: str | None
+    conditions: Sequence[Condition],
+    target: Target | None,
+    time: str | None,
+    only: Where | None,
+    dialect: str | None,
 ) -> str:
     """For a rule that was counted on a whole table, without the records that lack a target or a time."""
     from streamefs.rules import sql
 
     timed = [Condition.is_present(time)] if time else []
-    return sql.joined([*sql.meeting([*conditions, *timed], dialect), *_with_target(target, dialect)])
+    own = sql.meeting([*conditions, *timed], dialect)
+    return sql.joined([*sql.passing(only, dialect), *own, *_with_target(target, dialect)])
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ class Selection:
     #: Whether the input writes times as epoch numbers, and else the offset that they carry, in seconds.
     epoch: bool = False
     offset: int | None = None
+    #: The setting `where`.
+    only: Where | None = None
 
     @classmethod
     def of(cls, encoder: Encoder, settings: Settings) -> "Selection":
@@ -70,6 +78,7 @@ class Selection:
             settings.timezone,
             encoder.epoch,
             encoder.offset,
+            Where.as_written(settings.where, sorted(encoder.columns)) if settings.where else None,
         )
 
     def where(
@@ -101,7 +110,7 @@ class Selection:
         own = [each for each in conditions if each.source not in self.calendar]
         if self.by is not None and not all_keys:
             own.insert(0, Condition.is_missing(self.by) if key is None else Condition.among(self.by, [key]))
-        return sql.joined([*sql.meeting(own, dialect), *shared])
+        return sql.joined([*sql.passing(self.only, dialect), *sql.meeting(own, dialect), *shared])
 
     def _counted_in(
         self, start: str, end: str, dated: tuple[Condition, ...], metric: str | None, dialect: str | None
@@ -128,10 +137,10 @@ class Selection:
 
     def _not_set_aside(self, dialect: str | None) -> "list[Clause]":
         """A row with an unusable weight, or with a negative divisor in any ratio, counts for no target."""
-        from streamefs.rules import sql, sql_conditions
+        from streamefs.rules import sql, sql_arithmetic, sql_conditions
 
-        ratios = [each.columns for each in self.targets if each.function == "ratio"]
-        clauses = [sql.written(dialect, sql_conditions.has_no_negative_divisor, *each) for each in ratios]
+        ratios = [each for each in self.targets if each.function == "ratio"]
+        clauses = [sql.written(dialect, sql_arithmetic.has_no_negative_divisor, each) for each in ratios]
         if self.weight:
             clauses.append(sql.written(dialect, sql_conditions.is_weight, self.weight, MOST_WEIGHT))
         return clauses
@@ -171,11 +180,10 @@ _kept_counted_in = lru_cache(maxsize=_KEPT_WINDOWS)(Selection._counted_in)
 @lru_cache
 def _with_target(target: Target | None, dialect: str | None) -> "Sequence[Clause]":
     """Records without a target are in no count."""
-    from streamefs.rules import sql, sql_conditions
+    from streamefs.rules import sql, sql_arithmetic
 
-    if target is None:
+    if target is None or not target.columns:
         return []
-    if target.function or target.sign not in ("", "=", "==", "!=") or number(target.value) is not None:
-        finite = not target.has_classes
-        return [sql.written(dialect, sql_conditions.has_number, name, finite) for name in target.columns]
+    if target.reads_numbers:
+        return [sql.written(dialect, sql_arithmetic.has_value, target)]
     return sql.meeting(map(Condition.is_present, target.columns), dialect)

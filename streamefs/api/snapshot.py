@@ -7,12 +7,18 @@ from streamefs.api.selection import Selection
 from streamefs.arrays import Json
 from streamefs.metrics import metric_for_text
 from streamefs.rules import Condition, Rule
+from streamefs.rules.restricted import RestrictedRule, restricted
 from streamefs.rules.wording import rates, records
 from streamefs.stream.results import StepResult
 from streamefs.stream.tracked_rule import TrackedRule
 from streamefs.stream.window_counts import TargetFigures
 
 FORMAT = 2
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _RestrictedTrackedRule(RestrictedRule, TrackedRule):
+    """A rule of a monitor that has a `where`."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,6 +33,11 @@ class Snapshot(StepResult):
     #: With `ahead`, the entities whose newest record meets a confirmed rule.
     at_risk: tuple[Json, ...] | None = field(default=None, kw_only=True)
 
+    def __post_init__(self) -> None:
+        if only := self.selection.only:
+            rules = tuple(_RestrictedTrackedRule.within(rule, only) for rule in self.rules)
+            object.__setattr__(self, "rules", rules)
+
     def to_dict(self, dialect: str | None = None) -> Json:
         """Strict JSON, as `replay --jsonl` prints it. With a `dialect`, each `where` is for that database."""
         first = self._target(self)
@@ -37,6 +48,7 @@ class Snapshot(StepResult):
             **({"all_keys": True} if self.all_keys else {}),
             "window": {"start": self.start, "end": self.end, "records": self.records},
             **({"weight": self.selection.weight} if self.selection.weight else {}),
+            **({"where": str(self.selection.only)} if self.selection.only else {}),
             **first,
             **({"targets": [*map(self._target, self.targets)]} if self.targets else {}),
             **({"partial": True} if self.partial else {}),
@@ -84,7 +96,7 @@ class Snapshot(StepResult):
         where = self.selection.where(
             conditions, self.key, *span, told["metric"], all_keys=all_keys, dialect=dialect
         )
-        return told | {"where": where, "sql": Rule(conditions, "").sql}
+        return told | {"where": where, "sql": restricted(Rule(conditions, ""), self.selection.only).sql}
 
     def __repr__(self) -> str:
         key = "" if self.key is None else f" of {self.key}"

@@ -28,6 +28,7 @@ from streamefs.kernels.arrivals import SAMPLE
 from streamefs.rules import Counts
 from streamefs.rules.model import EARLIEST
 from streamefs.rules.precursor import Precursor
+from streamefs.rules.where import Where, awaited_by
 from streamefs.settings import Settings
 from streamefs.stream.encoder import Encoder
 from streamefs.stream.ledger import TOO_FAR_AHEAD
@@ -58,7 +59,7 @@ class Staging:
         settings, window = router.settings, router.plan.window
         self._router, self._show, self._delay, outcomes = router, show, settings.delay, settings.outcomes
         self._reach = settings.delay + (window.size if window.unit else 0) or LAST // 4
-        self.stages = Stages(settings, min(self._reach, LAST // 4))
+        self.stages = Stages(settings, min(self._reach, LAST // 4), awaited_by)
         every = (
             router.plan.every.size
             if window.unit
@@ -238,8 +239,8 @@ class Staging:
 
     def _feed(self, frame: pd.DataFrame) -> Iterator[StepResult]:
         """The stages have taken these records, so those that the router refuses are set aside."""
-        roles, target = self.stages.roles, self.stages.target
-        named = (roles.by, roles.weight, roles.entity, *(target.columns if target else ()))
+        roles = self.stages.roles
+        named = (roles.by, roles.weight, roles.entity, *self.stages.awaited.columns)
         frame = assigned(frame, {name: None for name in named if name and name not in frame})
         try:
             yield from self._router.take(frame)
@@ -280,7 +281,7 @@ class Staging:
             self._read_outcomes(LAST)
             last = self._clock.end()
             now = min(max(last, self.newest_outcome), last + self._delay)
-            if outcomes and outcomes.are_all_in(target, now):
+            if outcomes and outcomes.are_all_in(self.stages.awaited, now):
                 now = last + self._delay
             yield from self._release(now, recent)
             yield from self.told(self._hand_on(now - self._delay + 1))
@@ -403,6 +404,8 @@ class Staging:
         roles, recent = self.stages.roles, self.stages.held.frame()
         # A record from the future would stay its entity's newest.
         recent = recent[recent[TIME] <= self._clock.now + self._reach].sort_values(TIME, kind="stable")
+        if where := self.stages.settings.where:
+            recent = recent[Where.as_written(where, list(recent.columns)).mask(recent)]
         if roles.by in recent:
             keys = as_categories(recent[roles.by])
             recent = recent[keys.missing() if key is None else keys.among([key])]

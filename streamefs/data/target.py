@@ -1,15 +1,16 @@
 """The target: a column of classes, a comparison that makes two, or a metric such as a mean."""
 
-import operator
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from streamefs.arrays import Flags, Floats
-from streamefs.data.encoding import as_categories, as_numbers, kind_of
+from streamefs.data import operands
+from streamefs.data.arithmetic import SIGNS, NotArithmetic, Term, check_length
+from streamefs.data.encoding import as_categories, distinct, kind_of
 from streamefs.data.spelling import find_name, match_name, number
 from streamefs.data.table import Amounts, Categories
 from streamefs.errors import InputError
@@ -25,12 +26,11 @@ _COMPARISON = re.compile(r"([^<>=!≥≤]+)(>=|<=|==|!=|≥|≤|>|<|=)(.+)", re.
 _SPACED_COMPARISON = re.compile(r"(.+?) (>=|<=|==|!=|≥|≤|>|<|=) (.+)", re.DOTALL)
 _PERCENTILE = re.compile(r"p(\d+\.?\d*)")
 _FUNCTION = re.compile(r"\s*([a-z]+|p\d+\.?\d*)\s*\((.*)\)\s*", re.DOTALL | re.IGNORECASE)
+_TWO_SUMS = re.compile(r"\s*sum\s*\((.*)\)\s*/\s*sum\s*\((.*)\)\s*", re.DOTALL | re.IGNORECASE)
 _FUNCTIONS = {"mean": "mean", "avg": "mean", "average": "mean", "median": "median", "sum": "sum"}
 _EQUALITY = ("=", "==", "!=")
-_OPERATORS = {
-    ">": operator.gt, ">=": operator.ge, "≥": operator.ge, "<": operator.lt, "<=": operator.le,
-    "≤": operator.le, "=": operator.eq, "==": operator.eq, "!=": operator.ne,
-}  # fmt: skip
+# A ratio of two columns is sought at so many slashes, as the columns' names may have some too.
+_MOST_SLASHES = 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Target:
 
     With a `sign`, the column is compared with `value`, or with the column `other`, and the classes are
     `true` and `false`. A `function` is mean, median, p90 or the like, sum, count, or ratio (to `other`).
+    With either, `column` and `other` are `operands`, and so may be arithmetic.
     """
 
     column: str
@@ -51,38 +52,59 @@ class Target:
 
     @classmethod
     def parse(cls, text: str, columns: Iterable[str]) -> "Target":
-        """Read `status`, `delay > 15`, `mean(amount)` or `errors / requests`. A column comes first."""
+        """Read `status`, `delay > 15`, `mean(abs(a - b))` or `errors / requests`. A column comes first."""
         columns = list(columns)
         written = cls.as_written(text, columns)
-        names = [match_name(name, columns) for name in written.columns]
-        if written.sign not in ("", *_EQUALITY) and not written.other and number(written.value) is None:
-            raise InputError(
-                f'The target "{text}" compares with "{written.value}", which is not a number or a column.'
-            )
-        column, other, *_ = *names, "", ""
-        return cls(column, written.sign, written.value, written.function, other, written.quoted)
+        if written.sign not in ("", *_EQUALITY) and number(written.value) is None:
+            right = written.other or written.value
+            if not (operands.is_arithmetic(right) or (written.other and find_name(right, columns))):
+                raise InputError(f'"{text}" compares with "{right}", which is not a number or a column.')
+        for name in written.columns:
+            if not find_name(name, columns):
+                _check_arithmetic(text, name, columns)
+        return written.renamed(lambda name: match_name(name, columns))
 
     @classmethod
     def as_written(cls, text: str, columns: Sequence[str] = ()) -> "Target":
         """The parts of a target's text, whether or not the columns that it names are there."""
         if find_name(text, columns):
             return cls(text)
-        # A sign inside a column's name, as in "Days (0=same day)", is no comparison.
-        masked = text
-        for name in sorted(columns, key=len, reverse=True):
-            masked = masked.replace(name, re.sub("[<>=!≥≤]", "_", name))
-        if comparison := _COMPARISON.fullmatch(masked):
-            column, sign, right = (text[slice(*comparison.span(part))].strip() for part in (1, 2, 3))
-            named = number(right) is None and find_name(_bare(right), columns)
-            if named and right[:1] not in "\"'" and not find_name(_bare(column), [named]):
-                return cls(_bare(column), sign, other=named)
-            return cls(_bare(column), sign, right.strip("\"'"), quoted=bool(named))
-        sides = [(_bare(text[:at]), _bare(text[at + 1 :])) for at, mark in enumerate(text) if mark == "/"]
+        check_length(text)
+        if comparison := _COMPARISON.fullmatch(masked(text, columns)):
+            left, sign, right = (text[slice(*comparison.span(part))].strip() for part in (1, 2, 3))
+            return cls._comparison(operands.read(left, columns), sign, right, columns)
+        slashes = [at for at, mark in enumerate(text) if mark == "/"][:_MOST_SLASHES]
+        sides = [(operands.bare(text[:at]), operands.bare(text[at + 1 :])) for at in slashes]
         sides.sort(key=lambda pair: -sum(bool(find_name(name, columns)) for name in pair))
-        call = _FUNCTION.fullmatch(text)
-        if sides and (not call or all(find_name(name, columns) for name in sides[0])):
-            return cls(sides[0][0], function="ratio", other=sides[0][1])
-        return cls._call(text, call[1].lower(), _bare(call[2])) if call else cls(text)
+        call, term = _FUNCTION.fullmatch(text), operands.arithmetic_in(text, columns)
+        if sides and all(find_name(name, columns) for name in sides[0]):
+            above, below = sides[0]
+        elif sums := _TWO_SUMS.fullmatch(text):
+            above, below = (operands.read(each, columns) for each in sums.groups())
+        elif term and term.kind == "/" and all(each.columns for each in term.parts):
+            above, below = map(operands.of_term, term.parts)
+        elif call and not term:
+            return cls._call(text, call[1].lower(), operands.read(call[2], columns))
+        elif sides and not term:
+            above, below = sides[0]
+        else:
+            return cls(text)
+        return cls(above, function="ratio", other=below)
+
+    @classmethod
+    def _comparison(cls, left: str, sign: str, right: str, columns: Sequence[str]) -> "Target":
+        """What is tested for equality with a column may be a word, such as us-east-1."""
+        value, other = right.strip("\"'"), operands.read(right, columns)
+        if number(value) is not None:
+            return cls(left, sign, value)
+        if sign not in _EQUALITY or operands.is_arithmetic(left):
+            return cls(left, sign, other=other)
+        is_quoted = re.fullmatch(r""""[^"]*"|'[^']*'""", right)
+        other = operands.read(value, columns) if is_quoted else other
+        named = all(find_name(name, columns) for name in operands.as_term(other).columns)
+        if named and not is_quoted and not find_name(left, [other]):
+            return cls(left, sign, other=other)
+        return cls(left, sign, value, quoted=named)
 
     @classmethod
     def from_str(cls, text: str) -> "Target":
@@ -95,12 +117,12 @@ class Target:
             and rest[-1:] == ")"
             and (function in _FUNCTIONS.values() or _PERCENTILE.fullmatch(function))
         ):
-            return cls(rest[:-1], function=function)
+            return cls(operands.from_shown(rest[:-1]), function=function)
+        if comparison := _SPACED_COMPARISON.fullmatch(masked(text, ())):
+            left, sign, right = (text[slice(*comparison.span(part))] for part in (1, 2, 3))
+            return cls(left, sign, right)
         column, line, other = text.partition(" / ")
-        if line:
-            return cls(column, function="ratio", other=other)
-        comparison = _SPACED_COMPARISON.fullmatch(text)
-        return cls(comparison[1], comparison[2], comparison[3]) if comparison else cls(text)
+        return cls(column, function="ratio", other=other) if line else cls(text)
 
     @classmethod
     def _call(cls, text: str, function: str, column: str) -> "Target":
@@ -114,14 +136,41 @@ class Target:
             )
         return cls(column, function=_FUNCTIONS.get(function, function))
 
+    def renamed(self, spell: Callable[[str], str]) -> "Target":
+        column, other = (operands.renamed(each, spell) for each in (self.column, self.other))
+        return replace(self, column=column, other=other)
+
+    def spelt_as(self, columns: Sequence[str]) -> "Target":
+        """As far as its columns are among these."""
+        return self.renamed(lambda name: find_name(name, columns) or name)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(operands.as_term(each) for each in (self.column, self.other) if each)
+
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that it reads, which are no features."""
-        return tuple(name for name in (self.column, self.other) if name)
+        return tuple(dict.fromkeys(name for term in self.terms for name in term.columns))
+
+    @property
+    def has_arithmetic(self) -> bool:
+        return operands.is_arithmetic(self.column) or operands.is_arithmetic(self.other)
 
     @property
     def has_classes(self) -> bool:
         return not self.function
+
+    @property
+    def reads_numbers(self) -> bool:
+        """Whether a word in its columns is as good as missing."""
+        is_ordered = self.sign not in ("", *_EQUALITY)
+        return bool(self.function) or is_ordered or self.has_arithmetic or number(self.value) is not None
+
+    @property
+    def subject(self) -> str:
+        """Its column, or its arithmetic, for a sentence."""
+        return operands.spoken(self.column)
 
     @property
     def share(self) -> float:
@@ -135,10 +184,13 @@ class Target:
         return "quantile" if self.share else self.function
 
     def __str__(self) -> str:
+        left, right = operands.shown(self.column), operands.shown(self.other)
+        if self.function and self.other and self.has_arithmetic:
+            return " / ".join(f"({term})" if term.is_compound else str(term) for term in self.terms)
         if self.function:
-            return f"{self.column} / {self.other}" if self.other else f"{self.function}({self.column})"
-        right = self.other or (f'"{self.value}"' if self.quoted else self.value)
-        return f"{self.column} {self.sign} {right}" if self.sign else self.column
+            return f"{left} / {right}" if right else f"{self.function}({left})"
+        right = right or (f'"{self.value}"' if self.quoted else self.value)
+        return f"{left} {self.sign} {right}" if self.sign else left
 
     def encode(self, frame: pd.DataFrame) -> Categories:
         """Each record's class; missing where the record has no target."""
@@ -150,55 +202,93 @@ class Target:
             return Categories(np.full(len(frame), -1, np.int32), ())
         if not self.sign:
             return as_categories(frame[self.column])
-        true, missing = self._against_column(frame) if self.other else self._against_value(frame)
+        true, missing = self._by_numbers(frame) if self.reads_numbers else self._by_equality(frame)
         return Categories(np.where(missing, -1, true).astype(np.int32), ("false", "true"))
 
-    def _against_value(self, frame: pd.DataFrame) -> tuple[Flags, Flags]:
-        limit = number(self.value)
-        if limit is None:
-            words = as_categories(frame[self.column])
+    def _by_numbers(self, frame: pd.DataFrame) -> tuple[Flags, Flags]:
+        left = operands.numbers(self.column, frame)[0]
+        right = operands.numbers(self.other, frame)[0] if self.other else float(self.value)
+        return SIGNS[self.sign](left, right), np.isnan(left) | np.isnan(right)
+
+    def _by_equality(self, frame: pd.DataFrame) -> tuple[Flags, Flags]:
+        words = as_categories(frame[self.column])
+        if not self.other:
             equal = words.among([name for name in words.names if name.casefold() == self.value.casefold()])
             return equal ^ (self.sign == "!="), words.missing()
-        values, _ = as_numbers(frame[self.column])
-        return _OPERATORS[self.sign](values.values, limit), values.missing()
-
-    def _against_column(self, frame: pd.DataFrame) -> tuple[Flags, Flags]:
-        left, right = (as_numbers(frame[name])[0].values for name in self.columns)
-        if self.sign not in _EQUALITY:
-            return _OPERATORS[self.sign](left, right), np.isnan(left) | np.isnan(right)
-        words = [as_categories(frame[name]) for name in self.columns]
-        own, other = (np.array([*map(str.casefold, each.names), ""], object)[each.codes] for each in words)
+        names, both = (self.column, self.other), (words, as_categories(frame[self.other]))
+        own, other = (np.array([*map(str.casefold, each.names), ""], object)[each.codes] for each in both)
+        left, right = (operands.numbers(name, frame)[0] for name in names)
         # True equals 1, but the texts 1.10 and 1.1 are two versions.
-        numeric = any(frame[name].dtype.kind in "fiub" for name in self.columns)
-        equal = (own == other) | (numeric & (left == right))
-        return equal ^ (self.sign == "!="), words[0].missing() | words[1].missing()
+        texts = _is_text(frame[self.column]) & _is_text(frame[self.other])
+        equal = (own == other) | (~texts & (left == right))
+        return equal ^ (self.sign == "!="), both[0].missing() | both[1].missing()
 
     def amounts(self, frame: pd.DataFrame) -> Amounts | None:
         """Each record's number, if the target has one. It is NaN unless all of its columns are finite."""
-        if self.has_classes or not self.columns:
+        if self.has_classes or not self.column:
             return None
-        values, *bases = (_finite(frame, name) for name in self.columns)
+        values, *bases = (_finite(each, frame) for each in (self.column, self.other) if each)
         if bases:
             return Amounts(self.kind, np.where(np.isnan(bases[0]), np.nan, values), bases[0])
         return Amounts(self.kind, values, share=self.share)
 
+    def undefined(self, frame: pd.DataFrame) -> dict[str, Flags]:
+        """By reason, the records for which its arithmetic has no result. Each has one reason."""
+        found: dict[str, Flags] = {}
+        counted = np.zeros(len(frame), np.bool_)
+        for operand in filter(operands.is_arithmetic, (self.column, self.other)):
+            for reason, rows in operands.numbers(operand, frame)[1].items():
+                if (new := rows & ~counted).any():
+                    found[reason], counted = new | found.get(reason, False), counted | new
+        return found
+
     def check_numbers(self, frame: pd.DataFrame) -> None:
-        """Refuse a metric of a column of words, which would have no record to work on."""
-        for name in self.columns if self.function else ():
-            if name in frame and kind_of(frame[name]) and np.isnan(_finite(frame, name)).all():
+        """Refuse a metric of a column of words, or arithmetic on one, which would have no record."""
+        for name in self.columns if self.function or self.has_arithmetic else ():
+            if name in frame and kind_of(frame[name]) and np.isnan(_finite(name, frame)).all():
                 example = frame[name].dropna().iloc[0]
                 raise InputError(
                     f'The target "{self}" needs numbers, and "{name}" holds such as "{example}".'
                 )
 
 
-def _bare(name: str) -> str:
-    return name.strip().strip("`\"'")
+def masked(text: str, columns: Sequence[str]) -> str:
+    """With no signs or spaces inside columns' names and quotes, as in "Days (0=same day)"."""
+
+    def hidden(part: str) -> str:
+        return re.sub("""[<>=!≥≤\\s`"']""", "_", part)
+
+    for name in sorted((name for name in columns if name in text), key=len, reverse=True):
+        text = text.replace(name, hidden(name))
+    return re.sub(r"""`[^`]*`|"[^"]*"|(?<!\w)'[^']*'""", lambda found: hidden(found[0]), text)
 
 
-def _finite(frame: pd.DataFrame, name: str) -> Floats:
-    values = as_numbers(frame[name])[0].values if name in frame else np.full(len(frame), np.nan)
+def _check_arithmetic(text: str, name: str, columns: Sequence[str]) -> None:
+    """Say what is wrong with a `name` that is no column, if it was meant as arithmetic."""
+    words = re.findall(r"[^\W\d][\w.]*", name)
+    if not re.search(r"[-+*/^()]", name) or not any(find_name(word, columns) for word in words):
+        return
+    try:
+        term = Term.parse(name, columns)
+    except NotArithmetic as error:
+        raise InputError(f'"{name}" is no column, and no arithmetic: {error}.') from None
+    if name == text and all(find_name(each, columns) for each in term.columns):
+        raise InputError(
+            f'"{text}" is a number for each record. Use a metric such as "mean({term})", '
+            f'or a comparison such as "{term} > 0".'
+        )
+
+
+def _finite(operand: str, frame: pd.DataFrame) -> Floats:
+    values = operands.numbers(operand, frame)[0]
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def _is_text(series: pd.Series) -> Flags:
+    if series.dtype.kind in "fiub":
+        return np.zeros(len(series), np.bool_)
+    codes, values = distinct(series)
+    return np.array([*(isinstance(each, str) for each in values), True])[codes]
 
 
 def check_classes(present: Sequence[str], target: str) -> None:

@@ -12,6 +12,7 @@ from streamefs.features.held import assigned
 
 def cells_for(target: Target, outcome: str) -> dict[str, object]:
     """Values of the target's columns that give a class; for a metric, a number."""
+    assert not target.has_arithmetic
     if not target.has_classes:
         if (amount := number(outcome)) is None:
             raise InputError(f'otherwise is "{outcome}", and the target "{target}" needs a number.')

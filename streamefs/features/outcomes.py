@@ -2,19 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from streamefs.arrays import Flags, Ints, Json
-from streamefs.data.encoding import as_category, distinct, means_missing
-from streamefs.data.spelling import match_name
-from streamefs.data.target import Target
-from streamefs.errors import InputError
-from streamefs.features.hashing import hashes
+from streamefs.features.awaited import Awaited
 from streamefs.features.held import KEY, LAST, TIME, Held
-from streamefs.features.labels import cells_for, with_cells
+from streamefs.features.labels import with_cells
 
 #: The ways in which an outcome can be out of the ordinary.
 CASES = ("repeated", "early", "late", "unmatched")
@@ -40,21 +35,31 @@ class Outcomes:
         self._resent = 0
 
     def sift(
-        self, frame: pd.DataFrame, target: Target, ids: Ints, times: Ints, clock: Ints, own: Collection[str]
+        self,
+        frame: pd.DataFrame,
+        awaited: Awaited,
+        ids: Ints,
+        times: Ints,
+        clock: Ints,
+        own: Collection[str],
+        has_others: bool,
     ) -> tuple[Flags, dict[str, Ints]]:
         """Keep the outcomes among some rows. Returns which rows are records, and the columns to hold them by.
 
-        A row with a target is an outcome if its id has come before, or if it has only its `own` columns.
+        A row with an awaited value is an outcome if its id has come before, or if it has only its `own`
+        columns besides. Unless the stream `has_others`, records that bring some of the awaited columns
+        look just the same, and only the id can tell.
         """
-        is_outcome = _has_any(frame, target.columns, is_number=_needs_numbers(target))
+        is_outcome = awaited.has_any(frame, awaited.columns)
         order = np.arange(self._seen, self._seen + len(frame))
         self._seen += len(frame)
         if is_outcome.any():
-            full = _has_any(frame, [name for name in frame.columns if name not in (*own, *target.columns)])
-            if (doubtful := is_outcome & full).any():
-                is_outcome[doubtful] = self._came_before(ids, np.flatnonzero(full | ~is_outcome), doubtful)
+            full = awaited.has_any(frame, [name for name in frame if name not in (*own, *awaited.columns)])
+            alike = full | (not has_others and len(awaited.columns) > 1)
+            if (doubtful := is_outcome & alike).any():
+                is_outcome[doubtful] = self._came_before(ids, np.flatnonzero(alike | ~is_outcome), doubtful)
             rows = is_outcome
-            self._keep(frame[rows], target, ids[rows], times[rows], clock[rows], order[rows], full[rows])
+            self._keep(frame[rows], awaited, ids[rows], times[rows], clock[rows], order[rows], full[rows])
         return ~is_outcome, {KEY: ids[~is_outcome], _ORDER: order[~is_outcome]}
 
     def _came_before(self, ids: Ints, records: Ints, rows: Flags) -> Flags:
@@ -66,55 +71,51 @@ class Outcomes:
         )
         return np.asarray((repeated[rows] | wanted.isin(earlier[earlier.isin(wanted)])) & (ids[rows] != 0))
 
-    def add(self, frame: pd.DataFrame, target: Target, ids: Ints, times: Ints) -> None:
+    def add(self, frame: pd.DataFrame, awaited: Awaited, ids: Ints, times: Ints) -> None:
         """Take outcomes from a source of their own. They may be read any time ahead of the records."""
-        rows = _has_any(frame, target.columns, is_number=_needs_numbers(target))
-        self._keep(frame[rows], target, ids[rows], times[rows], times[rows], LAST, False)
+        rows = awaited.has_any(frame, awaited.columns)
+        self._keep(frame[rows], awaited, ids[rows], times[rows], times[rows], LAST, False)
 
     def _keep(
         self,
         frame: pd.DataFrame,
-        target: Target,
+        awaited: Awaited,
         ids: Ints,
         times: Ints,
         clock: Ints,
         order: Ints | int,
         full: Flags | bool,
     ) -> None:
-        values = {name: frame[name].array.copy() for name in target.columns if name in frame}
+        values = {name: frame[name].array.copy() for name in awaited.columns if name in frame}
         hidden = {TIME: times, KEY: ids, _ARRIVED: np.maximum(times, clock), _ORDER: order, _FULL: full}
         self._outcomes.add(pd.DataFrame(values | hidden))
 
-    def are_all_in(self, target: Target, now: int) -> bool:
+    def are_all_in(self, awaited: Awaited, now: int) -> bool:
         """Whether all records whose wait is not over have an outcome, so that no class is favoured."""
         records = self.records.frame()
         records = records[records[TIME] > now - self.wait]
-        return bool((_is_known(records, target) | records[KEY].isin(self._outcomes.column(KEY))).all())
+        return bool(((awaited.lacking(records) == 0) | records[KEY].isin(self._outcomes.column(KEY))).all())
 
-    def release(self, until: int, target: Target) -> tuple[pd.DataFrame, Flags]:
+    def release(self, until: int, awaited: Awaited) -> tuple[pd.DataFrame, Flags]:
         """The records from before a time, with their targets; and which of them had an outcome."""
         records, outcomes = self.records.pop(until), self._outcomes.pop(until + self.wait)
-        was_bare = ~_is_known(records, target)
-        records, matched = self._join(records, outcomes, target, until) if len(outcomes) else (records, False)
+        lacked = awaited.lacking(records)
+        records, matched = (
+            self._join(records, outcomes, awaited, until) if len(outcomes) else (records, False)
+        )
         # Where records are sent again with their outcome, one that was never sent bare is no record.
-        strays = ~was_bare & ~np.asarray(matched) & (self._resent > 0)
+        strays = (lacked == 0) & ~np.asarray(matched) & (self._resent > 0)
         self.cases["unmatched"] += int(strays.sum())
         records = records[~strays]
-        known = _is_known(records, target)
+        known = awaited.lacking(records) < np.maximum(lacked[~strays], 1)
         self._judged.pop(until - self._memory)
         self._judged.add(records[[TIME, KEY]].assign(**{_JUDGED: known}))
-        if (otherwise := self._otherwise) is not None and not known.all():
-            # As the records spell that class, if they have it.
-            with suppress(InputError):
-                names = (
-                    () if target.sign or not target.has_classes else target.encode(records).compact().names
-                )
-                otherwise = match_name(otherwise, names, "class")
-            records = with_cells(records, ~known, cells_for(target, otherwise))
+        if self._otherwise is not None and not known.all():
+            records = awaited.filled(records, ~known, self._otherwise)
         return records.drop(columns=[KEY, _ORDER], errors="ignore"), known
 
     def _join(
-        self, records: pd.DataFrame, outcomes: pd.DataFrame, target: Target, until: int
+        self, records: pd.DataFrame, outcomes: pd.DataFrame, awaited: Awaited, until: int
     ) -> tuple[pd.DataFrame, Flags]:
         firsts = records[records[KEY] != 0].drop_duplicates(KEY)
         ids = pd.Index(firsts[KEY])
@@ -131,11 +132,11 @@ class Outcomes:
         self.cases["early"] += int((early & in_time).sum())
         outcomes, owner = outcomes[in_time], owner[in_time]
         self.cases["repeated"] += len(owner) - len(pd.unique(owner))
-        of_bare = ~_is_known(firsts, target)[owner]
+        of_bare = awaited.lacking(firsts)[owner] > 0
         self._resent += int((2 * outcomes[_FULL].to_numpy()[of_bare] - 1).sum())
 
-        for name in target.columns:
-            given = outcomes[_has_any(outcomes, [name], is_number=_needs_numbers(target))]
+        for name in awaited.columns:
+            given = outcomes[awaited.has_any(outcomes, [name])]
             given = given.drop_duplicates(KEY, keep="last")
             found = pd.Index(given[KEY]).get_indexer(records[KEY])
             if len(given):
@@ -174,25 +175,3 @@ class Outcomes:
             int(state["seen"]),
             int(state["resent"]),
         )
-
-
-def _needs_numbers(target: Target) -> bool:
-    return not target.has_classes or target.sign not in ("", "=", "==", "!=")
-
-
-def _is_known(frame: pd.DataFrame, target: Target) -> Flags:
-    return ~target.encode(frame).missing()
-
-
-def _has_any(frame: pd.DataFrame, names: Collection[str], *, is_number: bool = False) -> Flags:
-    """Which rows have a value in any of some columns. Among numbers, words such as NA are none."""
-    found = np.zeros(len(frame), np.bool_)
-    for series in (frame[name] for name in names if name in frame):
-        if series.dtype.kind in "fiubmM":
-            found |= series.notna().to_numpy()
-        elif is_number:
-            codes, values = distinct(series)
-            found |= np.array([*(not means_missing(as_category(v) or "") for v in values), False])[codes]
-        else:
-            found |= hashes(series) != 0
-    return found

@@ -151,7 +151,7 @@ class Metric(ABC):
     @property
     def unit(self) -> str:
         """What its excess is counted in."""
-        return self.target.column
+        return self.target.subject
 
     def is_share(self, usual: float | None) -> bool:
         """Whether values near a usual one read best as percentages."""

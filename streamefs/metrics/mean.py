@@ -38,4 +38,4 @@ class Mean(Metric):
 
     @property
     def name(self) -> str:
-        return f"mean {self.target.column}"
+        return f"mean {self.target.subject}"

@@ -109,7 +109,7 @@ class Quantile(Metric):
 
     @property
     def name(self) -> str:
-        return f"{self.target.function} {self.target.column}"
+        return f"{self.target.function} {self.target.subject}"
 
     @property
     def unit(self) -> str:

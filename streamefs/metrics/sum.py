@@ -21,4 +21,4 @@ class Sum(Mean):
 
     @property
     def name(self) -> str:
-        return f"total {self.target.column}"
+        return f"total {self.target.subject}"

@@ -6,13 +6,15 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from streamefs.data.spelling import number
+from streamefs.data.arithmetic import Term
+from streamefs.data.spelling import BLANKS, number
 from streamefs.features.clocks import show_clock
 from streamefs.features.routes import route_pattern
 from streamefs.features.tags import spellings
 from streamefs.fuzzy import show
 from streamefs.rules.condition import Condition
 from streamefs.rules.storage import Storage
+from streamefs.rules.where_tests import DIGITS, Among, Test
 
 TRUTHS = {"true": True, "false": False}
 WHOLE = re.compile(r"0|-?[1-9]\d{0,30}")
@@ -23,6 +25,48 @@ KEPT_CLAUSES = 2**14
 def to_query(conditions: Sequence[Condition]) -> str:
     """For `DataFrame.query`."""
     return " and ".join(_query(condition, condition.storage) for condition in conditions) or "index == index"
+
+
+@lru_cache
+def where_query(tests: tuple[Test, ...]) -> str:
+    return " and ".join(map(_passes, tests))
+
+
+def _passes(test: Test) -> str:
+    if isinstance(test, Condition):
+        return _query(test, test.storage)
+    if isinstance(test, Among):
+        met = f"{_key(test.column)}.isin({_list([*test.keys, *map(show, test.numbers)])})"
+        return f"not {met} and {_present(test.column)}" if test.negated else met
+    sign = {"≥": ">=", "≤": "<=", "=": "=="}.get(test.sign, test.sign)
+    if not test.reads_numbers:
+        return " and ".join([*map(_present, test.columns), f"{_key(test.column)} {sign} {_key(test.other)}"])
+    tests = [f"{_name(name)}.notna()" for name in test.columns]
+    tests += [f"abs({_numbers(name)}) < inf" for name in test.columns if test.has_arithmetic]
+    for fault in dict.fromkeys(fault for term in test.terms for fault in term.faults()):
+        tests.append(f"not ({' and '.join(f'{_value(term)} {own} 0' for term, own in fault.tests)})")
+    left, right, *_ = *map(_value, test.terms), test.value
+    return " and ".join([*tests, f"{left} {sign} {right}"])
+
+
+def _value(term: Term) -> str:
+    # The least number above 0 makes 0 × log(0) be 0, and changes no other log.
+    return term.written(_numbers, "log({} + 5e-324)")
+
+
+def _numbers(column: str) -> str:
+    return f"{_name(column)}.astype('float')"
+
+
+def _present(column: str) -> str:
+    blanks = _list(sorted(BLANKS))
+    return f"not {_name(column)}.astype('string').fillna('').str.strip().isin({blanks})"
+
+
+def _key(column: str) -> str:
+    """A cell as `Among` spells its values."""
+    text = f"{_name(column)}.astype('string').fillna('').str.strip().str.lower()"
+    return f"{text}.replace({[*DIGITS]}, {[*DIGITS.values()]}).str.removesuffix('.0').astype('object')"
 
 
 def _in_ranges(condition: Condition, name: str, present: str, limit: Callable[[float], str]) -> str:

@@ -11,9 +11,11 @@ from sqlglot import Dialect, exp
 
 from streamefs.rules.condition import Condition
 from streamefs.rules.queries import KEPT_CLAUSES
+from streamefs.rules.sql_arithmetic import passes
 from streamefs.rules.sql_conditions import meets
 from streamefs.rules.sql_syntax import STANDARD, Node, Syntax, dialect_named
 from streamefs.rules.storage import Storage
+from streamefs.rules.where import Where
 
 # Each of these is true in standard SQL, and an error in the databases that would select other records.
 #: MySQL, MariaDB, BigQuery and Spark take "name" for a string.
@@ -29,8 +31,12 @@ class Clause(NamedTuple):
     guards: frozenset[str] = frozenset()
 
 
-def to_sql(conditions: Sequence[Condition], dialect: str | None = None) -> str:
-    return joined(meeting(conditions, dialect))
+def to_sql(conditions: Sequence[Condition], dialect: str | None = None, where: Where | None = None) -> str:
+    return joined([*passing(where, dialect), *meeting(conditions, dialect)])
+
+
+def passing(where: Where | None, dialect: str | None) -> list[Clause]:
+    return [written(dialect, passes, each) for each in where.tests] if where else []
 
 
 def meeting(conditions: Iterable[Condition], dialect: str | None) -> list[Clause]:

@@ -83,14 +83,6 @@ def is_weight(sql: Syntax, column: str, most: float) -> Node:
     return exp.Between(this=sql.column(column), low=number(0), high=number(most))
 
 
-def has_no_negative_divisor(sql: Syntax, numerator: str, divisor: str) -> Node:
-    """A row that lacks either number has no ratio, and so no divisor."""
-    negative = compare(sql.column(divisor), "<", number(0))
-    unusable = all_of(negative, has_number(sql, numerator, True), has_number(sql, divisor, True))
-    # CASE, since the negation of null is null.
-    return compare(case((unusable, number(1)), otherwise=number(0)), "=", number(0))
-
-
 def in_ranges(cells: Node, ranges: Sequence[Range], limit: Callable[[float], Node] = number) -> Node:
     return any_of(*(_in_range(cells, each, limit) for each in ranges))
 

@@ -22,10 +22,11 @@ from streamefs.data.weights import weights_of
 from streamefs.errors import InputError, RecordError
 from streamefs.features.hashing import as_values, hashes
 from streamefs.metrics import metric_for
+from streamefs.rules.where import Where
 from streamefs.settings import Settings
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, GROUPS, HIDDEN, NUMERIC, mostly_words
-from streamefs.stream.window.targets import as_columns
+from streamefs.stream.window.targets import as_columns, fault_columns
 
 MAX_COLUMNS = 10_000
 #: The column that says why a row can't be used.
@@ -78,6 +79,10 @@ class Encoder:
             known = [*names, *sorted(self.columns.difference(names))]
             targets = zip(settings.target, chain([self.target, *self.others], repeat(None)), strict=False)
             met.target, *met.others = [_met(text, old, known, complete) for text, old in targets] or [None]
+            if settings.where:
+                read = Where.as_written(settings.where, known).columns
+                if all(_expected(name, known, complete) for name in read):
+                    Where.parse(settings.where, known)
             for given, kind in settings.column_kinds.items():
                 if name := find_name(given, names):
                     met.schema.kinds.setdefault(name, kind)
@@ -215,9 +220,10 @@ class Encoder:
                     columns[name] = column
         amounts = self.target.amounts(frame) if self.target else None
         weights, faults = weights_of(frame, self.weight or "") if settings.weight else (None, {})
+        columns |= fault_columns(0, self.target, frame) if self.target else {}
         for place, other in enumerate(self.others, 1):
             if other:
-                columns |= as_columns(place, other, frame)
+                columns |= as_columns(place, other, frame) | fault_columns(place, other, frame)
                 faults |= metric_for(other).unusable(other.amounts(frame))
         if faults := faults | metric_for(self.target).unusable(amounts):
             reasons = np.select(list(faults.values()), range(len(faults)), -1)
@@ -230,8 +236,8 @@ class Encoder:
 
 
 def _met(text: str, target: Target | None, columns: list[str], complete: bool) -> Target | None:
-    """A target as some columns spell it. What a comparison names on its right may turn out to be a column."""
-    if target and not target.value:
+    """A target as some columns spell it. Its arithmetic, or a word in it, may turn out to be a column."""
+    if target and not (target.value or target.has_arithmetic):
         return target
     is_there = all(_expected(name, columns, complete) for name in Target.as_written(text, columns).columns)
     return Target.parse(text, columns) if is_there else target

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,7 @@ from streamefs.errors import InputError, blaming
 from streamefs.features.stages import failure_classes
 from streamefs.fuzzy import Vocabulary
 from streamefs.rules.parsing import MUTED_ID, parse_rule
+from streamefs.rules.where import awaited_by, check_where
 from streamefs.settings import Settings
 from streamefs.stats.policy import Policy
 from streamefs.stream.drift.detectors import DetectorSpec
@@ -23,6 +25,8 @@ from streamefs.stream.drift.reference import Reference
 from streamefs.stream.muted_times import muted_times
 
 _USUAL_KEYS, _MOST_ADDED = 100, 1000
+# Until records come, a word such as dep-delay may be a column as well as arithmetic.
+_MAYBE_COLUMN = re.compile(r"(?<![\w.])[\w.]+(?:[-+*/^][\w.]+)+")
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Plan:
     @classmethod
     def of(cls, settings: Settings, reference: Reference | None = None) -> "Plan":
         """A `reference` that has been read before stands for the settings' own."""
+        check_where(settings)
         with blaming("target"):
             targets = tuple(dict.fromkeys(map(Target.as_written, settings.target)))
             if len(targets) < len(settings.target):
@@ -53,7 +58,8 @@ class Plan:
                 raise InputError(
                     f"With several targets, write a class as a comparison, such as \"{plain[0]} == 'error'\"."
                 )
-            settings = settings.replace(classes=failure_classes(settings, targets[0] if targets else None))
+            awaited = awaited_by(settings, _MAYBE_COLUMN.findall(" ".join(settings.target)))
+            settings = settings.replace(classes=failure_classes(settings, awaited))
         with blaming("pin"):
             [*map(parse_rule, settings.pin)]
         with blaming("mute"):

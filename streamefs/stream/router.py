@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from streamefs.arrays import Ints
+from streamefs.arrays import Flags, Ints
 from streamefs.data.encoding import as_category
 from streamefs.data.files import flatten
 from streamefs.data.table import Categories, Table
@@ -18,6 +18,7 @@ from streamefs.errors import InputError, RecordError
 from streamefs.kernels.arrivals import NOTHING
 from streamefs.miners import check_metric
 from streamefs.rules.model import EARLIEST
+from streamefs.rules.where import Where
 from streamefs.stream.blindness import CLASS_GONE
 from streamefs.stream.drift.detectors import Detectors
 from streamefs.stream.encoder import MAX_COLUMNS, Encoder
@@ -25,7 +26,7 @@ from streamefs.stream.keys import Key, Roster
 from streamefs.stream.labels import Labelling
 from streamefs.stream.ledger import REFUSED
 from streamefs.stream.plan import Plan
-from streamefs.stream.results import StepResult
+from streamefs.stream.results import StepResult, empty_result, numbered
 from streamefs.stream.stream import Closing, Stream
 from streamefs.stream.streams import Streams
 from streamefs.stream.survey import Survey
@@ -33,17 +34,21 @@ from streamefs.stream.unstarted import Unstarted
 from streamefs.stream.waiting import Waiting
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, NUMERIC
+from streamefs.stream.window.targets import fault_notices
 from streamefs.stream.window.watermark import Move, Watermark
 
 # Lone records are checked at once, but typed and counted together when a step is due, or when
 # this many values wait.
 _BATCH = 200_000
+# If `where` has left out so many records and kept none, each step has a snapshot that says so.
+_NEVER_MET = 1000
 
 
 class Router:
     """A stream for each key, on one clock. Whatever it refuses, it refuses before changing anything.
 
-    A window of records has no watermark, since each key counts its own.
+    A window of records has no watermark, since each key counts its own. The records that `where` leaves
+    out move the clock, and reach no stream.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -54,7 +59,7 @@ class Router:
         self.warming = False
         self.streams = Streams(plan)
         self.unstarted = Unstarted()
-        self._waiting = Waiting()
+        self._waiting, self._has_where = Waiting(), bool(plan.settings.where)
 
     @property
     def clock(self) -> Clock | None:
@@ -92,7 +97,26 @@ class Router:
         return record, encoder, as_category(record.get(encoder.by)) if encoder.by else None, time, offset
 
     def check(self, record: Mapping[Any, Any]) -> None:
-        self._check_room(self.streams.roster, [self.inspect(record)[2]])
+        record, encoder, key, _, _ = self.inspect(record)
+        if not self._has_where:
+            self._check_room(self.streams.roster, [key])
+        elif key not in self.streams.roster.heard and key not in self._waiting.counts:
+            self._check_if_kept(record, encoder, key)
+
+    def _kept(self, frame: pd.DataFrame, encoder: Encoder) -> Flags | None:
+        """The records that meet `where`, if there is one."""
+        where = self.settings.where
+        return Where.as_written(where, sorted(encoder.columns)).mask(frame) if where else None
+
+    def _check_if_kept(self, record: Mapping[str, Any], encoder: Encoder, key: Key) -> None:
+        """Testing `where` on a lone record is slow, so that is done only if its new key might not fit."""
+        roster = self.streams.roster
+        if len(roster.heard) + len(self._waiting.counts) < self._most_keys:
+            return
+        if np.all(self._kept(pd.DataFrame([record], dtype=object), encoder)):
+            frame = self._waiting.frame({})
+            waiting = (each for each, _ in _groups(encoder.keys_of(frame[self._kept(frame, encoder)])))
+            self._check_room(roster, dict.fromkeys([*waiting, key]))
 
     def _encoder_with(self, columns: Collection[str], *, complete: bool) -> Encoder:
         """At the limit, the columns that have left every window make room."""
@@ -114,28 +138,33 @@ class Router:
                 "another column."
             )
 
-    def _check_keys(self, keys: Categories, times: Ints | None, encoder: Encoder) -> None:
+    def _check_keys(self, keys: Categories, times: Ints | None, encoder: Encoder, kept: Flags | None) -> None:
         """Keys leave the window as time passes, so near the limit this takes a trial run of the clock."""
         roster = self.streams.roster
         if len(roster.heard.keys() | {None, *keys.names}) <= self._most_keys or not self.settings.by:
             return
         if times is None or not self.plan.window.unit:
-            self._check_room(roster, (key for key, _ in _groups(keys)))
+            self._check_room(roster, (key for key, _ in _groups(keys if kept is None else keys[kept])))
             return
         roster = replace(roster, heard=dict(roster.heard))
         watermark = self.watermark.copy() if self.watermark else self._first_watermark(int(times[0]), encoder)
         for rows, verdict in watermark.runs(times):
-            present = [key for key, _ in _groups(keys[rows])]
+            present = [key for key, _ in _groups(keys[rows] if kept is None else keys[rows][kept[rows]])]
             self._check_room(roster, present)
             roster.heard |= dict.fromkeys(present, watermark.step)
             if move := watermark.follow(verdict):
                 roster.expire(move.last, watermark.clock)
 
     def take_one(self, record: Mapping[Any, Any]) -> list[StepResult]:
+        """With `where`, a key is heard of and gets a stream only once its waiting records are tested."""
         record, encoder, key, time, offset = self.inspect(record)
         waiting, heard = self._waiting, self.streams.roster.heard
-        if key not in heard:
-            self._check_room(self.streams.roster, [key])
+        if key not in heard and key not in waiting.counts:
+            if self._has_where:
+                self._check_if_kept(record, encoder, key)
+                waiting.counts[key] = 0
+            else:
+                self._check_room(self.streams.roster, [key])
             if encoder.aware is None and self.settings.time:
                 encoder.note_first_time(record.get(encoder.time or ""), offset)
             self._start(time, encoder)
@@ -145,13 +174,16 @@ class Router:
         waiting.values += map(record.get, waiting.names)
         waiting.times.append(time)
         if watermark := self.watermark:
-            heard[key] = watermark.step
+            if not self._has_where:
+                heard[key] = watermark.step
             if (time >= watermark.due or len(waiting.times) >= waiting.vote_at) and (verdict := self._vote()):
                 return self.drain(verdict)
         else:
-            stream, heard[key] = self.streams.get(key) or self._stream(key), 0
+            stream = self.streams.get(key)
+            if not self._has_where:
+                stream, heard[key] = stream or self._stream(key), 0
             count = waiting.counts[key] = waiting.counts.get(key, 0) + 1
-            if stream.progress.seen + count >= stream.due:
+            if count >= (stream.due - stream.progress.seen if stream else self.plan.every.size):
                 return self.drain()
         return self.drain() if len(waiting.times) * (len(waiting.names) + 1) >= _BATCH else []
 
@@ -169,9 +201,12 @@ class Router:
 
     def take_each(self, records: Sequence[Mapping[Any, Any]]) -> list[StepResult]:
         """As one by one, but only if all are accepted."""
+        if self._has_where and self.settings.by:
+            # The keys of the records that wait are not heard of yet.
+            self.drain()
         accepted, self.encoder = self.encoder, replace(self.encoder)
         codes: dict[Key, int] = {None: -1}
-        keys, times = [], []
+        keys, times, flat = [], [], []
         try:
             for record in records:
                 record, self.encoder, key, time, offset = self.inspect(record)
@@ -179,10 +214,13 @@ class Router:
                     self.encoder.note_first_time(record.get(self.encoder.time or ""), offset)
                 keys.append(codes.setdefault(key, len(codes) - 1))
                 times.append(time)
+                flat.append(record)
             if records and self.settings.by:
                 self._vote()
+                kept = self._kept(pd.DataFrame(flat, dtype=object), self.encoder) if self._has_where else None
                 names = tuple(key for key in codes if key is not None)
-                self._check_keys(Categories(np.array(keys, np.int32), names), np.array(times), self.encoder)
+                coded = Categories(np.array(keys, np.int32), names)
+                self._check_keys(coded, np.array(times), self.encoder, kept)
         finally:
             self.encoder = accepted
         return [result for record in records for result in self.take_one(record)]
@@ -195,6 +233,8 @@ class Router:
         waiting, self._waiting, encoder = self._waiting, Waiting(), self.encoder
         frame = waiting.frame(encoder.schema.kinds)
         times = np.array(waiting.times, np.int64) if self.settings.time else None
+        if (kept := self._kept(frame, encoder)) is not None:
+            frame, times = frame[kept], None if times is None else times[kept]
         table, keys = (
             self._typed(frame, encoder.classes_of(frame, self.settings), times),
             encoder.keys_of(frame),
@@ -212,18 +252,25 @@ class Router:
         settings, encoder = self.settings, self._encoder_with(frame.columns, complete=True)
         times = encoder.times_of(frame, settings) if settings.time else None
         classes, keys = encoder.classes_of(frame, settings), encoder.keys_of(frame)
+        kept = self._kept(frame, encoder)
+        classes = classes if kept is None else classes[kept].compact()
         if not encoder.classes:
             encoder.check_first_classes(classes, self.settings.classes)
-        self._check_keys(keys, times, encoder)
+        self._check_keys(keys, times, encoder, kept)
         self._start(0 if times is None else int(times[0]), encoder)
 
         self.encoder = encoder
-        table = self._typed(frame, classes, times)
+        if kept is None:
+            table, places = self._typed(frame, classes, times), None
+        else:
+            table = self._typed(frame[kept], classes, None if times is None else times[kept])
+            keys, places = keys[kept], np.flatnonzero(kept)
         if times is None or (watermark := self.watermark) is None:
             yield from self._take_counted(table, keys)
             return
         for rows, verdict in watermark.runs(times):
-            self._send_to_streams(table[rows], keys[rows], watermark)
+            own = rows if places is None else slice(*places.searchsorted([rows.start, rows.stop]))
+            self._send_to_streams(table[own], keys[own], watermark)
             yield from self._follow(watermark.follow(verdict))
 
     def _start(self, first: int, encoder: Encoder) -> None:
@@ -262,17 +309,29 @@ class Router:
             self.streams.roster.heard[key] = 0
             steps = self._stream(key).take_counted(table[rows])
             if isinstance(rows, slice):
-                yield from (result for _, result in steps)
+                yield from self._noted(result for _, result in steps)
             else:
                 closed += [(int(rows[at]), result) for at, result in steps]
-        yield from (result for _, result in sorted(closed, key=lambda pair: pair[0]))
+        yield from self._noted(result for _, result in sorted(closed, key=lambda pair: pair[0]))
         self._adopt_kinds()
 
     def _follow(self, move: Move | None) -> Iterator[StepResult]:
         if move is not None and self.watermark is not None:
             self.each()
-            yield from self.streams.follow(move, self.watermark)
+            yield from self._noted(self.streams.follow(move, self.watermark))
             self._adopt_kinds()
+            is_unmet = self._has_where and not self.streams and self.watermark.history >= _NEVER_MET
+            if is_unmet and move.last > move.done:
+                result = empty_result(move.last, self.watermark.clock, None, self.plan.targets)
+                notice = f'No record has met "{self.settings.where}" so far.'
+                yield numbered(replace(result, notices=(notice,)), self.streams.shift)
+
+    def _noted(self, results: Iterable[StepResult]) -> Iterator[StepResult]:
+        """With the count of each step's records for which a target's arithmetic has no result."""
+        for result in results:
+            targets = self.encoder.targets_for(self.plan.targets)
+            notices = tuple(fault_notices(result.arrival.table, targets)) if result.arrival else ()
+            yield replace(result, notices=(*result.notices, *notices)) if notices else result
 
     def _adopt_kinds(self) -> None:
         """Once every stream takes a column as numeric, stop making categories of its values first."""
@@ -306,12 +365,13 @@ class Router:
         """Close the steps that are still open, at the end of the input."""
         streams = self.each()
         if self.watermark is not None:
-            yield from self.streams.flush(self.watermark)
+            yield from self._noted(self.streams.flush(self.watermark))
             return
         for stream in streams:
             if stream.pending or stream.progress.ledger.set_aside:
                 progress = stream.progress
-                yield from stream.close(Closing(max(progress.closed, 0) + 1, ended=progress.seen - 1))
+                closing = Closing(max(progress.closed, 0) + 1, ended=progress.seen - 1)
+                yield from self._noted(stream.close(closing))
 
     def retune(self, plan: Plan) -> None:
         """Go on with settings that leave the window valid."""
@@ -385,6 +445,8 @@ def _groups(keys: Categories) -> Iterator[tuple[Key, Ints | slice]]:
     names: list[Key] = [None, *keys.names]
     sizes = np.bincount(keys.codes + 1) if keys.names else np.array([len(keys.codes)])
     present = np.flatnonzero(sizes)
+    if not len(present):
+        return
     if len(present) == 1:
         yield names[present[0]], slice(None)
         return

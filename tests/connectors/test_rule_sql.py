@@ -243,3 +243,55 @@ def test_where_leaves_out_the_rows_that_mine_did_for_want_of_a_time(database, tm
     rule = streamefs.RuleSet.load(tmp_path / "rules.json").to_dict(database.name)["rules"][0]
     database.load(frame)
     assert len(database.selected(rule["where"])) == rule["counts"]["covered"] < frame.big.sum()
+
+
+def guesses(rng, rows=400):
+    return pd.DataFrame(
+        {
+            "time": pd.date_range("2024-03-28", periods=rows, freq="7min"),
+            "size": rng.choice([1, 50, 99], rows),
+            "actual": rng.random(rows) < 0.5,
+            "guess": rng.choice([0, 1, math.nan], rows),
+            "p": rng.choice([0, 0.25, 0.7, 1, 1.5, math.nan], rows),
+            "n": rng.integers(-2, 4, rows),
+            "took": pd.Series(rng.choice(["1", "0", "12.5", "", "NA", "timeout", "-"], rows), dtype=object),
+            "Ship To": pd.Series(
+                rng.choice(["Écija", "écija ", "O'Hare", "7", "", None], rows), dtype=object
+            ),
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    ("target", "where"),
+    [
+        ("mean(-(actual * log(p) + (1 - actual) * log(1 - p)))", None),
+        ("p90(sqrt(n) / took + p ^ -1)", "actual == 1"),
+        ("abs(n - p) / (n - 1 / p)", "actual != guess"),
+        ("n / 2 > p", "Ship To in (ÉCIJA, o'hare)"),
+        ("mean(abs(p - took))", "Ship To != 7 and n is not 2"),
+        ("guess == 1", "n / size > -0.5 and p >= 0.7"),
+        ("guess", "sqrt(n) * log(p) - -took ^ 2 <= n ^ p"),
+        ("guess", "took is present and guess in (0, true) and n is 0 to under 3"),
+    ],
+)
+def test_sql_selects_the_records_that_meet_where_and_have_a_result(database, target, where):
+    frame = guesses(np.random.default_rng(0))
+    database.load(frame)
+    pin = "size >= 50 → " + {"guess": "1"}.get(target, "true" if target[-4:] in (" > p", "== 1") else "high")
+    monitor = streamefs.Monitor(target, where=where, time="time", window="2d", every="2d", pin=pin)
+    (snapshot,) = monitor.replay(frame)
+    rule = snapshot.rules[0]
+    check(database, rule, covered(rule, frame))
+    for dialect, selected in ((None, database.selected_by_standard), (database.name, database.selected)):
+        shown = snapshot.to_dict(dialect)["rules"][0]
+        assert 0 < len(selected(shown["where"])) == shown["counts"]["covered"] < (frame["size"] >= 50).sum()
+
+
+def test_the_sql_of_saved_rules_keeps_where(database, tmp_path):
+    frame = guesses(np.random.default_rng(0)).assign(cost=lambda f: f["size"] * 2.0)
+    streamefs.mine(frame, "mean(cost + 1 / n)", where="actual == 1").save(tmp_path / "rules.json")
+    rule = streamefs.RuleSet.load(tmp_path / "rules.json").to_dict(database.name)["rules"][0]
+    database.load(frame)
+    rows = frame.iloc[database.selected(rule["where"])]
+    assert len(rows) == rule["counts"]["covered"] and rows.actual.all() and rows.n.all()

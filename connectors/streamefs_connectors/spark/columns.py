@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as sql
 
-from streamefs import InputError, Monitor, Target
+from streamefs import InputError, Monitor, Target, Where
 
 TIMES = (types.TimestampType, types.TimestampNTZType, types.DateType)
 _PLAIN = (
@@ -35,6 +35,11 @@ def column_named(name: str, data: DataFrame) -> str:
     return Target.parse(name, data.columns).column
 
 
+def where_of(settings: dict[str, Any], data: DataFrame) -> Where:
+    """Without the setting, one that every record meets."""
+    return Where.parse(settings["where"], data.columns) if settings["where"] else Where("", ())
+
+
 def has_fractions(data: DataFrame, weight: str | None) -> bool:
     """Whether the weights' type can hold more than whole numbers."""
     kind = data.schema[column_named(weight, data)].dataType if weight else types.LongType()
@@ -49,6 +54,7 @@ def prepared(data: DataFrame, settings: dict[str, Any], time: str | None) -> Dat
     by = settings["by"] and column_named(settings["by"], data)
     weight = settings["weight"] and column_named(settings["weight"], data)
     needed = {time, by, weight, *(name for target in targets for name in target.columns)}
+    needed |= {*where_of(settings, data).columns}
     ignored = {name.casefold() for name in settings["ignore"]}
     categories = {name for name, kind in settings["kinds"].items() if kind == "category"}
     categories |= {by or "", *(each.column for each in targets if each.has_classes and not each.sign)}
@@ -67,7 +73,7 @@ def prepared(data: DataFrame, settings: dict[str, Any], time: str | None) -> Dat
 
 
 def _compares_alike(target: Target, data: DataFrame) -> bool:
-    is_equality = bool(target.other) and target.sign in ("=", "==", "!=")
+    is_equality = bool(target.other) and not target.reads_numbers
     return is_equality and len({data.schema[name].dataType for name in target.columns}) == 1
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 
 from streamefs import Rule, RuleSet, metric_for
-from streamefs_connectors.spark import columns, sampling
+from streamefs_connectors.spark import columns, parcels, sampling
 
 #: Named sums, each a number or an array.
 Sums = dict[str, Any]
@@ -27,6 +27,7 @@ def counted(found: RuleSet, records: DataFrame, time: str | None) -> RuleSet:
     """All counts come from one pass, so they agree even if the table has grown since the sample."""
     assert found.target is not None
     used = {*found.target.columns, time, found.weight, *(name for rule in found for name in rule.sources)}
+    used |= {*(found.where.columns if found.where else ())}
     scan, metric = _Scan(columns.only(records, used), found, time), metric_for(found.target)
     quantiles = _quantiles(scan, found.target.share) if len(found) and not metric.is_additive else None
     sums = scan.add_up(partial(_sums, found, None if quantiles is None else quantiles[0]))
@@ -44,6 +45,11 @@ def counted(found: RuleSet, records: DataFrame, time: str | None) -> RuleSet:
     left_out = {"time": sums["rows"] - sums["timed"], "target": sums["timed"] - sums["labelled"]}
     notices = [
         f"Left out {n:,} record{'s' * int(n > 1)} without a {what}." for what, n in left_out.items() if n
+    ]
+    notices += [
+        f'"{found.target}" has no value for {n:,} row{"s" * int(n > 1)}, because of {reason}.'
+        for name, n in sorted(sums.items())
+        if (reason := name.removeprefix("fault ")) != name
     ]
     return replace(
         found,
@@ -69,7 +75,11 @@ class _Scan:
         def partition(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
             total: Sums = {}
             for records in tables:
+                records = parcels.meeting(records, rules.where) if rules.where else records
                 timed = sampling.timed(records, time)
+                if rules.target and rules.target.has_arithmetic:
+                    faults = rules.target.undefined(timed.select([*rules.target.columns]).to_pandas())
+                    _add(total, {f"fault {reason}": int(rows.sum()) for reason, rows in faults.items()})
                 labelled = timed.filter(sampling.classes_of(timed, rules.target).codes >= 0)
                 _add(total, {"rows": len(records), "timed": len(timed), "labelled": len(labelled)})
                 _add(total, sums_of(rules.table_for(labelled)) if len(labelled) else {})

@@ -19,6 +19,7 @@ def mine(
     algorithm: str = "efs",
     *,
     sample: int = 1_000_000,
+    where: str | None = None,
     time: str | None = None,
     weight: str | None = None,
     ignore: Iterable[str] = (),
@@ -48,18 +49,19 @@ def mine(
         kinds=kinds,
         pin=known,
         weight=weight,
+        where=where,
         **options,
     ).settings
     goal, time = Target.parse(str(target), table.columns), time and columns.column_named(time, table)
     if not metric_for(goal).has_response:
         raise InputError(f"{goal} is the records in each step, so it needs steps. Use replay.")
-    records = columns.prepared(table, checked, time)
+    records, only = columns.prepared(table, checked, time), columns.where_of(checked, table)
 
-    sizes = sampling.class_sizes(records, goal, time)
+    sizes = sampling.class_sizes(records, goal, time, only)
     rates = sampling.rates(sizes, sample)
-    drawn = sampling.draw(records, goal, time, rates, seed)
+    drawn = sampling.draw(records, goal, time, only, rates, seed)
     found = streamefs.mine(
-        drawn, target, classes, algorithm,
+        drawn, target, classes, algorithm, where=where,
         time=time, weight=weight, ignore=checked["ignore"], kinds=kinds, known=checked["pin"], **options,
     )  # fmt: skip
     rules = counting.counted(found, records, time)

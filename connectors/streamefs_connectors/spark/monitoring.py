@@ -175,7 +175,8 @@ def _prepared(data: DataFrame, settings: dict[str, Any], shared_clock: bool) -> 
     timed = not settings["window"].isdigit()
     lifetime = max(length(settings["window"]), _LEAST_STEPS * length(settings["every"])) if timed else None
     roster = Roster(by, settings["max_keys"], lifetime) if by else None
-    rows = columns.map_tables(records, partial(parcels.by_key, time=time, roster=roster), parcels.SCHEMA)
+    by_key = partial(parcels.by_key, time=time, roster=roster, where=columns.where_of(settings, data))
+    rows = columns.map_tables(records, by_key, parcels.SCHEMA)
     return _Job(settings, time, roster, bool(shared_clock and by and timed)), rows
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamefs import Target
+from streamefs import Target, Where
 from streamefs_connectors.spark.roster import Roster
 
 #: A row's group is `KEY` and then its key, which is empty if it has none; or else `ROSTER`.
@@ -46,23 +46,32 @@ def micros(table: pa.Table, time: str) -> NDArray[np.int64]:
     return np.asarray(table[time].to_numpy()).astype("datetime64[us]").view(np.int64)
 
 
-def by_key(tables: Iterator[pa.Table], time: str, roster: Roster | None) -> Iterator[pa.Table]:
-    """A parcel for each key, and one that tells the roster when each had records."""
+def meeting(table: pa.Table, where: Where) -> pa.Table:
+    return table.filter(where.mask(table.select([*where.columns]).to_pandas())) if where.tests else table
+
+
+def by_key(tables: Iterator[pa.Table], time: str, roster: Roster | None, where: Where) -> Iterator[pa.Table]:
+    """A parcel for each key, and one that tells the roster when each had records.
+
+    The records that `where` leaves out make no keys, but they move the clock that the keys share.
+    """
     for table in tables:
         if roster is None:
             yield _rows({KEY: pack(table)}, 0)
             continue
+        every = micros(table, time)
+        every = every[(every >= FIRST) & (every < LAST)]
+        middle = int(np.quantile(every, 0.5, method="lower")) if len(every) else 0
+        table = meeting(table, where)
         # Keys are spelt as classes are, so a null, "" and "N/A" reach the same monitor.
         keys, times = Target(roster.by).encode(table.select([roster.by]).to_pandas()), micros(table, time)
-        timed = (times >= FIRST) & (times < LAST)
-        middle = int(np.quantile(times[timed], 0.5, method="lower")) if timed.any() else 0
-        times = np.where(timed, times, middle)
+        times = np.where((times >= FIRST) & (times < LAST), times, middle)
         sizes = np.bincount(keys.codes + 1, minlength=len(keys.names) + 1)
         rows = np.split(keys.codes.argsort(kind="stable"), np.cumsum(sizes)[:-1])
         found = {name: own for name, own in zip(("", *keys.names), rows, strict=True) if len(own)}
         spans = {name: [int(times[own].min()), int(times[own].max())] for name, own in found.items()}
         roster.check(spans)
-        table, bulk = table.combine_chunks(), middle if timed.sum() >= _BULK and middle < NEVER else 0
+        table, bulk = table.combine_chunks(), middle if len(every) >= _BULK and middle < NEVER else 0
         parcels = {KEY + name: pack(table.take(own)) for name, own in found.items()}
         yield _rows(parcels | {ROSTER: json.dumps(spans).encode()}, bulk)
 

@@ -10,7 +10,7 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from streamefs import InputError, Target
+from streamefs import InputError, Target, Where
 from streamefs_connectors.spark import columns, parcels
 
 _MAX_CLASSES = 100
@@ -26,11 +26,11 @@ def classes_of(table: pa.Table, target: Any) -> Any:
     return target.encode(table.select(list(dict.fromkeys(target.columns))).to_pandas())
 
 
-def class_sizes(records: DataFrame, target: Target, time: str | None) -> Counter[str]:
+def class_sizes(records: DataFrame, target: Target, time: str | None, where: Where) -> Counter[str]:
     def count(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
         sizes: Counter[str] = Counter()
         for table in tables:
-            sizes.update(classes_of(timed(table, time), target).totals())
+            sizes.update(classes_of(timed(parcels.meeting(table, where), time), target).totals())
             if len(sizes) > _MAX_CLASSES:
                 break
         found = sizes.most_common(_MAX_CLASSES + 1)
@@ -38,11 +38,12 @@ def class_sizes(records: DataFrame, target: Target, time: str | None) -> Counter
             yield pa.table(list(zip(*found, strict=True)), names=["name", "size"])
 
     sizes: Counter[str] = Counter()
-    needed = columns.only(records, {*target.columns, time})
+    needed = columns.only(records, {*target.columns, *where.columns, time})
     for name, size in columns.map_tables(needed, count, "name string, size long").collect():
         sizes[name] += size
     if not sizes:
-        raise InputError(f'No record has {"both a time and " if time else ""}a value for "{target}".')
+        which = f' that meets "{where}"' if where.tests else ""
+        raise InputError(f'No record{which} has {"both a time and " if time else ""}a value for "{target}".')
     if len(sizes) > _MAX_CLASSES:
         raise InputError(
             f'The target "{target}" has over {_MAX_CLASSES} different values, which is the limit. '
@@ -58,7 +59,7 @@ def rates(sizes: Counter[str], sample: int) -> dict[str, float]:
 
 
 def draw(
-    records: DataFrame, target: Target, time: str | None, rates: dict[str, float], seed: int
+    records: DataFrame, target: Target, time: str | None, where: Where, rates: dict[str, float], seed: int
 ) -> pa.Table:
     """Each record with the chance of its class, in the table's order."""
     highest = max(rates.values())
@@ -68,7 +69,7 @@ def draw(
         assert task is not None
         rng = np.random.default_rng([seed, task.partitionId()])
         for table in tables:
-            table = timed(table, time)
+            table = timed(parcels.meeting(table, where), time)
             classes = classes_of(table, target)
             # A record without a class has the code -1.
             chances = np.array([*(rates.get(name, highest) / highest for name in classes.names), 0.0])

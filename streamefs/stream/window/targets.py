@@ -1,12 +1,15 @@
-"""A monitor's further targets. The store holds them as hidden columns, beside the first."""
+"""A monitor's further targets, and the faults of their arithmetic. The store holds them as hidden columns."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from streamefs.data.arithmetic import REASONS
 from streamefs.data.table import Amounts, Categories, Column, Numbers, Table
 from streamefs.data.target import ALL, Target
+from streamefs.rules.where import undefined_notice
 from streamefs.stream.window.kinds import CARRIED
 
 
@@ -18,6 +21,24 @@ def as_columns(place: int, target: Target, frame: pd.DataFrame) -> dict[str, Col
     amounts = target.amounts(frame)
     arrays = {"": amounts.values, "/": amounts.bases} if amounts else {}
     return {f"{CARRIED}{place}{mark}": Numbers(x) for mark, x in arrays.items() if x is not None}
+
+
+def fault_columns(place: int, target: Target, frame: pd.DataFrame) -> dict[str, Column]:
+    """For each record, the position among the `REASONS` of why the target's arithmetic has no result."""
+    if not target.has_arithmetic:
+        return {}
+    codes = np.full(len(frame), np.nan)
+    for reason, rows in target.undefined(frame).items():
+        codes[rows] = REASONS.index(reason)
+    return {f"{CARRIED}{place}!": Numbers(codes)}
+
+
+def fault_notices(table: Table, targets: Sequence[Target]) -> Iterator[str]:
+    for place, target in enumerate(targets):
+        if isinstance(codes := table.columns.get(f"{CARRIED}{place}!"), Numbers):
+            for code in np.unique(codes.values[~codes.missing()]):
+                count = table.row_records[codes.values == code].sum()
+                yield undefined_notice(target, count, REASONS[int(code)])
 
 
 def aimed(table: Table, place: int, target: Target) -> Table:
