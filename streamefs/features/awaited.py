@@ -64,7 +64,8 @@ class Awaited:
 
     def lacking(self, frame: pd.DataFrame) -> Ints:
         """In how many of the columns each record has no value."""
-        return sum((~self.has_any(frame, [name]) for name in self.columns), np.zeros(len(frame), np.int64))
+        counts: Ints = np.sum([~self.has_any(frame, [name]) for name in self.columns], axis=0)
+        return counts
 
     def class_cells(self, otherwise: str) -> dict[str, object] | None:
         """The cells that give the first target the class `otherwise`; None if that is a column's own value.

@@ -119,6 +119,17 @@ def _renamed(test: Test, spell: Callable[[str], str]) -> Test:
     return replace(test, column=spell(test.column))
 
 
+def as_far_as_met(frame: pd.DataFrame, text: str | None) -> pd.DataFrame:
+    """A reference's rows that pass those tests of a `where` for which it has the columns."""
+    if not text:
+        return frame
+    tests = Where.as_written(text, list(frame.columns)).tests
+    kept = Where(text, tuple(each for each in tests if {*_columns(each)} <= {*frame.columns})).mask(frame)
+    if not kept.any():
+        raise InputError(f'No row of the reference meets "{text}".')
+    return frame[kept]
+
+
 def check_where(settings: Settings) -> None:
     """Refuse a text that can't be read, and a column that records don't keep."""
     with blaming("where"):

@@ -10,14 +10,14 @@ from typing import Any
 from streamefs import miners
 from streamefs.arrays import Json
 from streamefs.data.durations import Span
-from streamefs.data.frames import are_files
+from streamefs.data.frames import are_files, as_frame
 from streamefs.data.periods import NamedPeriods, Period
 from streamefs.data.target import Target
 from streamefs.errors import InputError, blaming
 from streamefs.features.stages import failure_classes
 from streamefs.fuzzy import Vocabulary
 from streamefs.rules.parsing import MUTED_ID, parse_rule
-from streamefs.rules.where import awaited_by, check_where
+from streamefs.rules.where import as_far_as_met, awaited_by, check_where
 from streamefs.settings import Settings
 from streamefs.stats.policy import Policy
 from streamefs.stream.drift.detectors import DetectorSpec
@@ -72,7 +72,9 @@ class Plan:
         with blaming("detector"):
             detector = None if settings.detector is None else DetectorSpec.of(settings.detector)
         with blaming("reference"):
-            reference = reference or (None if settings.reference is None else Reference.of(settings))
+            if reference is None and settings.reference is not None:
+                kept = as_far_as_met(as_frame(settings.reference), settings.where)
+                reference = Reference.of(settings.replace(reference=kept))
         optional = (*(name for each in targets for name in each.columns), *settings.ignore, settings.by or "")
         window, every, lateness = settings.spans
         return cls(

@@ -221,6 +221,17 @@ def test_records_that_are_left_out_close_steps_so_that_an_outage_is_told():
     assert alerts == [("2024-05-18T00:00:00", "spike", "count()")]
 
 
+def test_where_cuts_a_reference_down_as_it_does_the_records():
+    def drifts(reference):
+        monitor = Monitor("actual", where="age > 60 and site == a", reference=reference, **DAILY)
+        return [
+            each for s in monitor.replay(FRAME.assign(site="a")) for each in s.events if each.kind == "drift"
+        ]
+
+    training = guesses(seed=1)
+    assert not drifts(training) and drifts(training.assign(p=training.p / 2))
+
+
 def test_a_where_that_nothing_meets_is_told():
     snapshots = Monitor("actual", where="device == fone", **DAILY).update_many(FRAME)
     assert snapshots[-1].to_dict()["notices"] == ['No record has met "device == fone" so far.']
