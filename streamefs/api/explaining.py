@@ -12,6 +12,7 @@ from streamefs.api.preparing import prepared
 from streamefs.api.tables import frame_of, joined, schema_of, searched, table_of
 from streamefs.arrays import Ints, Json
 from streamefs.data.durations import Span
+from streamefs.data.encoding import kind_of
 from streamefs.data.frames import typed
 from streamefs.data.spelling import find_name, match_name, truth
 from streamefs.data.table import Numbers, Table
@@ -19,16 +20,11 @@ from streamefs.data.target import Target, pick_classes
 from streamefs.data.times import instant, instants
 from streamefs.data.weights import weight_notices
 from streamefs.errors import ErrorCause, InputError
-from streamefs.explanation.moment import (
-    SEARCH_STEPS,
-    STEPS,
-    Period,
-    largest_change,
-    step_bounds,
-    step_length,
-)
+from streamefs.explanation.calendar import Calendar, Period, on_their_days
+from streamefs.explanation.moment import largest_change
 from streamefs.explanation.result import explained
 from streamefs.explanation.sides import Sides
+from streamefs.explanation.steps import Steps
 from streamefs.metrics import metric_for
 from streamefs.rules import Rule
 from streamefs.settings import Settings, names_of
@@ -38,6 +34,8 @@ from streamefs.stream.window.clock import Clock
 # Columns that carry each record's table and entity while the records are sorted. No user's has such a name.
 _SIDE, _ENTITY = "\0side", "\0entity"
 _SECOND = 1_000_000
+# The cells by which a column of text is taken for times.
+_SAMPLE = 100
 
 
 @takes_settings("explain")
@@ -97,36 +95,54 @@ def explain(
         notices += weight_notices(table)
     clock = None if time is None else _clock(frame, time)
 
+    if clock is not None:
+        table = replace(table, time=on_their_days(_times(table), clock))
+
     def compare(
         table: Table, split: int, periods: tuple[Period, Period] | None = None, cost: float = 0.0
     ) -> Json:
         _check_sides(table, goal, split)
         own = notices.copy()
         wanted = explained_classes(table, goal, classes, split, own)
-        table = searched(table, first, given, own)
-        if clock is None or (split in (0, len(table)) and periods is None):
+        table, metric = searched(table, first, given, own), metric_for(goal, wanted)
+        if periods is not None:
+            steps = Steps(calendar, table, metric, split, periods)
+        elif clock is not None and 0 < split < len(table):
+            parts = _times(table)[:split], _times(table)[split:]
+            shared = Calendar.of(clock, *parts)
+            steps = Steps(
+                shared, table, metric, split, (shared.around(parts[0]), shared.around(parts[1])), True
+            )
+        else:
             sides = Sides(table, goal, wanted, np.array([0, split, len(table)]), 1, np.ones(2))
             return explained(sides) | {"notices": own}
-        data = in_steps(table, goal, wanted, split, periods, clock, cost)
-        return data | {"sought": after is None and at is None, "notices": own}
+        return in_steps(steps, goal, wanted, cost) | {"sought": after is None and at is None, "notices": own}
 
     if after is not None:
         return Explanation(compare(*_split_by_table(table)), (time, entity))
     assert clock is not None
-    divided = _split_at_moment(table, goal, classes, clock, at, until)
+    calendar = Calendar.of(clock, _times(table))
+    divided = _split_at_moment(table, goal, classes, clock, calendar, given)
     data = compare(*divided)
     if at is None and data["causes"]:
         causes = [Rule(cause.conditions, "") for cause in Explanation(data).causes]
-        again = _split_at_moment(table, goal, data["classes"], clock, None, until, causes)
+        again = _split_at_moment(table, goal, data["classes"], clock, calendar, given, causes)
         data = data if again[2] == divided[2] else compare(*again)
     return Explanation(data, (time, entity))
 
 
 def _dividing_time(frame: pd.DataFrame, split: int, kinds: Mapping[str, str]) -> str | None:
-    """The first column of times in which one table ends before the other starts."""
+    """The first column of times, also as text, in which one table ends before the other starts."""
     for name, column in frame.items():
-        if column.dtype.kind == "M" and name not in kinds and not column.hasnans:
-            old, new = column.iloc[:split], column.iloc[split:]
+        if (
+            kinds.get(name, "time") == "time"
+            and kind_of(column.iloc[:_SAMPLE]) == "time"
+            and not column.hasnans
+        ):
+            try:
+                old, new = np.split(instants(column)[0], [split])
+            except InputError:
+                continue
             if old.max() < new.min() or new.max() < old.min():
                 return str(name)
     return None
@@ -183,32 +199,30 @@ def _split_at_moment(
     goal: Target,
     classes: object,
     clock: Clock,
-    at: object,
-    until: object,
+    calendar: Calendar,
+    given: Settings,
     causes: Sequence[Rule] = (),
 ) -> tuple[Table, int, tuple[Period, Period], float]:
     """The records to compare, the first row of after, both periods, and the cost of finding the moment."""
-    whole, cost = Period.of(_times(table)), 0.0
-    span = f"The records run from {clock.show(whole.start)} to {clock.show(int(_times(table)[-1]))}."
-    end = whole.end if until is None else min(_moment(until, "until", clock), whole.end)
-    table = table[: int(_times(table).searchsorted(end))]
-    if at is not None:
-        later = Period(_moment(at, "at", clock), end)
-        if not whole.start < later.start < later.end:
-            raise InputError(f"No records lie before {clock.show(later.start)}, or none from then on. {span}")
+    whole, cost, times = calendar.whole, 0.0, _times(table)
+    span = f"The records run from {clock.show(int(times[0]))} to {clock.show(int(times[-1]))}."
+    if given.until is not None:
+        whole = replace(whole, end=min(calendar.boundary(_moment(given.until, "until", clock)), whole.end))
+    table = table[: int(times.searchsorted(whole.end))]
+    if given.at is not None:
+        at = _moment(given.at, "at", clock)
+        later = Period(calendar.boundary(at), whole.end)
+        if not times[0] < later.start < later.end:
+            raise InputError(f"No records lie before {clock.show(at)}, or none from then on. {span}")
     else:
-        times = _times(table)
-        if not len(times) or times[0] == times[-1]:
+        if not len(table) or times[0] == times[len(table) - 1]:
             raise InputError(f"A change needs records of at least two times. {span}")
-        offset, period = (clock.offset or 0) * _SECOND, Period(whole.start, end)
-        bounds = step_bounds(period, step_length(times, period.length, SEARCH_STEPS), -offset)
-        if len(bounds) < 3 or bounds[1] > times[-1]:
-            bounds = np.r_[np.unique(times)[:: len(times) // SEARCH_STEPS + 1], end]
         middle = len(table) // 2
         wanted = explained_classes(table, goal, classes, middle, [])
-        sides = Sides(table, goal, wanted, np.array([0, middle, len(table)]), 1, np.ones(2))
-        later, cost = largest_change(sides, bounds, offset, [cause.cover(table) for cause in causes])
-    split, stop = _times(table).searchsorted([later.start, later.end]).tolist()
+        edges, dated = np.array([0, middle, len(table)]), calendar.bounds is not None
+        sides = Sides(table, goal, wanted, edges, 1, np.ones(2), dated=dated)
+        later, cost = largest_change(sides, calendar, whole, [cause.cover(table) for cause in causes])
+    split, stop = times.searchsorted([later.start, later.end]).tolist()
     return table[:stop], split, (Period(whole.start, later.start), later), cost
 
 
@@ -240,40 +254,27 @@ def explained_classes(
 
 
 def in_steps(
-    table: Table,
-    goal: Target,
-    classes: tuple[str, ...],
-    split: int,
-    periods: tuple[Period, Period] | None,
-    clock: Clock,
-    cost: float = 0.0,
-    *,
-    sampled: bool = False,
+    steps: Steps, goal: Target, classes: tuple[str, ...], cost: float = 0.0, *, sampled: bool = False
 ) -> Json:
-    """An explanation with histories. Given `periods`, totals before are scaled to the length of after."""
-    times = _times(table)
-    parts = times[:split], times[split:]
-    old, new = periods or (Period.of(parts[0]), Period.of(parts[1]))
-    length = step_length(times, old.length + new.length, STEPS)
-    if periods is None:
-        old, new = (replace(p, end=p.start + length) if p.length == 1 else p for p in (old, new))
-    bounds = [
-        step_bounds(old, length, old.end if periods else old.start),
-        step_bounds(new, length, new.start),
-    ]
-    edges = np.r_[
-        parts[0].searchsorted(bounds[0][:-1]), split + parts[1].searchsorted(bounds[1][:-1]), len(times)
-    ]
-    # Periods are as long as each other if they differ by less than the records leave between them.
-    alike = periods is None or abs(old.length - new.length) < np.diff(times).max(initial=0)
-    scale = 1.0 if alike else new.length / old.length
-    exposures = np.r_[np.diff(bounds[0]) / old.length / scale, np.diff(bounds[1]) / new.length]
-    sides = Sides(table, goal, classes, edges, len(bounds[0]) - 1, exposures, sampled)
-    data = explained(sides, timed=True, cost=cost)
-    shown = [[clock.show(bound) for bound in each.tolist()] for each in bounds]
-    data["history"] |= {"starts": shown[0][:-1] + shown[1][:-1], "ends": shown[0][1:] + shown[1][1:]}
-    data["periods"] = {
-        name: {"start": clock.show(period.start), "end": clock.show(period.end)}
-        for name, period in (("before", old), ("after", new))
-    }
-    return data | ({"scale": scale} if sides.metric.is_total else {})
+    """An explanation with histories."""
+    is_total, dated = metric_for(goal).is_total, steps.calendar.bounds is not None
+    sides = Sides(
+        steps.table,
+        goal,
+        classes,
+        steps.edges,
+        steps.first,
+        steps.exposures,
+        sampled,
+        steps.likeness,
+        is_total,
+        dated,
+        cost,
+    )
+    data = explained(sides, timed=True) | steps.described(is_total)
+    data["history"] |= steps.history
+    if is_total:
+        data["scale"] = (
+            data["before"] / total if "like" in data and (total := data["totals"]["before"]) else steps.scale
+        )
+    return data

@@ -6,12 +6,13 @@ from streamefs.api.explaining import explained_classes, in_steps
 from streamefs.arrays import Json
 from streamefs.data.spelling import find_name
 from streamefs.data.target import Target
-from streamefs.explanation.moment import Period
+from streamefs.explanation.calendar import Calendar, Period
+from streamefs.explanation.steps import Steps
 from streamefs.metrics import metric_for
 from streamefs.stream.recent import Recent
 from streamefs.stream.results import StepResult
 from streamefs.stream.step import searched
-from streamefs.stream.window.panes import before
+from streamefs.stream.window.panes import before, times
 
 
 @dataclass(frozen=True)
@@ -71,5 +72,7 @@ class Periods:
             self.recent.thinned > earlier.start,
         )
         table = searched(table, self.fixed, [])
-        data = in_steps(table, target, wanted, split, (earlier, period), self.recent.clock, sampled=sampled)
+        calendar = Calendar.of(self.recent.clock, times(table))
+        steps = Steps(calendar, table, metric_for(target, wanted), split, (earlier, period))
+        data = in_steps(steps, target, wanted, sampled=sampled)
         return data | {"sampled": sampled}

@@ -11,6 +11,7 @@ import numpy as np
 from streamefs.arrays import Flags, Floats
 from streamefs.explanation.decomposition import split
 from streamefs.explanation.evidence import MixTest, RateTest, VolumeTest
+from streamefs.explanation.noise import share_dispersion
 from streamefs.explanation.search import ALPHA, Segment, SegmentSearch, corrected
 from streamefs.explanation.sides import Sides
 from streamefs.explanation.terms import SingleTerms
@@ -56,6 +57,8 @@ def find_causes(singles: SingleTerms) -> list[Cause]:
             found = replace(parts[0].found, conditions=found.conditions, cover=found.cover, terms=found.terms)
         causes = [*(each for each in causes if each not in parts), Cause(found, False)]
         kept = kept & ~found.cover
+    # The rate tests had to allow also for a shift in shares that is no larger than usual.
+    causes = [cause for cause in causes if not (cause.of_mix and _is_usual_shift(sides, cause.found))]
     causes = [cause for cause in causes if not (cause.of_mix and _is_redundant_mix(sides, cause, causes))]
     # An early cause can shrink to nothing beside later ones.
     while causes and not (reported := _are_reported(sides, causes)).all():
@@ -119,6 +122,13 @@ def _is_part(sides: Sides, earlier: Segment, later: Segment) -> bool:
         np.diff(np.array(sides.side_values(c), float)) for c in (earlier.cover, later.cover & ~earlier.cover)
     ]
     return bool(moves[0] * moves[1] > 0)
+
+
+def _is_usual_shift(sides: Sides, found: Segment) -> bool:
+    if (dispersion := share_dispersion(sides, found.cover)) is None:
+        return False
+    gain = found.search.test.checked(found.cover, found.terms, dispersion)
+    return corrected(gain, found.rating.cost + sides.cost) > ALPHA
 
 
 def _is_redundant_mix(sides: Sides, cause: Cause, causes: Sequence[Cause]) -> bool:

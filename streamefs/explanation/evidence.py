@@ -70,16 +70,16 @@ class SegmentTest(ABC):
         """
         return 0.0
 
-    def checked(self, cover: Flags, terms: Collection[Term]) -> float:
+    def checked(self, cover: Flags, terms: Collection[Term], of_sizes: float = 0.0) -> float:
         """The evidence of one segment, which has these terms, allowing for how records and steps scatter.
 
         Its scatter between steps counts as chance only as far as other segments scatter too. So one that
-        fails on and off among steady ones is a cause.
+        fails on and off among steady ones is a cause. `of_sizes` is the least dispersion of sizes.
         """
         sides, singles, cover = self.sides, self.singles, cover & self.kept
         least = (
             max(self.noise[0], draw_dispersion(sides, self.sums, cover, pooled=True)),
-            max(self.noise[1], size_dispersion(sides, self.sums, cover)),
+            max(self.noise[1], size_dispersion(sides, self.sums, cover), of_sizes),
         )
         inside, rest = (sides.summed(self.sums, c, sides.edges)[:, None] for c in (cover, self.kept & ~cover))
         noise = self._step_dispersions(inside, rest, least)[:, 0] if sides.has_runs else np.array(least)
@@ -102,11 +102,11 @@ class SegmentTest(ABC):
     def _step_dispersions(self, inside: Floats, rest: Floats, least: tuple[float, float]) -> Floats:
         """By segment, the dispersions of responses and of sizes that their steps show."""
         sides = self.sides
-        sizes = [volume_sums(sides, each, sides.exposures[:, None]) for each in (inside, rest)]
+        sizes = [volume_sums(sides, each, sides.tested_exposures[:, None]) for each in (inside, rest)]
         return np.array(
             [
-                step_dispersion(sides.tested.family, [inside, rest], sides.first, least[0]),
-                step_dispersion(POISSON, sizes, sides.first, least[1]),
+                step_dispersion(sides.tested.family, [inside, rest], sides.first, least[0], sides.likeness),
+                step_dispersion(POISSON, sizes, sides.first, least[1], sides.likeness),
             ]
         )
 

@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from streamefs.arrays import Flags, Floats
-from streamefs.explanation.sides import Sides
-from streamefs.metrics.families import Family
+from streamefs.arrays import Flags, Floats, Ints
+from streamefs.explanation.sides import LEAST_WEIGHT, Likeness, Sides
+from streamefs.metrics.families import GAUSSIAN, POISSON, Family
 
 # The median of a squared standard normal value; and the square above which a jump is a change, not noise.
 _MEDIAN_SQUARE, _LARGEST_SQUARE = 0.455, 9.0
 # The fewest degrees of freedom for estimating a dispersion, and the least dispersion that is returned.
 _LEAST_FREEDOM, _LEAST_SCATTER = 3.5, 1e-6
+# Taking off the means by side and by place in turn settles within so many rounds.
+_SWEEPS = 3
 _TINY = 1e-12
 
 
@@ -49,7 +52,8 @@ def _of_rows(sides: Sides, sums: Floats, cover: Flags, pooled: bool) -> float:
     if sides.draws is None:
         return 1.0
     if sides.series is not None and (
-        within := _within_series(sides, sums, cover) or _between_sides(sides, sums)
+        within := _within_series(sides, sides.tested.family, sums[:, :2], cover)
+        or _between_sides(sides, sums)
     ):
         return within
     squares = variance = 0.0
@@ -64,7 +68,7 @@ def _of_rows(sides: Sides, sums: Floats, cover: Flags, pooled: bool) -> float:
     return _TINY if sides.tested.is_measured else 1.0
 
 
-def _within_series(sides: Sides, sums: Floats, cover: Flags) -> float | None:
+def _within_series(sides: Sides, family: Family, sums: Floats, cover: Flags) -> float | None:
     """For a table of totals: from how each combination's rows scatter. None if too few recur on a side."""
     assert sides.series is not None
     groups = (2 * sides.series + (np.arange(len(cover)) >= sides.rows[1].start))[cover]
@@ -72,9 +76,21 @@ def _within_series(sides: Sides, sums: Floats, cover: Flags) -> float | None:
     counts, total_w, total_y = (np.bincount(groups, each)[groups] for each in (None, w, y))
     if (1 - 1 / counts).sum() < _LEAST_FREEDOM:
         return None
-    e = w * total_y / np.maximum(total_w, _TINY)
-    variance = sides.tested.family.variance(w, e) @ (1 - w / np.maximum(total_w, _TINY))
-    return max(float(((y - e) ** 2 / sides.weights[cover]).sum() / max(variance, _TINY)), _LEAST_SCATTER)
+    e, free = w * total_y / np.maximum(total_w, _TINY), 1 - w / np.maximum(total_w, _TINY)
+    residuals, records = y - e, sides.tested_weights[cover]
+    if sides.likeness is not None:
+        # What a combination usually has at a place in the cycle, as on Sundays, is no scatter.
+        places = sides.likeness.places[cover]
+        cells = pd.factorize(sides.series[cover] * (places.max(initial=0) + 1) + places)[0]
+        alike = 1 - w / np.maximum(np.bincount(cells, w)[cells], _TINY)
+        if (free * alike).sum() >= _LEAST_FREEDOM:
+            scales = w if family is GAUSSIAN else e
+            for margin in (cells, groups) * _SWEEPS:
+                shares = scales / np.maximum(np.bincount(margin, scales)[margin], _TINY)
+                residuals = residuals - shares * np.bincount(margin, residuals)[margin]
+            free = free * alike
+    variance = family.variance(w, e) @ free
+    return max(float((residuals**2 / records).sum() / max(variance, _TINY)), _LEAST_SCATTER)
 
 
 def _between_sides(sides: Sides, sums: Floats) -> float | None:
@@ -102,25 +118,41 @@ def size_dispersion(sides: Sides, sums: Floats, cover: Flags) -> float:
     if sides.draws is None or (not sides.metric.has_divisor and not sides.sampled):
         return 1.0
     w = sizes[cover]
-    if sides.series is not None and not (w % 1).any():
+    if sides.series is not None and not (sides.tested.w[cover] % 1).any():
         return 1.0
     return float(w @ (w / sides.draws[cover]) / w.sum()) if w.any() else _TINY
 
 
-def step_dispersion(family: Family, parts: Sequence[Floats], first: int, least: float) -> Floats:
+def share_dispersion(sides: Sides, cover: Flags) -> float | None:
+    """For a ratio in a table of totals: from how each combination's share of its time scatters."""
+    if sides.series is None or not sides.metric.has_divisor:
+        return None
+    sizes = sides.tested.sizes(sides.tested_sums)
+    return _within_series(sides, POISSON, np.column_stack([sides.at_its_time(sizes), sizes]), cover)
+
+
+def step_dispersion(
+    family: Family, parts: Sequence[Floats], first: int, least: float, likeness: Likeness | None
+) -> Floats:
     """By series: from how far its level jumps between neighbouring steps (von Neumann); at least `least`.
 
     `parts` are sums by step and series: a segment's, and then the rest's if the level is their difference.
     The few largest jumps are capped, so that a change within a side doesn't hide itself.
     """
-    squares = []
-    for steps in (slice(first), slice(first, None)):
+    by_side, squares, both = [], [], (slice(first), slice(first, None))
+    for steps in both:
         level = variance = np.zeros(parts[0][steps].shape[:2])
         for sign, part in zip((1, -1), parts, strict=False):
             w, y = part[steps, :, 0], part[steps, :, 1]
             e = w * family.mean(family.level(w.sum(axis=0), y.sum(axis=0)))
             information = np.where(w > _TINY, np.maximum(family.variance(w, e), _TINY), np.nan)
             level, variance = level + sign * (y - e) / information, variance + 1 / information
+        by_side.append((level, variance))
+    levels, variances = map(np.concatenate, zip(*by_side, strict=True))
+    if likeness is not None:
+        variances = variances * np.maximum(likeness.step_weights, LEAST_WEIGHT)[:, None]
+        levels = _without_cycle(levels, variances, likeness.step_places)
+    for level, variance in ((levels[steps], variances[steps]) for steps in both):
         # Steps without records are passed over.
         order = np.argsort(np.isnan(level), axis=0, kind="stable")
         level, variance = (np.take_along_axis(each, order, axis=0) for each in (level, variance))
@@ -130,3 +162,14 @@ def step_dispersion(family: Family, parts: Sequence[Floats], first: int, least: 
     median = np.take_along_axis(jumps, count[None] // 2, axis=0)[0]
     capped = np.minimum(jumps, _LARGEST_SQUARE * np.fmax(median / _MEDIAN_SQUARE, least))
     return np.maximum(np.nansum(capped, axis=0) / np.maximum(count, 1), least)  # type: ignore[no-any-return]
+
+
+def _without_cycle(levels: Floats, variances: Floats, places: Ints) -> Floats:
+    """By step and series, the level less that of the like steps, widened by what their mean takes of it."""
+    alike = places == np.arange(places.max() + 1)[:, None]
+    if len(places) - len(alike) < _LEAST_FREEDOM:
+        return levels
+    weights = np.nan_to_num(1 / variances)
+    totals = np.maximum(alike @ weights, np.finfo(float).tiny)[places]
+    means, free = (alike @ (weights * np.nan_to_num(levels)))[places] / totals, 1 - weights / totals
+    return (levels - means) / np.sqrt(np.where(free > LEAST_WEIGHT, free, np.nan))  # type: ignore[no-any-return]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from streamefs.arrays import Flags, Floats, Json
 from streamefs.data.counts import as_count
 from streamefs.explanation.causes import Cause, find_causes, parts_of, stratified
+from streamefs.explanation.circular import circular_columns
 from streamefs.explanation.evidence import change_gain, volume_sums
 from streamefs.explanation.noise import draw_dispersion, size_dispersion, step_dispersion
 from streamefs.explanation.search import ALPHA, p_value
@@ -23,13 +25,17 @@ _SIDES = ("before", "after")
 _OUTLIER_FACTOR = 10
 
 
-def explained(sides: Sides, *, timed: bool = False, cost: float = 0.0) -> Json:
-    """If `timed`, it has histories. `cost` is that of a search for where the sides meet."""
+def explained(sides: Sides, *, timed: bool = False) -> Json:
+    """If `timed`, it has histories."""
+    if circular := circular_columns(sides):
+        columns = {name: column for name, column in sides.table.columns.items() if name not in circular}
+        sides = replace(sides, table=replace(sides.table, columns=columns))
+    real = replace(sides, standardized=False) if sides.standardized and sides.likeness else sides
     singles, (before, after) = SingleTerms(sides), sides.values
     causes = find_causes(singles)
     parts = parts_of(sides, causes) if causes else np.empty((0, 2))
     order = np.argsort(-abs(parts.sum(axis=1)), kind="stable").tolist()
-    whole = _whole_p_value(sides, cost)
+    whole = _whole_p_value(sides)
     used = {condition.column for cause in causes for condition in cause.found.conditions}
     out: Json = {
         "target": str(sides.target),
@@ -37,23 +43,35 @@ def explained(sides: Sides, *, timed: bool = False, cost: float = 0.0) -> Json:
         "before": before,
         "after": after,
         "rest": after - before - math.fsum(parts.ravel()),
-        "verdict": "causes" if causes else "alike" if whole <= ALPHA and before != after else "chance",
+        "verdict": "causes"
+        if causes
+        else "alike"
+        if whole <= ALPHA and not math.isclose(before, after, rel_tol=1e-12)
+        else "chance",
         "p_value": whole,
         "paradox": _is_paradox(sides, causes),
         "records": {
             name: as_count(sides.weights[rows].sum()) for name, rows in zip(_SIDES, sides.rows, strict=True)
         },
-        "causes": [_cause(sides, causes[k], parts[k], timed) for k in order],
+        "causes": [_cause(sides, real, causes[k], parts[k], timed) for k in order],
         "replaced": sorted({source_of(name) for name in singles.replaced} - set(map(source_of, used))),
+        "circular": circular,
     }
+    if sides.metric.is_total:
+        out["totals"] = _totals(real, real.all_rows)
     if not causes and (outlier := _outlier(sides)) is not None:
         out["outlier"] = outlier
     if timed:
-        out["history"] = {"first_after": sides.first, "values": _history(sides, sides.all_rows)}
+        out["history"] = {"first_after": sides.first, "values": _history(real, real.all_rows)}
     return out
 
 
-def _cause(sides: Sides, cause: Cause, parts: Floats, timed: bool) -> Json:
+def _totals(real: Sides, cover: Flags) -> Json:
+    return {name: real.value(cover, rows, 1.0) for name, rows in zip(_SIDES, real.rows, strict=True)}
+
+
+def _cause(sides: Sides, real: Sides, cause: Cause, parts: Floats, timed: bool) -> Json:
+    """`real` are the sides without the weights that make them alike."""
     found = cause.found
     out, alternatives = _segment(found.conditions), found.search.alternatives(found)
     sums = sides.summed(sides.exact_sums, found.cover, sides.side_edges)
@@ -73,11 +91,9 @@ def _cause(sides: Sides, cause: Cause, parts: Floats, timed: bool) -> Json:
         }
     )
     if timed:
-        own, whole = (
-            sides.summed(sides.exact_sums, c, sides.edges)[:, 0] for c in (found.cover, sides.all_rows)
-        )
+        own, whole = (real.summed(real.exact_sums, c, real.edges)[:, 0] for c in (found.cover, real.all_rows))
         shares = [a / b if b else None for a, b in zip(own.tolist(), whole.tolist(), strict=True)]
-        out["history"] = {"values": _history(sides, found.cover), "shares": shares}
+        out["history"] = {"values": _history(real, found.cover), "shares": shares}
     return out
 
 
@@ -86,13 +102,10 @@ def _segment(conditions: tuple[Condition, ...]) -> Json:
 
 
 def _history(sides: Sides, cover: Flags) -> list[float | None]:
-    """The metric in each step. A total is that of a step of the usual length."""
-    lengths = sides.exposures / np.median(sides.exposures)
-    steps = zip(pairwise(sides.edges.tolist()), lengths.tolist(), strict=True)
-    return [sides.value(cover, slice(*rows), length) for rows, length in steps]
+    return [sides.value(cover, slice(*rows), 1.0) for rows in pairwise(sides.edges.tolist())]
 
 
-def _whole_p_value(sides: Sides, cost: float) -> float:
+def _whole_p_value(sides: Sides) -> float:
     """That the whole metric moved by chance. A sum has two tests: of its records, and of their mean."""
     sums = stratified(sides, [])
     steps, tests = sides.summed(sums, sides.all_rows, sides.edges), []
@@ -102,16 +115,20 @@ def _whole_p_value(sides: Sides, cost: float) -> float:
         tests.append(
             (
                 POISSON,
-                volume_sums(sides, steps, sides.exposures),
+                volume_sums(sides, steps, sides.tested_exposures),
                 size_dispersion(sides, sums, sides.all_rows),
             )
         )
     gain = max(
         float(change_gain(family, np.add.reduceat(own, [0, sides.first])))
-        / (step_dispersion(family, [own[:, None]], sides.first, least)[0] if sides.has_runs else least)
+        / (
+            step_dispersion(family, [own[:, None]], sides.first, least, sides.likeness)[0]
+            if sides.has_runs
+            else least
+        )
         for family, own, least in tests
     )
-    return p_value(gain, cost + math.log(len(tests)))
+    return p_value(gain, sides.cost + math.log(len(tests)))
 
 
 def _outlier(sides: Sides) -> float | None:

@@ -86,7 +86,7 @@ class SegmentSearch:
         hopeful = (t for t in ranked if corrected(rated[t].evidence, rated[t].cost) <= ALPHA)
         for evident in islice(hopeful, _CHECKED):
             gain = self.test.checked(self.bins.cover(evident), evident)
-            if (p := corrected(gain, rated[evident].cost)) <= ALPHA:
+            if (p := corrected(gain, rated[evident].cost + self.test.sides.cost)) <= ALPHA:
                 # One segment can be evident while a wider or a narrower one says better where the change is.
                 terms = next(t for t in ranked if set(t) <= set(evident) or set(evident) <= set(t))
                 terms = terms if (wider := self._widened(terms)) == terms else self._narrowed(wider)

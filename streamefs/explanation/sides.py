@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,17 @@ from streamefs.stats.policy import Policy
 # In a table of totals, at least this share of the rows have a combination of values that recurs.
 _RECURRING = 0.5
 _FIRST_ROWS = 5000
+# A row that has no like on the other side has this weight in the tests, so that nothing is divided by 0.
+LEAST_WEIGHT = 1e-9
+
+
+class Likeness(NamedTuple):
+    """By row and by step: its place in a cycle of the calendar, and its weight in the comparison."""
+
+    places: Ints
+    weights: Floats
+    step_places: Ints
+    step_weights: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +39,10 @@ class Sides:
     Step t has the rows from `edges[t]`. Totals are counted for each unit of `exposures`, which are by step.
     A class's rate is the share of the records that have any of `classes`. If `sampled`, the rows were drawn
     from more records, so a row's weight adds nothing to what is known.
+
+    The tests always follow the `likeness`. The figures do if they are `standardized`, as a total's must be.
+    If `dated`, each row's time is one of the table's own periods. Every test pays the `cost` of a
+    search for where the sides meet.
     """
 
     table: Table
@@ -36,6 +52,10 @@ class Sides:
     first: int
     exposures: Floats
     sampled: bool = False
+    likeness: Likeness | None = None
+    standardized: bool = False
+    dated: bool = False
+    cost: float = 0.0
 
     @cached_property
     def rows(self) -> tuple[slice, slice]:
@@ -51,6 +71,10 @@ class Sides:
         return np.add.reduceat(self.exposures, [0, self.first])
 
     @cached_property
+    def tested_exposures(self) -> Floats:
+        return self.exposures.clip(min=LEAST_WEIGHT * float(self.exposures.max()))
+
+    @cached_property
     def all_rows(self) -> Flags:
         return np.ones(len(self.table), np.bool_)
 
@@ -63,15 +87,26 @@ class Sides:
         """The records that each row stands for."""
         return self.table.row_records
 
+    def _as_compared(self, values: Floats) -> Floats:
+        return values * self.likeness.weights if self.likeness and self.standardized else values
+
+    def _as_tested(self, values: Floats) -> Floats:
+        return values * np.maximum(self.likeness.weights, LEAST_WEIGHT) if self.likeness else values
+
+    @cached_property
+    def tested_weights(self) -> Floats:
+        """The records that each row stands for in the tests."""
+        return self._as_tested(self.weights)
+
     @cached_property
     def bases(self) -> Floats:
         """What each row adds to the metric's denominator. A segment's share is its share of these."""
-        return self.metric.denominators(self.table)
+        return self._as_compared(self.metric.denominators(self.table))
 
     @cached_property
     def responses(self) -> Floats:
         """What each row adds to the metric's numerator, or to what stands in for that."""
-        return self.metric.summands(self.table, self.rows[1].start)
+        return self._as_compared(self.metric.summands(self.table, self.rows[1].start))
 
     def value(self, cover: Flags, rows: slice, exposure: float) -> float | None:
         """The metric of the covered records among some rows; None if it has no value there."""
@@ -93,9 +128,10 @@ class Sides:
     def has_runs(self) -> bool:
         """Whether both sides have several steps, so that it is chance which steps were good or bad.
 
-        Where a side is one step, the question is about that very step, and what happened in it is an answer.
+        Where a side is one step, the question is about that very step, and what happened in it is an answer,
+        unless it was sought for being unusual.
         """
-        return 1 < self.first < len(self.exposures) - 1
+        return 1 < self.first < len(self.exposures) - 1 or self.cost > 0
 
     @property
     def can_be_compared(self) -> bool:
@@ -110,15 +146,45 @@ class Sides:
     @cached_property
     def tested_sums(self) -> Floats:
         """By row: the tested weight and response, and room for the expected response."""
-        return np.column_stack([self.tested.w, self.tested.y, np.zeros(len(self.table))])
+        return np.column_stack(
+            [*map(self._as_tested, (self.tested.w, self.tested.y)), np.zeros(len(self.table))]
+        )
 
     @cached_property
     def draws(self) -> Floats | None:
         """The independent draws behind each row; None if its denominator is that many trials."""
         if self.sampled:
-            return np.ones(len(self.table))
+            return self._as_tested(np.ones(len(self.table)))
         counted = self.tested.family is BINOMIAL and not self.tested.is_measured
-        return None if counted and (not self.metric.has_divisor or self.series is not None) else self.weights
+        return (
+            None
+            if counted and (not self.metric.has_divisor or self.series is not None)
+            else self.tested_weights
+        )
+
+    @cached_property
+    def _when(self) -> Ints:
+        later = np.arange(len(self.table)) >= self.rows[1].start
+        return later.astype(np.int64) if self.table.time is None else self.table.time
+
+    @cached_property
+    def _rows_at_a_time(self) -> Ints:
+        return np.diff(np.flatnonzero(np.r_[True, self._when[1:] != self._when[:-1], True]))
+
+    def at_its_time(self, values: Floats) -> Floats:
+        """By row, the sum of some values over all rows of its time."""
+        counts = self._rows_at_a_time
+        return np.repeat(np.add.reduceat(values, counts.cumsum() - counts), counts)
+
+    @cached_property
+    def measures(self) -> list[str]:
+        """The columns of numbers with more values than a time has rows, which a shop's id can't have."""
+        most = min(self._rows_at_a_time.max(), _RECURRING * _FIRST_ROWS)
+        return [
+            name
+            for name, column in self.table.columns.items()
+            if isinstance(column, Numbers) and len(pd.unique(column.values[:_FIRST_ROWS])) > most
+        ]
 
     @cached_property
     def series(self) -> Ints | None:
@@ -130,16 +196,16 @@ class Sides:
         table = self.table
         if table.amounts is None or self.sampled:
             return None
-        when = np.arange(len(table)) >= self.rows[1].start if table.time is None else table.time
-        if 2 * (np.count_nonzero(when[1:] != when[:-1]) + 1) > len(table):
+        if 2 * len(self._rows_at_a_time) > len(table) and not self.dated:
             return None
-        numbers = (each.values[:_FIRST_ROWS] for each in table.columns.values() if isinstance(each, Numbers))
-        if any(len(pd.unique(values)) > _RECURRING * _FIRST_ROWS for values in numbers):
-            return None
+        when, columns = (
+            self._when,
+            [each for name, each in table.columns.items() if name not in self.measures],
+        )
         # Most other tables show a duplicate among their first rows already, which saves hashing the rest.
         for rows in (slice(_FIRST_ROWS), slice(None)):
             combination = np.zeros(len(when[rows]), np.uint64)
-            for column in table.columns.values():
+            for column in columns:
                 cells = column.values if isinstance(column, Numbers) else column.codes
                 combination = pd.util.hash_array(combination) ^ pd.util.hash_array(cells[rows])
             if pd.Index(pd.util.hash_array(combination) ^ pd.util.hash_array(when[rows])).has_duplicates:

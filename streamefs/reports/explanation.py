@@ -1,6 +1,8 @@
 """An explanation in words: its sentences and its table, from the JSON of `explain`."""
 
+import math
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +13,20 @@ from streamefs.reports.wording import amount, counted, moment, outcome, percent
 HEADINGS = ("cause", "share", "value", "mix", "rate", "together")
 # A cause's mix or rate is put in words if it is at least this part of both.
 _LEAST_PART = 0.2
+_ROUNDING = 1e-12
+
+
+def stretch(period: Json) -> str:
+    """A period. One of whole days is named by its first day and its last."""
+    start, end = period["start"], period["end"]
+    if isinstance(start, str):
+        first, beyond = (datetime.fromisoformat(each).replace(tzinfo=None) for each in (start, end))
+        if first.time() == beyond.time() == datetime.min.time():
+            last = beyond - timedelta(days=1)
+            if first.day == beyond.day == 1:
+                return " to ".join(dict.fromkeys(f"{each:%b %Y}" for each in (first, last)))
+            return " to ".join(dict.fromkeys(moment(each.isoformat()) for each in (first, last)))
+    return f"{moment(start)} to {moment(end)}"
 
 
 class Row(NamedTuple):
@@ -50,9 +66,26 @@ class ExplanationText:
     def change(self) -> float:
         return float(self.data["after"] - self.data["before"])
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether nothing is left of the change but the rounding of a scaled total."""
+        return math.isclose(self.data["before"], self.data["after"], rel_tol=_ROUNDING)
+
+    @property
+    def per(self) -> str:
+        """Such as " a day", if totals are shown for one unit of time because the periods differ."""
+        unit = self.data.get("per", {}).get("unit")
+        return "" if unit is None else f" {'an' if unit == 'hour' else 'a'} {unit}"
+
+    def shown(self, value: float) -> float:
+        """A value or a part of the JSON, for the unit of time that is shown."""
+        return float(value / self.data.get("per", {}).get("after", 1))
+
     def pair(self, before: float | None, after: float | None, *, shares: bool = False) -> tuple[str, str]:
         """Two values, with the digits that it takes to tell them apart."""
         is_share = shares or self.metric.is_share
+        if not shares:
+            before, after = (None if each is None else self.shown(each) for each in (before, after))
         old, new = map(percent if is_share else amount, (before, after))
         for digits in (3, 4) if is_share else (4, 5):
             if old == new and before is not None and after is not None and before != after and not shares:
@@ -64,7 +97,7 @@ class ExplanationText:
 
     def part(self, value: float) -> str:
         """A part of the change, to the digits of the largest. Of a share, it is in percentage points."""
-        scale = 100 if self.metric.is_share else 1
+        scale = self.shown(100 if self.metric.is_share else 1)
         largest = max([abs(self.change), *(abs(c[k]) for c in self.data["causes"] for k in ("mix", "rate"))])
         text = amount(largest * scale)
         if "e" in text:
@@ -82,11 +115,11 @@ class ExplanationText:
             per = f" per {self.step}" * self.metric.metric.is_total
             without = f"would have been {old} without it" if self.change else "would have been so without it"
             return f"While it lasted, the {self.metric.title} overall was {new}{per}, and {without}."
-        if not self.change:
-            return f"{subject} stayed at {new}."
+        if self.is_steady:
+            return f"{subject} stayed at {new}{self.per}."
         verb = "rose" if self.change > 0 else "fell"
         when = f", starting {moment(data['periods']['after']['start'])}" if data.get("sought") else ""
-        return f"{subject} {verb} from {old} to {new}{when}."
+        return f"{subject} {verb} from {old} to {new}{self.per}{when}."
 
     @property
     def reason(self) -> str:
@@ -98,7 +131,8 @@ class ExplanationText:
             return f"Most of that is one record, whose amount is {amount(data['outlier'])}."
         if data["verdict"] == "chance":
             steps = ", given how it varies over time" * ("history" in data)
-            return f"That is within chance{steps}." if self.change else "No segment moved it."
+            steps = f", when like {data['like']} are compared" if "like" in data and not self.per else steps
+            return "No segment moved it." if self.is_steady else f"That is within chance{steps}."
         if data["verdict"] == "alike":
             return "No segment stands out: as far as the records show, everything moved alike."
         sentences = [
@@ -134,7 +168,7 @@ class ExplanationText:
         before, after, size = cause["before"], cause["after"], abs(cause["mix"]) + abs(cause["rate"])
         old, new = self.pair(before["value"], after["value"])
         old_share, new_share = self.pair(before["share"], after["share"], shares=True)
-        where, moved = f"where {cause['text']}", f"it went from {old} to {new}"
+        where, moved = f"where {cause['text']}", f"it went from {old} to {new}{self.per}"
         is_total = self.metric.metric.is_total
         if cause["rate"] and any(side["records"] and side["value"] is None for side in (before, after)):
             sides = [
@@ -173,7 +207,7 @@ class ExplanationText:
             Row(
                 cause["text"],
                 " → ".join(self.pair(cause["before"]["share"], cause["after"]["share"], shares=True)),
-                " → ".join(map(self.metric.show, (cause["before"]["value"], cause["after"]["value"]))),
+                " → ".join(self.pair(cause["before"]["value"], cause["after"]["value"])),
                 *map(self.part, (cause["mix"], cause["rate"], cause["mix"] + cause["rate"])),
             )
             for cause in self.data["causes"]
@@ -188,8 +222,8 @@ class ExplanationText:
         return (
             f"Mix is the part of the change that is due to a segment's {mix} of records, "
             f"and rate the part that is due to {rate}."
-            + " Both are in percentage points."
-            * self.metric.is_share
+            + " Both are in percentage points." * self.metric.is_share
+            + f" All figures are for{self.per}." * bool(self.per)
         )
 
     @property
@@ -198,8 +232,14 @@ class ExplanationText:
         data, said = self.data, []
         for side in ("before", "after"):
             period = data.get("periods", {}).get(side)
-            span = f", {moment(period['start'])} to {moment(period['end'])}" if period else ""
-            said.append(f"{side.capitalize()}: {counted(data['records'][side], 'record')}{span}.")
+            facts = [stretch(period)] if period else []
+            if "per" in data:
+                count, unit = data["per"][side], data["per"]["unit"]
+                facts.append(f"{amount(count)} {unit}{'s' * (count != 1)}")
+            facts.append(counted(data["records"][side], "record"))
+            if "totals" in data and self.metric.metric.has_response:
+                facts.append(f"{amount(data['totals'][side])} in all")
+            said.append(f"{side.capitalize()}: {', '.join(facts)}.")
         return " ".join(said)
 
     @property
@@ -217,10 +257,12 @@ class ExplanationText:
                 f"These columns changed along with everything, so any could be the cause: "
                 f"{', '.join(data['replaced'])}."
             )
-        if data.get("scale", 1) != 1:
+        if names := data.get("circular"):
             remarks.append(
-                f"Totals before are multiplied by {amount(data['scale'])}, for periods of equal length."
+                f"These columns make up the target or go with it, so they are no causes: {', '.join(names)}."
             )
+        if "like" in data and self.per:
+            remarks.append(f"The figures before are those of the same {data['like']} as after.")
         if data.get("per_step"):
             remarks.append("Totals are those of one step.")
         if data.get("sampled"):

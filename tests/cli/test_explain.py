@@ -47,7 +47,9 @@ def test_weights_that_are_fractions_are_counted(run):
 def test_two_files_a_given_moment_and_a_sought_one_agree(run):
     ways = (["before.csv", "after.csv"], ["all.csv", "--at", "2024-03-04"], ["all.csv"])
     found = [json.loads(run(*words, "--time", "day", "--json").stdout) for words in ways]
-    assert found[0]["causes"] == found[1]["causes"] == found[2]["causes"] != []
+    # A moment that was sought makes the p-values larger.
+    causes = [[cause | {"p_value": 0} for cause in each["causes"]] for each in found]
+    assert causes[0] == causes[1] == causes[2] != []
 
 
 def test_out_writes_a_page_with_a_waterfall_and_a_history_in_which_names_stay_text(run, tmp_path):
@@ -68,3 +70,10 @@ def test_the_waterfall_leads_from_before_to_after_and_a_notebook_shows_it():
     bars = found.plot(matplotlib.figure.Figure().subplots()).patches
     assert [bars[0].get_x(), bars[-1].get_x() + bars[-1].get_width()] == pytest.approx([0.1, 0.15])
     assert "From before to after" in found._repr_html_() and ODD not in found._repr_html_()
+
+
+def test_a_column_that_only_one_file_has_can_be_ignored(run):
+    pd.read_csv("after.csv").assign(note="x").to_csv("after.csv", index=False)
+    assert f"shop is {ODD}" in run("before.csv", "after.csv", "--ignore", "note").stdout
+    assert "No segment stands out" in run("before.csv", "after.csv", "--ignore", "shop").stdout
+    assert 'No column "nope"' in str(run("before.csv", "after.csv", "--ignore", "nope").exception)

@@ -35,7 +35,9 @@ def explain(
     if after is None and own.time is None:
         raise InputError("Give two files, BEFORE and AFTER, or one file and its --time column.")
     terminal, files = Terminal(), [before] if after is None else [before, after]
-    old, *new = terminal.read(files, without_ignored(own, reading))
-    found = explaining.explain(old, new[0] if new else None, **own.replace(ignore=()).given("explain"))
+    # The reader refuses to ignore a column that its file lacks, and only one of two files may have it.
+    read_with, left = (own, own.replace(ignore=())) if after is None else (own.replace(ignore=()), own)
+    old, *new = terminal.read(files, without_ignored(read_with, reading))
+    found = explaining.explain(old, new[0] if new else None, **left.given("explain"))
     title = " against ".join(Path(file).name for file in files)
     show_explanation(terminal, found, f"{own.first_target} in {title}", as_json, out)

@@ -10,7 +10,7 @@ from streamefs.reports.plots.steps import place, time_axis
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LOOKS = {"mix": style.SKY, "rate": style.BLUE, "rest": style.PALE}
+_LOOKS = {"mix": style.SKY, "rate": style.BLUE, "together": style.BLUE, "rest": style.PALE}
 # In rows: a bar's thickness, and how far above its middle its name stands.
 _THICK, _NAME_ABOVE = 0.36, 0.24
 # A part of a cause below this share of the largest part gets no row of its own.
@@ -25,12 +25,15 @@ class Bar(NamedTuple):
 
 def bars(explanation: Json) -> list[Bar]:
     """The steps from before to after. A cause has one for its mix and one for its rate, if both count."""
-    causes, found = explanation["causes"], []
+    causes, found, texts = explanation["causes"], [], ExplanationText(explanation)
     largest = max((abs(cause[kind]) for cause in causes for kind in ("mix", "rate")), default=0.0)
     for cause in causes:
         kinds = sorted(("mix", "rate"), key=lambda kind: -abs(cause[kind]))
         if abs(cause[kinds[1]]) < _OWN_ROW * largest:
-            found.append(Bar(cause["text"], kinds[0], cause["mix"] + cause["rate"]))
+            size = cause["mix"] + cause["rate"]
+            # A figure has the name that the table gives it.
+            is_one = texts.part(size) == texts.part(cause[kinds[0]])
+            found.append(Bar(cause["text"], kinds[0] if is_one else "together", size))
         else:
             found += [Bar(cause["text"], kind, cause[kind]) for kind in kinds]
     names = {"causes": "the rest", "alike": "everything alike", "chance": "within chance"}
@@ -41,9 +44,9 @@ def plot_waterfall(explanation: Json, ax: "Axes | None" = None) -> "Axes":
     """From the metric before, by each cause and the rest, to the metric after."""
     texts, steps = ExplanationText(explanation), bars(explanation)
     ax = style.prepare(ax, 8, 0.5 * (len(steps) + 2) + 0.8)
-    levels = [explanation["before"]]
-    for bar in steps:
-        levels.append(levels[-1] + bar.size)
+    levels, sizes = [texts.shown(explanation["before"])], [texts.shown(bar.size) for bar in steps]
+    for size in sizes:
+        levels.append(levels[-1] + size)
     reach = max(levels) - min(levels) or abs(levels[0]) or 1.0
     ax.set_xlim(min(levels) - 0.03 * reach, max(levels) + 0.03 * reach)
     ax.set_ylim(len(steps) + 1.4, -0.7)
@@ -51,16 +54,17 @@ def plot_waterfall(explanation: Json, ax: "Axes | None" = None) -> "Axes":
     left: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "bottom", **style.plain_text()}
     names = style.fit_distinctly([bar.name for bar in steps], style.letters_across(ax) - 20)
     points = " points" * texts.metric.is_share
-    for row, (bar, name, start) in enumerate(zip(steps, names, levels, strict=False), 1):
-        ax.barh(row, bar.size, _THICK, start, color=_LOOKS[bar.kind], zorder=2)
-        ax.plot([start + bar.size], [row], "<>"[bar.size > 0], color=style.INK, ms=4, zorder=3)
+    for row, (bar, name, start, size) in enumerate(zip(steps, names, levels, sizes, strict=False), 1):
+        ax.barh(row, size, _THICK, start, color=_LOOKS[bar.kind], zorder=2)
+        ax.plot([start + size], [row], "<>"[bar.size > 0], color=style.INK, ms=4, zorder=3)
         kind = f"{bar.kind} " * (bar.kind != "rest")
         ax.text(0, row - _NAME_ABOVE, name, **left)
         ax.text(1, row - _NAME_ABOVE, f"{kind}{texts.part(bar.size)}{points}", ha="right", **left)
     for row, level in enumerate(levels):
         ax.plot([level, level], [row, row + 1], color=style.GREY, linewidth=0.6, linestyle=":", zorder=1)
-    ends = zip((0, len(steps) + 1), ("Before", "After"), (levels[0], explanation["after"]), strict=True)
-    for (row, name, level), text in zip(ends, texts.pair(levels[0], explanation["after"]), strict=True):
+    ends = zip((0, len(steps) + 1), ("Before", "After"), (levels[0], levels[-1]), strict=True)
+    values = texts.pair(explanation["before"], explanation["after"])
+    for (row, name, level), text in zip(ends, values, strict=True):
         ax.plot([level], [row], "o", color=style.INK, ms=7, zorder=3)
         ax.text(0, row - _NAME_ABOVE, name, fontweight="bold", **left)
         ax.text(1, row - _NAME_ABOVE, text, ha="right", fontweight="bold", **left)
@@ -69,7 +73,7 @@ def plot_waterfall(explanation: Json, ax: "Axes | None" = None) -> "Axes":
     ax.set_yticks([])
     (style.as_percent if texts.metric.is_share else style.as_amount)(ax.xaxis)
     ax.grid(visible=False)
-    style.heading(ax, texts.metric.title[:1].upper() + texts.metric.title[1:], pad=2)
+    style.heading(ax, texts.metric.title[:1].upper() + texts.metric.title[1:] + texts.per, pad=2)
     return ax
 
 
@@ -86,10 +90,14 @@ def plot_cause_history(explanation: Json, number: int | None, ax: "Axes | None" 
     starts, ends = ([place(edge) for edge in history[name]] for name in ("starts", "ends"))
     middles = [start + (end - start) / 2 for start, end in zip(starts, ends, strict=True)]
     entries, first = [], history["first_after"]
-    for name, values, colour in lines:
+    # The total of a step that its period has cut would look like a fall.
+    cut = history.get("partial", ()) if "scale" in explanation else ()
+    for name, all_values, colour in lines:
+        values = [None if k in cut else value for k, value in enumerate(all_values)]
         look: dict[str, Any] = {"color": colour, "linewidth": 1.6 if colour == style.BLUE else 1.1}
         # Two tables may lie far apart in time, or overlap.
-        parts = [slice(None)] if ends[first - 1] == starts[first] else [slice(first), slice(first, None)]
+        meet = periods["before"]["end"] == periods["after"]["start"]
+        parts = [slice(None)] if meet else [slice(first), slice(first, None)]
         for part in parts:
             style.line(ax, middles[part], values[part], marker="." * (len(ends) < 40), **look)
         entries.append((name, look))
