@@ -230,6 +230,23 @@ def test_a_rare_class_is_found_in_a_sample_and_counted_on_the_whole_table(spark,
     assert 3800 < int(drawn[1].replace(",", "")) < 4500
 
 
+def test_arithmetic_and_where_count_as_they_do_locally(spark, tmp_path):
+    frame = orders(12_000, ["north", "south", "west"])
+    frame["days"] = (frame.status == "late") * 3 + frame.index % 4
+    data, target, where = table(spark, frame, tmp_path), "mean(1 / days)", "weight > 20 and shop != west"
+    rules = on_spark.mine(data, target, where=where, ignore=["shop"], sample=3000)
+    kept = frame[(frame.weight > 20) & (frame.shop != "west")]
+    assert rules.records == len(kept) and len(rules)
+    assert f"for {(kept.days == 0).sum():,} rows, because of a division by 0" in " ".join(rules.notices)
+    for rule, shown in zip(rules, rules.to_dict("spark")["rules"], strict=True):
+        own = frame[rule.mask(frame) & (frame.days > 0)]
+        assert rule.counts.covered == len(own) == data.where(shown["where"]).count()
+        assert rule.values.inside == pytest.approx((1 / own.days).mean())
+
+    settings = SHOPS | {"target": target, "classes": None, "where": where, "max_keys": 2}
+    assert parsed(on_spark.replay(data, **settings)) == each_alone(kept, flush=True, **settings)
+
+
 def test_a_table_without_rules_is_still_counted(spark):
     data = spark.range(6000, numPartitions=3).selectExpr("id % 2 AS y", "id DIV 2 % 5 AS x")
     rules = on_spark.mine(data, "y > 0", sample=2000)

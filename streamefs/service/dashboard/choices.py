@@ -65,7 +65,7 @@ class Choices(BaseModel):
     test: str | None = None
     outcomes: str | None = None
     target: str
-    measure: Literal["", "mean", "median", "p90", "p99", "sum", "ratio", "count"] = ""
+    measure: Literal["", "mean", "median", "p90", "p99", "sum", "ratio", "count", "written"] = ""
     comparison: str = ""
     #: The column below the line of a ratio.
     base: str = ""
@@ -94,7 +94,7 @@ class Choices(BaseModel):
     def metric(self) -> str:
         """The target as `mine` takes it."""
         match self.measure:
-            case "":
+            case "" | "written":
                 return f"{self.target} {self.comparison}" if self.comparison else self.target
             case "ratio":
                 return f"{self.target} / {self.base}"

@@ -68,6 +68,24 @@ def test_a_column_of_counts_is_offered_as_the_forms_weight():
 
 
 @pytest.mark.slow
+def test_a_written_target_and_where_give_the_rules_of_mine(page, client, tmp_path):
+    train, target = table(tmp_path / "train.csv"), f"`{DOLLARS}` + noise > 60"
+    page.goto(str(client.base_url))
+    page.set_input_files("#train", train)
+    expect(page.locator("#train-size")).to_have_text("3,000 records")
+    page.select_option("#measure", "written")
+    page.locator("#written").fill(target)
+    page.get_by_role("checkbox", name="false").uncheck()
+    page.locator("#further > summary").click()
+    page.locator("#setting-where").fill("fate is lost")
+    page.get_by_role("button", name="Find rules").click()
+    expected = streamefs.mine(streamefs.read(train), target, "true", where="fate is lost").to_dict()["rules"]
+    page.locator(".rule > summary").first.click()
+    expect(page.locator(".rule code").first).to_have_text(expected[0]["where"])
+    page.screenshot(path="/tmp/arith_use/explore.png")
+
+
+@pytest.mark.slow
 def test_from_a_file_to_rules_test_measures_and_downloads(page, client, tmp_path):
     train, test = table(tmp_path / "train.csv"), table(tmp_path / "test.csv", seed=1)
     page.goto(str(client.base_url))

@@ -41,12 +41,15 @@ function updateForm() {
   for (const role of OPTIONAL) $(`remove-${role}`).hidden = !origins[role];
   $("begin").hidden = Boolean(origins.train);
   $("base").parentElement.hidden = measure !== "ratio";
+  $("written").parentElement.hidden = measure !== "written";
+  $("target").parentElement.hidden = measure === "written";
   for (const id of ["time", "weight"]) $(id).parentElement.hidden = $(id).options.length < 2;
   for (const part of all("[data-algorithm]")) part.hidden = part.dataset.algorithm !== $("algorithm").value;
   if (!targetColumn()) return;
   $("comparison").parentElement.hidden = Boolean(measure) || targetColumn().kind !== "numeric";
   const levels = explains ? [] : ["high", "low"];
-  listClasses(measure ? levels : comparison() ? ["true", "false"] : targetColumn().classes);
+  const compares = comparison() || (measure === "written" && /[<>=≥≤]/.test($("written").value));
+  listClasses(compares ? ["true", "false"] : measure ? levels : targetColumn().classes);
 }
 
 const comparison = () => ($("comparison").parentElement.hidden ? "" : $("comparison").value.trim());
@@ -132,7 +135,9 @@ function readForm() {
   if (!files.train) throw new Error("The file is not loaded. Choose another, or change the reading options.");
   const unloaded = OPTIONAL.find((role) => origins[role] && !files[role]);
   if (unloaded) throw new Error(`The ${unloaded} file is not loaded. Choose another, or remove it.`);
-  const [target, measure, base, time, weight] = ["target", "measure", "base", "time", "weight"].map((id) => $(id).value);
+  const [measure, base, time, weight] = ["measure", "base", "time", "weight"].map((id) => $(id).value);
+  const target = measure === "written" ? $("written").value.trim() : $("target").value;
+  if (!target) throw new Error("Write a target, such as mean(abs(actual - predicted)).");
   const classes = all("#classes :checked").map((box) => box.value);
   if (!classes.length && $("classes").children.length) throw new Error("Tick at least one class.");
   if (!classes.length && !measure && targetColumn().kind === "numeric") {
