@@ -82,7 +82,6 @@ def test_a_written_target_and_where_give_the_rules_of_mine(page, client, tmp_pat
     expected = streamefs.mine(streamefs.read(train), target, "true", where="fate is lost").to_dict()["rules"]
     page.locator(".rule > summary").first.click()
     expect(page.locator(".rule code").first).to_have_text(expected[0]["where"])
-    page.screenshot(path="/tmp/arith_use/explore.png")
 
 
 @pytest.mark.slow
