@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import pkgutil
 import sys
 
@@ -36,6 +37,10 @@ def main() -> None:
     # and again at exit, would take much of a short run.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    for stream in (sys.stdout, sys.stderr):
+        # Rules have signs such as ≥, which the encoding that Windows gives a redirected stream lacks.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app()
     except (InputError, OSError) as error:

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -88,3 +89,11 @@ def test_a_metric_has_a_value_and_no_classes(inspect, target, value):
     found = inspect(table, "--target", target, "--json")
     assert (found["classes"], found["value"]) == ({}, value)
     assert inspect(table, "--target", target).endswith(f"In the whole file, {target}: {value}\n")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_output_is_utf8_whatever_the_system_would_choose(encoding, tmp_path):
+    (tmp_path / "t.csv").write_text("city,n\n東京,1\n", encoding="utf-8")
+    command = [sys.executable, "-c", "from streamefs.cli import main; main()", "inspect", tmp_path / "t.csv"]
+    run = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": encoding})
+    assert run.returncode == 0 and "東京" in run.stdout.decode()
