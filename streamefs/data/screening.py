@@ -32,7 +32,9 @@ def without_identifiers(table: Table, notices: list[str]) -> Table:
 
 
 def _counts_up(values: Floats) -> bool:
-    return bool(values[-1] - values[0] == len(values) - 1 and (np.diff(values) == 1).all())
+    return bool(
+        float(values[-1]) - float(values[0]) == len(values) - 1 and (values[1:] - 1 == values[:-1]).all()
+    )
 
 
 def _names_records(name: str, column: Column, records: float) -> bool:

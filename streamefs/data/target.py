@@ -16,6 +16,8 @@ from streamefs.data.table import Amounts, Categories
 from streamefs.errors import InputError
 
 MAX_CLASSES = 100
+#: From this size on a number counts as infinite in a metric, whose sums of squares would overflow.
+_TOO_LARGE = 1e100
 #: The one class of the records in a table whose target has no classes, or that has no target.
 ALL = "all"
 #: What the rules of a metric say of their records.
@@ -247,8 +249,9 @@ class Target:
         for name in self.columns if self.function or self.has_arithmetic else ():
             if name in frame and kind_of(frame[name]) and np.isnan(_finite(name, frame)).all():
                 example = frame[name].dropna().iloc[0]
+                wanted = f"numbers below {_TOO_LARGE:g}" if frame[name].dtype.kind == "f" else "numbers"
                 raise InputError(
-                    f'The target "{self}" needs numbers, and "{name}" holds such as "{example}".'
+                    f'The target "{self}" needs {wanted}, and "{name}" holds such as "{example}".'
                 )
 
 
@@ -281,7 +284,7 @@ def _check_arithmetic(text: str, name: str, columns: Sequence[str]) -> None:
 
 def _finite(operand: str, frame: pd.DataFrame) -> Floats:
     values = operands.numbers(operand, frame)[0]
-    return np.where(np.isfinite(values), values, np.nan)
+    return np.where(abs(values) < _TOO_LARGE, values, np.nan)
 
 
 def _is_text(series: pd.Series) -> Flags:

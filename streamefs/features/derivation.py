@@ -171,7 +171,7 @@ def _as_set(column: Numbers) -> Categories:
 def _factorized(values: Floats) -> tuple[Array, Floats]:
     """Whole numbers in a short range need no hashing."""
     low, high = (values.min(), values.max()) if len(values) else (0.0, np.nan)
-    if high - low < len(values) and ((places := (values - low).astype(np.int32)) + low == values).all():
+    if high < low + len(values) and ((places := (values - low).astype(np.int32)) + low == values).all():
         used = np.zeros(int(high - low) + 1, np.bool_)
         used[places] = True
         return (used.cumsum(dtype=np.int32) - 1).take(places), np.flatnonzero(used) + low
