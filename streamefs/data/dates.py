@@ -33,6 +33,17 @@ _PATTERNS.append(
 #: Go and Java follow an offset with the zone's name.
 _ZONE_NAME = re.compile(r"(?:(?<=[+-]\d{4}) [a-z]{3,5}|(?:(?<=[+-]\d\d:\d\d)|(?<=z))\[[\w/+-]+\])$")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[T ]?(\d\d):?(\d\d):?(\d\d)?(Z)?)?", re.ASCII)
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_PERIODS = [
+    re.compile(pattern, re.ASCII)
+    for pattern in (
+        rf"{_YEAR}(?:(?P<month>\d\d)(?:(?P<day>\d\d)(?P<hour>\d\d))?)?",
+        rf"{_YEAR}[-/ m](?P<month>\d\d?|[a-z]{{3,9}})",
+        rf"(?P<month>\d\d|\d(?!\.)|[a-z]{{3,9}})[-/., ]{{1,2}}{_YEAR}",
+        rf"{_YEAR}[-/ ]?q(?P<quarter>[1-4])",
+        rf"q(?P<quarter>[1-4])[-/ ]?{_YEAR}",
+    )
+]
 _LONGEST = 80
 
 
@@ -57,8 +68,7 @@ def readings(text: str) -> tuple[datetime | None, datetime | None]:
             if "first" in parts:
                 first, other = int(parts["first"]), int(parts["other"])
                 return _moment(parts, other, first), _moment(parts, first, other)
-            month = int(parts["month"]) if parts["month"].isdigit() else _MONTHS.get(parts["month"], 0)
-            found = _moment(parts, month, int(parts["day"]))
+            found = _moment(parts, _month(parts["month"]), int(parts["day"]))
             return found, found
     found = None if text.isdigit() else compact(text)
     return found, found
@@ -74,6 +84,27 @@ def compact(text: str) -> datetime | None:
         return datetime(year, month, day, hour, minute, second, tzinfo=UTC if match[7] else None)
     except ValueError:
         return None
+
+
+def period(text: str) -> datetime | None:
+    """The start of a year, a quarter, a month or an hour: 2024, 2024-Q2, Apr 2024, 202404 or 2024040600.
+
+    Such a text may as well be a number or a name, so this is for what is known to be a time.
+    """
+    match = next(filter(None, (pattern.fullmatch(text.casefold()) for pattern in _PERIODS)), None)
+    if not match:
+        return None
+    parts = match.groupdict()
+    month = 3 * int(parts["quarter"]) - 2 if "quarter" in parts else _month(parts["month"] or "1")
+    try:
+        return datetime(int(parts["year"]), month, int(parts.get("day") or 1), int(parts.get("hour") or 0))
+    except ValueError:
+        return None
+
+
+def _month(text: str) -> int:
+    """0 for a word that names none."""
+    return int(text) if text.isdigit() else _MONTHS.get(text, 0)
 
 
 def _moment(parts: dict[str, str], month: int, day: int) -> datetime | None:

@@ -13,14 +13,19 @@ from streamefs.data import files
 from streamefs.data.encoding import as_cells, surveyed
 from streamefs.data.files import ReadOptions, limits
 from streamefs.data.files.arrow import flat_table
+from streamefs.data.files.cells import Cells
 from streamefs.data.files.conversion import Conversion
 from streamefs.data.files.jsonl import flatten
 from streamefs.data.files.kinds import settle_kind
+from streamefs.data.files.raw import printable
+from streamefs.data.files.stamps import CALENDAR_STYLES, time_style
 from streamefs.data.spelling import MAX_DIGITS
 from streamefs.errors import InputError
 
 #: The column that takes the labels of (features, label) pairs, such as a river data set yields.
 LABEL = "target"
+#: So many numbers show whether they spell dates.
+_SAMPLE = 100
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -73,6 +78,11 @@ def typed(
         if kinds.get(name) != "ignored" and not (series.dtype.kind in "fiu" and name == time)
         if (found := as_cells(series.astype(object) if _is_miscast(series, kinds) else series)) is not None
     }
+    if time and time in frame and frame[time].dtype.kind in "fiu" and len(frame):
+        # Epoch numbers need no reading, but 202404 is a month.
+        digits = pa.array(frame[time].iloc[:: len(frame) // _SAMPLE + 1], pa.float64(), safe=False)
+        if (time_style(Cells(digits), time, True, None) or "") in CALENDAR_STYLES:
+            cells[time] = pa.array(frame[time])
     # A date may be joined with a time of day that is text.
     dates = [name for name in frame.columns if frame[name].dtype.kind == "M" and kinds.get(name) != "ignored"]
     if not cells or not len(frame):
@@ -125,12 +135,27 @@ def _plain_columns(name: str, series: pd.Series) -> dict[str, Any]:
 def _from_records(records: Iterable[dict[Any, Any]]) -> pd.DataFrame:
     held = list(records)
     limits.check_columns(len(set().union(*held)), "The table")
-    frame = pd.DataFrame(held)
+    frame = _built(held)
     for name in frame.columns[frame.dtypes == np.float64]:
         # Beside a gap, pandas makes floats of whole numbers, which would merge long ids.
         if frame[name].max() >= 10**MAX_DIGITS:
             frame[name] = pd.Series([record.get(name) for record in held], dtype=object)
     return frame
+
+
+def _built(data: Any) -> pd.DataFrame:
+    try:
+        return pd.DataFrame(data)
+    except UnicodeEncodeError:
+        return pd.DataFrame(_printable(data))
+
+
+def _printable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_printable(name): _printable(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_printable, value))
+    return printable(value) if isinstance(value, str) else value
 
 
 def _frame(data: Any) -> pd.DataFrame:
@@ -148,7 +173,7 @@ def _frame(data: Any) -> pd.DataFrame:
         return _from_arrow(pa.table(data))
     if isinstance(data, Mapping):
         try:
-            return pd.DataFrame(dict(data))
+            return _built(dict(data))
         except ValueError as error:
             raise InputError(
                 f"A dict must hold one list for each column, all equally long: {error}."

@@ -64,6 +64,9 @@ def _from_text(value: str) -> tuple[int, int | None]:
     try:
         return _from_epoch(int(text) if text.isdigit() else float(text)), None
     except ValueError:
+        # Digits alone are an epoch number. Only a whole column can show that 202404 is a month.
+        if start := dates.period(text):
+            return instant(start)
         raise _unreadable(value) from None
 
 

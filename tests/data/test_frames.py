@@ -54,3 +54,8 @@ def test_names_become_text_and_a_time_index_a_column_without_changing_the_origin
 def test_what_is_no_table_is_refused(data):
     with pytest.raises(InputError):
         as_frame(data)
+
+
+@pytest.mark.parametrize("data", [[{"a\ud83d": "b\udc00", "n": 1}], {"a\ud83d": ["b\udc00"], "n": [1]}])
+def test_half_a_character_becomes_a_question_mark(data):
+    assert as_frame(data).to_dict("records") == [{"a?": "b?", "n": 1}]

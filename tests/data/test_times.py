@@ -41,6 +41,11 @@ def test_an_offset_is_applied_and_kept(value, offset):
     assert [part.tolist() for part in instants(pd.Series([value]))] == [[NOON], [offset]]
 
 
+@pytest.mark.parametrize("text", ["2024-04", "Apr 2024", "2024-Q2"])
+def test_a_month_or_quarter_is_its_start(text):
+    assert instant(text) == instant("2024-04-01")
+
+
 def test_a_date_is_its_midnight():
     assert instant(date(2024, 3, 31)) == instant("2024-03-31") == instant("2024-03-30 24:00")
 

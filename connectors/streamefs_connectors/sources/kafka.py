@@ -24,7 +24,7 @@ from streamefs.service import (
     within,
 )
 from streamefs_connectors.kafka_client import Faults, KafkaClient, reason
-from streamefs_connectors.sources import columns, payloads
+from streamefs_connectors.sources import payloads
 from streamefs_connectors.sources.kafka_offsets import Offsets
 from streamefs_connectors.sources.kafka_times import times_of
 from streamefs_connectors.sources.merge import Lane, Merge
@@ -259,7 +259,7 @@ class _Connection:
 
 def _batch_of(messages: list[Any]) -> Batch:
     values = [message.value() for message in messages]
-    if len(values) >= _WORTH_A_FRAME and (frame := columns.frame_of(values)) is not None:
+    if len(values) >= _WORTH_A_FRAME and (frame := payloads.frame_of(values)) is not None:
         return Batch(frame)
     records: list[Record] = []
     refused: list[Refused] = []

@@ -2,9 +2,14 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from streamefs.data.files import flatten
+import pandas as pd
+import pyarrow as pa
+
+from streamefs.data.files import flatten, json_columns
 from streamefs.errors import InputError
 from streamefs.service import Record, Refused
 
@@ -32,6 +37,17 @@ def decode(payload: bytes, place: str) -> list[Record] | Refused:
         detail = "it looks like Avro or Protobuf" if body.startswith(b"\0") else error
         reason = f"it can't be read as JSON ({detail})"
     return Refused(payload.decode(errors="backslashreplace"), f"The message {place} is no record: {reason}.")
+
+
+def frame_of(payloads: Sequence[Any]) -> pd.DataFrame | None:
+    """A record for each message, all at once. None unless that surely gives what `decode` would."""
+    if not all(payloads):
+        return None
+    bodies = map(unframed, payloads) if payloads[0].startswith(b"\0") else payloads
+    table = pa.table(json_columns(b"\n".join([*bodies, b""])) or {})
+    # Beside a missing value, pandas makes floats of long whole numbers.
+    rounded = any(pa.types.is_integer(cells.type) and cells.null_count for cells in table)
+    return None if rounded or len(table) != len(payloads) else table.to_pandas(use_threads=False)
 
 
 def unframed(payload: bytes) -> bytes:

@@ -8,7 +8,7 @@ from streamefs.data.files.options import ReadOptions
 if TYPE_CHECKING:
     from streamefs.data.files.formats import text_format
     from streamefs.data.files.inputs import unpacked
-    from streamefs.data.files.jsonl import flatten
+    from streamefs.data.files.jsonl import flatten, json_columns
     from streamefs.data.files.pieces import PieceReader
     from streamefs.data.files.raw import ReadWarning
     from streamefs.data.files.reader import describe, read, read_alike, read_chunks, read_in_time_order
@@ -19,6 +19,7 @@ __all__ = [
     "ReadWarning",
     "describe",
     "flatten",
+    "json_columns",
     "read",
     "read_alike",
     "read_chunks",
@@ -26,16 +27,10 @@ __all__ = [
     "text_format",
     "unpacked",
 ]
-_MODULES = {
-    "PieceReader": "pieces",
-    "ReadWarning": "raw",
-    "flatten": "jsonl",
-    "text_format": "formats",
-    "unpacked": "inputs",
-}
 
 
 def __getattr__(name: str) -> object:
-    if name in __all__:
-        return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'reader')}"), name)
+    for module in ("raw", "inputs", "jsonl", "formats", "reader", "pieces") if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
+            return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -67,9 +67,8 @@ class Arff:
 
     def _raw_table(self, rows: dict[int, list[str | None]]) -> RawTable:
         kinds = {name: each.kind for name, each in zip(self._names, self._attributes, strict=True)}
-        columns = dict(
-            zip(kinds, map(_column, self._attributes, zip(*rows.values(), strict=True)), strict=True)
-        )
+        arrays = map(_column, self._attributes, zip(*rows.values(), strict=True))
+        columns = dict(zip(kinds, arrays, strict=True))
         return RawTable(self._lines.name, columns, np.array(list(rows)), declared=kinds)
 
     def _error(self, problem: str) -> InputError:
@@ -84,9 +83,8 @@ class Arff:
             self._attributes.append(self._attribute(_value(match[1]) or match[1], match[2]))
             limits.check_columns(len(self._attributes), self._lines.name)
         elif line.casefold() == "@data" and self._attributes:
-            self._names = distinct_names(
-                (each.name for each in self._attributes), self._lines.name, self._notify
-            )
+            names = [each.name for each in self._attributes]
+            self._names = distinct_names(names, self._lines.name, self._notify)
         elif not re.match("@(relation|inputs?|outputs?)", line, re.IGNORECASE):
             raise self._error(f"should be @relation, @attribute or, after those, @data, but is {shown(line)}")
 
@@ -105,11 +103,7 @@ class Arff:
         width = len(self._names)
         if line[-1] == "}" and (weight := _WEIGHT.search(line)):
             if not self._weighted:
-                self._notify(
-                    Loss(
-                        f"{self._lines.name} gives its records weights, which are not used: each counts once."
-                    )
-                )
+                self._notify(Loss(f"The weights in {self._lines.name} are unused: each record counts once."))
             line, self._weighted = line[: weight.start()].rstrip(), True
         if line.startswith("{"):
             return self._sparse(line)
@@ -126,9 +120,7 @@ class Arff:
         while position < len(text) or not line.endswith("}"):
             match = _SPARSE_CELL.match(text, position)
             if not match or int(match[1]) >= len(row):
-                raise self._error(
-                    f"should be {{index value, …}} with indexes under {len(row)}: {shown(line)}"
-                )
+                raise self._error(f"should be {{index value, …}}, indexes under {len(row)}: {shown(line)}")
             row[int(match[1])], position = _value(match[2].strip()), match.end()
         return row
 

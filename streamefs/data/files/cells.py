@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamefs.data.files.numbers import Numbers, missing_words, plain_numbers, read_numbers, widened
+from streamefs.data.files.numbers import Numbers, missing_words, plain_numbers, read_numbers, seconds, widened
 from streamefs.data.files.raw import shown
 from streamefs.data.spelling import MAX_DIGITS
 
@@ -126,8 +126,11 @@ class Cells:
         return ~(self.absent[self.distinct.positions] if self.plain is None else np.isnan(self.plain))
 
     def values(self, decimal: str | None) -> NDArray[np.float64]:
-        """Each row as a number; NaN where it holds none."""
+        """Each row as a number, with 0:08:51 in seconds; NaN where it holds none."""
         values = self.plain
         if values is None or (decimal == "," and self.is_text):
-            values = np.where(self.absent, np.nan, self.numbers.values(decimal))[self.distinct.positions]
+            values = self.numbers.values(decimal)
+            if (words := np.isnan(values) & ~self.absent).any():
+                values[words] = seconds(self.distinct.texts.filter(words))
+            values = np.where(self.absent, np.nan, values)[self.distinct.positions]
         return values

@@ -1,6 +1,7 @@
 """A date column and a clock column, joined into one time."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -68,17 +69,15 @@ def _texts(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(texts, ""), None, texts)
 
 
-def _sample(cells: pa.Array) -> list[str]:
-    return list(_texts(cells.drop_null().slice(0, 20)).drop_null().to_pylist())
+def _mostly(cells: pa.Array, test: Callable[[str], object]) -> bool:
+    texts = _texts(cells.drop_null().slice(0, 20)).drop_null().to_pylist()
+    return sum(map(bool, map(test, texts))) * 2 > len(texts)
 
 
 def _is_clock(cells: pa.Array) -> bool:
     # 12.30 alone is more likely a duration.
-    texts = _sample(cells)
-    clocks = [text for text in texts if _CLOCK.fullmatch(text) and not re.fullmatch(r"\d+\.\d+", text)]
-    return len(clocks) * 2 > len(texts)
+    return _mostly(cells, lambda text: _CLOCK.fullmatch(text) and not re.fullmatch(r"\d+\.\d+", text))
 
 
 def _is_date(cells: pa.Array) -> bool:
-    texts = [re.sub(_MIDNIGHT, "", text) + " 12:00" for text in _sample(cells)]
-    return sum(any(dates.readings(text)) for text in texts) * 2 > len(texts)
+    return _mostly(cells, lambda text: any(dates.readings(re.sub(_MIDNIGHT, "", text) + " 12:00")))

@@ -41,21 +41,9 @@ class Conversion:
         """One frame of consecutive parts."""
         rows = sum(len(part.raw) for part in parts)
         convert = {"numeric": self._numeric, "category": self._category, "time": self._time}
-        columns = [
-            each
-            for each in self._survey.columns.values()
-            if each.kind in convert or not (each.kind or each.unnamed)
-        ]
-        data = {
-            each.name: convert[each.kind](each, parts)
-            if each.kind
-            else pd.Series([None] * rows, dtype=object)
-            for each in columns
-        }
+        columns = [each for each in self._survey.listed() if each.kind != "ignored"]
+        data = {each.name: convert[each.kind](each, parts) if each.kind else None for each in columns}
         self._point_out_markers(data)
-        for each in columns if self._keep_words else ():
-            if each.kind == "numeric" and each.why != GIVEN and shown(each.name) in self._strays:
-                data[each.name] = self._with_words(each, parts, data[each.name])
         frame = pd.DataFrame(data, index=pd.RangeIndex(rows), copy=False)
         time = self._survey.time
         times = [time] if time else [column for column in columns if column.kind == "time"]
@@ -77,43 +65,32 @@ class Conversion:
 
     def _report(self, column: Column, cells: Cells, stray: NDArray[np.bool_], what: str) -> None:
         name, rows = shown(column.name), np.flatnonzero(stray).tolist()
-        if rows:
-            advice = f'If they are categories, pass --kind "{column.name}=category"'
-            total = f"values of {name} could not be read and count as missing. {advice}"
-            reasons = (
-                f"In {name}, {cells.example(row)} is not {what}; it counts as missing." for row in rows
-            )
-            self._strays.setdefault(name, Losses(self._notify, total)).add_many(reasons, len(rows))
+        advice = f'If they are categories, pass --kind "{column.name}=category"'
+        total = f"values of {name} could not be read and count as missing. {advice}"
+        reasons = (f"In {name}, {cells.example(row)} is not {what}; it counts as missing." for row in rows)
+        self._strays.setdefault(name, Losses(self._notify, total)).add(reasons, len(rows))
 
-    def _numeric(self, column: Column, parts: list[Part]) -> NDArray[Any]:
-        survey, seen, pieces = self._survey, column.seen, []
+    def _numeric(self, column: Column, parts: list[Part]) -> NDArray[Any] | pd.Series:
+        survey, seen, pieces, words = self._survey, column.seen, list[NDArray[Any]](), dict[int, str]()
         for part in parts:
             cells = part[column.name]
             pieces.append(cells.values(survey.own_marks.get(part.raw.source, column.decimal)))
             if cells.plain is None:
-                self._report(column, cells, np.isnan(pieces[-1]) & cells.present, "a number")
+                self._report(column, cells, stray := np.isnan(pieces[-1]) & cells.present, "a number")
+                if self._keep_words and column.why != GIVEN:
+                    texts = cells.distinct.texts.take(cells.distinct.positions[stray]).to_pylist()
+                    words |= dict(zip(np.flatnonzero(stray) + sum(map(len, pieces[:-1])), texts, strict=True))
         values = np.concatenate(pieces) if len(pieces) > 1 else np.require(pieces[0], requirements="W")
         if markers := survey.markers(column.name):
             values[np.isin(values, read_numbers(pa.array(markers)).values(column.decimal))] = np.nan
+        if words:
+            values = values.astype(object)
+            values[list(words)] = list(words.values())
+            return pd.Series(values, dtype=object)
         decimals = "comma or thousands" if column.decimal == "," else "point or thousands"
         whole = not any(seen[look] for look in ("gap", "fraction", "too large for an integer", decimals))
         sure = survey.complete and not markers and not survey.own_marks
         return values.astype(np.int64) if whole and sure and not np.isnan(values).any() else values
-
-    def _with_words(self, column: Column, parts: list[Part], numbers: NDArray[Any]) -> Any:
-        words, start = dict[int, str](), 0
-        for part in parts:
-            if (cells := part[column.name]).plain is None:
-                values = cells.values(self._survey.own_marks.get(part.raw.source, column.decimal))
-                rows = np.flatnonzero(np.isnan(values) & cells.present)
-                texts = cells.distinct.texts.take(cells.distinct.positions[rows]).to_pylist()
-                words |= dict(zip((rows + start).tolist(), texts, strict=True))
-            start += len(part.raw)
-        if not words:
-            return numbers
-        mixed = numbers.astype(object)
-        mixed[list(words)] = list(words.values())
-        return pd.Series(mixed, dtype=object)
 
     def _time(self, column: Column, parts: list[Part]) -> pd.DatetimeIndex:
         pieces = [part.times(column) for part in parts]
@@ -169,7 +146,7 @@ class Conversion:
     def _point_out_markers(self, data: dict[str, Any]) -> None:
         found: dict[str, list[str]] = {}
         for name, values in data.items():
-            if self._survey.columns[name].kind == "numeric" and self._searched[name] < _MARKER_VALUES:
+            if isinstance(values, np.ndarray) and self._searched[name] < _MARKER_VALUES:
                 self._searched[name] += len(values)
                 if (marker := likely_marker(values)) and marker not in self._pointed_out:
                     found.setdefault(marker, []).append(name)

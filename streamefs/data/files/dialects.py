@@ -1,14 +1,22 @@
 """How a delimited file marks its cells, and so where its records end."""
 
+import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from itertools import pairwise, product, starmap
 from statistics import mode
+from typing import Literal
+
+from streamefs.data.files import limits
 
 #: Of two that fit alike, the earlier one is less often part of a value.
 _SEPARATORS = "\t;,|"
+#: A record's first line from 0, the line after its last, its cells, and the state of its quotes.
+Record = tuple[int, int, list[str], Literal["paired", "stray", "open"]]
+
+csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
 
 
 @dataclass(frozen=True)
@@ -18,86 +26,53 @@ class Dialect:
     #: R quotes all text, so that a bare NA is missing and "NA" is a category.
     bare_na: bool = False
 
-    @cached_property
-    def _patterns(self) -> dict[str, re.Pattern[str]]:
-        mark, (slash, escaped) = re.escape(self.separator), (r"\\", r"|\\.") if self.escape else ("", "")
-        opened, rest = rf'"(?:[^"{slash}]++|""{escaped})*+', rf"(?:[^{mark}\n{slash}]++{escaped})*+"
-        # A cell over several lines must end at its quote. If not, a stray quote has met another cell's.
-        cell = rf'(?>(?!"){rest}|{opened}" *(?=[{mark}\n])|"(?:[^"\n{slash}]++|""{escaped})*+"{rest})'
-        start = rf"(?<![^{mark}\n])"
-        patterns = {
-            "record": rf"({cell}(?:{mark}{cell})*+)\n|([^\n]*+)\n",
-            "cell": rf"({cell}){mark}",
-            "unfinished": rf"(?:{cell}{mark})*+{opened}\Z",
-            "quoted": rf'{start}{opened}"' + r'|\\."?' * bool(self.escape),
-            "padding": rf'{start}(?: *+({opened}")| ++)' + r"| ++(?=\n)" * (self.separator == " "),
-        }
-        return {name: re.compile(pattern, re.DOTALL) for name, pattern in patterns.items()}
-
-    def unpadded(self, text: str) -> str:
-        """Without the spaces before a cell, which would hide its opening quote."""
-        padded = self.separator == " " or ' "' in text
-        return self._patterns["padding"].sub(r"\1", text) if padded else text
-
-    def records(self, text: str) -> Iterator[tuple[str, int | None]]:
-        """Each record of unpadded text. For a line that leaves a quote open, also where it starts."""
-        if '"' not in text and not self.escape:
-            return ((line, None) for line in text.split("\n")[:-1])
-        return (
-            (found[0][:-1], None if found[2] is None else found.start())
-            for found in self._patterns["record"].finditer(text)
-        )
-
-    def cells(self, record: str) -> list[str]:
-        """The cells of a record that leaves no quote open, as they are written."""
-        if '"' in record or self.escape:
-            return self._patterns["cell"].findall(record + self.separator)
-        return record.split(self.separator)
-
-    def is_unfinished(self, text: str, start: int) -> bool:
-        """Whether the text ends within a quoted cell of the record at `start`."""
-        return bool(self._patterns["unfinished"].match(text, start))
-
-    def unquoted(self, record: str) -> str:
-        """A record without its quoted cells."""
-        return self._patterns["quoted"].sub("", record) if '"' in record or self.escape else record
-
-    def width(self, record: str) -> int:
-        """How many cells a record has."""
-        return self.unquoted(record).count(self.separator) + bool(record)
+    def records(self, lines: list[str]) -> Iterator[Record]:
+        """A line that leaves a quote open is a record by itself; its end is how far that quote reached."""
+        read = partial(csv.reader, delimiter=self.separator, escapechar=self.escape, skipinitialspace=True)
+        # `csv` allows no spaces after a closing quote, and would take those at a line's end for separators.
+        padding, start = re.compile(rf'(?<!["\\])((?:"")*") +(?={re.escape(self.separator)}|$)'), 0
+        lines = [line.rstrip(" ") for line in lines] if self.separator == " " else lines
+        lines = [(padding.sub(r"\1", line) if '" ' in line else line) + "\n" for line in lines]
+        while (first := start) < len(lines):
+            # A cell over several lines must end at its quote. If not, a stray quote has met another cell's.
+            reader = read(map(lines.__getitem__, range(first, len(lines))), strict=True)
+            try:
+                for cells in reader:
+                    yield start, (start := first + reader.line_num), cells, "paired"
+            except csv.Error:
+                cells = next(read([lines[start]]))
+                if cells[-1].endswith("\n"):
+                    yield start, first + reader.line_num, lines[start].split(self.separator), "open"
+                else:
+                    yield start, start + 1, cells, "stray"
+                start += 1
 
 
 def find_dialect(lines: list[str], separator: str | None) -> Dialect:
     """The dialect in which the most records are as wide as their neighbours, and the fewest quotes stray."""
     lines = [line for line in lines if line.strip()] or [""]
-    text = "\n".join([*lines, ""])
-    if (
-        not separator
-        and "," not in lines[0]
-        and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:])
-        and "," in text
-    ):
-        # Under one name, 1,5 is one number.
-        return Dialect(next((mark for mark in _SEPARATORS if mark in lines[0]), ";"))
+    text, named = "\n".join(lines), [mark for mark in _SEPARATORS if mark in lines[0]]
+    # Under one name, 1,5 is one number.
+    numbers = all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines[1:])
+    if not separator and numbers and "," in text and "," not in named:
+        return Dialect([*named, ";"][0])
     escapes = (None, "\\") if '\\"' in text else (None,)
     marks = [separator] if separator else [mark for mark in _SEPARATORS if mark in text]
-    fits = {dialect: _fit(dialect, text) for dialect in starmap(Dialect, product(marks, escapes))}
+    fits = {dialect: _fit(dialect, lines) for dialect in starmap(Dialect, product(marks, escapes))}
     if fits and (separator or max(fits.values())[0]):
         return max(fits, key=fits.__getitem__)
     # Spaces also stand between words, so they must make a regular table. R's has a name less than columns.
-    spaced = Dialect(" ")
-    first, *others = (spaced.width(record) for record, _ in spaced.records(spaced.unpadded(text)))
-    if first > 1 and set(others) in ({first}, {first + 1}):
-        return spaced
-    return Dialect(next((mark for mark in _SEPARATORS if mark in lines[0]), ","))
+    first, *others = (len(cells) for _, _, cells, _ in Dialect(" ").records(lines))
+    return Dialect(" " if first > 1 and set(others) in ({first}, {first + 1}) else [*named, ","][0])
 
 
-def _fit(dialect: Dialect, text: str) -> tuple[int, int]:
-    bare = [dialect.unquoted(record) for record, _ in dialect.records(dialect.unpadded(text))]
-    marks = [record.count(dialect.separator) for record in bare]
+def _fit(dialect: Dialect, lines: list[str]) -> tuple[int, ...]:
+    _, _, rows, quotes = zip(*dialect.records(lines), strict=True)
+    marks = [len(cells) - 1 for cells in rows]
     # The lower half is the table itself, whatever titles stand above it.
     table = marks[len(marks) // 2 :] if len(marks) > 100 else marks
     if 3 * sum(map(bool, table)) <= len(table):
-        return 0, 0
+        return (0,)
     usual = mode(filter(None, reversed(table)))
-    return 1 + sum(a == b == usual for a, b in pairwise(marks)), -sum('"' in record for record in bare)
+    alike = sum(a == b == usual for a, b in pairwise(marks))
+    return 1 + alike, quotes.count("paired"), -sum("".join(cells).count('"') for cells in rows)

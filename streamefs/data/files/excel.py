@@ -4,15 +4,14 @@ import re
 import zipfile
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
+from functools import partial
 
 import numpy as np
-import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamefs.data.files import limits
 from streamefs.data.files.header import SAMPLE_ROWS, find_header
-from streamefs.data.files.inputs import DAMAGE, Input
+from streamefs.data.files.inputs import Input
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.raw import Notify, RawTable, shown, spelt, value_array
 from streamefs.data.files.rows import only_records
@@ -21,18 +20,12 @@ from streamefs.errors import InputError
 
 
 def excel_tables(opened: Input, options: ReadOptions, notify: Notify) -> Iterator[RawTable]:
-    try:
+    with opened.guard("is not a readable workbook. Save it again as xlsx, without a password", CalamineError):
         # An ods file doesn't tell which cells are merged.
         merges = "mimetype" not in _parts(opened)
         book = CalamineWorkbook.from_filelike(opened.whole())
         sheet = _sheet(book, opened.name, options.sheet, notify, merges)
         rows = sheet.to_python(skip_empty_area=False)
-    except InputError:
-        raise
-    except (CalamineError, *DAMAGE) as error:
-        raise InputError(
-            f"{opened.name} is not a readable workbook: {error}. Save it again as xlsx, without a password."
-        ) from None
     start = next((index for index, row in enumerate(rows) if any(cell != "" for cell in row)), 0)
     sample = [[spelt(cell) or "" for cell in row] for row in rows[start : start + SAMPLE_ROWS]]
     header = find_header(sample, opened.name, options, notify)
@@ -44,7 +37,10 @@ def excel_tables(opened: Input, options: ReadOptions, notify: Notify) -> Iterato
         if start <= top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
-    arrays = [_column(cells) for cells in zip(*rows[start:], strict=True)]
+    arrays = [
+        value_array([None if x == "" else x.total_seconds() if type(x) is timedelta else x for x in cells])
+        for cells in zip(*rows[start:], strict=True)
+    ]
     spare = [f"column_{index + 1}" for index in range(len(header.names), len(arrays))]
     header.names.extend(spare)
     header.unnamed.extend(spare)
@@ -80,20 +76,14 @@ def _check_extent(start: bytes, source: str) -> None:
 def _sheet(
     book: CalamineWorkbook, source: str, wanted: str | int | None, notify: Notify, merges: bool
 ) -> CalamineSheet:
+    names, load = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=merges)
     if wanted is not None:
-        names = book.sheet_names
-        by_number = isinstance(wanted, int) or (wanted.isdecimal() and not find_name(wanted, names))
-        if by_number and 0 < int(wanted) <= len(names):
-            name = names[int(wanted) - 1]
-        else:
-            name = match_name(str(wanted), names, "sheet", source)
-        return book.get_sheet_by_name(name, load_merged_cells=merges)
-    sheets = [
-        book.get_sheet_by_name(sheet.name, load_merged_cells=merges)
-        for sheet in book.sheets_metadata
-        if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
-    ]
-    sheets = [sheet for sheet in sheets if sheet.height]
+        numbered = {str(number): name for number, name in enumerate(names, start=1)}
+        named = isinstance(wanted, str) and find_name(wanted, names)
+        return load(named or numbered.get(str(wanted)) or match_name(str(wanted), names, "sheet", source))
+    usual = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
+    visible = [load(sheet.name) for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == usual]
+    sheets = [sheet for sheet in visible if sheet.height]
     if not sheets:
         raise InputError(f"{source} is empty.")
     # A cover or a summary can come before the records.
@@ -104,9 +94,3 @@ def _sheet(
             f"{', '.join(others[:10])}."
         )
     return chosen
-
-
-def _column(cells: tuple[Any, ...]) -> pa.Array:
-    return value_array(
-        [None if cell == "" else cell.total_seconds() if type(cell) is timedelta else cell for cell in cells]
-    )

@@ -5,18 +5,22 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+import pyarrow as pa
+
 from streamefs.data.files import jsonl, logs
 from streamefs.data.files.arff import Arff
 from streamefs.data.files.delimited import Delimited
 from streamefs.data.files.inputs import Input
 from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.raw import HasNumbers, Losses, Notify, RawTable, Reject, refuse
-from streamefs.data.files.text import Lines
+from streamefs.data.files.text import EXPORT, Lines
 from streamefs.errors import InputError
 
 _MAGIC = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
 _SAMPLE_BYTES, _SAMPLE_LINES = 2**16, 20
-_ARFF_COMMENTS = rb"(?:\s*+%[^\n]*+\n)*+\s*+"
+#: Comments and Markdown fences, which don't show the format.
+_REMARKS = rb"(?:\s*+(?:[%#]|//|```).*+)*+\s*+"
+_DOCUMENT = rb"(?i)\s*+(?:<[?!]|<html|<table|<svg|%PDF)"
 
 
 def raw_tables(
@@ -41,7 +45,8 @@ def _raw_tables(
     if chosen == "parquet":
         from streamefs.data.files.parquet import parquet_tables
 
-        yield from parquet_tables(source, notify, has_numbers)
+        with source.guard("is not a readable Parquet file", pa.ArrowException):
+            yield from parquet_tables(source, notify, has_numbers)
     elif chosen == "excel":
         from streamefs.data.files.excel import excel_tables
 
@@ -55,9 +60,9 @@ def _raw_tables(
 
 def text_format(data: bytes) -> str:
     """The format of the text that starts so."""
-    if re.match(rb'(?:\s*+(?:#|//|```).*+)*+\s*+(?:\{\s*+["}]|\[\s*+[{\]\[])', data):
+    if re.match(_REMARKS + rb'(?:\{\s*+["}]|\[\s*+[{\]\[])', data):
         return "jsonl"
-    if re.match(_ARFF_COMMENTS + rb"@(?:relation|attribute)\b", data, re.IGNORECASE):
+    if re.match(_REMARKS + rb"@(?:relation|attribute)\b", data, re.IGNORECASE):
         return "arff"
     lines = data[:_SAMPLE_BYTES].decode(errors="ignore").strip().split("\n")
     return logs.log_format(lines[:_SAMPLE_LINES]) or "csv"
@@ -80,7 +85,7 @@ class TextParser:
 
     def tables(self, last: bool, paused: bool) -> Iterator[RawTable]:
         """The records that the lines so far complete."""
-        self.format = self.format or self._find_format(last, paused)
+        self.format = self.format or self._find_format(last)
         if self.format == "csv":
             yield from self.delimited.tables(last, paused)
         elif self.format == "arff":
@@ -91,25 +96,23 @@ class TextParser:
             yield from jsonl.line_tables(self.lines, self._reject or refuse)
         elif self.format:
             # Programs write other lines into their logs too, such as a stack trace.
-            yield from logs.PARSERS[self.format](
-                self.lines, self._reject or (lambda _, reason: self._skipped.add(reason))
-            )
+            skip = self._reject or (lambda _, __, reason: self._skipped.add([reason]))
+            yield from logs.PARSERS[self.format](self.lines, skip)
         if last:
             self._skipped.finish()
 
-    def _find_format(self, last: bool, paused: bool) -> str | None:
+    def _find_format(self, last: bool) -> str | None:
         start, name = bytes(self.lines.pending), self.lines.name
+        if not last and len(start) < _SAMPLE_BYTES and re.fullmatch(_REMARKS, start):
+            return None
         found = self._options.format or text_format(start)
+        if not self._options.format and re.match(_DOCUMENT, start):
+            kind = "a PDF" if start.startswith(b"%") else "a web page or XML"
+            raise InputError(f"{name} is {kind}, not a table. {EXPORT}")
         if self._reject:
             if found not in ("csv", "jsonl", *logs.PARSERS):
                 raise InputError(
-                    f"{name} is {found}, but only CSV, JSON Lines and logs can be read as they grow."
+                    f"{name} is {found}. Only CSV, JSON Lines and logs can be read as they grow."
                 )
             return found if start.strip() else None
-        if not last and (not start or (paused and re.fullmatch(_ARFF_COMMENTS, start))):
-            return None
-        if not self._options.format and re.match(rb"\s*+(?:<[?!]|<html|<table|%PDF)", start, re.IGNORECASE):
-            raise InputError(
-                f"{name} is a web page, XML or PDF. Export it as CSV, JSON Lines, Parquet or Excel."
-            )
         return "json" if found == "jsonl" and jsonl.is_document(start, last, name) else found

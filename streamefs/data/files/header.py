@@ -66,17 +66,13 @@ def find_header(rows: list[Row], source: str, options: ReadOptions, notify: Noti
 
 def _names(cells: Row, records: list[Row], source: str, options: ReadOptions, notify: Notify) -> list[str]:
     # A query can't name a column with a line break, a tab or a detached accent.
-    names = [
-        "" if _NO_NAME.fullmatch(cell) else re.sub("[\n\t]+", " ", normalize("NFC", cell)) for cell in cells
-    ]
+    names = ["" if _NO_NAME.fullmatch(x) else re.sub("[\n\t]+", " ", normalize("NFC", x)) for x in cells]
     if names:
         # numpy writes its header as a comment.
         names[0] = re.sub("^# (?!of )", "", names[0])
     if _has_row_names(cells, records):
         names.insert(0, "")
-        notify(
-            f"The rows of {source} have one cell more than its header; the first is taken as the row's name."
-        )
+        notify(f"The rows of {source} have one cell more than its header; the first is the row's name.")
     width = median_high(map(len, records)) if records else 0
     span = _span(names) if cells else max(_span(row) for row in records if len(row) == width)
     if options.names:
@@ -102,9 +98,8 @@ def _has_row_names(cells: Row, records: list[Row]) -> bool:
         return False
     first = {row[0] for row in longer}
     # A time there means that some cell holds an unquoted separator.
-    return (
-        any(row[-1] for row in longer) and len(first) == len(longer) and not any(dates.readings(longer[0][0]))
-    )
+    is_time = any(dates.readings(longer[0][0]))
+    return any(row[-1] for row in longer) and len(first) == len(longer) and not is_time
 
 
 def _is_units(row: Row, below: list[Row]) -> bool:
@@ -116,7 +111,8 @@ def _is_units(row: Row, below: list[Row]) -> bool:
         for index, cell in enumerate(row)
         if sum(_is_value(other[index]) for other in below[:10] if len(other) > index) * 2 > len(below[:10])
     ]
-    return len(typed) > 1 and any(cell.casefold() not in MISSING_WORDS for cell in typed)
+    has_words = any(cell.casefold() not in MISSING_WORDS for cell in typed)
+    return len(typed) > 1 and (has_words or set(row) <= {"", "-"})
 
 
 def _filled(row: Row) -> int:
@@ -149,9 +145,7 @@ def _top(rows: list[Row], used: list[int]) -> int:
     """The table's first row: titles and notes above it fill fewer cells than its records do."""
     full = median_high(_filled(rows[index]) for index in used[len(used) // 2 :])
     width = median_high(len(rows[index]) for index in used[len(used) // 2 :])
-    wide = [
-        index for index in used[:_TITLE_ROWS] if _is_wide(rows[index], rows[used[-1]], full, width)
-    ] or used
+    wide = [at for at in used[:_TITLE_ROWS] if _is_wide(rows[at], rows[used[-1]], full, width)] or used
     for position, (above, index) in enumerate(pairwise(wide)):
         row, below = rows[index], [rows[later] for later in used if later > index]
         title = _filled(rows[above]) < full or len(rows[above]) < width or rows[above][0].startswith("#")

@@ -1,7 +1,6 @@
 """Paths, pipes and file objects, as blocks of unpacked bytes."""
 
 import bz2
-import contextlib
 import glob
 import gzip
 import io
@@ -15,6 +14,7 @@ import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ from streamefs.errors import InputError, suggestion
 BLOCK_BYTES = 2**21
 #: How long a block waits for a slow pipe to fill it, in seconds.
 _PATIENCE = 0.25
-DAMAGE = (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+_DAMAGE = (EOFError, OSError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 #: How a packed file starts, and what opens it.
 _PACKINGS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -48,21 +48,15 @@ class Input:
         self.rereadable = item != "-" and (item.is_file() if is_path else item.seekable())
         self._start = item.tell() if self.rereadable and not is_path else 0
         #: In bytes; 0 for a pipe.
-        self.size = (
-            0 if not self.rereadable else item.stat().st_size if is_path else item.seek(0, os.SEEK_END)
-        )
+        self.size = self.rereadable and (item.stat().st_size if is_path else item.seek(0, os.SEEK_END))
 
-    @contextlib.contextmanager
+    @contextmanager
     def open(self) -> Iterator[None]:
         """Start at the beginning. Within this, `head` is the first bytes, unpacked."""
-        try:
-            file = (
-                self._item.open("rb") if isinstance(self._item, Path) else contextlib.nullcontext(self._item)
-            )
-        except OSError as error:
-            raise InputError(f"Can't open {self.name}: {error.strerror}.") from None
+        with self.guard("can't be opened"):
+            file = self._item.open("rb") if isinstance(self._item, Path) else nullcontext(self._item)
         with file as self._raw:
-            with self._guard():
+            with self.guard():
                 if self.rereadable:
                     self._raw.seek(self._start)
                 self._enter(self._raw, seekable=self.size > 0 and not self._start)
@@ -91,18 +85,19 @@ class Input:
             raise InputError(f"{self.name} has a password. Unpack it first.")
         return archive.open(names[0])
 
-    @contextlib.contextmanager
-    def _guard(self) -> Iterator[None]:
+    @contextmanager
+    def guard(self, fault: str = "is damaged or cut short", own: type[Exception] = OSError) -> Iterator[None]:
+        """Turn a library's complaint about the content into an `InputError`."""
         try:
             yield
         except InputError:
             raise
-        except DAMAGE as error:
-            raise InputError(f"{self.name} is damaged or cut short: {error}.") from None
+        except (*_DAMAGE, own) as error:
+            raise InputError(f"{self.name} {fault} ({error}).") from None
 
     def whole(self) -> Any:
         """The content as a file that can seek, for formats that are not read front to back."""
-        with self._guard():
+        with self.guard():
             self._whole = self._whole or io.BytesIO(self._stream.read())
         self._whole.seek(0)
         return self._whole
@@ -115,7 +110,7 @@ class Input:
         """Each block, whether it is the last, and whether a slow pipe had no more to give for now."""
         last = False
         while not last:
-            with self._guard():
+            with self.guard():
                 parts = [self._stream.read(BLOCK_BYTES)]
                 size, deadline, paused = len(parts[0]), time.monotonic() + _PATIENCE, False
                 while parts[-1] and size < BLOCK_BYTES and not (paused := not self._ready(deadline)):
@@ -126,9 +121,8 @@ class Input:
 
     def _ready(self, deadline: float) -> bool:
         try:
-            return bool(
-                self.size or select.select([self._raw], [], [], max(deadline - time.monotonic(), 0))[0]
-            )
+            patience = max(deadline - time.monotonic(), 0)
+            return bool(self.size or select.select([self._raw], [], [], patience)[0])
         except (OSError, TypeError, ValueError):
             # Windows can't wait on a pipe. A short read is then the only sign of a pause.
             return False

@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,16 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from streamefs.data.files import limits
-from streamefs.data.files.raw import CELLS, RawTable, Reject, list_text, shown, value_array
-from streamefs.data.files.text import Lines, count_lines
+from streamefs.data.files.arrow import flat_table
+from streamefs.data.files.raw import CELLS, RawTable, Reject, list_text, printable, shown, value_array
+from streamefs.data.files.text import Lines
+from streamefs.data.spelling import MAX_DIGITS
 from streamefs.errors import InputError
 
 #: Comments and Markdown fences. No JSON value has such a line.
 _REMARKS = re.compile(rb"^[ \t]*+(?:#|//|```).*+", re.MULTILINE)
+#: So many lines of a block show Arrow the fields and their types.
+_SAMPLE = 16
 _TOO_DEEP = f"is nested more than {limits.NESTING} levels deep, which is the limit"
 
 
@@ -27,35 +31,28 @@ def flatten(record: Mapping[str, Any]) -> dict[str, Any]:
     >>> flatten({"user": {"plan": "free"}, "tags": ["a"]})
     {'user.plan': 'free', 'tags': '["a"]'}
     """
-    return _flatten(record, "", 1, {})
+    try:
+        return _flatten(record, "", 1, {})
+    except RecursionError:
+        raise InputError(f"The record {_TOO_DEEP}") from None
 
 
 def _flatten(record: Mapping[str, Any], prefix: str, depth: int, flat: dict[str, Any]) -> dict[str, Any]:
-    _check_depth((), depth)
+    if depth > limits.NESTING:
+        raise RecursionError
     for key, value in record.items():
         if isinstance(value, dict):
             _flatten(value, f"{prefix}{key}.", depth + 1, flat)
-            continue
-        if isinstance(value, list):
-            _check_depth(value, depth + 1)
-            value = list_text(value)
-        if prefix + key in flat:
+        elif prefix + key in flat:
             raise InputError(f"The record has two fields named {shown(prefix + key)}")
-        flat[prefix + key] = value
+        else:
+            flat[prefix + key] = list_text(value) if isinstance(value, list) else value
     return flat
-
-
-def _check_depth(values: Iterable[Any], depth: int) -> None:
-    if depth > limits.NESTING:
-        raise InputError(f"The record {_TOO_DEEP}")
-    for value in values:
-        if isinstance(value, dict | list):
-            _check_depth(value.values() if isinstance(value, dict) else value, depth + 1)
 
 
 def line_tables(lines: Lines, reject: Reject) -> Iterator[RawTable]:
     """The pending lines, each of which is a record."""
-    if columns := _regular(lines.pending):
+    if columns := json_columns(lines.pending):
         yield RawTable(lines.name, columns, lines.take())
         return
     records = {}
@@ -64,15 +61,14 @@ def line_tables(lines: Lines, reject: Reject) -> Iterator[RawTable]:
             try:
                 records[number] = _record(json.loads(line.rstrip().removesuffix(",")))
             except (ValueError, RecursionError) as error:
-                reject(line, f"{lines.place(number)} can't be read. {_reason(error)}: {shown(line)}.")
+                reject(number, line, f"{lines.place(number)} can't be read. {_reason(error)}: {shown(line)}.")
     yield from records_as_tables(records, lines.name)
 
 
 def is_document(start: bytes, last: bool, name: str) -> bool:
     """Whether the JSON text that starts so is one value that holds a whole table."""
-    line, _, rest = (
-        (_REMARKS.sub(b"", start) if _REMARKS.match(start.lstrip()) else start).strip().partition(b"\n")
-    )
+    text = _REMARKS.sub(b"", start) if _REMARKS.match(start.lstrip()) else start
+    line, _, rest = text.strip().partition(b"\n")
     try:
         json.loads(line.rstrip().removesuffix(b","))
     except json.JSONDecodeError:
@@ -89,9 +85,7 @@ def document_tables(lines: Lines, last: bool) -> Iterator[RawTable]:
     if len(lines.pending) > limits.WHOLE_BYTES:
         raise InputError(f"{lines.name} is one JSON value of over 1 GB. Write one record a line.")
     try:
-        records = (
-            [_record(item) for item in _items(_REMARKS.sub(b"", lines.pending).decode())] if last else []
-        )
+        records = list(map(_record, _items(_REMARKS.sub(b"", lines.pending).decode() if last else "")))
     except (ValueError, RecursionError) as error:
         place = lines.place(error.lineno) if isinstance(error, json.JSONDecodeError) else lines.name
         raise InputError(f"{place} can't be read. {_reason(error)}.") from None
@@ -149,30 +143,46 @@ def records_as_tables(records: Mapping[int, Any], source: str, unit: str = "line
     size = CELLS // max(len(names), 1)
     for start in range(0, len(numbered), size):
         positions, held = zip(*numbered[start : start + size], strict=True)
-        columns = {name: value_array([record.get(name) for record in held]) for name in names}
+        columns = {printable(name): value_array([record.get(name) for record in held]) for name in names}
         yield RawTable(source, columns, np.array(positions, np.int64), unit)
 
 
-def _regular(data: bytearray) -> dict[str, pa.Array] | None:
-    """The columns, if each line is a flat record with the first one's fields and types."""
-    count = count_lines(data)
-    if not count or b"[" in data or np.count_nonzero(np.frombuffer(data, np.uint8) == ord("{")) != count:
+def json_columns(data: bytes | bytearray) -> dict[str, pa.Array] | None:
+    """The quick way, by Arrow: None unless each line is a record like a sample of them, and has no list."""
+    text = np.frombuffer(data, np.uint8)
+    edges = np.append(0, np.flatnonzero(text == ord("\n")) + 1)
+    if not (count := len(edges) - 1) or (text[edges[:-1]] != ord("{")).any():
         return None
-    types = {str: pa.string(), bool: pa.bool_(), int: pa.float64(), float: pa.float64()}
     try:
-        first = json.loads(data[: data.find(b"\n")])
-        if not isinstance(first, dict) or not 0 < len(first) * count <= len(data):
+        lines = (data[edges[at] : edges[at + 1]] for at in range(0, count, count // _SAMPLE + 1))
+        sample = [json.loads(line, parse_int=_whole) for line in lines]
+        # Each field has a cell in every record, so fields that few records have would take much memory.
+        if not 0 < len(set().union(*map(flatten, sample))) * count <= len(data):
             return None
-        schema = pa.schema([(name, types.get(type(value), pa.float64())) for name, value in first.items()])
+        schema = pa.schema(_wanted(pa.infer_type(sample)))
         table = pyarrow.json.read_json(
             pa.BufferReader(data),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error"),
         )
-    except ValueError:
+        table.validate(full=True)
+    except (ValueError, TypeError, NotImplementedError, RecursionError):
         return None
-    columns = {name: table[name].combine_chunks() for name in first}
+    table = flat_table(table)
+    columns = {name: cells.combine_chunks() for name, cells in zip(table.column_names, table, strict=True)}
     floats = [cells for cells in columns.values() if pa.types.is_floating(cells.type)]
     # A float would round a long identifier.
-    exact = all((pc.max(pc.abs(cells)).as_py() or 0) < 1e15 for cells in floats)
-    return columns if exact and len(table) == count else None
+    exact = all((pc.max(pc.abs(cells)).as_py() or 0) < 10**MAX_DIGITS for cells in floats)
+    return columns if exact and table.shape == (count, len(columns)) else None
+
+
+def _whole(digits: str) -> float:
+    """A float, as another line may have a fraction there, unless that would round it."""
+    return int(digits) if len(digits) > MAX_DIGITS else float(digits)
+
+
+def _wanted(kind: pa.DataType) -> pa.DataType:
+    """With numbers in the fields that showed only nulls or lists, so that Arrow refuses a list."""
+    if pa.types.is_struct(kind):
+        return pa.struct({field.name: _wanted(field.type) for field in kind})
+    return pa.float64() if pa.types.is_null(kind) or pa.types.is_list(kind) else kind

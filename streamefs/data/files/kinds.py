@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from streamefs.data.files.numbers import LENGTH
 from streamefs.data.files.raw import Notify, shown
 from streamefs.data.files.seen import FEW, Seen
 from streamefs.data.files.stamps import TIME_NAME
@@ -20,6 +21,13 @@ _PADDED_NAME = re.compile(
 LABEL_NAME = re.compile(
     r"(?i:(?<![a-z])(?:version|ver|firmware|code|icd\d*)|^release)$|[a-z](?:Version|Code)$"
 )
+#: In such a column, 0:08:51 is a length of time. In any other it is a time of day.
+_LENGTH_NAME = re.compile(
+    r"duration|length|elapsed|spent|(?:wait|hold|talk|handl|lap|run|response)\w*[ -]?time", re.IGNORECASE
+)
+#: A code such as 85001A or C536379. A number with its unit, such as 120kg, is shorter or in lower case.
+_LETTERED = re.compile(r"[A-Z]*-?\d{4,}-?[A-Z]*")
+_CODE_NAME = re.compile(r"(?i:(?<![a-z])(?:id|no|number|sku)|code)$|[a-z](?:Id|ID|No|Number)$")
 
 
 class Ambiguous(InputError):
@@ -60,12 +68,18 @@ def settle_kind(column: Column, complete: bool, notify: Notify) -> None:
         column.kind, column.why = _by_values(column.name, seen)
         days = all(_SERIAL_DAYS[0] <= x <= _SERIAL_DAYS[1] for x in seen.distinct("numbers") or [0])
         if column.kind == "numeric" and days and TIME_NAME.search(column.name):
-            notify(
-                f"{shown(column.name)} is read as numbers. If they are a spreadsheet's dates, pass "
-                "--time-unit days."
-            )
+            advice = "If they are a spreadsheet's dates, pass --time-unit days"
+            notify(f"{shown(column.name)} is read as numbers. {advice}.")
     elif complete and len(seen.distinct("soft words")) > 1:
         column.kind, column.why = "category", "its values are words"
+
+
+def settle_lengths(column: Column) -> None:
+    """Make a file's lengths of time numbers. In memory they stay text, which a rule's query has to select."""
+    words = column.seen.distinct("words")
+    lengths = sum(bool(re.match(LENGTH, word)) for word in words)
+    if column.kind is None and 2 * lengths > len(words) and _LENGTH_NAME.search(column.name):
+        column.kind, column.why = "numeric", "its values are lengths of time, in seconds"
 
 
 def share_kind(columns: list[Column]) -> None:
@@ -93,6 +107,11 @@ def _by_values(name: str, seen: Seen) -> tuple[str, str]:
         return "category", share if seen["time"] else "its values are words"
     if (codes * 100 >= numbers or codes > 10) and not seen["fraction"] and not _PADDED_NAME.fullmatch(name):
         return "category", f"its values are codes, such as {seen.examples['code']}"
+    named = _CODE_NAME.search(name)
+    lettered = [x for x in seen.distinct("words") if _LETTERED.fullmatch(x.upper() if named else x)]
+    # One may be a slip of the hand, unless the name speaks of codes.
+    if len(lettered) > (0 if named else 1) and not seen["fraction"]:
+        return "category", f"its values are codes, such as {shown(lettered[0])}"
     if reason := _why_labels(name, seen):
         return "category", reason
     if len(signs) > 1:
@@ -193,9 +212,7 @@ def _check_epoch(name: str, seen: Seen, notify: Notify) -> None:
             "Pass --time-unit days or --time-unit s."
         )
     if seen.span[1] < 10**8 * _MICROS:
-        notify(
-            f"{name} is read as seconds since the start of 1970. Pass --time-unit if it counts another unit."
-        )
+        notify(f"{name} is read as seconds since 1970. Pass --time-unit if it counts another unit.")
 
 
 def _dayfirst(name: str, examples: dict[str, str], given: bool | None, others: set[bool]) -> bool | None:

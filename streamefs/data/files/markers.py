@@ -22,7 +22,7 @@ def likely_marker(values: NDArray[np.float64]) -> str | None:
         rest = values[values != extreme]
         if len(values) - len(rest) < 2 or len(np.unique(rest)) < 10:
             continue
-        low, high = rest.min(), rest.max()
+        low, high = float(rest.min()), float(rest.max())
         # A lone negative among counts or measures, or a value further off than the others are wide.
         lone = extreme < 0 <= low and (extreme < -1 or (values == extreme).sum() > 3 * (values == low).sum())
         if lone or max(low - extreme, extreme - high) > high - low:

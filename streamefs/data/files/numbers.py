@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -30,6 +31,8 @@ def _pattern(decimal: str, group: str) -> str:
 _POINT, _COMMA = _pattern(".", ","), _pattern(",", ".")
 #: A leading zero, more digits than a float holds, or a telephone number.
 _CODE = rf"^(?:0\d+|\d{{{MAX_DIGITS + 1},}}|\+\d{{9,}})$"
+#: A length of time, as a stopwatch, Python or pandas writes it. 8:51 could be in hours or in minutes.
+LENGTH = r"^(?:\d+ days?,? )?\d+:[0-5]\d:[0-5]\d(?:\.\d+)?$"
 _REWRITES = (
     (r"^\((.*)\)$", r"-\1"),
     (rf"^([+-]?){_SIGN}[{_GAP}]?|[{_GAP}]?{_SIGN}$", r"\1"),
@@ -73,6 +76,13 @@ def read_numbers(texts: pa.Array) -> Numbers:
         values[rows[found]] = pc.replace_substring(bare, ",", ".").cast(pa.float64()).to_numpy()
     code[rows] = matches(texts, _CODE)
     return Numbers(point, comma, code, [sign for sign in signs if sign])
+
+
+def seconds(texts: pa.Array) -> NDArray[np.float64]:
+    """Lengths of time; NaN for any other text."""
+    values, found = np.full(len(texts), np.nan), matches(texts, LENGTH)
+    values[found] = pd.to_timedelta(texts.filter(found).to_pylist(), errors="coerce").total_seconds()
+    return values
 
 
 def plain_numbers(texts: pa.Array) -> NDArray[np.float64] | None:

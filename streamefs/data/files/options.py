@@ -1,5 +1,6 @@
 """What can't be inferred from a file."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -71,25 +72,19 @@ class ReadOptions:
         self._check()
 
     def _check(self) -> None:
-        if self.format is not None and self.format not in FORMATS:
-            raise InputError(f'No format "{self.format}". {suggestion(self.format, FORMATS)}')
-        for name, kind in self.kinds.items():
-            if kind not in KINDS:
-                raise InputError(f'No kind "{kind}", given for "{name}". {suggestion(kind, KINDS)}')
-        if self.time_unit is not None and self.time_unit not in TIME_UNITS:
-            raise InputError(f'No time unit "{self.time_unit}". Use one of {", ".join(TIME_UNITS)}.')
+        choices = [("format", self.format, FORMATS), ("time unit", self.time_unit, TIME_UNITS)]
+        choices += [(f'kind for "{name}"', kind, KINDS) for name, kind in self.kinds.items()]
+        for what, given, allowed in choices:
+            if given is not None and given not in allowed:
+                raise InputError(f'"{given}" is no {what}. {suggestion(given, allowed)}')
         mark = self.separator
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
             raise InputError(f'The separator must be one ASCII character, "tab" or "space", not "{mark}".')
         if self.decimal not in (None, ".", ","):
             raise InputError(f'The decimal mark must be "." or ",", not "{self.decimal}".')
-        if len(set(self.names)) < len(self.names):
-            twice = next(name for name in self.names if self.names.count(name) > 1)
-            raise InputError(f'The name "{twice}" is given twice. Each column needs its own.')
-        if self.encoding is not None:
-            try:
-                "a".encode(self.encoding)
-            except LookupError:
-                raise InputError(
-                    f'No encoding "{self.encoding}". Use a name such as utf-8, cp1251 or shift_jis.'
-                ) from None
+        if twice := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise InputError(f'The name "{twice[0]}" is given twice. Each column needs its own.')
+        try:
+            "a".encode("utf-8" if self.encoding is None else self.encoding)
+        except LookupError:
+            raise InputError(f'No encoding "{self.encoding}". Use a name such as utf-8 or cp1251.') from None

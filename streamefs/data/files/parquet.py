@@ -15,9 +15,8 @@ from streamefs.data.files import limits
 from streamefs.data.files.arrow import flat_table
 from streamefs.data.files.inputs import Input
 from streamefs.data.files.numbers import widened
-from streamefs.data.files.raw import HasNumbers, Notify, RawTable, distinct_names, list_text, text_array
+from streamefs.data.files.raw import HasNumbers, Notify, RawTable, distinct_names, value_array
 from streamefs.data.spelling import MAX_DIGITS
-from streamefs.errors import InputError
 
 #: Each column of each raw table has a fixed cost, which only long raw tables hide.
 _CELLS, _FEWEST_ROWS, _MOST_ROWS = 4_000_000, 2000, 2**18
@@ -28,13 +27,6 @@ _TRUTH = pa.array(["false", "true"])
 
 def parquet_tables(opened: Input, notify: Notify, has_numbers: HasNumbers | None) -> Iterator[RawTable]:
     """The file's records. After the first table, numeric columns are left unread if `has_numbers` says so."""
-    try:
-        yield from _raw_tables(opened, notify, has_numbers)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{opened.name} is not a readable Parquet file: {error}") from None
-
-
-def _raw_tables(opened: Input, notify: Notify, has_numbers: HasNumbers | None) -> Iterator[RawTable]:
     plain = ParquetFile(opened.whole())
     metadata = plain.metadata
     limits.check_columns(metadata.num_columns, opened.name)
@@ -97,15 +89,15 @@ def _chunks(metadata: FileMetaData, column: int) -> Iterator[Any]:
 
 def _repetitive_texts(metadata: FileMetaData) -> list[str]:
     """The text columns that are stored as codes into a dictionary, and are fastest left so."""
-    found = []
-    for index, column in enumerate(metadata.schema):
-        if column.logical_type.type == "STRING" and column.path == column.name:
-            spare = sum(
-                chunk.num_values * _PLAIN_BYTES * chunk.has_dictionary_page - chunk.total_uncompressed_size
-                for chunk in _chunks(metadata, index)
-            )
-            found += [column.name] * (spare > 0)
-    return found
+    return [
+        column.name
+        for index, column in enumerate(metadata.schema)
+        if column.logical_type.type == "STRING" and column.path == column.name
+        if sum(
+            chunk.num_values * _PLAIN_BYTES * chunk.has_dictionary_page for chunk in _chunks(metadata, index)
+        )
+        > sum(chunk.total_uncompressed_size for chunk in _chunks(metadata, index))
+    ]
 
 
 def _numbers(file: ParquetFile) -> list[str]:
@@ -150,15 +142,8 @@ def _plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_timestamp(kind):
         return cells
     if pa.types.is_duration(kind):
-        per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit]
-        return pa.array(cells.cast(pa.int64()).to_numpy(zero_copy_only=False) / per_second)
+        return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
     try:
         return cells.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return text_array([_text(value) for value in cells.to_pylist()])
-
-
-def _text(value: object) -> str | None:
-    if isinstance(value, list):
-        return list_text(value)
-    return value.hex() if isinstance(value, bytes) else None if value is None else str(value)
+        return value_array(cells.to_pylist())

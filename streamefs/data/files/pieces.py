@@ -3,9 +3,6 @@
 import copy
 import json
 import re
-from bisect import bisect_left
-from collections import defaultdict, deque
-from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -22,27 +19,11 @@ from streamefs.data.files.options import ReadOptions
 from streamefs.data.files.seen import Seen
 from streamefs.data.files.stamps import NO_TIME
 from streamefs.data.files.survey import Part, Survey
+from streamefs.data.files.text import count_lines
 from streamefs.data.spelling import find_name, fold
 from streamefs.errors import InputError
 
 _FORMAT = 2
-# A rejected line is known by so many bytes, as its text may have been cut.
-_LINE_START = 200
-
-
-def _rows_before(piece: bytes, rejected: list[tuple[str, str]]) -> list[int]:
-    """For each rejected line of a piece, the other lines before it; if it is not found, as for the last."""
-    if not rejected:
-        return []
-    numbers = defaultdict[bytes, deque[int]](deque)
-    for number, line in enumerate(piece.splitlines()):
-        numbers[line.strip()[:_LINE_START]].append(number)
-    found = [0]
-    for text, _ in rejected:
-        own = numbers[text.partition("\n")[0].strip().encode(errors="replace")[:_LINE_START]]
-        found.append(own.popleft() if own else found[-1])
-    in_order = sorted(found[1:])
-    return [max(number - bisect_left(in_order, number), 0) for number in found[1:]]
 
 
 class PieceReader:
@@ -56,7 +37,7 @@ class PieceReader:
     def __init__(self, name: str, options: ReadOptions) -> None:
         self._name, self._options = name, options
         self._notices: list[str] = []
-        self._rejected: list[tuple[str, str]] = []
+        self._rejected: list[tuple[int, str, str]] = []
         self._parser = TextParser(name, options, self._notices.append, self._reject)
         #: The layout of the file that this one replaced, which holds unless a header comes again.
         self._inherited: tuple[Dialect, Header] | None = None
@@ -67,23 +48,21 @@ class PieceReader:
         """The records that a piece completes; and of each that can't be parsed its text, the reason, and how
         many records came before it.
 
-        `last` says that the file ends here. What an option has to settle, such as 01/02/2024, is an error.
+        Pieces should end at line breaks, so that a garbled line is refused whole. `last` says that the file
+        ends here. What an option has to settle, such as 01/02/2024, is an error.
         """
         self._decode(piece)
         self._parser.lines.feed(b"", last)
         self._inherit()
         parts = [self._survey.add(raw) for raw in self._parser.tables(last, paused=True) if len(raw)]
         self._survey.settle(complete=False)
-        rows, untimed, kept, start = _rows_before(piece, self._rejected), list[int](), list[Part](), 0
-        for part in parts:
-            timed, lost = self._timed(part)
-            untimed += [start + row for row in lost]
-            kept, start = kept + [timed] * bool(len(timed.raw)), start + len(part.raw)
-        frame = self._conversion.frame(kept) if kept else pd.DataFrame()
-        places = (min(row - bisect_left(untimed, row), len(frame)) for row in rows + untimed)
-        rejected = [(*each, place) for each, place in zip(self._rejected, places, strict=True)]
+        kept = [part for part in map(self._timed, parts) if len(part.raw)]
+        numbers = np.concatenate([[0], *(part.raw.lines for part in kept)])[1:]
+        rejected = [
+            (text, why, int(numbers.searchsorted(line))) for line, text, why in sorted(self._rejected)
+        ]
         self._rejected.clear()
-        return frame, sorted(rejected, key=lambda each: each[2])
+        return self._conversion.frame(kept) if kept else pd.DataFrame(), rejected
 
     def next_file(self) -> "PieceReader":
         """A reader for the file that replaces this one. The columns keep their kinds and spellings."""
@@ -98,19 +77,17 @@ class PieceReader:
         notices, self._notices[:] = [str(notice) for notice in self._notices], []
         return notices
 
-    def _timed(self, part: Part) -> tuple[Part, list[int]]:
-        """Without the rows whose time can't be read, and those. They are set aside while they have text."""
-        time, columns = self._survey.time, self._survey.columns
-        if time is None or time.name not in part.raw.columns:
-            return part, []
+    def _timed(self, part: Part) -> Part:
+        """Without the rows whose time can't be read. They are set aside while they have text."""
+        if (time := self._survey.time) is None or time.name not in part.raw.columns:
+            return part
         rows = np.flatnonzero(part.stamps(time).present & (part.times(time) == NO_TIME)).tolist()
+        ignored = {name for name, column in self._survey.columns.items() if column.kind == "ignored"}
         for row in rows:
-            record = {
-                name: part[name].text(row) for name in part.raw.columns if columns[name].kind != "ignored"
-            }
+            record = {name: part[name].text(row) for name in part.raw.columns if name not in ignored}
             reason = f"The time {part[time.name].example(row)} can't be read."
-            self._reject(json.dumps(record, ensure_ascii=False), reason)
-        return Part(part.raw.without(rows), self._survey.markers) if rows else part, rows
+            self._reject(int(part.raw.lines[row]), json.dumps(record, ensure_ascii=False), reason)
+        return Part(part.raw.without(rows), self._survey.markers) if rows else part
 
     def _decode(self, piece: bytes) -> None:
         lines = self._parser.lines
@@ -124,37 +101,33 @@ class PieceReader:
                 try:
                     lines.feed(line, last=False)
                 except InputError as error:
-                    self._reject(line.decode(errors="replace").rstrip(), str(error))
                     lines.feed(b"\n", last=False)
+                    number = lines.taken + count_lines(lines.pending)
+                    self._reject(number, line.decode(errors="replace").rstrip(), str(error))
 
     def _inherit(self) -> None:
         if self._inherited and (start := self._parser.lines.pending[: 2**16].decode(errors="ignore").strip()):
             dialect, header = self._inherited
             names = {fold(cell) for cell in header.cells} - {""}
-            cells = {
-                fold(part)
-                for cell in re.split(r'[,;\t|"\n]', start)
-                for part in cell.split(dialect.separator)
-            }
+            cells = set(map(fold, re.split(r'[,;\t|"\n]', start.replace(dialect.separator, ","))))
             if len(names & cells) * 2 <= len(names):
                 self._parser.delimited.layout = self._inherited
             self._inherited = None
 
-    def _reject(self, text: str, reason: str) -> None:
-        self._rejected.append((text, reason))
+    def _reject(self, number: int, text: str, reason: str) -> None:
+        self._rejected.append((number, text, reason))
 
     def to_dict(self) -> dict[str, Any]:
         """The state after the last piece, as JSON values."""
         parser, survey = self._parser, self._survey
-        return parser.lines.to_dict() | {
-            "format": _FORMAT,
-            "parser": parser.format,
-            "layout": _as_dicts(parser.delimited.layout),
-            "inherited": _as_dicts(self._inherited),
-            "columns": _as_dicts(survey.columns.values()),
-            "joins": _as_dicts(survey.joins),
-            "separator": survey.separator,
+        lists: dict[str, Any] = {
+            "layout": parser.delimited.layout,
+            "inherited": self._inherited,
+            "joins": survey.joins,
         }
+        state = {key: items and [asdict(x) for x in items] for key, items in lists.items()}
+        state |= {"format": _FORMAT, "parser": parser.format, "separator": survey.separator}
+        return parser.lines.to_dict() | state | {"columns": list(map(asdict, survey.columns.values()))}
 
     @classmethod
     def from_dict(cls, state: dict[str, Any], name: str, options: ReadOptions) -> "PieceReader":
@@ -178,10 +151,6 @@ class PieceReader:
         return reader
 
 
-def _as_dicts(items: Iterable[Any] | None) -> list[dict[str, Any]] | None:
-    return None if items is None else [asdict(item) for item in items]
-
-
 def _give_kinds(columns: dict[str, Column], options: ReadOptions) -> None:
     """The kinds that are given now. A column that was given one before is decided by its values."""
     given = {find_name(name, columns): kind for name, kind in options.kinds.items()}
@@ -193,21 +162,10 @@ def _give_kinds(columns: dict[str, Column], options: ReadOptions) -> None:
 
 
 def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    """What was decided holds, so of the evidence only that on times is still of use."""
     columns = copy.deepcopy(state["columns"])
     for column in columns:
         old = column.pop("evidence")
-        counts = {
-            look: int(old[f"{look}s"])
-            for look in ("number", "code", "word", "point", "comma", "fraction", "time")
-        }
-        some = {
-            "numbers": old["some_numbers"],
-            "words": old["some_words"],
-            "soft words": old["soft_words"],
-            "signs": old["signs"],
-        }
-        column["seen"] = {"counts": counts, "some": some} | {
-            key: old[key] for key in ("examples", "span", "ascending", "zone")
-        }
+        column["seen"] = {"counts": {"time": old["times"]}, "examples": old["examples"], "zone": old["zone"]}
     only_of_csv = {"layout": None, "inherited": None, "pending": ""}
     return only_of_csv | state | {"format": 2, "columns": columns, "text": state["text"][:4]}

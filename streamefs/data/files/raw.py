@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from streamefs.errors import InputError
 
 Notify = Callable[[str], None]
-#: Takes a record that can't be parsed: its text, and the reason.
-Reject = Callable[[str, str], None]
+#: Takes a record that can't be parsed: its line's number, its text, and the reason.
+Reject = Callable[[int, str, str], None]
 #: Says whether more numbers in a column would teach the survey nothing.
 HasNumbers = Callable[[str], bool]
 
@@ -38,10 +38,7 @@ class Losses:
     def __init__(self, notify: Notify, total: str) -> None:
         self._notify, self._total, self._count = notify, total, 0
 
-    def add(self, reason: str) -> None:
-        self.add_many([reason], 1)
-
-    def add_many(self, reasons: Iterable[str], count: int) -> None:
+    def add(self, reasons: Iterable[str], count: int = 1) -> None:
         for reason in itertools.islice(reasons, max(_SHOWN - self._count, 0)):
             self._notify(Loss(reason))
         self._count += count
@@ -55,7 +52,7 @@ def ignore(_: object) -> None:
     pass
 
 
-def refuse(text: str, reason: str) -> NoReturn:
+def refuse(number: int, text: str, reason: str) -> NoReturn:
     raise InputError(reason)
 
 
@@ -118,8 +115,12 @@ def text_array(texts: Sequence[str | None]) -> pa.Array:
     try:
         return pa.array([text or None for text in texts], pa.string())
     except UnicodeEncodeError:
-        # JSON can spell half of a surrogate pair.
-        return text_array([text and text.encode(errors="replace").decode() for text in texts])
+        return text_array([text and printable(text) for text in texts])
+
+
+def printable(text: str) -> str:
+    """With "?" for half of a surrogate pair, which JSON and Python can spell and UTF-8 can't."""
+    return text.encode(errors="replace").decode()
 
 
 def value_array(values: Sequence[Any]) -> pa.Array:
@@ -145,12 +146,10 @@ def list_text(values: Iterable[Any]) -> str:
 
 def spelt(value: Any) -> str | None:
     """A typed cell as text that reads back as the same value."""
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, bool):
-        return "true" if value else "false"
+    if isinstance(value, bool | list):
+        return list_text(value) if isinstance(value, list) else "true" if value else "false"
     if isinstance(value, float):
         text = repr(value).removesuffix(".0")
         # With three decimals it could pass for thousands.
         return text + "0" if text[-4:-3] == "." and "e" not in text else text
-    return str(value)
+    return None if value is None else value.hex() if isinstance(value, bytes) else str(value)

@@ -92,13 +92,15 @@ def describe(
     """All the records, and for each of the input's columns its kind and the reason for it."""
     survey, parts = _load(source, options, notify)
     kinds = {}
-    for name, column in survey.columns.items():
-        if column.kind or not column.unnamed:
-            kinds[name] = (column.kind or "ignored", column.why)
-        for join in survey.joins or ():
-            if join.name == name:
-                apart = [each for each in (join.date, join.clock) if each != name]
-                kinds |= dict.fromkeys(apart, ("ignored", f'it is part of "{name}"'))
+    for column in survey.listed():
+        kinds[column.name] = (column.kind or "ignored", column.why)
+        apart = [
+            name
+            for join in survey.joins or ()
+            if join.name == column.name
+            for name in (join.date, join.clock)
+        ]
+        kinds |= {name: ("ignored", f'it is part of "{column.name}"') for name in apart if name not in kinds}
     return Conversion(survey).whole(parts), kinds
 
 

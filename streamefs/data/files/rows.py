@@ -18,19 +18,14 @@ def only_records(raw: RawTable, header: Header, last: bool, notify: Notify) -> R
     """The raw table without such rows. `last` says that the table ends with it."""
     named = {name: cells for name, cells in raw.columns.items() if name not in header.unnamed}
     # A spreadsheet can leave runs of the other separator in the cells beside a table.
-    spare = {name: _without_junk(raw.columns[name]) for name in header.unnamed}
-    raw.columns.update(spare)
-    raw = raw.without(_rows_like(raw, dict.fromkeys([*named, *spare], "")))
+    for name in header.unnamed:
+        if pa.types.is_string((cells := raw.columns[name]).type):
+            raw.columns[name] = pc.if_else(pc.equal(pc.utf8_trim(cells, ",; "), ""), None, cells)
+    raw = raw.without(_rows_like(raw, dict.fromkeys([*named, *header.unnamed], "")))
     if len(header.cells) > 1:
         written = dict(zip(header.names, header.cells, strict=False))
         raw = raw.without(_rows_like(raw, {name: written[name] for name in named if name in written}))
     return _without_footer(raw, notify) if last else raw
-
-
-def _without_junk(cells: pa.Array) -> pa.Array:
-    if not pa.types.is_string(cells.type):
-        return cells
-    return pc.if_else(pc.equal(pc.utf8_trim(cells, ",; "), ""), None, cells)
 
 
 def _rows_like(raw: RawTable, texts: dict[str, str]) -> list[int]:
@@ -60,12 +55,8 @@ def _without_footer(raw: RawTable, notify: Notify) -> RawTable:
 def _is_footer(raw: RawTable, rows: list[list[str]], position: int) -> bool:
     filled = [index for index, cell in enumerate(rows[-1]) if cell]
     text = rows[-1][filled[0]]
-    is_note = (
-        len(filled) == 1
-        and min(sum(map(bool, row)) for row in rows[: (len(rows) + 1) // 2]) > 1
-        and bool(re.search(r"[^\W\d_]{3}", text))
-        and " " in text
-    )
+    alone = len(filled) == 1 and min(sum(map(bool, row)) for row in rows[: (len(rows) + 1) // 2]) > 1
+    is_note = alone and " " in text and re.search(r"[^\W\d_]{3}", text)
     if not is_note and not _TOTAL.fullmatch(fold(text)):
         return False
     # A value that also stands in the records above is a category.

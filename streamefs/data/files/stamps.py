@@ -1,6 +1,7 @@
 """A column of cells as times."""
 
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +20,16 @@ NO_TIME = int(np.iinfo(np.int64).min)
 TIME_NAME = re.compile(
     r"(?i:(?<![a-z])(?:date|time|datetime|timestamp|epoch|ts)(?![a-z])|_at$)|[a-z](?:Time|Date|At$)"
 )
-_SAMPLE = 20
+#: In such a column, 2024-04 is a time. In another, such as a cohort's, it is a category.
+_PERIOD_NAME = re.compile(r"(?:year[ _-]?)?(?:month|quarter|period)", re.IGNORECASE)
+#: So many values tell a column's style, if this share of them have it.
+_SAMPLE, _MOST = 20, 0.9
 #: Microseconds in each unit.
 _UNITS = {"s": 10**6, "ms": 1000, "us": 1}
 _DAYS_TO_1970 = 25_569
 #: The styles that count from 1970 in UTC. A spreadsheet's days are on the wall clock.
 EPOCH_STYLES = ("epoch", "s", "ms", "us", "ns")
+CALENDAR_STYLES = {"compact": dates.compact, "period": dates.period}
 
 
 class Stamps(NamedTuple):
@@ -40,7 +45,7 @@ class Stamps(NamedTuple):
 
 
 def time_style(cells: Cells, name: str, wanted: bool, unit: str | None) -> str | None:
-    """How a column writes times, by its first values: text, compact (20130101), epoch, or the given unit.
+    """How a column writes times, by a sample: text, compact (20130101), period (2013-01), epoch, or a unit.
 
     Numbers are times only if the column is `wanted` as one, or if both its name and its values say so.
     """
@@ -49,20 +54,27 @@ def time_style(cells: Cells, name: str, wanted: bool, unit: str | None) -> str |
     named = wanted or TIME_NAME.search(name)
     if cells.plain is not None and not named:
         return None
-    rows = np.flatnonzero(~cells.absent)[:_SAMPLE]
+    rows = np.flatnonzero(~cells.absent)
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE), dtype=int)]
     texts = cells.distinct.texts.take(rows).to_pylist()
-    if sum(any(dates.readings(text)) for text in texts) * 2 >= len(texts):
+
+    def most(read: Callable[[str], object], share: float = _MOST) -> bool:
+        return sum(bool(read(text)) for text in texts) >= share * len(texts)
+
+    if most(lambda text: any(dates.readings(text)), 0.5):
         return "text"
-    if not named:
+    if not (named or _PERIOD_NAME.fullmatch(name)):
         return None
     serial = all(re.fullmatch(r"[3-5]\d{4}([.,]\d*)?", text) for text in texts)
     if unit and (wanted or (serial and unit == "days")):
         return unit
-    if sum(dates.compact(text) is not None for text in texts) >= 0.9 * len(texts):
+    # 2024 and 202404 may be amounts. As epoch seconds, 2024040600 would be in 2034.
+    if most(dates.period) and (wanted or cells.plain is None or most(re.compile(r"\d{10}").fullmatch)):
+        return "period"
+    if named and most(dates.compact):
         return "compact"
     # From 1990 to 2096, in seconds or a finer unit.
-    recent = r"(?:6[3-9]|[7-9]\d|[1-3]\d\d)\d{7}(?:\d{3}){0,3}(?:\.\d*)?"
-    if sum(bool(re.fullmatch(recent, text)) for text in texts) >= 0.9 * len(texts):
+    if named and most(re.compile(r"(?:6[3-9]|[7-9]\d|[1-3]\d\d)\d{7}(?:\d{3}){0,3}(?:\.\d*)?").fullmatch):
         return "epoch"
     return None if not wanted else "epoch" if np.isfinite(cells.numbers.point[rows]).mean() > 0.5 else "text"
 
@@ -74,12 +86,8 @@ def read_stamps(cells: Cells, style: str) -> Stamps:
         # ISO times, if either all or none of them have an offset.
         times = try_cast(times, pa.timestamp("us", _zone(_read(cells.text(0), style)[2])))
     if times is not None and pa.types.is_timestamp(times.type):
-        micros = (
-            times.cast(pa.timestamp("us", times.type.tz), safe=False)
-            .cast(pa.int64())
-            .fill_null(NO_TIME)
-            .to_numpy()
-        )
+        counts = times.cast(pa.timestamp("us", times.type.tz), safe=False).cast(pa.int64())
+        micros = counts.fill_null(NO_TIME).to_numpy()
         return _uniform(micros, (micros != NO_TIME) & ~cells.marked(), times.type.tz)
     if style in (*TIME_UNITS, "epoch") and (counts := _counts(cells, style)) is not None:
         return _uniform(_micros(counts, style), cells.present & ~cells.marked(), None)
@@ -102,7 +110,7 @@ def _micros(counts: NDArray[Any], style: str) -> NDArray[np.int64]:
         return epoch_micros(counts)
     if style == "days":
         # A fraction of a day is too coarse for less than a second.
-        counts, style = np.rint((counts - _DAYS_TO_1970) * 86_400.0), "s"
+        counts, style = np.rint((np.clip(counts, -LATEST, LATEST) - _DAYS_TO_1970) * 86_400.0), "s"
     elif style == "ns":
         counts, style = counts // 1000, "us"
     usable = abs(counts) <= LATEST // _UNITS[style]
@@ -118,9 +126,9 @@ def _uniform(micros: NDArray[np.int64], present: NDArray[np.bool_], zone: str | 
 def _read(text: str, style: str) -> tuple[int, int, int | None]:
     """A text's microseconds if the day comes first and if the month does, and its offset."""
     day, month = dates.readings(text)
-    other = None if style == "text" else dates.compact(text) if style == "compact" else text.replace(",", ".")
+    other = CALENDAR_STYLES[style](text) if style in CALENDAR_STYLES else text.replace(",", ".")
     try:
-        micros, offset = instant(day or month or other)
+        micros, offset = instant(day or month or (None if style == "text" else other))
     except RecordError:
         return NO_TIME, NO_TIME, None
     if day is month:

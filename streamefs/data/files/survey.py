@@ -65,6 +65,10 @@ class Survey:
         name = self.options.time and find_name(self.options.time, self.columns)
         return self.columns[name] if name else None
 
+    def listed(self) -> list[Column]:
+        """The columns that have a name or a value."""
+        return [column for column in self.columns.values() if column.kind or not column.unnamed]
+
     def markers(self, name: str) -> list[str]:
         """The values that the user says mean missing in a column."""
         pairs = [str(marker).rpartition("=") for marker in self.options.missing]
@@ -160,6 +164,7 @@ class Survey:
     def settle(self, complete: bool) -> None:
         self.complete, columns = complete, self.columns.values()
         for column in columns:
+            kinds.settle_lengths(column)
             kinds.settle_kind(column, complete, self.notify)
         marks = {mark for column in columns if (mark := kinds.own_decimal(column))}
         orders = {order for column in columns if (order := kinds.own_order(column)) is not None}
@@ -169,12 +174,9 @@ class Survey:
                 kinds.settle_decimal(column, marks, self.separator, self.notify)
             elif column.kind == "time":
                 kinds.settle_time(column, self.options.dayfirst, orders, self.notify)
-        own = {}
-        for source, shown_marks in self._marks.items():
-            found = {
-                mark for name, mark in shown_marks.items() if mark and self.columns[name].kind == "numeric"
-            }
-            if len(found) == 1:
+        numeric, own = {column.name for column in columns if column.kind == "numeric"}, {}
+        for source, marked in self._marks.items():
+            if len(found := {mark for name, mark in marked.items() if mark and name in numeric}) == 1:
                 own[source] = found.pop()
         self.own_marks = own if len(set(own.values())) > 1 and not self.options.decimal else {}
 

@@ -13,6 +13,7 @@ from streamefs.data.files.raw import Notify
 from streamefs.errors import InputError
 
 _ENCODINGS = ("utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be")
+EXPORT = "Export the records as CSV in UTF-8, JSON Lines, Parquet or Excel."
 
 
 class Lines:
@@ -57,17 +58,16 @@ class Lines:
     def place(self, number: int) -> str:
         return f"Line {number:,} of {self.name}"
 
-    def _next_place(self, before: bytes = b"") -> str:
-        return self.place(self.taken + count_lines(self.pending + before) + 1)
+    def next_place(self, before: bytes | bytearray) -> str:
+        """The line after these, which follow the lines that have been taken."""
+        return self.place(self.taken + count_lines(before) + 1)
 
     def feed(self, data: bytes, last: bool) -> None:
         """Add the lines that `data` completes. After an error nothing has been added."""
         data = self._unfinished + self._in_utf8(data, last)
         if (data.find(b"\n") + 1 or len(data)) > limits.LINE_BYTES:
-            raise InputError(
-                f"{self._next_place()} is over {limits.LINE_BYTES >> 20} MB long, "
-                "which is the limit. Write one record a line."
-            )
+            problem = f"is over {limits.LINE_BYTES >> 20} MB long, which is the limit"
+            raise InputError(f"{self.next_place(self.pending)} {problem}. Write one record a line.")
         if last:
             # DOS ends a file with Ctrl-Z.
             data = data.removesuffix(b"\x1a")
@@ -79,7 +79,10 @@ class Lines:
     def _in_utf8(self, data: bytes, last: bool) -> bytes:
         started = self.taken or self.pending
         if self.encoding is None and (not data.isascii() or (not started and b"\0" in data)):
-            self._use(encoding_of(data))
+            encoding, kind = _detected(data)
+            if not (started or encoding or kind == "application/octet-stream"):
+                raise InputError(f"{self.name} is a file of the type {kind}, not a table. {EXPORT}")
+            self._use(encoding)
             if self.encoding == "Windows-1252":
                 self._notify(f"Read {self.name} as Windows-1252. If its letters look wrong, pass --encoding.")
         before = self._decoder.getstate()
@@ -87,12 +90,9 @@ class Lines:
             text = self._decoder.decode(data, last)
         except UnicodeError as error:
             self._decoder.setstate(before)
-            place = self._next_place(data[: getattr(error, "start", 0)])
+            place = self.next_place(self.pending + data[: getattr(error, "start", 0)])
             wanted = f"valid {self.encoding}" if self.encoding else "text"
-            raise InputError(
-                f"{place} is not {wanted}. Name the file's encoding with --encoding, "
-                "or export it as CSV in UTF-8, JSON Lines, Parquet or Excel."
-            ) from None
+            raise InputError(f"{place} is not {wanted}. Name the file's encoding with --encoding.") from None
         # Files joined with cat have a byte-order mark at each seam, and fixed-width exports pad with NUL.
         for mark in "\ufeff\0":
             text = text.replace(mark, "") if mark in text else text
@@ -106,12 +106,17 @@ def count_lines(data: bytes | bytearray) -> int:
 
 def encoding_of(data: bytes) -> str | None:
     """None for plain ASCII, and for what is no text."""
+    return _detected(data)[0]
+
+
+def _detected(data: bytes) -> tuple[str | None, str | None]:
+    """The encoding, and the media type."""
     import chardet
 
     found = chardet.detect(
         data, max_bytes=len(data) + 1, include_encodings=("ascii", *_ENCODINGS), empty_input_encoding="ascii"
     )
-    return None if found["encoding"] == "ascii" else found["encoding"]
+    return None if found["encoding"] == "ascii" else found["encoding"], found["mime_type"]
 
 
 def _decoder(encoding: str | None) -> io.IncrementalNewlineDecoder:

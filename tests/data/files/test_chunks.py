@@ -132,6 +132,26 @@ def test_broken_lines_of_a_growing_source_are_set_aside(values):
     assert reader.notices() == []
 
 
+@pytest.mark.parametrize("top", [b"t,n\n", b"\nAn export\n\nt,n\n"])
+@pytest.mark.parametrize("bad", [b"2024-01-01,1,1\n", b"soon,1\n", b'"2024-01-01,1\n'])
+def test_a_refused_line_knows_how_many_records_came_before_it(top, bad):
+    reader, good = PieceReader("feed", ReadOptions(time="t")), b"2024-01-01,1\n"
+    for start in (top, b""):
+        frame, rejected = reader.feed(start + good * 5 + bad + b"\n" + good * 9 + bad + good * 200)
+        assert (len(frame), [place for *_, place in rejected]) == (214, [5, 14])
+
+
+@pytest.mark.parametrize(("good", "bad"), [(b'{"n": 1}\n', b'{"n": \n'), (b"n=1 m=2\n", b'oops "\n')])
+def test_a_refused_line_has_its_number_in_the_file_also_after_a_restart(good, bad):
+    reader = PieceReader("feed", ReadOptions())
+    reader.feed(b"# A remark shows no format.\n\n")
+    reader.feed(good * 5 + good[:3])
+    reader = PieceReader.from_dict(reader.to_dict(), "feed", ReadOptions())
+    frame, rejected = reader.feed(good[3:] + b"\n" + bad + good)
+    assert frame.n.tolist() == [1, 1]
+    assert [(reason[:16], before) for _, reason, before in rejected] == [("Line 10 of feed ", 1)]
+
+
 def test_an_open_quote_does_not_hold_up_a_growing_source():
     reader = PieceReader("feed", ReadOptions())
     reader.feed(b"a,b\nx,1\n")

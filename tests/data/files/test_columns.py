@@ -1,12 +1,15 @@
 """Headers, kinds, and the spellings of values."""
 
+import io
 import math
 from datetime import UTC, datetime
 
 import pandas as pd
 import pytest
 
+import streamefs
 from streamefs.data.files import ReadOptions, ReadWarning, read
+from streamefs.data.frames import typed
 from streamefs.errors import InputError
 
 
@@ -202,6 +205,81 @@ def test_whole_epochs_are_exact_in_every_unit(unit, digits, named, load, values)
     count = 1_711_886_700_123_456_789 // 10 ** (9 - digits)
     frame = load(f"t,n\n{count},1\n,2\n", time="t", time_unit=unit if named else None)
     assert values(frame)["t"] == [pd.Timestamp(count, unit=unit).floor("us"), None]
+
+
+@pytest.mark.parametrize(
+    ("form", "frequency"),
+    [("%Y%m%d%H", "h"), ("%Y%m", "M"), ("%Y-%m", "M"), ("%b %Y", "M"), ("%B %Y", "M"), ("%m/%Y", "M"),
+     ("%m.%Y", "M"), ("%YM%m", "M"), ("%Y", "Y"), ("%YQ%q", "Q"), ("Q%q %Y", "Q"), ("%Y%m%d", "D")],
+)  # fmt: skip
+def test_a_period_is_the_time_when_it_starts(form, frequency, load):
+    periods = pd.period_range("2024-04-06", periods=30, freq=frequency)
+    content, starts = column(*periods.strftime(form)), periods.start_time.tolist()
+    frame = load(content, time="x")
+    assert (frame.x.tolist(), frame.attrs) == (starts, {"notices": []})
+    in_memory = pd.read_csv(io.StringIO(content), dtype=str if "." in form else None)
+    assert typed(in_memory, {}, "x", []).x.tolist() == starts
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "kind"),
+    [("month", "2024-04", "M"), ("date", "Apr 2024", "M"), ("timestamp", "2024040600", "M"),
+     ("cohort", "2024-04", "O"), ("year", "2024", "i"), ("time", "2024", "i"), ("month", "April", "O")],
+)  # fmt: skip
+def test_a_period_is_a_time_unasked_only_if_its_name_says_so(name, cell, kind, load):
+    assert load(column(cell, name=name))[name].dtype.kind == kind
+
+
+@pytest.mark.parametrize("first", [2000, 200_001, 2_024_040_600])
+def test_seconds_that_only_start_like_periods_are_seconds(first, load):
+    times = load(column(*range(first, first + 2000)), time="x").x
+    assert times.tolist() == pd.to_datetime(range(first, first + 2000), unit="s").tolist()
+
+
+def test_a_length_of_time_is_in_seconds(load, values):
+    cells = ["0:08:51", "26:00:00.5", "", "1 day, 0:00:01", "0 days 00:00:07"]
+    for frame in (load(column(*cells, name="Call length")), load(column(*cells), kinds={"x": "numeric"})):
+        assert next(iter(values(frame).values())) == [531, 93_600.5, None, 86_401, 7]
+        assert frame.attrs["notices"] == []
+    assert load(column("17:08:51", name="departs")).departs[0] == "17:08:51"
+
+
+def test_a_target_takes_lengths_of_time_under_any_name(write):
+    path = write("call,team\n" + "0:08:51,a\n0:00:09,b\n0:08:49,a\n0:00:11,b\n" * 50)
+    for data in (path, pd.read_csv(path)):
+        rule = streamefs.mine(data, "mean(call)", "high").to_dict()["rules"][0]
+        assert (rule["values"]["inside"], rule["values"]["elsewhere"]) == (530, 10)
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "kind"),
+    [("StockCode", ["85001a"], "O"), ("InvoiceNo", ["C536379"], "O"), ("x", ["85001A", "D", "84029G"], "O"),
+     ("x", ["8500O"], "f"), ("x", ["1200kg", "1300kg"], "f"), ("StockCode", ["oops"], "f")],
+)  # fmt: skip
+def test_digits_among_which_some_have_letters_are_codes(name, words, kind, load, small_blocks):
+    assert load(column(*range(21_000, 22_000), *words, name=name))[name].dtype.kind == kind
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_largest_floats_are_read_without_a_warning(load):
+    assert load(column(*[k * 1e307 for k in range(-17, 18)] * 2)).x.max() == 17 * 1e307
+    with pytest.raises(InputError, match="does not hold times"):
+        load(column(1e308, 1.5e308), time="x", time_unit="days")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("target", ["mean(x)", "sum(x)", "median(x)", "x / n", "n / x"])
+def test_a_metric_leaves_out_the_largest_floats_as_it_does_infinite_ones(target):
+    def results(extreme):
+        sizes = [-extreme, *[1, 2, 3, extreme, 9, 8] * 50, extreme]
+        frame = pd.DataFrame({"x": map(abs, sizes), "n": 1, "size": sizes, "shop": ["a", "b"] * 151})
+        snapshots = streamefs.Monitor(target=target, window=100).replay(frame)
+        explained = streamefs.explain(frame[:150], frame[150:], target=target)
+        return [each.to_dict()["set_aside"] for each in snapshots], explained.before, explained.after
+
+    assert results(1.7e308) == results(math.inf)
+    with pytest.raises(InputError, match=r"needs numbers below 1e\+100"):
+        streamefs.mine(pd.DataFrame({"x": [1e308, 1.5e308], "n": 1, "shop": ["a", "b"]}), target)
 
 
 def test_a_unit_settles_what_numeric_times_count(load):

@@ -82,6 +82,7 @@ WAYS = {
     "padded titles": lambda f: "Flights" + "," * 15 + "\n" + "," * 15 + "\n" + text(f),
     "comments": lambda f: "# made by export.py\n# rows: all, sorted\n" + text(f),
     "units row": lambda f: text(f).replace("\n", "\n,,,,,h,mi,°F,%,mph,in,mbar,mi,,,$\n", 1),
+    "units of dashes": lambda f: text(f).replace("\n", "\n,,,,," + "-," * 8 + ",,-\n", 1),
     "nul padding": lambda f: text(f).replace("EWR", "EWR\0\0"),
     "footer": lambda f: text(f) + "Total,,,,,,9999" + "," * 9 + "\nSource: the airports" + "," * 15 + "\n",
     "joined files": lambda f: text(f[:100]) + "\ufeff" + text(f[100:]),
@@ -138,6 +139,10 @@ def test_blocks_can_end_anywhere(way, sample, load, values, small_blocks):
 
 def test_a_clean_file_gives_no_notice(sample, load):
     assert load(text(sample)).attrs["notices"] == []
+
+
+def test_a_padded_cell_may_have_several_lines(load, values):
+    assert values(load('"a" , "b" \n"x\n""y"" , z" , "1" \n')) == {"a": ['x\n"y" , z'], "b": [1]}
 
 
 def test_floats_come_back_bit_for_bit(load):
@@ -262,7 +267,11 @@ def test_a_sheet_can_be_chosen_by_name_or_number(sample, load):
         (b"PK\x03\x04 and no more", "damaged"),
         (b"\xd0\xcf\x11\xe0 and no more", "not a readable workbook"),
         (zipped("a\n1\n", "a\n2\n"), "holds 2 files"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01", "not text"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01", "type image/png, not a table"),
+        (b"\xff\xd8\xff\xe0\0\x10JFIF\0", "type image/jpeg, not a table"),
+        (b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n1 0 obj\n", "type application/pdf, not a table"),
+        ("%PDF-1.4\n1 0 obj\n", "a PDF, not a table"),
+        (bytes(range(256)), "not text"),
         ("<!doctype html>\n<p>Sign in</p>\n", "web page"),
         ('{"a": 1}\n{"a": \n', "Line 2 .* not valid JSON"),
         ('{"a": 1}\n[1]\n', "Line 2 .* must be an object"),
@@ -278,6 +287,40 @@ def test_a_sheet_can_be_chosen_by_name_or_number(sample, load):
 def test_what_cannot_be_read_names_its_cause(content, message, load):
     with pytest.raises(InputError, match=message):
         load(content)
+
+
+EXPORT = "# ------\n# Traffic\n# ------\n\n# Start date: 20240101\n"
+
+
+@pytest.mark.parametrize("later", ["Channel,Sessions", "Page,Views,7-day users", "Channel"])
+@pytest.mark.parametrize("size", [3, *range(110, 120), 400])
+def test_of_an_export_with_several_tables_the_first_is_read(size, later, load, values, small_blocks):
+    first = "Day,Users\n" + "".join(f"{k + 100},{k + 500}\n" for k in range(size))
+    other = f"{later}\n" + f"Direct{',5' * later.count(',')}\n" * 300
+    frame = load(EXPORT + first + f"\n# ------\n# Start date: 20240101\n{other}" * 2)
+    assert values(frame) == {"Day": [*range(100, 100 + size)], "Users": [*range(500, 500 + size)]}
+    (notice,) = (each for each in frame.attrs["notices"] if "another table" in each)
+    assert notice.startswith(f"Line {size + 7} ")
+
+
+@pytest.mark.parametrize("rest", ["\n# second run\nb,2\n", '"b\n\n# Steps\nnone",2\n', "\nb,2\n\n# end\n"])
+def test_a_remark_between_records_starts_no_table(rest, load):
+    assert load(EXPORT + "word,n\n" + "a,1\n" * 9 + rest).n.tolist() == [1] * 9 + [2]
+
+
+def test_half_a_character_becomes_a_question_mark(load, values):
+    assert values(load('{"a\\ud83d": "b\\udc00"}\n' * 2)) == {"a?": ["b?"] * 2}
+    assert load('{"a": "b"}\n' * 99 + '{"a": "b\\udc00"}\n').a.iloc[-1] == "b?"
+
+
+@pytest.mark.parametrize("odd", [{}, {"n": 0.5}, {"id": 7}, {"late": "x"}, {"n": "x"}, {"late": [1]}])
+def test_arrow_reads_json_lines_as_python_does(odd, load, values):
+    records = [
+        {"n": k, "id": 10**17 + k, "late": None, "user": {"day": "2024", "new": k > 9}} for k in range(99)
+    ]
+    records[50] |= odd
+    lines = "\n".join(map(json.dumps, records))
+    assert values(load(lines)) == values(load("// A remark, which Arrow can't read\n" + lines))
 
 
 def test_a_mistyped_path_points_to_the_file(write, tmp_path):
