@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 Kind = Literal[
-    "emerged", "strengthened", "weakened", "changed", "vanished", "drift",
+    "emerged", "strengthened", "weakened", "changed", "vanished", "drift", "judged",
     "spike", "recovered", "silent", "resumed",
 ]  # fmt: skip
 Level = Literal["alert", "resolved", "info"]

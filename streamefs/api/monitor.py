@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from streamefs.api.on_arrival import OnArrival
 from streamefs.api.periods import Periods
 from streamefs.api.replaying import check_names, check_target, chunks_in_time_order
 from streamefs.api.selection import Selection
@@ -124,12 +125,26 @@ class Monitor:
         if self._staging:
             self._staging.retune(plan.settings)
         plan = replace(plan, policy=plan.policy.shared_by(self._peers))
-        router.retune(plan.with_added(router.plan.periods.added))
+        self._follow(plan.with_added(router.plan.periods.added))
+
+    def _follow(self, plan: Plan) -> None:
+        before = self._router.plan
+        self._router.retune(plan)
+        if own := self._on_arrival:
+            own.follow(before, plan)
+
+    @property
+    def _on_arrival(self) -> OnArrival | None:
+        return self._staging.on_arrival if self._staging else None
+
+    @property
+    def _routers(self) -> list[Router]:
+        return [self._caught_up(), *([own.router] if (own := self._on_arrival) else ())]
 
     def share_budget(self, monitors: int) -> None:
         """Share the error budgets with other monitors, as keys do on Spark. No checkpoint keeps this."""
         self._peers, router = monitors, self._caught_up()
-        router.retune(replace(router.plan, policy=router.plan.policy.shared_by(monitors)))
+        self._follow(replace(router.plan, policy=router.plan.policy.shared_by(monitors)))
 
     def mark(self, name: str, at: object = None) -> None:
         """Note a moment, such as a release; by default now. Alerts name the marks just before them."""
@@ -167,7 +182,7 @@ class Monitor:
         router = self._caught_up()
         if not router.plan.window.unit:
             raise InputError(f"A {period['kind']} needs a window of time.", "window", ErrorCause.CONFLICT)
-        router.retune(router.plan.with_added([Period.of(period, f"The {period['kind']}")]))
+        self._follow(router.plan.with_added([Period.of(period, f"The {period['kind']}")]))
 
     def in_maintenance(self, time: object) -> bool:
         """Whether maintenance of the whole stream covers a time."""
@@ -184,7 +199,7 @@ class Monitor:
 
         A `key` is needed only if several keys have an incident with that id.
         """
-        watchings = self._caught_up().streams.watchings()
+        watchings = [each for router in self._routers for each in router.streams.watchings()]
         leads = [
             (own or lead.owner, lead) for own, watching in watchings for lead in watching.changes.leads()
         ]
@@ -246,8 +261,10 @@ class Monitor:
         """
         if not isinstance(count, Integral) or count < 0:
             raise InputError(f"count is {count!r}, and must be a whole number of at least 0.")
-        closed = self._caught_up().refuse(int(count), self._wall(at).replace(microsecond=0), self.waiting)
-        return list(self._staging.told(closed) if self._staging else self._shown(closed))
+        router, now = self._caught_up(), self._wall(at).replace(microsecond=0)
+        if self._staging:
+            return list(self._staging.refuse(int(count), now))
+        return list(self._shown(router.refuse(int(count), now)))
 
     def time_of(self, record: Mapping[Any, Any]) -> int:
         """A record's time in microseconds since 1970."""
@@ -336,6 +353,7 @@ class Monitor:
                     **vars(replace(result, arrival=None)),
                     selection=selection,
                     watched=watched,
+                    told=self._router.told(result.end) if result.events else None,
                 )
 
     def keep_periods(self, length: int | None, since: int | None = None) -> None:
@@ -374,17 +392,18 @@ class Monitor:
                 "A checkpoint holds no code, so a monitor with your own function can't be saved."
             )
         stages = self._staging.state() if self._staging else None
-        saved = checkpoint.Saved.of(router, self.settings, stages, recent=self._periods.recent)
-        return checkpoint.pack(
-            saved, parts, {each.window.closed: each.window.stored for each in router.each()}
-        )
+        routers = self._routers
+        saved = checkpoint.Saved.of(*routers, stages=stages, recent=self._periods.recent)
+        windows = (stream.window for each in routers for stream in each.each())
+        return checkpoint.pack(saved, parts, {each.closed: each.stored for each in windows})
 
     @classmethod
     def from_bytes(cls, data: bytes, parts: Mapping[str, bytes] | None = None) -> "Monitor":
         (saved, router), monitor = checkpoint.unpack(data, parts), cls.__new__(cls)
         monitor._begin(router, Periods(saved.recent))
         if monitor._staging:
-            monitor._staging.restore(saved.stages or {})
+            arrivals = saved.arrivals.restored(on_arrival=True) if saved.arrivals else None
+            monitor._staging.restore(saved.stages or {}, arrivals)
         return monitor
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -1,6 +1,6 @@
 """What a monitor knows at the end of a step."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from streamefs.api.selection import Selection
@@ -32,8 +32,13 @@ class Snapshot(StepResult):
     outcomes: dict[str, int] | None = field(default=None, kw_only=True)
     #: With `ahead`, the entities whose newest record meets a confirmed rule.
     at_risk: tuple[Json, ...] | None = field(default=None, kw_only=True)
+    #: Whether it is of records that have just arrived, and wait for their target.
+    arrivals: bool = field(default=False, kw_only=True)
+    #: When a live monitor would have given it. Without a wait, it is known only if there are events.
+    told: str | int | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "events", tuple(replace(each, told=self.told) for each in self.events))
         if only := self.selection.only:
             rules = tuple(_RestrictedTrackedRule.within(rule, only) for rule in self.rules)
             object.__setattr__(self, "rules", rules)
@@ -46,6 +51,8 @@ class Snapshot(StepResult):
             "step": self.step,
             "key": self.key,
             **({"all_keys": True} if self.all_keys else {}),
+            **({"arrivals": True} if self.arrivals else {}),
+            **({"told": self.told} if self.told else {}),
             "window": {"start": self.start, "end": self.end, "records": self.records},
             **({"weight": self.selection.weight} if self.selection.weight else {}),
             **({"where": str(self.selection.only)} if self.selection.only else {}),
@@ -100,6 +107,7 @@ class Snapshot(StepResult):
 
     def __repr__(self) -> str:
         key = "" if self.key is None else f" of {self.key}"
+        key += " on arrival" * self.arrivals
         lines = [f"Step {self.step}{key}, {self.start} to {self.end}, {records(self.records)}"]
         lines += [f"{rule.id} ({rule.status}) {rule}: {rates(rule)}" for rule in self.rules]
         return "\n  ".join([*lines, *map(str, self.events)])

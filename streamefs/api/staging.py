@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 
 from streamefs.api.arrivals import Arrivals
 from streamefs.api.entities import apart_in_window
+from streamefs.api.on_arrival import OnArrival
 from streamefs.api.replaying import chunks_in_time_order
 from streamefs.api.risks import MOST_LISTED, Risks, Warnings
 from streamefs.api.snapshot import Snapshot
@@ -78,6 +80,9 @@ class Staging:
         self._lone_times: list[int] = []
         self._due, self._far_ahead = EARLIEST, 0
         self._ready: list[Snapshot] = []
+        #: From the first record on, if the target waits.
+        self.on_arrival: OnArrival | None = None
+        self._batch = _BATCH
         self._arrivals: dict[str | None, Arrivals] = {}
         self._warnings: dict[str | None, Warnings] = {}
         self._muted: dict[str | None, list[str]] = {}
@@ -110,7 +115,7 @@ class Staging:
         self._lone_times.append(time)
         # Only records far behind can turn the clock back.
         is_behind = max(self._lone_times[-2:]) < self._due - self._reach
-        return self.drain() if time >= self._due or is_behind or len(self._lone) >= _BATCH else []
+        return self.drain() if time >= self._due or is_behind or len(self._lone) >= self._batch else []
 
     def take_each(self, records: Sequence[Mapping[Any, Any]]) -> list[Snapshot]:
         """As one by one, but only if all are accepted."""
@@ -181,16 +186,44 @@ class Staging:
             )
             stop = at + int(np.argmax(cuts)) + 1 if np.any(cuts) else len(frame)
             ready = self.stages.take(frame.iloc[at:stop], times[at:stop], clock[at:stop])
-            if ready is None:
+            if self._delay:
+                yield from self._arrive(ready)
                 recent = np.r_[earlier, times[max(stop - SAMPLE, 0) : stop]][-SAMPLE:]
                 yield from self._release(int(clock[stop - 1]), recent)
             else:
-                yield from self.told(self._feed(ready))
+                yield from self.told(self._feed(self._router, ready))
             at = stop
         self._note_due()
 
+    def _arrive(self, held: pd.DataFrame) -> Iterator[Snapshot]:
+        """Watch the columns and the volume of the records that the stages have just begun to hold."""
+        if not len(held):
+            return
+        if (own := self.on_arrival) is None:
+            own = self.on_arrival = OnArrival.of(self._router.plan, self.stages.awaited, held[:1])
+            if earlier := len(self.stages.held) - len(held):
+                # These come from a checkpoint that has no such router, and are history to it.
+                own.router.warming = True
+                [*self._feed(own.router, own.records(self.stages.held.frame()[:earlier], self.stages))]
+        own.router.warming = self._router.warming
+        yield from own.shown(self._feed(own.router, own.records(held, self.stages)))
+
+    def _on_arrival(self, results: Callable[[Router], Iterable[StepResult]]) -> Iterator[Snapshot]:
+        if own := self.on_arrival:
+            yield from own.shown(results(own.router))
+
+    def refuse(self, count: int, now: datetime) -> Iterator[Snapshot]:
+        """Count records as lost. They are no fall in the volume that arrives."""
+        yield from self._on_arrival(lambda router: router.refuse(count, now))
+        yield from self.told(self._router.refuse(count, now, len(self.stages.held)))
+
     def _note_due(self) -> None:
         self._due = self._release_time(self._judged, 1) + self._delay if self._delay else self._router.due
+        if (own := self.on_arrival) and own.router.watermark:
+            self._due = min(self._due, own.router.due)
+        elif own:
+            steps = (each.due - each.progress.seen for each in own.router.streams.values())
+            self._batch = min([_BATCH, *steps])
 
     def _release_time(self, time: int, later: int) -> int:
         """Records are handed on at fixed times. This is the last one up to `time`, or so many `later`."""
@@ -222,7 +255,7 @@ class Staging:
         frame, known = self.stages.release(until)
         if known is not None and len(frame):
             self._count(frame, known)
-        return self._feed(frame)
+        return self._feed(self._router, frame)
 
     def _count(self, frame: pd.DataFrame, known: Flags) -> None:
         by = self.stages.roles.by
@@ -237,27 +270,28 @@ class Staging:
                 arrivals.judged += int(judged)
                 arrivals.known += int(with_outcome)
 
-    def _feed(self, frame: pd.DataFrame) -> Iterator[StepResult]:
+    def _feed(self, router: Router, frame: pd.DataFrame) -> Iterator[StepResult]:
         """The stages have taken these records, so those that the router refuses are set aside."""
         roles = self.stages.roles
-        named = (roles.by, roles.weight, roles.entity, *self.stages.awaited.columns)
+        awaited = self.stages.awaited.columns if router is self._router else ()
+        named = (roles.by, roles.weight, roles.entity, *awaited)
         frame = assigned(frame, {name: None for name in named if name and name not in frame})
         try:
-            yield from self._router.take(frame)
+            yield from router.take(frame)
         except RecordError:
             if len(frame) == 1:
-                yield from self._router.refuse(1)
+                yield from router.refuse(1)
                 return
             if roles.by is None:
                 raise
             # Too many keys: those that the monitor has come first, and then each other key in turn.
             keys = as_categories(frame[roles.by])
-            have = keys.among([key for key in self._router.streams if key is not None])
+            have = keys.among([key for key in router.streams if key is not None])
             for rows in (have, *(keys.codes == code for code in pd.unique(keys.codes[~have]))):
                 try:
-                    yield from self._router.take(frame[rows])
+                    yield from router.take(frame[rows])
                 except RecordError:
-                    yield from self._router.refuse(int(rows.sum()))
+                    yield from router.refuse(int(rows.sum()))
 
     def advance(self, time: object) -> Iterator[Snapshot]:
         """Take it that the stream has come this far."""
@@ -268,6 +302,7 @@ class Staging:
         clock = router.clock or Clock(plan.window, plan.every, 0, self._encoder.offset, self._timed.timezone)
         now = router.on_axis(time, clock)
         if self._delay:
+            yield from self._on_arrival(lambda own: own.advance(now))
             self._clock.advance(now)
             yield from self._release(self._clock.now, self._clock.times)
         yield from self.told(router.advance(min(now, self._judged) if self._delay else now))
@@ -276,6 +311,7 @@ class Staging:
     def flush(self) -> Iterator[Snapshot]:
         """At the end of the input. Records whose wait is not over stay, unless all have their outcome."""
         yield from self.drain()
+        yield from self._on_arrival(Router.flush)
         outcomes, target, recent = self.stages.outcomes, self.stages.target, self._clock.times
         if self._delay and target and len(recent):
             self._read_outcomes(LAST)
@@ -302,7 +338,12 @@ class Staging:
                 0,
             )
             snapshot = replace(snapshot, rules=rules, selection=selection, set_aside=dict(set_aside))
-            if snapshot.all_keys or self._router.clock is None:
+            if (clock := self._router.clock) and self._delay:
+                released = clock.moment(self._judged + self._delay).isoformat()
+                drift = self.on_arrival.table(snapshot.key) if self.on_arrival else None
+                when = self._router.told(snapshot.end) if clock.timed else released
+                snapshot = replace(snapshot, drift=drift, told=when)
+            if snapshot.all_keys or clock is None:
                 yield snapshot
                 continue
             snapshot = self._with_outcomes(snapshot) if self.stages.outcomes else snapshot
@@ -430,13 +471,15 @@ class Staging:
             "stages": self.stages.state(), "clock": self._clock.state(), "times": encoder,
             "strays": self._far_ahead, "read": self._read,
             "judged": self._judged, "newest_outcome": self.newest_outcome,
+            "on_arrival": self.on_arrival and self.on_arrival.state(),
             "muted": [*map(list, self._muted.items())],
             "arrivals": [[key, asdict(each)] for key, each in self._arrivals.items()],
             "warnings": [[key, asdict(each)] for key, each in self._warnings.items()],
         }  # fmt: skip
 
-    def restore(self, state: Json) -> None:
+    def restore(self, state: Json, on_arrival: Router | None) -> None:
         try:
+            self.on_arrival = OnArrival.restored(on_arrival, state["on_arrival"]) if on_arrival else None
             self.stages.restore(state["stages"])
             self._clock.restore(state["clock"])
             self._encoder = Encoder(**state["times"])

@@ -123,8 +123,8 @@ class Stages:
             known = list(self._columns)
             self.roles, self.awaited = self.roles.spelt_as(known), self._awaited_by(self.settings, known)
 
-    def take(self, frame: pd.DataFrame, times: Ints, clock: Ints) -> pd.DataFrame | None:
-        """Returns the records with their history, unless they have to wait for their target."""
+    def take(self, frame: pd.DataFrame, times: Ints, clock: Ints) -> pd.DataFrame:
+        """Returns the records with their history; as they are held, if they have to wait for their target."""
         self.meet(list(frame.columns))
         roles, target, awaited = self.roles, self.target, self.awaited
         hidden: dict[str, Ints] = {}
@@ -148,8 +148,8 @@ class Stages:
         typed = [name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)]
         self._kinds |= dict.fromkeys(typed, "category") | frame.attrs.get("kinds", {})
         columns = {name: series.array for name, series in frame.items() if name not in own}
-        self.held.add(pd.DataFrame(columns | hidden | {TIME: times}, copy=True))
-        return None
+        self.held.add(frame := pd.DataFrame(columns | hidden | {TIME: times}, copy=True))
+        return frame
 
     def add_outcomes(self, frame: pd.DataFrame, times: Ints) -> None:
         """Take outcomes from a source of their own, which may spell the columns in its own way."""

@@ -15,7 +15,7 @@ from streamefs.rules.condition import Condition
 from streamefs.rules.rule import Rule
 
 #: The id of a rule or an incident, by which it can be muted.
-MUTED_ID = re.compile(r"[rpi]\d+")
+MUTED_ID = re.compile(r"[rpia]\d+")
 
 _TOKEN = re.compile(
     r"""\s*(?:"([^"]*)"|'([^']*)'|`([^`]*)`|(->|→|>=|<=|==|!=|[<>=≥≤(),\[\]])|((?:(?!->)[^\s<>=!≥≤→(),\[\]])+))"""

@@ -130,6 +130,14 @@ def as_far_as_met(frame: pd.DataFrame, text: str | None) -> pd.DataFrame:
     return frame[kept]
 
 
+def without_tests_on(names: Sequence[str], text: str | None, columns: Sequence[str]) -> str | None:
+    """What is left of a `where` without the tests that read some columns."""
+    if not text:
+        return None
+    tests = zip(_parts(text, columns), Where.as_written(text, columns).tests, strict=True)
+    return " and ".join(part for part, test in tests if not {*_columns(test)} & {*names}) or None
+
+
 def check_where(settings: Settings) -> None:
     """Refuse a text that can't be read, and a column that records don't keep."""
     with blaming("where"):

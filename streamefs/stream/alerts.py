@@ -108,7 +108,7 @@ def incident_events(
     for lead in (each for each in ended if each.raised):
         yield lead, Account(watch, lead, shown).recovery()
     accounts = [Account(watch, lead, shown) for lead in watch.state.leads()]
-    news = [each for each in accounts if each.lead.news]
+    news = [each for each in accounts if each.lead.news and not each.was_told_on_arrival]
     wanted = [
         each.lead for each in accounts if news and not (unseen or each.lead.excused or mutes.hides(each))
     ]

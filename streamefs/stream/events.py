@@ -85,6 +85,8 @@ class Event:
     #: For an incident, its own share of the change in the whole, as the JSON of `explain`.
     explanation: Json | None = None
     figures: IncidentFigures | None = None
+    #: When a live monitor would have told it.
+    told: str | int | None = None
 
     def __getattr__(self, name: str) -> Any:
         """An incident's figures are its event's own."""
@@ -138,5 +140,15 @@ class Event:
         if self.lead_up:
             out["lead_up"] = list(self.lead_up)
         out |= self.figures.to_dict() if self.figures else {}
-        optional = ("rule", "incident", "since", "direction", "metric", "reason", "excess", "explanation")
+        optional = (
+            "rule",
+            "incident",
+            "since",
+            "direction",
+            "metric",
+            "reason",
+            "excess",
+            "explanation",
+            "told",
+        )
         return out | {name: value for name in optional if (value := getattr(self, name)) is not None}

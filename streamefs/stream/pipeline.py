@@ -115,7 +115,7 @@ class Pipeline:
         key, spelling, happened = step.key, step.reader.spelling, []
         pins = bound_rules(settings.pin, "pinned", spelling, step.notices, settings.by)
         mutes = Mutes.of(settings.mute, spelling, step.reader.stored, step.policy, step.notices, settings.by)
-        if not len(step.arrived):
+        if plan.on_arrival or not len(step.arrived):
             registry.retire(step.start)
         elif step.target is None:
             happened = follow_patterns(registry, step, seen.tracker, key, plan.miners)

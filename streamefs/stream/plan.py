@@ -45,6 +45,8 @@ class Plan:
     periods: NamedPeriods
     policy: Policy
     reference: Reference | None
+    #: Whether it only watches the columns and the volume, for a monitor whose target waits.
+    on_arrival: bool = False
 
     @classmethod
     def of(cls, settings: Settings, reference: Reference | None = None) -> "Plan":
@@ -75,7 +77,8 @@ class Plan:
             if reference is None and settings.reference is not None:
                 kept = as_far_as_met(as_frame(settings.reference), settings.where)
                 reference = Reference.of(settings.replace(reference=kept))
-        optional = (*(name for each in targets for name in each.columns), *settings.ignore, settings.by or "")
+        read = awaited_by(settings, [*reference.columns] if reference else ()).target_columns
+        optional = (*read, *settings.ignore, settings.by or "")
         window, every, lateness = settings.spans
         return cls(
             *(settings, targets, window, every, lateness.size, miners.chosen(settings)),

@@ -409,6 +409,12 @@ class Router:
                 stream.retype(kinds)
             stream.track()
 
+    def told(self, end: str | int) -> str | int:
+        """When the step that has an `end` closes in a live monitor, with its lateness and any wait."""
+        if (clock := self.clock) is None or not clock.timed:
+            return end
+        return clock.show(self.on_axis(end, clock) + self.plan.lateness + self.settings.delay)
+
     @staticmethod
     def on_axis(value: object, clock: Clock) -> int:
         """A time given in the settings or by a caller, who needn't write it as the records do."""

@@ -65,6 +65,9 @@ class NewRecords:
     backfill: Table | None = None
     #: Whether the input ended in it.
     is_last: bool = False
+    #: Whether their target is yet to come; and whether it has, after they were watched on arrival.
+    on_arrival: bool = False
+    is_judged: bool = False
 
     def enough_steps(self, length: int, *, total: bool = False) -> int:
         """How many steps show what was usual before a change of a `length`, and when that began.

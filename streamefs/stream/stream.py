@@ -240,7 +240,7 @@ class Stream:
             closed.number, self.clock, closed.live.expanded(), store, plan.periods, self.targets,
             plan.policy,
             plan.settings.direction, cut_short, tuple(plan.settings.kinds), identifiers, keys,
-            closed.backfill, closed.last,
+            closed.backfill, closed.last, plan.on_arrival, bool(plan.settings.delay),
         )  # fmt: skip
 
     def without_records(self, closing: Closing) -> Closed:
@@ -335,7 +335,7 @@ class Stream:
     def with_changes(self, result: StepResult, seen: Seen) -> StepResult:
         """With its key's incidents and their events. Drift comes last. The first result has its table."""
         own = None if self.watching else result.key
-        events = sorted((*seen.events.get(own, ()), *result.events), key=lambda event: event.kind == "drift")
+        events = sorted((*seen.events.get(own, ()), *result.events), key=lambda event: bool(event.shifts))
         incidents, notices = tuple(seen.incidents.get(own, ())), (*result.notices, *seen.notices)
         drift = seen.tables.pop() | {"key": result.key if self.watching else None} if seen.tables else None
         return replace(

@@ -118,8 +118,9 @@ class Watching:
         if drift:
             events.setdefault(step.keys.only if step.keys else None, []).append(drift)
         incidents: dict[Key, list[Json]] = {}
-        for lead in state.leads():
-            incidents.setdefault(lead.owner, []).append(incident_entry(Account(watch, lead, shown), mutes))
+        for account in (Account(watch, lead, shown) for lead in state.leads()):
+            if not account.was_told_on_arrival:
+                incidents.setdefault(account.lead.owner, []).append(incident_entry(account, mutes))
         clock = step.clock
         periods = tuple(
             {

@@ -33,11 +33,11 @@ def dicts(snapshots):
 
 def comparable(snapshots):
     """Without what only a join has, or lacks."""
-    found = dicts(snapshots)
+    found = dicts(each for each in snapshots if not each.arrivals)
     for snapshot in found:
-        snapshot.pop("outcomes", None)
-        for part in (*snapshot["rules"], *snapshot["events"]):
-            part.pop("where", None)
+        for part in (snapshot, *snapshot["rules"], *snapshot["events"]):
+            for name in ("outcomes", "where", "told", "drift"):
+                part.pop(name, None)
     return found
 
 
@@ -284,7 +284,7 @@ def test_a_sparse_stream_loses_no_record_after_a_long_gap():
     days = np.r_[np.arange(80), np.arange(400, 480)]
     frame = pd.DataFrame({"time": START + days * DAY, "fault": np.where(days % 7, "no", "yes")})
     found = list(Monitor("fault", "yes", time="time", window="4d", every="4d", ahead="1d").replay(frame))
-    assert sum(each.latest_records for each in found) == len(frame) - 1
+    assert sum(each.latest_records for each in found if not each.arrivals) == len(frame) - 1
 
 
 def test_what_a_monitor_holds_for_late_outcomes_does_not_grow_with_the_stream():

@@ -99,12 +99,14 @@ def test_a_stopped_query_loses_nothing_once_its_settings_are_mended(spark, tmp_p
     with pytest.raises(StreamingQueryException, match="window was '4d' and is now '6d'"):
         query.run(**alone | {"window": "6d"}, max_keys=3)
 
-    local, (first, second) = streamefs.Monitor(**SHOPS, max_keys=2), pieces(frame, 2)
-    expected = local.update_many(first)
-    local.retune(max_keys=3, pin=["weight < 20"])
-    expected += local.update_many(second)
-    # Without a shared clock, the key that has stopped closes no further step.
-    expected = [snapshot for snapshot in expected if snapshot.key != "south" or snapshot.step < 2]
+    (first, second), expected = pieces(frame, 2), []
+    for shop in frame.shop.unique():
+        local = streamefs.Monitor(**SHOPS, max_keys=2)
+        local.share_budget(2)
+        expected += local.update_many(first[first.shop == shop])
+        local.retune(max_keys=3, pin=["weight < 20"])
+        local.share_budget(3)
+        expected += local.update_many(second[second.shop == shop])
     assert query.run(**alone, max_keys=3, pin=["weight < 20"]) == plain(expected)
 
 

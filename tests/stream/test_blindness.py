@@ -24,7 +24,7 @@ def test_a_renamed_target_is_one_alert_that_is_listed_until_it_is_back():
     assert (first, last) == (7, 11)
     assert silent.to_dict() | {"text": ""} == {
         "id": "7/1", "kind": "silent", "level": "alert", "text": "", "incident": "s1",
-        "since": "2024-03-04T06:00:00", "reason": "no target",
+        "since": "2024-03-04T06:00:00", "reason": "no target", "told": "2024-03-04T07:00:00",
     }  # fmt: skip
     assert 'have a value for "status"' in silent.text
     assert (resumed.level, resumed.incident, resumed.reason) == ("resolved", "s1", "back")

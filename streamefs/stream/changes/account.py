@@ -7,6 +7,7 @@ from functools import cached_property
 from streamefs.arrays import Json
 from streamefs.data.counts import as_count
 from streamefs.data.periods import MARK
+from streamefs.data.target import VOLUME
 from streamefs.metrics import Metric
 from streamefs.metrics.families import Family
 from streamefs.metrics.wording import duration
@@ -44,6 +45,16 @@ class Account:
         """Without the key, if it is one key's."""
         keys, lead = self.watch.step.keys, self.lead
         return tuple(c for c in lead.conditions if not (keys and lead.owner and c.column == keys.column))
+
+    @property
+    def was_told_on_arrival(self) -> bool:
+        """Whether it is just the change in volume that was seen before its records had their target."""
+        watch, metrics = self.watch, [each.metric for each in self.parts]
+        if not watch.step.is_judged or self.lead.raised or VOLUME not in metrics:
+            return False
+        by = watch.step.keys and watch.step.keys.column
+        is_watched = watch.has_segments(-1) or all(each.column == by for each in self.lead.conditions)
+        return is_watched and all(self._metric(each)[0].is_total for each in self.parts)
 
     @cached_property
     def marks(self) -> list[tuple[str, int]]:

@@ -146,7 +146,7 @@ def _join(records: Records, finding: Finding, new: Incident) -> Incident | None:
         new.id, new.news, new.settling = lead.id, AGAIN, max(policy.relapse_wait * pause, lead.settling + 1)
         return None
     state.issued += 1
-    new.id, new.news = f"i{state.issued}", FIRST
+    new.id, new.news = f"{'a' if records.watched.step.on_arrival else 'i'}{state.issued}", FIRST
     return None
 
 

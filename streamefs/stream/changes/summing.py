@@ -29,6 +29,8 @@ class Summing:
         #: By their names; the volume, if there is none.
         self.targets = {str(each.target): each for each in map(metric_for, step.targets or [None])}
         self.first = next(iter(self.targets.values()))
+        #: The metrics whose segments raise alerts. While a target waits, the volume does not stand in for it.
+        self.searched = set() if step.on_arrival and not step.targets else set(self.targets)
         self.pins = {PIN + text: conditions for text, conditions in pins.items() if conditions}
         self._codes: dict[Table, Codes] = {}
 
@@ -140,7 +142,7 @@ class Summing:
                 return 0
             if signal.whole_only or is_bare:
                 return 1
-            return every if str(metric.target) in self.targets else singles
+            return every if str(metric.target) in self.searched else singles
 
         return np.array([depth(*each) for each in signals], np.int64)
 

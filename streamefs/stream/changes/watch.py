@@ -123,7 +123,7 @@ class Watch:
 
     def has_segments(self, s: int) -> bool:
         """Whether a signal's segments raise alerts. Otherwise they are drift, except for keys."""
-        return self.names[s] in self.summing.targets
+        return self.names[s] in self.summing.searched
 
     def overall(self, s: int, sign: int) -> Incident | None:
         """The open incident of the whole that accounts for a move; none for another class's rise."""

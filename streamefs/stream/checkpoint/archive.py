@@ -113,7 +113,8 @@ def pack(
     stored: Mapping[Table, Stored] | None = None,
 ) -> bytes:
     """`stored` has, for each closed window, the parts that earlier calls made of it. New ones are added."""
-    edges = {table: rows for stream in saved.streams for table, rows in stream.edges().items()}
+    streams = (*saved.streams, *(saved.arrivals.streams if saved.arrivals else ()))
+    edges = {table: rows for stream in streams for table, rows in stream.edges().items()}
     writer, buffer = _Writer(store, {} if store is None else edges, stored or {}), io.BytesIO()
     text = json.dumps(
         {"format": FORMAT, **writer.as_json(saved)}, separators=(",", ":"), default=writer.as_json

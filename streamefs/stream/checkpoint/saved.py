@@ -50,7 +50,7 @@ class SavedStream:
 
 
 @dataclass
-class Saved:
+class SavedRouter:
     settings: Json
     encoder: Encoder
     watermark: Watermark | None
@@ -63,18 +63,12 @@ class Saved:
     pool: Pool | None
     #: The maintenance and marks that were added while it ran.
     added: list[Json]
-    #: The state of whatever prepares the records before the router: JSON, with arrays among its values.
-    stages: Json | None
-    #: The records that are kept for reports.
-    recent: Recent | None
     reference: Reference | None
 
     __pydantic_config__ = {"arbitrary_types_allowed": True}  # noqa: RUF012
 
     @classmethod
-    def of(
-        cls, router: Router, settings: Json, stages: Json | None = None, recent: Recent | None = None
-    ) -> "Saved":
+    def taken_from(cls, router: Router) -> "SavedRouter":
         streams = [
             SavedStream(
                 *(
@@ -97,7 +91,7 @@ class Saved:
         together, added = router.streams.together, [each.to_dict() for each in router.plan.periods.added]
         watching, pool = (together.watching, together.pool) if together else (None, None)
         return cls(
-            settings,
+            router.plan.as_json(),
             router.encoder,
             router.watermark,
             router.unstarted,
@@ -107,18 +101,15 @@ class Saved:
             watching,
             pool,
             added,
-            stages,
-            recent,
             router.plan.reference,
         )
 
-    def restored(self) -> Router:
+    def restored(self, *, on_arrival: bool = False) -> Router:
         """A router with this state. The windows' counts are made again from their records."""
-        router = Router(
-            Plan.of(Settings.of("monitor", **self.settings), self.reference).with_added(
-                Period.of(each, "added") for each in self.added
-            )
+        plan = replace(
+            Plan.of(Settings.of("monitor", **self.settings), self.reference), on_arrival=on_arrival
         )
+        router = Router(plan.with_added(Period.of(each, "added") for each in self.added))
         router.encoder, router.watermark, streams = self.encoder, self.watermark, router.streams
         if router.watermark is not None:
             router.watermark = replace(router.watermark, lateness=router.plan.lateness)
@@ -138,3 +129,25 @@ class Saved:
             for part in saved.waiting:
                 stream.window.insert(part)
         return router
+
+
+@dataclass
+class Saved(SavedRouter):
+    #: The state of whatever prepares the records before the router: JSON, with arrays among its values.
+    stages: Json | None
+    #: The records that are kept for reports.
+    recent: Recent | None
+    #: If the target waits, the router that watches the records as they arrive.
+    arrivals: SavedRouter | None
+
+    @classmethod
+    def of(
+        cls, router: Router, arrivals: Router | None = None, *, stages: Json | None, recent: Recent | None
+    ) -> "Saved":
+        own = vars(SavedRouter.taken_from(router))
+        return cls(
+            **own,
+            stages=stages,
+            recent=recent,
+            arrivals=SavedRouter.taken_from(arrivals) if arrivals else None,
+        )

@@ -43,8 +43,8 @@ def _where(shift: Shift) -> str:
     return f"where {Rule(shift.conditions, '').brief}, " if shift.conditions else ""
 
 
-def drift_event(news: Sequence[Shift], mix: str) -> Event:
-    """For some shifts, the largest first."""
+def drift_event(news: Sequence[Shift], mix: str, *, is_judged: bool) -> Event:
+    """For some shifts, the largest first. Once late outcomes are in, it adds what the target has done."""
     # Columns that go missing together make one clause.
     groups: dict[object, list[Shift]] = {}
     for shift in news:
@@ -54,8 +54,9 @@ def drift_event(news: Sequence[Shift], mix: str) -> Event:
     if untold := sum(map(len, list(groups.values())[MOST_TOLD:])):
         clauses.append(f"and {untold} more column{'s' * (untold > 1)} shifted")
     direction = "up" if news[0].size > 0 else "down"
-    text = f"Drift: {'; '.join(clauses)}.{mix or target_sentence(news)}"
-    return Event("drift", text, shifts=tuple(news), direction=direction)
+    kind, head = ("judged", "Outcomes are in for this drift") if is_judged else ("drift", "Drift")
+    text = f"{head}: {'; '.join(clauses)}.{mix or target_sentence(news)}"
+    return Event(kind, text, shifts=tuple(news), direction=direction)
 
 
 def listed(names: list[str]) -> str:

@@ -48,7 +48,8 @@ class Drift:
         news = {} if step.cut_short else self._news(watch, drifted, detectors, mixed)
         lately = {kind.rpartition("\n")[0] for kind in self.told}
         if reference is None:
-            table = self.past.table(watch, lately, at_once=bool(news) or step.is_last)
+            at_once = bool(news) or step.is_last
+            table = None if step.is_judged else self.past.table(watch, lately, at_once=at_once)
         else:
             reference = reference.spelt_as([axis.column for axis in watch.cube.axes] or step.arrived.columns)
             table = drift_table(watch, reference.columns, REFERENCE)
@@ -58,12 +59,15 @@ class Drift:
                         name, reference.columns[name], reference.sample, step.arrived, step.policy
                     )
                     news[name] = replace(shift, against=REFERENCE)
+        # The records had their table when they arrived.
+        table = None if step.is_judged else table
         if not news:
             return None, table
         shifts = sorted(news.values(), key=lambda shift: (-abs(shift.size), shift.column))
         features = [axis.column for axis in watch.cube.axes if not axis.is_idle and axis.column not in news]
         shifts[:MOST_TOLD] = (_placed(watch, each, features, reference) for each in shifts[:MOST_TOLD])
-        return drift_event(shifts, mix_sentence(watch) if mixed and source_of(mixed) in news else ""), table
+        mix = mix_sentence(watch) if mixed and source_of(mixed) in news else ""
+        return drift_event(shifts, mix, is_judged=step.is_judged), table
 
     def _news(
         self, watch: Watch, drifted: Sequence[Departure], detectors: Detectors, mixed: str | None
@@ -120,4 +124,4 @@ def _placed(watch: Watch, shift: Shift, features: Sequence[str], reference: Refe
         before, after = (each[Rule(conditions, "").cover(each)] for each in (before, after))
         own = largest_shift(name, Distribution.of(before, name), before, after, step.policy)
         shift = replace(own, steps=shift.steps, against=shift.against, conditions=conditions)
-    return replace(shift, target=target_between(watch, before, after))
+    return replace(shift, target=target_between(watch, before, after) if len(before.labelled()) else None)
