@@ -1,7 +1,8 @@
 """Why a number moved: between two tables, or at a moment in one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from streamefs.data.durations import Span
 from streamefs.data.encoding import kind_of
 from streamefs.data.frames import typed
 from streamefs.data.spelling import find_name, match_name, truth
-from streamefs.data.table import Numbers, Table
-from streamefs.data.target import Target, pick_classes
+from streamefs.data.table import Amounts, Column, Numbers, Table
+from streamefs.data.target import VOLUME, Target, pick_classes
 from streamefs.data.times import instant, instants
 from streamefs.data.weights import weight_notices
 from streamefs.errors import ErrorCause, InputError
+from streamefs.explanation.against import last_period, others_like, previous, year_before
 from streamefs.explanation.calendar import Calendar, Period, on_their_days
+from streamefs.explanation.factors import Funnel, without_stages
 from streamefs.explanation.moment import largest_change
 from streamefs.explanation.result import explained
 from streamefs.explanation.sides import Sides
@@ -62,13 +65,13 @@ def explain(
     [('shop is b', 0.0, -0.25)]
     """
     given = Settings.of("explain", target=target, classes=classes, **settings)
-    at, until, weight = given.at, given.until, given.weight
     if after is None and given.time is None:
         message = "Give two tables, before and after, or one table and its time column (--time)."
         raise InputError(message, "time", ErrorCause.MISSING_SETTING)
-    if after is not None and (at is not None or until is not None):
-        message = "A moment divides one table into before and after. Give one table, or no moment."
-        raise InputError(message, "until" if at is None else "at", ErrorCause.CONFLICT)
+    for name in ("at", "until", "against"):
+        if after is not None and getattr(given, name) is not None:
+            message = f"{name} divides one table into before and after. Give one table, or leave it out."
+            raise InputError(message, name, ErrorCause.CONFLICT)
     notices: list[str] = []
     if after is None:
         frame = first = frame_of(before, notices)
@@ -80,51 +83,65 @@ def explain(
     # Both tables go through the stages together, since a record's outcome or history may lie in the other.
     staged = prepared(frame, given.replace(kinds=schema.kinds, ignore=()), notices)
     frame, time, entity, classes = staged.frame, staged.options.time, given.entity, staged.remaining.classes
-    ready = {} if after is None else {_SIDE: Numbers(frame[_SIDE].to_numpy(np.float64))}
+    ready: dict[str, Column] = {} if after is None else {_SIDE: Numbers(frame[_SIDE].to_numpy(np.float64))}
     goal = Target.parse(given.first_target, frame.columns)
     if entity is not None:
         entity = match_name(entity, frame.columns)
         schema.kinds[entity] = "ignored"
         ready[_ENTITY] = Numbers(pd.factorize(frame[entity])[0] + 1.0)
-    table = table_of(frame, goal, schema, time, notices, ready, weight)
-    if isinstance(numbers := table.columns.pop(_ENTITY, None), Numbers):
-        table = replace(table, entity=numbers.values.astype(np.int64))
+    funnel = Funnel.of(given.through, goal, list(frame.columns)) if given.through else None
+    if funnel is None:
+        table = table_of(frame, goal, schema, time, notices, ready, given.weight)
+    else:
+        schema.kinds.update(dict.fromkeys(funnel.columns, "ignored"))
+        ready |= funnel.carried(frame)
+        table = table_of(frame, Target.from_str(VOLUME), schema, time, notices, ready, given.weight)
     if not len(table):
         raise InputError(f'No record has a value for the target "{goal}".')
-    if weight is None and not metric_for(goal).has_divisor:
-        notices += weight_notices(table)
+    if funnel is not None:
+        table = replace(table, amounts=Amounts(goal.kind, funnel.amounts(table)[-1]))
+    if isinstance(numbers := table.columns.pop(_ENTITY, None), Numbers):
+        table = replace(table, entity=numbers.values.astype(np.int64))
+    if given.weight is None and not metric_for(goal).has_divisor:
+        notices += weight_notices(without_stages(table))
     clock = None if time is None else _clock(frame, time)
 
     if clock is not None:
         table = replace(table, time=on_their_days(_times(table), clock))
 
     def compare(
-        table: Table, split: int, periods: tuple[Period, Period] | None = None, cost: float = 0.0
+        rows: Table, split: int, periods: tuple[Period, Period] | None = None, cost: float = 0.0
     ) -> Json:
-        _check_sides(table, goal, split)
+        _check_sides(rows, goal, split)
         own = notices.copy()
-        wanted = explained_classes(table, goal, classes, split, own)
-        table, metric = searched(table, first, given, own), metric_for(goal, wanted)
+        wanted = explained_classes(rows, goal, classes, split, own)
+        others = others_like(calendar, *periods, table) if periods and given.against else None
+        own_table, metric = searched(without_stages(rows), first, given, own), metric_for(goal, wanted)
+        factors = partial(funnel.factors, amounts=funnel.amounts(rows)) if funnel else None
         if periods is not None:
-            steps = Steps(calendar, table, metric, split, periods)
-        elif clock is not None and 0 < split < len(table):
-            parts = _times(table)[:split], _times(table)[split:]
+            steps = Steps(calendar, own_table, metric, split, periods)
+        elif clock is not None and 0 < split < len(rows):
+            parts = _times(rows)[:split], _times(rows)[split:]
             shared = Calendar.of(clock, *parts)
             steps = Steps(
-                shared, table, metric, split, (shared.around(parts[0]), shared.around(parts[1])), True
+                shared, own_table, metric, split, (shared.around(parts[0]), shared.around(parts[1])), True
             )
         else:
-            sides = Sides(table, goal, wanted, np.array([0, split, len(table)]), 1, np.ones(2))
-            return explained(sides) | {"notices": own}
-        return in_steps(steps, goal, wanted, cost) | {"sought": after is None and at is None, "notices": own}
+            sides = Sides(own_table, goal, wanted, np.array([0, split, len(rows)]), 1, np.ones(2))
+            more = {"factors": factors(sides)} if factors else {}
+            return explained(sides) | more | {"notices": own}
+        data = in_steps(steps, goal, wanted, cost, others=others, factors=factors)
+        data |= {"against": given.against} if given.against else {}
+        return data | {"sought": after is None and is_sought, "notices": own}
 
+    is_sought = given.at is None and given.against is None
     if after is not None:
         return Explanation(compare(*_split_by_table(table)), (time, entity))
     assert clock is not None
     calendar = Calendar.of(clock, _times(table))
     divided = _split_at_moment(table, goal, classes, clock, calendar, given)
     data = compare(*divided)
-    if at is None and data["causes"]:
+    if is_sought and data["causes"]:
         causes = [Rule(cause.conditions, "") for cause in Explanation(data).causes]
         again = _split_at_moment(table, goal, data["classes"], clock, calendar, given, causes)
         data = data if again[2] == divided[2] else compare(*again)
@@ -214,16 +231,35 @@ def _split_at_moment(
         later = Period(calendar.boundary(at), whole.end)
         if not times[0] < later.start < later.end:
             raise InputError(f"No records lie before {clock.show(at)}, or none from then on. {span}")
+    elif not len(table) or times[0] == times[len(table) - 1]:
+        raise InputError(f"A change needs records of at least two times. {span}")
+    elif given.against:
+        later = last_period(calendar, whole)
     else:
-        if not len(table) or times[0] == times[len(table) - 1]:
-            raise InputError(f"A change needs records of at least two times. {span}")
         middle = len(table) // 2
         wanted = explained_classes(table, goal, classes, middle, [])
         edges, dated = np.array([0, middle, len(table)]), calendar.bounds is not None
-        sides = Sides(table, goal, wanted, edges, 1, np.ones(2), dated=dated)
+        sides = Sides(without_stages(table), goal, wanted, edges, 1, np.ones(2), dated=dated)
         later, cost = largest_change(sides, calendar, whole, [cause.cover(table) for cause in causes])
-    split, stop = times.searchsorted([later.start, later.end]).tolist()
-    return table[:stop], split, (Period(whole.start, later.start), later), cost
+    earlier: Period | None = Period(whole.start, later.start)
+    if given.against == "year":
+        earlier = year_before(calendar, later)
+    elif given.against:
+        wanted = explained_classes(table, goal, classes, int(times.searchsorted(later.start)), [])
+        earlier = previous(calendar, later, table, metric_for(goal, wanted))
+    shown = f"{clock.show(later.start)} to {clock.show(later.end)}"
+    if earlier and earlier.end > later.start:
+        raise InputError(f"{shown} is more than a year. Shorten it with at or until.", "against")
+    if earlier is None or not np.diff(times.searchsorted([earlier.start, earlier.end])).item() > 0:
+        which = "a year before" if given.against == "year" else "before"
+        raise InputError(f"The records don't cover the period {which} {shown}. {span}", "against")
+    return *in_periods(table, earlier, later), (earlier, later), cost
+
+
+def in_periods(table: Table, earlier: Period, later: Period) -> tuple[Table, int]:
+    """The records of two periods, and where those of the second start."""
+    a, b, c, d = _times(table).searchsorted([earlier.start, earlier.end, later.start, later.end]).tolist()
+    return table[slice(a, d) if b == c else np.r_[a:b, c:d]], b - a
 
 
 def _check_sides(table: Table, goal: Target, split: int) -> None:
@@ -254,7 +290,14 @@ def explained_classes(
 
 
 def in_steps(
-    steps: Steps, goal: Target, classes: tuple[str, ...], cost: float = 0.0, *, sampled: bool = False
+    steps: Steps,
+    goal: Target,
+    classes: tuple[str, ...],
+    cost: float = 0.0,
+    *,
+    sampled: bool = False,
+    others: Table | None = None,
+    factors: Callable[[Sides], list[Json]] | None = None,
 ) -> Json:
     """An explanation with histories."""
     is_total, dated = metric_for(goal).is_total, steps.calendar.bounds is not None
@@ -270,6 +313,7 @@ def in_steps(
         is_total,
         dated,
         cost,
+        others,
     )
     data = explained(sides, timed=True) | steps.described(is_total)
     data["history"] |= steps.history
@@ -277,4 +321,8 @@ def in_steps(
         data["scale"] = (
             data["before"] / total if "like" in data and (total := data["totals"]["before"]) else steps.scale
         )
+    if factors:
+        data["factors"] = factors(sides)
+        for factor in data["factors"]:
+            factor |= steps.described("totals" in factor)
     return data

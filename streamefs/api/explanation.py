@@ -35,6 +35,18 @@ class Cause:
 
 
 @dataclass(frozen=True)
+class Factor:
+    """A factor of a total. Its `part` of the change is in the total's units, and its `causes` in its own."""
+
+    name: str
+    #: None where there is nothing to divide by.
+    before: float | None
+    after: float | None
+    part: float
+    causes: tuple[Cause, ...]
+
+
+@dataclass(frozen=True)
 class Explanation:
     """The metric `before` and `after`. The `causes`' mix and rate and the `rest` add up to the change."""
 
@@ -61,6 +73,17 @@ class Explanation:
     @property
     def causes(self) -> tuple[Cause, ...]:
         """The largest first."""
+        return self._causes(self._data)
+
+    @property
+    def factors(self) -> tuple[Factor, ...]:
+        """With `through`, in its order."""
+        return tuple(
+            Factor(each["name"], each["before"], each["after"], each["part"], self._causes(each))
+            for each in self._data.get("factors", ())
+        )
+
+    def _causes(self, data: Json) -> tuple[Cause, ...]:
         return tuple(
             Cause(
                 cause["text"],
@@ -71,7 +94,7 @@ class Explanation:
                 tuple(each["text"] for each in cause["alternatives"]),
                 self._history_from,
             )
-            for cause in self._data["causes"]
+            for cause in data["causes"]
         )
 
     @property

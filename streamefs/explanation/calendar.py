@@ -21,8 +21,8 @@ ROUND_LENGTHS = (
 )  # fmt: skip
 _EPOCH = dt.datetime(1970, 1, 1)
 _NAMES = {DAY: "day", WEEK: "week", MONTH: "month", 3 * MONTH: "quarter", 12 * MONTH: "year"}
-# A month may be dated on its first or last working day, which is at most this many days from its edge.
-_DAYS_FROM_EDGE = 3
+#: A month may be dated on its first or last working day, which is at most this many days from its edge.
+DAYS_FROM_EDGE = 3
 # Records that come at random leave room for this many more, without one, once in a thousand times.
 _MISSED_BY_CHANCE = 7
 # Times that are all this far apart are those of totals by the clock, of which none is missed by chance.
@@ -95,6 +95,11 @@ class Calendar:
         days = [np.unique(clock.wall(each) // DAY) for each in parts]
         starts, grain, name = _months(days) or _days(days)
         return cls(clock, times, grain, _on_axis(clock, starts * DAY), name)
+
+    @property
+    def has_long_periods(self) -> bool:
+        """Whether its own periods are longer than days."""
+        return self.bounds is not None and self.name != "day"
 
     def wall(self, at: int) -> int:
         return int(self.clock.wall(np.array([at]))[0])
@@ -250,9 +255,9 @@ def _months(parts: list[Ints]) -> tuple[Ints, int, str] | None:
     days = np.unique(np.concatenate(parts))
     months, *of_parts = (each.astype("M8[D]").astype("M8[M]").astype(np.int64) for each in (days, *parts))
     from_start, to_end = days - _first_days(months), _first_days(months + 1) - 1 - days
-    at_end = to_end.max() <= _DAYS_FROM_EDGE
+    at_end = to_end.max() <= DAYS_FROM_EDGE
     is_weekly = len(days) > 1 and not (np.diff(days) % 7).any() and np.ptp(from_start) and np.ptp(to_end)
-    is_monthly = at_end or from_start.max() <= _DAYS_FROM_EDGE or not np.ptp(from_start)
+    is_monthly = at_end or from_start.max() <= DAYS_FROM_EDGE or not np.ptp(from_start)
     if len(days) < 2 or is_weekly or not is_monthly or not np.diff(months).all():
         return None
     stride = _stride(of_parts)

@@ -1,6 +1,6 @@
 """Dispersions: how many times the family's variance some sums have. See `evidence` for the sums."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -49,10 +49,12 @@ def _of_entities(sides: Sides, sums: Floats, cover: Flags) -> float:
 
 
 def _of_rows(sides: Sides, sums: Floats, cover: Flags, pooled: bool) -> float:
+    usual = _in_other_periods(sides, sides.tested.family, lambda each: each.tested_sums[:, :2], cover)
     if sides.draws is None:
-        return 1.0
+        return max(usual or 1.0, 1.0)
     if sides.series is not None and (
-        within := _within_series(sides, sides.tested.family, sums[:, :2], cover)
+        within := usual
+        or _within_series(sides, sides.tested.family, sums[:, :2], cover)
         or _between_sides(sides, sums)
     ):
         return within
@@ -93,6 +95,29 @@ def _within_series(sides: Sides, family: Family, sums: Floats, cover: Flags) -> 
     return max(float((residuals**2 / records).sum() / max(variance, _TINY)), _LEAST_SCATTER)
 
 
+def _in_other_periods(
+    sides: Sides, family: Family, sums_of: Callable[[Sides], Floats], cover: Flags
+) -> float | None:
+    """From how the covered combinations scatter before, beyond what all do at a time. None if unknown."""
+    if (longer := sides.with_others) is None:
+        return None
+    assert longer.series is not None and longer.table.time is not None
+    own, rows, sums = slice(-len(cover), None), longer.rows[0], sums_of(longer)
+    # Each table's sums have units of their own.
+    w, y = (sums[rows] * abs(sums_of(sides)).sum(axis=0) / np.maximum(abs(sums[own]).sum(axis=0), _TINY)).T
+    series, times = longer.series[rows], pd.factorize(longer.table.time[rows])[0]
+    e = w * (np.bincount(series, y) / np.maximum(np.bincount(series, w), _TINY))[series]
+    variance = family.variance(w, e)
+    of_series, of_time = (variance / np.maximum(np.bincount(k, variance)[k], _TINY) for k in (series, times))
+    residuals = y - e - of_time * np.bincount(times, y - e)[times]
+    free = (1 - of_series) * (1 - of_time) * np.isin(series, longer.series[own][cover])
+    if (freedom := free.sum()) < _LEAST_FREEDOM:
+        return None
+    squares = (residuals**2 / longer.weights[rows])[free > 0].sum()
+    # The variance of Student's t allows for the error of an estimate from few periods.
+    return max(float(squares / max(variance @ free, _TINY) * freedom / (freedom - 2)), _LEAST_SCATTER)
+
+
 def _between_sides(sides: Sides, sums: Floats) -> float | None:
     """For totals with one row a side: from the median move of a combination. Else, or if too few, None."""
     assert sides.series is not None
@@ -127,8 +152,14 @@ def share_dispersion(sides: Sides, cover: Flags) -> float | None:
     """For a ratio in a table of totals: from how each combination's share of its time scatters."""
     if sides.series is None or not sides.metric.has_divisor:
         return None
+    return _in_other_periods(sides, POISSON, _shares, cover) or _within_series(
+        sides, POISSON, _shares(sides), cover
+    )
+
+
+def _shares(sides: Sides) -> Floats:
     sizes = sides.tested.sizes(sides.tested_sums)
-    return _within_series(sides, POISSON, np.column_stack([sides.at_its_time(sizes), sizes]), cover)
+    return np.column_stack([sides.at_its_time(sizes), sizes])
 
 
 def step_dispersion(

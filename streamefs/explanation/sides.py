@@ -1,6 +1,6 @@
 """The records before and after, as the sums that the tests and the decomposition read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from streamefs.arrays import Bytes, Flags, Floats, Ints
-from streamefs.data.table import Numbers, Table
+from streamefs.data.table import Numbers, Table, concatenate
 from streamefs.data.target import Target
 from streamefs.kernels.binning import step_histograms
 from streamefs.metrics import Metric, metric_for
@@ -42,7 +42,7 @@ class Sides:
 
     The tests always follow the `likeness`. The figures do if they are `standardized`, as a total's must be.
     If `dated`, each row's time is one of the table's own periods. Every test pays the `cost` of a
-    search for where the sides meet.
+    search for where the sides meet. Where each side is one period, the rows of `others` show what is usual.
     """
 
     table: Table
@@ -56,6 +56,18 @@ class Sides:
     standardized: bool = False
     dated: bool = False
     cost: float = 0.0
+    others: Table | None = None
+
+    @cached_property
+    def with_others(self) -> "Sides | None":
+        """For a table of totals: the same, with the `others` in front as more of the side before."""
+        if self.others is None or not len(self.others) or self.series is None:
+            return None
+        shared = self.table.columns.keys() & self.others.columns.keys()
+        parts = [replace(t, columns={n: t.columns[n] for n in shared}) for t in (self.others, self.table)]
+        edges = np.r_[0, self.side_edges[1:] + len(self.others)]
+        longer = Sides(concatenate(parts), self.target, self.classes, edges, 1, np.ones(2), dated=self.dated)
+        return longer if longer.series is not None and longer.tested.family is self.tested.family else None
 
     @cached_property
     def rows(self) -> tuple[slice, slice]:

@@ -14,6 +14,8 @@ HEADINGS = ("cause", "share", "value", "mix", "rate", "together")
 # A cause's mix or rate is put in words if it is at least this part of both.
 _LEAST_PART = 0.2
 _ROUNDING = 1e-12
+FACTOR_HEADINGS = ("factor", "value", "part")
+_AGAINST = {"previous": ", against the period before", "year": ", against a year before"}
 
 
 def stretch(period: Json) -> str:
@@ -38,6 +40,15 @@ class Row(NamedTuple):
     mix: str
     rate: str
     together: str
+
+
+class FactorText(NamedTuple):
+    """A line under `FACTOR_HEADINGS`, and the factor's `own` explanation if it has a value on both sides."""
+
+    name: str
+    value: str
+    part: str
+    own: "ExplanationText | None"
 
 
 @dataclass(frozen=True)
@@ -98,7 +109,8 @@ class ExplanationText:
     def part(self, value: float) -> str:
         """A part of the change, to the digits of the largest. Of a share, it is in percentage points."""
         scale = self.shown(100 if self.metric.is_share else 1)
-        largest = max([abs(self.change), *(abs(c[k]) for c in self.data["causes"] for k in ("mix", "rate"))])
+        parts = [cause[kind] for cause in self.data["causes"] for kind in ("mix", "rate")]
+        largest = max(map(abs, [self.change, *parts, *(f["part"] for f in self.data.get("factors", ()))]))
         text = amount(largest * scale)
         if "e" in text:
             return f"{value * scale:+.3g}".replace("-", "−", value < 0)
@@ -115,11 +127,12 @@ class ExplanationText:
             per = f" per {self.step}" * self.metric.metric.is_total
             without = f"would have been {old} without it" if self.change else "would have been so without it"
             return f"While it lasted, the {self.metric.title} overall was {new}{per}, and {without}."
+        against = _AGAINST.get(data.get("against", ""), "")
         if self.is_steady:
-            return f"{subject} stayed at {new}{self.per}."
+            return f"{subject} stayed at {new}{self.per}{against}."
         verb = "rose" if self.change > 0 else "fell"
         when = f", starting {moment(data['periods']['after']['start'])}" if data.get("sought") else ""
-        return f"{subject} {verb} from {old} to {new}{self.per}{when}."
+        return f"{subject} {verb} from {old} to {new}{self.per}{when}{against}."
 
     @property
     def reason(self) -> str:
@@ -147,7 +160,20 @@ class ExplanationText:
     @property
     def summary(self) -> str:
         paradox = [self._paradox()] if self.data.get("paradox") else []
-        return " ".join([self.headline, self.reason, *paradox])
+        parts = ", ".join(f"{factor.name} {factor.part}" for factor in self.factors)
+        return " ".join([self.headline, self.reason, *paradox, *([f"By factor: {parts}."] if parts else [])])
+
+    @property
+    def factors(self) -> list["FactorText"]:
+        found = []
+        for factor in self.data.get("factors", ()):
+            own = ExplanationText(factor) if "verdict" in factor else None
+            values = own.pair(factor["before"], factor["after"]) if own else ()
+            value = " → ".join(values or (amount(factor["before"]), amount(factor["after"])))
+            found.append(
+                FactorText(factor["name"], value + (own.per if own else ""), self.part(factor["part"]), own)
+            )
+        return found
 
     def _own_share(self) -> str:
         if not self.data["causes"]:
@@ -188,7 +214,7 @@ class ExplanationText:
                 "in place of others" if after["share"] > before["share"] else "and others took their place"
             )
             said = f"records {where} went from {old_share} to {new_share} of all, {others}"
-        elif is_total and self.metric.metric.has_response:
+        elif is_total and self.metric.metric.has_response and abs(cause["mix"]) > _ROUNDING * size:
             why = "number of records" if abs(cause["mix"]) >= abs(cause["rate"]) else "amount of each record"
             said = f"{where}, {moved}, mostly by the {why}"
         elif is_total or abs(cause["mix"]) < _LEAST_PART * size:

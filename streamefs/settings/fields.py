@@ -172,6 +172,14 @@ class Fields(BaseModel):
         "In one table, where after starts; by default, at the largest change.", ("explain",), PERIODS, "TIME",
     )] = None
     until: Annotated[Any, About("Leave out the records from then on.", ("explain",), PERIODS, "TIME")] = None
+    against: Annotated[Literal["previous", "year"] | None, types.FOLDED, About(
+        "In one table, before is only the period just before after, or the same period a year earlier.",
+        ("explain",), PERIODS, "previous|year",
+    )] = None
+    through: Annotated[Names, About(
+        "Columns that split a total into factors, in the funnel's order, such as sessions and then orders.",
+        ("explain",), PERIODS, "COLUMN",
+    )] = ()
 
     folds: Annotated[int, Field(ge=2), WHOLE, About(
         "The folds to draw: stratified, or with time, stretches of it, or with entity, whole entities.",

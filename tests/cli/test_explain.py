@@ -77,3 +77,16 @@ def test_a_column_that_only_one_file_has_can_be_ignored(run):
     assert f"shop is {ODD}" in run("before.csv", "after.csv", "--ignore", "note").stdout
     assert "No segment stands out" in run("before.csv", "after.csv", "--ignore", "shop").stdout
     assert 'No column "nope"' in str(run("before.csv", "after.csv", "--ignore", "nope").exception)
+
+
+def test_a_funnel_against_the_day_before_is_shown_on_the_terminal_as_json_and_on_the_page(run, tmp_path):
+    words = ["explain", "all.csv", "--target", "sum(failed)", "--time", "day", "--through", "orders"]
+    words += ["--against", "previous", "--at", "2024-03-04", "--until", "2024-03-05"]
+    shown = " ".join(CliRunner().invoke(app, [*words, "--out", "out"]).stdout.split())
+    assert "rose from 400 to 600, against the period before" in shown
+    assert "orders 4,000 → 4,000 0 failed / orders 10% → 15% +200" in shown
+    found = json.loads(CliRunner().invoke(app, [*words, "--json"]).stdout)
+    assert [each["part"] for each in found["factors"]] == pytest.approx([0, 200])
+    assert found["factors"][1]["causes"][0]["text"] == f"shop is {ODD}"
+    page = (tmp_path / "out" / "explanation.html").read_text()
+    assert "By factor" in page and ODD not in page

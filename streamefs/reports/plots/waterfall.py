@@ -88,22 +88,31 @@ def plot_cause_history(explanation: Json, number: int | None, ax: "Axes | None" 
         name = "its share of the records" if of_share else "this segment"
         lines.append((name, cause["history"]["shares" if of_share else "values"], style.BLUE))
     starts, ends = ([place(edge) for edge in history[name]] for name in ("starts", "ends"))
+    entries, first, old, new = [], history["first_after"], periods["before"], periods["after"]
+    if is_overlaid := explanation.get("against") == "year":
+        shift = place(new["start"]) - place(old["start"])
+        starts, ends = ([at + shift for at in each[:first]] + each[first:] for each in (starts, ends))
     middles = [start + (end - start) / 2 for start, end in zip(starts, ends, strict=True)]
-    entries, first = [], history["first_after"]
+    # Two tables may lie far apart in time, or overlap.
+    meet = old["end"] == new["start"] and not is_overlaid
+    parts = [slice(None)] if meet else [slice(first), slice(first, None)]
     # The total of a step that its period has cut would look like a fall.
     cut = history.get("partial", ()) if "scale" in explanation else ()
+    earlier: dict[str, Any] = {"linestyle": "--", "marker": "o", "ms": 4, "mfc": "none"}
     for name, all_values, colour in lines:
         values = [None if k in cut else value for k, value in enumerate(all_values)]
         look: dict[str, Any] = {"color": colour, "linewidth": 1.6 if colour == style.BLUE else 1.1}
-        # Two tables may lie far apart in time, or overlap.
-        meet = periods["before"]["end"] == periods["after"]["start"]
-        parts = [slice(None)] if meet else [slice(first), slice(first, None)]
         for part in parts:
-            style.line(ax, middles[part], values[part], marker="." * (len(ends) < 40), **look)
+            own = earlier if is_overlaid and part.stop else {"marker": "." * (len(ends) < 40)}
+            style.line(ax, middles[part], values[part], **look, **own)
         entries.append((name, look))
     style.value_axis(ax, of_share or texts.metric.is_share)
-    shade: dict[str, Any] = {"color": style.VERMILION, "alpha": 0.12}
-    ax.axvspan(place(periods["after"]["start"]), place(periods["after"]["end"]), linewidth=0, **shade)
+    if is_overlaid:
+        entries.append(("a year before", {"color": style.GREY, "linewidth": 1.1, **earlier}))
+    else:
+        shade: dict[str, Any] = {"color": style.VERMILION, "alpha": 0.12}
+        ax.axvspan(place(new["start"]), place(new["end"]), linewidth=0, **shade)
+        entries.append(("after", style.band(shade)))
     time_axis(ax, min(starts), max(ends))
-    style.legend(ax, [*entries, ("after", style.band(shade))])
+    style.legend(ax, entries)
     return ax
