@@ -33,7 +33,7 @@ _OPTION = re.compile(rf"(?:\b([Pp])ass |(?<!\S))--({'|'.join(_FIELDS)})\b( (?=[\
 #: The settings for which the form has controls of its own. It has a plain field for each of the others.
 OWN_CONTROLS = {
     "target", "classes", "time", "weight", "ignore", "kinds", "algorithm", "settings", "at", "seed",
-    "outcomes",
+    "outcomes", "against", "through",
 }  # fmt: skip
 _USES: dict[str, Use] = {"rules": "mine", "explain": "explain"}
 

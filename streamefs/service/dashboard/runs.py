@@ -37,6 +37,8 @@ class Run:
         self.progress = 0.0
         self.error = ""
         self.result: Json = {}
+        #: Why the rules could not be counted on the test file.
+        self.untested = ""
         #: When the user left its page; None while the page is open.
         self.left_at: float | None = None
         self.explains = choices.mode == "explain"
@@ -52,6 +54,8 @@ class Run:
             "weight": settings.weight,
             "ignored": list(settings.ignore) or None,
             "moment": settings.at,
+            "against": settings.against,
+            "factors": list(settings.through) or None,
             "seed": None if self.explains else settings.seed,
         } | {field["name"]: getattr(settings, field["name"]) or None for field in further_settings()}
         self._lock = threading.Lock()
@@ -104,8 +108,8 @@ class Run:
         try:
             return (rules if test is None else rules.tested(test)).to_dict()
         except InputError as error:
-            result = rules.to_dict()
-            return result | {"notices": [f"The rules could not be tested. {error}", *result["notices"]]}
+            result, self.untested = rules.to_dict(), in_page_words(f"The rules could not be tested. {error}")
+            return result | {"notices": [self.untested, *result["notices"]]}
 
 
 def _explained(settings: Settings, before: pd.DataFrame, after: pd.DataFrame | None = None) -> Json:

@@ -17,6 +17,7 @@ from streamefs.miners.parameters import parameter
 from streamefs.reports import pages
 from streamefs.service.dashboard.choices import in_page_words
 from streamefs.service.dashboard.runs import as_csv
+from tests.explanation.calendars import totals
 from tests.reports import made
 from tests.reports.browser import layout_faults
 from tests.service.harness import wait_for
@@ -376,3 +377,73 @@ def test_late_outcomes_from_a_file_of_their_own(page, client, tmp_path, problems
     page.click("#run")
     expect(page.locator("#result")).to_contain_text(CHINESE, timeout=120_000)
     assert layout_faults(page) == []
+
+
+@pytest.mark.slow
+def test_it_explains_against_last_year_and_through_factors(page, client, tmp_path):
+    frame = totals("month ends", 0, change=17)
+    frame.to_csv(tmp_path / "shops.csv", index=False)
+    page.goto(f"{client.base_url}explore")
+    page.get_by_label("Question").select_option("explain")
+    page.set_input_files("#train", tmp_path / "shops.csv")
+    page.select_option("#measure", "sum")
+    page.select_option("#against", "year")
+    page.fill("#through", "sessions; orders")
+    page.click("#run")
+    expected = streamefs.explain(
+        frame, target="sum(revenue)", time="time", against="year", through=["sessions", "orders"]
+    )
+    expect(page.locator("[data-panel=causes]")).to_contain_text(str(expected), timeout=60_000)
+    expect(page.locator("[data-panel=causes]")).to_contain_text("The ratio revenue / orders fell")
+    assert layout_faults(page) == []
+
+
+@pytest.mark.slow
+def test_two_files_are_explained_without_a_time_column_that_was_declined(page, client, tmp_path):
+    frame = totals("weeks", 0, change=13)
+    page.goto(f"{client.base_url}explore")
+    page.get_by_label("Question").select_option("explain")
+    for role, rows in (("train", frame[:65]), ("test", frame[65:])):
+        rows.to_csv(tmp_path / f"{role}.csv", index=False)
+        page.set_input_files(f"#{role}", tmp_path / f"{role}.csv")
+    page.select_option("#measure", "sum")
+    page.select_option("#time", label="(none)")
+    page.click("#run")
+    expect(page.locator("[data-panel=causes]")).to_contain_text("Before: 65 records", timeout=60_000)
+
+
+@pytest.mark.slow
+def test_a_second_file_is_read_without_the_choices_for_the_first(page, client, tmp_path):
+    first = pd.DataFrame({"zip": [1, 2] * 50, "delay": range(100)})
+    first.to_excel(tmp_path / "first.xlsx", sheet_name="March", index=False)
+    pd.DataFrame({"shop": ["a", "b"] * 50, "delay": [0, 1] * 50}).to_excel(
+        tmp_path / "next.xlsx", index=False
+    )
+    page.goto(f"{client.base_url}explore")
+    page.click("#reading summary")
+    page.fill("[name=sheet]", "March")
+    page.fill("#reading [name=kinds]", "zip=category")
+    page.keyboard.press("Tab")
+    page.set_input_files("#train", tmp_path / "first.xlsx")
+    expect(page.locator("#column-zip")).to_contain_text("category")
+    page.fill("#comparison", "> 15")
+    page.set_input_files("#train", tmp_path / "next.xlsx")
+    expect(page.locator("#column-shop")).to_be_visible()
+    for field in ("[name=sheet]", "#reading [name=kinds]", "#comparison"):
+        expect(page.locator(field)).to_have_value("")
+
+
+@pytest.mark.slow
+def test_a_double_click_starts_one_search_and_the_test_tab_names_a_lacking_column(page, client, tmp_path):
+    train, test, started = answers(tmp_path / "train.csv", 0), tmp_path / "test.csv", []
+    pd.read_csv(train).drop(columns="member").to_csv(test, index=False)
+    page.on("request", lambda request: started.append(request.url.endswith("/runs")))
+    page.goto(f"{client.base_url}explore")
+    page.set_input_files("#train", train)
+    page.set_input_files("#test", test)
+    expect(page.locator("#test-size")).to_have_text("2,000 records")
+    page.dblclick("#run")
+    expect(page.locator("[data-panel=test]")).to_contain_text("could not be tested", timeout=120_000)
+    expect(page.locator("[data-panel=test]")).to_contain_text("member")
+    expect(page.locator("#error")).to_be_hidden()
+    assert sum(started) == 1

@@ -12,6 +12,7 @@ const unticked = { columns: new Set(), classes: new Set() };
 let loads = Promise.resolve();
 let run = null;
 let running = false;
+let submitted = false;
 
 function openTab(name) {
   for (const tab of all("[data-tab]")) tab.ariaSelected = tab.dataset.tab === name;
@@ -34,7 +35,8 @@ function updateForm() {
   for (const part of all("[data-mode]")) part.hidden = part.dataset.mode !== $("mode").value;
   if ($("measure").selectedOptions[0].hidden) $("measure").value = "";
   const [measure, explains] = [$("measure").value, $("mode").value === "explain"];
-  $("at").parentElement.hidden = !explains || Boolean(origins.test) || !$("time").value;
+  for (const id of ["at", "against"]) $(id).parentElement.hidden = !explains || Boolean(origins.test) || !$("time").value;
+  $("through").parentElement.hidden = !explains || !["sum", "written"].includes(measure);
   $("question").disabled = $("method").disabled = $("run").disabled = !$("target").options.length;
   $("run").hidden = running;
   $("progress").hidden = $("cancel").hidden = !running;
@@ -48,11 +50,12 @@ function updateForm() {
   if (!targetColumn()) return;
   $("comparison").parentElement.hidden = Boolean(measure) || targetColumn().kind !== "numeric";
   const levels = explains ? [] : ["high", "low"];
-  const compares = comparison() || (measure === "written" && /[<>=≥≤]/.test($("written").value));
+  const compares = shownValue("comparison") || (measure === "written" && /[<>=≥≤]/.test($("written").value));
   listClasses(compares ? ["true", "false"] : measure ? levels : targetColumn().classes);
 }
 
-const comparison = () => ($("comparison").parentElement.hidden ? "" : $("comparison").value.trim());
+const shownValue = (id) => ($(id).parentElement.hidden ? "" : $(id).value.trim());
+const listed = (text) => text.split(";").map((part) => part.trim()).filter(Boolean);
 
 function listClasses(names) {
   if (JSON.stringify(names) === JSON.stringify(all("#classes input").map((box) => box.value))) return;
@@ -71,6 +74,13 @@ function clearResult() {
   $("result").replaceChildren();
   for (const tab of all("[data-tab]")) tab.disabled = tab.dataset.tab !== "columns";
   openTab("columns");
+}
+
+/** Forget what was typed for one file, as it would fail on another. */
+function resetChoices() {
+  for (const field of all("#reading [name], #further [name], #comparison, #written, #at, #through")) field.value = "";
+  for (const names of Object.values(unticked)) names.clear();
+  $("classes").replaceChildren();
 }
 
 /** Read a role's file after any load that is under way, so that answers can't cross. */
@@ -145,26 +155,32 @@ function readForm() {
   }
   const fields = all("[data-algorithm]:not([hidden]) [name]");
   const changed = fields.filter((field) => field.value.trim() && field.value !== field.dataset.default);
-  const needed = [measure !== "count" && target, measure === "ratio" && base, time, weight];
+  const through = listed(shownValue("through"));
+  const needed = [measure !== "count" && target, measure === "ratio" && base, time, weight, ...through];
+  // Left to itself, explain would take a time column that the user has just declined.
+  const declined = $("mode").value === "explain" && !time ? [...$("time").options].map((option) => option.value) : [];
+  const unused = new Set([...all(".use:not(:checked)").map((box) => box.value), ...declined]);
   const further = all("#further [name]").filter((field) => field.value.trim());
-  const value = (field) => ("list" in field.dataset ? field.value.split(";").map((part) => part.trim()) : field.value.trim());
+  const value = (field) => ("list" in field.dataset ? listed(field.value) : field.value.trim());
   return {
     ...Object.fromEntries(further.map((field) => [field.name, value(field)])),
     mode: $("mode").value,
-    at: ($("at").parentElement.hidden ? "" : $("at").value.trim()) || null,
+    at: shownValue("at") || null,
+    against: shownValue("against") || null,
+    through,
     train: files.train.id,
     test: files.test?.id,
     outcomes: files.outcomes?.id,
     target,
     measure,
     base,
-    comparison: comparison(),
+    comparison: shownValue("comparison"),
     classes: classes.length < $("classes").children.length ? classes : [],
     algorithm: $("algorithm").value,
     settings: Object.fromEntries(changed.map((field) => [field.name, field.value])),
     time: time || null,
     weight: weight || null,
-    ignore: all(".use:not(:checked)").map((box) => box.value).filter((name) => !needed.includes(name)),
+    ignore: [...unused].filter((name) => name && !needed.includes(name)),
     seed: $("seed").value.trim() || 0,
   };
 }
@@ -238,6 +254,7 @@ async function restore() {
 for (const role of ROLES) {
   $(role).onchange = guarded(() => {
     if (!$(role).files.length) return;
+    if (role === "train" && origins.train && origins.train.name !== $(role).files[0].name) resetChoices();
     origins[role] = $(role).files[0];
     $(role).value = "";
     clearResult();
@@ -267,11 +284,16 @@ for (const type of ["input", "change"]) {
     save();
   });
 }
-$("form").onsubmit = (event) => {
+$("form").onsubmit = async (event) => {
   event.preventDefault();
-  if (!running) guarded(search)();
+  // A double click's second half comes before the server has said that the search is running.
+  if (running || submitted) return;
+  submitted = true;
+  await guarded(search)();
+  submitted = false;
 };
-$("cancel").onclick = guarded(() => ask("explore/cancel", { run }, ""));
+// Cancel may have taken the place of the button that was double-clicked.
+$("cancel").onclick = guarded(({ detail }) => detail < 2 && ask("explore/cancel", { run }, ""));
 $("work").onclick = ({ target }) => {
   if (target.dataset.tab) openTab(target.dataset.tab);
   if (target.matches("a[href^='#k']")) openTab("rules");
