@@ -186,3 +186,35 @@ def test_an_event_is_told_after_its_step_and_the_lateness():
     monitor = streamefs.Monitor(**MODEL, ignore="id", lateness="2h")
     (event,) = events(monitor.replay(broken("missing")), "drift")
     assert event.told == "2024-05-11T02:00:00"
+
+
+def drift_of(frame, **settings):
+    return events(streamefs.Monitor(**MODEL, ignore="id", **settings).replay(frame), "drift")
+
+
+@pytest.mark.parametrize(("early", "told"), [(1, FIRST_STEP), (20, BUG.isoformat())])
+def test_a_new_value_that_comes_at_the_end_of_a_step_is_told_once(early, told):
+    frame = predictions(days=18)
+    start = frame.time.searchsorted(BUG)
+    frame.loc[[*range(start - early, start), *range(start, len(frame), 50)], "plan"] = "trial"
+    (event,) = drift_of(frame)
+    assert (event.told, event.shifts[0].values) == (told, ("trial",))
+
+
+def test_a_column_that_was_never_missing_is_told_when_a_few_in_a_hundred_are():
+    frame = predictions(days=18)
+    frame.loc[(frame.time >= BUG) & (frame.index % 30 == 0), "age"] = None
+    (event,) = drift_of(frame)
+    assert (event.told, event.columns, event.shifts[0].what) == (FIRST_STEP, ["age"], "share missing")
+
+
+def test_a_column_that_wanders_is_told_once_against_the_reference_and_still_when_it_breaks():
+    frame = predictions(days=46, daily=200)
+    days = (frame.time - START) / pd.Timedelta("1D")
+    frame["score"] = (20 + 5 * np.sin(2 * np.pi * days / 25)) * np.where(days >= 44, 100, 1)
+    found = drift_of(frame, reference=frame[(days < 25) & (frame.score < 23)])
+    assert [(each.columns, each.shifts[0].against) for each in found] == [
+        (["score"], "reference"),
+        (["score"], "past"),
+    ]
+    assert found[1].told == (START + pd.Timedelta("45D")).isoformat()

@@ -1,7 +1,7 @@
 """Drift in the shares of a column's categories and missing values, as the cube's volume shows it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -46,6 +46,10 @@ def share_shifts(watch: Watch, drifted: Sequence[Departure], mixed: str | None) 
         # A share of missing values that has moved explains the other shares.
         slot = 0 if abs(moves[0]) >= policy.part * abs(moves[slot]) else slot
         matters = abs(moves[slot]) >= policy.drift_share or cube.axes[k].column == mixed
+        if not slot:
+            # A few in a hundred matter, in a column that was hardly ever missing.
+            usual, now = (figures[[E, Y], cells[0]] / figures[Y, 0]).clip(0, 1).tolist()
+            matters = matters or abs(share_shift("", MISSING, usual, now).size) >= policy.drift_size
         if not excuses.note_turnover(Watched(watch, s), departure) and matters:
             yield from _recounted(watch, k, slot, departure.length, moves[slot])
         watch.follow_shares(s, k, [*watch.reading.moment.terms])
@@ -80,24 +84,32 @@ def share_shift(column: str, what: str, before: float, after: float) -> Shift:
     return Shift(column, what, before, after, (after - before) / math.sqrt(middle * (1 - middle) or 1.0))
 
 
-def new_values(watch: Watch) -> Iterator[Shift]:
+def new_values(watch: Watch, just_told: Collection[str]) -> Iterator[Shift]:
     """Values that have never come before, in columns that have long had no new one.
 
-    They must have more records than a rare value would have by chance in just this one of those steps.
+    They must have more records than a rare value would have by chance in just this one of those steps. A
+    value may come at the very end of a step, so it has a second, unless its column was `just_told`.
     """
     cube, number, arrived = watch.cube, watch.step.number, watch.step.arrived
     for k, axis in enumerate(cube.axes):
         is_watched = axis.cuts is None and not (axis.tells_time or axis.turns_for or k == cube.key_axis)
-        if not is_watched or number not in (first := axis.seen[0, 1:]) or axis.column not in arrived.columns:
+        if not is_watched or axis.column not in arrived.columns:
+            continue
+        first = axis.seen[0, 1:]
+        since = number - 1 if number - 1 in first and source_of(axis.column) not in just_told else number
+        if since not in first:
             continue
         is_used = np.array([*map(bool, axis.values[1:])])
-        slots, earlier = 1 + np.flatnonzero(is_used & (first == number)), first[is_used & (first < number)]
-        quiet = number - int(earlier.max(initial=watch.state.first))
+        slots, earlier = 1 + np.flatnonzero(is_used & (first >= since)), first[is_used & (first < since)]
+        quiet = since - int(earlier.max(initial=watch.state.first))
         rows = np.isin(watch.codes[k], slots)
-        is_settled = len(earlier) and quiet > min(
-            watch.summing.horizon, (number - watch.state.first + 1) // 2
-        )
-        if is_settled and rows.sum() * math.log1p(quiet) >= watch.policy.drift_evidence:
+        is_settled = len(earlier) and quiet > min(watch.summing.horizon, (since - watch.state.first + 1) // 2)
+        if (
+            is_settled
+            and rows.sum() * math.log1p(quiet / (number - since + 1)) >= watch.policy.drift_evidence
+        ):
             share = float(np.average(rows, weights=arrived.row_records))
-            values = tuple(axis.values[slot] for slot in slots[:MOST_TOLD])
+            values = tuple(
+                axis.values[slot] for slot in slots[np.isin(slots, watch.codes[k][rows])][:MOST_TOLD]
+            )
             yield replace(share_shift(axis.column, NEW_VALUE, 0.0, share), values=values)

@@ -74,8 +74,9 @@ class Drift:
     ) -> dict[str, Shift]:
         """By column. A shift that goes on is told once in a window, unless it gets much larger."""
         step, news = watch.step, dict[str, Shift]()
+        just_told = {kind.rpartition("\n")[0] for kind, (at, _) in self.told.items() if at == step.number - 1}
         shifts = [
-            *new_values(watch),
+            *new_values(watch, just_told),
             *share_shifts(watch, drifted, mixed),
             *number_shifts(watch, self.numbers, self.forecasts, detectors),
         ]
@@ -94,11 +95,13 @@ class Drift:
     def _newly_far(self, watch: Watch, rows: Sequence[Json]) -> Iterator[Json]:
         """The columns that are far from the reference, and have not been so for a week or a window.
 
-        One whose values come in runs shows only a few of them in a step, so most must be unseen.
+        One whose values come in runs shows only a few of them in a step, so most must be unseen. It is told
+        once: the reference does not span its wandering, and its own past is the better guide from then on.
         """
         number, axes = watch.step.number, {axis.column: axis for axis in watch.cube.axes}
         calm = max(watch.summing.timing.steps_in(WEEK), watch.step.clock.per_window)
-        self.far = {name: last for name, last in self.far.items() if number - last <= calm}
+        wandering = {name for name, axis in axes.items() if axis.wanders}
+        self.far = {name: at for name, at in self.far.items() if number - at <= calm or name in wandering}
         for row in (row for row in rows if row["shifted"]):
             axis = axes.get(row["column"])
             if not axis or not (axis.tells_time or (axis.wanders and row["unseen"] < watch.policy.overlap)):
