@@ -1,7 +1,7 @@
-"""pysubgroup and wise-pizza, as peers to measure against.
+"""pysubgroup, wise-pizza and Evidently, as peers to measure against.
 
-Each runs in its own environment, as pysubgroup needs numpy 1: the interpreter named by PYSUBGROUP_PYTHON or
-WISE_PIZZA_PYTHON, or else one that is built in .venv-pysubgroup or .venv-wise-pizza on first use.
+Each runs in its own environment, as they need older libraries: the interpreter named by PYSUBGROUP_PYTHON,
+WISE_PIZZA_PYTHON or EVIDENTLY_PYTHON, or else one that is built on first use, such as .venv-pysubgroup.
 """
 
 import json
@@ -14,7 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).parent
-REQUIREMENTS = {"pysubgroup": ["pysubgroup==0.9.0", "numba"], "wise-pizza": ["wise-pizza==0.2.9"]}
+REQUIREMENTS = {
+    "pysubgroup": ["pysubgroup==0.9.0", "numba"],
+    "wise-pizza": ["wise-pizza==0.2.9"],
+    "evidently": ["evidently==0.7.23", "pandas<3"],
+}
+NO_TELEMETRY = {"DO_NOT_TRACK": "1", "EVIDENTLY_DISABLE_TELEMETRY": "1"}
 
 
 @dataclass(frozen=True)
@@ -70,6 +75,21 @@ def changes_in_average(cases, target):
         )
         command = [_interpreter("wise-pizza"), HERE / "pizza_worker.py", folder]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        return json.loads((folder / "result.json").read_text())
+
+
+def drift_scores(frames, known):
+    """For each frame: Evidently's `scores` by column for each `day` from `known` on, against the days before.
+
+    Its `seconds` are the CPU time of a day, for its tests alone and, in the first frame, for two reports.
+    """
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for number, frame in enumerate(frames):
+            frame.to_csv(folder / f"{number}.csv", index=False)
+        (folder / "job.json").write_text(json.dumps({"streams": len(frames), "known": known}))
+        command = [_interpreter("evidently"), HERE / "evidently_worker.py", folder]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | NO_TELEMETRY)
         return json.loads((folder / "result.json").read_text())
 
 
