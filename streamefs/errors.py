@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from enum import StrEnum
 from typing import Self
 
-# A password in an address may itself hold an "@", or be given as a parameter.
-_PASSWORD = re.compile(r"(://[^\s/:@]*:)\S+(?=@)|([?&](?:password|passwd|pwd)=)[^\s&]+")
+# A password in an address may itself hold an "@", or be given as a parameter. A path keeps only one slash.
+_PASSWORD = re.compile(r"(://?[^\s/:@]*:)\S+(?=@)|([?&](?:password|passwd|pwd)=)[^\s&]+")
 
 
 class ErrorCause(StrEnum):

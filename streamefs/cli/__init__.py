@@ -6,15 +6,31 @@ import importlib
 import io
 import pkgutil
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from streamefs.cli import commands
-from streamefs.errors import InputError
+from streamefs.errors import InputError, without_password
 
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A usage error repeats what was typed, which may be a database's address."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            # Its class is click's or Typer's own, depending on Typer's version.
+            if isinstance(message := getattr(error, "message", None), str):
+                vars(error)["message"] = without_password(message)
+            raise
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Find the segments of a stream that behave unusually, and hear when that changes.",
     no_args_is_help=True,
     add_completion=False,
@@ -44,5 +60,5 @@ def main() -> None:
     try:
         app()
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(without_password(f"Error: {error}"), file=sys.stderr)
         sys.exit(2)

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import streamefs
 from streamefs import Database, InputError
 from streamefs.api.inputs import read_alike
-from streamefs.cli import app
+from streamefs.cli import app, main
 from streamefs.database import with_sqlalchemy
 
 PASSWORD = "s3cret-word"
@@ -151,6 +151,14 @@ def test_no_error_shows_a_password(address):
         with pytest.raises(InputError) as error:
             call()
         assert PASSWORD not in str(error.value)
+
+
+@pytest.mark.parametrize("command", ["run {}", "explain a.csv b.csv {}", "{}"])
+def test_an_address_in_the_wrong_place_shows_no_password(command, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["streamefs", *command.format(f"nosuch://me:{PASSWORD}@db/x").split()])
+    with pytest.raises(SystemExit):
+        main()
+    assert "me:***@db" in (shown := capsys.readouterr().err) and PASSWORD not in shown
 
 
 @pytest.mark.parametrize("command", ["mine", "replay --time when --window 4d"])
