@@ -23,8 +23,8 @@ _EPOCH = dt.datetime(1970, 1, 1)
 _NAMES = {DAY: "day", WEEK: "week", MONTH: "month", 3 * MONTH: "quarter", 12 * MONTH: "year"}
 #: A month may be dated on its first or last working day, which is at most this many days from its edge.
 DAYS_FROM_EDGE = 3
-# Records that come at random leave room for this many more, without one, once in a thousand times.
-_MISSED_BY_CHANCE = 7
+#: Records that come at random leave room for this many more, without one, once in a thousand times.
+MISSED_BY_CHANCE = 7
 # Times that are all this far apart are those of totals by the clock, of which none is missed by chance.
 _BY_THE_CLOCK = 5 * MINUTE
 _SATURDAY = 5
@@ -139,7 +139,7 @@ class Calendar:
     @property
     def missed_by_chance(self) -> int:
         """The most times that may be lacking at either end of a table that is not cut."""
-        return _MISSED_BY_CHANCE * (self.grain < _BY_THE_CLOCK)
+        return MISSED_BY_CHANCE * (self.grain < _BY_THE_CLOCK)
 
     @cached_property
     def whole(self) -> Period:

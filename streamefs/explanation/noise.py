@@ -59,11 +59,12 @@ def _of_rows(sides: Sides, sums: Floats, cover: Flags, pooled: bool) -> float:
     ):
         return within
     squares = variance = 0.0
+    draws = sides.single_draws if sides.has_sums else sides.draws
     for rows in [slice(0, None)] if pooled else sides.rows:
         own = rows.start + np.flatnonzero(cover[rows])
         w, y = sums[own, 0], sums[own, 1]
         if total := w.sum():
-            squares += float(((y - w * (y.sum() / total)) ** 2 / sides.draws[own]).sum())
+            squares += float(((y - w * (y.sum() / total)) ** 2 / draws[own]).sum())
             variance += float(sides.tested.family.variance(total, y.sum()))
     if min(squares, variance) > _TINY:
         return squares / variance
@@ -79,7 +80,7 @@ def _within_series(sides: Sides, family: Family, sums: Floats, cover: Flags) -> 
     if (1 - 1 / counts).sum() < _LEAST_FREEDOM:
         return None
     e, free = w * total_y / np.maximum(total_w, _TINY), 1 - w / np.maximum(total_w, _TINY)
-    residuals, records = y - e, sides.tested_weights[cover]
+    residuals, draws = y - e, sides.single_draws[cover]
     if sides.likeness is not None:
         # What a combination usually has at a place in the cycle, as on Sundays, is no scatter.
         places = sides.likeness.places[cover]
@@ -92,7 +93,7 @@ def _within_series(sides: Sides, family: Family, sums: Floats, cover: Flags) -> 
                 residuals = residuals - shares * np.bincount(margin, residuals)[margin]
             free = free * alike
     variance = family.variance(w, e) @ free
-    return max(float((residuals**2 / records).sum() / max(variance, _TINY)), _LEAST_SCATTER)
+    return max(float((residuals**2 / draws).sum() / max(variance, _TINY)), _LEAST_SCATTER)
 
 
 def _in_other_periods(
@@ -113,7 +114,7 @@ def _in_other_periods(
     free = (1 - of_series) * (1 - of_time) * np.isin(series, longer.series[own][cover])
     if (freedom := free.sum()) < _LEAST_FREEDOM:
         return None
-    squares = (residuals**2 / longer.weights[rows])[free > 0].sum()
+    squares = (residuals[free > 0] ** 2).sum()
     # The variance of Student's t allows for the error of an estimate from few periods.
     return max(float(squares / max(variance @ free, _TINY) * freedom / (freedom - 2)), _LEAST_SCATTER)
 

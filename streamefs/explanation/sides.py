@@ -10,6 +10,7 @@ import pandas as pd
 from streamefs.arrays import Bytes, Flags, Floats, Ints
 from streamefs.data.table import Numbers, Table, concatenate
 from streamefs.data.target import Target
+from streamefs.explanation.grouped import Grouped
 from streamefs.kernels.binning import step_histograms
 from streamefs.metrics import Metric, metric_for
 from streamefs.metrics.families import BINOMIAL
@@ -163,10 +164,20 @@ class Sides:
         )
 
     @cached_property
+    def single_draws(self) -> Floats:
+        """One for each row, as far as it counts in the tests."""
+        return self._as_tested(np.ones(len(self.table)))
+
+    @property
+    def has_sums(self) -> bool:
+        """Whether a row's amount is the mean of its records', so that their scatter shows only in its sum."""
+        return isinstance(self.table, Grouped) or self.series is not None
+
+    @cached_property
     def draws(self) -> Floats | None:
         """The independent draws behind each row; None if its denominator is that many trials."""
         if self.sampled:
-            return self._as_tested(np.ones(len(self.table)))
+            return self.single_draws
         counted = self.tested.family is BINOMIAL and not self.tested.is_measured
         return (
             None

@@ -7,10 +7,11 @@ from scipy import sparse
 
 from streamefs.arrays import Flags, Floats, Ints
 from streamefs.data.table import Categories
+from streamefs.explanation.grouped import bins_of
 from streamefs.explanation.sides import Sides
 from streamefs.kernels.binning import MISSING, OTHER, histograms
 from streamefs.kernels.gains import ABSENT, AMONG, AT_LEAST, BELOW, PRESENT
-from streamefs.search.bins import Bins, Term
+from streamefs.search.bins import Term
 
 # A column differs wholly between the sides if they have at most this share of their values in common.
 _IN_COMMON = 0.05
@@ -23,7 +24,7 @@ class SingleTerms:
 
     def __init__(self, sides: Sides) -> None:
         self.sides = sides
-        self.bins = bins = Bins(sides.table, interest=self._interest)
+        self.bins = bins = bins_of(sides.table, self._interest)
         weights = np.array(
             [self._histogram(sides.exact_sums, sides.all_rows, rows)[..., 0] for rows in sides.rows]
         )
