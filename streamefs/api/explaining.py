@@ -14,12 +14,14 @@ from streamefs.api.tables import frame_of, joined, schema_of, searched, table_of
 from streamefs.arrays import Ints, Json
 from streamefs.data.durations import Span
 from streamefs.data.encoding import kind_of
+from streamefs.data.files import ReadOptions
 from streamefs.data.frames import typed
 from streamefs.data.spelling import find_name, match_name, truth
 from streamefs.data.table import Amounts, Column, Numbers, Table
 from streamefs.data.target import VOLUME, Target, pick_classes
 from streamefs.data.times import instant, instants
 from streamefs.data.weights import weight_notices
+from streamefs.database.source import Database
 from streamefs.errors import ErrorCause, InputError
 from streamefs.explanation.against import last_period, others_like, previous, year_before
 from streamefs.explanation.calendar import Calendar, Period, on_their_days
@@ -72,6 +74,11 @@ def explain(
         if after is not None and getattr(given, name) is not None:
             message = f"{name} divides one table into before and after. Give one table, or leave it out."
             raise InputError(message, name, ErrorCause.CONFLICT)
+    if after is None and isinstance(before, Database):
+        # sqlglot is slow to import.
+        from streamefs.api.explaining_sums import explain_database
+
+        return explain_database(before, given, ReadOptions())
     notices: list[str] = []
     if after is None:
         frame = first = frame_of(before, notices)
@@ -104,8 +111,23 @@ def explain(
         table = replace(table, entity=numbers.values.astype(np.int64))
     if given.weight is None and not metric_for(goal).has_divisor:
         notices += weight_notices(without_stages(table))
-    clock = None if time is None else _clock(frame, time)
+    clock = None if time is None else clock_of(frame, time)
+    data = explain_table(table, first, goal, funnel, clock, given.replace(classes=classes), notices)
+    return Explanation(data, (time, entity))
 
+
+def explain_table(
+    table: Table,
+    first: pd.DataFrame,
+    goal: Target,
+    funnel: Funnel | None,
+    clock: Clock | None,
+    given: Settings,
+    notices: list[str],
+    times: Ints | None = None,
+) -> Json:
+    """`first` has the columns as they were read. The calendar is that of the `times`, or else the table's."""
+    classes, are_two = given.classes, _SIDE in table.columns
     if clock is not None:
         table = replace(table, time=on_their_days(_times(table), clock))
 
@@ -132,20 +154,20 @@ def explain(
             return explained(sides) | more | {"notices": own}
         data = in_steps(steps, goal, wanted, cost, others=others, factors=factors)
         data |= {"against": given.against} if given.against else {}
-        return data | {"sought": after is None and is_sought, "notices": own}
+        return data | {"sought": not are_two and is_sought, "notices": own}
 
     is_sought = given.at is None and given.against is None
-    if after is not None:
-        return Explanation(compare(*_split_by_table(table)), (time, entity))
+    if are_two:
+        return compare(*_split_by_table(table))
     assert clock is not None
-    calendar = Calendar.of(clock, _times(table))
+    calendar = Calendar.of(clock, _times(table) if times is None else times)
     divided = _split_at_moment(table, goal, classes, clock, calendar, given)
     data = compare(*divided)
     if is_sought and data["causes"]:
         causes = [Rule(cause.conditions, "") for cause in Explanation(data).causes]
         again = _split_at_moment(table, goal, data["classes"], clock, calendar, given, causes)
         data = data if again[2] == divided[2] else compare(*again)
-    return Explanation(data, (time, entity))
+    return data
 
 
 def _dividing_time(frame: pd.DataFrame, split: int, kinds: Mapping[str, str]) -> str | None:
@@ -170,7 +192,7 @@ def _times(table: Table) -> Ints:
     return table.time
 
 
-def _clock(frame: pd.DataFrame, time: str) -> Clock:
+def clock_of(frame: pd.DataFrame, time: str) -> Clock:
     """A clock that shows times as the table has them, with the offset of its last record."""
     span = Span.of_time(_SECOND)
     name = find_name(time, frame.columns)
@@ -186,7 +208,7 @@ def _clock(frame: pd.DataFrame, time: str) -> Clock:
     return Clock(span, span, offset=None if offsets is None else int(offsets[0]), zone=zone)
 
 
-def _moment(value: object, name: str, clock: Clock) -> int:
+def moment_of(value: object, name: str, clock: Clock) -> int:
     """A time without an offset is read on the table's clock."""
     try:
         micros, offset = instant(value)
@@ -224,10 +246,10 @@ def _split_at_moment(
     whole, cost, times = calendar.whole, 0.0, _times(table)
     span = f"The records run from {clock.show(int(times[0]))} to {clock.show(int(times[-1]))}."
     if given.until is not None:
-        whole = replace(whole, end=min(calendar.boundary(_moment(given.until, "until", clock)), whole.end))
+        whole = replace(whole, end=min(calendar.boundary(moment_of(given.until, "until", clock)), whole.end))
     table = table[: int(times.searchsorted(whole.end))]
     if given.at is not None:
-        at = _moment(given.at, "at", clock)
+        at = moment_of(given.at, "at", clock)
         later = Period(calendar.boundary(at), whole.end)
         if not times[0] < later.start < later.end:
             raise InputError(f"No records lie before {clock.show(at)}, or none from then on. {span}")

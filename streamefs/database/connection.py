@@ -3,16 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
+from math import isqrt
 
 import pyarrow as pa
 from sqlglot import exp
 
 from streamefs.database.source import Database
 from streamefs.errors import ErrorCause, InputError, suggestion
-from streamefs.rules.sql_syntax import Syntax
+from streamefs.rules.sql_syntax import Node, Syntax, compare, number
 
 #: The rows that are fetched at a time.
 CHUNK_ROWS = 2**16
+_NUMBER = "streamefs_row"
 
 
 class Connection(ABC):
@@ -21,6 +24,9 @@ class Connection(ABC):
     def __init__(self, database: Database, dialect: str) -> None:
         self.database, self.sql = database, Syntax(dialect)
         self.columns: list[str] = []
+        #: The columns that come as numbers, which the database itself has as 32-bit floats, or as durations.
+        self.singles: set[str] = set()
+        self.durations: set[str] = set()
 
     @abstractmethod
     def chunks(self, statement: str) -> Iterator[pa.Table]:
@@ -46,6 +52,19 @@ class Connection(ABC):
             # The text is the user's own, and may end in a comment.
             origin = exp.Table(this=exp.Var(this=f"({self._query}\n)"), alias=exp.to_identifier("q"))
         return exp.Select(expressions=[*cells]).from_(origin, copy=False)
+
+    def sampled(self, where: Node | None, rows: int, size: int) -> exp.Select:
+        """About `size` of the `rows` that meet a condition, and the same ones each time."""
+        return self._evenly(self.select(exp.Star()).where(where).subquery("kept"), rows // size)
+
+    def _evenly(self, rows: exp.Subquery, stride: int) -> exp.Select:
+        # A prime keeps out of step with the rows' own cycles.
+        stride = next(n for n in count(max(stride, 1)) if all(n % k for k in range(2, isqrt(n) + 1)))
+        numbered = exp.Alias(this=exp.Window(this=exp.RowNumber()), alias=exp.to_identifier(_NUMBER))
+        inner = exp.Select(expressions=[exp.Star(), numbered]).from_(rows)
+        place = exp.Mod(this=exp.column(_NUMBER), expression=number(stride))
+        select = exp.Select(expressions=[*map(self.sql.column, self.columns)]).from_(inner.subquery("n"))
+        return select.where(compare(place, "=", number(0)))
 
     def text(self, select: exp.Query) -> str:
         return select.sql(self.sql.dialect)

@@ -19,6 +19,8 @@ MYSQL = ("mysql", "mariadb")
 _LONG_NUMBER = 10**15
 # Column types in MySQL's protocol.
 FLOAT, TIMESTAMP, BIT = 4, 7, 16
+# PostgreSQL's number for `real`.
+REAL = 700
 # The packages that teach SQLAlchemy a database.
 _DIALECTS = {
     "bigquery": "sqlalchemy-bigquery",

@@ -9,14 +9,18 @@ from urllib.parse import parse_qsl
 
 import duckdb
 import pyarrow as pa
+from sqlglot import exp
 
 from streamefs.database.connection import CHUNK_ROWS, Connection, refusal
 from streamefs.database.source import Database
 from streamefs.errors import InputError
+from streamefs.rules.sql_syntax import Node, number
 
 #: DuckDB runs in this process, and would keep all that it reads or sorts in memory. With this limit it
 #: drops the one and moves the other to disk. Its manual asks for at least 125 MB a thread.
 _MEGABYTES_A_THREAD, _LEAST_MEGABYTES = 128, 512
+#: A sample is taken from blocks of about so many rows in all.
+_DRAWN_ROWS = 2_000_000
 
 
 class DuckDbConnection(Connection):
@@ -41,6 +45,13 @@ class DuckDbConnection(Connection):
             yield _in_utc(pa.Table.from_batches(held, reader.schema))
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             raise refusal(error) from None
+
+    def sampled(self, where: Node | None, rows: int, size: int) -> exp.Select:
+        """Only one thread can number rows, so blocks of them are drawn first."""
+        drawn, kept = min(rows, _DRAWN_ROWS), self.select(exp.Star()).where(where).subquery("kept")
+        percent = number(round(100 * drawn / rows, 6))
+        kept.set("sample", exp.TableSample(method=exp.var("SYSTEM"), percent=percent, seed=number(0)))
+        return self._evenly(kept, drawn // size)
 
     def table_names(self) -> list[str]:
         with self._client.cursor() as own:

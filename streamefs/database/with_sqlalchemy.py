@@ -18,7 +18,7 @@ from streamefs.database import drivers
 from streamefs.database.connection import CHUNK_ROWS, Connection, refusal
 from streamefs.database.source import Database
 from streamefs.errors import InputError
-from streamefs.rules.sql_syntax import dialect_named
+from streamefs.rules.sql_syntax import Node, call, compare, dialect_named, number
 
 #: By SQLAlchemy's name of a database, what makes it refuse to write, and keeps its rows as they are.
 _READ_ONLY = {
@@ -29,6 +29,8 @@ _READ_ONLY = {
         for name in drivers.MYSQL
     },
 }
+#: The drivers' numbers for a 32-bit float and for a duration.
+_OWN_TYPES = {"postgres": (drivers.REAL, 1186), "mysql": (drivers.FLOAT, 11)}
 
 
 class SqlAlchemyConnection(Connection):
@@ -39,9 +41,20 @@ class SqlAlchemyConnection(Connection):
     def describe(self) -> None:
         with _refusals(), self._run(self.text(self.select(exp.Star()).limit(0))) as result:
             self.columns, has_zone = list(result.keys()), drivers.TIMESTAMP in self._mysql_types(result)
+            types = {column[0]: column[1] for column in result.cursor.description}
+        single, duration = _OWN_TYPES.get(self.sql.dialect, (-1, -1))
+        self.singles = {name for name, kind in types.items() if kind == single}
+        self.durations = {name for name, kind in types.items() if kind == duration}
         if has_zone:
             # In the server's own zone, an hour comes twice each autumn.
             self._client.exec_driver_sql("SET time_zone = '+00:00'")
+
+    def sampled(self, where: Node | None, rows: int, size: int) -> exp.Select:
+        if self.sql.dialect != "mysql":
+            return super().sampled(where, rows, size)
+        # It would copy all rows to number them.
+        drawn = compare(call("RAND", number(0)), "<", number(size / rows))
+        return self.select(exp.Star()).where(where).where(drawn)
 
     def chunks(self, statement: str) -> Iterator[pa.Table]:
         with _refusals(), self._run(statement) as result:

@@ -40,7 +40,7 @@ def passes(sql: Syntax, test: Test) -> Node:
         left, right = (_key(sql, name) for name in (test.column, test.other))
         present = (meets(sql, Condition.is_present(name)) for name in test.columns)
         return all_of(compare(left, _sign(test.sign), right), *present)
-    value, finite = partial(_value, sql, finite=test.has_arithmetic), test.has_arithmetic
+    value, finite = partial(value_of, sql, finite=test.has_arithmetic), test.has_arithmetic
     left, *other = map(value, test.terms)
     right = other[0] if other else number(min(max(float(test.value), -1e308), 1e308))
     return _unless_faulty(sql, test.terms, compare(left, _sign(test.sign), right), finite)
@@ -56,7 +56,7 @@ def has_value(sql: Syntax, target: Target) -> Node:
 
 def has_no_negative_divisor(sql: Syntax, ratio: Target) -> Node:
     """A row that lacks either number has no ratio, and so no divisor."""
-    negative = compare(_value(sql, ratio.terms[1]), "<", number(0))
+    negative = compare(value_of(sql, ratio.terms[1]), "<", number(0))
     return _unless_faulty(sql, ratio.terms, negative, True, wanted=0)
 
 
@@ -70,7 +70,7 @@ def _unless_faulty(
     """Only CASE fixes the order, so that no database casts a word, or divides by 0. It is never null."""
     faults = dict.fromkeys(fault.tests for term in terms for fault in term.faults())
     branches = [
-        (all_of(*(compare(_value(sql, term), _sign(sign), number(0)) for term, sign in tests)), number(0))
+        (all_of(*(compare(value_of(sql, term), _sign(sign), number(0)) for term, sign in tests)), number(0))
         for tests in faults
     ]
     inner = case(*branches, otherwise=number(1)) if test is None else case(*branches, (test, number(1)))
@@ -79,13 +79,13 @@ def _unless_faulty(
     return compare(call("COALESCE", outer, number(0)), "=", number(wanted))
 
 
-def _value(sql: Syntax, term: Term, *, finite: bool = True) -> Node:
+def value_of(sql: Syntax, term: Term, *, finite: bool = True) -> Node:
     if term.kind == COLUMN:
         return _cell_value(sql, term.name, DIGITS if finite else DIGITS | _INFINITE)
     if term.kind == NUMBER:
         # As a whole number or a decimal, it would be divided as one.
         return sql.double(number(term.value))
-    first, *rest = (_value(sql, each) for each in term.parts)
+    first, *rest = (value_of(sql, each) for each in term.parts)
     if term.kind in _OPERATORS:
         # Both are doubles and the divisor is not 0, so sqlglot has nothing to add.
         flags = {"typed": True, "safe": True} if term.kind == "/" else {}
@@ -100,6 +100,8 @@ def _value(sql: Syntax, term: Term, *, finite: bool = True) -> Node:
 
 def _cell_value(sql: Syntax, column: str, words: dict[str, str]) -> Node:
     """By way of text, as PostgreSQL casts no truth value to a double, and widens a 32-bit 0.7 to 0.69999."""
+    if (known := sql.known_number(column)) is not None:
+        return known
     cells = sql.column(column)
     text: Node = exp.Lower(this=sql.text(cells))
     for word, digits in words.items():

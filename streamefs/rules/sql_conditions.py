@@ -1,6 +1,7 @@
 """A condition as a SQL expression, which reads a cell as StreamEFS does."""
 
 import re
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from unicodedata import normalize
@@ -70,6 +71,9 @@ def meets(sql: Syntax, condition: Condition) -> Node:
 
 def has_number(sql: Syntax, column: str, finite: bool) -> Node:
     """By the cell's text, since a target may also be stored as text or as true and false."""
+    if (known := sql.known_number(column)) is not None:
+        largest = number(sys.float_info.max)
+        return compare(call("ABS", known), "<=", largest) if finite else negation(is_null(known))
     text = exp.Lower(this=sql.text(sql.column(column)))
     is_word = exp.Between(this=text, low=sql.string("a"), high=sql.string("zz"))
     signs = sorted(word for word in (*MISSING_WORDS, *_INFINITIES) if not word[:1].isalpha())

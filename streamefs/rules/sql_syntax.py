@@ -85,6 +85,10 @@ class Syntax:
             this=exp.Collate(this=text, expression=exp.Var(this=collation)) if collation else text
         )
 
+    def known_number(self, column: str) -> Node | None:
+        """A column as a double, with null for NaN, if its type is known. Otherwise it is read by its text."""
+        return None
+
     def double(self, cells: Node) -> Node:
         if self.dialect == STANDARD:
             return _cast(cells, "FLOAT8")

@@ -13,15 +13,13 @@ import sqlalchemy as sa
 from sqlalchemy.exc import NoSuchTableError, SQLAlchemyError
 
 from streamefs.data.files import flatten
-from streamefs.database.drivers import BIT, FLOAT, MYSQL, TIMESTAMP, engine_for, from_mysql, plain
+from streamefs.database.drivers import BIT, FLOAT, MYSQL, REAL, TIMESTAMP, engine_for, from_mysql, plain
 from streamefs.errors import InputError, suggestion
 from streamefs.service import ConnectorError, OverdueError, Record, log, within
 
 T = TypeVar("T")
 
 DIGEST_LENGTH = 12
-# PostgreSQL's number for `real`.
-_REAL = 700
 # A variable of the session, which keeps the zone that it began with.
 _SERVER_ZONE: sa.ColumnClause[Any] = sa.literal_column("@streamefs_zone")
 _MOST_ABANDONED = 4
@@ -241,7 +239,7 @@ class Query:
             log.warning('Rows where "%s" is NULL are not read, until it has a value.', self._cursor.name)
         self._warns_of_nulls = False
         bits, timestamps = ([name for name in types if types[name] == kind] for kind in (BIT, TIMESTAMP))
-        is_real = connection.dialect.name == "postgresql" and codes[self._cursor.name] == _REAL
+        is_real = connection.dialect.name == "postgresql" and codes[self._cursor.name] == REAL
         return _Layout(origin, key, bits, timestamps, is_real or types.get(self._cursor.name) == FLOAT)
 
     def _check_columns(self, columns: list[str], key: list[str]) -> None:

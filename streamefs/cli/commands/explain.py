@@ -1,20 +1,22 @@
 """`streamefs explain`: the segments that account for a change in a number."""
 
-from pathlib import Path
+import warnings
 from typing import Annotated, Any
 
 import typer
 
 from streamefs.cli import options
 from streamefs.cli.importing import lasting_objects
-from streamefs.cli.reading import with_read_options
+from streamefs.cli.reading import DatabaseOptions, title_of, with_database_options, with_read_options
 from streamefs.cli.settings import with_settings, without_ignored
 from streamefs.data.files import ReadOptions
+from streamefs.database.source import Database
 from streamefs.errors import InputError
 from streamefs.settings import Settings
 
 
 @with_read_options
+@with_database_options
 @with_settings("explain")
 def explain(
     before: Annotated[str, typer.Argument(help="The older records; or all of them, with --time.")],
@@ -24,6 +26,7 @@ def explain(
     *,
     settings: dict[str, Any],
     reading: ReadOptions,
+    database: DatabaseOptions,
 ) -> None:
     """Find the segments that account for the change in a number, between two files or at a moment."""
     with lasting_objects():
@@ -34,10 +37,18 @@ def explain(
     own = Settings.of("explain", **settings)
     if after is None and own.time is None:
         raise InputError("Give two files, BEFORE and AFTER, or one file and its --time column.")
-    terminal, files = Terminal(), [before] if after is None else [before, after]
-    # The reader refuses to ignore a column that its file lacks, and only one of two files may have it.
-    read_with, left = (own, own.replace(ignore=())) if after is None else (own.replace(ignore=()), own)
-    old, *new = terminal.read(files, without_ignored(read_with, reading))
-    found = explaining.explain(old, new[0] if new else None, **left.given("explain"))
-    title = " against ".join(Path(file).name for file in files)
+    terminal, sources = Terminal(), database.sources([before] if after is None else [before, after])
+    if after is None and isinstance(sources[0], Database):
+        from streamefs.api.explaining_sums import explain_database
+
+        # The reader's warnings are among the notices too.
+        with warnings.catch_warnings(action="ignore"):
+            found = explain_database(sources[0], own, reading)
+    else:
+        # An ignored column is read if `where` may need it, or if only one of two files may have it.
+        whole = own.replace(ignore=())
+        read_with, left = (own, whole) if after is None and not own.where else (whole, own)
+        old, *new = terminal.read(sources, without_ignored(read_with, reading))
+        found = explaining.explain(old, new[0] if new else None, **left.given("explain"))
+    title = " against ".join(map(title_of, sources))
     show_explanation(terminal, found, f"{own.first_target} in {title}", as_json, out)
