@@ -277,7 +277,7 @@ class Monitor:
         """
         router = self._router
         if self._staging:
-            return list(self._staging.advance(time))
+            return list(self._staging.advance(time, other_keys=other_keys))
         if router.watermark is None:
             return []
         at = router.on_axis(time, router.watermark.clock)

@@ -41,12 +41,16 @@ class OnArrival:
         self._tables: dict[str | None, Json] = {}
 
     @classmethod
-    def of(cls, judged: Plan, awaited: Awaited, first: pd.DataFrame) -> "OnArrival":
+    def of(cls, judged: Router, awaited: Awaited, first: pd.DataFrame) -> "OnArrival":
         """The `first` record shows which of the awaited columns are known at once, such as a prediction."""
         late = [name for name in awaited.columns if not awaited.has_any(first, [name])[0]]
         # Old records may have their outcomes filled in.
         late = late or [*awaited.target_columns]
-        return cls(Router(_plan(judged, late, list(first.columns), None)), late)
+        plan, clock = judged.plan, judged.clock
+        # After an upgrade the judged steps have begun, and both routers must count from the same time.
+        if clock and clock.timed:
+            plan = replace(plan, settings=plan.settings.replace(origin=clock.show(clock.origin)))
+        return cls(Router(_plan(plan, late, list(first.columns), None)), late)
 
     def follow(self, before: Plan, after: Plan) -> None:
         """Go on with the monitor's new settings and periods."""

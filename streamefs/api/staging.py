@@ -200,7 +200,7 @@ class Staging:
         if not len(held):
             return
         if (own := self.on_arrival) is None:
-            own = self.on_arrival = OnArrival.of(self._router.plan, self.stages.awaited, held[:1])
+            own = self.on_arrival = OnArrival.of(self._router, self.stages.awaited, held[:1])
             if earlier := len(self.stages.held) - len(held):
                 # These come from a checkpoint that has no such router, and are history to it.
                 own.router.warming = True
@@ -293,7 +293,7 @@ class Staging:
                 except RecordError:
                     yield from router.refuse(int(rows.sum()))
 
-    def advance(self, time: object) -> Iterator[Snapshot]:
+    def advance(self, time: object, *, other_keys: bool) -> Iterator[Snapshot]:
         """Take it that the stream has come this far."""
         yield from self.drain()
         if self._encoder.aware is None:
@@ -302,10 +302,11 @@ class Staging:
         clock = router.clock or Clock(plan.window, plan.every, 0, self._encoder.offset, self._timed.timezone)
         now = router.on_axis(time, clock)
         if self._delay:
-            yield from self._on_arrival(lambda own: own.advance(now))
+            yield from self._on_arrival(lambda own: own.advance(now, other_keys=other_keys))
             self._clock.advance(now)
             yield from self._release(self._clock.now, self._clock.times)
-        yield from self.told(router.advance(min(now, self._judged) if self._delay else now))
+        now = min(now, self._judged) if self._delay else now
+        yield from self.told(router.advance(now, other_keys=other_keys))
         self._note_due()
 
     def flush(self) -> Iterator[Snapshot]:

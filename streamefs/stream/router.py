@@ -396,13 +396,15 @@ class Router:
             watching.changes.first, watching.changes.reviewed = max([watching.changes.first, *steps]), []
         if kinds and self.streams.together:
             self.streams.together.retype(kinds)
+        # As JSON, since a setting may hold a table.
+        has_new_settings = plan.as_json() != before.as_json()
         for stream in streams:
             stream.plan = plan
             if plan.detector != before.detector:
                 stream.detectors = Detectors(plan.detector)
             if plan.vocabulary != before.vocabulary:
                 stream.pipeline.labels = Labelling()
-            if plan.settings != before.settings:
+            if has_new_settings:
                 stream.pipeline.survey = Survey()
             if kinds:
                 stream.progress.kinds = {n: k for n, k in stream.progress.kinds.items() if n not in kinds}

@@ -84,7 +84,9 @@ def table(spark, frame, folder):
 
 
 def in_order(snapshots):
-    return sorted(snapshots, key=lambda snapshot: (snapshot["key"] or "", snapshot["step"]))
+    return sorted(
+        snapshots, key=lambda snapshot: (snapshot["key"] or "", "arrivals" in snapshot, snapshot["step"])
+    )
 
 
 def parsed(snapshots):

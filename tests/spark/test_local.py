@@ -305,3 +305,34 @@ def test_the_manual_runs(spark, flights, tmp_path, monkeypatch, capsys):
     assert names["covered"].count() == names["rules"][0].counts.covered
     shown = capsys.readouterr().out
     assert "→ late" in shown and "emerged" in shown
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_inputs_are_watched_on_arrival_against_a_reference_that_only_the_driver_has(
+    spark, tmp_path, streaming
+):
+    frame = orders(9000, days=9).assign(id=np.arange(9000).astype(str))
+    training = frame[:2000].drop(columns="id")
+    frame.loc[(frame.shop == "north") & (frame.time >= "2024-03-31"), "weight"] *= 100
+    frame = frame[(frame.shop != "south") | (frame.time < "2024-03-31")]
+    outcomes = frame[["time", "id", "shop", "status"]].assign(time=frame.time + pd.Timedelta("1h"))
+    rows = pd.concat([frame.drop(columns="status"), outcomes]).sort_values("time", ignore_index=True)
+    settings = SHOPS | {"every": "1d", "id": "id", "wait": "7d", "where": "status in (late, fine)"}
+    if streaming:
+        query = Query(spark, tmp_path)
+        query.add(*pieces(rows[rows.time < "2024-03-31"], 1))
+        query.run(**settings, reference=training)
+        query.add(*pieces(rows[rows.time >= "2024-03-31"], 2))
+        query.run(**settings, reference=training, pin=["weight < 20"])
+        found = query.written
+    else:
+        reference = spark.createDataFrame(training)
+        found = on_spark.replay(table(spark, rows, tmp_path), **settings, reference=reference).cache()
+    told = {(row.key, row.kind, row.told) for row in on_spark.events(found).collect()}
+    assert {("north", "drift", "2024-04-01T00:00:00"), ("south", "spike", "2024-04-01T00:00:00")} <= told
+    north = found.where("key = 'north'")
+    # A table that ends has all its outcomes, so all its steps are judged.
+    assert north.where("NOT arrivals").count() == (2 if streaming else 9)
+    (row,) = north.where("arrivals AND step = 7").collect()
+    worst = row.drift.columns[0]
+    assert (row.drift.against, worst.column, worst.shifted) == ("reference", "weight", True)

@@ -11,9 +11,10 @@ from pyspark.sql import DataFrame, types
 from pyspark.sql import functions as sql
 from pyspark.sql.streaming.state import GroupState, GroupStateTimeout
 
-from streamefs import InputError, Monitor
+from streamefs import InputError, Monitor, Where
 from streamefs_connectors.spark import columns, parcels, results
 from streamefs_connectors.spark.parts import PartsProcessor, prepare_session
+from streamefs_connectors.spark.reference import SentReference
 from streamefs_connectors.spark.roster import Roster
 from streamefs_connectors.spark.watch import STATE, Watch, check_unchanged, length, reach_of
 
@@ -45,7 +46,7 @@ def monitor(
     """
     columns.check_frame(stream, "monitor", streaming=True)
     job, rows = _prepared(
-        stream, Monitor(target, classes, time=time, **_KEYS | settings).settings, shared_clock
+        stream, settings | {"target": target, "classes": classes, "time": time}, shared_clock
     )
     groups = (_with_watermark(rows) if job.shares_clock else rows.drop("bulk")).groupBy("group")
     if incremental:
@@ -79,7 +80,7 @@ def replay(
     """The snapshots of a table that ends, with each key's last step closed. The rest is as in `monitor`."""
     columns.check_frame(table, "replay", streaming=False)
     job, rows = _prepared(
-        table, Monitor(target, classes, time=time, **_KEYS | settings).settings, shared_clock
+        table, settings | {"target": target, "classes": classes, "time": time}, shared_clock
     )
     times = columns.only(table, [job.time]).toDF("time").where("time IS NOT NULL")
     if times.isEmpty():
@@ -108,6 +109,7 @@ class _Job:
     time: str
     roster: Roster | None
     shares_clock: bool
+    reference: SentReference | None
 
     def take_batch(
         self,
@@ -124,12 +126,12 @@ class _Job:
             state.update((None, None, json.dumps([settings, self.roster.after(known, arrived)])))
             return
         watch = (
-            Watch.from_state(state.get, self.settings, parts)
+            Watch.from_state(state.get, self.settings, parts, self.reference)
             if state.exists
-            else Watch(Monitor(**self.settings))
+            else Watch.starting(self.settings, self.reference)
         )
         shared = state.getCurrentWatermarkMs() * 1000 if self.shares_clock else 0
-        if state.hasTimedOut and not watch.monitor.keys:
+        if state.hasTimedOut and not (watch.monitor.keys or watch.monitor.waiting):
             state.remove()
             return
         snapshots = (
@@ -138,24 +140,34 @@ class _Job:
             else watch.advance(shared)
         )
         state.update(watch.to_state(parts))
-        if self.shares_clock and watch.follows and (due := watch.monitor.due) is not None:
-            kept = max(_KEPT, _KEPT_WINDOWS * length(self.settings["window"]))
-            # Spark wakes a key once the watermark is past this time.
-            state.setTimeoutTimestamp(
-                max(due - 1 if watch.monitor.keys else shared + kept, shared, 1000) // 1000
-            )
+        if self.shares_clock and watch.follows and (due := self._due(watch.monitor, shared)) is not None:
+            state.setTimeoutTimestamp(max(due, shared, 1000) // 1000)
         if snapshots:
             yield results.as_json(snapshots)
+
+    def _due(self, monitor: Monitor, shared: int) -> int | None:
+        """Spark wakes a key once the watermark is past this time."""
+        # The steps of records that wait for their target close long before they are judged.
+        if monitor.waiting:
+            return shared
+        if monitor.due is None:
+            return None
+        kept = max(_KEPT, _KEPT_WINDOWS * length(self.settings["window"]))
+        return monitor.due - 1 if monitor.keys else shared + kept
 
     def take_all(self, rows: pd.DataFrame, end: int | None) -> pd.DataFrame:
         if self.roster and rows["group"].iloc[0] == parcels.ROSTER:
             self.roster.after({}, rows["parcel"])
             return results.as_json([])
-        watch = Watch(Monitor(**self.settings))
+        watch = Watch.starting(self.settings, self.reference)
         return results.as_json(watch.finish(parcels.unpack(rows["parcel"]), self.time, end))
 
 
-def _prepared(data: DataFrame, settings: dict[str, Any], shared_clock: bool) -> tuple[_Job, DataFrame]:
+def _prepared(data: DataFrame, given: dict[str, Any], shared_clock: bool) -> tuple[_Job, DataFrame]:
+    reference = None if given.get("reference") is None else SentReference.of(given["reference"])
+    settings = Watch.starting(_KEYS | given, reference).monitor.settings
+    if given.get("outcomes") is not None and settings["outcomes"] is None:
+        raise InputError("On Spark, outcomes can't be a table of their own. Union them with the records.")
     time = columns.column_named(settings["time"], data)
     records = columns.prepared(data, settings, time)
     kind = data.schema[time].dataType
@@ -175,9 +187,11 @@ def _prepared(data: DataFrame, settings: dict[str, Any], shared_clock: bool) -> 
     timed = not settings["window"].isdigit()
     lifetime = max(length(settings["window"]), _LEAST_STEPS * length(settings["every"])) if timed else None
     roster = Roster(by, settings["max_keys"], lifetime) if by else None
-    by_key = partial(parcels.by_key, time=time, roster=roster, where=columns.where_of(settings, data))
+    # A record can't be held against `where` before its outcome is known.
+    where = Where("", ()) if settings["wait"] or settings["ahead"] else columns.where_of(settings, data)
+    by_key = partial(parcels.by_key, time=time, roster=roster, where=where)
     rows = columns.map_tables(records, by_key, parcels.SCHEMA)
-    return _Job(settings, time, roster, bool(shared_clock and by and timed)), rows
+    return _Job(settings, time, roster, bool(shared_clock and by and timed), reference), rows
 
 
 def _in_zone(settings: dict[str, Any], zone: str) -> dict[str, Any]:

@@ -21,9 +21,13 @@ _FIELDS = """
         values: struct<inside: double, elsewhere: double, overall: double, excess: double>>>,
     events array<struct<
         id: string, kind: string, text: string, rule: string, class: string, columns: array<string>,
-        level: string, incident: string, since: string, direction: string, metric: string, reason: string>>,
+        level: string, incident: string, since: string, direction: string, metric: string, reason: string,
+        told: string>>,
     set_aside map<string, {count}>, notices array<string>, value double,
-    incidents array<struct<id: string, kind: string, text: string, since: string, muted: boolean>>
+    incidents array<struct<id: string, kind: string, text: string, since: string, muted: boolean>>,
+    arrivals boolean, told string,
+    drift struct<against: string, start: string, end: string, columns: array<struct<
+        column: string, psi: double, shifted: boolean, missing: double, unseen: double>>>
 """
 
 
@@ -37,7 +41,8 @@ def with_columns(lines: DataFrame, *, fractions: bool) -> DataFrame:
     fields = sql.from_json(
         "json", _FIELDS.format(count="double" if fractions else "long"), {"mode": "FAILFAST"}
     )
-    return lines.select(fields.alias("fields"), "json").select("fields.*", "json")
+    rows = lines.select(fields.alias("fields"), "json").select("fields.*", "json")
+    return rows.fillna(False, ["arrivals"])
 
 
 def events(snapshots: DataFrame) -> DataFrame:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from streamefs import InputError, Monitor, Snapshot
 from streamefs_connectors.spark import parcels
+from streamefs_connectors.spark.reference import SentReference
 
 #: Spark refuses a checkpoint if this changes, so whatever else must be kept goes in the JSON of `notes`.
 STATE = "monitor binary, ahead binary, notes string"
@@ -32,6 +33,13 @@ class Watch:
     set_aside: Counter[str] = field(default_factory=Counter)
     #: Whether the time that all keys share applies to this one. It is judged anew from each of its batches.
     follows: bool = True
+    #: The digest of the monitor's reference, if it has one.
+    reference: str | None = None
+
+    @classmethod
+    def starting(cls, settings: dict[str, Any], reference: SentReference | None = None) -> Self:
+        table, digest = (reference.table, reference.digest) if reference else (None, None)
+        return cls(Monitor(**settings | {"reference": table}), reference=digest)
 
     def __post_init__(self) -> None:
         if (settings := self.monitor.settings)["by"]:
@@ -43,19 +51,27 @@ class Watch:
             parts.clear()
         checkpoint = self.monitor.to_bytes(parts)
         notes = {"size": len(checkpoint), "closed": self.closed, "set_aside": self.set_aside}
+        notes["reference"] = self.reference
         ahead = None if self.ahead is None else parcels.pack(self.ahead)
         return pa.compress(checkpoint, "zstd", asbytes=True), ahead, json.dumps(notes)
 
     @classmethod
     def from_state(
-        cls, state: tuple[Any, ...], settings: dict[str, Any], parts: dict[str, bytes] | None = None
+        cls,
+        state: tuple[Any, ...],
+        settings: dict[str, Any],
+        parts: dict[str, bytes] | None = None,
+        reference: SentReference | None = None,
     ) -> Self:
         checkpoint, ahead, notes = state[0], state[1], json.loads(state[2])
         monitor = Monitor.from_bytes(pa.decompress(checkpoint, notes["size"], "zstd", asbytes=True), parts)
         check_unchanged(monitor.settings, settings)
-        if monitor.settings != json.loads(json.dumps(settings)):
-            monitor.retune(**{name: settings[name] for name in Monitor.RETUNABLE})
-        return cls(monitor, ahead and parcels.unpack([ahead]), notes["closed"], Counter(notes["set_aside"]))
+        table, digest = (reference.table, reference.digest) if reference else (None, None)
+        if monitor.settings != json.loads(json.dumps(settings)) or digest != notes.get("reference"):
+            wanted = settings | {"reference": table}
+            monitor.retune(**{name: wanted[name] for name in Monitor.RETUNABLE})
+        waiting = ahead and parcels.unpack([ahead])
+        return cls(monitor, waiting, notes["closed"], Counter(notes["set_aside"]), reference=digest)
 
     def take(self, batch: pa.Table, time: str, shared: int | None = None) -> list[Snapshot]:
         """The snapshots that a batch brings about. `shared` is the time that all keys have reached."""
@@ -75,7 +91,9 @@ class Watch:
 
     def _noted(self, snapshots: list[Snapshot]) -> list[Snapshot]:
         if snapshots and reach_of(self.monitor.settings):
-            self.closed = int(pd.Timestamp(snapshots[-1].end).as_unit("us").asm8.astype(np.int64))
+            # The steps of arrivals run ahead of the judged ones.
+            ends = {each.arrivals: pd.Timestamp(each.end) for each in snapshots}
+            self.closed = int(max(ends.values()).as_unit("us").asm8.astype(np.int64))
         return self._reported(snapshots)
 
     def finish(self, records: pa.Table, time: str, shared: int | None = None) -> list[Snapshot]:
@@ -83,7 +101,7 @@ class Watch:
         snapshots = self.monitor.update_many(_typed(self._in_order(records, time)))
         snapshots += [] if shared is None else self.monitor.advance(_moment(shared), other_keys=True)
         snapshots += self.monitor.flush()
-        return snapshots[:-1] + self._reported(snapshots[-1:])
+        return self._reported(snapshots[::-1])[::-1]
 
     def _in_order(self, table: pa.Table, time: str) -> pa.Table:
         times = parcels.micros(table, time)
@@ -114,11 +132,13 @@ class Watch:
         return self._in_order(parcels.joined([reached, believed]), time)
 
     def _reported(self, snapshots: list[Snapshot]) -> list[Snapshot]:
-        if not snapshots:
-            return []
-        first, *rest = snapshots
-        counts, self.set_aside = self.set_aside + Counter(first.set_aside), Counter()
-        return [replace(first, set_aside=dict(sorted(counts.items()))), *rest]
+        """With what was set aside, in the first that is not of arrivals."""
+        for at, first in enumerate(snapshots):
+            if not first.arrivals:
+                counts, self.set_aside = self.set_aside + Counter(first.set_aside), Counter()
+                snapshots[at] = replace(first, set_aside=dict(sorted(counts.items())))
+                break
+        return snapshots
 
 
 def check_unchanged(stored: dict[str, Any], wanted: dict[str, Any]) -> None:
