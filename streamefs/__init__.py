@@ -14,7 +14,13 @@ if TYPE_CHECKING:
     from streamefs.api.mining import compare, mine
     from streamefs.api.monitor import Monitor
     from streamefs.api.ranking import Ranking
-    from streamefs.api.replay_frames import incidents_frame, labels_frame, rules_frame, search_frame
+    from streamefs.api.replay_frames import (
+        drift_frame,
+        incidents_frame,
+        labels_frame,
+        rules_frame,
+        search_frame,
+    )
     from streamefs.api.results import Evaluation
     from streamefs.api.ruleset import RuleSet
     from streamefs.api.snapshot import Snapshot
@@ -45,6 +51,7 @@ __all__ = [
     "Target",
     "Where",
     "compare",
+    "drift_frame",
     "evaluate",
     "explain",
     "incidents_frame",
@@ -73,6 +80,7 @@ _HOMES = {
     "Target": "data.target",
     "Where": "rules.where",
     "compare": "api.mining",
+    "drift_frame": "api.replay_frames",
     "evaluate": "api.evaluation",
     "explain": "api.explaining",
     "incidents_frame": "api.replay_frames",

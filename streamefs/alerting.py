@@ -28,4 +28,5 @@ def own_event(name: str, kind: Kind, text: str, incident: str, since: str, **mor
 def resolution(alert: dict[str, Any], reason: str) -> dict[str, Any]:
     """The event that ends an alert's incident, where no monitor will send one."""
     ending = {"id": f"{alert['id']}-closed", "kind": ENDS[alert["kind"]], "level": RESOLVED}
-    return alert | ending | {"reason": reason, "text": f"Closed ({reason}): {alert['text']}"}
+    undated = {name: value for name, value in alert.items() if name != "told"}
+    return undated | ending | {"reason": reason, "text": f"Closed ({reason}): {alert['text']}"}

@@ -15,16 +15,19 @@ def steps_for_each(keys: int, most: int) -> int:
 
 
 class LastSnapshots:
-    """Each key's last snapshots: the `most` for a key that has had an incident, and otherwise its share."""
+    """Each key's last snapshots: the `most` for a key that has had an incident, and otherwise its share.
+
+    Those of arrivals are counted apart.
+    """
 
     def __init__(self, most: int) -> None:
         self._most, self.count = most, 0
-        self._kept: dict[str | None, deque[tuple[int, Json]]] = {}
+        self._kept: dict[tuple[str | None, bool], deque[tuple[int, Json]]] = {}
         self._troubled: set[str | None] = set()
 
     def add(self, snapshot: Json) -> None:
         key, self.count = snapshot["key"], self.count + 1
-        own = self._kept.setdefault(key, deque())
+        own = self._kept.setdefault((key, "arrivals" in snapshot), deque())
         own.append((self.count, snapshot))
         if snapshot["incidents"]:
             self._troubled.add(key)

@@ -1,4 +1,4 @@
-"""A replay's rules, searches, labels and incidents, each as a tidy DataFrame."""
+"""A replay's rules, searches, labels, incidents and drift, each as a tidy DataFrame."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from streamefs.reports.drift import drift_tables, newest_tables
 from streamefs.reports.effect import Json
 from streamefs.reports.incidents import Incident, incidents
 from streamefs.reports.inputs import Snapshots, as_dicts
@@ -20,6 +21,11 @@ _PART = ("metric", "class", "direction", "before", "after", "excess")
 _INCIDENT = (
     *("id", "key", "all_keys", "kind", "segment", "since", "until", "duration", "alerted", "open", "muted"),
     *("reason", *_PART, "records", "metrics", "marks", "text", "where"),
+)
+_TABLE = ("key", "against", "start", "end", "records")
+_COLUMN = (
+    *("column", "kind", "psi", "shifted", "missing", "missing_before", "unseen", "unseen_values"),
+    *("bins", "now", "before"),
 )
 _EDGES = ("start", "end", "since", "until", "alerted")
 
@@ -88,6 +94,22 @@ def incidents_frame(snapshots: Snapshots) -> pd.DataFrame:
     return frame.astype(figures | flags).assign(duration=frame["until"] - frame["since"])
 
 
+def drift_frame(snapshots: Snapshots, *, history: bool = False) -> pd.DataFrame:
+    """A row for each column of the newest drift table, worst first; with `history`, of every table.
+
+    `now` and `before` are the shares in its `bins`, of the step's records and of those it is held `against`.
+    """
+    every = as_dicts(snapshots)
+    tables = drift_tables(every) if history else newest_tables(every).values()
+    rows = (
+        row | {name: table[name] for name in _TABLE} | {"partial": bool(table.get("partial"))}
+        for table in tables
+        for row in table["columns"]
+    )
+    figures = dict.fromkeys(["psi", "missing", "missing_before", "unseen"], float)
+    return _frame(rows, [*_COLUMN, *_TABLE, "partial"]).astype(figures | {"shifted": bool, "partial": bool})
+
+
 def _place(snapshot: Json, entry: Json) -> dict[str, Any]:
     return {
         "step": snapshot["step"],
@@ -150,8 +172,10 @@ def _frame(rows: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> pd.Data
     """Times with an offset become UTC, as a column has one zone. Records' positions stay numbers."""
     frame = pd.DataFrame(list(rows), columns=list(columns))
     edges = [name for name in _EDGES if name in frame]
-    first = frame[edges[0]].iloc[0] if len(frame) else "1970-01-01"
+    usual = frame[edges[0]].iloc[0] if len(frame) else "1970-01-01"
     for name in edges:
+        # In a window of records, an alert that has waited for its outcomes is still told at a time.
+        first = next(iter(frame[name].dropna()), usual)
         if isinstance(first, str):
             times = pd.to_datetime(frame[name], format="ISO8601", utc=True).dt.as_unit("us")
             frame[name] = times if pd.Timestamp(first).tz else times.dt.tz_localize(None)

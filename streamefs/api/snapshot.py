@@ -43,6 +43,12 @@ class Snapshot(StepResult):
             rules = tuple(_RestrictedTrackedRule.within(rule, only) for rule in self.rules)
             object.__setattr__(self, "rules", rules)
 
+    @property
+    def when(self) -> str | int:
+        """`told`, or else the step's end; but the last record's time if the input ends before that."""
+        told = self.told or self.end
+        return (self.partial and told == self.end and self.last_record) or told
+
     def to_dict(self, dialect: str | None = None) -> Json:
         """Strict JSON, as `replay --jsonl` prints it. With a `dialect`, each `where` is for that database."""
         first = self._target(self)

@@ -43,7 +43,8 @@ class Backtest:
                 (snapshot.partial and seconds(snapshot.last_record)) or end,
             )
             self._first, self._last = min(self._first or start, start), max(self._last or last, last)
-        place = {"monitor": monitor, "key": snapshot.key, "all_keys": snapshot.all_keys, "seen": snapshot.end}
+        place: Json = {"monitor": monitor, "key": snapshot.key, "all_keys": snapshot.all_keys}
+        place |= {"seen": snapshot.end, "when": snapshot.when}
         events = [_slim(event.to_dict()) | place for event in snapshot.events if event.level != INFO]
         entries = [_slim(entry) | place | {"incident": entry["id"]} for entry in snapshot.incidents]
         if events or entries:
@@ -52,7 +53,7 @@ class Backtest:
     def pages(self) -> list[Json]:
         """The alerts that open a page."""
         pages, opened, still_open = Pages(self._layouts), [], {}
-        for monitor, snapshot in sorted(self._eventful, key=lambda each: seconds(each[1]["seen"]) or 0.0):
+        for monitor, snapshot in sorted(self._eventful, key=lambda each: seconds(each[1]["when"]) or 0.0):
             for event in snapshot["events"]:
                 before = len(pages.open)
                 pages.take(event, 0.0)
@@ -75,6 +76,7 @@ class Backtest:
                 newest[name] = newest.get(name, {}) | {"ended": None} | record
                 if record.get("level") == ALERT:
                     alerted.add(name)
+                    newest[name].setdefault("alerted", record["when"])
                 elif "level" in record:
                     newest[name]["ended"] = record.get("reason") or "back"
                 elif record["muted"]:
@@ -116,22 +118,28 @@ class Backtest:
 
     def _table(self, incidents: list[Json]) -> Table:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        for name in ("id", "since", "lasted", "segment", "change", "cost", "ended"):
+        for name in ("id", "since", "told", "lasted", "segment", "change", "cost", "ended"):
             table.add_column(name, overflow="fold")
         for each in incidents:
             name = f"{each['monitor']} {each['incident']}" if len(self._layouts) > 1 else each["incident"]
             lasted = length(each["since"], each.get("until") or each["seen"])
-            head = map(plain, (name, shown_time(each["since"]), lasted, self._segment(each)))
+            head = map(plain, (name, shown_time(each["since"]), _delay(each), lasted, self._segment(each)))
             ended = plain(each["ended"] or "still open")
             for change, cost in _changes(each):
                 table.add_row(*head, plain(change), plain(cost), ended)
-                head, ended = map(plain, [""] * 4), plain("")
+                head, ended = map(plain, [""] * 5), plain("")
         return table
 
     def _segment(self, record: Json) -> str:
         key = [] if record["key"] is None else [f"{self._layouts[record['monitor']].by} is {record['key']}"]
         own = [brief(record)] if record.get("conditions") else []
         return " and ".join(key + own) or ("all keys" if record["all_keys"] else "the whole stream")
+
+
+def _delay(record: Json) -> str:
+    """From an incident's start to its first alert. A wait is in time, even if the window counts records."""
+    since, alerted = record["since"], record["alerted"]
+    return f"after {length(since, alerted)}" if type(since) is type(alerted) else shown_time(alerted)
 
 
 def _slim(record: Json) -> Json:

@@ -20,7 +20,9 @@ from streamefs.cli.backtest import Backtest
 from streamefs.cli.terminal import Terminal, event_lines, plain
 from streamefs.data.files import ReadOptions
 from streamefs.database.source import Database
+from streamefs.reports.drift import newest_tables
 from streamefs.rules.wording import outcome_counts, records, says_no_rule
+from streamefs.stream.events import REFERENCE
 
 # The report covers at most this many steps, the latest, so that memory doesn't grow with the input.
 _REPORTED = 2000
@@ -115,6 +117,9 @@ class _Playback:
         self._alerted = False
         self._kept = LastSnapshots(_REPORTED)
         self._last: dict[str | None, Snapshot] = {}
+        self._last_arrivals: dict[str | None, Snapshot] = {}
+        #: By key and whether their step was partial, the newest drift tables against a reference.
+        self._drift: dict[tuple[str | None, bool], Json] = {}
         self._seen: deque[str] = deque(maxlen=200)
         self._set_aside: Counter[str] = Counter()
         self._outcomes: Counter[str] = Counter()
@@ -130,12 +135,16 @@ class _Playback:
         self._terminal.notice(f"{self._name}: {text}" if self._name else text)
 
     def take(self, snapshot: Snapshot) -> None:
-        self._last[snapshot.key] = snapshot
+        key = snapshot.key
+        if snapshot.arrivals:
+            self._last_arrivals[key] = snapshot
+        else:
+            self._last[key] = snapshot
+            self._shares_before[key] = _shares_before(snapshot, self._shares_before.get(key, {}))
+        if (table := snapshot.drift) and table["against"] == REFERENCE:
+            self._drift[table["key"], "partial" in table] = {"drift": table}
         self._set_aside.update(snapshot.set_aside)
         self._outcomes.update(snapshot.outcomes)
-        self._shares_before[snapshot.key] = _shares_before(
-            snapshot, self._shares_before.get(snapshot.key, {})
-        )
         for notice in snapshot.notices:
             if not says_no_rule(notice) and notice.translate(_WITHOUT_FIGURES) not in self._seen:
                 self._seen.append(notice.translate(_WITHOUT_FIGURES))
@@ -172,7 +181,7 @@ class _Playback:
             return
         if self._name:
             terminal.say(Text("\n") + plain(f"Monitor {self._name}", "bold underline"))
-        for snapshot in self._last.values():
+        for snapshot in (*self._last_arrivals.values(), *self._last.values()):
             terminal.incidents(snapshot)
         if not self._alerted:
             terminal.say(plain("No alert."))
@@ -180,6 +189,8 @@ class _Playback:
             terminal.say(
                 Text("\n").join([plain(""), plain("News of rules and columns", "bold"), *self._later_lines])
             )
+        for table in [*newest_tables(self._drift.values()).values()][:_MOST_KEYS]:
+            terminal.drift(table)
         own = [snapshot for snapshot in self._last.values() if not snapshot.all_keys]
         chosen = {
             each.key for each in sorted(own, key=lambda each: (not each.rules, -each.records))[:_MOST_KEYS]
@@ -210,9 +221,10 @@ class _Playback:
         from streamefs.reports import markdown, write_report
 
         # The reader's notices are about the file and not a window, so only the report gets them.
-        kept[-1]["notices"] += self._from_reader
+        last = next((each for each in reversed(kept) if "arrivals" not in each), kept[-1])
+        last["notices"] += self._from_reader
         if self._kept.count > len(kept):
-            kept[-1]["notices"].append(
+            last["notices"].append(
                 f"This report covers the last {len(kept):,} of {self._kept.count:,} snapshots."
             )
         (out / "report.md").write_text(markdown(kept, title=title), encoding="utf-8")

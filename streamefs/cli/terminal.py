@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from rich import box
@@ -21,7 +21,7 @@ from streamefs.api.inputs import read_alike
 from streamefs.api.ruleset import RuleSet
 from streamefs.data.files import ReadOptions
 from streamefs.kernels.compiled import on_first_compile
-from streamefs.metrics.wording import amount
+from streamefs.metrics.wording import amount, percent
 from streamefs.rules import Rule
 from streamefs.rules.wording import records, sides
 from streamefs.stream.tracked_rule import TrackedRule
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _STYLES = {"alert": "bold red", "resolved": "bold green", "info": "bold"}
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_MOST_RULES = 60
+_MOST_RULES, _MOST_COLUMNS = 60, 20
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -48,8 +48,8 @@ def _key_of(snapshot: "Snapshot") -> str | None:
 
 
 def event_lines(snapshot: "Snapshot", levels: Collection[str], monitor: str | None = None) -> Iterator[Text]:
-    """A line for each event of some levels, the alerts first."""
-    when = shown_time(snapshot.last_record if snapshot.partial else snapshot.end)
+    """A line for each event of some levels, the alerts first, dated when a live monitor would tell it."""
+    when = shown_time(snapshot.when)
     head = "".join(f"{part}  " for part in (when, monitor, _key_of(snapshot)) if part is not None)
     for event in sorted(snapshot.events, key=lambda event: list(_STYLES).index(event.level)):
         if event.level in levels:
@@ -124,6 +124,18 @@ class Terminal:
         if snapshot.at_risk:
             names = (f"{each['entity'] or 'the stream'} [{each['rule']}]" for each in snapshot.at_risk)
             self.say(plain("At risk now: ", _STYLES["info"]) + plain(", ".join(names)))
+
+    def drift(self, found: Mapping[str, Any]) -> None:
+        """A drift table's worst columns."""
+        from streamefs.reports.drift import drift_summary, unseen
+
+        key = "" if found["key"] is None else f"{found['key']}: "
+        self.say(Text("\n") + plain(key + drift_summary(found), "bold"))
+        table = Table("column", "", "PSI", "missing", "unseen", box=box.SIMPLE_HEAD, pad_edge=False)
+        for row in found["columns"][:_MOST_COLUMNS]:
+            figures = "shifted" * row["shifted"], f"{row['psi']:.2f}", percent(row["missing"]), unseen(row)
+            table.add_row(*map(plain, (row["column"], *figures)))
+        self.out.print(table)
 
     def rules(
         self,

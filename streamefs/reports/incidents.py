@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamefs.alerting import ALERT, INFO, RESOLVED, level_of
 from streamefs.reports.effect import Json
-from streamefs.reports.keys import ALL_KEYS, by_key, newest_shared_step
+from streamefs.reports.keys import ALL_KEYS, arrivals, by_key, judged, newest_shared_step
 from streamefs.reports.lives import Change
 from streamefs.reports.metric import ShownMetric
 from streamefs.reports.wording import brief, last_moment, length, listed, position, step_length, step_of
@@ -42,7 +42,7 @@ class Incident:
     """A segment that left its own past, or a monitor that couldn't see."""
 
     id: str
-    #: All its key's snapshots, and the first and the last that speak of it.
+    #: Its key's judged snapshots, or else those of arrivals; and the first and the last that speak of it.
     snapshots: Sequence[Json]
     first: Json
     last: Json
@@ -210,6 +210,13 @@ def incidents(snapshots: Sequence[Json], newest: int | None = None) -> list[Inci
 
     `newest` is the monitor's `newest_shared_step`. With it, the incidents without a key are those of all.
     """
+    return most_urgent_first(
+        incident for own in (judged(snapshots), arrivals(snapshots)) for incident in _followed(own, newest)
+    )
+
+
+def _followed(snapshots: Sequence[Json], newest: int | None) -> Iterable[Incident]:
+    """From snapshots of one kind, each of which lists all their open incidents."""
     found: dict[str, Incident] = {}
     still_open: set[str] = set()
     for snapshot in with_records(snapshots):
@@ -229,7 +236,7 @@ def incidents(snapshots: Sequence[Json], newest: int | None = None) -> list[Inci
     for name in still_open:
         # Where a key has nothing else to tell, the end of a muted incident has no snapshot either.
         found[name].is_open = not (found[name].muting and snapshots[-1]["step"] < (newest or 0))
-    return most_urgent_first(found.values())
+    return found.values()
 
 
 def spanning_keys(snapshots: Sequence[Json]) -> list[Incident]:

@@ -1,12 +1,15 @@
 """Snapshots regrouped by key. Those of all keys together have the key None, as has a record without one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
 from streamefs.reports.inputs import Snapshots, as_dicts
 
 ALL_KEYS, NO_KEY = "All keys", "(no key)"
+#: By key, the last step that was reported; and by `(key, "arrivals")`, that of its arrivals.
+Since = Mapping[Any, int]
 
 
 def by_key(snapshots: Iterable[Json]) -> dict[str | None, list[Json]]:
@@ -18,16 +21,55 @@ def by_key(snapshots: Iterable[Json]) -> dict[str | None, list[Json]]:
 
 
 def own_snapshots(snapshots: Iterable[Json]) -> list[Json]:
-    """Without those about all keys, which come only with news, and so make no series."""
-    return [snapshot for snapshot in snapshots if not snapshot.get("all_keys")]
+    """Without those about all keys or of arrivals, which come only with news, and so make no series.
+
+    The drift that was told when a step's records arrived joins that step's events.
+    """
+    own = [snapshot for snapshot in snapshots if not snapshot.get("all_keys")]
+    told = {
+        (each.get("key"), each["step"]): [event for event in each["events"] if event["kind"] == "drift"]
+        for each in arrivals(own)
+    }
+    return [
+        {**each, "events": [*each["events"], *drifts]}
+        if (drifts := told.get((each.get("key"), each["step"])))
+        else each
+        for each in judged(own)
+    ]
+
+
+def judged(snapshots: Iterable[Json]) -> list[Json]:
+    return [snapshot for snapshot in snapshots if not snapshot.get("arrivals")]
+
+
+def waits(snapshot: Json) -> bool:
+    """Whether newer records than those of a judged snapshot were waiting for their target."""
+    return bool(snapshot.get("outcomes", {}).get("waiting")) or "at_risk" in snapshot
+
+
+def arrivals(snapshots: Iterable[Json]) -> list[Json]:
+    """Those of records whose target still waited. Their steps run ahead of the judged ones."""
+    return [snapshot for snapshot in snapshots if snapshot.get("arrivals")]
+
+
+def arrivals_for(key: str | None, snapshots: Iterable[Json]) -> list[Json]:
+    """Those of arrivals that concern a key: its own, and those of all keys."""
+    return [each for each in arrivals(snapshots) if each.get("key") == key or each.get("all_keys")]
+
+
+def is_new(snapshot: Json, since: Since | None) -> bool:
+    """Whether it came after the last report."""
+    since, key = since or {}, snapshot.get("key")
+    place = (key, "arrivals") if snapshot.get("arrivals") and (key, "arrivals") in since else key
+    return bool(snapshot["step"] > since.get(place, 0))
 
 
 def newest_shared_step(snapshots: Sequence[Json]) -> int | None:
-    """A monitor's newest step, if it has keys that share a clock, as they do in windows of time."""
+    """A monitor's newest judged step, if it has keys that share a clock, as they do in windows of time."""
     is_keyed = any(
         key_name(each) is not None and isinstance(each["window"]["end"], str) for each in snapshots
     )
-    return max(each["step"] for each in snapshots) if is_keyed else None
+    return max((each["step"] for each in judged(snapshots)), default=0) if is_keyed else None
 
 
 def drifting(snapshots: Iterable[Json]) -> set[int]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from streamefs.reports.effect import Effect, Json, NumericEffect, effect_of
 from streamefs.reports.metric import ShownMetric
-from streamefs.reports.wording import last_moment
+from streamefs.reports.wording import told_at
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Change:
 
     @property
     def time(self) -> str | int:
-        return last_moment(self.snapshot)
+        return told_at(self.snapshot)
 
 
 @dataclass

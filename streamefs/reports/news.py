@@ -1,18 +1,18 @@
 """The incidents and other changes since the last report."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamefs.alerting import INFO, level_of
 from streamefs.reports.effect import Json
 from streamefs.reports.incidents import Incident, incidents, most_urgent_first
-from streamefs.reports.keys import by_key, newest_shared_step
+from streamefs.reports.keys import Since, by_key, is_new, newest_shared_step
 from streamefs.reports.lives import Change
 from streamefs.reports.wording import counted, last_moment, listed, moment, position
 
 # In the order in which the changes of one step are listed.
-_NOUNS = {"emerged": "new rule", "vanished": "ended rule", "drift": "column shift"}
+_NOUNS = {"emerged": "new rule", "vanished": "ended rule", "drift": "column shift", "judged": "follow-up"}
 _STATES = {"Maintenance": "in maintenance", "Muted": "muted", "Silent": "of a key that stayed silent"}
 
 
@@ -26,22 +26,24 @@ class News:
     period: str
 
     @classmethod
-    def of(cls, snapshots: Sequence[Json], since: Mapping[str | None, int] | None) -> "News":
-        def is_new(snapshot: Json) -> bool:
-            return bool(snapshot["step"] > (since or {}).get(snapshot.get("key"), 0))
-
+    def of(cls, snapshots: Sequence[Json], since: Since | None) -> "News":
         def order(change: Change) -> tuple[float, int]:
             kinds = [*_NOUNS, change.event["kind"]]
-            return -position(change.snapshot["window"]["end"]), kinds.index(change.event["kind"])
+            told = change.snapshot.get("told") or change.snapshot["window"]["end"]
+            return -position(told), kinds.index(change.event["kind"])
 
         keys, newest = by_key(snapshots).values(), newest_shared_step(snapshots)
         found = [
-            each for steps in keys for each in incidents(steps, newest) if each.is_open or is_new(each.last)
+            each
+            for steps in keys
+            for each in incidents(steps, newest)
+            if each.is_open or is_new(each.last, since)
         ]
         changes = [
             Change(event, snapshot)
             for steps in keys
-            for snapshot in filter(is_new, steps)
+            for snapshot in steps
+            if is_new(snapshot, since)
             for event in snapshot["events"]
             if level_of(event["kind"]) == INFO
         ]

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.resources import files
@@ -13,7 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from streamefs.atomic import write_atomically
-from streamefs.reports import explanation_svg, keys, markup, metric, svg, wording
+from streamefs.reports import drift, explanation_svg, keys, markup, metric, svg, wording
 from streamefs.reports.effect import Json, effect_of
 from streamefs.reports.explanation import ExplanationText
 from streamefs.reports.incidents import Incident, incidents, spanning_keys
@@ -37,7 +37,8 @@ _LIVE_RULES, _ENDED_RULES, _FEW_RULES = 300, 100, 5
 _FILTERS = {
     wording: "amount counted interval last_moment measure moment outcome p_value percent setting span "
     "whole zoned",
-    keys: "key_name",
+    drift: "baseline drift_summary shifted unseen",
+    keys: "key_name waits",
     markup: "headline isolated unbroken",
     metric: "conclusion whole_steps",
 }
@@ -58,6 +59,17 @@ class Section:
     newest: int | None = None
     #: The steps in which a column of all keys together shifted.
     shared_drifts: Collection[int] = ()
+    #: The monitor's snapshots of arrivals, which may be of any keys.
+    arrivals: Sequence[Json] = ()
+
+    @classmethod
+    def of(cls, own: Sequence[Json], wider: Sequence[Json]) -> "Section | None":
+        """From all of one key's snapshots, and those of all keys. None if it has no judged step."""
+        both, series = [*own, *wider], keys.own_snapshots(own)
+        if not series:
+            return None
+        drifts, arrivals = keys.shared_drifts(both), keys.arrivals(both)
+        return cls(series, wider=spanning_keys(both), shared_drifts=drifts, arrivals=arrivals)
 
     @property
     def result(self) -> Json:
@@ -121,7 +133,13 @@ class Section:
     @cached_property
     def incidents(self) -> list[Incident]:
         """Its own. Records without a key have none, as their snapshots carry those of all keys."""
-        return [] if self.key is None and self.newest is not None else incidents(self.snapshots, self.newest)
+        if self.key is None and self.newest is not None:
+            return []
+        return incidents([*self.snapshots, *(s for s in self.arrived if not s.get("all_keys"))], self.newest)
+
+    @cached_property
+    def arrived(self) -> list[Json]:
+        return keys.arrivals_for(self.key, self.arrivals)
 
     @property
     def is_silent(self) -> bool:
@@ -182,14 +200,15 @@ def write_report(
     path: Path,
     *,
     title: str,
-    since: Mapping[str | None, int] | None = None,
+    since: keys.Since | None = None,
     notices: Sequence[str] = (),
     settings: Json | None = None,
     explanation: Json | None = None,
 ) -> Path:
     """Write a monitor's report as one self-contained HTML file.
 
-    `since` gives, for each key, the last step that was already reported. Later events are the news.
+    `since` gives, for each key, the last step that was already reported, and under `(key, "arrivals")`
+    the last one of its arrivals. Later events are the news.
     `notices` are the caller's own, and stand at the top. `settings` are the monitor's.
     An `explanation` of the period against the one before, as the JSON of `explain`, opens the report.
     """
@@ -210,13 +229,14 @@ def write_rules_report(rule_set: Json, path: Path, *, title: str) -> Path:
 
 
 def report_page(
-    snapshots: Sequence[Json], *, title: str, since: Mapping[str | None, int] | None = None, **extras: Any
+    snapshots: Sequence[Json], *, title: str, since: keys.Since | None = None, **extras: Any
 ) -> str:
     """The page that `write_report` writes. `extras` are its other keywords."""
     series, wider = keys.by_key(keys.own_snapshots(snapshots)).values(), spanning_keys(snapshots)
     among, newest = min(len(series), _LISTED_KEYS), keys.newest_shared_step(snapshots)
-    drifts = keys.shared_drifts(snapshots)
-    sections = [Section(steps, number, wider, among, newest, drifts) for number, steps in enumerate(series)]
+    shared = wider, among, newest, keys.shared_drifts(snapshots), keys.arrivals(snapshots)
+    sections = [Section(steps, number, *shared) for number, steps in enumerate(series)]
+    extras = {"drift_tables": drift.newest_tables(snapshots)} | extras
     return _page(title, sections, News.of(snapshots, since), **extras)
 
 

@@ -48,9 +48,9 @@ THEME = {
 _DRAWING = threading.Lock()
 
 
-def metric(snapshots: Sequence[Json], found: Sequence[Incident]) -> Markup:
+def metric(snapshots: Sequence[Json], found: Sequence[Incident], arrived: Sequence[Json]) -> Markup:
     description = f"The {watched(snapshots)[0].title} over time"
-    return wide_and_narrow(partial(draw_metric, snapshots, found), description, 1.5, 1.3)
+    return wide_and_narrow(partial(draw_metric, snapshots, found, arrived), description, 1.5, 1.3)
 
 
 def incident(found: Incident) -> Markup:

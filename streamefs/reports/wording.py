@@ -83,6 +83,12 @@ def last_moment(snapshot: Json) -> str | int:
     return edge
 
 
+def told_at(snapshot: Json) -> str | int:
+    """When a live monitor gives it: after its step's lateness, and after any wait for the target."""
+    told: str | int | None = snapshot.get("told")
+    return last_moment(snapshot) if told is None or told == snapshot["window"]["end"] else told
+
+
 def position(edge: str | int) -> float:
     """An edge of a window as a number to sort and subtract: seconds since 1970, or a record's position."""
     if not isinstance(edge, str):

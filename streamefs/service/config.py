@@ -14,6 +14,7 @@ from typing import Any, Literal, TypeVar, get_args
 from streamefs import Monitor
 from streamefs.alerting import ALERT, ENDS, Kind, level_of
 from streamefs.data.durations import parse_amount
+from streamefs.data.frames import are_files
 from streamefs.errors import InputError, suggestion
 from streamefs.service.connector import IncidentSink, Sink, Source
 from streamefs.service.schedule import Schedule
@@ -214,6 +215,11 @@ class _Reader:
             self._outcomes[name] = source, self._stream(outcomes, source)
         if isinstance(periods := parameters.get("periods"), str):
             parameters["periods"] = str(self._folder / periods)
+        if (reference := parameters.get("reference")) is not None:
+            if not are_files(reference):
+                raise InputError(f"{key}.reference: give a path, or a list of paths.")
+            paths = [reference] if isinstance(reference, str) else reference
+            parameters["reference"] = [str(self._folder / each) for each in paths]
         try:
             Monitor(**parameters)
         except InputError as error:

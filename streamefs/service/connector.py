@@ -104,7 +104,7 @@ class Status:
     waiting: dict[str, int]
     """The messages in the outbox, by sink."""
     latest: dict[tuple[str, str | None], dict[str, Any]]
-    """The newest snapshot, by monitor and key."""
+    """The newest snapshot, by monitor and key, other than those of arrivals."""
     heartbeat: float | None = None
     """When the main loop last came round."""
     monitors: list[str] = field(default_factory=list)
@@ -112,6 +112,8 @@ class Status:
     """How many are open, by monitor and kind. The source's own have no monitor."""
     once: bool = False
     """It is a single run, and the next may be weeks away."""
+    arrivals: dict[tuple[str, str | None], dict[str, Any]] = field(default_factory=dict)
+    """The newest snapshot of arrivals, by monitor and key, if it lists an incident."""
 
 
 class Source(ABC):

@@ -1,4 +1,8 @@
-"""The history of snapshots and events, and the outbox, in one SQLite file."""
+"""The history of snapshots and events, and the outbox, in one SQLite file.
+
+While a target waits, the snapshots of arrivals run ahead of the judged ones. So that each kind has steps of
+its own, the column `step` holds those of arrivals with a minus sign.
+"""
 
 import json
 import os
@@ -36,6 +40,7 @@ CREATE TABLE marks (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+_NEWEST = "SELECT max(id) FROM snapshots WHERE monitor = ?1 GROUP BY key, step < 0"
 
 
 def monitor_names(state_dir: str | Path) -> list[str]:
@@ -53,9 +58,8 @@ def read_snapshots(
 
 
 def newest_snapshots(state_dir: str | Path, monitor: str) -> list[dict[str, Any]]:
-    """The last snapshot of each of a monitor's keys. Safe while the service runs."""
-    newest = "SELECT max(id) FROM snapshots WHERE monitor = ? GROUP BY key"
-    query = f"SELECT body FROM snapshots WHERE id IN ({newest})"
+    """Each key's last judged snapshot, and its last of arrivals. Safe while the service runs."""
+    query = f"SELECT body FROM snapshots WHERE id IN ({_NEWEST})"
     return [upgraded(json.loads(body)) for (body,) in _read(state_dir, query, monitor)]
 
 
@@ -66,10 +70,12 @@ def read_closings(state_dir: str | Path, monitor: str) -> list[dict[str, Any]]:
     """
     last_snapshot = (
         "SELECT recorded FROM snapshots WHERE monitor = ?1 AND key IS json_extract(events.body, '$.key') "
-        "ORDER BY step DESC LIMIT 1"
+        "ORDER BY step {} LIMIT 1"
     )
     query = (
-        f"SELECT body FROM events WHERE monitor = ?1 AND id LIKE '%-closed' AND recorded >= ({last_snapshot})"
+        "SELECT body FROM events WHERE monitor = ?1 AND id LIKE '%-closed' AND recorded >= "
+        f"CASE WHEN json_extract(body, '$.arrivals') THEN ({last_snapshot.format('ASC')}) "
+        f"ELSE ({last_snapshot.format('DESC')}) END"
     )
     marked = _read(state_dir, "SELECT value FROM marks WHERE name = 'open incidents'")
     alerts = (alert for (value,) in marked for alert in json.loads(value).values())
@@ -197,8 +203,10 @@ class History:
 
     def add_snapshot(self, monitor: str, snapshot: dict[str, Any], now: float) -> bool:
         """Keep a snapshot. False if its step is known already, as after a return to an older checkpoint."""
-        place = (monitor, snapshot["key"], snapshot["step"])
-        if self._run("SELECT 1 FROM snapshots WHERE monitor = ? AND key IS ? AND step >= ? LIMIT 1", *place):
+        sign, later = (-1, "<=") if snapshot.get("arrivals") else (1, ">=")
+        place = (monitor, snapshot["key"], sign * snapshot["step"])
+        query = f"SELECT 1 FROM snapshots WHERE monitor = ? AND key IS ? AND step {later} ? LIMIT 1"
+        if self._run(query, *place):
             return False
         self._run("INSERT INTO snapshots VALUES (NULL, ?, ?, ?, ?, ?)", *place, now, json.dumps(snapshot))
         return True
@@ -215,26 +223,31 @@ class History:
         """The row id of a monitor's newest snapshot, or 0."""
         return self._run("SELECT max(id) FROM snapshots WHERE monitor = ?", monitor)[0][0] or 0
 
-    def steps(self, monitor: str, through: int) -> dict[str | None, int]:
+    def steps(self, monitor: str, through: int, *, arrivals: bool = False) -> dict[str | None, int]:
         """Each key's last step, as of a row id."""
-        query = "SELECT key, max(step) FROM snapshots WHERE monitor = ? AND id <= ? GROUP BY key"
-        return dict(self._run(query, monitor, through))
-
-    def recent(self, monitor: str, key: str | None, through: int, count: int) -> list[dict[str, Any]]:
-        """A key's last `count` snapshots up to a step, oldest first."""
         query = (
-            "SELECT body FROM snapshots WHERE monitor = ? AND key IS ? AND step <= ? "
-            "ORDER BY step DESC LIMIT ?"
+            "SELECT key, max(abs(step)) FROM snapshots WHERE monitor = ? AND id <= ? AND (step < 0) = ? "
+            "GROUP BY key"
         )
-        return [
-            upgraded(json.loads(body)) for (body,) in reversed(self._run(query, monitor, key, through, count))
-        ]
+        return dict(self._run(query, monitor, through, arrivals))
+
+    def recent(
+        self, monitor: str, key: str | None, through: int, count: int, *, arrivals: bool = False
+    ) -> list[dict[str, Any]]:
+        """A key's last `count` snapshots up to a step, oldest first."""
+        steps, newest_first = ((-through, -1), "ASC") if arrivals else ((0, through), "DESC")
+        query = (
+            "SELECT body FROM snapshots WHERE monitor = ? AND key IS ? AND step BETWEEN ? AND ? "
+            f"ORDER BY step {newest_first} LIMIT ?"
+        )
+        rows = self._run(query, monitor, key, *steps, count)
+        return [upgraded(json.loads(body)) for (body,) in reversed(rows)]
 
     def prune(self, monitor: str, before: float, through: int) -> None:
-        """Drop what was recorded before a time, up to a row id. Each key keeps its newest snapshot."""
+        """Drop what was recorded before a time, up to a row id. Each key keeps its newest of each kind."""
         self._run(
-            "DELETE FROM snapshots WHERE monitor = ?1 AND recorded < ?2 AND id <= ?3 "
-            "AND id NOT IN (SELECT max(id) FROM snapshots WHERE monitor = ?1 GROUP BY key)",
+            f"DELETE FROM snapshots WHERE monitor = ?1 AND recorded < ?2 AND id <= ?3 "
+            f"AND id NOT IN ({_NEWEST})",
             *(monitor, before, through),
         )
         # Only its closing says that an incident in a removed monitor's last snapshot is over.

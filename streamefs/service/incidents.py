@@ -41,13 +41,17 @@ class OpenIncidents:
         return [resolution(alert, reason) for alert in self.alerts.values() if has_ended(alert)]
 
     def missing_from(self, monitor: str, snapshot: Message) -> list[Message]:
-        """A resolved event for each open incident that a snapshot no longer lists, or lists as muted."""
+        """A resolved event for each open incident that a snapshot no longer lists, or lists as muted.
+
+        Snapshots of arrivals list their own incidents, and judged ones theirs.
+        """
         listed = {incident["id"]: incident for incident in snapshot.get("incidents", ())}
         return [
             resolution(alert, "muted" if alert["incident"] in listed else "no longer watched")
             | {name: snapshot[name] for name in ("step", "window")}
             for alert in self.alerts.values()
             if (alert["monitor"], alert.get("key")) == (monitor, snapshot["key"])
+            and alert.get("arrivals") == snapshot.get("arrivals")
             and (alert["incident"] not in listed or listed[alert["incident"]].get("muted"))
         ]
 

@@ -10,7 +10,8 @@ from streamefs.service.connector import Message
 def events_of(monitor: str, snapshot: Message) -> Iterator[Message]:
     """A snapshot's events, each able to stand alone, with an id that is unique in the state folder."""
     rules = {rule["id"]: rule for rule in snapshot["rules"]}
-    place = {"monitor": monitor} | {name: snapshot[name] for name in ("key", "step", "window")}
+    shared = ("key", "step", "window", "arrivals")
+    place = {"monitor": monitor} | {name: snapshot[name] for name in shared if name in snapshot}
     for event in snapshot["events"]:
         details = {"details": rules[event["rule"]]} if event.get("rule") in rules else {}
         yield event | place | details | {"id": f"{monitor}/{event['id']}"}

@@ -163,7 +163,7 @@ def in_time_order(events: Iterable[Message]) -> Iterator[Message]:
     """Several monitors' events merged, each monitor's in its own order, and the service's own last."""
 
     def time(event: Message) -> float:
-        return seconds(event["window"]["end"]) or 0.0 if "window" in event else math.inf
+        return seconds(event.get("told") or event["window"]["end"]) or 0.0 if "window" in event else math.inf
 
     by_monitor: dict[str | None, list[Message]] = defaultdict(list)
     for event in events:

@@ -62,13 +62,7 @@ def make_reports(
         covered, newest = history.mark(mark), history.newest(monitor)
         if only_news and covered == newest:
             continue
-        since, last = history.steps(monitor, covered or 0), history.steps(monitor, newest)
-        earlier = steps_for_each(len(last), _EARLIER_STEPS)
-        snapshots = [
-            snapshot
-            for key, step in last.items()
-            for snapshot in history.recent(monitor, key, step, step - since.get(key, 0) + earlier)
-        ]
+        snapshots, since = _snapshots(history, monitor, covered or 0, newest)
         stem = f"{monitor}-{now.astimezone(report.zone):%Y-%m-%dT%H%M%S}"
         # While the service runs and steps close, records in the open step are no news.
         notices = [pending_notice(pending)] if pending and (only_news or (covered or 0) == newest) else []
@@ -81,7 +75,7 @@ def make_reports(
         _, reported = history.mark(f"{mark} in period", (None, None))
         period = periods.latest(reported, _length(report, now))
         options = {
-            "since": since or None,
+            "since": since if any(since.values()) else None,
             "notices": notices,
             "explanation": period and periods.explain(period),
         }
@@ -98,6 +92,20 @@ def make_reports(
                 history.set_mark(f"{mark} in period", (period.start, period.end))
         made = True
     return made
+
+
+def _snapshots(
+    history: History, monitor: str, covered: int, newest: int
+) -> tuple[list[Message], dict[object, int]]:
+    """Those between two row ids and some before them, with the `since` that tells a report which are new."""
+    snapshots, since = list[Message](), dict[object, int]()
+    for arrivals in (False, True):
+        reported, last = (history.steps(monitor, row, arrivals=arrivals) for row in (covered, newest))
+        earlier = steps_for_each(len(last), _EARLIER_STEPS)
+        for key, step in last.items():
+            since[(key, "arrivals") if arrivals else key] = known = reported.get(key, 0)
+            snapshots += history.recent(monitor, key, step, step - known + earlier, arrivals=arrivals)
+    return snapshots, since
 
 
 def needs(

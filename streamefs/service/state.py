@@ -37,22 +37,22 @@ class News:
         for monitor, snapshot in self.snapshots:
             key = "all keys" if snapshot.get("all_keys") else snapshot["key"]
             name = monitor if key is None else f"{monitor} [{key}]"
-            window = snapshot["window"]
-            confirmed = sum(rule["status"] == "confirmed" for rule in snapshot["rules"])
-            yield _printable(
-                f"{name}: step {snapshot['step']} to {window['end']}, {round(window['records']):,} records"
-                + (
-                    ""
-                    if snapshot.get("all_keys")
-                    else f", {confirmed} confirmed rule{'s' * (confirmed != 1)}"
-                )
-            )
+            yield _printable(f"{name}: {_step_line(snapshot)}")
             events = sorted(snapshot["events"], key=lambda event: event["level"] == "info")
             yield from (_printable(f"  {_with_id(event)}") for event in events)
         shown = {
             event["id"] for monitor, snapshot in self.snapshots for event in events_of(monitor, snapshot)
         }
         yield from (_printable(event["text"]) for event in self.events if event["id"] not in shown)
+
+
+def _step_line(snapshot: Message) -> str:
+    window = snapshot["window"]
+    if snapshot.get("arrivals"):
+        return f"{round(snapshot['latest']['records']):,} records arrived in the step to {window['end']}"
+    confirmed = sum(rule["status"] == "confirmed" for rule in snapshot["rules"])
+    rules = "" if snapshot.get("all_keys") else f", {confirmed} confirmed rule{'s' * (confirmed != 1)}"
+    return f"step {snapshot['step']} to {window['end']}, {round(window['records']):,} records{rules}"
 
 
 def _with_id(event: Message) -> str:

@@ -24,16 +24,19 @@ class LiveStatus:
         self._history, self._checkpoint = state.history, state.checkpoint
         self._turned = time.monotonic()
         self._stored_at: float | None = None
-        latest = {
-            (name, key): self._history.recent(name, key, step, 1)[0]
-            for name in config.monitors
-            for key, step in self._history.steps(name, self._history.newest(name)).items()
-        }
-        self._latest = _current(latest)
+        self._latest = _current(self._stored(arrivals=False))
+        self._arrivals = _with_incidents(self._stored(arrivals=True))
         #: By monitor and key, the reasons for having no rule that were logged, each with its classes.
         self._no_rule: dict[tuple[str, str | None], set[tuple[str, str]]] = {
             place: set(map(_no_rule_kind, filter(says_no_rule, snapshot["notices"])))
             for place, snapshot in self._latest.items()
+        }
+
+    def _stored(self, arrivals: bool) -> Latest:
+        return {
+            (name, key): self._history.recent(name, key, step, 1, arrivals=arrivals)[0]
+            for name in self._config.monitors
+            for key, step in self._history.steps(name, self._history.newest(name), arrivals=arrivals).items()
         }
 
     def note_turn(self) -> None:
@@ -43,8 +46,11 @@ class LiveStatus:
     def note_checkpoint(self, news: News) -> None:
         """Keep the newest snapshots, and log the notices that are new."""
         self._stored_at = time.time()
-        latest = dict(self._latest)  # A copy, as other threads read it.
+        latest, arrivals = dict(self._latest), dict(self._arrivals)  # Copies, as other threads read them.
         for name, snapshot in news.snapshots:
+            if snapshot.get("arrivals"):
+                arrivals[name, snapshot["key"]] = snapshot
+                continue
             known = set(map(_gist, latest.get((name, snapshot["key"]), {}).get("notices", ())))
             # Not every step searches, so the snapshot before can't tell whether "No rule" was said.
             ruled = {f'"{rule["class"]}"' for rule in snapshot["rules"] if rule["status"] == "confirmed"}
@@ -59,7 +65,7 @@ class LiveStatus:
                 if is_new:
                     log.info("%s: %s", name, notice)
             latest[name, snapshot["key"]] = snapshot
-        self._latest = _current(latest)
+        self._latest, self._arrivals = _current(latest), _with_incidents(arrivals)
         self._no_rule = {place: said for place, said in self._no_rule.items() if place in self._latest}
 
     def service(self) -> ServiceStatus:
@@ -101,6 +107,7 @@ class LiveStatus:
             problems=service.problems,
             waiting=service.outbox,
             latest=self._latest,
+            arrivals=self._arrivals,
             heartbeat=service.heartbeat,
             monitors=list(self._config.monitors),
             once=self._once,
@@ -114,6 +121,10 @@ class LiveStatus:
             for incident in snapshot.get("incidents", ())
             if incident["kind"] == "silent" and not incident.get("muted")
         ]
+
+
+def _with_incidents(latest: Latest) -> Latest:
+    return {place: snapshot for place, snapshot in latest.items() if snapshot["incidents"]}
 
 
 def _current(latest: Latest) -> Latest:

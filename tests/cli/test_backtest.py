@@ -1,6 +1,7 @@
 """How `replay` ends, and `replay CONFIG.toml`."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -11,6 +12,7 @@ from tests.service import test_outcomes
 from tests.service.harness import FILE_SOURCE, JSONL, append, configure, lines, run_once
 from tests.service.made import PagerDuty
 from tests.service.test_pages import LATENCY, TRAFFIC, with_a_stop
+from tests.stream.test_drift_of_inputs import apart, broken
 
 OPTIONS = ["--time", "time", "--window", "8h", "--every", "1h"]
 
@@ -97,3 +99,17 @@ def test_what_cannot_be_tried_is_refused(replay, tmp_path, source, more, cause):
     (tmp_path / "orders.csv").touch()
     code, out, err = replay(configure(tmp_path, source, WATCHED), *more)
     assert (code, out) == (2, "") and cause in err
+
+
+@pytest.mark.slow
+def test_a_backtest_shows_the_real_delay_of_what_arrives_and_of_what_waits(replay, tmp_path):
+    for name, frame in zip(("records.csv", "labels.csv"), apart(broken("outage errors")), strict=True):
+        append(tmp_path / name, frame)
+    words = ["--target", "actual != predicted", "--class", "true", "--time", "time", "--window", "14d"]
+    out = replay(
+        "records.csv", *words, "--every", "1d", "--id", "id", "--wait", "7d", "--outcomes", "labels.csv"
+    )[1]
+    assert "2024-05-11  ALERT Down since 2024-05-10" in out and "Backtest: 2 pages" in out
+    delays = dict(re.findall(r"^ (\w\d) .* after (\d+) days?", out, re.MULTILINE))
+    assert delays.pop("a1") == "1" and [int(days) >= 8 for days in delays.values()] == [True]
+    assert out.count("Standing rules") == 1

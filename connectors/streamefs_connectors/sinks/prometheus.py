@@ -154,7 +154,7 @@ _OF_A_SNAPSHOT: list[tuple[str, str, Callable[[dict[str, Any]], float]]] = [
 
 
 def _costs(status: Status) -> Iterator[tuple[list[str], float]]:
-    for (monitor, key), snapshot in status.latest.items():
+    for (monitor, key), snapshot in (*status.latest.items(), *status.arrivals.items()):
         for incident in snapshot.get("incidents", ()):
             for part in () if incident["muted"] else incident.get("parts", ()):
                 if part["excess"] is not None:

@@ -6,7 +6,7 @@ from streamefs.service import Message
 
 _FIGURES = (
     "monitor", "key", "incident", "since", "until", "metric", "metrics", "class", "direction", "before",
-    "after", "excess", "records", "marks", "where", "reason",
+    "after", "excess", "records", "marks", "where", "reason", "told",
 )  # fmt: skip
 
 

@@ -43,7 +43,7 @@ def accept(
             f'Several incidents are "{incident}": {_named(found)}. Choose with --monitor or --key.'
         )
     # A warning's id starts with "w", and that of a monitor that can't see with "s".
-    if not incident.startswith("i"):
+    if not incident.startswith(("i", "a")):
         raise InputError(f'"{incident}" is no change, so it can\'t be accepted: {found[0]["text"]}')
     ask(
         state,

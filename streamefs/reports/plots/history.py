@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Effect, Json, wilson
 from streamefs.reports.inputs import Snapshots, as_dicts
+from streamefs.reports.keys import own_snapshots
 from streamefs.reports.lives import lives
 from streamefs.reports.metric import ShownMetric, conclusion
 from streamefs.reports.plots import style
@@ -28,7 +29,7 @@ _MARKS: dict[str, dict[str, Any]] = {
 
 def plot_timeline(snapshots: Snapshots, ax: "Axes | None" = None) -> "Axes":
     """Each rule's life, from candidate to its end, with the drift events. It shows 60 at most."""
-    snapshots = as_dicts(snapshots)
+    snapshots = own_snapshots(as_dicts(snapshots))
     shown = lives(snapshots)[:TIMELINE_ROWS]
     ax = style.prepare(ax, 8, 0.9 + 0.36 * max(len(shown), 1))
     if not shown:
@@ -94,7 +95,7 @@ def plot_rule_history(snapshots: Snapshots, rule_id: str, ax: "Axes | None" = No
 
     A diamond marks each step in which the rule's limits or conditions changed.
     """
-    snapshots = as_dicts(snapshots)
+    snapshots = own_snapshots(as_dicts(snapshots))
     rules = {at: rule for at, each in enumerate(snapshots) for rule in each["rules"] if rule["id"] == rule_id}
     if not rules:
         known = dict.fromkeys(rule["id"] for snapshot in snapshots for rule in snapshot["rules"])

@@ -8,7 +8,7 @@ from streamefs.errors import InputError, suggestion
 from streamefs.reports.effect import Json
 from streamefs.reports.incidents import Incident, Point, incidents, spanning_keys
 from streamefs.reports.inputs import Snapshots, as_dicts
-from streamefs.reports.keys import own_snapshots
+from streamefs.reports.keys import arrivals_for, drifting, own_snapshots
 from streamefs.reports.metric import watched
 from streamefs.reports.plots import style
 from streamefs.reports.plots.periods import draw_periods
@@ -25,6 +25,7 @@ _ON_AXIS: dict[str, Any] = {"clip_on": False, "zorder": 3}
 # Steps differ a little in length, as months do. Ends further apart than this many have a step between.
 _STEPS_IN_GAP = 1.5
 _LINES_FOR_METRIC = 3
+_WAITING: dict[str, Any] = {"color": style.SKY, "alpha": 0.3}
 _PARTIAL: dict[str, Any] = {"marker": "o", "markerfacecolor": "white", "markersize": 5, "linestyle": ""}
 
 
@@ -37,11 +38,18 @@ def plot_base_rate(snapshots: Snapshots, ax: "Axes | None" = None, *, target: st
     if not (own := own_snapshots(snapshots)):
         return style.show_empty(style.prepare(ax, 8, 2.4), "No step has closed yet")
     name = chosen_target(own[-1], target)
-    found = [*incidents(own), *spanning_keys(snapshots)]
-    return draw_metric([of_target(snapshot, name) for snapshot in own], found, ax)
+    arrived = arrivals_for(own[-1].get("key"), snapshots)
+    found = [
+        *incidents([*own, *(each for each in arrived if not each.get("all_keys"))]),
+        *spanning_keys(snapshots),
+    ]
+    return draw_metric([of_target(snapshot, name) for snapshot in own], found, arrived, ax)
 
 
-def draw_metric(snapshots: Sequence[Json], found: Sequence[Incident], ax: "Axes | None" = None) -> "Axes":
+def draw_metric(
+    snapshots: Sequence[Json], found: Sequence[Incident], arrived: Sequence[Json], ax: "Axes | None" = None
+) -> "Axes":
+    """The axis goes on past the judged steps, as far as the snapshots of records that have `arrived`."""
     ax = style.prepare(ax, 8, 2.4)
     steps, metrics = Steps(snapshots), watched(snapshots)
     whole = len(steps.pools) - bool(snapshots[-1].get("partial"))
@@ -60,10 +68,15 @@ def draw_metric(snapshots: Sequence[Json], found: Sequence[Incident], ax: "Axes 
     if spans := merged((place(each.since), place(each.until)) for each in found if not each.muting):
         ax.broken_barh(spans, (0, 1), transform=ax.get_xaxis_transform(), linewidth=0.8, **_SHADE)
         entries.append(("incident", style.band(_SHADE)))
-    entries += draw_periods(ax, snapshots, steps.starts[0], steps.ends[-1])
-    if steps.mark_drift(ax):
+    ahead = [each for each in arrived if each["step"] > snapshots[-1]["step"]]
+    end = max([steps.ends[-1], *(place(last_moment(each)) for each in ahead)])
+    if steps.ends[-1] < end:
+        ax.axvspan(steps.ends[-1], end, linewidth=0, zorder=0, **_WAITING)
+        entries.append(("not judged yet", style.band(_WAITING)))
+    entries += draw_periods(ax, [*snapshots, *ahead], steps.starts[0], end)
+    if steps.mark_drift(ax, later=[each for each in ahead if drifting([each])]):
         entries.append(("a column shifted", DRIFT))
-    steps.label(ax)
+    time_axis(ax, steps.starts[0], end)
     style.legend(ax, entries)
     return ax
 

@@ -103,8 +103,12 @@ class Steps:
         pairs = zip(self.middles, self.pools, strict=True)
         return [middle for middle, pool in pairs if any(number in pool.numbers for number in numbers)]
 
-    def mark_drift(self, ax: "Axes", alpha: float = 1) -> bool:
-        shifts = self.with_event("drift")
+    def mark_drift(self, ax: "Axes", alpha: float = 1, later: Iterable[Json] = ()) -> bool:
+        """Also in the middles of some `later` snapshots' steps."""
+        shifts, last = self.with_event("drift"), place(self.snapshots[-1]["window"]["end"])
+        for snapshot in later:
+            end = place(snapshot["window"]["end"])
+            shifts.append(end - (end - last) / (snapshot["step"] - self._numbers[-1]) / 2)
         if shifts:
             ax.vlines(shifts, 0, 1, transform=ax.get_xaxis_transform(), alpha=alpha, zorder=1, **DRIFT)
         return bool(shifts)

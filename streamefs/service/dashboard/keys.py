@@ -1,6 +1,6 @@
 """A monitor's keys, as Watch's pages show them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import urlencode
@@ -10,7 +10,7 @@ from streamefs.reports.effect import Json
 from streamefs.reports.incidents import Incident, incidents
 from streamefs.reports.keys import ALL_KEYS, own_snapshots
 from streamefs.reports.pages import Section
-from streamefs.service.dashboard.series import RECENT_STEPS, Steps
+from streamefs.service.dashboard.series import RECENT_STEPS, Step, Steps
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class MonitorKey:
     @property
     def version(self) -> object:
         """It changes whenever what its pages show does."""
-        return self.name, hash(self.steps.latest[-1].packed), self.newest
+        return self.name, [hash(own.latest[-1].packed) for own in self.steps.kinds], self.newest
 
     @property
     def recent(self) -> Section | None:
@@ -52,7 +52,8 @@ class MonitorKey:
 
     @cached_property
     def notable(self) -> list[Json]:
-        return [step.notable for step in (*self.steps.earlier, *self.steps.latest) if step.notable]
+        steps = (step for own in self.steps.kinds for step in (*own.earlier, *own.latest))
+        return [step.notable for step in steps if step.notable]
 
     @cached_property
     def incidents(self) -> list[Incident]:
@@ -70,15 +71,32 @@ class MonitorKey:
             raise InputError(f"The history of {self.name} has no step {wanted}. {held}")
         return steps.index(wanted or steps[-1])
 
-    def snapshots(self, through: int) -> list[Json]:
-        """Its latest snapshots, up to a step."""
-        return [step.snapshot for step in self.steps.latest if step.number <= through]
+    def moment(self, wanted: str | None) -> Step | None:
+        """The step up to which a page shows what was known. Its newest is None, for all that is known now."""
+        step = self.steps.latest[self.place(wanted)]
+        return None if step is self.steps.latest[-1] else step
+
+    def known(self, at: Step | None) -> list[Step]:
+        """Those of its latest steps, of both kinds, that had been told by a step."""
+        return [step for own in self.steps.kinds for step in own.latest if step.is_known_at(at)]
+
+    def snapshots(self, at: Step | None) -> list[Json]:
+        return [step.snapshot for step in self.known(at)]
+
+
+def table_carriers(keys: Iterable[MonitorKey], at: Step | None) -> list[Step]:
+    """The last steps with a drift table of the whole stream. Any of a monitor's keys may carry that."""
+    carriers = [step for key in keys for step in key.known(at) if step.has_shared_table]
+    kinds = ([step for step in carriers if step.is_arrivals == kind] for kind in (False, True))
+    # The newest may be of a partial step.
+    return [step for own in kinds for step in sorted(own, key=lambda step: step.number)[-2:]]
 
 
 def monitor_keys(monitor: str, keys: Mapping[str, Steps]) -> dict[str, MonitorKey]:
     keyed = {steps.monitor for key, steps in keys.items() if steps.is_timed and key != steps.monitor}
+    judged = [steps for steps in keys.values() if not steps.latest[-1].is_arrivals]
     newest = {
-        name: max(steps.latest[-1].number for steps in keys.values() if steps.monitor == name)
+        name: max((steps.latest[-1].number for steps in judged if steps.monitor == name), default=0)
         for name in keyed
     }
     return {key: MonitorKey(monitor, key, steps, newest.get(steps.monitor)) for key, steps in keys.items()}

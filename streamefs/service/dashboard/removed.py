@@ -31,5 +31,5 @@ def _configured(checkpoint: Path, version: object) -> frozenset[str]:
 
 def closings(steps: Steps) -> list[Json]:
     """An end for each incident of a removed monitor's key. The service ends only those that alerted."""
-    entries = (steps.latest[-1].notable or {}).get("incidents", ())
+    entries = (entry for own in steps.kinds for entry in (own.latest[-1].notable or {}).get("incidents", ()))
     return [resolution(entry | {"incident": entry["id"]}, "its monitor was removed") for entry in entries]

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,16 +13,17 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from streamefs.errors import InputError, suggestion
+from streamefs.reports.drift import newest_tables, shifted
 from streamefs.reports.effect import Json
-from streamefs.reports.incidents import Incident, incidents, most_urgent_first, spanning_keys
-from streamefs.reports.keys import own_snapshots, shared_drifts
+from streamefs.reports.incidents import Incident, incidents, most_urgent_first
 from streamefs.reports.news import News
 from streamefs.reports.notices import set_aside
 from streamefs.reports.pages import Section, report_page
 from streamefs.reports.wording import last_moment, moment
 from streamefs.service import requests
 from streamefs.service.dashboard.folder import Listing, SnapshotFolder
-from streamefs.service.dashboard.keys import MonitorKey, monitor_keys
+from streamefs.service.dashboard.keys import MonitorKey, monitor_keys, table_carriers
+from streamefs.service.dashboard.series import Step
 from streamefs.service.dashboard.status import Status, dead_letters
 from streamefs.service.dashboard.views import download, render, rule_detail
 
@@ -88,18 +89,15 @@ class Watch:
 
     def rule(self, request: Request) -> Response:
         series, _ = self._series(request, self.folder.listing())
-        snapshots = own_snapshots(series.snapshots(_step_number(request, series)))
-        if not snapshots:
+        if not (section := Section.of(series.snapshots(_moment(request, series)), [])):
             raise InputError(f"{series.name} has no rules.")
-        return rule_detail(Section(snapshots), request.query_params.get("rule", ""))
+        return rule_detail(section, request.query_params.get("rule", ""))
 
     def course(self, request: Request) -> Response:
         """A column's labels over time, or without a column the patterns."""
         series, keys = self._series(request, self.folder.listing())
-        snapshots, wider = _known_at(_step_number(request, series), series, keys)
-        if not (own := own_snapshots(snapshots)):
+        if not (section := Section.of(*_known_at(_moment(request, series), series, keys))):
             raise InputError(f"{series.name} has no rules.")
-        section = Section(own, shared_drifts=shared_drifts([*snapshots, *wider]))
         column = request.query_params.get("column")
         tunings = [tuning for tuning in section.tunings if tuning.column == column]
         if column is not None and not tunings:
@@ -109,9 +107,18 @@ class Watch:
     def report(self, request: Request) -> Response:
         listing = self.folder.listing()
         series, keys = self._series(request, listing)
-        snapshots, wider = _known_at(_step_number(request, series), series, keys)
-        page = report_page([*snapshots, *wider], title=series.name, notices=_dead_letters_of(series, listing))
-        time = str(last_moment(snapshots[-1]))[:19].removesuffix("T00:00:00").replace(":", "")
+        snapshots, wider = _known_at(then := _moment(request, series), series, keys)
+        page = report_page(
+            [*snapshots, *wider],
+            title=series.name,
+            notices=_dead_letters_of(series, listing),
+            drift_tables=_tables(snapshots, _carriers(series, keys, then)),
+        )
+        time = (
+            str(last_moment((then or series.steps.latest[-1]).outline))[:19]
+            .removesuffix("T00:00:00")
+            .replace(":", "")
+        )
         return download(page, f"{series.name.replace('/snapshots.jsonl', '')}-{time}.html", "text/html")
 
     def _answer(self, request: Request, choose: Callable[[Request, Listing], _View], root: str) -> Response:
@@ -161,6 +168,7 @@ class Watch:
                 "ended": [(owners[id(each)], each) for each in found if not each.is_open],
                 "set_aside": aside.most_common(),
                 "letters": letters,
+                "shifted": _shifted_columns(every),
             }
 
         return _View("overview.html", ([series.version for series in every], faults, letters), values)
@@ -168,22 +176,23 @@ class Watch:
     def _step(self, request: Request, listing: Listing) -> _View:
         series, keys = self._series(request, listing)
         at, letters = series.place(request.query_params.get("step")), _dead_letters_of(series, listing)
+        carriers = _carriers(series, keys, then := _moment(request, series))
 
         def values() -> dict[str, Any]:
-            snapshots, wider = _known_at(series.steps.latest[at].number, series, keys)
-            own, both = own_snapshots(snapshots), [*snapshots, *wider]
+            snapshots, wider = _known_at(then, series, keys)
             return {
                 "series": series,
                 "keys": list(keys.values()),
                 "all_keys": _all_keys(series, keys),
                 "at": at,
                 "steps": [[step.number, moment(last_moment(step.outline))] for step in series.steps.latest],
-                "section": Section(own, wider=spanning_keys(both)) if own else None,
-                "news": News.of(both, None),
+                "section": Section.of(snapshots, wider),
+                "news": News.of([*snapshots, *wider], None),
+                "drift_tables": _tables(snapshots, carriers),
                 "letters": letters,
             }
 
-        shared = (_all_keys(series, keys) or series).version
+        shared = (_all_keys(series, keys) or series).version, [hash(step.packed) for step in carriers]
         return _View("step.html", (series.version, shared, at, list(keys), letters), values)
 
     def _incident(self, request: Request, listing: Listing) -> _View:
@@ -191,16 +200,14 @@ class Watch:
         outlined = _named_incident(request, series)
 
         def values() -> dict[str, Any]:
-            latest, wider = _known_at(series.steps.latest[-1].number, series, keys)
-            snapshots = [*(step.snapshot for step in series.steps.earlier), *latest]
+            latest, wider = _known_at(None, series, keys)
+            snapshots = [*(step.snapshot for own in series.steps.kinds for step in own.earlier), *latest]
             incident = next(each for each in incidents(snapshots, series.newest) if each.id == outlined.id)
             during = [s for s in snapshots if incident.first["step"] <= s["step"] <= incident.last["step"]]
             return {
                 "series": series,
                 "incident": incident,
-                "section": None
-                if series.is_all_keys
-                else Section(latest, wider=spanning_keys([*latest, *wider])),
+                "section": None if series.is_all_keys else Section.of(latest, wider),
                 "set_aside": set_aside(during),
                 "is_served": series.monitor in listing.origins,
                 "has_token": self._has_token,
@@ -221,8 +228,27 @@ class Watch:
         return keys[key], keys
 
 
-def _step_number(request: Request, series: MonitorKey) -> int:
-    return series.steps.latest[series.place(request.query_params.get("step"))].number
+def _moment(request: Request, series: MonitorKey) -> Step | None:
+    return series.moment(request.query_params.get("step"))
+
+
+def _carriers(series: MonitorKey, keys: dict[str, MonitorKey], at: Step | None) -> list[Step]:
+    return table_carriers((each for each in keys.values() if each.steps.monitor == series.steps.monitor), at)
+
+
+def _tables(snapshots: list[Json], carriers: list[Step]) -> dict[str | None, Json]:
+    return newest_tables([*snapshots, *(step.snapshot for step in carriers)])
+
+
+def _shifted_columns(every: list[MonitorKey]) -> dict[str, list[tuple[MonitorKey, list[str]]]]:
+    """By the name of a history or file: each of its monitors with shifted columns, as a key, and those."""
+    monitors, found = defaultdict(list), defaultdict[str, list[tuple[MonitorKey, list[str]]]](list)
+    for series in every:
+        monitors[series.monitor, series.steps.monitor].append(series)
+    for (name, _), keys in monitors.items():
+        for table in _tables([], table_carriers(keys, None)).values():
+            found[name] += [(keys[0], columns)] if (columns := shifted(table)) else []
+    return found
 
 
 def _all_keys(series: MonitorKey, keys: dict[str, MonitorKey]) -> MonitorKey | None:
@@ -230,7 +256,9 @@ def _all_keys(series: MonitorKey, keys: dict[str, MonitorKey]) -> MonitorKey | N
     return together if together and together.is_all_keys else None
 
 
-def _known_at(step: int, series: MonitorKey, keys: dict[str, MonitorKey]) -> tuple[list[Json], list[Json]]:
+def _known_at(
+    step: Step | None, series: MonitorKey, keys: dict[str, MonitorKey]
+) -> tuple[list[Json], list[Json]]:
     """A key's snapshots up to a step, and what was told of all keys together, which concerns it too.
 
     A key that has stopped has no later steps, so its last one shows all that was told since.
@@ -238,8 +266,7 @@ def _known_at(step: int, series: MonitorKey, keys: dict[str, MonitorKey]) -> tup
     together, snapshots = _all_keys(series, keys), series.snapshots(step)
     if together is None or together is series:
         return snapshots, []
-    through = together.steps.latest[-1].number if step == series.steps.latest[-1].number else step
-    return snapshots, [{**each, "all_keys": True} for each in together.snapshots(through)]
+    return snapshots, [{**each, "all_keys": True} for each in together.snapshots(step)]
 
 
 def _named_incident(request: Request, series: MonitorKey) -> Incident:

@@ -20,6 +20,7 @@ def drift_table(watch: Watch, before: Mapping[str, Distribution], against: str) 
     rows = [each.row(step.arrived, name, step.policy) for name, each in before.items()]
     rows.sort(key=lambda row: (not row["shifted"], -row["psi"], row["column"]))
     span = {"start": clock.show(clock.end(step.number - 1)), "end": clock.show(clock.end(step.number))}
+    span |= {"partial": True} if step.cut_short else {}
     return {"against": against, **span, "records": step.arrived.records, "columns": rows} if rows else None
 
 
