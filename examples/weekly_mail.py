@@ -1,12 +1,14 @@
-"""A weekly figure by mail, with why it moved. A small local server stands in for the mail server.
+"""A weekly digest by mail: what moved against last week and last year, why, and what is still open.
 
-In the last of six weeks, orders from the newsletter are half their usual size.
+A warehouse has a shop's daily totals for 60 weeks. Paid traffic has doubled since last year, and in the last
+week half of the orders in France fail. A small local server stands in for the mail server.
 """
 
 import email
 import email.policy
 import os
 import socketserver
+import sqlite3
 import subprocess
 import threading
 from pathlib import Path
@@ -16,15 +18,18 @@ import pandas as pd
 
 CONFIGURATION = """
 [source]
-type = "file"
-path = "orders.csv"
+type = "sql"
+url = "sqlite:///warehouse.db"
+table = "daily"
+cursor = "day"
+key = ["day", "channel", "country"]
 
 [[monitors]]
-name = "order-value"
-target = "mean(amount)"
-time = "time"
+name = "shop"
+target = ["sum(revenue)", "sum(sessions)", "orders / sessions", "revenue / orders"]
+time = "day"
 window = "28d"
-every = "7d"
+every = "1d"
 
 [[sinks]]
 type = "apprise"
@@ -33,22 +38,20 @@ url = "${MAIL_URL}"
 levels = []    # reports only
 
 [[reports]]
-title = "Order value"
+title = "The shop's week"
 cron = "0 7 * * mon"
 sinks = ["mail"]
 """
 
-rng, count = np.random.default_rng(0), 6 * 7 * 480
-orders = pd.DataFrame(
-    {
-        "time": pd.date_range("2024-01-01", periods=count, freq="3min"),
-        "channel": rng.choice(["search", "direct", "social", "newsletter"], count),
-        "country": rng.choice(["DE", "FR", "UK"], count),
-    }
-)
-halved = (orders["time"] >= "2024-02-05") & (orders["channel"] == "newsletter")
-orders["amount"] = (rng.lognormal(4, 0.5, count) * np.where(halved, 0.5, 1)).round(2)
-orders.to_csv("orders.csv", index=False)
+rng, days = np.random.default_rng(0), pd.date_range("2023-02-13", periods=60 * 7)
+rows = [days, ["search", "direct", "paid"], ["DE", "FR", "UK", "US"]]
+daily = pd.MultiIndex.from_product(rows, names=["day", "channel", "country"]).to_frame(index=False)
+growth = np.where(daily.channel == "paid", 2 ** ((daily.day - days[-1]).dt.days / 364), 1)
+daily["sessions"] = rng.poisson(3000 * growth * np.where(daily.day.dt.day_of_week < 5, 1, 0.6))
+failing = (daily.day >= days[-7]) & (daily.country == "FR")
+daily["orders"] = rng.binomial(daily.sessions, np.where(failing, 0.02, 0.04))
+daily["revenue"] = rng.gamma(daily.orders * 2, 30).round(2)
+daily.to_sql("daily", sqlite3.connect("warehouse.db"), index=False, if_exists="replace")
 Path("weekly.toml").write_text(CONFIGURATION)
 
 mails = []
@@ -78,6 +81,7 @@ subprocess.run(
 )
 
 (mail,) = mails
-text = mail.get_body(("plain", "html")).get_content()
+text = mail.get_body(("html", "plain")).get_content()
+Path("mail.html").write_text(text, encoding="utf-8")
 print(mail["Subject"], text, [part.get_filename() for part in mail.iter_attachments()], sep="\n")
-assert "newsletter" in text
+assert "Where country is FR" in text and "Against last year, where channel is paid" in text

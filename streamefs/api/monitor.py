@@ -363,9 +363,10 @@ class Monitor:
     @property
     def periods(self) -> Periods:
         """What `keep_periods` has kept, from which a scheduled report explains its period."""
-        plan, target = self._router.plan, self._router.encoder.target
+        plan = self._router.plan
+        targets = self._router.encoder.targets_for(plan.targets)
         return replace(
-            self._periods, target=target, classes=plan.settings.classes, fixed=tuple(plan.settings.kinds)
+            self._periods, targets=targets, classes=plan.settings.classes, fixed=tuple(plan.settings.kinds)
         )
 
     def supports(self) -> pd.DataFrame:

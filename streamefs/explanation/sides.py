@@ -19,6 +19,8 @@ from streamefs.stats.policy import Policy
 
 # In a table of totals, at least this share of the rows have a combination of values that recurs.
 _RECURRING = 0.5
+# In a table of totals the largest amounts are the largest shop's and no outliers, so caps are this far out.
+_ROOM_FOR_TOTALS = 1e6
 _FIRST_ROWS = 5000
 # A row that has no like on the other side has this weight in the tests, so that nothing is divided by 0.
 LEAST_WEIGHT = 1e-9
@@ -154,7 +156,8 @@ class Sides:
 
     @cached_property
     def tested(self) -> Response:
-        return self.metric.compared(self.table.targets(), self.rows[1].start, Policy.metric_factor**2)
+        room = Policy.metric_factor**2 if self.series is None else _ROOM_FOR_TOTALS
+        return self.metric.compared(self.table.targets(), self.rows[1].start, room)
 
     @cached_property
     def tested_sums(self) -> Floats:

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from streamefs.data.target import VOLUME
 from streamefs.reports.effect import Json
-from streamefs.reports.explanation import ExplanationText
+from streamefs.reports.explanation import as_list
+from streamefs.reports.explanation_digest import compared, target_lines
 from streamefs.reports.incidents import Incident
 from streamefs.reports.inputs import Snapshots, as_dicts
 from streamefs.reports.keys import by_key, key_name, own_snapshots
@@ -29,25 +31,33 @@ def markdown(
     title: str,
     since: Mapping[str | None, int] | None = None,
     notices: Sequence[str] = (),
-    explanation: Json | None = None,
+    explanation: Json | Sequence[Json] | None = None,
 ) -> str:
-    """The incidents, the metric, the best standing rules and what else changed, short enough for a message.
+    """What moved and why, the incidents, the best standing rules and what else changed, as a message.
 
     The parameters are those of `write_report`.
     """
     snapshots = as_dicts(snapshots)
     news, keys = News.of(snapshots, since), by_key(own_snapshots(snapshots))
-    opening = ExplanationText(explanation).lines if explanation else []
-    blocks = [f"**{_text(title)}**", *map(_text, [*notices, *opening]), news.lead]
+    explanations = as_list(explanation)
+    heading = ", ".join(filter(None, [f"**{_text(title)}**", compared(explanations)]))
+    blocks = [heading, *map(_text, notices), news.lead]
+    blocks += [f"**{_text(line.value)}** {_text(line.sentences)}" for line in target_lines(explanations)]
+    if explanations and news.incidents:
+        blocks.append("**Incidents**")
     blocks.append(_bullets([_incident(each) for each in news.incidents], _INCIDENTS, "more incident"))
     if len(keys) == 1:
-        blocks.append(" ".join(map(_metric, by_target(*keys.values()))))
+        told = {each["target"] for each in explanations}
+        others = (own for own in by_target(*keys.values()) if (own[-1].get("target") or VOLUME) not in told)
+        blocks.append(" ".join(map(_metric, others)))
     if keys:
         blocks += _rules(list(keys.values()))
     changes = [f"{moment(c.time)}: {_keyed(key_name(c.snapshot), c.event['text'])}" for c in news.changes]
     blocks += [news.summary, _bullets(changes, _CHANGES, "more change")]
     fresh = ([s for s in steps if s["step"] > (since or {}).get(key, 0)] for key, steps in keys.items())
     remarks = [_keyed(notice.place, notice.text) for notice in notices_of_keys(fresh)]
+    if any(each.get("sampled") for each in explanations):
+        remarks.insert(0, "Causes and percentiles are estimated from a sample of the records.")
     return _message(blocks, remarks)
 
 

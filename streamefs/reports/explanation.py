@@ -1,6 +1,7 @@
 """An explanation in words: its sentences and its table, from the JSON of `explain`."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -29,6 +30,11 @@ def stretch(period: Json) -> str:
                 return " to ".join(dict.fromkeys(f"{each:%b %Y}" for each in (first, last)))
             return " to ".join(dict.fromkeys(moment(each.isoformat()) for each in (first, last)))
     return f"{moment(start)} to {moment(end)}"
+
+
+def as_list(explanation: Json | Sequence[Json] | None) -> list[Json]:
+    """What a report is given to open with: one explanation, several, or none."""
+    return [explanation] if isinstance(explanation, Mapping) else list(explanation or ())
 
 
 class Row(NamedTuple):
@@ -148,20 +154,25 @@ class ExplanationText:
             return "No segment moved it." if self.is_steady else f"That is within chance{steps}."
         if data["verdict"] == "alike":
             return "No segment stands out: as far as the records show, everything moved alike."
+        points = " points" * self.metric.is_share
         sentences = [
             f"In the other direction, {words}."
             if (c["mix"] + c["rate"]) * self.change < 0
             else f"{words[0].upper()}{words[1:]}."
             for c in data["causes"]
-            for words in [self._cause_in_words(c)]
+            for words in [f"{self.cause_in_words(c)} ({self.part(c['mix'] + c['rate'])}{points})"]
         ]
         return " ".join(sentences)
 
     @property
     def summary(self) -> str:
         paradox = [self._paradox()] if self.data.get("paradox") else []
+        return " ".join(filter(None, [self.headline, self.reason, *paradox, self.by_factor]))
+
+    @property
+    def by_factor(self) -> str:
         parts = ", ".join(f"{factor.name} {factor.part}" for factor in self.factors)
-        return " ".join([self.headline, self.reason, *paradox, *([f"By factor: {parts}."] if parts else [])])
+        return parts and f"By factor: {parts}."
 
     @property
     def factors(self) -> list["FactorText"]:
@@ -190,7 +201,7 @@ class ExplanationText:
             f"and only the mix of records took the whole {whole}."
         )
 
-    def _cause_in_words(self, cause: Json) -> str:
+    def cause_in_words(self, cause: Json) -> str:
         before, after, size = cause["before"], cause["after"], abs(cause["mix"]) + abs(cause["rate"])
         old, new = self.pair(before["value"], after["value"])
         old_share, new_share = self.pair(before["share"], after["share"], shares=True)
@@ -208,6 +219,7 @@ class ExplanationText:
             said = f"records {where} are gone: they were {old_share} of all, at {old}"
         elif (
             is_total
+            and abs(cause["mix"]) > abs(cause["rate"])
             and abs(after["value"] - before["value"] - cause["mix"] - cause["rate"]) > _LEAST_PART * size
         ):
             others = (
@@ -224,7 +236,7 @@ class ExplanationText:
             said = f"records {where}, for which it is {side}, went from {old_share} to {new_share} of all"
         else:
             said = f"{where}, {moved}, and such records from {old_share} to {new_share} of all"
-        return f"{said} ({self.part(cause['mix'] + cause['rate'])}{' points' * self.metric.is_share})"
+        return said
 
     @property
     def rows(self) -> list[Row]:
@@ -294,8 +306,3 @@ class ExplanationText:
         if data.get("sampled"):
             remarks.append("Some of the figures are estimated from a sample of the records.")
         return remarks
-
-    @property
-    def lines(self) -> list[str]:
-        """The short form, for a message."""
-        return [self.summary, *(remark for remark in self.remarks if not remark.startswith("Next best"))]

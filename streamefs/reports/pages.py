@@ -15,7 +15,7 @@ from markupsafe import Markup
 from streamefs.atomic import write_atomically
 from streamefs.reports import drift, explanation_svg, keys, markup, metric, svg, wording
 from streamefs.reports.effect import Json, effect_of
-from streamefs.reports.explanation import ExplanationText
+from streamefs.reports.explanation import ExplanationText, as_list
 from streamefs.reports.incidents import Incident, incidents, spanning_keys
 from streamefs.reports.inputs import Snapshots, as_dicts
 from streamefs.reports.lives import Life, confirmed_first, lives
@@ -203,14 +203,14 @@ def write_report(
     since: keys.Since | None = None,
     notices: Sequence[str] = (),
     settings: Json | None = None,
-    explanation: Json | None = None,
+    explanation: Json | Sequence[Json] | None = None,
 ) -> Path:
     """Write a monitor's report as one self-contained HTML file.
 
     `since` gives, for each key, the last step that was already reported, and under `(key, "arrivals")`
     the last one of its arrivals. Later events are the news.
     `notices` are the caller's own, and stand at the top. `settings` are the monitor's.
-    An `explanation` of the period against the one before, as the JSON of `explain`, opens the report.
+    An `explanation` of the period, as the JSON of `explain`, opens the report. It may be a list of them.
     """
     page = report_page(
         as_dicts(snapshots),
@@ -264,7 +264,9 @@ def templates() -> jinja2.Environment:
         environment.filters.update({name: getattr(module, name) for name in names.split()})
     environment.globals.update(svg=svg, effect_of=effect_of, is_numeric=metric.is_numeric)
     environment.globals.update(ALL_KEYS=keys.ALL_KEYS, NO_KEY=keys.NO_KEY, notices_of_keys=notices_of_keys)
-    environment.globals.update(explanation_text=ExplanationText, explanation_svg=explanation_svg)
+    environment.globals.update(
+        explanation_text=ExplanationText, as_list=as_list, explanation_svg=explanation_svg
+    )
     return environment
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from streamefs import InputError, explain
-from tests.explanation.calendars import CALENDARS, office_records, totals
+from tests.explanation.calendars import CALENDARS, SHOPS, office_records, totals
 from tests.explanation.test_calendar import TARGETS, found_in, texts, within
 
 DAYS = pd.date_range("2023-01-02", "2024-04-07")
@@ -44,6 +44,14 @@ def test_the_last_month_is_set_against_one_month(calendar, against, first):
     found = found_in(frame, "revenue / orders", against=against)
     assert days_of(found)[0::2] == [first, "2023-06-01"] and texts(found) == ["shop is west"]
     assert found["records"] == {"before": 5, "after": 5}
+
+
+@pytest.mark.parametrize("against", ["previous", "year"])
+def test_the_largest_shops_total_is_no_outlier_whose_fall_is_capped_away(against):
+    frame = totals("month ends", 0)[["time", "shop"]]
+    revenue = 10_000 * frame.shop.map(SHOPS) * np.random.default_rng(0).lognormal(0, 0.02, len(frame))
+    revenue *= np.where((frame.shop == "west") & (frame.time >= "2023-06-01"), 0.75, 1)
+    assert texts(found_in(frame.assign(revenue=revenue), against=against)) == ["shop is west"]
 
 
 def test_a_season_is_a_change_against_the_period_before_and_none_against_last_year():

@@ -170,6 +170,4 @@ def test_a_real_incident_is_shown_with_its_explanation_for_every_kind_of_target(
 
     for form in (report_page, reports.markdown):
         opened = words(form(snapshots, title="T", explanation=spike["explanation"]))
-        assert opened.index(ExplanationText(spike["explanation"]).headline) < opened.index(
-            "1 incident is open"
-        )
+        assert opened.index(ExplanationText(spike["explanation"]).headline) < opened.index("Open")

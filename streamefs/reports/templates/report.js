@@ -83,7 +83,7 @@ document.addEventListener("input", (event) => {
 
 // Paper can't be unfolded, so print every incident, key and live rule, and the detail of the best rules.
 addEventListener("beforeprint", () => {
-  const folded = "details:is(.key, .live, .incidents, .incident), :not(.more) > details.rule:not([data-url])";
+  const folded = "details:is(.key, .live, .incidents, .incident, .moved), :not(.more) > details.rule:not([data-url])";
   const opened = [...document.querySelectorAll(folded)].filter((box) => !box.open);
   for (const box of opened) box.open = true;
   addEventListener("afterprint", () => opened.forEach((box) => (box.open = false)), { once: true });

@@ -69,7 +69,7 @@ def from_2(state: Json, parts: Parts) -> Json:
     }  # fmt: skip
     return state | {
         "streams": streams, "encoder": encoder, "watching": together, "pool": pool, "added": [],
-        "reference": None, "arrivals": None,
+        "reference": None, "arrivals": None, "recent": state["recent"] and state["recent"] | {"older": []},
         "watermark": watermark, "unstarted": {"refused": 0, "waiting": 0, "blindness": _NOT_BLIND},
         "stages": stages and stages | {"clock": _arrival_clock(stages["clock"], parts)},
     }  # fmt: skip
