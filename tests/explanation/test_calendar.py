@@ -36,6 +36,7 @@ def usual_totals(frame, found):
     return old.mean(), new.mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("calendar", CALENDARS)
 def test_at_most_one_in_twenty_steady_tables_gets_a_cause(calendar):
     starts, first = CALENDARS[calendar][1], 20 * list(CALENDARS).index(calendar)
@@ -49,6 +50,7 @@ def test_at_most_one_in_twenty_steady_tables_gets_a_cause(calendar):
     assert sum(found["verdict"] == "chance" for found in runs) >= 0.85 * len(runs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ["count()", "sum(revenue)", "mean(revenue)"])
 def test_steady_records_in_office_hours_seldom_get_a_cause(target):
     moments = (None, "2024-01-29", "2024-01-17 13:00", "2024-01-24 09:00")
