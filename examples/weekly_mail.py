@@ -85,3 +85,7 @@ text = mail.get_body(("html", "plain")).get_content()
 Path("mail.html").write_text(text, encoding="utf-8")
 print(mail["Subject"], text, [part.get_filename() for part in mail.iter_attachments()], sep="\n")
 assert "Where country is FR" in text and "Against last year, where channel is paid" in text
+
+funnel = """explain sqlite:///warehouse.db --table daily --target sum(revenue) --time day --against year
+    --through sessions --through orders"""
+subprocess.run(["streamefs", *funnel.split()], check=True)

@@ -44,7 +44,9 @@ def _is_of_year(explanation: Json) -> bool:
 def _line(own: Sequence[ExplanationText], most: int) -> TargetLine:
     if (first := own[0]).is_of_incident:
         return TargetLine(first.headline, first.reason)
-    shown = first.metric.say(first.data["after"])
+    # With the digits that it takes to tell it from each earlier value.
+    pairs = [each.pair(each.data["before"], each.data["after"]) for each in own if not each.per]
+    shown = max((new for _, new in pairs), key=len, default=first.metric.say(first.data["after"]))
     about = "about " * (first.data.get("sampled", False) and not first.metric.metric.is_additive)
     earlier = ", ".join(map(_earlier, own))
     sentences = [_capital(f"{earlier}."), *_causes(own, most), first.by_factor]
