@@ -218,3 +218,12 @@ def test_a_column_that_wanders_is_told_once_against_the_reference_and_still_when
         (["score"], "past"),
     ]
     assert found[1].told == (START + pd.Timedelta("45D")).isoformat()
+
+
+def test_a_monitor_whose_reference_and_outcomes_are_tables_can_be_retuned():
+    records, labels = apart(predictions(days=4, daily=100))
+    monitor = streamefs.Monitor(**WAITING | {"wait": "1d"}, outcomes=labels, reference=records)
+    monitor.update_many(records[:150])
+    monitor.retune(sensitivity="low")
+    later = monitor.update_many(records[150:])
+    assert {each.drift["against"] for each in later if each.drift} == {"reference"}
