@@ -227,3 +227,13 @@ def test_a_monitor_whose_reference_and_outcomes_are_tables_can_be_retuned():
     monitor.retune(sensitivity="low")
     later = monitor.update_many(records[150:])
     assert {each.drift["against"] for each in later if each.drift} == {"reference"}
+
+
+def test_a_column_that_comes_in_runs_has_not_shifted_from_its_past_unless_it_goes_missing():
+    frame = predictions(days=20, daily=300)
+    daily = np.r_[-3, 3, np.random.default_rng(0).normal(size=18)]
+    frame["score"] = daily[(frame.time - START).dt.days] + frame.score / 10
+    frame.loc[frame.time >= "2024-05-15", "score"] = None
+    snapshots = streamefs.Monitor(**MODEL, ignore="id").replay(frame)
+    *calm, last = streamefs.drift_frame(snapshots, history=True).query("column == 'score'")[-8:].itertuples()
+    assert last.shifted and all(each.psi > 1 and not each.shifted for each in calm)

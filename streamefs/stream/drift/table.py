@@ -14,10 +14,17 @@ from streamefs.stream.window.panes import PAST_STEPS
 _EVERY = timedelta(hours=6)
 
 
-def drift_table(watch: Watch, before: Mapping[str, Distribution], against: str) -> Json | None:
-    """Its columns that have shifted come first, and then the furthest."""
+def drift_table(
+    watch: Watch, before: Mapping[str, Distribution], against: str, wandering: Collection[str] = ()
+) -> Json | None:
+    """Its columns that have shifted come first, and then the furthest.
+
+    A `wandering` one has shifted only if most of its values are unseen, or have gone missing.
+    """
     step, clock = watch.step, watch.step.clock
     rows = [each.row(step.arrived, name, step.policy) for name, each in before.items()]
+    for row in (row for row in rows if row["column"] in wandering):
+        row["shifted"] &= row["unseen"] + row["missing"] - row["missing_before"] >= step.policy.overlap
     rows.sort(key=lambda row: (not row["shifted"], -row["psi"], row["column"]))
     span = {"start": clock.show(clock.end(step.number - 1)), "end": clock.show(clock.end(step.number))}
     span |= {"partial": True} if step.cut_short else {}
@@ -58,4 +65,6 @@ class OwnPast:
         self.renewed = {name: at for name, at in self.renewed.items() if name in names}
         self.columns = {name: each for name, each in self.columns.items() if name in names}
         self.shown = step.number if self.columns else None
-        return drift_table(watch, self.columns, PAST)
+        # A step of a column that comes in runs, as the weather does, is hardly ever like its past as a whole.
+        wandering = {axis.column for axis in watch.cube.axes if axis.wanders}
+        return drift_table(watch, self.columns, PAST, wandering - {*drifted})
