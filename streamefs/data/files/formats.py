@@ -12,7 +12,7 @@ from streamefs.data.files.arff import Arff
 from streamefs.data.files.delimited import Delimited
 from streamefs.data.files.inputs import Input
 from streamefs.data.files.options import ReadOptions
-from streamefs.data.files.raw import HasNumbers, Losses, Notify, RawTable, Reject, refuse
+from streamefs.data.files.raw import KnowsEnough, Losses, Notify, RawTable, Reject, refuse
 from streamefs.data.files.text import EXPORT, Lines
 from streamefs.errors import InputError
 
@@ -24,7 +24,7 @@ _DOCUMENT = rb"(?i)\s*+(?:<[?!]|<html|<table|<svg|%PDF)"
 
 
 def raw_tables(
-    inputs: list[Input], options: ReadOptions, notify: Notify, has_numbers: HasNumbers | None = None
+    inputs: list[Input], options: ReadOptions, notify: Notify, knows_enough: KnowsEnough | None = None
 ) -> Iterator[RawTable]:
     """The records of all the sources, in order. No raw table is empty."""
     sizes = [max(source.size, 1) for source in inputs]
@@ -34,19 +34,19 @@ def raw_tables(
             if not source.head and len(inputs) > 1:
                 notify(f"{source.name} is empty.")
                 continue
-            for raw in filter(len, _raw_tables(source, options, notify, has_numbers)):
+            for raw in filter(len, _raw_tables(source, options, notify, knows_enough)):
                 yield replace(raw, done=(end - size * (1 - (raw.done or source.done()))) / total)
 
 
 def _raw_tables(
-    source: Input, options: ReadOptions, notify: Notify, has_numbers: HasNumbers | None
+    source: Input, options: ReadOptions, notify: Notify, knows_enough: KnowsEnough | None
 ) -> Iterator[RawTable]:
     chosen = options.format or _MAGIC.get(source.head)
     if chosen == "parquet":
         from streamefs.data.files.parquet import parquet_tables
 
         with source.guard("is not a readable Parquet file", pa.ArrowException):
-            yield from parquet_tables(source, notify, has_numbers)
+            yield from parquet_tables(source, notify, knows_enough)
     elif chosen == "excel":
         from streamefs.data.files.excel import excel_tables
 

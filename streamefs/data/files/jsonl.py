@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 
 from streamefs.data.files import limits
@@ -170,9 +169,9 @@ def json_columns(data: bytes | bytearray) -> dict[str, pa.Array] | None:
         return None
     table = flat_table(table)
     columns = {name: cells.combine_chunks() for name, cells in zip(table.column_names, table, strict=True)}
-    floats = [cells for cells in columns.values() if pa.types.is_floating(cells.type)]
+    floats = (cells for cells in columns.values() if pa.types.is_floating(cells.type))
     # A float would round a long identifier.
-    exact = all((pc.max(pc.abs(cells)).as_py() or 0) < 10**MAX_DIGITS for cells in floats)
+    exact = not any((abs(cells.to_numpy(zero_copy_only=False)) >= 10**MAX_DIGITS).any() for cells in floats)
     return columns if exact and table.shape == (count, len(columns)) else None
 
 

@@ -15,18 +15,18 @@ from streamefs.data.files import limits
 from streamefs.data.files.arrow import flat_table
 from streamefs.data.files.inputs import Input
 from streamefs.data.files.numbers import widened
-from streamefs.data.files.raw import HasNumbers, Notify, RawTable, distinct_names, value_array
+from streamefs.data.files.raw import KnowsEnough, Notify, RawTable, distinct_names, value_array
 from streamefs.data.spelling import MAX_DIGITS
 
 #: Each column of each raw table has a fixed cost, which only long raw tables hide.
-_CELLS, _FEWEST_ROWS, _MOST_ROWS = 4_000_000, 2000, 2**18
+_CELLS, _FEWEST_ROWS, _MOST_ROWS = 4_000_000, 2000, 2**17
 #: Text that is written out takes this much a value for its length alone.
 _PLAIN_BYTES = 4
 _TRUTH = pa.array(["false", "true"])
 
 
-def parquet_tables(opened: Input, notify: Notify, has_numbers: HasNumbers | None) -> Iterator[RawTable]:
-    """The file's records. After the first table, numeric columns are left unread if `has_numbers` says so."""
+def parquet_tables(opened: Input, notify: Notify, knows_enough: KnowsEnough | None) -> Iterator[RawTable]:
+    """The file's records. After the first table, the columns of which it `knows_enough` are left unread."""
     plain = ParquetFile(opened.whole())
     metadata = plain.metadata
     limits.check_columns(metadata.num_columns, opened.name)
@@ -57,8 +57,9 @@ def parquet_tables(opened: Input, notify: Notify, has_numbers: HasNumbers | None
             unread=unread,
             done=(start + len(table)) / metadata.num_rows,
         )
-        if has_numbers and not start and names == schema.names:
-            unread = [name for name in _numbers(plain) if has_numbers(name)]
+        if knows_enough and not start and names == schema.names:
+            numbers = _numbers(plain)
+            unread = [name for name in plain.schema_arrow.names if knows_enough(name, name in numbers)]
             tables = _tables(file, [name for name in plain.schema_arrow.names if name not in unread])
             next(tables)
         start += len(table)

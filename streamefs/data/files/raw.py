@@ -15,8 +15,8 @@ from streamefs.errors import InputError
 Notify = Callable[[str], None]
 #: Takes a record that can't be parsed: its line's number, its text, and the reason.
 Reject = Callable[[int, str, str], None]
-#: Says whether more numbers in a column would teach the survey nothing.
-HasNumbers = Callable[[str], bool]
+#: Says whether more of a column would teach the survey nothing, given whether it holds only numbers.
+KnowsEnough = Callable[[str, bool], bool]
 
 #: A raw table built from sparse records has at most this many cells.
 CELLS = 2_000_000
@@ -68,7 +68,7 @@ class RawTable:
     declared: Mapping[str, str] = field(default_factory=dict)
     #: The columns that the file leaves without a name.
     unnamed: Sequence[str] = ()
-    #: Columns of typed numbers that the survey had no more need of.
+    #: Columns that the survey had no more need of.
     unread: Sequence[str] = ()
     separator: str | None = None
     paused: bool = False

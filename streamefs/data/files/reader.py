@@ -129,7 +129,7 @@ def read_chunks(
     survey = Survey(options, notify, len(inputs))
     rereadable = all(source.rereadable for source in inputs)
     parts: Iterator[Part] = map(
-        survey.add, raw_tables(inputs, options, notify, survey.has_numbers if rereadable else None)
+        survey.add, raw_tables(inputs, options, notify, survey.knows_enough if rereadable else None)
     )
     held, complete = _start(parts, survey, rereadable)
     if rereadable and not complete:

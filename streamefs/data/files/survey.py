@@ -19,6 +19,9 @@ from streamefs.data.files.stamps import NO_TIME, Stamps, read_stamps, time_style
 from streamefs.data.spelling import find_name, fold, match_name
 from streamefs.errors import InputError
 
+#: No value can change these kinds, or how they are read.
+_TAKEN_AS_GIVEN = ("ignored", "category")
+
 
 class Part(dict[str, Cells]):
     """A raw table's cells by their columns' final names. They keep what the survey worked out."""
@@ -74,9 +77,11 @@ class Survey:
         pairs = [str(marker).rpartition("=") for marker in self.options.missing]
         return [value for column, _, value in pairs if not column or find_name(column, self.columns) == name]
 
-    def has_numbers(self, name: str) -> bool:
-        """Whether a column has shown numbers that are no times."""
-        return name in self.columns and self.columns[name].seen["number"] > 0 and not LABEL_NAME.search(name)
+    def knows_enough(self, name: str, only_numbers: bool) -> bool:
+        """Whether a column's values don't matter, or are `only_numbers` and have shown to be no times."""
+        column = self.columns.get(name) or Column(name)
+        is_numeric = only_numbers and column.seen["number"] > 0 and not LABEL_NAME.search(name)
+        return is_numeric or column.kind in _TAKEN_AS_GIVEN
 
     def part(self, raw: RawTable) -> Part:
         """Match a raw table's columns with those seen before."""
@@ -137,7 +142,7 @@ class Survey:
     def add(self, raw: RawTable) -> Part:
         part = self.part(raw)
         for name, column in self.columns.items():
-            if column.kind in ("ignored", "category"):
+            if column.kind in _TAKEN_AS_GIVEN:
                 continue
             cells, seen = part[name], column.seen
             if cells.empty:

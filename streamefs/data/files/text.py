@@ -77,8 +77,11 @@ class Lines:
         self.pending += memoryview(data)[:end]
 
     def _in_utf8(self, data: bytes, last: bool) -> bytes:
-        started = self.taken or self.pending
-        if self.encoding is None and (not data.isascii() or (not started and b"\0" in data)):
+        started, is_ascii = self.taken or self.pending, data.isascii()
+        is_plain = is_ascii and b"\r" not in data and b"\0" not in data
+        if is_plain and self.encoding is None and not any(self._decoder.getstate()):
+            return data
+        if self.encoding is None and (not is_ascii or (not started and b"\0" in data)):
             encoding, kind = _detected(data)
             if not (started or encoding or kind == "application/octet-stream"):
                 raise InputError(f"{self.name} is a file of the type {kind}, not a table. {EXPORT}")
