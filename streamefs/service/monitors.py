@@ -180,7 +180,7 @@ class Monitors:
 
     def is_current(self, records: Records) -> bool:
         """Whether a batch's last record is no older than some monitor's window."""
-        last = _rows(_chosen(records, [len(records) - 1]))[0]
+        last = _row(records, -1)
         for monitor in self._monitors.values():
             with suppress(RecordError):
                 settings, due = monitor.settings, monitor.due
@@ -193,7 +193,7 @@ class Monitors:
 
     def first_time(self, records: Records) -> float | None:
         """The time of a batch's first record, in seconds since 1970, if it has one that can be right."""
-        first, latest = _rows(_chosen(records, [0]))[0], datetime.now(UTC) + _FURTHEST_AHEAD
+        first, latest = _row(records, 0), datetime.now(UTC) + _FURTHEST_AHEAD
         for monitor in self._monitors.values():
             with suppress(RecordError):
                 if (
@@ -292,7 +292,7 @@ def _up_to_each_step(monitor: Monitor, records: Records, places: list[int]) -> I
 def _has_closed(monitor: Monitor, records: Records, place: int) -> bool:
     """Whether the open step is over by the record before a place."""
     with suppress(RecordError):
-        return monitor.due is None or monitor.time_of(_rows(_chosen(records, [place - 1]))[0]) >= monitor.due
+        return monitor.due is None or monitor.time_of(_row(records, place - 1)) >= monitor.due
     return False
 
 
@@ -302,6 +302,13 @@ def _refusal_reason(monitor: Monitor, record: Record) -> RecordError | None:
     except RecordError as error:
         return error
     return None
+
+
+def _row(records: Records, number: int) -> Record:
+    """One record, for its time. `_rows` would take many times as long."""
+    if isinstance(records, list):
+        return records[number]
+    return {name: cells.iat[number] for name, cells in records.items()}
 
 
 def _rows(records: Records) -> list[Record]:

@@ -7,6 +7,7 @@ import pytest
 from streamefs import Monitor
 from streamefs.service import Intake
 from streamefs_connectors.sources.kafka_times import times_of
+from streamefs_connectors.sources.payloads import table_of
 
 TIMES = pd.date_range("2024-03-20", periods=30, freq="1500ms")
 MICROSECONDS = [time.value // 1000 for time in TIMES]
@@ -24,7 +25,10 @@ def times(records):
         SimpleNamespace(value=json.dumps(record).encode, timestamp=lambda: (1, MICROSECONDS[-1] // 1000))
         for record in records
     ]
-    return times_of(messages, Intake(time="at", time_of=Monitor(time="at", window="4h").time_of)).tolist()
+    intake = Intake(time="at", time_of=Monitor(time="at", window="4h").time_of)
+    found = times_of(messages, intake).tolist()
+    assert times_of(messages, intake, table_of([each.value() for each in messages])).tolist() == found
+    return found
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)

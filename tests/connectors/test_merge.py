@@ -1,6 +1,7 @@
 import random
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from streamefs_connectors.sources.merge import Lane, Merge
@@ -78,3 +79,21 @@ def test_the_order_depends_neither_on_fetches_nor_on_limits(seed):
         del waiting[p][:count]
         found += merge.take(rng.randint(1, 30), 0)[0]
     assert found == drained(whole, 0)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_parsed_records_stay_with_their_messages(seed):
+    rng, merge, parsed = random.Random(seed), merge_of(3, idle=0), 0
+    waiting = {p: sorted(rng.sample(range(p, 3000, 3), 600)) for p in range(3)}
+    while any(waiting.values()):
+        for p, times in waiting.items():
+            if some := times[: rng.randint(40, 80)]:
+                # Now and then they can't be parsed, or have another column.
+                columns = rng.choices([{"t": some}, {"t": some, "u": some}, None], [10, 1, 1])[0]
+                merge.add(p, np.array(some, float), some, 0, columns and pa.table(columns))
+                del times[: len(some)]
+                merge.lanes[p].at_end = not times
+        while (taken := merge.take(rng.randint(1, 50), 0)).messages:
+            assert taken.records is None or taken.records["t"].to_pylist() == taken.messages
+            parsed += len(taken.records or ())
+    assert 0 < parsed < 1800

@@ -4,7 +4,7 @@ import random
 import pandas as pd
 import pytest
 
-from streamefs_connectors.sources.payloads import decode, frame_of
+from streamefs_connectors.sources.payloads import decode, table_of
 
 ODD = [
     *(None, b"", b" ", b"7", b"{", b'{"n": 1}{"n": 2}', b'{"n": 1}\n{"n": 2}', b'[{"n": 1}]', b"[" * 100_000),
@@ -40,16 +40,16 @@ def one_by_one(payloads):
 @pytest.mark.parametrize("framing", [b"", b"\0\0\0\0\n"])
 def test_regular_messages_are_parsed_at_once(framing):
     payloads = [framing + payload for payload in regular(random.Random(0), 100)]
-    assert present(frame_of(payloads).to_dict("records")) == one_by_one(payloads)
+    assert present(table_of(payloads).to_pylist()) == one_by_one(payloads)
 
 
 @pytest.mark.parametrize("odd", ODD, ids=lambda odd: repr(odd)[:40])
 @pytest.mark.parametrize("place", [0, 41, 100])
-def test_an_odd_message_gives_the_same_records_or_no_frame(odd, place):
+def test_an_odd_message_gives_the_same_records_or_no_table(odd, place):
     payloads = regular(random.Random(0), 100)
     payloads.insert(place, odd)
-    frame = frame_of(payloads)
-    assert frame is None or present(frame.to_dict("records")) == one_by_one(payloads)
+    table = table_of(payloads)
+    assert table is None or present(table.to_pandas().to_dict("records")) == one_by_one(payloads)
 
 
 @pytest.mark.parametrize("escaped", [True, False])

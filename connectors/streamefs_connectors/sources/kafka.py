@@ -9,6 +9,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, Literal
 
+import pyarrow as pa
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from streamefs.service import (
@@ -27,11 +28,11 @@ from streamefs_connectors.kafka_client import Faults, KafkaClient, reason
 from streamefs_connectors.sources import payloads
 from streamefs_connectors.sources.kafka_offsets import Offsets
 from streamefs_connectors.sources.kafka_times import times_of
-from streamefs_connectors.sources.merge import Lane, Merge
+from streamefs_connectors.sources.merge import Lane, Merge, Taken
 
 _MOST_HELD = 100_000
 _MOST_HELD_BYTES = 1 << 25
-_WORTH_A_FRAME = 500
+_WORTH_A_TABLE = 500
 _TIMEOUT = 5.0
 _POLL_SECONDS = 45.0
 _CLOSE_SECONDS = 3.0
@@ -129,10 +130,10 @@ class _Connection:
         if self._faults.any or time.monotonic() > self._survey_at:
             self._survey()
         self._fetch(limit)
-        messages, last = self._merge.take(limit, time.monotonic())
-        for partition, message in last.items():
+        taken = self._merge.take(limit, time.monotonic())
+        for partition, message in taken.last.items():
             self.offsets.take(partition, message)
-        batch = _batch_of(messages)
+        batch = _batch_of(taken)
         if (lag := self._lag()) is not None:
             batch.caught_up, batch.lag = True, timedelta(seconds=lag)
         return batch
@@ -212,7 +213,9 @@ class _Connection:
             fetched = [message for message in fetched if message.offset() < self._ends[partition]]
         messages = self.offsets.new(partition, fetched) if fetched else []
         if messages:
-            self._merge.add(partition, times_of(messages, self._intake), messages, time.monotonic())
+            records = _table_of(messages)
+            times = times_of(messages, self._intake, records)
+            self._merge.add(partition, times, messages, time.monotonic(), records)
             self._message_bytes = max(sum(map(len, messages)) / len(messages), 1.0)
         return messages is not None
 
@@ -257,15 +260,20 @@ class _Connection:
         return lag if reached else None
 
 
-def _batch_of(messages: list[Any]) -> Batch:
-    values = [message.value() for message in messages]
-    if len(values) >= _WORTH_A_FRAME and (frame := payloads.frame_of(values)) is not None:
-        return Batch(frame)
+def _table_of(messages: list[Any]) -> pa.Table | None:
+    if len(messages) < _WORTH_A_TABLE:
+        return None
+    return payloads.table_of([message.value() for message in messages])
+
+
+def _batch_of(taken: Taken) -> Batch:
+    if table := taken.records or _table_of(taken.messages):
+        return Batch(table.to_pandas(use_threads=False))
     records: list[Record] = []
     refused: list[Refused] = []
-    for message, value in zip(messages, values, strict=True):
+    for message in taken.messages:
         # A message without a value marks a deletion in a compacted topic.
-        if value is not None:
+        if (value := message.value()) is not None:
             place = f"at {message.partition()}:{message.offset()}"
             payloads.add(payloads.decode(value, place), records, refused)
     return Batch(records, refused)

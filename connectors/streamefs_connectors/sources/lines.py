@@ -67,8 +67,8 @@ class Lines:
             yield pd.DataFrame(batch.records)
 
     def bytes_for(self, limit: int) -> int:
-        """How many bytes hold about so many records."""
-        return limit * self._record_size
+        """How many bytes hold about so many records. Of long records there are fewer."""
+        return min(limit * self._record_size, FIRST_PIECE)
 
     def read(self, data: bytes, *, last: bool) -> tuple[int, Batch]:
         """How many bytes the whole lines at the start of `data` take, and their records."""

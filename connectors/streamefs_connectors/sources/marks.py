@@ -46,10 +46,11 @@ def _digests(frame: pd.DataFrame) -> Ints:
     """The columns' order doesn't count, nor do empty cells."""
     total = np.zeros(len(frame), np.uint64)
     for name, column in frame.items():
-        if column.dtype.kind in "iuf":
-            column = column.astype(np.float64)  # Whole numbers become floats beside a fraction.
-        digests = pd.util.hash_pandas_object(column, index=False).to_numpy()
-        total += np.where(column.isna(), np.uint64(0), digests * np.uint64(2 * zlib.crc32(name.encode()) + 1))
+        if column.dtype.kind in "iuf":  # Whole numbers become floats beside a fraction.
+            digests = pd.util.hash_array(column.to_numpy(np.float64))
+        else:
+            digests = pd.util.hash_pandas_object(column, index=False).to_numpy()
+        total += digests * np.uint64(2 * zlib.crc32(name.encode()) + 1) * ~pd.isna(column.array)
     return total.view(np.int64)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
 from streamefs.data.files import flatten, json_columns
@@ -39,7 +38,7 @@ def decode(payload: bytes, place: str) -> list[Record] | Refused:
     return Refused(payload.decode(errors="backslashreplace"), f"The message {place} is no record: {reason}.")
 
 
-def frame_of(payloads: Sequence[Any]) -> pd.DataFrame | None:
+def table_of(payloads: Sequence[Any]) -> pa.Table | None:
     """A record for each message, all at once. None unless that surely gives what `decode` would."""
     if not all(payloads):
         return None
@@ -47,7 +46,7 @@ def frame_of(payloads: Sequence[Any]) -> pd.DataFrame | None:
     table = pa.table(json_columns(b"\n".join([*bodies, b""])) or {})
     # Beside a missing value, pandas makes floats of long whole numbers.
     rounded = any(pa.types.is_integer(cells.type) and cells.null_count for cells in table)
-    return None if rounded or len(table) != len(payloads) else table.to_pandas(use_threads=False)
+    return None if rounded or len(table) != len(payloads) else table
 
 
 def unframed(payload: bytes) -> bytes:
