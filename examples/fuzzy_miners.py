@@ -1,4 +1,14 @@
-"""Run three evolutionary miners and fuzzy class association rules over the flights, and draw the results."""
+"""Run three evolutionary miners and fuzzy class association rules over the flights, and draw the results.
+
+It prints:
+
+    The best rule of each search, on average:
+               conditions  support  confidence  growth_rate  wracc
+    algorithm
+    efs             1.000    0.204       0.404        1.780  0.064
+    fuzzy-car … mesdif … nmeef-sd …
+    Drew labels.png and patterns.png.
+"""
 
 from matplotlib.figure import Figure
 

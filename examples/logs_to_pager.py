@@ -1,6 +1,14 @@
 """A month of requests with four outages, a weekly maintenance hour and three releases gives four pages.
 
 A small local server stands in for PagerDuty.
+
+It prints:
+
+    trigger [shop] Up since 2024-03-08 09:00:00: path is /search → p90 ms 368, usually 90 …
+    trigger [shop] Up since 2024-03-13 14:00:00: path is /cart → status >= 500 57%, usually 1.0% …
+    trigger [shop] Up since 2024-03-19 18:10:09: region is eu → p90 ms … Also status >= 500 52%, …
+    trigger [shop] Down since 2024-03-28 07:15:00: 69 records in a step overall, …
+    Backtest: 4 pages in 30 days, or 0.93 a week.
 """
 
 import json

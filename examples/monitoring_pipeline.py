@@ -2,6 +2,11 @@
 
 Payments are appended to a CSV file an hour at a time. From the sixth hour to the twelfth, wallet payments in
 the north fail. The service says so, is restarted halfway, and says when it is over.
+
+It prints:
+
+    #on-call: [payments] Up since 2024-03-20 06:00: method is wallet and region is north → failed 46%, …
+    #on-call: [payments] Recovered: … It was up from 2024-03-20 06:00 to 2024-03-20 12:00 (395 more cases).
 """
 
 import json

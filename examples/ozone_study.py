@@ -4,6 +4,9 @@ logic with genetic approach", and says which of its claims reproduce.
     python examples/ozone_study.py onehr.data [--plot counts.png]
 
 The data is UCI's Ozone Level Detection, by Kun Zhang, Wei Fan and XiaoJing Yuan.
+Run without the data, it prints:
+
+    This study needs onehr.data …
 """
 
 import argparse

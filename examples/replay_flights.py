@@ -1,4 +1,12 @@
-"""Replay the spring's flights from Python, check a rule with pandas, and write a report."""
+"""Replay the spring's flights from Python, check a rule with pandas, and write a report.
+
+It prints:
+
+    … New: hour ≥ 12 and visibility < 6 → late …
+    r1: 4,304 records, and 4,304 by carrier in ['EV']
+    …
+    spring.html
+"""
 
 import streamefs
 from streamefs.demo import FLIGHTS

@@ -3,6 +3,13 @@
 Left running, `streamefs run` would write it every Monday at 7:00 in New York. Here `--once` stands in for
 two such Mondays, as it would under cron or Airflow. The second report covers only the steps since the first.
 It needs the extra "sql".
+
+It prints:
+
+    **Late flights**, 29 Jan 2013 to 4 Feb 2013
+    …
+    **late: 26%.** Before 25%. …
+    - carrier is EV → late in 40% of its 3,783 records, against 17% elsewhere
 """
 
 import sqlite3

@@ -7,6 +7,7 @@ week half of the orders in France fail. A small local server stands in for the m
 import email
 import email.policy
 import os
+import re
 import socketserver
 import sqlite3
 import subprocess
@@ -83,7 +84,8 @@ subprocess.run(
 (mail,) = mails
 text = mail.get_body(("html", "plain")).get_content()
 Path("mail.html").write_text(text, encoding="utf-8")
-print(mail["Subject"], text, [part.get_filename() for part in mail.iter_attachments()], sep="\n")
+print(re.sub(r"<[^>]*>", "", text))
+print("Attached:", *(part.get_filename() for part in mail.iter_attachments()))
 assert "Where country is FR" in text and "Against last year, where channel is paid" in text
 
 funnel = """explain sqlite:///warehouse.db --table daily --target sum(revenue) --time day --against year

@@ -71,10 +71,13 @@ def faults():
     return lambda table: [error.message for error in jsonschema.Draft7Validator(schema).iter_errors(table)]
 
 
-def test_the_schema_accepts_the_configurations_in_the_docs(faults):
-    texts = [page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md")]
+def test_the_schema_accepts_the_configurations_in_the_docs_and_examples(faults):
+    patterns = {"docs/*.md": r"(?s)```toml\n(.*?)```", "examples/*.py": r'(?s)CONFIGURATION = """(.*?)"""'}
     blocks = [
-        tomllib.loads(each) for text in texts for each in re.findall(r"```toml\n(.*?)```", text, re.DOTALL)
+        tomllib.loads(each)
+        for files, pattern in patterns.items()
+        for path in ROOT.glob(files)
+        for each in re.findall(pattern, path.read_text(encoding="utf-8"))
     ]
     least = {"source": {"type": "stdin"}, "monitors": [{"name": "m", "window": 8}]}
     tables = [least | block for block in blocks if block.keys() & {"source", "monitors", "sinks", "reports"}]

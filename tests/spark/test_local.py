@@ -15,6 +15,7 @@ from pyspark.errors import PythonException, StreamingQueryException
 
 import streamefs
 from streamefs_connectors import spark as on_spark
+from tests.manual import check_output, sources_of
 from tests.spark.running import Query, check_recount, each_alone, orders, parsed, pieces, plain, table
 
 pytestmark = pytest.mark.slow
@@ -298,12 +299,14 @@ def test_only_a_spark_table_can_be_mined(spark):
 def test_the_manual_runs(spark, flights, tmp_path, monkeypatch, capsys):
     flights[flights.time < "2013-03-02"].to_csv(tmp_path / "flights.csv", index=False)
     page = (Path(__file__).parents[2] / "docs/spark.md").read_text()
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec(code, names)
+    names, shown = {}, ""
+    for block in (source for source in sources_of(page) if source.kind == "python"):
+        exec(block.code, names)
+        shown += (printed := capsys.readouterr().out)
+        if block.shown:
+            check_output("".join(block.shown), printed)
     assert names["covered"].count() == names["rules"][0].counts.covered
-    shown = capsys.readouterr().out
     assert "→ late" in shown and "emerged" in shown
 
 
