@@ -83,7 +83,7 @@ class Lines:
             return data
         if self.encoding is None and (not is_ascii or (not started and b"\0" in data)):
             encoding, kind = _detected(data)
-            if not (started or encoding or kind == "application/octet-stream"):
+            if not (started or encoding or kind in ("text/plain", "application/octet-stream")):
                 raise InputError(f"{self.name} is a file of the type {kind}, not a table. {EXPORT}")
             self._use(encoding)
             if self.encoding == "Windows-1252":

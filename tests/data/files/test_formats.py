@@ -347,3 +347,7 @@ def test_past_a_limit_a_file_is_refused(make, message, load):
 def test_just_inside_the_limits_a_file_is_read(load):
     assert load('{"a":' * 32 + "1" + "}" * 32).shape == (1, 1)
     assert len(load("a,b\n1," + "x" * 300_000 + "\n").b[0]) == 300_000
+
+
+def test_plain_ascii_with_one_nul_is_text(load):
+    assert load("word,n\n" + "a\0,1\n" + "a,1\n" * 300).word.tolist() == ["a"] * 301
