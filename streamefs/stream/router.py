@@ -424,7 +424,7 @@ class Router:
         if offset is None:
             return clock.axis(replace(clock, offset=None).moment(time))
         if clock.offset is None:
-            return int(replace(clock, offset=offset).wall(np.array([time]))[0])
+            return replace(clock, offset=offset).wall_at(time)
         return time
 
     def _stream(self, key: Key) -> Stream:

@@ -1,7 +1,9 @@
 """Where steps end and windows start, on an axis of microseconds or of record positions."""
 
 import datetime as dt
+from bisect import bisect
 from dataclasses import dataclass
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -16,6 +18,8 @@ from streamefs.data.times import EARLIEST, LATEST, zone_named
 _SECOND = UNITS["s"]
 _EPOCH = dt.datetime(1970, 1, 1)
 _MICROSECOND = dt.timedelta(microseconds=1)
+# Every key, rule and incident of a step asks for the same few times, so that many answers are remembered.
+_remembered = lru_cache(maxsize=1024)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Clock:
     origin: int = 0
     offset: int | None = None
     zone: str | None = None
+
+    def __hash__(self) -> int:
+        return self.origin
 
     @property
     def timed(self) -> bool:
@@ -67,11 +74,15 @@ class Clock:
         local = pd.DatetimeIndex(times.astype("datetime64[us]"), tz="UTC").tz_convert(self.zone)
         return np.asarray(local.tz_localize(None)).astype("datetime64[us]").view(np.int64)
 
+    def wall_at(self, at: int) -> int:
+        """The same for one time."""
+        return at + (self.moment(at).utcoffset() or dt.timedelta()) // _MICROSECOND
+
     def floor(self, at: int) -> int:
         """A time rounded down to the unit of `every`: midnight for days and weeks, the first for months."""
         if self.every.is_months:
             return self.axis(dt.datetime.combine(self.moment(at).replace(day=1), dt.time()))
-        wall = int(self.wall(np.array([at]))[0])
+        wall = self.wall_at(at)
         excess = wall % min(UNITS[self.every.unit], DAY)
         if self.every.unit in ("d", "w"):
             return self.axis(_EPOCH + dt.timedelta(microseconds=wall - excess))
@@ -84,12 +95,14 @@ class Clock:
             return self.axis(start + relativedelta(months=months))
         if self.zone is None or self.offset is None or span.unit not in ("d", "w"):
             return at + times * span.size
-        wall = int(self.wall(np.array([at]))[0]) + times * span.size
+        wall = self.wall_at(at) + times * span.size
         return self.axis(_EPOCH + dt.timedelta(microseconds=min(max(wall, EARLIEST + DAY), LATEST - DAY)))
 
+    @_remembered
     def end(self, step: int) -> int:
         return self._later(self.origin, self.every, step)
 
+    @_remembered
     def start(self, step: int) -> int:
         if self.every.is_months and self.window.is_months:
             # From the origin, as the 31st less a month would not be the end of the step before.
@@ -108,13 +121,19 @@ class Clock:
 
     def pane_of(self, at: int) -> tuple[int, int]:
         """The stretch around a time within which no step ends and no window starts."""
-        step = self.step_of(at)
-        leaves = self.step_of(self._later(at, self.window, 1))
-        low, high = self.end(step - 1), self.end(step)
-        for start in map(self.start, range(leaves - 2, leaves + 2)):
-            low, high = (max(low, start), high) if start <= at else (low, min(high, start))
-        return min(low, at), max(high, at + 1)
+        edges = self._edges(self.step_of(at))
+        place = bisect(edges, at, 1, len(edges) - 1)
+        return min(edges[place - 1], at), max(edges[place], at + 1)
 
+    @_remembered
+    def _edges(self, step: int) -> list[int]:
+        """Of a step's panes."""
+        low, high = self.end(step - 1), self.end(step)
+        leaves = self.step_of(self._later(low, self.window, 1))
+        starts = map(self.start, range(leaves - 2, leaves + 3))
+        return [low, *sorted({start for start in starts if low < start < high}), high]
+
+    @_remembered
     def show(self, at: int) -> str | int:
         return self.moment(at).isoformat() if self.timed else at
 
