@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from streamefs.amending import amended
 from streamefs.api.on_arrival import OnArrival
 from streamefs.api.periods import Periods
 from streamefs.api.replaying import check_names, check_target, chunks_in_time_order
@@ -350,7 +351,7 @@ class Monitor:
                     find_name(name, result.classes) or name for name in self._router.settings.classes
                 )
                 yield Snapshot(
-                    **vars(replace(result, arrival=None)),
+                    **vars(amended(result, arrival=None)),
                     selection=selection,
                     watched=watched,
                     told=self._router.told(result.end) if result.events else None,

@@ -123,10 +123,12 @@ class Selection:
         periods = self._periods(window, [each for each in dated if each not in hours])
         if len(periods) > _MOST_PERIODS:
             return None
-        during = sql_times.during_epoch if self.epoch else sql_times.during
         return [
             sql.either(
-                [sql.written(dialect, during, self.time, *map(self._spelt, each)) for each in periods]
+                [
+                    sql.period(dialect, str(self.time), self._spelt(low), self._spelt(high), epoch=self.epoch)
+                    for low, high in periods
+                ]
             ),
             *(sql.written(dialect, sql_times.in_hours, self.time, each.ranges) for each in hours),
             *_with_target(
@@ -145,11 +147,9 @@ class Selection:
             clauses.append(sql.written(dialect, sql_conditions.is_weight, self.weight, MOST_WEIGHT))
         return clauses
 
-    def _spelt(self, edge: datetime) -> str:
+    def _spelt(self, edge: datetime) -> datetime:
         """With the offset that the input's times have."""
-        if self.offset is not None:
-            edge = edge.astimezone(timezone(timedelta(seconds=self.offset)))
-        return edge.isoformat()
+        return edge if self.offset is None else edge.astimezone(timezone(timedelta(seconds=self.offset)))
 
     def _is_hour_in_text(self, condition: Condition) -> bool:
         """Whether a condition limits the derived hour, and the input's times spell that hour out."""

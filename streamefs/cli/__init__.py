@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import io
+import os
 import pkgutil
 import sys
 from typing import Any
@@ -53,6 +54,8 @@ def main() -> None:
     # and again at exit, would take much of a short run.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    # The matrices are small, so the threads of BLAS would only take time to start and to wait for each other.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         # Rules have signs such as ≥, which the encoding that Windows gives a redirected stream lacks.
         if isinstance(stream, io.TextIOWrapper):

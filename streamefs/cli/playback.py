@@ -1,6 +1,5 @@
 """Runs monitors over stored records and shows what they say."""
 
-import json
 import logging
 from collections import Counter, deque
 from contextlib import ExitStack
@@ -23,6 +22,7 @@ from streamefs.database.source import Database
 from streamefs.reports.drift import newest_tables
 from streamefs.rules.wording import outcome_counts, records, says_no_rule
 from streamefs.stream.events import REFERENCE
+from streamefs.strict_json import json_line
 
 # The report covers at most this many steps, the latest, so that memory doesn't grow with the input.
 _REPORTED = 2000
@@ -160,14 +160,14 @@ class _Playback:
     def _write(self, shown: Json) -> None:
         if self._jsonl:
             named = shown | {"monitor": self._name} if self._name else shown
-            print(json.dumps(named, allow_nan=False), flush=True)
+            print(json_line(named), flush=True)
         if self._out is not None:
             if self._log is None:
                 self._out.mkdir(parents=True, exist_ok=True)
                 self._log = self._files.enter_context(
                     (self._out / "snapshots.jsonl").open("w", encoding="utf-8")
                 )
-            print(json.dumps(shown, allow_nan=False), file=self._log, flush=True)
+            print(json_line(shown), file=self._log, flush=True)
             self._kept.add(shown)
 
     def conclude(self) -> None:

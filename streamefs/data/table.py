@@ -4,6 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
+from types import NoneType
+from typing import cast
 
 import numpy as np
 
@@ -15,13 +18,18 @@ Rows = slice | Array
 Join = Callable[[Sequence[Array]], Array]
 # Up to this many categories, comparing with each is faster than a lookup table.
 _FEW = 7
+# Records are counted so many at a time, which stay in the cache.
+_BLOCK = 32_768
+# A copy keeps its dictionary, which saves joining that to others, if it is no larger than one of these.
+_NAMES_A_RECORD, _ALWAYS_SHARED = 8, 256
 # The last so many records of a long column usually show that all its categories occur.
 _TAIL = 8192
 #: Weighted rows that stand for up to this many records are searched as those very records.
 MOST_EXPANDED = 100_000
 
 
-@dataclass(frozen=True, eq=False)
+# Columns and tables are never changed. They are not frozen, as that makes them three times as slow to make.
+@dataclass(eq=False)
 class Numbers:
     """A numeric column. NaN is missing."""
 
@@ -37,12 +45,16 @@ class Numbers:
         return Numbers(self.values.copy())
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Categories:
     """A column of categories, as positions in `names`. -1 is missing."""
 
     codes: Codes
     names: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if type(self.names) is not Names:
+            self.names = Names(self.names)
 
     def __getitem__(self, rows: Rows) -> "Categories":
         return Categories(self.codes[rows], self.names)
@@ -50,11 +62,20 @@ class Categories:
     def missing(self) -> Flags:
         return self.codes < 0
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether no value is missing."""
+        return not np.count_nonzero(self.missing())
+
     def copy(self) -> "Categories":
-        small = self.compact() if len(self.names) > max(len(self.codes), 256) else self
+        small = (
+            self.compact()
+            if len(self.names) > max(_NAMES_A_RECORD * len(self.codes), _ALWAYS_SHARED)
+            else self
+        )
         return Categories(small.codes.copy(), small.names)
 
-    @cached_property
+    @property
     def positions(self) -> dict[str, int]:
         return Names.of(self.names).positions
 
@@ -64,11 +85,13 @@ class Categories:
 
     @cached_property
     def _counts(self) -> Ints:
-        if len(self.names) <= _FEW:
+        if len(self.names) <= (_FEW if len(self.codes) > _TAIL else 2):
             return np.array(
                 [np.count_nonzero(self.codes == code) for code in range(len(self.names))], np.int64
             )
-        counts, block = np.zeros(len(self.names) + 1, np.int64), max(32_768, len(self.names))
+        if len(self.codes) <= _BLOCK:
+            return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+        counts, block = np.zeros(len(self.names) + 1, np.int64), max(_BLOCK, len(self.names))
         for start in range(0, len(self.codes), block):
             counts += np.bincount(np.add(self.codes[start:][:block], 1, dtype=np.intp), minlength=len(counts))
         return counts[1:]
@@ -78,9 +101,10 @@ class Categories:
         return {name: count for name, count in zip(self.names, self.counts().tolist(), strict=True) if count}
 
     def among(self, names: Sequence[str]) -> Flags:
-        codes = [self.positions[name] for name in names if name in self.positions]
+        positions = self.positions
+        codes = [positions[name] for name in names if name in positions]
         if 1 <= len(codes) <= _FEW:
-            met = np.equal(self.codes, codes[0])
+            met: Flags = self.codes == codes[0]
             for code in codes[1:]:
                 met |= self.codes == code
             return met
@@ -120,7 +144,7 @@ class Categories:
 Column = Numbers | Categories
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Amounts:
     """Each record's number, for a target that is no class.
 
@@ -133,7 +157,7 @@ class Amounts:
     share: float = 0.0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Table:
     """Records as columns, with each record's class. Where `time` is given, they are in its order.
 
@@ -153,20 +177,24 @@ class Table:
 
     def __getitem__(self, rows: Rows) -> "Table":
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return self._mapped(columns, self.target[rows], lambda array: array[rows])
+        return self._mapped(columns, self.target[rows], itemgetter(rows))
 
     def _mapped(
         self, columns: dict[str, Column], target: Categories, change: Callable[[Array], Array]
     ) -> "Table":
         """With other columns and classes, and a change made to each of the other arrays."""
-
-        def changed(array: Array | None) -> Array | None:
-            return None if array is None else change(array)
-
-        amounts = self.amounts
+        time, amounts, weight, entity = self.time, self.amounts, self.weight, self.entity
         if amounts is not None:
-            amounts = Amounts(amounts.function, change(amounts.values), changed(amounts.bases), amounts.share)
-        return Table(columns, target, changed(self.time), amounts, changed(self.weight), changed(self.entity))
+            bases = None if amounts.bases is None else change(amounts.bases)
+            amounts = Amounts(amounts.function, change(amounts.values), bases, amounts.share)
+        return Table(
+            columns,
+            target,
+            None if time is None else change(time),
+            amounts,
+            None if weight is None else change(weight),
+            None if entity is None else change(entity),
+        )
 
     @property
     def records(self) -> Count:
@@ -226,12 +254,11 @@ class Table:
     def copy(self) -> "Table":
         """With arrays of its own, and no dictionary much larger than itself."""
         columns: dict[str, Column] = {name: column.copy() for name, column in self.columns.items()}
-        return self._mapped(columns, self.target.copy(), np.copy)
+        return self._mapped(columns, self.target.copy(), np.ndarray.copy)
 
     def labelled(self) -> "Table":
         """Only the records that have a target."""
-        missing = self.target.missing()
-        return self[~missing] if missing.any() else self
+        return self if self.target.is_complete else self[~self.target.missing()]
 
     def compact(self) -> "Table":
         """The canonical form: columns and categories sorted by name, without those that never occur."""
@@ -244,7 +271,7 @@ class Table:
                     columns[name] = column
             elif len(column.values) and not (math.isnan(column.values[0]) and column.missing().all()):
                 columns[name] = column
-        return replace(self, columns=columns, target=self.target.compact())
+        return Table(columns, self.target.compact(), self.time, self.amounts, self.weight, self.entity)
 
 
 def even_sample(size: int, count: int) -> Ints:
@@ -269,7 +296,10 @@ def concatenate(tables: Sequence[Table], *, consume: bool = False, join: Join = 
     columns: dict[str, Column] = {}
     for name in sorted({name for table in tables for name in table.columns}):
         parts = [table.columns.pop(name, None) if consume else table.columns.get(name) for table in tables]
-        if any(isinstance(part, Numbers) for part in parts):
+        kinds = {*map(type, parts)}
+        if kinds == {Categories}:
+            columns[name] = _joined(cast("list[Categories]", parts), join)
+        elif Numbers in kinds:
             # Words that came before a column's first number turn out to have meant missing.
             values = [
                 part.values if isinstance(part, Numbers) else np.full(size, np.nan)
@@ -286,7 +316,7 @@ def concatenate(tables: Sequence[Table], *, consume: bool = False, join: Join = 
             )
 
     def joined(arrays: Sequence[Array | None], absent: float) -> Array | None:
-        if all(array is None for array in arrays):
+        if {*map(type, arrays)} == {NoneType}:
             return None
         filled = (np.full(n, absent) if a is None else a for a, n in zip(arrays, sizes, strict=True))
         return join(list(filled))
@@ -310,7 +340,7 @@ def concatenate(tables: Sequence[Table], *, consume: bool = False, join: Join = 
 def _joined(parts: list[Categories], join: Join) -> Categories:
     names, places = union([Names.of(part.names) for part in parts])
     codes = [
-        part.codes if moved is None else np.append(moved, -1).astype(np.int32).take(part.codes)
+        part.codes if moved is None else moved.take(part.codes)
         for part, moved in zip(parts, places, strict=True)
     ]
     return Categories(join(codes), names)

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamefs.arrays import Codes, Floats, Ints
 from streamefs.kernels.compiled import kernel
+from streamefs.kernels.pareto import best_first, sorted_by
 
 DRAWS = 16
 
@@ -70,3 +71,40 @@ def breed(parents: Codes, slots: Ints, promising: Ints, seen: Ints, draws: Float
                 k -= 1
         count += is_new(child, seen)
     return children[:count]
+
+
+@kernel
+def unseen(rules: Codes, seen: Ints) -> Codes:
+    """Those that are `is_new`. They overwrite the first rows."""
+    count = 0
+    for r in range(len(rules)):
+        for k in range(rules.shape[1]):
+            rules[count, k] = rules[r, k]
+        count += is_new(rules[count], seen)
+    return rules[:count]
+
+
+@kernel
+def survivors(rules: Codes, scores: Floats, usual_cost: float, size: int) -> Ints:
+    """At most `size` rows, in NSGA-II's order on the score and on simplicity.
+
+    Length is the other objective, so the usual cost of an item is left out of the score. Otherwise single
+    items would crowd out the parts of a deep rule, which don't pay until it is nearly whole.
+    """
+    room, losses = np.zeros(len(rules)), np.empty(len(rules))
+    for r in range(len(rules)):
+        for item in rules[r]:
+            room[r] += item < 0
+        losses[r] = room[r] * usual_cost - scores[r]
+    order, objectives = sorted_by(sorted_by(np.arange(len(rules)), losses), room), np.empty((len(rules), 2))
+    # Only the best of each length can survive, so only those are sorted into fronts.
+    count, place, last = 0, 0, -1.0
+    for r in order:
+        place, last = place + 1 if room[r] == last else 0, room[r]
+        if place < size:
+            order[count], objectives[count, 0], objectives[count, 1] = r, -losses[r], room[r]
+            count += 1
+    kept = best_first(objectives[:count])[:size]
+    for k in range(len(kept)):
+        kept[k] = order[kept[k]]
+    return kept

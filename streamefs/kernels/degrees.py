@@ -1,5 +1,7 @@
 """Fuzzy degrees and their sums, in fixed point so that eviction undoes insertion exactly."""
 
+import math
+
 import numpy as np
 
 from streamefs.arrays import Array, Codes, Degrees, Flags, Floats, Ints
@@ -112,3 +114,19 @@ def tally_categories(codes: Codes, y: Codes, counts: Ints) -> None:
     """Add each record to `counts[class + 1, code + 1]`."""
     for i in range(len(y)):
         counts[np.uint32(y[i] + 1), np.uint32(codes[i] + 1)] += 1
+
+
+@kernel
+def significance(covered: Floats, totals: Floats) -> Floats:
+    """For each row of a cover's records by class, the likelihood ratio statistic against the totals."""
+    out, everyone = np.empty(len(covered)), 0.0
+    for total in totals:
+        everyone += total
+    for r in range(len(covered)):
+        out[r] = size = 0.0
+        for k in range(len(totals)):
+            size += covered[r, k]
+        for k in range(len(totals)):
+            if covered[r, k] > 0:
+                out[r] += 2 * covered[r, k] * math.log(covered[r, k] / (size * totals[k] / everyone))
+    return out

@@ -35,31 +35,53 @@ def fronts(objectives: Floats) -> Ints:
 
 
 @kernel
-def _crowding_along(values: Floats, order: Ints, ranks: Ints, distances: Floats) -> None:
-    span = values[order[-1]] - values[order[0]]
-    last = np.full(len(values), -1)
-    before = np.full(len(values), -1)
-    for i in order:
-        previous = last[ranks[i]]
-        if previous < 0:
-            distances[i] = np.inf
-        elif before[previous] >= 0 and span > 0:
-            distances[previous] += (values[i] - values[before[previous]]) / span
-        before[i], last[ranks[i]] = previous, i
-    for i in last:
-        if i >= 0:
-            distances[i] = np.inf
+def sorted_by(order: Ints, values: Floats) -> Ints:
+    """Some rows by rising value, with ties as they were. A merge sort; numba's is slow to compile."""
+    size, width, old, new = len(order), 1, order.copy(), order.copy()
+    while width < size:
+        for start in range(0, size, 2 * width):
+            middle, stop = min(start + width, size), min(start + 2 * width, size)
+            left, right = start, middle
+            for at in range(start, stop):
+                if right == stop or (left < middle and values[old[left]] <= values[old[right]]):
+                    new[at], left = old[left], left + 1
+                else:
+                    new[at], right = old[right], right + 1
+        width, old, new = 2 * width, new, old
+    return old
 
 
+@kernel
 def crowding(objectives: Floats, ranks: Ints) -> Floats:
     """Each row's distance to its neighbours on its own front; infinite at a front's ends."""
-    distances = np.zeros(len(objectives))
-    for values in np.ascontiguousarray(objectives.T):
-        _crowding_along(values, values.argsort(kind="stable"), ranks, distances)
+    size = len(objectives)
+    distances, values = np.zeros(size), np.empty(size)
+    for g in range(objectives.shape[1] if size else 0):
+        for i in range(size):
+            values[i] = objectives[i, g]
+        order, last, before = sorted_by(np.arange(size), values), np.full(size, -1), np.full(size, -1)
+        span = values[order[-1]] - values[order[0]]
+        for i in order:
+            previous = last[ranks[i]]
+            if previous < 0:
+                distances[i] = np.inf
+            elif before[previous] >= 0 and span > 0:
+                distances[previous] += (values[i] - values[before[previous]]) / span
+            before[i], last[ranks[i]] = previous, i
+        for i in last:
+            if i >= 0:
+                distances[i] = np.inf
     return distances
 
 
+@kernel
 def best_first(objectives: Floats) -> Ints:
     """The rows in NSGA-II's order: by front, then the least crowded."""
     ranks = fronts(objectives)
-    return np.lexsort((-crowding(objectives, ranks), ranks))
+    values = crowding(objectives, ranks)
+    for i in range(len(values)):
+        values[i] = -values[i]
+    order = sorted_by(np.arange(len(ranks)), values)
+    for i in range(len(values)):
+        values[i] = ranks[i]
+    return sorted_by(order, values)

@@ -97,10 +97,6 @@ class Metric(ABC):
         """What its rules can say of records that have these classes."""
         return HIGH, LOW
 
-    def rule_excess(self, table: Table, cover: Flags, overall: float) -> float:
-        """The excess of some rows over the table's own value."""
-        return self.excess(table, cover, overall)
-
     @abstractmethod
     def family(self, table: Table) -> Family: ...
 

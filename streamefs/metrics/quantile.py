@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from streamefs.arrays import Flags, Floats
+from streamefs.arrays import Flags, Floats, Ints, dot
 from streamefs.data.table import Rows, Table
 from streamefs.metrics.base import EVERY_ROW, Metric, amounts_of, finite
 from streamefs.metrics.families import BINOMIAL, Family
-from streamefs.metrics.response import Response, quantile, sign_of
+from streamefs.metrics.response import Response, quantile, rank_of, sign_of
 from streamefs.metrics.signals import Scale, Signal, log_signals
 from streamefs.metrics.wording import more_or_fewer
 
@@ -18,6 +19,7 @@ from streamefs.metrics.wording import more_or_fewer
 _STALE = 3
 # More amounts than this are gathered as evenly spaced quantiles.
 _MOST_GATHERED = 100_000
+_RANKED = WeakKeyDictionary[Table, "Ranked"]()
 
 
 class Quantile(Metric):
@@ -34,7 +36,7 @@ class Quantile(Metric):
     def excess(self, table: Table, rows: Rows, expected: float) -> float:
         """The records above the expected value, less those that belong there."""
         own = table.targets(rows)
-        return float(self.denominators(own) @ ((self._numbers(own) > expected) - (1 - amounts_of(own).share)))
+        return dot(self.denominators(own), (self._numbers(own) > expected) - (1 - amounts_of(own).share))
 
     def gathered(self, table: Table, rows: Rows) -> Floats:
         """The amounts themselves, with their records."""
@@ -64,11 +66,6 @@ class Quantile(Metric):
         own = self.of_gathered(part, steps)
         moved = part * [[usual / own], [1]] if own else part + np.array([[usual], [0]])
         return self.of_gathered(np.hstack([whole, part * [[1], [-1]], moved]), steps) or 0.0
-
-    def rule_excess(self, table: Table, cover: Flags, overall: float) -> float:
-        """Where values tie, the share above a quantile is not the nominal one, so it is counted."""
-        above = _exceeds(self._numbers(table), overall)
-        return float((cover * table.row_records) @ (above - np.average(above, weights=table.weight)))
 
     def family(self, table: Table) -> Family:
         return BINOMIAL
@@ -117,6 +114,41 @@ class Quantile(Metric):
 
     def cost(self, excess: float, family: Family) -> str:
         return more_or_fewer(excess, "records above that")
+
+
+class Ranked:
+    """A table's amounts in rising order, so that no rule's quantile has to sort them again."""
+
+    def __init__(self, table: Table) -> None:
+        amounts = amounts_of(table)
+        self._order, self._share = amounts.values.argsort(), amounts.share
+        self._values = amounts.values.take(self._order)
+        self._weight = None if table.weight is None else table.weight.take(self._order)
+        self._overall = self._quantile(np.arange(len(table)))
+        # Where values tie, the share above a quantile is not the nominal one, so it is counted.
+        above = _exceeds(self._values, self._overall or 0.0)
+        self._surplus = table.row_records.take(self._order) * (
+            above - (np.average(above, weights=self._weight) if len(table) else 0.0)
+        )
+
+    @classmethod
+    def of(cls, table: Table) -> "Ranked":
+        if table not in _RANKED:
+            _RANKED[table] = cls(table)
+        return _RANKED[table]
+
+    def _quantile(self, rows: Ints) -> float | None:
+        if self._weight is not None or not len(rows):
+            weight = None if self._weight is None else self._weight[rows]
+            return finite(quantile(self._values[rows], self._share, weight))
+        return finite(self._values[rows[rank_of(self._share, len(rows))]])
+
+    def figures(self, cover: Flags) -> tuple[float | None, float | None, float | None, float]:
+        """The quantile inside a cover, elsewhere and overall; and how many more lie above that inside."""
+        own = cover.take(self._order)
+        inside, others = own.nonzero()[0], (~own).nonzero()[0]
+        excess = 0.0 if self._overall is None else float(self._surplus.take(inside).sum())
+        return self._quantile(inside), self._quantile(others), self._overall, excess
 
 
 def _exceeds(values: Floats, threshold: float) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamefs.arrays import Floats, Ints
+from streamefs.arrays import Floats, Ints, dot
 from streamefs.data.counts import CountArray
 from streamefs.data.table import even_sample
 from streamefs.data.target import LOW
@@ -61,8 +61,8 @@ def fitted_amounts(values: Floats, w: Floats, records: Floats, family: Family, s
     # In units of the largest, so that no square overflows.
     largest = float(np.abs(values).max(initial=0.0)) or 1.0
     values, total = values / largest, w.sum() or 1.0
-    mean = float(w @ values / total)
-    unit = (mean if family is POISSON else math.sqrt(w @ (values - mean) ** 2 / total)) or 1.0
+    mean = dot(w, values) / float(total)
+    unit = (mean if family is POISSON else math.sqrt(dot(w, (values - mean) ** 2) / total)) or 1.0
     return Response(family, w, w * values / unit, sign, records, unit * largest)
 
 
@@ -93,11 +93,16 @@ def capped(values: Floats, size: int) -> Floats:
     return values.clip(min(low, 0.0) if len(present) < len(values) else low, max(high, 0.0))
 
 
+def rank_of(share: float, count: int) -> int:
+    """The place of a quantile among so many sorted values."""
+    return max(math.ceil(count * share) - 1, 0)
+
+
 def quantile(values: Floats, share: float, weight: CountArray | None = None) -> float:
     """The least value with that share of the records at or below it; NaN if there is none."""
     if not len(values):
         return math.nan
     if weight is None:
-        rank = max(math.ceil(len(values) * share) - 1, 0)
+        rank = rank_of(share, len(values))
         return float(np.partition(values, rank)[rank])
     return float(np.quantile(values, share, method="inverted_cdf", weights=weight))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ class Condition:
                 object.__setattr__(self, "values", met if len(met) == 1 else ())
                 object.__setattr__(self, "negated", len(met) > 1)
 
-    @property
+    @cached_property
     def derived(self) -> Derived | None:
         derived = Derived.parse(self.column)
         # A user may call a column of distances route(km).
@@ -74,7 +75,7 @@ class Condition:
         """The figure of the entity's history that it is about, if any."""
         return Recent.parse(self.column)
 
-    @property
+    @cached_property
     def source(self) -> str:
         """The user's column that the condition reads; or a figure of history, which no one record gives."""
         return derived.source if (derived := self.derived) else self.column
@@ -225,7 +226,7 @@ class Condition:
         listed = f"{', '.join(most)} or {last}" if most else last
         return f"{self._subject} is {'not ' * self.negated}{listed}"
 
-    @property
+    @cached_property
     def text(self) -> str:
         """With how gradual it is, or its label: `hour ≥ 13 (rising from 8 to 18)`, `load ≥ 90 (High)`."""
         if not self.wording:
@@ -233,7 +234,7 @@ class Condition:
             return f"{self.brief} ({remark})" if remark else self.brief
         return f"{self._subject} is {self.hedge + ' ' if self.hedge else ''}{self.wording} ({self._limits()})"
 
-    @property
+    @cached_property
     def _subject(self) -> str:
         """What the text and the JSON call the column."""
         return derived.source if (derived := self.derived) and derived.kind != "route" else self.column

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from streamefs.arrays import Array, Floats
 from streamefs.data.counts import Count
 
 
@@ -67,13 +67,13 @@ MEASURES: dict[str, Callable[[Any, Any, Any, Any], Any]] = {
 }
 
 
-def significance(covered: Array, totals: Array) -> Floats:
-    """The likelihood ratio statistic of a cover's classes, which lie along the last axis."""
-    expected = covered.sum(axis=-1, keepdims=True) * totals / (totals.sum() or 1)
-    return 2 * (covered * np.log(_ratio(covered, expected) + (covered == 0))).sum(axis=-1)  # type: ignore[no-any-return]
-
-
 def measures(covered: float, hits: float, class_total: float, total: float) -> dict[str, float | None]:
     """Every measure in `MEASURES`. A jumping pattern's growth rate is None."""
-    values = {name: float(measure(covered, hits, class_total, total)) for name, measure in MEASURES.items()}
-    return {name: value if math.isfinite(value) else None for name, value in values.items()}
+    return {**_measures(covered, hits, class_total, total)}
+
+
+# A crisp rule's fuzzy measures are its plain ones.
+@lru_cache(maxsize=1)
+def _measures(*counts: float) -> dict[str, float | None]:
+    values = {name: float(measure(*counts)) for name, measure in MEASURES.items()}
+    return values if math.isfinite(values["growth_rate"]) else values | {"growth_rate": None}  # type: ignore[return-value]

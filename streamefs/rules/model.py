@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamefs.amending import amended
 from streamefs.arrays import Array, Bytes, Degrees, Flags, Floats
 from streamefs.data.table import Table
 from streamefs.kernels.degrees import ONE
@@ -63,7 +64,7 @@ class RuleModel:
     def response(self, outcome: str) -> Response:
         if outcome not in self._responses:
             response = self.metric.response(self.table, outcome, self.family)
-            self._responses[outcome] = replace(response, time=self.table.time, entity=self.table.entity)
+            self._responses[outcome] = amended(response, time=self.table.time, entity=self.table.entity)
         return self._responses[outcome]
 
     def cover(self, rule: Rule) -> Flags:
@@ -129,35 +130,47 @@ class RuleModel:
         return [found[t] for t in range(len(tests))]
 
     def _terms(self, tests: Sequence[Test], start: int) -> contrast.Terms:
-        outcome = tests[0].rule.outcome
-        known = self._bearing_on(outcome, [*dict.fromkeys(k for each in tests for k in each.given)])
-        bearing = {k for k in known if self.row(k.stop) > start}
-        given = [[k for k in each.given if k in bearing] for each in tests]
-        covariates = [
-            [k for k in own if k.rule.is_graded] + self._shared_part(each.rule, own)
-            for each, own in zip(tests, given, strict=True)
+        # Hashing a rule is slow, and each is in most tests, so they are told apart by identity.
+        known = {id(k): k for each in tests for k in each.given}
+        bearing = [
+            k for k in self._bearing_on(tests[0].rule.outcome, [*known.values()]) if self.row(k.stop) > start
         ]
-        groups = _places([*given, *(each.skipped for each in tests)])
-        first = _places(covariates)
-        rows = _places([first, [Known(each.rule) for each in tests]])
-        size = len(self.table) - start
+        shapes = [(k, k.rule.columns) for k in bearing]
+        groups, rows = _Places(bearing), _Places(k for k in bearing if k.rule.is_graded)
+        given = [groups.among(each.given) for each in tests]
+        covariates = [
+            rows.among(each.given) + rows.of(self._shared_part(each, shapes)) if each.given else []
+            for each in tests
+        ]
+        skipped, count = [groups.of(each.skipped) for each in tests], len(rows)
+        tested = rows.of(Known(each.rule) for each in tests)
+        strata, degrees = (
+            np.empty((len(groups), len(self.table) - start), np.uint8),
+            np.empty((len(rows), len(self.table) - start), np.uint16),
+        )
+        for place, k in enumerate(groups):
+            strata[place] = self._groups(k)[start:]
+        for place, k in enumerate(rows):
+            degrees[place] = self._while(k, self._fixed_degrees(k.rule))[start:]
         return contrast.Terms(
-            np.array([self._groups(k)[start:] for k in groups], np.uint8).reshape(len(groups), size),
-            np.array([self._while(k, self._fixed_degrees(k.rule))[start:] for k in rows]),
-            np.array([rows[Known(each.rule)] for each in tests]),
-            _chosen(given, groups),
-            _chosen([each.skipped for each in tests], groups),
-            _chosen(covariates, first),
+            strata,
+            degrees,
+            np.array(tested),
+            _chosen(given, len(groups)),
+            _chosen(skipped, len(groups)),
+            _chosen(covariates, count),
             np.array([np.nan if each.wander is None else each.wander for each in tests]),
-            np.array([not each.rule.is_graded for each in tests]),
+            [not (each.rule.is_graded or own) for each, own in zip(tests, given, strict=True)],
         )
 
-    def _shared_part(self, rule: Rule, given: Sequence[Known]) -> list[Known]:
-        """A rule's conditions on the columns of those that it lies inside, if it has others too.
+    def _shared_part(self, test: Test, shapes: Sequence[tuple[Known, set[str]]]) -> list[Known]:
+        """A rule's conditions on the columns of the given ones that it lies inside, if it has others too.
 
         Only the others can add to those rules. Its own limits might merely fit the season better than theirs.
         """
-        wider = (k.rule for k in given if k.rule.columns < rule.columns)
+        rule, columns = test.rule, test.rule.columns
+        if not (wider := [k.rule for k, own in shapes if own < columns and k in test.given]):
+            return []
         outer = [each.columns for each in wider if is_nested(self.cover(rule), self.cover(each))]
         parts = dict.fromkeys(tuple(c for c in rule.conditions if c.column in each) for each in outer)
         return [Known(Rule(each, rule.outcome)) for each in parts]
@@ -207,19 +220,30 @@ class RuleModel:
     def _groups(self, known: Known) -> Bytes:
         """1 for the records that a rule explains, 2 for those that it covered before it started, else 0."""
         groups = self.cover(known.rule).astype(np.uint8)
-        groups[: self.row(known.start)] *= 2
-        groups[self.row(known.stop) :] = 0
+        if first := self.row(known.start):
+            groups[:first] *= 2
+        if not known.in_force:
+            groups[self.row(known.stop) :] = 0
         return groups
 
 
-def _places(lists: Iterable[Iterable[Known]]) -> dict[Known, int]:
-    return {known: k for k, known in enumerate(dict.fromkeys(each for own in lists for each in own))}
+class _Places(dict[Known, int]):
+    """Numbers rules as they come."""
+
+    def __init__(self, first: Iterable[Known]) -> None:
+        self._first = {id(each): self.setdefault(each, len(self)) for each in first}
+
+    def among(self, known: Iterable[Known]) -> list[int]:
+        """Of those that are among the very ones that it began with."""
+        return [place for place in map(self._first.get, map(id, known)) if place is not None]
+
+    def of(self, known: Iterable[Known]) -> list[int]:
+        return [self.setdefault(each, len(self)) for each in known]
 
 
-def _chosen(lists: Sequence[Sequence[Known]], places: dict[Known, int]) -> Flags:
+def _chosen(lists: Sequence[Sequence[int]], size: int) -> Flags:
     """A row for each list, which marks its members."""
-    chosen = np.zeros((len(lists), len(places)), np.bool_)
-    for row, own in zip(chosen, lists, strict=True):
-        if own:
-            row[[places[each] for each in own]] = True
+    chosen = np.zeros((len(lists), size), np.bool_)
+    if places := [row * size + place for row, own in enumerate(lists) for place in own]:
+        chosen.put(places, True)
     return chosen

@@ -8,19 +8,22 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from streamefs.amending import amended
 from streamefs.arrays import Array, Degrees, Flags, Floats, Json
 from streamefs.data.counts import CountArray, as_count
 from streamefs.data.frames import as_frame
 from streamefs.data.table import Table
 from streamefs.features.history import with_history
 from streamefs.fuzzy import Partition
-from streamefs.kernels.degrees import ONE, degree_step, tally_rule
+from streamefs.kernels.degrees import ONE, degree_step, significance, tally_rule
 from streamefs.rules.columns import table_for
 from streamefs.rules.condition import Condition
-from streamefs.rules.measures import Counts, measures, significance
+from streamefs.rules.measures import MEASURES, Counts, measures
 from streamefs.rules.precursor import Precursor
 from streamefs.rules.queries import to_query
 from streamefs.rules.values import Values
+
+_ONE = np.uint16(ONE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,7 +97,7 @@ class Rule:
         conditions = (c.named(partitions[c.column]) if c.column in partitions else c for c in self.conditions)
         return replace(self, conditions=tuple(conditions))
 
-    @property
+    @cached_property
     def reads_history(self) -> bool:
         """Whether it needs earlier records. It then has no `query` or `sql`."""
         return any(condition.recent for condition in self.conditions)
@@ -124,6 +127,13 @@ class Rule:
         if self.values is not None:
             return self.values.measures(k.covered, k.total)
         return measures(k.covered, k.hits, k.class_total, k.total) | {"significance": self.significance}
+
+    @property
+    def wracc(self) -> float:
+        k = self.counts
+        if self.values is not None:
+            return self.measures["wracc"] or 0.0
+        return float(MEASURES["wracc"](k.covered, k.hits, k.class_total, k.total))
 
     @property
     def fuzzy_measures(self) -> dict[str, float | None]:
@@ -166,11 +176,13 @@ class Rule:
         """For each class, the covered records and their fixed-point degrees, of the weights' type."""
         weight = table.weight
         sums: Array = np.zeros((len(table.classes), 2), np.int64 if weight is None else weight.dtype)
+        cover = self.cover(table)
+        degrees: Array = self.degrees(table) if self.is_graded else cover * _ONE
         if weight is None:
-            tally_rule(self.cover(table), self.degrees(table), table.y, sums)
+            tally_rule(cover, degrees, table.y, sums)
         else:
-            degrees: Array = self.degrees(table) * weight
-            amounts = np.column_stack([self.cover(table) * weight, degrees - degrees % degree_step(weight)])
+            degrees = degrees * weight
+            amounts = np.column_stack([cover * weight, degrees - degrees % degree_step(weight)])
             np.add.at(sums, table.y[table.y >= 0], amounts[table.y >= 0])
         return sums
 
@@ -185,12 +197,14 @@ class Rule:
     def with_tally(self, tally: CountArray, totals: CountArray, classes: tuple[str, ...]) -> "Rule":
         """With the counts that follow from its `tally` and from each class's total."""
         degrees = dict(zip(classes, tally[:, 1].tolist(), strict=True))
-        return replace(
+        return amended(
             self,
             counts=self.counts_of(tally, totals, classes),
             fuzzy_covered=sum(degrees.values()) / ONE,
             fuzzy_hits=degrees.get(self.outcome, 0) / ONE,
-            significance=float(significance(tally[:, 0], totals)),
+            significance=float(
+                significance(tally[None, :, 0].astype(np.float64), totals.astype(np.float64))[0]
+            ),
         )
 
     def counts_of(self, tally: CountArray, totals: CountArray, classes: tuple[str, ...]) -> Counts:
@@ -225,7 +239,7 @@ class Rule:
             out["episode"] = dict(zip(("start", "end"), self.episode, strict=True))
         if self.values is not None:
             out["counts"] = {"covered": self.counts.covered, "total": self.counts.total}
-            out |= {"fuzzy_counts": {"covered": self.fuzzy_covered}, "values": asdict(self.values)}
+            out |= {"fuzzy_counts": {"covered": self.fuzzy_covered}, "values": {**vars(self.values)}}
         return out
 
     @classmethod

@@ -4,11 +4,14 @@ sqlglot is slow to import, so import this module where it is used.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from datetime import datetime
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from sqlglot import Dialect, exp
 
+from streamefs.rules import sql_times
 from streamefs.rules.condition import Condition
 from streamefs.rules.queries import KEPT_CLAUSES
 from streamefs.rules.sql_arithmetic import passes
@@ -54,6 +57,20 @@ def written(dialect: str | None, build: Callable[..., Node], *arguments: Hashabl
     return Clause(
         text, _guards(tree) if dialect == STANDARD and ('"' in text or "''" in text) else frozenset()
     )
+
+
+def period(dialect: str | None, column: str, start: datetime, end: datetime, *, epoch: bool) -> Clause:
+    """Each step has another period. Its tree is written once with stand-ins, as times need no escaping."""
+    spell, during = (
+        (sql_times.as_epoch, sql_times.during_epoch) if epoch else (sql_times.as_text, sql_times.during)
+    )
+    # A stand-in is longer than the column's name, so that it can't be part of that.
+    edges, stem = (spell(start), spell(end)), "t" * (len(column) + 1)
+    stand_ins = [tuple(f"{stem}{side}{k}" for k in range(len(edge))) for side, edge in enumerate(edges)]
+    text, guards = written(dialect, during, column, *stand_ins)
+    for stand_in, spelt in zip(chain(*stand_ins), chain(*edges), strict=True):
+        text = text.replace(stand_in, spelt)
+    return Clause(text, guards)
 
 
 def either(clauses: Sequence[Clause]) -> Clause:

@@ -32,6 +32,8 @@ class Storage:
 
     def to_dict(self) -> Json:
         """Only what is not the default."""
+        if not (self.form or self.blanks or self.aliases or self.replacements):
+            return {}
         lists = {
             "blanks": [*self.blanks],
             "aliases": [*self.aliases],

@@ -8,6 +8,7 @@ from streamefs.arrays import Flags, Floats, Json
 from streamefs.data.table import Table
 from streamefs.metrics import Metric, metric_for_table
 from streamefs.metrics.base import finite
+from streamefs.metrics.quantile import Ranked
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,7 @@ class Values:
         metric = metric_for_table(table).per_record
         if metric.is_additive:
             return Values.of_sums(metric, Values.sums(metric, table, cover))
-        overall = metric.value(table)
-        excess = 0.0 if overall is None else finite(metric.rule_excess(table, cover, overall)) or 0.0
-        return Values(metric.value(table, cover), metric.value(table, ~cover), overall, excess)
+        return Values(*Ranked.of(table).figures(cover))
 
     @staticmethod
     def sums(metric: Metric, table: Table, cover: Flags) -> Floats:

@@ -1,6 +1,7 @@
 """A table as small bins, and the terms that can be said about them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +49,14 @@ class Term(NamedTuple):
         """The first bin that it covers and how many, if it names at most one category."""
         if self.kind == AMONG:
             return self.members[0], 1
-        spans = {AT_LEAST: (self.limit, OTHER - self.limit), BELOW: (0, self.limit), PRESENT: (0, MISSING)}
-        return spans.get(self.kind, (MISSING, 1))
+        if self.is_limit:
+            return (self.limit, OTHER - self.limit) if self.kind == AT_LEAST else (0, self.limit)
+        return (0, MISSING) if self.kind == PRESENT else (MISSING, 1)
+
+
+@lru_cache(maxsize=1024)
+def _set_costs(categories: int) -> Floats:
+    return np.array([log_sets(max(categories, k + 1), k) for k in range(1, MOST_NAMED + 1)])
 
 
 class Bins:
@@ -111,8 +118,8 @@ class Bins:
         mapping = np.full(len(counts) + 1, OTHER, np.uint8)
         mapping[kept + 1], mapping[0] = np.arange(len(kept)), MISSING
         look_up(mapping, column.codes, self.codes[c])
-        self.categories[c], self.sizes[c] = [column.names[code] for code in kept], len(kept)
-        self.costs[c, 2:] = [log_sets(max(total, k + 1), k) for k in range(1, MOST_NAMED + 1)]
+        self.categories[c], self.sizes[c] = [column.names[code] for code in kept.tolist()], len(kept)
+        self.costs[c, 2:] = _set_costs(total)
 
     def cover(self, terms: Sequence[Term], rows: slice = _ALL) -> Flags:
         """The records that meet every term."""

@@ -8,13 +8,14 @@ wander. Where the runs are too few for that, the part within moments stands alon
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from streamefs.arrays import Array, Bytes, Degrees, Flags, Floats, Ints, dot
+from streamefs.kernels.exact import log_fisher
 from streamefs.kernels.gains import deviance
 from streamefs.kernels.moments import FIGURES, contrast_sums
 from streamefs.kernels.strata import centre
@@ -92,8 +93,8 @@ class Terms(NamedTuple):
     skipped: Flags
     covariates: Flags
     wanders: Floats
-    #: By test, whether its degrees are all 0 or 1.
-    crisp: Flags
+    #: By test, whether its degrees are all 0 or 1, and it has no strata.
+    plain: Sequence[bool]
 
 
 def log_tail(z: float) -> float:
@@ -125,7 +126,7 @@ def test_terms(response: Response, terms: Terms) -> list[Evidence]:
     each = np.empty((1 if response.entity is None else len(terms.tested), 3, len(response)))
     records = _KNOWN_DISPERSION if response.records is None else response.records
     own = response.family.code, response.sign, response.w, response.y, records, starts, *terms[:-1], each
-    rows, plain = term_sums(*own).tolist(), terms.crisp & ~terms.given.any(axis=1)
+    rows, plain = term_sums(*own).tolist(), terms.plain
     return [_evidence(response, Sums(*row), plain[t], each[t % len(each)]) for t, row in enumerate(rows)]
 
 
@@ -217,7 +218,7 @@ def _independent_z(response: Response, sums: Sums, is_plain: bool) -> float:
     if is_plain and family is BINOMIAL and not response.is_measured and sums.information < _EXACT:
         whole = [round(each) for each in sums[FIGURES:]]
         if response.sign > 0 and all(map(math.isclose, whole, sums[FIGURES:])):
-            return -float(special.ndtri_exp(min(_fisher(*whole), -_TINY)))
+            return -float(special.ndtri_exp(min(log_fisher(*whole), -_TINY)))
     e = y - response.sign * sums.score
     sides = (w, e), (total_w - w, total_y - e)
     quadratic = sums.score**2 / 2 * sum(1 / max(family.variance(*side), _TINY) for side in sides)
@@ -227,17 +228,6 @@ def _independent_z(response: Response, sums: Sums, is_plain: bool) -> float:
     z *= math.sqrt(min(max(gain, 0.0) / max(quadratic, _TINY), 1.0))
     # After White.
     return min(z, sums.score / math.sqrt(sums.white)) if sums.white else z
-
-
-def _fisher(covered: int, hits: int, records: int, cases: int) -> float:
-    """The log chance of so many hits or more."""
-
-    def log_choose(n: int, k: Ints | int) -> Floats:
-        return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)  # type: ignore[no-any-return]
-
-    k = np.arange(hits, min(covered, cases, hits + 20 * _EXACT) + 1)
-    terms = log_choose(cases, k) + log_choose(records - cases, covered - k)
-    return float(np.logaddexp.reduce(terms) - log_choose(records, covered))
 
 
 def _in_time(sums: Sums) -> tuple[float, float, float]:

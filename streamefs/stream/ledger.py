@@ -1,8 +1,9 @@
 """What was set aside or odd since a stream's last snapshot, which the next one reports."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
+from streamefs.amending import amended
 from streamefs.data.counts import Count, as_count
 from streamefs.data.table import Table
 from streamefs.data.target import MAX_CLASSES
@@ -79,7 +80,7 @@ class Ledger:
         """A result with all this, which is then forgotten."""
         set_aside, notices = dict(sorted(self.set_aside.items())), [*result.notices, *self.notices]
         self.set_aside, self.notices = {}, []
-        return replace(result, set_aside=set_aside, notices=tuple(dict.fromkeys(notices)))
+        return amended(result, set_aside=set_aside, notices=tuple(dict.fromkeys(notices)))
 
 
 def _add(counts: dict[str, Count], reason: str, count: Count) -> None:

@@ -14,10 +14,11 @@ from streamefs.stream.window.panes import PAST_STEPS, sampled, times, watchable
 def pooled(parts: Iterable[tuple[Key, Table]], by: str) -> Table:
     """In time order. The keys must come in the order of their names."""
     filled = [(key, table) for key, table in parts if len(table)]
-    table, names = watchable(concatenate([part for _, part in filled])), [key for key, _ in filled]
+    table, names = watchable(concatenate([part for _, part in filled]).compact()), [key for key, _ in filled]
     codes = np.arange(len(names), dtype=np.int32) - (None in names)
     keys = Categories(codes.repeat([len(part) for _, part in filled]), tuple(filter(None, names)))
-    return replace(table, columns=table.columns | {by: keys})[times(table).argsort(kind="stable")].compact()
+    columns = dict(sorted((table.columns | {by: keys.compact()} if keys.names else table.columns).items()))
+    return replace(table, columns=columns)[times(table).argsort(kind="stable")]
 
 
 @dataclass

@@ -75,7 +75,7 @@ class Recent:
             end = int(moments.max()) + 1 if partial and len(table) else clock.end(number)
         else:
             moments, end = self.end + np.arange(len(table)), self.end + len(table)
-        columns = dict(watchable(table).columns)
+        columns = dict(watchable(table := table.compact()).columns)
         if key is not None:
             columns[key[0]] = Categories(np.zeros(len(table), np.int32), key[1:])
         part = replace(table, columns=columns, time=moments, entity=None).copy()

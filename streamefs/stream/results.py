@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from streamefs.amending import amended
 from streamefs.arrays import Json
 from streamefs.data.counts import Count
 from streamefs.data.table import Column, Table, concatenate
@@ -90,7 +91,7 @@ def step_result(closed: Closed, tracked: Sequence[TargetRules]) -> StepResult:
     for each in tracked:
         step, metric = each.step, str(each.step.target) if closed.targets[1:] else None
         own = [_counted(one, each, names, metric) for one in each.registry.listed]
-        own.sort(key=lambda rule: (rule.status == VANISHED, -abs(rule.measures["wracc"] or 0.0)))
+        own.sort(key=lambda rule: (rule.status == VANISHED, -abs(rule.wracc)))
         found = [
             SearchResult(
                 name,
@@ -124,8 +125,8 @@ def step_result(closed: Closed, tracked: Sequence[TargetRules]) -> StepResult:
 def _counted(tracked: Tracked, own: TargetRules, names: LabelNames, metric: str | None) -> TrackedRule:
     named = names.given(tracked, own.step.reader.partitions, own.registry.labels.get(tracked.algorithm, {}))
     (rule, latest), muted = own.step.counts.counted(named), own.mutes.covers(named, tracked.id)
-    more = {"p_value": tracked.p_value, "metric": metric}
-    return TrackedRule.of(rule, tracked.id, tracked.status, tracked.algorithm, muted, latest, **more)
+    rule = amended(rule, p_value=tracked.p_value)
+    return TrackedRule.of(rule, tracked.id, tracked.status, tracked.algorithm, muted, latest, metric)
 
 
 def _profiles(own: TargetRules, rules: Sequence[Rule], found: Sequence[SearchResult]) -> dict[str, Json]:
@@ -172,11 +173,10 @@ def empty_result(
     nothing = concatenate([])
     names: list[str | None] = [*map(str, targets)] or [None]
     rules = (
-        replace(
-            TrackedRule.of(each.rule.counted(nothing), each.id, each.status, each.algorithm, False, Counts()),
-            metric=name if targets[1:] else None,
+        TrackedRule.of(
+            each.rule.counted(nothing), each.id, each.status, each.algorithm, False, Counts(), name
         )
-        for name, registry in zip(names, registries, strict=False)
+        for name, registry in zip(names if targets[1:] else [None], registries, strict=False)
         for each in registry.listed
     )
     return replace(bare_result(number, clock, key, [*map(TargetFigures, names)]), rules=tuple(rules))
@@ -210,4 +210,4 @@ def numbered(result: StepResult, shift: int) -> StepResult:
     number = result.step + shift
     prefix = f"{number}" if result.key is None else f"{result.key}/{number}"
     events = (replace(event, id=f"{prefix}/{k}") for k, event in enumerate(result.events, 1))
-    return replace(result, step=number, events=tuple(events))
+    return amended(result, step=number, events=tuple(events))

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from streamefs.amending import amended
 from streamefs.data.counts import Count, as_count
 from streamefs.data.periods import MAINTENANCE
 from streamefs.data.table import Categories, Numbers, Table, concatenate
 from streamefs.data.target import Target
+from streamefs.fuzzy import Partition
 from streamefs.rules.model import EARLIEST
 from streamefs.stats.policy import Policy
 from streamefs.stream import revisions
@@ -97,8 +99,6 @@ class Stream:
         self.pipeline = Pipeline(registries=[Registry() for _ in plan.targets or [None]])
         self.held: list[Table] = []
         self.window = Window(clock, keeps_earlier=watching is not None)
-        #: Whether the window counts labels and categories, as it does once their supports have been read.
-        self.counts_labels = False
 
     @property
     def clock(self) -> Clock:
@@ -237,10 +237,11 @@ class Stream:
     ) -> NewRecords:
         plan, cut_short = self.plan, closed.partial or closed.is_rolled_up
         return NewRecords(
-            closed.number, self.clock, closed.live.expanded(), store, plan.periods, self.targets,
+            closed.number, self.clock, closed.live.compact().expanded(), store, plan.periods, self.targets,
             plan.policy,
             plan.settings.direction, cut_short, tuple(plan.settings.kinds), identifiers, keys,
-            closed.backfill, closed.last, plan.on_arrival, bool(plan.settings.delay),
+            closed.backfill and closed.backfill.compact(), closed.last, plan.on_arrival,
+            bool(plan.settings.delay),
         )  # fmt: skip
 
     def without_records(self, closing: Closing) -> Closed:
@@ -322,9 +323,9 @@ class Stream:
             or own in seen.events
             or own in seen.incidents
         ):
-            result = replace(step_result(closed, tracked), events=tuple(events))
+            result = amended(step_result(closed, tracked), events=tuple(events))
             result = self.with_changes(result, seen)
-            result = replace(
+            result = amended(
                 result,
                 events=(*closed.told, *result.events),
                 incidents=(*self.progress.blindness.incidents(self.clock), *result.incidents),
@@ -338,7 +339,7 @@ class Stream:
         events = sorted((*seen.events.get(own, ()), *result.events), key=lambda event: bool(event.shifts))
         incidents, notices = tuple(seen.incidents.get(own, ())), (*result.notices, *seen.notices)
         drift = seen.tables.pop() | {"key": result.key if self.watching else None} if seen.tables else None
-        return replace(
+        return amended(
             result,
             events=tuple(events),
             incidents=incidents,
@@ -357,7 +358,7 @@ class Stream:
             progress.kinds |= kinds
             self.retype(kinds)
             arrived = canonical(retyped(arrived, kinds))
-        if rare := progress.classes.excess(window.total.classes, self.plan.settings.classes):
+        if rare := progress.classes.excess(window.class_totals, self.plan.settings.classes):
             progress.ledger.note_classes()
             window.change(lambda table: renamed(table, rare))
             arrived = canonical(renamed(arrived, rare))
@@ -406,7 +407,6 @@ class Stream:
             progress.ledger.note_rewind(clock, step)
             progress.closed, progress.active = step, min(progress.active, step)
         progress.presence = Presence()
-        self.track()
         self.window.restore(closed[: before(closed, now)].compact())
         progress.latest = int(times(self.window.closed).max(initial=EARLIEST))
         progress.warm = min(progress.warm, progress.latest)
@@ -423,14 +423,18 @@ class Stream:
         counts = window.counts_since(max(start, 0) if not self.clock.timed else start)
         if len(held := held[times(held) >= start]):
             held = Classes(dict(progress.classes.spellings)).matched(held, self.plan.settings.classes)
-            counts.add(Tally.of(held, window.counted))
+            counts.add(Tally.of(held, window.counted or Counted()))
         return counts
 
     def track(self) -> None:
         """Have the window count the rules and the labels record by record, once supports have been read."""
-        if self.counts_labels:
-            rules = tuple(dict.fromkeys(each.rule for each in self.pipeline.registries[0].listed))
-            self.window.track(Counted(dict(self.pipeline.labels.partitions), rules, True))
+        if self.window.counted:
+            self.window.track(self.counted(self.pipeline.labels.partitions))
+
+    def counted(self, partitions: Mapping[str, Partition]) -> Counted:
+        return Counted(
+            {**partitions}, tuple(dict.fromkeys(each.rule for each in self.pipeline.registries[0].listed))
+        )
 
 
 def _ends_early(window: Table, latest: int, clock: Clock, number: int) -> bool:

@@ -25,9 +25,8 @@ def support_rows(stream: Stream, latest_held: int | None) -> Iterator[tuple[obje
     new -= stream.pipeline.labels.partitions.keys()
     narrow = [replace(part, columns={n: c for n, c in part.columns.items() if n in new}) for part in parts]
     unfitted = stream.plan.vocabulary.fit(concatenate(narrow).compact()) if new else {}
-    partitions, stream.counts_labels = unfitted | stream.pipeline.labels.partitions, True
-    stream.track()
-    window.track(replace(window.counted, partitions=partitions))
+    partitions = unfitted | stream.pipeline.labels.partitions
+    window.track(stream.counted(partitions))
     counts = stream.counts(latest_held)
     stream.track()
 

@@ -45,7 +45,10 @@ class Survey:
     bars: dict[str, Bars] = field(default_factory=dict)
 
     def is_due(self, arrived: Table) -> bool:
-        return self.renewed >= self.size or not searchable(arrived).columns.keys() <= {*self.columns}
+        new = {name: column for name, column in arrived.columns.items() if name not in self.columns}
+        return self.renewed >= self.size or bool(
+            new and searchable(replace(arrived, columns=new).compact()).columns
+        )
 
 
 @dataclass(frozen=True, eq=False)

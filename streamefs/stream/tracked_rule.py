@@ -1,12 +1,10 @@
 """A rule as a snapshot shows it."""
 
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
 
+from streamefs.amending import recast
 from streamefs.arrays import Json
 from streamefs.rules import Counts, Rule
-
-_OF_A_RULE = [each.name for each in fields(Rule)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,10 +21,18 @@ class TrackedRule(Rule):
 
     @classmethod
     def of(
-        cls, rule: Rule, id: str, status: str, algorithm: str, muted: bool, latest: Counts, **more: Any
+        cls,
+        rule: Rule,
+        id: str,
+        status: str,
+        algorithm: str,
+        muted: bool,
+        latest: Counts,
+        metric: str | None = None,
     ) -> "TrackedRule":
-        own = {name: getattr(rule, name) for name in _OF_A_RULE} | more
-        return cls(**own, id=id, status=status, algorithm=algorithm, muted=muted, latest=latest)
+        return recast(
+            rule, cls, id=id, status=status, algorithm=algorithm, muted=muted, latest=latest, metric=metric
+        )
 
     @property
     def pinned(self) -> bool:
@@ -39,5 +45,5 @@ class TrackedRule(Rule):
         head = {"id": self.id, "class": self.outcome, "status": self.status}
         tail = {"algorithm": self.algorithm, "pinned": self.pinned, "muted": self.muted}
         body = super().to_dict()
-        latest = {name: count for name, count in asdict(self.latest).items() if name in body["counts"]}
+        latest = {name: count for name, count in vars(self.latest).items() if name in body["counts"]}
         return head | body | tail | {"latest": latest} | ({"metric": self.metric} if self.metric else {})

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from streamefs.amending import amended
 from streamefs.arrays import Array
 from streamefs.data.counts import Count, as_count
 from streamefs.data.table import Categories, Table
@@ -119,10 +120,10 @@ class WindowCounts:
             sums, _ = self._summed(
                 ("values", rule.conditions), lambda t: Values.sums(metric, t, rule.cover(t))
             )
-            counted = replace(counted, values=Values.of_sums(metric, sums))
+            counted = amended(counted, values=Values.of_sums(metric, sums))
         elif self.target and not metric.has_classes:
             # An exact quantile is no sum, so it takes the window's amounts.
-            counted = replace(counted, values=Values.of(own := self._own(self.window), rule.cover(own)))
+            counted = amended(counted, values=Values.of(own := self._own(self.window), rule.cover(own)))
         return counted, rule.counts_of(newest, latest, self._classes)
 
     def profile(self, column: str, bars: Bars) -> Array:

@@ -13,6 +13,7 @@ from streamefs.data.target import Target
 from streamefs.data.weights import weights_of
 from streamefs.metrics import METRICS, metric_for, metric_for_table, metric_for_text
 from streamefs.metrics.families import BINOMIAL
+from streamefs.rules.values import Values
 
 
 def made(size=600):
@@ -182,7 +183,10 @@ def test_responses_are_higher_where_the_metric_is(case, metric, table, frame):
 
 def test_a_rules_excess_is_what_the_other_records_lack(metric, table, frame):
     table, inside, metric = table.labelled(), (frame.region == "eu").to_numpy(), metric.per_record
-    own, other = (metric.rule_excess(table, rows, metric.value(table)) for rows in (inside, ~inside))
+    if metric.has_classes or not metric.has_response:
+        own, other = (metric.excess(table, rows, metric.value(table)) for rows in (inside, ~inside))
+    else:
+        own, other = (Values.of(table, rows).excess for rows in (inside, ~inside))
     assert (own > 0 and own == pytest.approx(-other)) == metric.has_response
 
 

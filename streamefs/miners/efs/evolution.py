@@ -1,13 +1,14 @@
 """A search of single items and pairs, which seeds NSGA-II on the score and on simplicity."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
+from statistics import median
 
 import numpy as np
 from numpy.random import Generator
 
-from streamefs.arrays import Codes, Floats, Ints
-from streamefs.kernels.breeding import DRAWS, breed, is_new
-from streamefs.kernels.pareto import best_first
+from streamefs.arrays import Array, Codes, Floats, Ints
+from streamefs.kernels.breeding import DRAWS, breed, is_new, survivors, unseen
 from streamefs.miners.efs.items import BitsetScorer, Items
 from streamefs.miners.efs.options import Options
 from streamefs.search.bins import Term
@@ -16,7 +17,7 @@ from streamefs.search.objective import Objective
 
 # Pairs are tried among the most promising items, at least this many and at most that many, and a halving
 # of each column, which finds columns that say nothing one at a time.
-_PROMISING = 16, 128
+_FEWEST_PROMISING, _MOST_PROMISING = 16, 128
 _HALVES = 512
 # A table has a generation of `population` children for each of this many columns.
 _COLUMNS = 16
@@ -42,48 +43,49 @@ def evolve(
     costs = np.append(objective.costs[items.columns, items.cost_indices], 0.0)
 
     def scores(population: Codes) -> Floats:
-        nets: Floats = scorer.gains(population) - costs[population].sum(axis=1)
-        return np.maximum(nets, _WORST)
+        return np.maximum(scorer.gains(population) - costs.take(population.T).sum(axis=0), _WORST)  # type: ignore[no-any-return]
 
     singles = scores(np.arange(len(items.terms), dtype=np.int32)[:, None])
     ranked = np.argsort(-singles, kind="stable")[: np.count_nonzero(singles > _WORST)]
     if not len(ranked):
         return []
-    columns, usual_cost = len(objective.bins.names), np.median(costs[ranked])
-    promising = _best_of_each(items.slots, ranked)[: np.clip(columns // 2, *_PROMISING)]
-    starts = [[item] for item in ranked[: size // 2].tolist()]
+    columns, usual_cost = len(objective.bins.names), median(costs[ranked].tolist())
+    promising = _best_of_each(items.slots, ranked)[
+        : min(max(columns // 2, _FEWEST_PROMISING), _MOST_PROMISING)
+    ]
+    starts: list[Array] = [ranked[: size // 2, None]]
     if longest > 1:
-        paired = np.union1d(promising, ranked[np.isin(ranked, items.halves)][:_HALVES]).astype(np.int32)
-        pairs = paired[np.column_stack(np.triu_indices(len(paired), 1))]
-        starts += pairs[np.argsort(-scores(pairs), kind="stable")[:size]].tolist()
+        halves = {*items.halves}
+        paired = {*promising.tolist(), *[item for item in ranked.tolist() if item in halves][:_HALVES]}
+        pairs = np.array(sorted(paired), np.int32)[_pairs_among(len(paired))]
+        starts.append(pairs[np.argsort(-scores(pairs), kind="stable")[:size]])
 
-    brood = size * -(-columns // _COLUMNS)
+    brood, rows = size * -(-columns // _COLUMNS), np.full((sum(map(len, starts)), longest), -1, np.int32)
+    rows[: len(starts[0]), :1], rows[len(starts[0]) :, :2] = (
+        starts[0],
+        starts[-1][: len(rows) - len(starts[0])],
+    )
     guided, extended = min(columns // _WIDE, _MOST_EXTENDED), set[bytes]()
-    seen = np.zeros(2 * (len(starts) + (brood + guided * longest) * options.generations) + 1, np.int64)
-    rows = np.array([rule + [-1] * (longest - len(rule)) for rule in starts if rule], np.int32)
-    children = rows[[is_new(row, seen) for row in rows]]
-    parents, objectives, best = children[:0], np.empty((0, 2)), []
+    seen = np.zeros(2 * (len(rows) + (brood + guided * longest) * options.generations) + 1, np.int64)
+    children = unseen(rows, seen)
+    parents, nets, best = children[:0], singles[:0], []
     for generation in range(options.generations + 1):
         tick()
         if generation:
             children = breed(parents, items.slots, promising, seen, rng.random((brood, DRAWS)))
+        if generation and guided:
             longer = (_extended(rule, items, scores) for rule in _next_to_extend(parents, guided, extended))
             children = np.vstack([children, *(rule for rule in longer if is_new(rule, seen))])
-        parents = np.concatenate([parents, children])
-        objectives = np.concatenate(
-            [objectives, np.column_stack([scores(children), (children < 0).sum(axis=1)])]
-        )
-        # Length is the other objective, so the usual cost of an item is left out of this one. Otherwise
-        # single items would crowd out the parts of a deep rule, which don't pay until it is nearly whole.
-        kept = _survivors(objectives - np.outer(objectives[:, 1], [usual_cost, 0]), size)
-        parents, objectives = parents[kept], objectives[kept]
-        best.append(objectives[:, 0].max())
+        parents, nets = np.concatenate([parents, children]), np.concatenate([nets, scores(children)])
+        kept = survivors(parents, nets, usual_cost, size)
+        parents, nets = parents.take(kept, axis=0), nets.take(kept)
+        best.append(nets.max())
         # In a narrow table, the pairs and a few generations leave little to find.
         if brood == size and len(best) > _PATIENCE and best[-1] <= best[-1 - _PATIENCE]:
             break
 
-    leaders = _best_of_each(objectives[:, 1], np.argsort(-objectives[:, 0], kind="stable"))
-    rules = [[items.terms[k] for k in parents[r] if k >= 0] for r in leaders if objectives[r, 0] > _WORST]
+    leaders = _best_of_each((parents < 0).sum(axis=1), np.argsort(-nets, kind="stable"))
+    rules = [[items.terms[k] for k in parents[r].tolist() if k >= 0] for r in leaders if nets[r] > _WORST]
     if not guided:
         return rules
     # A long rule loses most by the labels' rough limits, and among many columns it can't afford that.
@@ -112,14 +114,14 @@ def _extended(rule: Codes, items: Items, scores: Callable[[Codes], Floats]) -> C
     return best
 
 
-def _best_of_each(groups: Ints | Floats, ranked: Ints) -> Ints:
+def _best_of_each(groups: Ints, ranked: Ints) -> Ints:
     """The first of each group, in the order of their ranks."""
-    return ranked[np.sort(np.unique(groups[ranked], return_index=True)[1])]
+    firsts: dict[int, int] = {}
+    for group, each in zip(groups[ranked].tolist(), ranked.tolist(), strict=True):
+        firsts.setdefault(group, each)
+    return np.array([*firsts.values()], np.int64)
 
 
-def _survivors(objectives: Floats, size: int) -> Ints:
-    """In NSGA-II's order. Only the best of each length can survive, so only those are sorted into fronts."""
-    order = np.lexsort((-objectives[:, 0], objectives[:, 1]))
-    lengths = objectives[order, 1]
-    hopeful: Ints = order[np.arange(len(order)) - lengths.searchsorted(lengths) < size]
-    return hopeful[best_first(objectives[hopeful])[:size]]
+@lru_cache(maxsize=32)
+def _pairs_among(count: int) -> Ints:
+    return np.column_stack(np.triu_indices(count, 1))

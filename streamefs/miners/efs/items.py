@@ -13,6 +13,7 @@ from streamefs.search.bins import Bins, Slot, Term
 from streamefs.stats.baseline import Baseline
 
 _CATEGORIES = 24
+_AXES = np.eye(3)
 
 
 class Items:
@@ -55,12 +56,12 @@ class BitsetScorer:
             low, high = worth[0][k], values.max()
             if high > low and ((values == low) | (values == high)).all():
                 flags.append(values == high)
-                worth.append(np.eye(3)[k] * (high - low))
+                worth.append(_AXES[k] * (high - low))
             elif high > low:
                 step = (high - low) / DITHERED
                 levels = dither(values, low, step)
                 flags += [levels & bit > 0 for bit in (1, 2, 4)]
-                worth += [np.eye(3)[k] * step * bit for bit in (1, 2, 4)]
+                worth += [_AXES[k] * step * bit for bit in (1, 2, 4)]
         self._sum_bitsets, self._worth = (
             pack(np.array(flags, np.bool_).reshape(-1, len(baseline))),
             np.array(worth),

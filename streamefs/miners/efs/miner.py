@@ -46,7 +46,7 @@ class Efs(Options, ModelMiner):
             if not own and not any(k.rule.outcome in outcomes for k in task.known):
                 task.notices.append(_why_none(search, outcomes))
         rules = [_noted(search, each.rule.counted(task.table)) for each in found]
-        return sorted(rules, key=lambda rule: -abs(rule.measures["wracc"] or 0.0))
+        return sorted(rules, key=lambda rule: -abs(rule.wracc))
 
     def _episodes(self, search: Search, outcomes: Sequence[str], found: list[Known]) -> list[Known]:
         """The score penalises columns that come in runs, but a rule on one may still pass the gate."""

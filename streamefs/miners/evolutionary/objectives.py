@@ -8,10 +8,10 @@ import numpy as np
 from streamefs.arrays import Array, Codes, Flags, Floats, Ints
 from streamefs.data.table import Categories
 from streamefs.errors import InputError
+from streamefs.kernels.degrees import significance
 from streamefs.miners.evolutionary.space import RuleSpace
 from streamefs.miners.parameters import parameter
 from streamefs.rules import MEASURES, Evaluator
-from streamefs.rules.measures import significance
 
 _CRISP = (*(name for name in MEASURES if name != "fpr"), "significance")
 OBJECTIVES = (*_CRISP, *(f"fuzzy_{name}" for name in _CRISP))
@@ -66,7 +66,9 @@ class Tally:
         measure = name.removeprefix("fuzzy_")
         counts, totals = self.counts(measure != name), self.by_class(self.evaluator.totals)
         if measure == "significance":
-            return significance(self.by_class(counts), totals)
+            return significance(
+                np.ascontiguousarray(self.by_class(counts), np.float64), totals.astype(np.float64)
+            )
         covered, hits = (
             (self.covered, self.hits) if measure == name else (counts.sum(1), self.of_own_class(counts))
         )

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from streamefs.arrays import Flags, Floats
+from streamefs.arrays import Flags, Floats, dot
 from streamefs.stream.changes.records import Finding, Records
 from streamefs.stream.window.panes import times
 
@@ -29,7 +29,7 @@ class Figures:
             int(math.copysign(1, finding.size)) * records.signal.sign,
             not self.past.any(),
         )
-        total = records.signal.y @ self.past if self.metric.is_total else 0.0
+        total = dot(records.signal.y, self.past) if self.metric.is_total else 0.0
         #: For a total, the metric's units in one of the signal's.
         self.unit = float((self.recount or 0.0) / total if total else records.signal.sign)
 
@@ -51,7 +51,7 @@ class Figures:
                 else self.value * np.exp(-finding.size * signal.sign * np.sign(self.value))
             )
             return np.full(self.count, usual)
-        if recount is None or (signal.is_metric and signal.w @ self.past * means[-1] < 1):
+        if recount is None or (signal.is_metric and dot(signal.w, self.past) * means[-1] < 1):
             # Without a past of its own to speak of, it is expected to be like the rest.
             rest = means[-1] if signal.is_metric else self.metric.value(self.table, records.past)
             return np.full(self.count, rest or 0.0)

@@ -43,8 +43,8 @@ class Naming:
         w, y, now = records.signal.w, records.signal.y, records.now
         if self.watched.is_total:
             # The stretch's records are told from the past's, which allows for the chance in both.
-            stretch = max(y @ now, records.expected[-records.length :].sum())
-            size = min(y @ records.past, self.policy.past_weight * stretch)
+            stretch = max(dot(y, now), records.expected[-records.length :].sum())
+            size = min(dot(y, records.past), self.policy.past_weight * stretch)
             w, y = y * now + records.factors * size / (records.factors.sum() or 1.0), y * now
         self.rows = np.flatnonzero(now | (records.past & self.watched.is_total))
         self.sums = w[self.rows], y[self.rows]

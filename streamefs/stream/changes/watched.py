@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamefs.arrays import Floats
+from streamefs.arrays import Floats, dot
 from streamefs.kernels.cube_rows import DISPERSION, FORECAST, VARIANCE, E
 from streamefs.kernels.departures import FIRST_TESTED
 from streamefs.rules import Condition, Rule
@@ -121,7 +121,7 @@ class Watched:
         # A segment that lies within other incidents is read as it is.
         if left < 1 - self.policy.same_cover:
             own, left = cover, 1.0
-        w, y = exposure * left if self.is_total else float(self.signal.w @ own), float(self.signal.y @ own)
+        w, y = exposure * left if self.is_total else dot(self.signal.w, own), dot(self.signal.y, own)
         level, phi = self.level(conditions, usual, number) + move, usual.dispersion
         return Observed(self.family, w / phi, y / phi, level, usual.variance + variance)
 

@@ -123,7 +123,6 @@ class SavedRouter:
             stream = streams.open(saved.key, router.plan, saved.clock, self.encoder)
             stream.progress, stream.pipeline, stream.held = saved.progress, saved.pipeline, saved.held
             stream.watching = saved.watching
-            stream.track()
             stream.window.restore(saved.window)
             stream.window.earlier = saved.earlier
             for part in saved.waiting:

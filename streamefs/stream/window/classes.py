@@ -1,6 +1,6 @@
 """A stream's classes: one spelling for each, and a limit that counts only those in the window."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -33,9 +33,11 @@ class Classes:
             names[name] = spellings.get(fold(name), OTHER)
         return renamed(table, names)
 
-    def excess(self, counts: Mapping[str, float], wanted: Collection[str]) -> dict[str, str]:
+    def excess(self, count: Callable[[], Mapping[str, float]], wanted: Collection[str]) -> dict[str, str]:
         """The new names that keep a window's classes within the limit: the rarest become one."""
-        if max(len(self.spellings), len(counts)) <= MAX_CLASSES:
+        if len(self.spellings) < MAX_CLASSES:
+            return {}
+        if max(len(self.spellings), len(counts := count())) <= MAX_CLASSES:
             return {}
         kept = set(map(fold, wanted))
         ranked = sorted(

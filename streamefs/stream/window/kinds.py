@@ -5,6 +5,7 @@ The words in a numeric column are kept beside it, in a hidden column, so that a 
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -56,11 +57,16 @@ def _spelt(numbers: Numbers | None, words: Categories | None) -> Categories | No
 
 def mostly_words(column: Categories) -> bool:
     """Whether at least half of a sample of the values are no numbers."""
-    if len(column.names) <= _QUICK_SAMPLE and all(as_number(name) is None for name in column.names):
+    if len(column.names) <= _QUICK_SAMPLE and _are_words(column.names):
         return True
     codes = column.codes if column.codes.min(initial=0) >= 0 else column.codes[column.codes >= 0]
     sample = codes[even_sample(len(codes), min(len(codes), _QUICK_SAMPLE))].tolist()
     return 2 * sum(as_number(column.names[code]) is None for code in sample) >= len(sample)
+
+
+@lru_cache(maxsize=1024)
+def _are_words(names: tuple[str, ...]) -> bool:
+    return all(as_number(name) is None for name in names)
 
 
 def changed_kinds(
@@ -74,13 +80,13 @@ def changed_kinds(
     the columns in which the records that have `arrived` raise it.
     """
     doubted = {}
-    for name, new in arrived.columns.items():
+    for name, new in sorted(arrived.columns.items()):
         column, own = window.columns.get(name), name.removeprefix(HIDDEN)
         if not (isinstance(new, Categories) and isinstance(column, Categories)) or own in fixed:
             continue
         if own != name:
             numbers = window.columns.get(own)
-            if column.counts().sum() > (
+            if new.counts().any() and column.counts().sum() > (
                 0 if first or numbers is None else np.count_nonzero(~numbers.missing())
             ):
                 doubted[own] = CATEGORY
@@ -99,9 +105,9 @@ def _kind_by_values(window: Table, name: str) -> str | None:
 
 
 def stray_words(table: Table) -> dict[str, tuple[int, str]]:
-    """By numeric column of a compact table, how many words it held, and the first in sorted order."""
+    """By numeric column, how many words it held, and the first in sorted order."""
     return {
-        name.removeprefix(HIDDEN): (int(column.counts().sum()), column.names[0])
-        for name, column in table.columns.items()
-        if name.startswith(HIDDEN) and isinstance(column, Categories)
+        name.removeprefix(HIDDEN): (sum(words.values()), min(words))
+        for name, column in sorted(table.columns.items())
+        if name.startswith(HIDDEN) and isinstance(column, Categories) and (words := column.totals())
     }

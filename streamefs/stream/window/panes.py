@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamefs.amending import amended
 from streamefs.arrays import Bits, Ints
 from streamefs.data.counts import Count
 from streamefs.data.encoding import means_missing
@@ -17,7 +18,7 @@ from streamefs.stream.window.appender import Appender
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CARRIED, GROUPS, HIDDEN, REAL_TIME
 from streamefs.stream.window.pane_sums import PaneSums
-from streamefs.stream.window.tally import Counted, Tally, category_counts, sums_of
+from streamefs.stream.window.tally import Counted, Tally, sums_of
 
 # Records that are counted at a time, so that a column is still in the cache for the next rule.
 _BLOCK = 32_768
@@ -86,15 +87,20 @@ def row_hashes(table: Table) -> Bits:
 
 def canonical(table: Table) -> Table:
     """In time order, with ties in an order that follows from their values and looks random."""
-    table = table.compact()
-    if (np.diff(times(table)) < 0).any():
+    if not _is_in_order(table):
         table = table[times(table).argsort(kind="stable")]
-    later = np.diff(times(table), prepend=times(table)[:1]) > 0
-    if later[1:].all():
+    at = times(table)
+    if not np.count_nonzero(at[1:] == at[:-1]):
         return table
-    hashes = row_hashes(table)
-    bits = np.uint64(len(table).bit_length())
-    return table[(np.cumsum(later, dtype=np.uint64) << (np.uint64(64) - bits) | hashes >> bits).argsort()]
+    table, moments = table.compact(), np.zeros(len(at), np.uint64)
+    np.cumsum(at[1:] > at[:-1], out=moments[1:])
+    bits = len(table).bit_length()
+    return table[(moments << (64 - bits) | row_hashes(table) >> bits).argsort()]
+
+
+def _is_in_order(table: Table) -> bool:
+    at = times(table)
+    return not np.count_nonzero(at[1:] < at[:-1])
 
 
 def without(table: Table, names: Collection[str]) -> Table:
@@ -121,9 +127,9 @@ def may_hold_samples(step: Table) -> bool:
 class Window:
     """The last closed window in canonical order, and the records that have arrived since.
 
-    A pane is a stretch within which no step ends and no window starts. Each keeps a tally of what is
-    `counted`, so a record is counted once and eviction is a subtraction. `closed` may still have columns and
-    categories that no longer occur, as clearing it of those reads it all.
+    A pane is a stretch within which no step ends and no window starts. Once something is `counted`, each
+    keeps a tally, so a record is counted once and eviction is a subtraction. Its tables may have columns and
+    categories that don't occur in them, as clearing them of those reads them all.
     """
 
     def __init__(self, clock: Clock, *, keeps_earlier: bool = True) -> None:
@@ -135,7 +141,7 @@ class Window:
         self.arrived: dict[int, list[Table]] = {}
         self.panes: dict[int, Tally] = {}
         self.total = Tally()
-        self.counted = Counted()
+        self.counted: Counted | None = None
         #: What checkpoints have stored of `closed`: the parts of each stretch that has not changed since.
         self.stored: Stored = {}
         self.sums, self._appender = PaneSums(), Appender()
@@ -174,6 +180,8 @@ class Window:
         return sum(part.records for parts in panes for part in parts)
 
     def _count(self, pane: int, part: Table) -> None:
+        if self.counted is None:
+            return
         for start in range(0, len(part), _BLOCK):
             tally = Tally.of(part[start : start + _BLOCK] if len(part) > _BLOCK else part, self.counted)
             self.panes.setdefault(pane, Tally()).add(tally)
@@ -183,12 +191,12 @@ class Window:
         if not len(table):
             return
         low, high = self.clock.pane_of(int(times(table)[0]))
+        ordered = ordered or _is_in_order(table)
+        if times(table)[-1] < high if ordered else low <= times(table).min() and times(table).max() < high:
+            yield low, table
+            return
         if not ordered:
-            if low <= times(table).min() and times(table).max() < high:
-                yield low, table
-                return
-            if (np.diff(times(table)) < 0).any():
-                table = table[times(table).argsort(kind="stable")]
+            table = table[times(table).argsort(kind="stable")]
         start = 0
         while start < len(table):
             low, high = self.clock.pane_of(int(times(table)[start]))
@@ -200,36 +208,35 @@ class Window:
         """Make `closed` the records from `start` to `end`. Returns those that have joined it."""
         for pane in [pane for pane in self.panes if pane < start]:
             self.total.add(self.panes.pop(pane), -1)
-            self.arrived.pop(pane, None)
+        self.arrived = {pane: parts for pane, parts in self.arrived.items() if pane >= start}
         due = sorted(pane for pane in self.arrived if pane < end)
         number = self.clock.step_of(end - 1)
-        if self.keeps_earlier and len(
-            leaving := self.closed[
-                before(self.closed, self.clock.end(number - PAST_STEPS)) : before(self.closed, start)
-            ]
+        first, unchanged_until = before(self.closed, start), due[0] if due else end
+        if (
+            self.keeps_earlier
+            and (oldest := before(self.closed, self.clock.end(number - PAST_STEPS))) < first
         ):
-            self.earlier.append(sampled(leaving).copy().compact())
-        kept, unchanged_until = self.closed[before(self.closed, start) :], due[0] if due else end
-        self._left += len(self.closed) - len(kept)
+            self.earlier.append(sampled(self.closed[oldest:first]).copy())
+        self._left += first
         self.stored = {
             each: parts
             for each, parts in self.stored.items()
             if start <= each.first and each.last < unchanged_until
         }
         # Late records reopen the closed panes that they join.
-        reopened = before(kept, due[0]) if due else len(kept)
+        reopened = before(self.closed, due[0]) if due else len(self.closed)
         arrived = newest = canonical(concatenate([part for pane in due for part in self.arrived.pop(pane)]))
-        if (late := times(arrived) < self.clock.end(number - 1)).any():
-            marks = Numbers(np.where(late, number, np.nan))
+        if late := before(arrived, self.clock.end(number - 1)):
+            marks = Numbers(np.where(np.arange(len(arrived)) < late, number, np.nan))
             newest = replace(arrived, columns=arrived.columns | {_ARRIVED: marks})
-        if reopened < len(kept):
-            newest = canonical(concatenate([kept[reopened:], newest]))
-        self.closed = kept = kept[:reopened]
-        parts = [part for part in (kept, newest[:]) if len(part)]
+        if reopened < len(self.closed):
+            newest = canonical(concatenate([self.closed[reopened:], newest]))
+        self.closed = self.closed[first:reopened]
+        parts = [part for part in (self.closed, amended(newest, columns={**newest.columns})) if len(part)]
         closed = concatenate(parts, consume=True, join=self._appender.join)
         if self._left >= len(closed):
             closed, self._left = closed.compact(), 0
-        self.closed = replace(closed, target=closed.target.compact())
+        self.closed = amended(closed, target=closed.target.compact())
         self.sums.follow(self.closed, self.clock, start, unchanged_until)
         self._appender.end_step()
         return arrived
@@ -256,7 +263,11 @@ class Window:
             numbers = np.fmax(numbers, marks.values).astype(np.int64)
             order = numbers.argsort(kind="stable")[: np.count_nonzero(numbers <= number)]
             table, numbers = table[order], numbers[order]
-        return watchable(table).compact(), numbers
+        return watchable(table.compact()), numbers
+
+    def class_totals(self) -> dict[str, Count]:
+        """Of all its records, closed or not."""
+        return concatenate([self.closed.targets(), self.waiting().targets()]).class_totals()
 
     def closed_since(self, start: int) -> Table:
         return self.closed[before(self.closed, start) :]
@@ -271,6 +282,10 @@ class Window:
     def track(self, counted: Counted) -> None:
         """Count these from now on. Only what is new, or has a new definition, is recounted."""
         old, self.counted = self.counted, counted
+        if old is None:
+            for pane, part in self._parts():
+                self._count(pane, part)
+            return
         moved = {name: new for name, new in counted.partitions.items() if old.partitions.get(name) != new}
         old_rules, rules = set(old.rules), set(counted.rules)
         added = rules - old_rules
@@ -281,10 +296,8 @@ class Window:
         }
         for tally in (self.total, *self.panes.values()) if gone else ():
             tally.forget(gone)
-        with_categories = counted.categories and not old.categories
-        for pane, part in self._parts() if moved or added or with_categories else ():
-            categories = category_counts(part) if with_categories else {}
-            tally = Tally(categories=categories, sums=sums_of(part, moved, added))
+        for pane, part in self._parts() if moved or added else ():
+            tally = Tally(sums=sums_of(part, moved, added))
             self.panes[pane].add(tally)
             self.total.add(tally)
 
@@ -299,6 +312,7 @@ class Window:
 
     def counts_since(self, start: int) -> Tally:
         """The counts of all records from a time, which needn't be a pane's edge."""
+        assert self.counted is not None
         cut = self.clock.pane_of(start)[0]
         parts = [self.closed[before(self.closed, cut) : before(self.closed, start)]]
         parts += [part[times(part) < start] for part in self.arrived.get(cut, [])]

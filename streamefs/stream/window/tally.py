@@ -19,11 +19,10 @@ K = TypeVar("K")
 
 @dataclass(frozen=True)
 class Counted:
-    """What a tally counts besides records and classes: labels by column, rules, and maybe categories."""
+    """What a tally counts besides records, classes and categories: labels by column, and rules."""
 
     partitions: Mapping[str, Partition] = field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
-    categories: bool = False
 
 
 @dataclass
@@ -42,7 +41,7 @@ class Tally:
         return cls(
             table.records,
             table.class_totals(),
-            category_counts(table) if counted.categories else {},
+            category_counts(table),
             sums_of(table, counted.partitions, counted.rules),
         )
 
