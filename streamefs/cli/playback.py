@@ -110,6 +110,7 @@ class _Playback:
         at_once: bool = False,
     ) -> None:
         self._terminal, self._name, self._out, self._jsonl, self._files = terminal, name, out, jsonl, files
+        self._at_once = at_once
         self._levels = (ALERT, RESOLVED, INFO) if at_once else (ALERT, RESOLVED)
         self._later_levels = [INFO] if news and not at_once else []
         self._later_lines: list[Text] = []
@@ -160,14 +161,14 @@ class _Playback:
     def _write(self, shown: Json) -> None:
         if self._jsonl:
             named = shown | {"monitor": self._name} if self._name else shown
-            print(json_line(named), flush=True)
+            print(json_line(named), flush=self._at_once)
         if self._out is not None:
             if self._log is None:
                 self._out.mkdir(parents=True, exist_ok=True)
                 self._log = self._files.enter_context(
                     (self._out / "snapshots.jsonl").open("w", encoding="utf-8")
                 )
-            print(json_line(shown), file=self._log, flush=True)
+            print(json_line(shown), file=self._log, flush=self._at_once)
             self._kept.add(shown)
 
     def conclude(self) -> None:

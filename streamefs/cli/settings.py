@@ -6,6 +6,7 @@ from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any, get_origin
 
+from streamefs.cli.importing import lasting_objects
 from streamefs.cli.options import option, with_parameters
 from streamefs.data.files import ReadOptions
 from streamefs.errors import InputError
@@ -47,8 +48,9 @@ def _given(params: Path | None = None, **values: Any) -> dict[str, Any]:
     given = {name: value for name, value in values.items() if value is not None}
     if "algorithm" not in values:
         return given
-    from streamefs.miners import settings_by_miner
-    from streamefs.miners.parameter_files import ParameterFile
+    with lasting_objects():
+        from streamefs.miners import settings_by_miner
+        from streamefs.miners.parameter_files import ParameterFile
 
     pairs = {}
     for pair in given.get("settings", ()):

@@ -17,7 +17,7 @@ from streamefs.stats.multiplicity import log_limits, log_sets
 MERGED = "\0merged"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Grouped(Table):
     """A table of totals, in which a row's amounts are the means of its records'.
 

@@ -85,9 +85,12 @@ class Bars:
                 return np.asarray(count_blocks(bins, 1, size + 2)[0])
             return np.bincount(np.minimum(bins, size + 1), weight, size + 2)
         if isinstance(column, Categories) and not self.edges:
-            counts = np.bincount(column.codes + 1, weight, len(column.names) + 2)
-            own = counts[[column.positions.get(name, -2) + 1 for name in self.categories]]
-            return np.append(own, [counts[1:].sum() - own.sum(), counts[0]])
+            bars, positions = np.full(len(column.names) + 1, size), column.positions
+            bars[-1] = size + 1
+            for bar, name in enumerate(self.categories):
+                if name in positions:
+                    bars[positions[name]] = bar
+            return np.bincount(bars.take(column.codes), weight, size + 2)
         return np.zeros(size + 2, np.int64)
 
     def described(self, counts: Array, labels: Sequence[Label]) -> Json:

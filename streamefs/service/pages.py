@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from streamefs.alerting import ALERT, ENDS
@@ -171,6 +172,7 @@ def in_time_order(events: Iterable[Message]) -> Iterator[Message]:
     return heapq.merge(*by_monitor.values(), key=time)
 
 
+@lru_cache(maxsize=256)
 def seconds(edge: Any) -> float | None:
     """A time in a snapshot, as seconds since 1970. None for a record's position."""
     return instant(edge)[0] / UNITS["s"] if isinstance(edge, str) else None

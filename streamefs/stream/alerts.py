@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from streamefs.arrays import Json
 from streamefs.data.spelling import find_name
@@ -45,7 +46,7 @@ class Mutes:
 
     ids: Sequence[str]
     rules: Sequence[Rule]
-    model: RuleModel
+    records: Table
     policy: Policy
 
     @classmethod
@@ -61,7 +62,11 @@ class Mutes:
         """`table` has the columns and categories by which they are spelt."""
         ids = [text for text in texts if MUTED_ID.fullmatch(text)]
         rules = bound_rules([text for text in texts if text not in ids], "muted", table, notices, by)
-        return cls(ids, [*filter(None, rules)], RuleModel(records), policy)
+        return cls(ids, [*filter(None, rules)], records, policy)
+
+    @cached_property
+    def model(self) -> RuleModel:
+        return RuleModel(self.records)
 
     def covers(self, rule: Rule, name: str) -> bool:
         """Whether a rule is muted by its id, or is a twin, a narrower form or the mirror of a muted one."""
@@ -172,6 +177,6 @@ class RuleNews:
                 continue
             if event.kind in _ONCE_A_WINDOW:
                 self.told[key] = step.number
-            own = mutes.model.cover(rule)
-            within = (name for name, each in segments.items() if are_nested(own, mutes.model.cover(each)))
+            cover = mutes.model.cover
+            within = (name for name, each in segments.items() if are_nested(cover(rule), cover(each)))
             yield replace(event, incident=next(within, None))

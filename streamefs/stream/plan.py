@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from streamefs import miners
@@ -12,6 +13,7 @@ from streamefs.arrays import Json
 from streamefs.data.durations import Span
 from streamefs.data.frames import are_files, as_frame
 from streamefs.data.periods import NamedPeriods, Period
+from streamefs.data.spelling import fold
 from streamefs.data.target import Target
 from streamefs.errors import InputError, blaming
 from streamefs.features.stages import failure_classes
@@ -95,6 +97,13 @@ class Plan:
     @property
     def target(self) -> Target | None:
         return self.targets[0] if self.targets else None
+
+    @cached_property
+    def named_columns(self) -> set[str]:
+        """Those that the user's own rules read, without letter case."""
+        muted = (text for text in self.settings.mute if not MUTED_ID.fullmatch(text))
+        rules = map(parse_rule, (*self.settings.pin, *muted, *self.periods.segments))
+        return {fold(name) for rule in rules for name in rule.sources}
 
     def classes_of(self, target: Target) -> tuple[str, ...]:
         """Those that the user has asked for. Among several targets, a comparison means its class true."""

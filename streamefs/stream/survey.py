@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from streamefs.data.counts import Count
-from streamefs.data.table import Categories, Numbers, Table
+from streamefs.data.spelling import fold
+from streamefs.data.table import Categories, Numbers, Table, concatenate
 from streamefs.data.target import Target
 from streamefs.data.weights import weight_notices
 from streamefs.features import Derived, column_of
@@ -24,6 +25,7 @@ from streamefs.stream.window.targets import aimed
 
 # The user's rules are spelt on so many of the last rows, which have the window's dictionaries.
 _SPELLING_ROWS = 1000
+_NO_RECORDS = concatenate([])
 
 
 @dataclass
@@ -114,10 +116,19 @@ class WindowReader:
 
     @cached_property
     def spelling(self) -> Table:
-        """A few records with the columns and categories that a search sees."""
-        settings, last = self.plan.settings, self.stored[-_SPELLING_ROWS:]
-        names = self.survey.features if settings.pin or settings.mute or self.plan.periods.segments else ()
-        return replace(last, columns={n: c for n in names if (c := column_of(last, n)) is not None})
+        """A few records with the columns that a search sees, and the categories of those that rules name."""
+        stored, named = self.stored, self.plan.named_columns
+        if not named:
+            return _NO_RECORDS
+        used = {
+            n: c.compact()
+            for n, c in stored.columns.items()
+            if isinstance(c, Categories) and fold(n) in named
+        }
+        last = replace(stored, columns=stored.columns | used)[-_SPELLING_ROWS:]
+        return replace(
+            last, columns={n: c for n in self.survey.features if (c := column_of(last, n)) is not None}
+        )
 
     def bars(self, name: str, named: set[str]) -> Bars | None:
         """How a column is drawn, with some categories that must be shown. None if no search sees it."""

@@ -72,7 +72,8 @@ class WindowCounts:
     def _summed(self, key: Hashable, count: Callable[[Table], Array]) -> tuple[Array, Array]:
         """Over the window, and over the newest step."""
         rows = self.sums.of((self.place, key), lambda pane: count(self._own(pane)))
-        return rows.sum(axis=0), rows[self.sums.place(self.fresh) :].sum(axis=0)
+        newest = rows[self.sums.place(self.fresh) :]
+        return np.add.reduce(rows), newest[0] if len(newest) == 1 else np.add.reduce(newest)
 
     def _by_class(self, key: Hashable, count: Callable[[Table], Array]) -> tuple[Array, Array]:
         whole, newest = self._summed((key, self._classes), count)
@@ -87,17 +88,17 @@ class WindowCounts:
     def _named(self, counts: Array) -> dict[str, Count]:
         return {name: as_count(n) for name, n in zip(self._classes, counts.tolist(), strict=True) if n}
 
-    @property
+    @cached_property
     def classes(self) -> dict[str, Count]:
         return self._named(self._totals[0])
 
-    @cached_property
-    def _records(self) -> Array:
-        return self.sums.of("records", lambda pane: np.array(pane.records))
-
     def records(self, since: int = EARLIEST) -> Count:
         """With or without the target, from a pane's edge on."""
-        return as_count(self._records[self.sums.place(since) :].sum())
+        if self.window.weight is None:
+            return len(self.window) - self.sums.row(since)
+        return as_count(
+            self.sums.of("records", lambda pane: np.array(pane.records))[self.sums.place(since) :].sum()
+        )
 
     def figures(self, steps: int) -> TargetFigures:
         """The window's records lie in so many steps."""
@@ -130,6 +131,6 @@ class WindowCounts:
         def count(pane: Table) -> Array:
             own = column_of(pane, column)
             counts = bars.count(own, pane.weight)
-            return np.append(counts[:-1], pane.records - counts[:-1].sum()) if not counts.any() else counts
+            return counts if np.count_nonzero(counts) else np.append(counts[:-1], pane.records)
 
         return self._summed((column, bars), count)[0]

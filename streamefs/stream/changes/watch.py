@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -225,6 +226,17 @@ class Watch:
 
     def repeats(self, target: Target) -> float:
         """How many times the variance of independent records the target's counts have."""
-        s = self.names.index(str(target)) if str(target) in self.names else 0
-        scatter, freedom = self.cube.forecasts.known[s, [SCATTER, FREEDOM], 1:].sum(axis=1)
-        return max(float(scatter / freedom), 1.0) if self.signals[s][1].is_count and freedom else 1.0
+        return self._repeats[self.names.index(str(target)) if str(target) in self.names else 0]
+
+    @cached_property
+    def _repeats(self) -> list[float]:
+        """By signal. Each key asks, once the step has been learnt."""
+        sums = zip(
+            self.signals,
+            self.cube.forecasts.known[:, [SCATTER, FREEDOM], 1:].sum(axis=2).tolist(),
+            strict=True,
+        )
+        return [
+            max(scatter / freedom, 1.0) if signal.is_count and freedom else 1.0
+            for (_, signal), (scatter, freedom) in sums
+        ]

@@ -24,9 +24,8 @@ class Appender:
         self._earlier: dict[int, tuple[Array, int]] = {}
 
     def join(self, parts: Sequence[Array]) -> Array:
-        kept, added = parts[0], sum(map(len, parts[1:]))
-        size = len(kept) + added
-        if size < _SHORTEST or _FEWEST_STEPS * added > _SPARE * size:
+        kept, size = parts[0], sum(map(len, parts))
+        if size < _SHORTEST or _FEWEST_STEPS * (added := size - len(kept)) > _SPARE * size:
             return np.concatenate(parts)
         kind = np.result_type(*parts)
         buffer, end = self._earlier.pop(_end_address(kept), (kept, len(kept)))
