@@ -17,8 +17,8 @@ import sys
 from figures.measure import measured
 
 PARTS = [
-    "step", "window", "keys", "checkpoint", "intake", "entities", "replay", "service", "counting", "scaling",
-    "watch", "watch_scaling", "startup", "soak",
+    "step", "window", "worlds", "keys", "checkpoint", "intake", "entities", "replay", "service", "counting",
+    "scaling", "watch", "watch_scaling", "startup", "soak",
 ]  # fmt: skip
 
 

@@ -28,3 +28,11 @@ def environment():
     where = [sys.executable, "-c", "import streamefs; print(streamefs.__file__)"]
     assert subprocess.check_output(where, env=variables, text=True).startswith(str(_FOLDER))
     return variables
+
+
+def result_of(function):
+    """The number that a function of these benchmarks returns with version 0.2."""
+    variables = environment()
+    paths = os.pathsep.join([variables["PYTHONPATH"], str(Path(__file__).parents[1])])
+    code = f"from {function.__module__} import {function.__name__} as run; print(run())"
+    return float(subprocess.check_output([sys.executable, "-c", code], env=variables | {"PYTHONPATH": paths}))

@@ -1,4 +1,4 @@
-"""`--help`, a small `mine`, and the demo's first run and second."""
+"""`--help`, a small `mine`, and the demo's first run and second, beside version 0.2."""
 
 import compileall
 import os
@@ -8,10 +8,12 @@ import tempfile
 from pathlib import Path
 
 import streamefs
+from figures import released
 from figures.measure import STREAMEFS, measured, show
 from figures.records import flights
 
 HEAVY = {"numba", "pandas", "scipy", "matplotlib"}
+GOALS = {"mine on 2,000 flights": 0.67, "the demo's first run": 0.67, "its second": 0.25}
 
 
 def main():
@@ -21,16 +23,23 @@ def main():
     imported = {line.split("|")[-1].strip() for line in output(traced).splitlines()}
     spent = measured([*STREAMEFS, "--help"]).cpu_seconds
     print(f"  --help: {spent:.2f} s, importing {HEAVY & imported or 'nothing heavy'}")
+    ours, theirs = cpu_seconds(os.environ), cpu_seconds(released.environment())
+    for (name, most), own, old in zip(GOALS.items(), ours, theirs, strict=True):
+        show(f"{name}, {own:.1f} s against version 0.2's {old:.1f} s", own / old, most=most)
+
+
+def cpu_seconds(variables):
+    """For each of the `GOALS`."""
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/small.csv"
         flights().drop(columns="time").sample(2000, random_state=0).to_csv(path, index=False)
-        command = [*STREAMEFS, "mine", path, "--target", "status", "--class", "late"]
-        spent = min(measured(command).cpu_seconds for _ in range(3))
-        show("mine on 2,000 flights", spent, most=1.2, unit=" s")
-        demo, empty = [*STREAMEFS, "demo", "--out", folder], os.environ | {"NUMBA_CACHE_DIR": folder}
-        first, second = (measured(demo, env=empty, stderr=subprocess.DEVNULL).cpu_seconds for _ in range(2))
-    show("the demo's first run, which compiles", first, most=15, unit=" s")
-    print(f"  its second: {second:.1f} s")
+        mine = [*STREAMEFS, "mine", path, "--target", "status", "--class", "late"]
+        demo, empty = [*STREAMEFS, "demo", "--out", folder], variables | {"NUMBA_CACHE_DIR": folder}
+        first, second, *small = (
+            measured(command, env=empty, stderr=subprocess.DEVNULL).cpu_seconds
+            for command in (demo, demo, mine, mine, mine, mine)
+        )
+    return min(small), first, second
 
 
 def output(command, **options):

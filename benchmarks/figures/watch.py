@@ -4,9 +4,7 @@ It needs `shared/judge/worlds.py` beside the checkout.
 SEEDS sets the worlds; four in a row cover their metrics.
 """
 
-import os
 import sys
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -14,10 +12,9 @@ import pandas as pd
 
 from figures.measure import seconds, show
 from figures.watched import replay_watched
+from figures.worlds import JUDGE, SEEDS
 from streamefs.kernels.cube_rows import W, Y
 
-JUDGE = Path(__file__).resolve().parents[3] / "shared" / "judge"
-SEEDS = [int(seed) for seed in os.environ.get("SEEDS", "0 1 2 3").split()]
 # The two take turns of so many steps. So both meet the same load, and seldom evict each other's caches.
 TURN = 48
 # DuckDB's time varies little, so it gets one in so many of the steps.
