@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from streamefs import InputError, Rule, mine
-from streamefs.rules.measures import measures, significance
+from streamefs.kernels.degrees import significance
+from streamefs.rules.measures import measures
 from streamefs.rules.parsing import parse_rule
 from tests.streams import labelled, orders
 
@@ -48,7 +49,7 @@ def test_measures_follow_their_definitions():
     expected = {"support": 0.03, "coverage": 0.05, "confidence": 0.6, "lift": 3, "wracc": 0.02, "tpr": 0.15}
     expected |= {"fpr": 0.025, "growth_rate": 6, "wracc_norm": 0.5625}
     assert {name: measures(50, 30, 200, 1000)[name] for name in expected} == pytest.approx(expected)
-    assert significance(np.array([30, 20]), np.array([200, 800])) == pytest.approx(
+    assert significance(np.array([[30.0, 20]]), np.array([200.0, 800]))[0] == pytest.approx(
         60 * np.log(3) + 40 * np.log(0.5)
     )
 
