@@ -5,8 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = (
-    "errors alerting arrays atomic data settings kernels features fuzzy metrics stats rules tuning search "
-    "miners explanation database "
+    "errors alerting amending arrays atomic strict_json data settings kernels features fuzzy metrics stats "
+    "rules tuning search miners explanation database "
     "stream reports api demo service cli"
 )
 PUBLIC = {

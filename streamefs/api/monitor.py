@@ -98,7 +98,11 @@ class Monitor:
     @property
     def due(self) -> int | None:
         """The time that closes the next step, as `time_of` gives it; None if there is none yet."""
-        return None if self._router.watermark is None else self._router.watermark.due
+        if self._router.watermark is not None:
+            return self._router.watermark.due
+        # Until the first records have waited, only the steps of their arrival have begun.
+        arrivals = self._on_arrival and self._on_arrival.router.watermark
+        return arrivals.due - self._router.settings.delay if arrivals else None
 
     def __repr__(self) -> str:
         shown, settings = ("target", "classes", "time", "window", "every", "by"), self.settings

@@ -158,7 +158,6 @@ def _changes(record: Json) -> list[tuple[str, str]]:
             if record["is_new"] and metric.is_total
             else f"usually {metric.show(before, before)}"
         )
-        changes.append(
-            (f"{metric.claim(part['after'], before)}, {usual}", metric.cost(part["excess"], GAUSSIAN))
-        )
+        claim = " ".join(filter(None, [metric.claim(part["after"], before), part.get("segment")]))
+        changes.append((f"{claim}, {usual}", metric.cost(part["excess"], GAUSSIAN)))
     return changes

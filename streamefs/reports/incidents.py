@@ -154,7 +154,7 @@ class Incident:
             said = "fell" if part["direction"] == "down" else "rose"
             said += f" to {after}" * (part["after"] is not None)
             said += f", usually {before}" * (part["before"] is not None)
-        return Part(metric, f"{metric.title} {said}", part["excess"])
+        return Part(metric, " ".join(filter(None, [metric.title, part.get("segment"), said])), part["excess"])
 
     def _shown(self, metric: ShownMetric, value: float | None) -> str:
         return metric.show(value) + f" per {self.step}" * metric.metric.is_total

@@ -177,7 +177,9 @@ class Rule:
         weight = table.weight
         sums: Array = np.zeros((len(table.classes), 2), np.int64 if weight is None else weight.dtype)
         cover = self.cover(table)
-        degrees: Array = self.degrees(table) if self.is_graded else cover * _ONE
+        degrees: Array = (
+            self.degrees(table) if any(each.trapezoids for each in self.conditions) else cover * _ONE
+        )
         if weight is None:
             tally_rule(cover, degrees, table.y, sums)
         else:

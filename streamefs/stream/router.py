@@ -125,7 +125,9 @@ class Router:
             tables = (
                 t for s in self.streams.values() for t in (s.window.closed, s.window.waiting(), *s.held)
             )
-            encoder = encoder.within({name for t in tables for name in t.columns} | self._waiting.filled())
+            encoder = encoder.within(
+                {name for t in tables for name in t.compact().columns} | self._waiting.filled()
+            )
         return encoder.meeting(self.settings, columns, complete=complete)
 
     def _check_room(self, roster: Roster, keys: Iterable[Key]) -> None:

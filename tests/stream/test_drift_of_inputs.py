@@ -237,3 +237,19 @@ def test_a_column_that_comes_in_runs_has_not_shifted_from_its_past_unless_it_goe
     snapshots = streamefs.Monitor(**MODEL, ignore="id").replay(frame)
     *calm, last = streamefs.drift_frame(snapshots, history=True).query("column == 'score'")[-8:].itertuples()
     assert last.shifted and all(each.psi > 1 and not each.shifted for each in calm)
+
+
+def test_a_metric_that_shows_a_fault_in_another_segment_names_that_segment():
+    frame = broken("errors outage")
+    frame = frame[frame.time < "2024-05-12 15:00"]
+    alert = events(replayed(frame), "spike")[-1]
+    part, own = alert.to_dict()["parts"][1], frame[(frame.time >= BUG) & (frame.country == "DE")]
+    assert (alert.conditions, part["segment"]) == ((), "where country is DE")
+    assert part["after"] == pytest.approx((own.actual != own.predicted).mean())
+    assert "37% where country is DE, usually" in alert.text
+
+
+def test_a_step_is_due_before_any_record_has_waited_long_enough():
+    monitor = streamefs.Monitor(**WAITING)
+    monitor.update_many(apart(predictions(days=2, daily=50))[0])
+    assert pd.Timestamp(monitor.due, unit="us") == START + pd.Timedelta("2D") - pd.Timedelta(WAITING["wait"])

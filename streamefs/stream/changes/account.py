@@ -84,12 +84,22 @@ class Account:
             explanation=self._explanation(), figures=figures,
         )  # fmt: skip
 
+    def _other_segment(self, part: Incident) -> str | None:
+        """A fault may show in a wider or narrower segment of another metric, whose figures are of that."""
+        if {*part.conditions} == {*self.lead.conditions}:
+            return None
+        return f"where {Rule(part.conditions, '').brief}" if part.conditions else "overall"
+
+    def _also(self, part: Incident) -> str:
+        claim = self._metric(part)[0].claim(self._figures(part)["after"], part.expected)
+        return f"{' '.join(filter(None, [claim, self._other_segment(part)]))}, {self._usually(part)}"
+
     def _figures(self, part: Incident) -> Json:
-        sums, about = (
-            part.course.bad,
-            {"metric": part.metric, "class": part.outcome, "direction": part.direction},
-        )
+        sums = part.course.bad
+        about: Json = {"metric": part.metric, "class": part.outcome, "direction": part.direction}
         usual = part.expected if sums.usual is None else sums.usual
+        if (segment := self._other_segment(part)) is not None:
+            about |= {"segment": segment, "conditions": [each.to_dict() for each in part.conditions]}
         return about | {"before": usual, "after": sums.value(self._metric(part)[0]), "excess": sums.excess}
 
     def _points(self, after: float) -> tuple[Json, ...]:
@@ -165,10 +175,7 @@ class Account:
             text += f" ({self._cost()} so far)."
         if lead.owner and not self.conditions and not lead.course.bad.records and metric.is_total:
             text += " This key is silent."
-        if also := [
-            f"{self._metric(p)[0].claim(self._figures(p)['after'], p.expected)}, {self._usually(p)}"
-            for p in self.parts[1:]
-        ]:
+        if also := [*map(self._also, self.parts[1:])]:
             text += f" Also {'; '.join(also)}."
         if self.marks:
             said = (
