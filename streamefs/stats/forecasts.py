@@ -242,6 +242,11 @@ class Forecasts:
             terms,
         )
 
+    def last_responses(self, signal: int) -> Array:
+        """By step and cell, for the last steps that have been learnt."""
+        age, ring = int(self.ages[signal]), self.recent.shape[1]
+        return np.asarray(self.recent[signal, (age - np.arange(1, min(age + 1, ring))) % ring, Y])
+
     def is_known(self, signal: int) -> Flags:
         """By cell, whether it has been seen."""
         return self.known[signal, DOUBT] > 0  # type: ignore[no-any-return]

@@ -234,7 +234,9 @@ def test_a_column_that_comes_in_runs_has_not_shifted_from_its_past_unless_it_goe
     daily = np.r_[-3, 3, np.random.default_rng(0).normal(size=18)]
     frame["score"] = daily[(frame.time - START).dt.days] + frame.score / 10
     frame.loc[frame.time >= "2024-05-15", "score"] = None
-    snapshots = streamefs.Monitor(**MODEL, ignore="id").replay(frame)
+    snapshots = [*streamefs.Monitor(**MODEL, ignore="id").replay(frame)]
+    told = [(each.told, each.shifts[0].what) for each in events(snapshots, "drift")]
+    assert told[-1] == ("2024-05-16T00:00:00", "share missing")
     *calm, last = streamefs.drift_frame(snapshots, history=True).query("column == 'score'")[-8:].itertuples()
     assert last.shifted and all(each.psi > 1 and not each.shifted for each in calm)
 
@@ -252,4 +254,4 @@ def test_a_metric_that_shows_a_fault_in_another_segment_names_that_segment():
 def test_a_step_is_due_before_any_record_has_waited_long_enough():
     monitor = streamefs.Monitor(**WAITING)
     monitor.update_many(apart(predictions(days=2, daily=50))[0])
-    assert pd.Timestamp(monitor.due, unit="us") == START + pd.Timedelta("2D") - pd.Timedelta(WAITING["wait"])
+    assert pd.Timestamp(monitor.due, unit="us") == START + pd.Timedelta("2D") - pd.Timedelta("7D")

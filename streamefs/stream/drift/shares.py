@@ -8,6 +8,7 @@ import numpy as np
 
 from streamefs.data.table import Numbers
 from streamefs.features import Derived
+from streamefs.kernels.cells import START
 from streamefs.kernels.cube_rows import FORECAST, USUAL_WEIGHT, E, W, Y
 from streamefs.stats.forecasts import Departure
 from streamefs.stream.changes import excuses
@@ -17,6 +18,9 @@ from streamefs.stream.changes.watched import Watched
 from streamefs.stream.drift.sentences import MISSING, MOST_TOLD, NEW_VALUE
 from streamefs.stream.events import Shift
 from streamefs.stream.window.panes import PAST_STEPS
+
+# A column is lost if over the share _LOST of a step lacks it, and at most _HAD_LACKED of any step before did.
+_LOST, _HAD_LACKED = 0.8, 0.5
 
 
 def source_of(name: str) -> str:
@@ -82,6 +86,20 @@ def share_shift(column: str, what: str, before: float, after: float) -> Shift:
     """Its size is in standard deviations of a record."""
     middle = (before + after) / 2
     return Shift(column, what, before, after, (after - before) / math.sqrt(middle * (1 - middle) or 1.0))
+
+
+def lost_columns(watch: Watch) -> Iterator[Shift]:
+    """Columns that nearly all records lack, although most had them in each of the last steps.
+
+    The cube is slow to see that in a column that wanders, since all its shares swing from step to step.
+    """
+    cube, policy, volume = watch.cube, watch.policy, watch.reading.figures[-1, Y]
+    cells = cube.layout.tables[1 : 1 + len(cube.axes), START]
+    for k in np.flatnonzero(volume[cells] > _LOST * volume[0]).tolist():
+        past = cube.forecasts.last_responses(-1)[:, [0, cells[k]]].astype(np.float64)
+        is_evident = volume[cells[k]] * math.log1p(np.count_nonzero(past[:, 0])) >= policy.drift_evidence
+        if cube.axes[k].wanders and is_evident and (past[:, 1] <= _HAD_LACKED * past[:, 0]).all():
+            yield from _recounted(watch, k, 0, 1, 1.0)
 
 
 def new_values(watch: Watch, just_told: Collection[str]) -> Iterator[Shift]:

@@ -20,7 +20,7 @@ from streamefs.stream.drift.sentences import (
     drift_event,
     mix_sentence,
 )
-from streamefs.stream.drift.shares import mixed_column, new_values, share_shifts, source_of
+from streamefs.stream.drift.shares import lost_columns, mixed_column, new_values, share_shifts, source_of
 from streamefs.stream.drift.table import OwnPast, drift_table
 from streamefs.stream.events import PAST, REFERENCE, Event, Shift
 from streamefs.stream.window.panes import PAST_STEPS
@@ -77,6 +77,7 @@ class Drift:
         just_told = {kind.rpartition("\n")[0] for kind, (at, _) in self.told.items() if at == step.number - 1}
         shifts = [
             *new_values(watch, just_told),
+            *lost_columns(watch),
             *share_shifts(watch, drifted, mixed),
             *number_shifts(watch, self.numbers, self.forecasts, detectors),
         ]
