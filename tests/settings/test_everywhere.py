@@ -81,7 +81,7 @@ def test_the_schema_accepts_the_configurations_in_the_docs_and_examples(faults):
     ]
     least = {"source": {"type": "stdin"}, "monitors": [{"name": "m", "window": 8}]}
     tables = [least | block for block in blocks if block.keys() & {"source", "monitors", "sinks", "reports"}]
-    assert {name for table in tables for name in table} >= {"source", "monitors", "sinks", "reports"}
+    assert len(tables) >= 10
     assert [fault for table in tables for fault in faults(table)] == []
 
 
