@@ -122,6 +122,7 @@ def _by_values(name: str, seen: Seen) -> tuple[str, str]:
         # 1, 2, 3 and "4+" are levels, unless the word is a rarity.
         stray = words * 100 <= seen.values or (words == 1 and numbers > 1)
     else:
+        # Words are stray up to a tenth of the values, or up to four fifths if at most three of them differ.
         stray = words * 10 <= seen.values or (len(seen.distinct("words")) <= 3 and words <= 4 * numbers)
     if stray:
         return "numeric", f"all but {words:,} of its values are numbers"
