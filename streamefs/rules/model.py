@@ -18,7 +18,7 @@ from streamefs.rules.likeness import are_twins, is_nested
 from streamefs.rules.rule import Rule, jaccard
 from streamefs.stats import contrast
 from streamefs.stats.baseline import Baseline
-from streamefs.stats.regression import fit_effects
+from streamefs.stats.regression import fit_effects, in_cells
 
 EARLIEST, LATEST = -(2**62), 2**62
 
@@ -182,7 +182,7 @@ class RuleModel:
             own = [] if first in effects else list(dict.fromkeys(self._bearing_on(first.rule.outcome, known)))
             if own:
                 response, unit = self.response(first.rule.outcome), self._unit(first.rule.outcome)
-                degrees = np.array([self._in_force(each) for each in own], np.float64)
+                response, degrees = in_cells(response, np.array([self._in_force(each) for each in own]))
                 level, fit = fit_effects(
                     response, degrees, np.array([k.rule.effect or 0.0 for k in own]) / unit
                 )

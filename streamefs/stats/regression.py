@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamefs.arrays import Floats
+from streamefs.arrays import Array, Floats
+from streamefs.kernels.strata import number_strata
 from streamefs.metrics.families import GAUSSIAN
 from streamefs.metrics.response import Response
 
@@ -13,6 +14,19 @@ _RIDGE = 0.1
 _ITERATIONS, _CONVERGED = 30, 0.1
 # So many records are worked on at a time, which stay in the cache.
 _BLOCK = 4096
+
+
+def in_cells(response: Response, degrees: Array) -> tuple[Response, Floats]:
+    """The same fit on fewer rows, if `degrees` are covers: one for the records that the same rules cover."""
+    if degrees.dtype != np.bool_ or not len(response):
+        return response, degrees.astype(np.float64, copy=False)
+    cells = np.empty(len(response), np.int64)
+    members = np.empty(
+        number_strata(degrees.view(np.uint8), np.ones(len(degrees), np.bool_), cells), np.int64
+    )
+    members[cells] = np.arange(len(cells))
+    w, y = (np.bincount(cells, each).astype(np.float64) for each in (response.w, response.y))
+    return Response(response.family, w, y), degrees[:, members].astype(np.float64)
 
 
 def fit_effects(response: Response, degrees: Floats, start: Floats | None = None) -> tuple[float, Floats]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress, repeat
+from operator import not_
 
 import numpy as np
 
@@ -69,8 +71,8 @@ class Axis:
             # The byte of a missing value wraps round to 0.
             out[:] = bins + np.uint8(1)
         elif isinstance(column, Categories) and self.cuts is None:
-            get, unknown = self._slots.get, (MOST_SLOTS - 1) * (self.size == MOST_SLOTS)
-            own = [get(name, unknown) for name in column.names]
+            unknown = (MOST_SLOTS - 1) * (self.size == MOST_SLOTS)
+            own = [*map(self._slots.get, column.names, repeat(unknown))]
             slots = np.array([*own, 0], np.int32)
             slots.take(column.codes, out=out)
             if number is not None:
@@ -104,7 +106,7 @@ class Axis:
         return free
 
     def _free(self) -> list[int]:
-        return [slot for slot in range(1, min(self.size, MOST_SLOTS - 1)) if not self.values[slot]]
+        return [*compress(range(1, MOST_SLOTS - 1), map(not_, self.values[1:]))]
 
     def condition(self, slot: int, side: int = 0) -> Condition:
         """For a slot; with a `side` of 1 or -1, for a bin and all those above or below it."""

@@ -117,15 +117,13 @@ def new_values(watch: Watch, just_told: Collection[str]) -> Iterator[Shift]:
         since = number - 1 if number - 1 in first and source_of(axis.column) not in just_told else number
         if since not in first:
             continue
-        is_used = np.array([*map(bool, axis.values[1:])])
+        is_used = np.fromiter(map(bool, axis.values[1:]), np.bool_)
         slots, earlier = 1 + np.flatnonzero(is_used & (first >= since)), first[is_used & (first < since)]
         quiet = since - int(earlier.max(initial=watch.state.first))
+        if not len(earlier) or quiet <= min(watch.summing.horizon, (since - watch.state.first + 1) // 2):
+            continue
         rows = np.isin(watch.codes[k], slots)
-        is_settled = len(earlier) and quiet > min(watch.summing.horizon, (since - watch.state.first + 1) // 2)
-        if (
-            is_settled
-            and rows.sum() * math.log1p(quiet / (number - since + 1)) >= watch.policy.drift_evidence
-        ):
+        if rows.sum() * math.log1p(quiet / (number - since + 1)) >= watch.policy.drift_evidence:
             share = float(np.average(rows, weights=arrived.row_records))
             values = tuple(
                 axis.values[slot] for slot in slots[np.isin(slots, watch.codes[k][rows])][:MOST_TOLD]
