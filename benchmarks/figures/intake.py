@@ -1,4 +1,4 @@
-"""Taking in records between searches, with 12 columns and 20 tracked rules, beside 0.2 and a Hoeffding tree."""
+"""Taking in records between searches, with 12 columns and 20 rules, beside 0.2 and a Hoeffding tree."""
 
 import itertools
 import subprocess
