@@ -147,7 +147,9 @@ def _regular(data: bytearray, dialect: Dialect, wanted: int) -> list[pa.Array] |
     """The quick way: the `wanted` columns, if each line is one record and any further cells are empty."""
     mark, width = dialect.separator, len(next(dialect.records([data[: data.find(b"\n")].decode()]))[2])
     padded = mark == " " or (b'"' in data and (f'{mark} "'.encode() in data or b'  "' in data))
-    if padded or data.count(b'"', data.rfind(b"\n", 0, -1) + 1) % 2 or not wanted <= width <= _WIDEST:
+    # Arrow would close a quote that the last line leaves open.
+    quotes = next(dialect.records([data[data.rfind(b"\n", 0, -1) + 1 : -1].decode()]))[3]
+    if padded or quotes != "paired" or not wanted <= width <= _WIDEST:
         return None
     names, count = [str(index) for index in range(width)], count_lines(data)
     try:

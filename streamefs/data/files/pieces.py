@@ -51,8 +51,7 @@ class PieceReader:
         Pieces should end at line breaks, so that a garbled line is refused whole. `last` says that the file
         ends here. What an option has to settle, such as 01/02/2024, is an error.
         """
-        self._decode(piece)
-        self._parser.lines.feed(b"", last)
+        self._decode(piece, last)
         self._inherit()
         parts = [self._survey.add(raw) for raw in self._parser.tables(last, paused=True) if len(raw)]
         self._survey.settle(complete=False)
@@ -89,21 +88,20 @@ class PieceReader:
             self._reject(int(part.raw.lines[row]), json.dumps(record, ensure_ascii=False), reason)
         return Part(part.raw.without(rows), self._survey.markers) if rows else part
 
-    def _decode(self, piece: bytes) -> None:
+    def _decode(self, piece: bytes, last: bool) -> None:
         lines = self._parser.lines
         try:
-            lines.feed(piece, last=False)
+            lines.feed(piece, last)
         except InputError:
             if self._parser.format is None:
                 raise
-            # One garbled line must not stop the source. An empty one keeps the count.
-            for line in piece.splitlines(keepends=True):
+            # One garbled line must not stop the source.
+            for line in [*piece.splitlines(keepends=True), b""]:
                 try:
-                    lines.feed(line, last=False)
+                    lines.feed(line, last and not line)
                 except InputError as error:
-                    lines.feed(b"\n", last=False)
-                    number = lines.taken + count_lines(lines.pending)
-                    self._reject(number, line.decode(errors="replace").rstrip(), str(error))
+                    text = (lines.skip() + line).decode(errors="replace").rstrip()
+                    self._reject(lines.taken + count_lines(lines.pending), text, str(error))
 
     def _inherit(self) -> None:
         if self._inherited and (start := self._parser.lines.pending[: 2**16].decode(errors="ignore").strip()):

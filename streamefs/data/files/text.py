@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -76,6 +77,16 @@ class Lines:
         self._unfinished = data[end:]
         self.pending += memoryview(data)[:end]
 
+    def skip(self) -> bytes:
+        """Give what has come of a line that can't be read. An empty line in its place keeps the count."""
+        undecoded, flags = self._decoder.getstate()
+        self._decoder.setstate((b"", flags & ~1))
+        # A carriage return that waits has ended the line before.
+        before, start = (self._unfinished + b"\n", b"") if flags & 1 else (b"", self._unfinished)
+        self.pending += before + b"\n"
+        self._unfinished = b""
+        return start + undecoded
+
     def _in_utf8(self, data: bytes, last: bool) -> bytes:
         started, is_ascii = self.taken or self.pending, data.isascii()
         is_plain = is_ascii and b"\r" not in data and b"\0" not in data
@@ -93,7 +104,8 @@ class Lines:
             text = self._decoder.decode(data, last)
         except UnicodeError as error:
             self._decoder.setstate(before)
-            place = self.next_place(self.pending + data[: getattr(error, "start", 0)])
+            sound = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+            place = self.next_place(self.pending + re.sub(b"\r\n?", b"\n", b"\r" * (before[1] & 1) + sound))
             wanted = f"valid {self.encoding}" if self.encoding else "text"
             raise InputError(f"{place} is not {wanted}. Name the file's encoding with --encoding.") from None
         # Files joined with cat have a byte-order mark at each seam, and fixed-width exports pad with NUL.
