@@ -1,11 +1,30 @@
 """The study of García-Vico et al. (2018), with every miner and pysubgroup.
 
-    python benchmarks/survey.py TABLES                 # run what has no result yet, then rewrite the docs
+    python benchmarks/survey.py TABLES                 # run what has no result yet, then write the figures
     python benchmarks/survey.py TABLES --again efs     # after a change to one miner
 
 TABLES is a folder of CSV files, each with the columns `fold` and `class`. Each miner's result on each
-table is kept, so a run that is stopped goes on where it was. Rewrites docs/survey-tables.md and its
-plot. Exits 1 if a miner of 20 rules or fewer is significantly better than `efs`.
+table is kept, so a run that is stopped goes on where it was. A change of table or settings is noticed; a
+change of code needs --again. survey_report.py describes the columns of docs/survey.csv. docs/survey.md is not
+rewritten. Exits 1 if a miner of 20 rules or fewer is better than `efs` by Shaffer's test. "Head to head" is
+Wilcoxon's signed-rank test against `efs` alone, with Holm's correction. Both are at 0.05.
+
+The survey's 12 miners have its settings and filters, and `evaep` is averaged over three seeds, as there. The
+others have their defaults and seed 0. pysubgroup finds each class's 10 best rules by WRAcc, depth first, with
+up to 3 conditions on thresholds between 5 bins. It is installed in .venv-pysubgroup on first use, unless
+PYSUBGROUP_PYTHON names an interpreter that has it.
+
+This study differs from the survey's in these ways:
+
+- The survey has 36 tables and lists 34. We use those and German credit, with our own stratified folds.
+  Categories that a file codes as numbers are read as numbers.
+- We keep at most the 2,000 strongest patterns of a class, which caps the rule counts and raises the means.
+- Our exact miners return all that their definition names, which the survey's heuristic trees need not. So
+  `sjep-c` and `dgcp` are equal, and `tbjep-c` differs from them only in having no minimum support. Most of
+  its patterns are therefore tiny.
+- `deeps` mines around 10 training records of each class, where the survey mines around every test record.
+- `fepm` grows 120 trees, for the survey's 100. Its patterns must emerge on their crisp covers too, which are
+  what is measured. Covering every degree above 0, in place of 0.5, closes only part of its gap to the survey.
 """
 
 import argparse
@@ -199,10 +218,10 @@ def parser_of():
         help="the folder that keeps the results (default: ~/.cache/streamefs/survey)",
     )
     parser.add_argument(
-        "--page",
+        "--out",
         type=Path,
-        default=Path(__file__).parent.parent / "docs/survey-tables.md",
-        help="the page to rewrite; the plot goes beside it (default: docs/survey-tables.md)",
+        default=Path(__file__).parent.parent / "docs/survey.csv",
+        help="the CSV file to write; the plot goes beside it (default: docs/survey.csv)",
     )
     return parser
 
@@ -215,8 +234,8 @@ def main():
         parser.error(f"{options.tables} has no CSV file")
     if bad := [one.path.name for one in tables if not {"fold", "class"} <= set(one.frame)]:
         parser.error(f"{', '.join(bad)} must have the columns fold and class")
-    if not options.only and not options.page.is_file():
-        parser.error(f"there is no page {options.page}")
+    if not options.only and not options.out.parent.is_dir():
+        parser.error(f"there is no folder {options.out.parent}")
     for name in options.again:
         for one in tables:
             one.result(options.results, name).unlink(missing_ok=True)
@@ -230,7 +249,7 @@ def main():
     runs = pd.concat(runs, ignore_index=True).drop(columns="first_rules")
     study = Study(runs, pd.Series({one.path.stem: len(one.frame) for one in tables}))
     if not options.only:
-        return report(study, options.page)
+        return report(study, options.out)
     print(runs.drop(columns=["fold", "table"]).groupby("algorithm").mean().round(4).to_string())
     if "efs" in options.only and len(study.few) > 2 and len(tables) > 1:
         print(f"\n{verdict(study)}\n\n{by_kind_of_table(study)}")

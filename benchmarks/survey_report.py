@@ -1,9 +1,20 @@
-"""The study's ranks, written into its page and drawn, beside those that the survey published.
+"""The study's figures as a CSV file and a plot, beside those that the survey published.
 
-Each part of the page that holds figures lies between `<!-- survey: NAME -->` and `<!-- end -->`.
+The file has a row for each miner. The `version` of StreamEFS is the one that wrote it.
+
+    first_wracc, auc, rules, conditions   means over the tables
+    cpu_ms                      the search of one fold
+    partial                     the share of runs in which some class reached a budget
+    FIGURE_rank_GROUP           the mean rank among the miners of 20 rules or fewer (`few`), among `all`, or
+                                among the survey's 12 with `efs` and pysubgroup (`surveyed`); 1 is best
+    FIGURE_against_efs_GROUP    `better` or `worse`, if Shaffer's test says so at 0.05
+    FIGURE_beats_surveyed       how many of those miners are worse by that test
+    FIGURE_published            the mean rank of 12, or the mean rules or conditions, in the survey's Table 7
+
+`wracc_norm`, `confidence`, `tpr` and `fpr` are means over the rules, and `emerging` is the share of the rules
+whose growth rate is above 1. A miner without a rule ranks last on `fpr`.
 """
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -15,9 +26,9 @@ from scipy.stats import wilcoxon
 
 from streamefs.api.ranking import rank
 
-MEASURED = {"wracc_norm": "WRAcc", "confidence": "Confidence", "emerging": "GR", "tpr": "TPR", "fpr": "FPR"}
+MEASURED = ("wracc_norm", "confidence", "emerging", "tpr", "fpr")
 HEADLINES = {"first_wracc": "First rule's WRAcc", "auc": "AUC"}
-DIGITS = {"first_wracc": 4, "auc": 3}
+DIGITS = {"first_wracc": 4, "auc": 3, "rules": 1, "conditions": 1}
 FEW = 20
 SMALL = 400
 # García-Vico et al. (2018), Table 7.
@@ -84,30 +95,35 @@ class Study:
         return better, worse
 
 
-def report(study, page):
-    """Rewrite the page's figures and its plot. Returns 1 if a miner of few rules beats `efs`."""
-    parts = {
-        "run": f"The figures on this page were last worked out with version {version('streamefs')}.",
-        "verdict": verdict(study),
-        "few": headlines(study, study.few, study.few),
-        "many": headlines(study, ["efs", *study.overall.index.difference(study.few)], study.overall.index),
-        "empty": empty_tables(study),
-        "parts": by_kind_of_table(study),
-        "beside": beside_the_survey(study),
-    }
-    page.write_text(filled(page.read_text("utf-8"), parts), "utf-8")
-    plot(study).savefig(page.with_suffix(".png"), dpi=110)
-    print(f"{parts['verdict']}\n\n{parts['few']}\n\nRewrote {page} and its plot.")
+def report(study, path):
+    """Write the CSV file and its plot. Returns 1 if a miner of few rules beats `efs`."""
+    by_miner(study).to_csv(path, lineterminator="\n")
+    plot(study).savefig(path.with_suffix(".png"), dpi=110)
+    parts = [verdict(study), by_kind_of_table(study), empty_tables(study), agreement(study)]
+    print(*parts, f"Wrote {path} and its plot.", sep="\n\n")
     return int(any(study.ranking(figure, study.few).beaten_by("efs") for figure in HEADLINES))
 
 
-def filled(text, parts):
-    for name, part in parts.items():
-        place = re.search(rf"<!-- survey: {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)
-        if not place:
-            raise SystemExit(f"The page has no place marked <!-- survey: {name} -->.")
-        text = f"{text[: place.start(1)]}\n{part}\n\n{text[place.end(1) :]}"
-    return text
+def by_miner(study):
+    means = study.overall
+    out = means[list(DIGITS)].round(DIGITS).rename_axis("miner")
+    out.insert(0, "version", version("streamefs"))
+    out["cpu_ms"] = [float(f"{seconds * 1000:.2g}") for seconds in means["seconds"]]
+    out["partial"] = means["partial"].round(2)
+    for group, names in {"few": study.few, "all": means.index}.items():
+        for figure in HEADLINES:
+            ranking = study.ranking(figure, names)
+            better, worse = ranking.beaten_by("efs"), ranking.beats("efs")
+            out[f"{figure}_rank_{group}"] = pd.Series(ranking.ranks).round(1)
+            out[f"{figure}_against_efs_{group}"] = out.index.map(
+                dict.fromkeys(better, "better") | dict.fromkeys(worse, "worse")
+            )
+    for figure in MEASURED:
+        ranking = study.surveyed(figure)
+        out[f"{figure}_rank_surveyed"] = pd.Series(ranking.ranks).round(1)
+        beats = {name: len(ranking.beats(name)) for name in ranking.ranks}
+        out[f"{figure}_beats_surveyed"] = pd.Series(beats, dtype="Int64")
+    return out.join(PUBLISHED.round(1).add_suffix("_published")).sort_values("first_wracc", ascending=False)
 
 
 def verdict(study):
@@ -129,23 +145,6 @@ def verdict(study):
     return _table([f"Among miners of {FEW} rules or fewer", *HEADLINES.values()], rows, "---")
 
 
-def headlines(study, shown, ranked):
-    rankings = {figure: study.ranking(figure, ranked) for figure in HEADLINES}
-
-    def row(name):
-        means, cells = study.overall.loc[name], []
-        for figure, ranking in rankings.items():
-            cells += [
-                f"{means[figure]:.{DIGITS[figure]}f}",
-                f"{ranking.ranks[name]:.1f}{_mark(ranking, name)}",
-            ]
-        return [f"`{name}`", *cells, *(f"{means[k]:,.1f}" for k in ("rules", "conditions")), _time(means)]
-
-    head = [cell for title in HEADLINES.values() for cell in (title, f"Rank of {len(ranked)}")]
-    rows = [row(name) for name in rankings["first_wracc"].ranks if name in shown]
-    return f"{_table(['Miner', *head, 'Rules', 'Conditions', 'CPU ms'], rows)}\n\n{_friedman(rankings)}"
-
-
 def empty_tables(study):
     runs = study.runs[study.runs["algorithm"] == "efs"].groupby("table")
     rows = [
@@ -154,7 +153,7 @@ def empty_tables(study):
         if (share := own["described"].mean()) < 1
     ]
     head = ["Table", "Records", "Folds without any rule", "Classes without a rule, over the folds"]
-    return _table(head, rows) if rows else "There are none."
+    return _table(head, rows) if rows else "`efs` has a rule for every class in every fold."
 
 
 def by_kind_of_table(study):
@@ -181,29 +180,13 @@ def by_kind_of_table(study):
     return _table(["Tables", "How many", *head], rows)
 
 
-def beside_the_survey(study):
-    rankings = {figure: study.surveyed(figure) for figure in MEASURED}
+def agreement(study):
+    def row(figure):
+        ranking = study.surveyed(figure)
+        alike = PUBLISHED[figure].corr(pd.Series(ranking.ranks), method="spearman")
+        return [figure, f"{alike:.2f}", f"{ranking.p_value:.1g}"]
 
-    def theirs(name, figure, digits=1):
-        return f" ({PUBLISHED.at[name, figure]:,.{digits}f})" if name in PUBLISHED.index else ""
-
-    def row(name):
-        means = study.overall.loc[name]
-        return [
-            f"`{name}`",
-            *(
-                f"{one.ranks[name]:.1f}{theirs(name, k)} +{len(one.beats(name))}"
-                for k, one in rankings.items()
-            ),
-            f"{means['rules']:,.0f}{theirs(name, 'rules', 0)}",
-            f"{means['conditions']:.1f}{theirs(name, 'conditions')}",
-            f"{means['partial']:.0%}",
-        ]
-
-    alike = [PUBLISHED[k].corr(pd.Series(one.ranks), method="spearman") for k, one in rankings.items()]
-    rows = [*map(row, rankings["wracc_norm"].ranks), ["Agreement", *(f"{x:.2f}" for x in alike), "", "", ""]]
-    head = ["Miner", *MEASURED.values(), "Rules", "Conditions", "Partial"]
-    return f"{_table(head, rows)}\n\n{_friedman(rankings)}"
+    return _table(["Figure", "Spearman's correlation with the survey", "Friedman's p"], map(row, MEASURED))
 
 
 def _table(head, rows, align="--:"):
@@ -221,15 +204,6 @@ def _place(ranking):
 
 def _mark(ranking, name):
     return " ▲" if name in ranking.beaten_by("efs") else " ▼" if name in ranking.beats("efs") else ""
-
-
-def _time(means):
-    return f"{float(f'{means.seconds * 1000:.2g}'):,.0f}"
-
-
-def _friedman(rankings):
-    tables, p_value = next(iter(rankings.values())).tables, max(one.p_value for one in rankings.values())
-    return f"Over {tables} tables, Friedman's p is at most {p_value:.1g} for each measure."
 
 
 def plot(study):

@@ -48,19 +48,21 @@ def test_a_result_is_kept_until_its_table_changes_or_it_is_asked_for_again(
 
 
 @pytest.mark.parametrize(("lead", "status", "better"), [(2, 0, "none"), (-2, 1, "`beam`")])
-def test_the_page_is_rewritten_and_says_who_beats_efs(survey, tmp_path, lead, status, better):
+def test_the_figures_are_written_and_say_who_beats_efs(survey, tmp_path, capsys, lead, status, better):
     tables = pd.Series(500, [f"t{k}" for k in range(12)])
     runs = pd.MultiIndex.from_product([survey.ENTRANTS, tables.index], names=["algorithm", "table"])
     runs = runs.to_frame(index=False).assign(fold=0, seconds=1, partial=False, conditions=2, described=1)
     runs["rules"] = np.where(runs["algorithm"].isin(["efs", "beam"]), 5, 50)
     for figure in ("wracc_norm", "confidence", "tpr", "fpr", "emerging", "first_wracc", "auc"):
         runs[figure] = np.random.default_rng(0).random(len(runs)) + lead * (runs["algorithm"] == "efs")
-    page = tmp_path / "survey.md"
-    page.write_bytes((ROOT / "docs/survey-tables.md").read_bytes())
-    assert survey.report(survey.Study(runs, tables), page) == status
-    text = page.read_text("utf-8")
+    path = tmp_path / "survey.csv"
+    assert survey.report(survey.Study(runs, tables), path) == status
+    text = capsys.readouterr().out
     assert f"| Better than `efs`, by Shaffer's test | {better} | {better} |" in text
     assert f"| Better, head to head | {better} | {better} |" in text
-    assert text.count("Over 12 tables") == text.count("Friedman's p") == 3
-    assert "precedes version 0.1" not in text
-    assert page.with_suffix(".png").exists()
+    written, published = (pd.read_csv(each, index_col="miner") for each in (path, ROOT / "docs/survey.csv"))
+    assert list(written) == list(published)
+    assert set(written.index) == set(published.index)
+    assert written["auc_against_efs_few"].dropna().to_dict() == {"beam": "better" if status else "worse"}
+    assert written["auc_rank_few"].dropna().to_dict() == {"efs": 1 + status, "beam": 2 - status}
+    assert path.with_suffix(".png").exists()
