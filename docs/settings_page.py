@@ -2,6 +2,7 @@
 
 from itertools import groupby
 from pathlib import Path
+from statistics import mode
 
 from streamefs.settings import Settings
 
@@ -24,27 +25,31 @@ PAGES = {
 }
 
 
+def row(name, about, usual):
+    option = f"{about.option(name)} {about.metavar or ''}".strip().replace("|", "\\|")
+    said, default = about.help, Settings.model_fields[name].default
+    if default:
+        said += f" The default is `{default[0] if isinstance(default, tuple) else default}`."
+    if more := [use for use in about.uses if use not in usual]:
+        said += f" Also for {', '.join(more)}."
+    if fewer := [use for use in usual if use not in about.uses]:
+        said += f" Only for {about.uses[0]}." if len(about.uses) == 1 else f" Not for {', '.join(fewer)}."
+    return f"| `{name}`{' *' * about.retunable} | `{option}` | {said} |"
+
+
 def page():
     lines = [HEAD]
-    for topic, settings in groupby(Settings.about().items(), lambda each: each[1].topic):
+    for topic, group in groupby(Settings.about().items(), lambda each: each[1].topic):
+        settings = dict(group)
+        usual = mode(about.uses for about in settings.values())
         lines += [
             f"## {topic}\n",
-            f"More: {PAGES[topic]}.\n",
-            "| Setting | Option | For | Meaning |",
-            "|---|---|---|---|",
+            f"For {', '.join(usual)}. More: {PAGES[topic]}.\n",
+            "| Setting | Option | Meaning |",
+            "|---|---|---|",
+            *(row(name, about, usual) for name, about in settings.items()),
+            "",
         ]
-        for name, about in settings:
-            option = f"{about.option(name)} {about.metavar or ''}".strip().replace("|", "\\|")
-            default = Settings.model_fields[name].default
-            said = about.help + (
-                f" The default is `{default[0] if isinstance(default, tuple) else default}`."
-                if default
-                else ""
-            )
-            lines.append(
-                f"| `{name}`{' *' * about.retunable} | `{option}` | {', '.join(about.uses)} | {said} |"
-            )
-        lines.append("")
     return "\n".join(lines)
 
 
