@@ -54,7 +54,19 @@ def centre_and_reach(times: Ints) -> tuple[int, int]:
 
 @kernel
 def next_verdict(times: Ints, start: int, limits: Ints, samples: Ints, votes: Ints) -> tuple[int, int]:
-    """Count the votes from `start` up to the first verdict. Returns the next position and the verdict."""
+    """Count the votes from `start` up to the first verdict. Returns the next position and the verdict.
+
+    FOLLOWS: a record ahead is no outlier among the last ones on time, give or take a tenth of a step, or a
+    whole step if times are coarse. Or a few in a row span half a step.
+
+    JUMPS: those ahead outnumber those on time by a quarter of a usual step, or a longer run of them spans
+    half a step. From the time `far` on, it takes three usual steps.
+
+    GOES_BACK: those behind reach `lag_limit`. Unless they go on from where the clock last jumped, they must
+    also be twice all that were on time, so that a backfill moves nothing.
+
+    STALLS: too many records in a row repeat one time, or are too late.
+    """
     oldest, opened, due, every, window, usual, ticks, support, history, left, landed, far, stall = limits
     for i in range(start, len(times)):
         time, previous = times[i], votes[PREVIOUS]

@@ -3,13 +3,16 @@
 The whole's level is its own, a value's counts from the whole's, and a pair's from its two values'.
 """
 
-#: What is `known` of each cell: its level without the calendar, and the variance of that, which is 0 until it
-#: has been seen; the log odds that it has no cycles; the sums that give its straying, and its dispersion; its
-#: last residual; and its usual share of the weight.
+#: The rows of `known`, which is kept between steps. LEVEL is a cell's flat level, without the calendar, and
+#: DOUBT its variance, which is 0 until the cell has been seen. FLAT_ODDS are the log odds that it has no
+#: calendar effects. STRAY_SUM / STRAY_WEIGHT estimates the variance of its steps beyond sampling, which is
+#: called straying. SCATTER / FREEDOM estimates its dispersion, with the help of LAST_RESIDUAL. USUAL_WEIGHT
+#: is its usual share of the weight; for the whole, the number of steps in those averages.
 LEVEL, DOUBT, FLAT_ODDS, STRAY_SUM, STRAY_WEIGHT, SCATTER, FREEDOM, LAST_RESIDUAL, USUAL_WEIGHT = range(9)
 KNOWN_ROWS = 9
-#: A step's figures, `now`: weight, response and expected response; the cell's level with its parents'; the
-#: variance of its own level, of its own straying, and of all that with its parents'; and its dispersion.
+#: The rows of `now`, a step's figures. W, Y and E are the weight, response and expected response. FORECAST is
+#: the level, for a pair with its two values' added. OWN_DOUBT is the variance of the cell's own level, and
+#: STRAY that of its straying. VARIANCE is their sum, for a pair with its two values' added.
 W, Y, E, FORECAST, OWN_DOUBT, STRAY, VARIANCE, DISPERSION = range(8)
 FIGURE_ROWS = 8
 #: `links`: a pair's two values, and a cell's place among the regressions on the calendar.

@@ -68,7 +68,7 @@ def _goes_on(
 
 @kernel
 def _is_regular(recent: Array, order: Ints, c: int) -> bool:
-    """Whether a cell has the same weight in every step, so that its rows are figures and no records."""
+    """Whether a cell has the same weight in every step. Its rows are then aggregates, not single records."""
     for row in order:
         if recent[row, W, 0] > 0 and recent[row, W, c] != recent[order[0], W, c]:
             return False
@@ -88,7 +88,7 @@ def _test_whole(
     brief: float,
     found: Floats,
 ) -> None:
-    """Test the whole's `sums` of a stretch. Its sizes must add up to more than `brief`."""
+    """Test the whole's `sums` of a stretch. Its size times the stretch's `length` must exceed `brief`."""
     family, w, y, e, phi = traits[FAMILY], sums[W, 0], sums[Y, 0], sums[E, 0], now[DISPERSION, 0]
     if cost == np.inf or not _goes_on(family, w, y, e, now[W, 0], now[Y, 0], now[E, 0], policy.part):
         return
@@ -101,7 +101,7 @@ def _test_whole(
     is_sure = without_straying >= policy.deep_evidence * cost
     times, certain = times_usual(past, age, length, now, traits, is_sure, policy)
     needed = policy.tail_factor * abs(size) / beyond
-    # Well beyond its own tail, a departure is no straying, whatever the normal says.
+    # A departure far beyond all earlier ones is not the usual straying, so that variance is left out.
     proof = without_straying if certain >= needed else evidence(gain, size, now[VARIANCE, 0])
     margin = min(proof - cost, cost * ((times / needed) ** 2 - 1))
     if margin > found[MARGIN]:
@@ -122,7 +122,8 @@ def _segment_evidence(
 ) -> tuple[float, float]:
     """How far a segment lies from the rest, and the evidence of that. Its noise is that of the cell `c`.
 
-    That the rest is nearer to the whole's forecast than the whole is adds up to the part `bonus`.
+    If the rest fits the whole's forecast better than the whole does, the segment explains the change. That
+    adds to its evidence, by at most the share `bonus`.
     """
     family, phi, whole_w, whole_y, whole_e = (
         traits[FAMILY],

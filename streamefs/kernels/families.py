@@ -77,9 +77,9 @@ def gamma_factor(size: float, traits: Floats) -> float:
 
 @kernel
 def most_evidence(records: float, every: float, cases: float, traits: Floats) -> float:
-    """The most that some `records` among `every` prove, as any group of so few might lie far out together.
+    """The most evidence that a few `records` out of `every` give, as so few may all be extreme by chance.
 
-    A total's rows that are expected to hold more `cases` are rolled up from as many records.
+    In a total that expects more `cases` than it has rows, each row is taken to sum up several records.
     """
     draws = records * max(cases / every, 1.0) if traits[TOTAL] else records
     return float(draws * traits[RECORD_EVIDENCE] + math.log(records / every))

@@ -46,12 +46,12 @@ _TINY = 1e-12
 
 @kernel
 def _drawn_in(scatter: float, freedom: float, wider: float, policy: Any) -> float:
-    """A dispersion, but that of a `wider` group of cells unless it is evidently another (James and Stein)."""
+    """A dispersion, shrunk towards that of a `wider` group of cells (James and Stein)."""
     if freedom <= 0:
         return wider
     apart = scatter / freedom - wider
     if apart > 0:
-        # One step, which may be the start of a change, doesn't make it another.
+        # Take off what one extreme step can add, as that may be the start of a change.
         apart = max(apart - policy.outlier**2 * wider / freedom, 0.0)
     chance = policy.evident**2 * 2 / freedom * wider**2
     return wider + apart * (1 - chance / apart**2) if apart**2 > chance else wider
@@ -59,10 +59,9 @@ def _drawn_in(scatter: float, freedom: float, wider: float, policy: Any) -> floa
 
 @kernel
 def pool_dispersions(known: Floats, now: Floats, tables: Ints, traits: Floats, policy: Any) -> None:
-    """Each cell's dispersion is drawn towards its table's, that towards the signal's, and that towards the
-    least.
+    """Shrink each cell's dispersion towards its table's, that towards the signal's, and that to the least.
 
-    Before any is known, the whole step is taken as one draw.
+    Before any is known, the whole step counts as one observation.
     """
     scatter = freedom = 0.0
     for c in range(tables[-1, STOP]):
@@ -84,7 +83,11 @@ def pool_dispersions(known: Floats, now: Floats, tables: Ints, traits: Floats, p
 
 @kernel
 def effect_doubt(effects: Array, place: int, terms: Floats, k: int, swing: float) -> float:
-    """The variance of a term's effect. A stream that closes at night may well close on its first weekend."""
+    """The variance of a term's effect; for a new term, its prior.
+
+    A stream that closes at night may close at weekends too. So the prior of a weekend or a named period is
+    scaled by the cell's largest effect so far.
+    """
     doubt = effects[int(terms[PLACE, k]), 1, place]
     if doubt > 0:
         return float(doubt)
@@ -97,9 +100,9 @@ def effect_doubt(effects: Array, place: int, terms: Floats, k: int, swing: float
 def with_calendar(
     odds: float, smooth: Floats, effects: Array, place: int, waves: Floats, terms: Floats, swing: float
 ) -> tuple[float, float, float]:
-    """A cell's level by its regression, the variance of that, and the chance that it has no cycles instead.
+    """A cell's level by its regression, the variance of that, and the probability that it is flat instead.
 
-    However flat it has been, that says nothing of a named period or of its first weekend.
+    That probability is 0 in a named period and on the first weekend, of which a flat past says nothing.
     """
     level = doubt = 0.0
     for i in range(len(waves)):
@@ -229,7 +232,7 @@ def _share_response(now: Floats, table: Ints, family: float) -> None:
     first, stop, w, y = table[START], table[STOP], now[W, 0], now[Y, 0]
     total = 0.0
     for c in range(first, stop):
-        # For now, the level itself or its exponential.
+        # Row E holds the level, or its exponential, until the common move is known.
         own = now[FORECAST, c]
         now[E, c] = 0.0 if now[W, c] <= 0 else own if family == GAUSSIAN else math.exp(min(own, 600.0))
         total += now[W, c] * now[E, c]

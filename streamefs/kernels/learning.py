@@ -100,7 +100,7 @@ def _step(
         _usual_response(family, w, now[Y, c], e, phi, doubt + others, policy.outlier),
         information_of(family, w, e),
     )
-    # Where the level was in doubt, a first round only shows how much the step can say.
+    # The information depends on the level. Where that was uncertain, a second round uses the fitted one.
     for _ in range(2 if (doubt - stray) * max(information, information_of(family, w, y)) > phi else 1):
         # Neighbouring steps stray together, and a pair's residual is partly its values' own.
         scale = phi + information * (others + (policy.persistence - 1) * stray)
@@ -111,7 +111,7 @@ def _step(
 
 @kernel
 def _misfit(family: float, now: Floats, c: int, apart: float, doubt: float) -> tuple[float, float]:
-    """A step's squared z-score for such a level, and the variance of its size."""
+    """A step's squared z-score, and the variance of its size, for a level as `_step` describes it."""
     w, y, phi = now[W, c], now[Y, c], now[DISPERSION, c]
     e, variance = moved_by(family, w, now[E, c], apart), doubt + now[VARIANCE, c] - now[OWN_DOUBT, c]
     square = squared_z(deviance(family, w, y, e) / phi, shift_of(family, w, y, e, phi / 2), variance)
@@ -132,16 +132,17 @@ def _regress(
     swing: float,
     policy: Any,
 ) -> tuple[float, float]:
-    """Update a cell's regression and its odds of having no cycles.
+    """Update a cell's regression on the calendar, and its odds of being flat.
 
-    Returns how far its flat level lies from its forecast, and the regression's part of its response after the
-    step.
+    Returns how far its flat level lies from its forecast, and the response that the updated regression
+    expects.
     """
     level, doubt, flat = with_calendar(known[FLAT_ODDS, c], smooth, effects, place, waves, terms, swing)
     apart, flat_apart = flat * (level - known[LEVEL, c]), (1 - flat) * (known[LEVEL, c] - level)
     square, variance = _misfit(family, now, c, apart, doubt)
     flat_square, flat_variance = _misfit(family, now, c, flat_apart, known[DOUBT, c])
-    # One step may be the start of an incident, so it proves little, unless the calendar has warned of it.
+    # The log ratio of the two models' predictive densities. It is capped below, as one step may be the start
+    # of an incident; but a named period or a first weekend may show at once that the cell is not flat.
     gained = (square - flat_square + math.log(variance / flat_variance)) / 2
     # A cell that has been flat would otherwise take any slow change for a cycle.
     most = policy.flat_loss if known[FLAT_ODDS, c] > policy.refuted else policy.refuted
@@ -189,7 +190,7 @@ def _learn_dispersions(
     policy: Any,
     memory: float,
 ) -> None:
-    """From the differences between a cell's residuals in neighbouring steps, which leave out slow moves."""
+    """Update the dispersions from the differences of neighbouring residuals, which leave out slow moves."""
     for c in range(first, stop):
         phi, information = now[DISPERSION, c], information_of(family, now[W, c], now[E, c])
         free = _free(now, c, total)
@@ -204,8 +205,7 @@ def _learn_dispersions(
             trust, kept = phi / (phi + now[OWN_DOUBT, c] * information), 1 - 1 / memory
             scatter = min(weight * square, policy.outlier**2 * phi / trust)
             if family == POISSON and information < phi:
-                # Rare cases are set against those that came too, as so few say little of how many are
-                # expected.
+                # So few expected cases are a poor measure of the variance, so the cases that came count too.
                 weight += (
                     free * (1 - information / phi) * min((now[Y, c] - now[E, c]) / phi, policy.outlier) / 2
                 )
@@ -224,7 +224,7 @@ def _learn_strays(
     policy: Any,
     memory: float,
 ) -> None:
-    """From the residuals of an earlier `step`, so that a slow change doesn't excuse itself."""
+    """Update the variance of straying from an earlier `step`, so that no slow change widens its limits."""
     family, total = traits[FAMILY], traits[TOTAL] > 0
     for table in tables[first:]:
         usual_stray = policy.usual_stray * policy.segment_part ** (
@@ -239,7 +239,7 @@ def _learn_strays(
             usual = _usual_response(family, w, y, e, phi, variance, policy.outlier)
             noise = _free(step, c, total) * phi / information + variance - stray
             size = (usual - e) / information
-            # A departure that has grown since then is no straying yet.
+            # A large departure that has grown since may be the start of a change, so it is skipped.
             if size * (
                 (now[Y, c] - now[E, c]) - size * information_of(family, now[W, c], now[E, c])
             ) > 0 and (size**2 > noise + stray):
@@ -260,7 +260,7 @@ def _learn_strays(
 def _widen(
     known: Floats, smooth: Floats, now: Floats, c: int, links: Ints, depth: int, traits: Floats, policy: Any
 ) -> None:
-    """A value may lie far from the others, so its first level is in doubt as far as it is a surprise."""
+    """Widen a new value's variance by how surprising its step is, as it may lie far from the others."""
     if depth == 1:
         square = _misfit(traits[FAMILY], now, c, 0.0, now[OWN_DOUBT, c])[0]
         surprise = min(square, 2 * now[W, c] * traits[RECORD_EVIDENCE]) - policy.evident**2
@@ -335,7 +335,7 @@ def _learn_levels(
 def _learn_mix(
     known: Floats, smooth: Floats, now: Floats, stop: int, links: Ints, mix: float, steps: float
 ) -> None:
-    """The usual mix follows the records, and the whole's level takes over that part of the step's mix."""
+    """Move the usual shares towards this step's. The whole's level takes on the same part of the `mix`."""
     known[USUAL_WEIGHT, 0] = min(known[USUAL_WEIGHT, 0] + 1, steps)
     rate = 1 / known[USUAL_WEIGHT, 0]
     known[LEVEL, 0] += rate * mix
@@ -369,10 +369,11 @@ def learn(
     told: Floats,
     held: Ints,
 ) -> None:
-    """Take a step that has been forecast, for each signal.
+    """Learn from a step that has been forecast, for each signal.
 
-    A whole that is `frozen` learns nothing, and `past` then gets what was `told` in place of its residual.
-    The usual mix stays as it is where `mixes` is NaN.
+    A whole that is `frozen` learns nothing, and `past` then gets the value in `told` in place of its
+    residual. The cell that is `held` doesn't learn its level. The usual mix stays as it is where `mixes` is
+    NaN.
     """
     policy, ring = policies[0], recent.shape[1]
     for s in range(len(depths)):
@@ -387,7 +388,7 @@ def learn(
         own, age, first = tables[: depths[s]], ages[s], int(frozen[s] and known[s, DOUBT, 0] > 0)
         past[s, age % past.shape[1]] = told[s] if first else whole_residual(now, traits[s])
 
-        # The first steps, which were judged by the least, are forgotten soonest.
+        # The first estimates rest on the least data, so memory is short at first.
         memory = min(policy.noise_steps, policy.first_steps + policy.youth * age)
         _learn_dispersions(known[s], now, first, own[-1, STOP], family, total, policy, memory)
         if age < policy.first_steps:

@@ -1,4 +1,4 @@
-"""A contrast's score and its variances, within and between the moments of records in time order."""
+"""A contrast's score and its variances, within and between moments: short runs of records in time order."""
 
 import math
 
@@ -18,9 +18,10 @@ _TINY = 1e-9
 def contrast_sums(
     x: Floats, h: Floats, r: Floats, records: Floats, starts: Ints, wander: float, episode: bool, out: Floats
 ) -> None:
-    """For a centred contrast x, with each record's variance h and residual r, in moments from `starts`.
+    """Fill `out` with the sums of a centred contrast x, given each record's variance h and residual r.
 
-    `records` is empty if the dispersion is known to be 1. `wander` is NaN if these records must show it.
+    `starts` has each moment's first row. `records` is empty if the dispersion is known to be 1. `wander` is
+    the dispersion between moments, or NaN to estimate it from these records.
     """
     count = len(starts)
     scores, squares, covers, responses = np.empty(count), np.empty(count), np.empty(count), np.empty(count)

@@ -14,13 +14,13 @@ from streamefs.kernels.gains import GAUSSIAN
 
 @kernel
 def whole_residual(now: Floats, traits: Floats) -> float:
-    """The whole's departure in the metric's units, allowing for how many records the step was to have.
+    """The whole's residual, over the root of the step's weight, or for a total of its expected value.
 
-    It counts as far as the forecast was sure.
+    It is shrunk where the forecast was uncertain.
     """
     family, w, y, e, phi = traits[FAMILY], now[W, 0], now[Y, 0], now[E, 0], now[DISPERSION, 0]
     information = max(information_of(family, w, e), 1e-300)
-    # No doubt of a level explains a fall to nothing, which is far larger on the scale of the link.
+    # `reach` is small for a fall to nothing, which no error in the level could explain.
     reach = min(abs(y - e) / max(abs(shift_of(family, w, y, e, phi / 2)) * information, 1e-300), 1.0)
     doubt = 1 + reach**2 * now[OWN_DOUBT, 0] / (now[STRAY, 0] + phi / information)
     return float((y - e) / math.sqrt(doubt * (e if traits[TOTAL] else w)))
@@ -28,7 +28,10 @@ def whole_residual(now: Floats, traits: Floats) -> float:
 
 @kernel
 def mean_residual(past: Array, age: int, length: int, newest: float) -> float:
-    """Of the last `length` steps. `past` is a ring of the residuals before the `newest`, NaN for none."""
+    """The mean residual of the last `length` steps. `past` is a ring of those before the `newest`.
+
+    NaN marks a step without one.
+    """
     total, count = newest, 1
     for back in range(1, length):
         residual = past[(age - back) % len(past)]
@@ -73,10 +76,10 @@ def usual_departure(
 def times_usual(
     past: Array, age: int, length: int, now: Floats, traits: Floats, is_sure: bool, policy: Any
 ) -> tuple[float, float]:
-    """How many times as far as usual the last `length` steps have gone; and how many times for certain.
+    """The last `length` steps' mean residual as a multiple of the usual, and a cautious lower value of that.
 
-    While little is known of the usual, the first is infinite and the second is 0. A deep fall counts for
-    more only if it `is_sure` to be no chance.
+    While the past is too short, the first is infinite and the second is 0. A deep fall gets extra weight only
+    if it `is_sure` not to be chance.
     """
     newest, longest = whole_residual(now, traits), policy.longest_stretch
     mean, bottom = mean_residual(past, age, length, newest), np.inf

@@ -33,7 +33,7 @@ class Metric(ABC):
     has_response: ClassVar[bool] = True
     #: Whether it is the numerators' sum alone, which grows with the records and is 0 without any.
     is_total: ClassVar[bool] = False
-    #: Whether its value follows from the sums of `numerators` and `denominators`.
+    #: Whether its value follows from the sums of `numerators` and `denominators`. A quantile's doesn't.
     is_additive: ClassVar[bool] = True
     #: Whether its excess is a number of records, and not an amount.
     counts_excess: ClassVar[bool] = False

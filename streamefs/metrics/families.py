@@ -94,7 +94,7 @@ class Poisson(Family):
 
 
 class Gaussian(Family):
-    """For amounts that can be negative. Levels are means."""
+    """For amounts that can be negative, and for logs of amounts. Levels are means."""
 
     name, code = "gaussian", gains.GAUSSIAN
 

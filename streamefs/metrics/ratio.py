@@ -77,7 +77,8 @@ class RatioOfSums(Metric):
         if scale.is_share:
             yield Signal("share", BINOMIAL, w, y.clip(0, w))
         else:
-            # Where the divisors all stop, half a case keeps the ratio finite, and so a change.
+            # If all divisors are 0, the rows share half a unit of weight. The ratio is then finite, and can
+            # be tested.
             yield from amount_signals(w if w.any() else (y != 0) / (2 * np.count_nonzero(y) or 1), y, scale)
 
     def volumes(self, table: Table, scale: Scale) -> Array | None:

@@ -45,7 +45,9 @@ class Scale:
     #: Whether any has been negative, and whether their logs are watched.
     negative: bool = False
     logged: bool = False
-    #: The size that a step's largest usually reaches; and the smallest, if others are 0, or 1 if all are.
+    #: `largest` is the size that a step's largest amount usually reaches. `grain` is the least dispersion:
+    #: the smallest size where some amounts are 0, and 0 where none is. Where all are 0, it is the earlier
+    #: one, or 1.
     largest: float = 0.0
     grain: float = 0.0
     #: For a quantile, its value.
@@ -65,9 +67,9 @@ class Scale:
 
 
 def without_outliers(values: Floats, usual: float) -> Floats:
-    """With missing values as 0, and with none far larger than a `usual` large one and the other largest.
+    """Cap the values at `_OUTLIER` times a large one, or times `usual` if that is more. Missing ones are 0.
 
-    Of n values, the √n / 2 largest can't vouch for each other.
+    The large one is the largest after the top √n / 2 of n, so that a few outliers can't raise their own cap.
     """
     values = np.nan_to_num(values).clip(-_LARGEST, _LARGEST)
     sizes = abs(values[values != 0])
@@ -79,14 +81,17 @@ def without_outliers(values: Floats, usual: float) -> Floats:
 
 
 def amount_signals(w: Floats, y: Floats, scale: Scale) -> Iterator[Signal]:
-    """Effects multiply, so positive and negative amounts are watched apart."""
+    """A signal for the positive amounts, and one for any negative ones, so that effects can multiply."""
     for name, sign in (("credit", 1), ("debit", -1))[: 1 + scale.negative]:
         own = (sign * y).clip(0, _LARGEST)
         yield Signal(name, POISSON, w, own, sign, scale.grain, is_count=False, is_metric=False)
 
 
 def log_signals(w: Floats, values: Floats, scale: Scale) -> Iterator[Signal]:
-    """A fast route can slow down fourfold and hardly move the stream's mean or p90, but its logs show it."""
+    """The signal of the amounts' logs, if the scale asks for it.
+
+    A fast route can slow down fourfold and hardly move the stream's mean or p90, but its logs show it.
+    """
     if scale.logged:
         w = w * (values > 0)
         logs = np.log(without_outliers(values, 0.0), out=np.zeros(len(w)), where=w > 0)

@@ -1,1 +1,1 @@
-"""Sums, families, tests, error budgets and cycles. Nothing here knows of rules or streams."""
+"""Tests, forecasts and error budgets. Nothing here knows of rules or streams."""

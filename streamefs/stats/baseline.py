@@ -21,11 +21,12 @@ _TINY = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """Records that the same rules cover form a stratum, with a level of its own.
+    """Each record's expected response, given the rules so far.
 
-    So two rules' effects needn't add up where they overlap, and no third rule is found to say so.
-    Within a stratum, graded rules still add their effect times their degree. `y` and `e` are each row's
-    response and expected response, on the scale on which they are compared.
+    Records that the same rules cover form a stratum, with a level of its own. So two rules' effects needn't
+    add up where they overlap, and no third rule is found just to correct their sum. Within a stratum, graded
+    rules still add their effect times their degree. `y` and `e` are each row's response and expected
+    response, on the scale on which they are compared.
     """
 
     response: Response

@@ -45,7 +45,7 @@ class Moment:
 
     @cached_property
     def waves(self) -> Floats:
-        """The smooth terms: the level, the trend, and a sine and a cosine for each wave."""
+        """The smooth regressors: 1 for the level, the trend, and a sine and cosine for each harmonic."""
         if self.start is None:
             return np.ones(1)
         angle = 2 * math.pi * self._phase

@@ -28,9 +28,11 @@ from streamefs.stats.baseline import Baseline, moments_of
 _EXACT = 50
 # A cover comes in runs if its share varies this many times more between moments than chance would.
 _IN_RUNS = 2
-# Within entities, the records of each of so many blocks of time are one observation.
+# In the test within entities, time is cut into this many blocks. An entity's records in one block are one
+# observation.
 _BLOCKS = 20
-# Residuals are moved along by whole multiples of one in this many of the rows; a prime, to avoid cycles.
+# To see what chance gives, the residuals are rotated by 1, 2, … parts in this many of the rows. It is a
+# prime, so that the rotations don't line up with a cycle.
 _SHIFTS = 7
 # An episode's records lie within this share of the table.
 _EPISODE = 0.25
@@ -62,7 +64,12 @@ class Evidence(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """What the kernels give for a contrast. `white` is the score's variance by each record's residual."""
+    """The sums of one test, as `kernels.moments.contrast_sums` gives them.
+
+    `within` and `between` are the parts of the score within and between moments. `wander` is the dispersion
+    of the latter, estimated on `freedom` degrees of freedom. `white` is White's estimate of the score's
+    variance, from each record's own residual.
+    """
 
     score: float
     information: float
@@ -105,9 +112,11 @@ def log_tail(z: float) -> float:
 def test(
     baseline: Baseline, degrees: Array, *, wander: float | None = None, episode: bool = False
 ) -> Evidence:
-    """Test degrees from 0 to 1, or a cover. `wander` is given where more records have already shown it.
+    """Test degrees from 0 to 1, or a cover.
 
-    An `episode` is held against how far the other times stray, and needn't have happened more than once.
+    `wander` is the dispersion between moments, if it is already known from more records. An `episode` is an
+    effect in one stretch of time. It is compared with how much the other times vary, and needn't have
+    happened more than once.
     """
     if not len(baseline):
         return Evidence()
@@ -131,7 +140,10 @@ def test_terms(response: Response, terms: Terms) -> list[Evidence]:
 
 
 def _evidence(response: Response, sums: Sums, is_plain: bool, each: Iterable[Floats]) -> Evidence:
-    """A contrast `is_plain` if it is a cover, without strata. `each` has the records' x, h and r."""
+    """A test's result, from its sums. It `is_plain` if it is of a sharp cover, without strata.
+
+    `each` has three arrays by record: the centred degree, the variance and the residual.
+    """
     if sums.information < _TINY * max(sums.total_w / len(response), 1.0):
         return Evidence()
     z = independent_z = _independent_z(response, sums, is_plain)
@@ -167,7 +179,7 @@ def comes_in_runs(baseline: Baseline, cover: Flags) -> bool:
 
 
 def inflation(baseline: Baseline, contrast: Array) -> float:
-    """How many times less information any contrast has than for independent records; maybe infinitely."""
+    """The factor by which dependence in time reduces a contrast's information. It may be infinite."""
     if baseline.moments is None:
         return 1.0
     sums = Sums(*_sums(baseline, _centred(baseline, contrast), None, False))
@@ -201,7 +213,7 @@ def _centred(baseline: Baseline, degrees: Array) -> Floats:
 
 
 def _sums(baseline: Baseline, x: Floats, wander: float | None, episode: bool) -> list[float]:
-    """Of centred degrees. Records without an order are one moment."""
+    """The sums of a test of the centred degrees `x`. Records without an order are one moment."""
     starts, out = _ONE_MOMENT if baseline.moments is None else baseline.moments, np.empty(FIGURES)
     records = _KNOWN_DISPERSION if baseline.response.records is None else baseline.response.records
     wander = math.nan if wander is None else wander
@@ -210,7 +222,11 @@ def _sums(baseline: Baseline, x: Floats, wander: float | None, episode: bool) ->
 
 
 def _independent_z(response: Response, sums: Sums, is_plain: bool) -> float:
-    """For independent records. The normal tail is too thin for few cases, or for a few large amounts."""
+    """The z-score if records were independent.
+
+    The normal tail is too thin for few cases, or for a few large amounts. So this is Fisher's exact test
+    where that applies, and otherwise at most what the deviance gives.
+    """
     z = sums.score / math.sqrt(sums.information * sums.dispersion)
     if z <= 0:
         return z
@@ -226,7 +242,7 @@ def _independent_z(response: Response, sums: Sums, is_plain: bool) -> float:
         family.code * 1.0, total_w - w, total_y - y, total_y - e
     )
     z *= math.sqrt(min(max(gain, 0.0) / max(quadratic, _TINY), 1.0))
-    # After White.
+    # White's sandwich variance allows for amounts that scatter more inside the cover than elsewhere.
     return min(z, sums.score / math.sqrt(sums.white)) if sums.white else z
 
 

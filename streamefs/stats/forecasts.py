@@ -39,7 +39,7 @@ class Traits(NamedTuple):
     #: Whether its response is for each step, and not for each unit of weight.
     total: bool
     least_dispersion: float
-    #: How far the calendar is expected to move the whole, until its steps show it.
+    #: The prior size of the calendar's effects on the whole. Each term's prior is a multiple of it.
     swing: float
     #: The smallest change that matters.
     least_size: float
@@ -81,8 +81,9 @@ class Reading:
     terms: Floats
 
     def __post_init__(self) -> None:
-        #: By signal, what is not to learn from it: the whole if that is `frozen`, and the cell `held`. A
-        #: frozen whole's residual is taken from `told`, which is NaN for none.
+        #: By signal, the cells that don't learn from this step: the whole if it is `frozen`, and the cell
+        #: `held`, or -1 for none. For a frozen whole, `told` is stored among its past residuals in place of
+        #: this step's; NaN stores none.
         self.frozen, self.held = np.zeros(len(self.depths), np.bool_), np.full(len(self.depths), -1)
         self.told = np.full(len(self.depths), np.nan)
 
@@ -107,7 +108,8 @@ class Forecasts:
     signals: list[str] = field(default_factory=list)
     #: The calendar's terms that have applied so far, with their places in `effects`.
     terms: dict[str, int] = field(default_factory=dict)
-    #: The steps that have been learnt; and how many had been when departures were last forgotten.
+    #: `ages` counts the steps that have been learnt. `cleared` is that count when `forget_departures` last
+    #: cleared all cells.
     cleared: Ints = field(default_factory=_none(0, kind=np.int64))
     ages: Ints = field(default_factory=_none(0, kind=np.int64))
     #: By row and cell, with the rows of `kernels.cube_rows`.
@@ -184,10 +186,10 @@ class Forecasts:
         kept: Floats | None = None,
         idle: Collection[int] = (),
     ) -> Reading:
-        """Given a step's weights and responses in `figures`.
+        """Forecast a step, whose weights and responses are in `figures`.
 
-        For a total, `kept` is the share of each cell's usual total that the sums can hold. The columns that
-        are `idle` only say when a record came.
+        For a total, `kept` is the share of each cell's usual total that is left to be counted, outside open
+        incidents. The columns that are `idle` only say when a record came.
         """
         kept, is_idle = (
             np.ones_like(figures[:, W]) if kept is None else kept,
@@ -205,9 +207,9 @@ class Forecasts:
     def departures(
         self, layout: Layout, reading: Reading, costs: Floats, policy: Policy, brief: float = 0.0
     ) -> list[Departure]:
-        """Each signal's clearest departure of the whole, and of a segment, if it comes near its cost.
+        """Each signal's clearest departure of the whole, and of a segment, if it is nearly an alert.
 
-        The whole's sizes count as far as they add up to more than `brief`.
+        The whole's size times the stretch's steps must exceed `brief`.
         """
         found = departures(
             self.recent, self.past, self.ages, reading.figures, layout.tables, reading.depths, costs,
@@ -267,9 +269,9 @@ class Forecasts:
         *,
         level: bool,
     ) -> None:
-        """Allow that each cell has moved by some size, so that the next step teaches it how far.
+        """Add each cell's squared size to its variance, so that the next steps teach it how far it moved.
 
-        The move may be of its `level`, or of the effects of some terms.
+        It is added to the variance of its `level`, of the effects of some terms, or of both.
         """
         variances, places = sizes**2 * self.is_known(signal), self._places(terms)
         own = variances[layout.regressed]
@@ -288,9 +290,10 @@ class Forecasts:
         self.cleared[signal] = self.ages[signal] if cells is None else self.cleared[signal]
 
     def set_apart(self, signal: int, reading: Reading, policy: Policy) -> float:
-        """Take an incident of the whole out of its usual departures, so that it can't hide the next.
+        """Keep an incident of the whole out of its past residuals, where it would hide the next.
 
-        A long run of residuals on its side was its slow start. Returns the one residual that it counts as.
+        A long run of residuals in the same direction before it was its slow start, and is dropped. Returns
+        the one capped residual that stands for the incident.
         """
         now = whole_residual(reading.figures[signal], reading.traits[signal])
         places = (self.ages[signal] - 1 - np.arange(policy.creep_steps)) % self.past.shape[1]

@@ -65,7 +65,7 @@ class Layout:
 
     @cached_property
     def links(self) -> Ints:
-        """As `kernels.forecasts` describes them."""
+        """By cell, a pair's two values and the cell's place among the regressions; -1 for none."""
         links = np.full((3, self.count), -1)
         for a, b in self.pairs:
             links[:2, self.cells(a, b)] = np.meshgrid(self.cells(a), self.cells(b), indexing="ij")

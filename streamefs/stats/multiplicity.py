@@ -1,6 +1,6 @@
 """What it costs to describe a rule: the log of the ways in which a search could have chosen it.
 
-The same cost is taken off a rule's score, and corrects its p-value as Bonferroni's factor does.
+These costs are taken off a rule's score, and their exponential is Bonferroni's factor for its p-value.
 """
 
 import math

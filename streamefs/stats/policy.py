@@ -1,4 +1,4 @@
-"""Every threshold by which a monitor decides. docs/model.md derives the promises from them."""
+"""The statistical thresholds that the tests share. docs/model.md has the method and its terms."""
 
 import math
 from dataclasses import dataclass, fields, replace
@@ -39,24 +39,25 @@ class Policy:
     strength_factor: float = 1.6
     metric_factor: float = 1.2
     total_factor: float = 1.5
-    #: A change of the whole counts as far as it adds up to more than this factor for one step, or for an hour
-    #: if the step is longer.
+    #: The whole's change, multiplied up over its steps, must exceed this factor. A step that is longer than
+    #: an hour counts once for each hour.
     brief_factor: float = 1.5
-    #: A change by this further factor is much worse. One earlier day excuses no more than this in a metric.
+    #: A large change. An incident that grows by this factor is told again, and one of this size doesn't
+    #: become the new normal. Nor is a rate or mean that moves so far put down to the calendar.
     large_factor: float = 3.0
     #: An incident that costs less than this share of an open one's pages nobody until that one is over.
     minor_share: float = 0.1
     #: The least shift in a column that is drift, in standard deviations of a record.
     drift_size: float = 0.2
-    #: A part of a change that counts: of its size in the newest step, in the segment's own figure, or in the
-    #: rest.
+    #: The least share of a change that counts as showing it: in the newest step, for example, or in the
+    #: records outside a segment.
     part: float = 1 / 3
     #: The least change in a value's share that is drift.
     drift_share: float = 0.05
     #: The population stability index from which a column has shifted, by the usual rule of thumb.
     shifted_psi: float = 0.25
-    #: A column has crept away when it lies this many times its usual distance from where it was, and so many
-    #: times a record's mean distance from the mean.
+    #: A column has drifted slowly if its average has moved by `creep` standard deviations of its steps, and
+    #: by `creep_size` times a record's mean distance from the mean.
     creep: float = 4.0
     creep_size: float = 0.4
 
@@ -69,27 +70,29 @@ class Policy:
     least_tables: int = 5
     #: That the rest is as usual adds at most this part to a segment's evidence.
     rest_evidence: float = 0.5
-    #: The whole must go this many times as far as it did in all but a fiftieth of its last steps.
+    #: The whole's residual must be `tail_factor` times the quantile `tail_share` of its last `tail_steps`
+    #: residuals.
     tail_factor: float = 1.8
     tail_share: float = 0.98
     tail_steps: int = 336
-    #: It is known once there are so many stretches, beside one of the longest.
+    #: That quantile is used once the past is as long as this many of the tested stretch, plus
+    #: `longest_stretch`.
     tail_stretches: int = 4
-    #: Among those, a fall by more than this factor counts for more: up to this many times.
+    #: Against that quantile, a fall by more than this factor gets extra weight, of up to this factor.
     deep_fall: float = 2.0
-    #: It must have this many times the evidence that it needs, before straying is allowed for.
+    #: For that weight, a fall must have this many times the evidence for an alert, not allowing for straying.
     deep_evidence: float = 2.0
-    #: A change is slow if the longest stretch shows this part of it. It is held against the steps before the
-    #: last so many, once those are as long as so many of the longest stretches.
+    #: A change is slow if the longest stretch shows the share `built_up` of it. It is then also compared with
+    #: the residuals before the last `creep_steps`, if those fill `creep_stretches` of the longest stretches.
     built_up: float = 0.5
     creep_steps: int = 64
     creep_stretches: float = 1.5
-    #: An incident counts among them as at most this many times what it needed.
+    #: An incident leaves one residual in the whole's past, of at most this many times what an alert needs.
     tail_cap: float = 3.0
-    #: Three amounts in a hundred may lie far out, as stalled requests do, so one record proves no more.
+    #: The most evidence that one amount gives. Three in a hundred may be extreme, as stalled requests are.
     record_evidence: float = -math.log(0.03)
-    #: In naming a segment, a change counts as at most this much evidence. So a condition must add a share of
-    #: it.
+    #: In naming a segment, gains are scaled down to at most this evidence. So however many records there are,
+    #: a further condition must add a fixed share of the gain.
     most_evidence: float = 100.0
     #: In naming a change in a total, the past counts as at most this many times the stretch.
     past_weight: float = 4.0
@@ -126,8 +129,10 @@ class Policy:
     #: long.
     turning_weeks: int = 4
 
-    #: Before they show it: how far the calendar moves the whole, for a total or a column and for any other
-    #: metric; how far its steps stray; and the part of both that is expected of a value, and again of a pair.
+    #: Prior standard deviations, on the scale of the link. A swing is how far the calendar moves the whole:
+    #: `total_swing` for a total or a numeric column, and `metric_swing` otherwise. `usual_stray` is how far
+    #: the whole's steps stray, which is to vary beyond sampling. Both are multiplied by `segment_part` for a
+    #: value, and twice for a pair.
     total_swing: float = 0.5
     metric_swing: float = 0.25
     usual_stray: float = 0.2
@@ -150,26 +155,27 @@ class Policy:
     #: The variance of a new value's level, and of a level of which nothing is known.
     value_doubt: float = 0.25
     wide_doubt: float = 3.0
-    #: Steps are taken to stray by at least this much. After n steps, the variance counts 1 + caution / n
-    #: times.
+    #: The least standard deviation of straying. After n steps, the estimate of its variance is multiplied by
+    #: 1 + caution / (n + 1).
     least_stray: float = 0.02
     caution: float = 8.0
-    #: The most evidence that is kept for a cell's having no cycles, and for its having some.
+    #: The log odds that a cell has no calendar effects stay between -cycle_evidence and flat_evidence.
     flat_evidence: float = 10.0
     cycle_evidence: float = 50.0
-    #: The most evidence that one step takes from a cell that is evidently flat.
+    #: While those log odds are above `refuted`, one step lowers them by at most this much.
     flat_loss: float = 0.5
     #: The steps for which straying and dispersion are remembered, and the usual mix.
     noise_steps: float = 300.0
     mix_steps: float = 100.0
-    #: Straying is learnt from a step that is one in so many of the steps old, or else the longest stretch.
+    #: After n steps, straying is learnt from the step n / delay_part back, but within `longest_stretch`.
     delay_part: int = 4
-    #: At first the noise is remembered for no more than so many steps, and this part of the steps so far.
+    #: After n steps, straying and dispersion are remembered for at most first_steps + youth × n steps.
     first_steps: int = 20
     youth: float = 0.5
     #: A step teaches no more than one that lies this many standard deviations out.
     outlier: float = 3.0
-    #: So many neighbouring steps stray together; and a level moves for good by this part of that variance.
+    #: In learning, the variance of straying counts `persistence` times, as neighbouring steps stray together.
+    #: Each step adds `movement` times that variance to the level's, which may move for good.
     persistence: float = 3.0
     movement: float = 0.002
 
@@ -204,12 +210,12 @@ class Policy:
 
     @property
     def rule_evidence(self) -> float:
-        """What a test of one rule must reach in order to spend half a step's budget."""
+        """The evidence at which one test spends half of a step's budget for false rules."""
         return math.log(2 * self.steps_per_false_rule * self.keys)
 
     @property
     def drift_evidence(self) -> float:
-        """Drift wakes nobody, and so has the budget of rules, before a cell's cost."""
+        """The evidence for drift, before a cell's cost. Drift pages nobody, so it has the rules' budget."""
         return self.rule_evidence + math.log(2 * self.stretch_tests)
 
     def least_size(self, *, total: bool) -> float:
