@@ -86,7 +86,11 @@ class Mutes:
         return narrower or model.twins(rule, replace(muted, outcome=rule.outcome))
 
     def hides(self, account: Account) -> bool:
-        """A muted segment hides a larger change only while it is unusual, and has nearly all records."""
+        """Whether an incident is muted, or goes in a direction that is not wanted.
+
+        A muted segment also hides a wider incident if it has nearly all of that one's records in this step,
+        and is usually small or only tells the time.
+        """
         lead, watch = account.lead, account.watch
         if lead.name in self.ids or not watch.is_wanted(lead):
             return True
@@ -105,10 +109,10 @@ class Mutes:
 def incident_events(
     watch: Watch, ended: Sequence[Incident], mutes: Mutes, shown: int, *, unseen: bool
 ) -> Iterator[tuple[Incident, Event]]:
-    """An end is told if and only if its alert was. Nobody gets the events of an `unseen` warm-up step.
+    """The step's recoveries and alerts. An incident's end is told only if its alert was.
 
-    An alert waits while it is muted, while maintenance accounts for it, or while it is minor beside another.
-    It then goes out only in a step that is still bad.
+    An alert waits in an `unseen` warm-up step, while it is muted, while maintenance accounts for it, or while
+    it is minor beside another. It then goes out only in a step that is still bad.
     """
     for lead in (each for each in ended if each.raised):
         yield lead, Account(watch, lead, shown).recovery()
@@ -138,7 +142,8 @@ def incident_entry(account: Account, mutes: Mutes) -> Json:
 def _is_minor(incident: Incident, others: Sequence[Incident], watch: Watch) -> bool:
     """Whether another incident of its metric and key costs many times as much in a step.
 
-    What is mostly good news, a fall in a rate or a rise in a total, holds back only its like.
+    A fall in a rate, or a rise in a total, is usually good news, so it holds back only incidents in the same
+    direction.
     """
     harmful = "down" if metric_for_text(incident.metric).is_total else "up"
 

@@ -51,7 +51,10 @@ class AllKeys:
         shift: int,
         is_part: bool,
     ) -> Iterator[StepResult]:
-        """The keys `leaving` have left the window. The monitor `is_part` of one that others' keys are in."""
+        """Close a step for all keys. Those in `leaving` have left the window.
+
+        The monitor `is_part` of a larger one if its other keys are watched elsewhere, as on Spark.
+        """
         if not streams:
             return
         number, owners = closing.number, {lead.owner for lead in self.watching.changes.leads()}
@@ -97,7 +100,7 @@ class AllKeys:
 
 
 def _together(steps: Sequence[Closed], arrived: Table) -> Closed:
-    """A total says nothing if the keys whose records are lacking have most of the records."""
+    """The keys' steps as one. It is partial if the keys whose steps are partial have most of the records."""
     lacking = sum(each.live.records for each in steps if each.partial)
     is_partial = all(each.partial for each in steps) or 2 * lacking > arrived.records
     unseen = all(each.unseen for each in steps)

@@ -1,1 +1,1 @@
-"""What has just changed: a cube of sums against its forecasts, incidents, and drift in columns."""
+"""What has just changed: a cube of sums against its forecasts, and the incidents that it shows."""

@@ -1,4 +1,4 @@
-"""An incident's one record, from which its events, its entry in a snapshot and its explanation all come."""
+"""An incident as users see it: its events, its entry in a snapshot, and its explanation."""
 
 import math
 from dataclasses import dataclass, replace
@@ -48,7 +48,7 @@ class Account:
 
     @property
     def was_told_on_arrival(self) -> bool:
-        """Whether it is just the change in volume that was seen before its records had their target."""
+        """Whether it only repeats an alert on volume that went out before the records' outcomes were in."""
         watch, metrics = self.watch, [each.metric for each in self.parts]
         if not watch.step.is_judged or self.lead.raised or VOLUME not in metrics:
             return False
@@ -58,7 +58,7 @@ class Account:
 
     @cached_property
     def marks(self) -> list[tuple[str, int]]:
-        """Those shortly before its start or in its first step, the latest first, with how long before."""
+        """The marks shortly before its start or in its first step, the latest first, and how long before."""
         clock, since = self.watch.step.clock, self.lead.course.returned or self.lead.course.since
         reach = self.watch.policy.mark_reach(clock.every.size)
         found = self.watch.summing.timing.marked(since - reach, clock.end(clock.step_of(since)), MARK)
@@ -85,7 +85,7 @@ class Account:
         )  # fmt: skip
 
     def _other_segment(self, part: Incident) -> str | None:
-        """A fault may show in a wider or narrower segment of another metric, whose figures are of that."""
+        """The words for a part's segment, if that is wider or narrower than the first part's."""
         if {*part.conditions} == {*self.lead.conditions}:
             return None
         return f"where {Rule(part.conditions, '').brief}" if part.conditions else "overall"

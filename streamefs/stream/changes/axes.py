@@ -17,7 +17,8 @@ _BINS = 8
 MOST_SLOTS = 16_384
 # A column that needs more slots gets this share more than it needs, so that it seldom has to grow.
 _SPARE = 1 / 8
-# Bins are placed on at most so many rows. Runs are measured on so many pairs of neighbours among as many.
+# Bins are placed on at most _SAMPLE rows. Runs are measured on _PAIRS pairs of neighbours among the last
+# _SAMPLE rows.
 _SAMPLE, _PAIRS = 20_000, 2_000
 
 
@@ -32,10 +33,11 @@ class Axis:
     seen: Ints = field(default_factory=lambda: np.zeros((2, 1), np.int64))
     #: The rows on which the cuts were placed.
     fitted: int = 0
-    #: Whether its values come in runs, as a sensor's do; and whether they only tell the time.
+    #: It `wanders` if its values come in runs, as a sensor's do. It `tells_time` if they follow the calendar.
     wanders: bool = False
     tells_time: bool = False
-    #: If its values replace each other, as versions do: for how many steps after a new one that is expected.
+    #: If its values replace each other, as versions do: the steps after a new value for which more turnover
+    #: is expected. Otherwise 0.
     turns_for: int = 0
 
     @classmethod

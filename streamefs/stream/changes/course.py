@@ -47,7 +47,10 @@ class Sums:
 
 @dataclass(frozen=True, eq=False)
 class Counted:
-    """Some records as a metric sees them, and how many each row stands for. Which are the segment's own."""
+    """Some records as a metric sees them. `own` marks the segment's, and `whole` those of its key, or all.
+
+    `records` has how many each row stands for.
+    """
 
     metric: Metric
     table: Table
@@ -76,7 +79,11 @@ class Counted:
 
 @dataclass
 class Course:
-    """`bad` is of the times from `since` to `until`, the end of the last bad step; `later` of those after."""
+    """An incident's sums so far. A step is bad if it still shows the change.
+
+    `bad` is of the times from `since` to `until`, the end of the last bad step. `later` is of the times after
+    that, and joins `bad` if another bad step comes.
+    """
 
     since: int
     until: int

@@ -21,7 +21,8 @@ from streamefs.stream.changes.axes import MOST_SLOTS, Axis, run_correlation
 
 #: An axis whose name starts with this is a pinned segment: slot 1 is inside it, and slot 0 outside.
 PIN = "\0"
-# So many columns have pairs. A pair has at most so many cells, and so many for each row of a step.
+# At most _PAIRED columns are paired. Two of them have at most _PAIR_CELLS cells, and at most _CELLS_PER_ROW
+# for each row of a step.
 _PAIRED, _PAIR_CELLS, _CELLS_PER_ROW = 10, 2048, 4
 # A pair with the keys has at most so many cells, and no more than a step has rows.
 _KEY_CELLS = 32_768
@@ -80,10 +81,10 @@ class Cube:
         by: str,
         policy: Policy,
     ) -> None:
-        """Have an axis for each column of the last steps' records.
+        """Give each column of the last steps' records an axis.
 
-        A number gets new bins if it has `moved` or has twice the rows that it had, unless it is `held`.
-        `by` is the column of the keys.
+        A number gets new bins if it has `moved` or has twice the rows that it had, unless it is `held`. `by`
+        is the column of the keys.
         """
         old, axes = {axis.column: axis for axis in self.axes}, []
         assert past.time is not None
@@ -192,7 +193,8 @@ class Cube:
     def idle_axes(self, number: int, *, total: bool) -> frozenset[int]:
         """The axes whose values say only when a record came, and so are never tested or named.
 
-        A version is one of them for a total, but its rate of errors can be news.
+        A category that comes in runs, such as a version, is idle only for a total: a new version's volume is
+        no news, but its rate of errors can be.
         """
         return frozenset(
             k
@@ -201,14 +203,18 @@ class Cube:
         )
 
     def costs(self, idle: frozenset[int], whole: float, segments: float, policy: Policy) -> Floats:
-        """By cell, the evidence that its table needs. Values and pairs share the budget of the `segments`."""
+        """By cell, the evidence for an alert, before the kernel allows for its share; infinite if untested.
+
+        The whole needs `whole`. Values and pairs need `segments`, plus the cost of choosing their table.
+        """
         if (key := (idle, whole, segments)) not in self._costs:
             layout, costs = self.layout, np.full(self.layout.count, whole)
             pins = sum(axis.column.startswith(PIN) for axis in self.axes)
             for k, axis in enumerate(self.axes):
                 cells = layout.cells(k)
                 if axis.column.startswith(PIN):
-                    # The kernel takes any cell as one of its table's, which costs up to 4 to 1 here.
+                    # The kernel adds up to log 4 for choosing one of a table's two cells. A pin was not
+                    # chosen, so that is taken off.
                     costs[cells], costs[cells[0]] = segments + math.log(pins / 4), np.inf
                 else:
                     costs[cells] = segments + math.log(2 * max(len(self.axes), policy.least_tables))

@@ -40,9 +40,9 @@ def note_turnover(watched: Watched, departure: Departure) -> bool:
 
 
 def note_clock_change(watched: Watched, departure: Departure) -> bool:
-    """Take the cycles as an hour early or late, if that explains a departure for the second time in a day.
+    """Shift the calendar by an hour, if that explains a departure for the second time in a day.
 
-    Where the monitor has no time zone, that is how summer time shows. Returns whether they were moved.
+    Where the monitor has no time zone, that is how summer time shows. Returns whether it was shifted.
     """
     state, number, timing, cube = watched.state, watched.step.number, watched.summing.timing, watched.cube
     # In the first week, the cycles themselves are not known well enough.
@@ -109,10 +109,11 @@ def undoes_new_normal(records: Records, finding: Finding, new: Incident) -> bool
 
 
 def recurring_term(records: Records, finding: Finding, new: Incident) -> Term | None:
-    """The term of the calendar with which a change has come before, as a closed Sunday or a nightly job does.
+    """The calendar term with which a change has come before, as a closed Sunday or a nightly job does.
 
-    Where the term had been calm twice or more, it must have come with it the last two times. A rate's change
-    by a large factor is never put down to the calendar, unless the segment is only there at such times.
+    It must have come the last two times that the term applied. Once is enough for a named period, or for a
+    term that has applied at most twice. A rate's change by a large factor is never put down to the calendar,
+    unless the segment is only there at such times.
     """
     watched, large, size = records.watched, math.log(records.policy.large_factor), abs(finding.size)
     timing = watched.summing.timing

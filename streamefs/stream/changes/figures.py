@@ -35,7 +35,7 @@ class Figures:
 
     @cached_property
     def expected(self) -> Floats:
-        """By step: a recount of the past, unless the calendar says that the time of the change differs."""
+        """By step, the usual value: the segment's past value, moved by the calendar if that matters."""
         records, finding, signal, recount = self.records, self.finding, self.records.signal, self.recount
         levels = np.array(
             [self.watched.level_at(finding.conditions, finding.usual, each) for each in records.levels]
@@ -101,7 +101,8 @@ class Figures:
         is_tested = self.records.signal.is_metric and not self.metric.is_total
         low, high = sorted((abs(self.value), abs(self.usual)))
         if is_tested and not self.finding.conditions:
-            # The test allows for the mix of segments, but the page is of the figure itself.
+            # The test allows for the mix of segments, but the alert shows the plain figure, which must move
+            # too.
             levels = self.records.family.link(np.array([low, high]))
             is_tested = levels[1] - levels[0] >= self.watched.policy.least_size(total=False) / 2
         matters = is_tested or high >= self.watched.policy.metric_factor * low or self.value * self.usual < 0

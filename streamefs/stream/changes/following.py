@@ -12,7 +12,7 @@ from streamefs.stream.changes.watched import Watched
 
 
 def expect(watched: Watched, incident: Incident) -> None:
-    """What is expected of a total follows the calendar."""
+    """Update what an incident on a total expects in this step, as that follows the calendar."""
     if watched.is_total:
         number = watched.step.number
         level = watched.level(incident.conditions, incident.usual, number)
@@ -20,7 +20,7 @@ def expect(watched: Watched, incident: Incident) -> None:
 
 
 def follow(watched: Watched, incident: Incident) -> bool:
-    """True if it has got much worse, and that is news."""
+    """Take the step into an incident. Returns whether it has got so much worse that this is news."""
     step, policy, timing = watched.step, watched.policy, watched.summing.timing
     seen = watched.observed(incident.conditions, incident.usual, incident.start, watched.others(incident))
     if not seen.w and incident.conditions:
@@ -39,7 +39,8 @@ def follow(watched: Watched, incident: Incident) -> bool:
 def end(watched: Watched, incident: Incident) -> None:
     """Take the records of an incident that has stopped back into the sums."""
     inside = watched.cube.inside.pop(incident.key, None)
-    # The forecasts may have followed a slow change for a while before it was found. They then miss its end.
+    # The forecasts may have followed a slow change before it was found. The segment then seems to overshoot
+    # when it returns, and they must learn its level again.
     has_overshot = incident.sign * incident.back.z <= -watched.policy.evident
     if incident.reason != BACK or has_overshot:
         if inside is None:

@@ -22,8 +22,8 @@ RECURRING = "recurring"
 class Usual:
     """A segment's past, frozen when a change began. All is on the scale of the link.
 
-    Its level lies `offset` above the whole's, give or take a `variance`. For a total, that was when its
-    conditions had the `log_shares` of the whole, and it follows their cycles from there.
+    Its level lies `offset` above the whole's, with a `variance`. For a total, `log_shares` has each
+    condition's share of the whole at that time, and the level moves as the calendar moves those shares.
     """
 
     offset: float
@@ -52,7 +52,7 @@ class Observed:
 
     @property
     def information(self) -> float:
-        """Of how far it lies from its level, halfway between what was expected and what was seen."""
+        """The precision of `beyond`, taken halfway between the expected and the observed response."""
         middle = (self.y + self.w * self.family.mean(self.level)) / 2
         return float(1 / (self.family.level_variance(self.w, middle) + self.variance)) * (self.w > 0)
 
@@ -107,11 +107,12 @@ class Incident:
     is_new: bool = False
     #: Whether the records outside its segment were as usual.
     is_alone: bool = True
-    #: The alert that has yet to go out; whether one has; and whether its last bad step was maintenance.
+    #: `news` is the alert that has yet to go out, if any. It is `raised` once one has gone out, and `excused`
+    #: if maintenance accounts for its last bad step.
     news: str = ""
     raised: bool = False
     excused: bool = False
-    #: The alert's sentence, and in the metric's units: the newest step's figures.
+    #: The alert's sentence; and the newest step's value and expected value, in the metric's units.
     text: str = ""
     value: float | None = None
     expected: float | None = None
@@ -163,7 +164,7 @@ class Incident:
         )
         if back.evidence >= policy.recovered:
             if number - back.since + 1 < max(limits.settling, self.settling):
-                # No surer than it need be, so that one relapse starts the wait again.
+                # The evidence is capped while it waits, so that one bad step can start the wait again.
                 self.back = replace(back, evidence=policy.recovered)
             elif sign * back.z < policy.evident or sign * back.effect < limits.least:
                 self.stop, self.reason = back.since, BACK

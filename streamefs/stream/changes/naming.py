@@ -32,8 +32,8 @@ _STARTS = 3
 class Naming:
     """The search among some records for the segments that have moved in the direction `sign`.
 
-    If the cube has found an evident departure, it has `paid` the cost of finding the first. A signal whose
-    segments raise no alerts has only keys, unless its `whole` has evidently moved.
+    If it is `paid`, the cube's test has already allowed for the search, so the first segment has no cost. A
+    signal whose segments raise no alerts is searched only by key, unless its `whole` has moved.
     """
 
     def __init__(self, records: Records, sign: int, *, paid: bool = True, whole: bool = False) -> None:
@@ -51,7 +51,7 @@ class Naming:
 
     @cached_property
     def bins(self) -> Bins:
-        """Of a column that only says when, all that can be named is whether it is missing."""
+        """The columns to search. One that only tells the time is reduced to whether it is missing."""
         table, idle = self.records.table[self.rows], self.watched.idle_axes
         columns: dict[str, Column] = {}
         for k, axis in enumerate(self.watched.cube.axes):
@@ -121,7 +121,8 @@ class Naming:
             frozenset(terms): terms
             for _, terms in (hill_climb(objective, s, policy.conditions) for s in starts)
         }
-        # A peak may only mirror a change in the rest. The cube's own cell is then the best that is known.
+        # The best score may only reflect a change in the other records. The last resort is the cube's own
+        # cell.
         for terms in [*sorted(peaks.values(), key=objective.score, reverse=True), starts[-1]]:
             if objective.score(terms) > 0:
                 simple = self._widened(objective, self._unmixed(objective, terms), kept)
@@ -133,7 +134,7 @@ class Naming:
         return None
 
     def _unmixed(self, objective: Objective, terms: list[Term]) -> list[Term]:
-        """Values that have each changed in another part of their records are several segments, and no set."""
+        """Split a set of values that each changed in a different part of their records, and keep the best."""
         single = Objective(self.bins, objective.baseline, most_named=1)
         for place, term in enumerate(terms):
             if 1 < len(term.members) < self.bins.sizes[term.column] - 1:
@@ -162,7 +163,7 @@ class Naming:
         return terms
 
     def _with_like_values(self, finding: Finding, kept: Flags) -> Finding:
-        """A change in several values, or in a key, with each other one that shows it too."""
+        """Add to a set of values, or to a key, the column's other values that have moved alike."""
         records, (condition, *others) = self.records, finding.conditions
         by, named = condition.column, len(condition.values)
         column, is_key = column_of(records.table, by), by == self.watched.cube.by
@@ -203,7 +204,7 @@ class Naming:
         return self._segments(start, least)[0]
 
     def _segments(self, start: Segment, least: float) -> tuple[list[Finding], list[Finding]]:
-        """Also those that come after them, and are likely but not yet evident."""
+        """The evident segments; and further ones that are likely, but lack the evidence for an alert."""
         if self.watched.watch.reading.depths[self.watched.s] <= 1 or not self.bins.names:
             return [], []
         found, likely = list[Finding](), list[Finding]()
@@ -225,9 +226,10 @@ class Naming:
         return [each for each in found if self.records.usual_share(each.cover) <= policy.same_cover], likely
 
     def changes(self, start: Segment, *, whole: bool, by_itself: bool = True) -> list[Finding]:
-        """The segments that have moved; or the `whole`, if that has too, and the other records show it.
+        """The segments that have moved; or the whole, if the records outside them have moved too.
 
-        Without any segment, the whole counts only if it is evident `by_itself`.
+        The whole is considered only if `whole` is set. `by_itself` says that its own test gave an alert, so
+        that it is returned even if no segment is found.
         """
         records, policy, (found, likely) = self.records, self.policy, self._segments(start, 0.0)
         if not whole or not (everything := records.finding((), self.sign, records.kept)).gain:
@@ -239,7 +241,8 @@ class Naming:
         )
         if rest.size / everything.size < policy.part or rest.evidence < policy.refuted:
             return [replace(each, is_alone=not likely) for each in found]
-        # An evident whole is tested again without the segments. Otherwise the rest's change would go untold.
+        # A whole that gave an alert by itself is tested again once the segments are set apart. Any other is
+        # not, so the rest's change must be told now.
         is_general = not by_itself and rest.has_moved_like(found[0], policy)
         if is_general or rest.evidence >= sum(x.evidence - x.cost for x in found + likely):
             return [everything]

@@ -106,14 +106,14 @@ class Records:
 
     @cached_property
     def factors(self) -> Floats:
-        """For each record, by what factor the cube's forecasts set it apart from the others.
+        """For each record, the factor on the whole's odds or mean that its cells' forecasts give it.
 
         For a total, it is the share of the stretch's total that a record of the past stands for.
         """
         watched, cube, layout = self.watched, self.watched.cube, self.watched.cube.layout
         wanted = np.exp(layout.with_parents(self.levels[-self.length :].mean(axis=0)).clip(-100, 100))
-        # Wide columns come first, as their few records a cell would undo the others. Of two columns that say
-        # the same, such as a host and its zone, the finer comes last.
+        # The last table is fitted exactly, so columns with many values come first: their sparse cells would
+        # undo the others' fit. Of the rest, such as a zone and its hosts, the finer comes last.
         idle, sizes = watched.idle_axes if watched.is_total else (), layout.sizes
         used = [k for k in np.argsort(sizes, kind="stable").tolist() if k not in idle]
         wide, narrow = ([k + 1 for k in used if (sizes[k] > REGRESSIONS) == each] for each in (True, False))
@@ -204,9 +204,9 @@ class Records:
         )
 
     def _correct(self, own: Floats, cover: Flags, kept: Flags, phi: float) -> float:
-        """The forecasts don't know how a segment without a cell differs from its values, but its past does.
+        """Correct the expected responses in a segment's `own` sums by its past, as it has no cell of its own.
 
-        Corrects the expected responses in its `own` sums, and returns the variance of that correction.
+        Returns the variance of that correction.
         """
         family, prior = self.family, self.policy.value_doubt
         if self.watched.is_total:
@@ -220,7 +220,7 @@ class Records:
     def _most_gain(self, cover: Flags, length: int, phi: float) -> float:
         """The most that the amounts of some records can prove."""
         draws = np.bincount(self.steps, self.signal.w * cover, len(self.numbers))
-        # Rows that are the same in every step are figures, and no records.
+        # Rows whose number is the same in every step are aggregates, so one of them can prove a change.
         if not np.ptp(draws):
             return math.inf
         few, every = draws[-length:].sum(), dot(self.signal.w, self.steps >= len(draws) - length)

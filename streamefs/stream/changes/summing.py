@@ -29,7 +29,8 @@ class Summing:
         #: By their names; the volume, if there is none.
         self.targets = {str(each.target): each for each in map(metric_for, step.targets or [None])}
         self.first = next(iter(self.targets.values()))
-        #: The metrics whose segments raise alerts. While a target waits, the volume does not stand in for it.
+        #: The metrics whose segments raise alerts. A monitor that only watches records arrive, before their
+        #: outcomes, has none unless it is given a target.
         self.searched = set() if step.on_arrival and not step.targets else set(self.targets)
         self.pins = {PIN + text: conditions for text, conditions in pins.items() if conditions}
         self._codes: dict[Table, Codes] = {}
@@ -44,9 +45,9 @@ class Summing:
         return max(self.timing.steps_in(WEEK), 2 * PAST_STEPS)
 
     def review(self, wanted: Sequence[str]) -> None:
-        """Let the classes, the scale and the axes follow the last steps, if that is due.
+        """Choose the classes, scales and axes anew from the last steps' records, if that is due.
 
-        It is due after 1, 2, 4, … steps, then whenever the stored steps are all new, and when something new
+        It is due after 1, 2, 4, … steps, then every `PAST_STEPS`, and when a column drifts or something new
         has come. `wanted` are the classes to watch; all, if there is none.
         """
         state, step = self.state, self.step

@@ -96,7 +96,7 @@ class IncidentTracker:
         self.ended += [each for each in parts if not each.echo]
 
     def _look(self) -> None:
-        """Look into the clearest departure, until those that are left have led to nothing."""
+        """Try to name each departure, the clearest first, until none is left that opens an incident."""
         watch, signals, fruitless = self.watch, self.signals, set()
         for _ in range(_MOST_LOOKS):
             found = watch.departures()
@@ -128,7 +128,7 @@ class IncidentTracker:
             watch.hold(each)
 
     def _add_metrics(self, lead: Incident) -> None:
-        """A segment that is known needs no search, so it takes less evidence to show it in another metric."""
+        """Test an incident's segment in the other metrics. That needs no search, and so less evidence."""
         length = self.watch.step.number - lead.start + 1
         for watched in self.signals:
             depth, shown = self.watch.reading.depths[watched.s], self.state.parts(lead)
@@ -156,7 +156,7 @@ class IncidentTracker:
         return is_due and not lead.back.evidence and self._is_read(lead)
 
     def _review(self, watched: Watched, incident: Incident) -> None:
-        """More steps can show that a change lies in part of its segment, has other limits or more metrics."""
+        """Name an open incident again, as more steps may show a narrower segment or further metrics."""
         length, policy, old = watched.step.number - incident.start + 1, self.policy, incident.conditions
         self._add_metrics(incident)
         if not watched.can_name or old in watched.summing.pins.values():

@@ -61,7 +61,10 @@ class Watch:
         return f"{each[0].target} {each[1].name}" if each[0].has_response else each[1].name
 
     def _allow_for_keys(self, k: int, keys: Keys) -> None:
-        """The totals follow at once when keys come or leave as usual. A key's lost records are no fall."""
+        """Move the totals' forecasts for keys that come or leave as usual, and don't test those keys.
+
+        Nor is a key tested whose records were partly set aside.
+        """
         layout, forecasts = self.cube.layout, self.cube.forecasts
         passing, incomplete = (
             self.cube.cells_of([Condition.among(keys.column, names)])[0] if names else np.empty(0, np.int64)
@@ -75,7 +78,8 @@ class Watch:
         ):
             (y, e), half = self.reading.figures[s, Y : E + 1], self.reading.figures[s, DISPERSION] / 2
             if len(passing):
-                # The keys that stay show what the others would have had. If none does, they swapped.
+                # The keys that stay show what the passing ones would have had. If none stays, the new keys
+                # have replaced the old, and the whole's level is left as it is.
                 stay, sizes = bool(y[others].sum() and e[others].sum()), np.zeros(layout.count)
                 usual = e[passing] * (y[others].sum() / e[others].sum() if stay else 1.0)
                 sizes[passing] = np.log((y[passing] + half[passing]) / (usual + half[passing]))
@@ -207,7 +211,7 @@ class Watch:
             self.told[s] = whole_residual(self.reading.figures[s], self.traits[s])
 
     def follow_shares(self, s: int, k: int, terms: Sequence[Term] = ()) -> None:
-        """Allow that the shares of an axis's values in a total have moved as far as this step shows."""
+        """Widen the forecasts of an axis's values in a total, so that they learn the shares of this step."""
         layout, figures = self.cube.layout, self.reading.figures[s]
         sizes, cells = np.zeros(layout.count), layout.cells(k)
         half = figures[DISPERSION, cells] / 2

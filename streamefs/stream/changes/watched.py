@@ -57,7 +57,7 @@ class Watched:
         return self.cube.idle_axes(self.step.number, total=self.is_total)
 
     def others(self, incident: Incident | None = None) -> list[Incident]:
-        """The open incidents of its metric's segments, but for one, and for those of other keys than its."""
+        """The open incidents of its metric's segments, except `incident` and those of other keys than its."""
         own, found = incident and incident.owner, self.state.open(self.name)
         return [
             i for i in found if i.conditions and i is not incident and (not own or i.owner in (None, own))
@@ -92,8 +92,9 @@ class Watched:
     def rest_move(self, w: float, y: float, e: float, start: int) -> tuple[float, float]:
         """How far a segment is expected to move with the rest, whose sums these are; and its variance.
 
-        It is the rest's move as far as that is usual, or is an incident that began by the step `start`. So no
-        outage seems over because the rest has failed too.
+        It follows the rest within the usual noise, and through an incident of the whole that began by the
+        step `start`. It follows no further, so that an outage doesn't seem over because the rest has failed
+        too.
         """
         variance, phi = self.noise()
         known = next((each.size for each in self.state.overall(self.name) if each.start <= start), 0.0)
@@ -152,7 +153,7 @@ class Watched:
         return self.cube.layout.own_levels(np.log1p(inside * np.expm1(np.clip(size, -20, 20))))
 
     def move(self, inside: Floats, size: float) -> None:
-        """Have the forecasts take it that a segment has moved for good, by about that much."""
+        """Move the forecasts of all the metric's signals, for a segment that has moved by `size` for good."""
         sizes = self._sizes(inside, size)
         for s in self._of_metric:
             self.cube.forecasts.move(s, self.cube.layout, sizes)

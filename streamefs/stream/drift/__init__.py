@@ -1,1 +1,1 @@
-"""Drift: a column has left its own past, or differs from a reference table. It wakes nobody."""
+"""Drift: a column has left its own past, or differs from a reference table. It raises no alert."""

@@ -44,8 +44,8 @@ def segment_of(name: str, before: Table, after: Table, features: Collection[str]
     old_part, new_part = (Table({n: each.columns[n] for n in kept}, each.target) for each in (before, after))
     if not kept:
         return ()
-    # The values that have gained may always have been commoner in some segment. So the second search looks
-    # for one in which they are more often of the side after, and the other values less often.
+    # The first search looks for where the values that gained are common now. But they may always have been
+    # commoner there, so the second looks for where they are commoner than before.
     searches = (
         (new_part, new, list[Flags]()),
         (concatenate([old_part, new_part]), np.r_[~old, new], [np.r_[old, new]]),

@@ -112,7 +112,7 @@ class Drift:
 
 
 def _named_lately(watch: Watch) -> set[str]:
-    """The columns of the last incidents on totals, whose shifts those have told already."""
+    """The columns that recent incidents on totals name. Their shifts have been told as alerts."""
     totals = {name for name, is_total in zip(watch.names, watch.totals, strict=True) if is_total}
     lately = (i for i in watch.state.incidents if i.stop is None or i.stop > watch.step.number - PAST_STEPS)
     return {source_of(column) for each in lately if each.metric in totals for column in each.columns}
