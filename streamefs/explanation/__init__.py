@@ -1,1 +1,1 @@
-"""Why a metric differs between two sides, before and after: for `explain`, for alerts and for reports."""
+"""Why a metric differs between two sides, before and after: for `explain` and for reports."""

@@ -23,9 +23,9 @@ _EPOCH = dt.datetime(1970, 1, 1)
 _NAMES = {DAY: "day", WEEK: "week", MONTH: "month", 3 * MONTH: "quarter", 12 * MONTH: "year"}
 #: A month may be dated on its first or last working day, which is at most this many days from its edge.
 DAYS_FROM_EDGE = 3
-#: Records that come at random leave room for this many more, without one, once in a thousand times.
+#: If records come at random, a gap in which this many were expected is empty about once in a thousand times.
 MISSED_BY_CHANCE = 7
-# Times that are all this far apart are those of totals by the clock, of which none is missed by chance.
+# Times that are all at least this far apart are taken for scheduled totals, so no gap among them is chance.
 _BY_THE_CLOCK = 5 * MINUTE
 _SATURDAY = 5
 

@@ -23,7 +23,8 @@ _CYCLES: dict[int, dict[str, tuple[str, ...]]] = {
     HOUR: {"hours": ("hour",), "hours of the week": ("hour of the week",)},
     0: {},
 }
-# Within one side, a cycle can be told from a change only if this share of the slots have a like.
+# Within one side, a cycle can be told from a change only if this share of the slots are at a place in the
+# cycle that comes more than once.
 _RECURRING = 0.9
 # The p-value at which a cycle replaces a simpler one, or none.
 _EVIDENT = 0.005

@@ -27,10 +27,11 @@ def draw_dispersion(sides: Sides, sums: Floats, cover: Flags, *, pooled: bool = 
 
 
 def _of_entities(sides: Sides, sums: Floats, cover: Flags) -> float:
-    """From how the entities' responses scatter; 0 if there are none.
+    """The dispersion between entities; 0 if there are none.
 
-    Their scatter about the mean of both sides holds the change itself, so a few entities could prove none.
-    The logarithmic mean of that and their scatter about each side's own mean gives the likelihood ratio test.
+    Their scatter about the mean of both sides includes the change itself, so with few entities no change
+    could be significant. The logarithmic mean of that and their scatter about each side's own mean gives the
+    likelihood ratio test.
     """
     if sides.clusters is None or not (total := sums[cover, 0].sum()):
         return 0.0

@@ -14,7 +14,7 @@ from streamefs.stats.multiplicity import log_shapes
 # Each further condition multiplies the merit by this. Real changes are never quite even, so with enough
 # records some narrower segment always fits better; it has to fit better by a share to be worth reading.
 _CONDITION_DISCOUNT = 0.92
-# A segment offers so many of its best further terms.
+# So many of a segment's best further terms are rated and kept.
 _OFFERED = 16
 # A value times this is larger by more than a rounding error.
 _BEYOND_ROUNDING = 1 + 1e-9

@@ -19,10 +19,12 @@ from streamefs.stats.policy import Policy
 
 # In a table of totals, at least this share of the rows have a combination of values that recurs.
 _RECURRING = 0.5
-# In a table of totals the largest amounts are the largest shop's and no outliers, so caps are this far out.
+# In a table of totals the largest amounts are the largest segment's, and not outliers. So the caps are this
+# many times as wide.
 _ROOM_FOR_TOTALS = 1e6
 _FIRST_ROWS = 5000
-# A row that has no like on the other side has this weight in the tests, so that nothing is divided by 0.
+# A row whose place in the cycle doesn't occur on the other side has this weight in the tests, so that nothing
+# is divided by 0.
 LEAST_WEIGHT = 1e-9
 
 
@@ -39,13 +41,14 @@ class Likeness(NamedTuple):
 class Sides:
     """A table in steps, of which those from `first` on are the side after. Every record has a target.
 
-    Step t has the rows from `edges[t]`. Totals are counted for each unit of `exposures`, which are by step.
-    A class's rate is the share of the records that have any of `classes`. If `sampled`, the rows were drawn
+    Step t has the rows from `edges[t]`. Totals are counted for each unit of `exposures`, which are by step. A
+    class's rate is the share of the records that have any of `classes`. If `sampled`, the rows were drawn
     from more records, so a row's weight adds nothing to what is known.
 
-    The tests always follow the `likeness`. The figures do if they are `standardized`, as a total's must be.
-    If `dated`, each row's time is one of the table's own periods. Every test pays the `cost` of a
-    search for where the sides meet. Where each side is one period, the rows of `others` show what is usual.
+    `likeness` weights the rows before to the calendar mix of those after. The tests always use those weights,
+    and the figures do if they are `standardized`, as a total's must be. If `dated`, each row's time is one of
+    the table's own periods. `cost` is that of a search for where the sides meet, which every test pays. Where
+    each side is one period, the rows of `others` show what is usual.
     """
 
     table: Table
@@ -141,10 +144,10 @@ class Sides:
 
     @property
     def has_runs(self) -> bool:
-        """Whether both sides have several steps, so that it is chance which steps were good or bad.
+        """Whether the variation between steps counts as chance, as it does if both sides have several.
 
         Where a side is one step, the question is about that very step, and what happened in it is an answer,
-        unless it was sought for being unusual.
+        unless the step was chosen for being unusual.
         """
         return 1 < self.first < len(self.exposures) - 1 or self.cost > 0
 

@@ -45,7 +45,7 @@ class SingleTerms:
         self._membership = self._memberships()
 
     def _interest(self, column: Categories) -> Floats:
-        """By category, how far its numerator moved, in standard errors."""
+        """By category, how far the square root of its share of the numerator has moved."""
         before, after = (
             np.bincount(column.codes[rows] + 1, abs(self.sides.responses[rows]), len(column.names) + 1)[1:]
             for rows in self.sides.rows

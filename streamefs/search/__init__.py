@@ -1,1 +1,1 @@
-"""Binning, scoring and local search, which `efs`, the change scan and `explain` share."""
+"""Binning, scoring and local search, which `efs`, alerts, drift and `explain` share."""

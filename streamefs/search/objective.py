@@ -16,9 +16,9 @@ from streamefs.stats.baseline import Baseline
 class Objective:
     """The log likelihood that a rule gains over a baseline, over the dispersion, less what its terms cost.
 
-    The baseline is of the records from `start`. A term on a column that comes in runs costs `inflation`
-    times as much, as its records then hold that much less information; unless the objective is `ignore_runs`.
-    A term names at most `most_named` categories.
+    The baseline is of the records from `start`. A term on a column that comes in runs costs `inflation` times
+    as much, as its records hold that much less information, unless `ignore_runs` is set. A term names at most
+    `most_named` categories.
     """
 
     def __init__(

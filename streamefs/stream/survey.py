@@ -23,7 +23,8 @@ from streamefs.stream.window.kinds import GROUPS
 from streamefs.stream.window.panes import row_hashes, searchable, times
 from streamefs.stream.window.targets import aimed
 
-# The user's rules are spelt on so many of the last rows, which have the window's dictionaries.
+# The names in the user's rules are matched against so many of the last rows, whose columns know all the
+# window's categories.
 _SPELLING_ROWS = 1000
 _NO_RECORDS = concatenate([])
 

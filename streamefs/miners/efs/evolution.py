@@ -15,14 +15,14 @@ from streamefs.search.bins import Term
 from streamefs.search.climbing import retune
 from streamefs.search.objective import Objective
 
-# Pairs are tried among the most promising items, at least this many and at most that many, and a halving
-# of each column, which finds columns that say nothing one at a time.
+# Pairs are tried among the most promising items: half as many as there are columns, within these limits. Up
+# to _HALVES items that halve a column join them, to find columns that matter only together.
 _FEWEST_PROMISING, _MOST_PROMISING = 16, 128
 _HALVES = 512
-# A table has a generation of `population` children for each of this many columns.
+# A generation has `population` children for every _COLUMNS columns.
 _COLUMNS = 16
-# Among many columns, a random mutation seldom adds the right one. So in each generation, one rule of each
-# length for each of this many columns, up to that many, gets the item that suits it best.
+# Among many columns, a random mutation seldom adds the right one. So in each generation the best rules of
+# each length get their best further item: one rule for every _WIDE columns, up to _MOST_EXTENDED.
 _WIDE, _MOST_EXTENDED = 32, 4
 _WORST = -1e9
 # Generations without a better rule, after which the search of a narrow table ends.
@@ -88,7 +88,8 @@ def evolve(
     rules = [[items.terms[k] for k in parents[r].tolist() if k >= 0] for r in leaders if nets[r] > _WORST]
     if not guided:
         return rules
-    # A long rule loses most by the labels' rough limits, and among many columns it can't afford that.
+    # Items have only the labels' rough limits, which cost a long rule most. Among many columns it would then
+    # lose to chance, so each rule is retuned before they are ranked.
     return [terms for _, terms in sorted((retune(objective, rule) for rule in rules), reverse=True)]
 
 

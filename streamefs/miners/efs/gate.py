@@ -22,8 +22,8 @@ from streamefs.tuning.labels import WIDTH_COST
 class Verdict:
     """Why a rule fails; `fault` is empty if it passes.
 
-    It `passes_if_independent` if independent records wouldn't give it by chance. It is `unproven` if only
-    their coming in runs stands against it.
+    It `passes_if_independent` if it is significant when records are taken as independent. It is `unproven` if
+    it fails only because they come in runs or belong to few entities.
     """
 
     evidence: Evidence

@@ -17,7 +17,8 @@ from streamefs.search.limits import sharp_limits
 from streamefs.search.objective import Objective
 from streamefs.stats.baseline import Baseline
 
-# The Jaccard index from which two conditions say the same, and from which a limit on bins may, once exact.
+# Two conditions say the same from the Jaccard index _SAME. A limit on bins that reaches _NEARLY is placed
+# exactly, and then compared.
 _SAME, _NEARLY = 0.98, 0.7
 _MOST_SYNONYMS = 3
 # With this share of the records inside a rule, it is the others that stand out.

@@ -219,7 +219,8 @@ class Search:
         needed = 0.0 if is_same and rival.gradual_limits > rule.gradual_limits else margin
         if new - old - (new_cost - old_cost) <= needed:
             return rule
-        # What the two forms differ in may be worth less than its records suggest, like any contrast.
+        # The gain comes from the records in which the two forms differ. If those come in runs, it is worth
+        # less.
         difference = (self.model.degrees(rival) * 1.0 - self.model.degrees(rule))[objective.rows]
         inflation, saved = contrast.inflation(objective.baseline, difference), old_cost - new_cost
         # A few runs say too little to refute a term that has held on unseen records, so it stays.
@@ -227,7 +228,7 @@ class Search:
         won = (new - old) / inflation + (min(saved, 0.0) if on_runs else saved)
         # A rule that would turn into a quite different one stands or falls as it is.
         related = self.model.twins(rival, rule) or are_nested(*covers)
-        # It may become another rule's twin only by joining the two, as slices of the same columns.
+        # The new form may repeat another rule only if it merges the two, and both are on the same columns.
         taken = any(
             k.rule.columns != rule.columns or not is_nested(covers[0], covers[1] | self.model.cover(k.rule))
             for k in others

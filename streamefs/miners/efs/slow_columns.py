@@ -16,7 +16,7 @@ from streamefs.stats.policy import Policy
 
 
 def episodes(search: Search, outcome: str, known: Sequence[Known]) -> Iterator[Proposal]:
-    """Where no unseen records follow: the evident rule, if any, on each column; the largest first."""
+    """For `mine`: each such column's best rule, if it is evident as an episode; the highest score first."""
     objective, columns = _forms(search, outcome, known, ())
     for forms in columns:
         tests = (
@@ -33,7 +33,7 @@ def episodes(search: Search, outcome: str, known: Sequence[Known]) -> Iterator[P
 def worth_watching(
     search: Search, outcome: str, known: Sequence[Known], taken: Collection[str]
 ) -> list[Rule]:
-    """For a monitor: of each column's rules that are evident as tracking tests them, the clearest by itself.
+    """For a monitor: each such column's clearest rule, of those evident both alone and beside the others.
 
     A few runs can't place a limit, so nothing is tuned before unseen records have confirmed it.
     """

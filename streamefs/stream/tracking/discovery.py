@@ -183,7 +183,8 @@ class Discovery:
     def _admit(self, rules: Sequence[Rule], algorithm: str, *, listed: bool) -> list[Tracked]:
         step, registry, admitted = self.step, self.registry, []
         for rule in rules:
-            # The rules of one search share a step's budget, but for what a gate has already done.
+            # The rules of one search share a step's error budget. Those that passed the miner's own test at
+            # the level `alpha` have that much less to prove.
             gate = (
                 getattr(self.miners[algorithm], "alpha", 1.0)
                 if listed and algorithm in self.modelled
@@ -252,8 +253,9 @@ class Discovery:
                 own, self.evidence(own, model, start, model.row(start)), strict=True
             ):
                 effect = evidence.effect if evidence.information else evidence.independent_effect
-                # A candidate is held to what it was found with. A listed one may have only just begun, so
-                # its claim can grow; an unlisted one waits long, and would be held to its luckiest window.
+                # A candidate is tested for the effect that it was found with. A listed one may have only just
+                # begun, so that effect may grow. An unlisted one is measured many times, and would end up
+                # with the effect of its luckiest window.
                 if tracked.status == CANDIDATE and tracked.algorithm != PINNED and tracked.effect:
                     effect = max(effect, tracked.effect) if tracked.listed else tracked.effect
                 if evidence.information or tracked.status == CANDIDATE:
@@ -269,10 +271,11 @@ class Discovery:
     def evidence(
         self, rules: Sequence[Tracked], model: RuleModel, start: int, first: int = 0, *, unseen: bool = False
     ) -> list[Evidence]:
-        """The lesser of each rule's effect beside the others, and its effect alone, as users check it.
+        """Each rule's test beside the other rules or alone, whichever shows the lesser effect.
 
         It is of the model's records from the row `first`, which begin at the time `start`. `unseen` records
-        are too few to show how a rule wanders, unless it is pinned and the window has not yet shown that.
+        are too few to estimate the dispersion between moments, so the window's estimate is used if there is
+        one.
         """
         terms, tests = {t: t.known for t in self.registry.terms(self.modelled, start)}, []
         passed = [k for k in self.passed if k.stop > start]

@@ -150,8 +150,9 @@ class Lifecycle:
             else (self.policy.variation * claimed) ** 2
         )
         information = information / (1 + information * (self.policy.variation * claimed) ** 2)
-        # It must surely matter, so it is tested against the least effect. Where records come in runs, that
-        # would take months. So an unlisted one is tested against none, and need only evidently matter.
+        # A listed rule is tested against the least effect that matters. An unlisted one is on records that
+        # come in runs, where that would take months, so it is tested against no effect. Either's estimate
+        # must also lie evidently above the least.
         other = self.least if rule.listed else 0.0
         rule.proof = rule.proof.added(effect, information, other + _LASTING * (claimed - other), other)
         if rule.proof.evidence >= rule.needed and rule.proof.effect - self._error(rule.proof) >= self.least:
@@ -187,12 +188,14 @@ class Lifecycle:
         if self.now - rule.found < self.window:
             # It was confirmed on few records and in rough form, so its usual effect is still being learnt.
             rule.rise = Cusum(self.now)
-        # Capped, and from the recent level, so that a lasting change doesn't pass for the usual variation.
+        # The squared deviation is capped, and taken from the recent level, so that a lasting change doesn't
+        # pass for the usual variation.
         squared = min((effect - lately) ** 2, policy.evident**2 / information) - noise
         rule.variation = max(rule.variation + _LEARNING * (squared - rule.variation), 0.0)
 
         needed, drop = policy.rule_evidence + math.log(max(self.confirmed, 1)), rule.drop
-        # It has ended if it is faint, and surely below half its usual effect, which varies half as much.
+        # It has ended if its effect is faint, and surely below half the usual one. An effect of half the size
+        # is taken to have half the standard deviation between steps.
         error = self._error(drop) * math.sqrt((noise + rule.variation / 4) / (noise + rule.variation))
         faint = _MARGIN * self.least
         if drop.evidence >= needed and drop.effect < faint and drop.effect + error < max(usual / 2, faint):

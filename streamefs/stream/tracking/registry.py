@@ -23,13 +23,13 @@ class Registry:
     #: By algorithm, the labels of its last search, and what that left for the next.
     labels: dict[str, dict[str, tuple[Label, ...]]] = field(default_factory=dict)
     memory: dict[str, Json] = field(default_factory=dict)
-    #: Whether there has been drift or a change since.
+    #: Whether there has been drift or a change since the last search.
     drifted: bool = False
     #: The last step in which the whole window was searched.
     searched: int | None = None
     #: The last step with drift or a change in a segment; or else the first.
     changed_at: int | None = None
-    #: What that search said of the classes for which it found nothing.
+    #: What the last search of the whole window said of the classes for which it found nothing.
     why_none: list[str] = field(default_factory=list)
     #: For a metric, the name of its family.
     family: str = ""

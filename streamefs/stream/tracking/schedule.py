@@ -19,7 +19,7 @@ def is_diluted(step: Step, since: int) -> bool:
 
 
 def is_revised(tracked: Tracked, place: int, step: Step) -> bool:
-    """Whether a search that nothing has caused looks for a better form of the rule at a place among all."""
+    """Whether a routine search tunes a rule again. Steady rules take turns, by their `place` in the list."""
     is_turn = not (step.number // step.per_window + place) % _REVISED_WINDOWS
     return is_turn or not (tracked.is_tuned and tracked.is_steady)
 
@@ -39,7 +39,7 @@ def is_due(registry: Registry, step: Step) -> bool:
 
 
 def _has_grown(tracked: Tracked, last: int, step: Step) -> bool:
-    """A new rule came from few records. It is looked at as they double, and as its first window ends."""
+    """Whether a new rule is due for tuning: its age has doubled, or its first window is ending."""
     has_doubled = min(tracked.since, tracked.found) > step.start and step.end - tracked.since >= 2 * (
         last - tracked.since
     )

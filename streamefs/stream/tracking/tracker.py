@@ -34,13 +34,17 @@ from streamefs.stream.tracking.registry import Registry
 from streamefs.stream.tracking.sentences import rule_event
 from streamefs.stream.tracking.step import Step
 
-# Records are tested together until their degrees vary this much of what the window's do, and they say
-# something. A step of one hour says nothing of a rule on the hour.
+# Untested records are collected until they can measure the effect, and their degrees have this share of the
+# window's variance. A step of one hour says nothing of a rule on the hour.
 _CONTRAST = 1 / 3
 
 
 class Tracker:
-    """One step's work on a registry. `incidents` are as in `Discovery`, and `repeats` is the cube's."""
+    """One step's work on a registry. `incidents` are as in `Discovery`.
+
+    `repeats` is the dispersion that the cube has found in the target's counts, as when records come in
+    copies.
+    """
 
     def __init__(
         self,
@@ -137,9 +141,10 @@ class Tracker:
             )
 
     def _information(self, tracked: Tracked, evidence: contrast.Evidence) -> float:
-        """A step with few cases can't show that its records repeat, but the stream can.
+        """A step's information on a rule; for an unlisted one, reduced by the stream's known dispersion.
 
-        A listed rule has a margin for that, as it is tested against the least effect.
+        A step with few cases can't show that dispersion itself. A listed rule needs no such correction, as it
+        is tested against the least effect and not against none.
         """
         if tracked.listed or not evidence.information:
             return evidence.information
@@ -232,7 +237,7 @@ class Tracker:
         return bool((levels[2] - levels[3]) / ((levels[0] - levels[1]) or 1.0) <= 1 - self.step.policy.part)
 
     def _is_echo(self, tracked: Tracked) -> bool:
-        """Whether another miner has told it, or it is the other side of another class's clearer rules."""
+        """Whether a rule only repeats news: another miner's twin, or the mirror of another class's rules."""
         rule, model, others = (
             tracked.rule,
             self.model,
@@ -265,7 +270,7 @@ class Tracker:
         )
 
     def _reworded(self) -> Iterator[Event]:
-        """A rule is announced in rough form, so its sharpening in its first window is no news."""
+        """The events of rules whose cover has changed. In a rule's first window, that is no news."""
         step = self.step
         for tracked in self.registry.confirmed:
             if tracked.announced and tracked.announced != tracked.rule:
