@@ -1,4 +1,4 @@
-"""Rules on columns that come in runs, as the weather does. They are sought apart, as the score shuns them."""
+"""Rules on columns that come in runs, as the weather does. The main search's score penalises them."""
 
 from collections.abc import Collection, Iterator, Sequence
 

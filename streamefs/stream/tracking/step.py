@@ -32,7 +32,7 @@ class Step:
     policy: Policy
     #: Whether the step holds warm-up history, whose standing rules are no news.
     warming: bool = False
-    #: Whether the input ended well before the step did.
+    #: Whether the step lacks records, as when the input ended well before it did.
     partial: bool = False
     notices: list[str] = field(default_factory=list)
     #: By algorithm, the rules of its search of this window.

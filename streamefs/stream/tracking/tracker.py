@@ -210,7 +210,7 @@ class Tracker:
                 tracked.announced, tracked.expected = tracked.rule, False
 
     def _shows(self, event: Event, tracked: Tracked, told: Figures) -> bool:
-        """A rule's effect also moves when other rules come and go, which is no news if its figure stays."""
+        """Whether the rule's plain figures show an event too, as its effect also moves with other rules."""
         if (
             event.kind not in (STRENGTHENED, WEAKENED, VANISHED)
             or event.before is None
