@@ -66,11 +66,11 @@ def from_postgres(folder, request):
     server = request.getfixturevalue("postgres")
     with server.connect() as db:
         db.execute(
-            "CREATE TABLE orders (time timestamp, method text, region text, amount numeric, status text)"
+            "CREATE TABLE payments (time timestamp, method text, region text, amount numeric, status text)"
         )
-        with db.cursor().copy("COPY orders FROM STDIN CSV") as copy:
+        with db.cursor().copy("COPY payments FROM STDIN CSV") as copy:
             copy.write(FRAME.sample(frac=1, random_state=0).to_csv(index=False, header=False))
-    return f'[source]\ntype = "sql"\nurl = "{server.url}"\ntable = "orders"\ncursor = "time"\noverlap = 50'
+    return f'[source]\ntype = "sql"\nurl = "{server.url}"\ntable = "payments"\ncursor = "time"\noverlap = 50'
 
 
 @pytest.mark.parametrize(("fill", "bad"), [(from_file, 1), (from_kafka, 1), (from_postgres, 0)])
