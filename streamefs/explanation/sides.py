@@ -151,12 +151,6 @@ class Sides:
         """
         return 1 < self.first < len(self.exposures) - 1 or self.cost > 0
 
-    @property
-    def can_be_compared(self) -> bool:
-        """A total is 0 without records, but any other metric needs some on both sides."""
-        filled = [self.bases[rows].any() for rows in self.rows]
-        return bool(any(filled) and self.side_exposures.all() if self.metric.is_total else all(filled))
-
     @cached_property
     def tested(self) -> Response:
         room = Policy.metric_factor**2 if self.series is None else _ROOM_FOR_TOTALS

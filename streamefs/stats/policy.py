@@ -98,6 +98,8 @@ class Policy:
     past_weight: float = 4.0
     #: Up to this many copies of a record count as one, in naming a segment.
     most_copies: float = 10.0
+    #: A further value joins a set of values that have moved on at least this much evidence.
+    like_evidence: float = 2.5
     #: The most conditions in a segment, and segments that are named at once.
     conditions: int = 3
     segments: int = 5
@@ -113,6 +115,12 @@ class Policy:
     early_steps: int = 4
     #: Two incidents are of one segment if they have this share of their records in common.
     overlap: float = 0.5
+    #: The share of some records from which they are most of them.
+    most: float = 0.5
+    #: A step in which an incident's segment has no records is at most this much evidence that it is over.
+    absent_evidence: float = math.log(10)
+    #: The whole's plain figure, with the mix left in, must move by this part of the least size that matters.
+    plain_move: float = 0.5
     #: The part of a segment's distance from the rest that must be its own move.
     own_move: float = 0.5
     #: Recovery is tested against a change of at least this many times the least size that matters.
@@ -123,6 +131,8 @@ class Policy:
     run_correlation: float = 0.3
     #: A value is common if it has this share of the records.
     common: float = 0.01
+    #: A new value counts from so many independent records.
+    fewest_new: float = 2.5
     #: New values have replaced old ones if what they gained and what those lost are within this factor.
     replaced: float = 0.7
     #: A column's values are then expected to go on replacing each other, until no new one has come for so

@@ -100,7 +100,7 @@ class Mutes:
         timely, same = {axis.column for axis in watch.cube.axes if axis.tells_time}, self.policy.same_cover
         for muted in (each for each in self.rules if not each.outcome):
             now = muted.cover(watch.step.arrived)[Rule(lead.conditions, "").cover(watch.step.arrived)]
-            is_unusual = muted.columns <= timely or self.model.cover(muted).mean() < self.policy.overlap
+            is_unusual = muted.columns <= timely or self.model.cover(muted).mean() < self.policy.most
             if len(now) and now.mean() >= same and is_unusual:
                 return True
         return False

@@ -97,7 +97,7 @@ class Pipeline:
                 Step(
                     closed.number, closed.clock, closed.key, reader, counts,
                     reader.part(closed.live, place),
-                    classes, policy, closed.warming, closed.partial, notices,
+                    classes, policy, closed.warming, closed.ends_early, notices,
                 )
             )  # fmt: skip
         return steps

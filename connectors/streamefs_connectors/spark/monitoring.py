@@ -18,9 +18,9 @@ from streamefs_connectors.spark.reference import SentReference
 from streamefs_connectors.spark.roster import Roster
 from streamefs_connectors.spark.watch import STATE, Watch, check_unchanged, length, reach_of
 
-# The state of a key that sends nothing is removed after this many windows, or when its cycles are forgotten.
 # Each key is watched alone here, and all share the error budget, so there are fewer by default.
 _KEYS: dict[str, Any] = {"max_keys": 100}
+# The state of a key that sends nothing is removed after this many windows, or when its cycles are forgotten.
 _KEPT_WINDOWS, _KEPT = 10, length("22d")
 # As in a local monitor, a key counts towards the limit for a window, and at least this many steps.
 _LEAST_STEPS = 4

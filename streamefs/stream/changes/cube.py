@@ -24,6 +24,8 @@ PIN = "\0"
 # At most _PAIRED columns are paired. Two of them have at most _PAIR_CELLS cells, and at most _CELLS_PER_ROW
 # for each row of a step.
 _PAIRED, _PAIR_CELLS, _CELLS_PER_ROW = 10, 2048, 4
+# Beyond so many signals, a pair has fewer cells in proportion.
+_SIGNALS = 4
 # A pair with the keys has at most so many cells, and no more than a step has rows.
 _KEY_CELLS = 32_768
 # Cuts are placed anew until they rest on so many rows.
@@ -69,7 +71,9 @@ class Cube:
 
     def make_room(self, rows: int, signals: int) -> None:
         """Allow the pairs that steps of so many rows can fill. Many signals get fewer."""
-        self.pair_cells = max(self.pair_cells, min(_CELLS_PER_ROW * rows, _PAIR_CELLS * 4 // max(signals, 4)))
+        self.pair_cells = max(
+            self.pair_cells, min(_CELLS_PER_ROW * rows, _PAIR_CELLS * _SIGNALS // max(signals, _SIGNALS))
+        )
         self.key_cells = max(self.key_cells, min(rows, _KEY_CELLS))
 
     def review(

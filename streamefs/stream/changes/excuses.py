@@ -29,7 +29,7 @@ def note_turnover(watched: Watched, departure: Departure) -> bool:
         axis, cells = cube.axes[k], cube.layout.cells(k)[1:]
         (y, e), first = reading.figures[watched.s, Y : E + 1][:, cells], axis.seen[0, 1:]
         oldest = first[np.array([*map(bool, axis.values[1:])])].min(initial=number)
-        least = max(policy.common * y.sum(), policy.evident * reading.noise(watched.s, cells[0])[1])
+        least = max(policy.common * y.sum(), policy.fewest_new * reading.noise(watched.s, cells[0])[1])
         is_new = (first > max(oldest, number - horizon)) & (y > least)
         lost = np.sort((e - y)[~is_new].clip(0))[::-1][: np.count_nonzero(is_new)].sum()
         # What a new value brought in its first step has been learnt, and is no longer a departure.

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from streamefs.kernels.families import squared_z
 from streamefs.metrics.families import Family
 from streamefs.rules import Condition
 from streamefs.stats.policy import Policy
@@ -59,8 +60,7 @@ class Observed:
     def against(self, size: float, variance: float = 0.0) -> float:
         """The evidence that the segment is not at that distance from its expected level."""
         gain = float(self.family.deviance(self.w, self.y, self.w * self.family.mean(self.level + size)))
-        square = self.beyond(size) ** 2
-        return gain * square / (square + 2 * (self.variance + variance) * gain) if gain * square else 0.0
+        return squared_z(gain, self.beyond(size), self.variance + variance) / 2
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ class Incident:
             sign * seen.beyond(0.0) > 0
         )
         # A segment that has no records any more, such as a release that was rolled back, does no harm.
-        ratio += min(seen.absent, policy.recovered / 2)
+        ratio += min(seen.absent, policy.absent_evidence)
         score, information = (
             self.back.score + seen.beyond(0.0) * seen.information,
             self.back.information + seen.information,

@@ -109,7 +109,8 @@ class Naming:
         policy, phi = self.policy, self.watched.noise(start)[1]
         objective = Objective(self.bins, self._baseline(kept, phi))
         starts = [[term] for _, term in objective.extensions([], objective.usable, _STARTS)]
-        if not (starts := [*starts, *filter(None, [self.bins.terms_of(start)])]):
+        own = self.bins.terms_of(start)
+        if not (starts := [*starts, own] if own else starts):
             return None
         # Real changes are never quite even, so with many records some narrower segment always fits better.
         # The gains are scaled down to the evidence that is left when straying is allowed for.
@@ -121,15 +122,15 @@ class Naming:
             frozenset(terms): terms
             for _, terms in (hill_climb(objective, s, policy.conditions) for s in starts)
         }
-        # The best score may only reflect a change in the other records. The last resort is the cube's own
-        # cell.
+        # The best score may only reflect a change in the other records. The last resort is the last start:
+        # the cube's own cell, if it has one.
         for terms in [*sorted(peaks.values(), key=objective.score, reverse=True), starts[-1]]:
             if objective.score(terms) > 0:
                 simple = self._widened(objective, self._unmixed(objective, terms), kept)
                 finding = self._finding(objective, simple, kept, start)
                 # A part of the cube's own cell only has to show what that cell had to.
-                is_part = bool(start) and {*start} <= {*finding.conditions}
-                if finding.gain > (objective.cost(starts[-1]) if is_part else finding.cost):
+                is_part = {*start} <= {*finding.conditions}
+                if finding.gain > (objective.cost(own) if own and is_part else finding.cost):
                     return finding
         return None
 
@@ -185,7 +186,7 @@ class Naming:
         least = (
             math.log(count) + self.policy.refuted
             if is_key
-            else max(math.log(count / named), self.policy.evident)
+            else max(math.log(count / named), self.policy.like_evidence)
         )
         alike = (
             column.names[k]

@@ -72,9 +72,10 @@ class Summing:
         elif self.first.has_classes:
             standing = state.open(str(self.first.target))
             counts, told = past.class_totals(), [each.outcome for each in standing]
-            # The commonest class only mirrors the others, which tell it better.
             ranked = sorted({*told, *(wanted or counts)}, key=lambda c: (c not in told, counts.get(c, 0), c))
-            state.classes = ranked[: max(len(counts) - 1, len(told), 1)]
+            # Where all classes are watched, the commonest only mirrors the others, which tell it better.
+            is_mirror = len(ranked) > 1 and {*counts} <= {*ranked} and ranked[-1] in {*counts} - {*told}
+            state.classes = ranked[:-1] if is_mirror else ranked
         if len(past):
             by = step.keys.column if step.keys else ""
             table = searched(without(past, {*step.identifiers, by}), step.fixed, [])

@@ -165,13 +165,14 @@ class Watch:
         """Let new signals learn from the stored steps, as after an upgrade, or when a class first occurs."""
         past, numbers = self.step.past(_WARMING_STEPS, whole=0)
         edges = np.flatnonzero(np.diff(numbers, prepend=numbers[:1] - 1)).tolist()
-        usual = self.state.were_usual(self.names[new[0]], numbers)
+        wanted = np.array([self.state.were_usual(name, numbers) for name in self.names]).T
+        wanted &= np.isin(range(len(self.signals)), new)
         for start, stop in zip(edges, [*edges[1:], len(past)], strict=False):
-            if self.state.first <= (number := int(numbers[start])) < self.step.number and usual[start]:
+            if self.state.first <= (number := int(numbers[start])) < self.step.number and wanted[start].any():
                 self._measure_incidents(past[:start], number)
-                table, wanted = past[start:stop].compact(), np.isin(range(len(self.signals)), new)
+                table = past[start:stop].compact()
                 codes, signals = self.summing.codes(table, number), self.summing.signals(table)
-                self._learn(self._read(table, codes, number, signals, wanted), number)
+                self._learn(self._read(table, codes, number, signals, wanted[start]), number)
         self._measure_incidents(past, self.step.number)
 
     def _measure_incidents(self, past: Table, number: int) -> None:

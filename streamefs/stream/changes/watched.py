@@ -153,15 +153,21 @@ class Watched:
         return self.cube.layout.own_levels(np.log1p(inside * np.expm1(np.clip(size, -20, 20))))
 
     def move(self, inside: Floats, size: float) -> None:
-        """Move the forecasts of all the metric's signals, for a segment that has moved by `size` for good."""
-        sizes = self._sizes(inside, size)
-        for s in self._of_metric:
-            self.cube.forecasts.move(s, self.cube.layout, sizes)
-        self.doubt(inside, size, scale=self.policy.variation)
+        """Move the forecasts, for a segment that has moved by `size` for good.
 
-    def doubt(self, inside: Floats, size: float, term: Term | None = None, scale: float = 1.0) -> None:
+        Another class, or the amounts of the other sign, may or may not have moved: the next steps teach that.
+        """
+        sizes, forecasts, layout = self._sizes(inside, size), self.cube.forecasts, self.cube.layout
+        for s in self._of_metric:
+            metric, signal = self.watch.signals[s]
+            if is_alike := (metric.classes, signal.sign) == (self.metric.classes, self.signal.sign):
+                forecasts.move(s, layout, sizes)
+            doubt = self.policy.variation * sizes if is_alike else sizes
+            forecasts.doubt(s, layout, doubt, self.policy, level=True)
+
+    def doubt(self, inside: Floats, size: float, term: Term | None = None) -> None:
         """Let the next steps teach how far a segment has moved: whenever a `term` applies, or for good."""
-        sizes = scale * self._sizes(inside, size)
+        sizes = self._sizes(inside, size)
         for s in self._of_metric:
             self.cube.forecasts.doubt(
                 s, self.cube.layout, sizes, self.policy, [term] if term else [], level=not term

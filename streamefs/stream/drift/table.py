@@ -24,7 +24,7 @@ def drift_table(
     step, clock = watch.step, watch.step.clock
     rows = [each.row(step.arrived, name, step.policy) for name, each in before.items()]
     for row in (row for row in rows if row["column"] in wandering):
-        row["shifted"] &= row["unseen"] + row["missing"] - row["missing_before"] >= step.policy.overlap
+        row["shifted"] &= row["unseen"] + row["missing"] - row["missing_before"] >= step.policy.most
     rows.sort(key=lambda row: (not row["shifted"], -row["psi"], row["column"]))
     span = {"start": clock.show(clock.end(step.number - 1)), "end": clock.show(clock.end(step.number))}
     span |= {"partial": True} if step.cut_short else {}

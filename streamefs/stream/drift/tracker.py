@@ -105,7 +105,7 @@ class Drift:
         self.far = {name: at for name, at in self.far.items() if number - at <= calm or name in wandering}
         for row in (row for row in rows if row["shifted"]):
             axis = axes.get(row["column"])
-            if not axis or not (axis.tells_time or (axis.wanders and row["unseen"] < watch.policy.overlap)):
+            if not axis or not (axis.tells_time or (axis.wanders and row["unseen"] < watch.policy.most)):
                 if row["column"] not in self.far:
                     yield row
                 self.far[row["column"]] = number

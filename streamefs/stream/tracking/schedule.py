@@ -25,7 +25,7 @@ def is_revised(tracked: Tracked, place: int, step: Step) -> bool:
 
 
 def is_due(registry: Registry, step: Step) -> bool:
-    if registry.searched is None or registry.changed_at is None or step.partial:
+    if registry.searched is None or registry.changed_at is None or step.ends_early:
         return True
     last = step.clock.end(registry.searched)
     if any(_has_grown(each, last, step) for each in registry.live if each.listed):

@@ -32,8 +32,8 @@ class Step:
     policy: Policy
     #: Whether the step holds warm-up history, whose standing rules are no news.
     warming: bool = False
-    #: Whether the step lacks records, as when the input ended well before it did.
-    partial: bool = False
+    #: Whether the input ended well before the step did.
+    ends_early: bool = False
     notices: list[str] = field(default_factory=list)
     #: By algorithm, the rules of its search of this window.
     found: dict[str, list[Rule]] = field(default_factory=dict)

@@ -246,7 +246,9 @@ class Tracker:
         if any(t.announced and t.status == CONFIRMED and model.twins(rule, t.rule) for t in others):
             return True
         # Among many classes each has its own segments, and only a rule on most records is a mere remainder.
-        if not self.metric.has_classes or (len(model.table.classes) > 2 and model.cover(rule).mean() < 0.5):
+        if not self.metric.has_classes or (
+            len(model.table.classes) > 2 and model.cover(rule).mean() < self.step.policy.most
+        ):
             return False
         start = model.row(tracked.since)
 

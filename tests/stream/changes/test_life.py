@@ -225,6 +225,32 @@ def test_an_accepted_change_is_watched_at_its_new_level_and_its_return_is_no_ale
     assert [(hour, event.reason) for hour, _, event in events] == [(25, "accepted"), (46, None), (48, "back")]
 
 
+def with_timeouts(frame, share):
+    is_timeout = (np.random.default_rng(2).random(len(frame)) < share) & (frame.status == "ok")
+    return frame.assign(status=frame.status.mask(is_timeout, "timeout"))
+
+
+@pytest.mark.parametrize(
+    "classes", [["error", "timeout"], ["error", "timeout", "refused"], ["error", "ok", "x"]]
+)
+def test_a_class_that_has_not_occurred_hides_no_other(classes):
+    watcher = Monitor("status", classes, time="time", window="8h", every="1h", search_every=1000)
+    ((hour, _, alert),) = told(watcher.update_many(fault(traffic(34), "hour >= 30", 0.3)))
+    assert (hour, alert.outcome, alert.direction) == (31, "error", "up")
+
+
+@pytest.mark.parametrize("errors", [0.2, 0.8])
+@pytest.mark.parametrize("where", ["hour >= 20", "region == 'eu' and hour >= 20"])
+def test_accepting_a_change_in_one_class_pages_for_no_other_and_leaves_it_watched(where, errors):
+    frame = fault(with_timeouts(traffic(50), 0.05), where, errors)
+    frame.loc[(hours(frame) >= 45) & (frame.page == "/cart"), "status"] = "timeout"
+    watcher = Monitor("status", ["error", "timeout"], time="time", window="8h", every="1h", search_every=1000)
+    watcher.update_many(frame[hours(frame) < 25])
+    watcher.accept("i1")
+    alerts = told(watcher.update_many(frame[hours(frame) >= 25]))
+    assert [(hour, segment(event)) for hour, _, event in alerts] == [(46, "page is /cart")]
+
+
 MAINTENANCE = {
     "cron": {"maintenance": [{"cron": "0 6 * * tue", "for": "2h"}]},
     "times": {"maintenance": [{"start": at(30), "end": at(32)}]},
