@@ -22,7 +22,7 @@ def problems():
     """What went wrong in the page. A test that provokes an error takes it off the list."""
     found = []
     yield found
-    assert found == []
+    assert found == [], found
 
 
 @pytest.fixture

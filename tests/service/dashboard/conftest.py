@@ -15,7 +15,8 @@ def folder(tmp_path):
     return tmp_path / "served"
 
 
-@pytest.fixture
+# Set up first, so that it stops last: a page that is still open would ask a stopped server.
+@pytest.fixture(autouse=True)
 def serve(folder):
     """Start a dashboard on a free loopback port, and give a client for it."""
     started = []
