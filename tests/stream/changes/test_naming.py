@@ -39,3 +39,15 @@ def test_keys_that_replace_each_other_in_a_release_raise_no_alert(target, hours)
     pod = rng.integers(0, 6, len(frame))
     frame["pod"] = np.where(frame.hour >= 12.4 + hours * pod / 6, "new-", "old-") + pod.astype(str)
     assert paged(failing(frame), target=target, classes=None, by="pod") == []
+
+
+def test_a_segment_of_two_numbers_has_no_cell_and_is_mostly_told_within_four_steps():
+    delays = []
+    for seed in range(12):
+        frame, rng = requests(24, 2000, seed), np.random.default_rng([seed, 2])
+        for k in range(12):
+            frame[f"x{k}"] = rng.random(len(frame))
+        told = paged(failing(frame, ("hour >= 18 and x3 < 0.25 and x7 < 0.25", 0.4), base=0.13))
+        assert all({c.column for c in event.conditions} <= {"x3", "x7"} for _, event in told)
+        delays.append(told[0][0] - 18 if told else np.inf)
+    assert sum(0 < delay <= 4 for delay in delays) >= 11
