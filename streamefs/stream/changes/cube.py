@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, islice, product
 
 import numpy as np
 
@@ -21,13 +21,14 @@ from streamefs.stream.changes.axes import MOST_SLOTS, Axis, run_correlation
 
 #: An axis whose name starts with this is a pinned segment: slot 1 is inside it, and slot 0 outside.
 PIN = "\0"
-# At most _PAIRED columns are paired. Two of them have at most _PAIR_CELLS cells, and at most _CELLS_PER_ROW
-# for each row of a step.
-_PAIRED, _PAIR_CELLS, _CELLS_PER_ROW = 10, 2048, 4
+# There are at most _PAIRS pairs of columns, which is all pairs of ten. One has at most _PAIR_CELLS cells, and
+# at most _CELLS_PER_ROW for each row of a step.
+_PAIRS, _PAIR_CELLS, _CELLS_PER_ROW = 45, 2048, 4
 # Beyond so many signals, a pair has fewer cells in proportion.
 _SIGNALS = 4
-# A pair with the keys has at most so many cells, and no more than a step has rows.
-_KEY_CELLS = 32_768
+# The keys are also paired with up to _KEY_PAIRS columns. Such a pair has at most _KEY_CELLS cells, and no
+# more than a step has rows.
+_KEY_PAIRS, _KEY_CELLS = 10, 32_768
 # Cuts are placed anew until they rest on so many rows.
 _FITTED = 1000
 # Whether a column only tells the time is seen on at most so many rows.
@@ -116,17 +117,22 @@ class Cube:
             for k, axis in enumerate(axes)
             if axis.size <= REGRESSIONS and not (axis.column.startswith(PIN) or axis.is_idle)
         ]
-        paired = sorted(sorted(narrow, key=lambda k: (axes[k].cuts is not None, axes[k].size))[:_PAIRED])
-        pairs = [
-            (a, b)
-            for a, b in combinations(paired, 2)
-            if axes[a].size * axes[b].size <= self.pair_cells and None in (axes[a].cuts, axes[b].cuts)
-        ]
+        narrow.sort(key=lambda k: (axes[k].cuts is not None, axes[k].size))
+        categories = [k for k in narrow if axes[k].cuts is None]
+        # Pairs of categories come first, then a category with each number; those of few values before others.
+        wanted = chain(
+            ((a, b) for place, b in enumerate(categories) for a in categories[:place]),
+            product(categories, narrow[len(categories) :]),
+        )
+        fitting = (
+            (min(a, b), max(a, b)) for a, b in wanted if axes[a].size * axes[b].size <= self.pair_cells
+        )
+        pairs = sorted(islice(fitting, _PAIRS))
         # A fault in one key's segment is small in any other cell, so the keys always have pairs.
         for key in (k for k, axis in enumerate(axes) if axis.column == self.by):
             own = [
                 (min(key, k), max(key, k))
-                for k in paired
+                for k in narrow[:_KEY_PAIRS]
                 if k != key and axes[k].size * axes[key].size <= self.key_cells
             ]
             pairs = sorted({*pairs, *own})

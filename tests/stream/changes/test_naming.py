@@ -51,3 +51,12 @@ def test_a_segment_of_two_numbers_has_no_cell_and_is_mostly_told_within_four_ste
         assert all({c.column for c in event.conditions} <= {"x3", "x7"} for _, event in told)
         delays.append(told[0][0] - 18 if told else np.inf)
     assert sum(0 < delay <= 4 for delay in delays) >= 11
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wide_table_has_cells_for_a_category_with_its_last_number(seed):
+    frame, rng = requests(20, 2000, seed), np.random.default_rng([seed, 2])
+    for k in range(10):
+        frame[f"x{k:02}"] = rng.random(len(frame))
+    told = paged(failing(frame, ("hour >= 18 and x09 < 0.125 and region == 'africa'", 0.95), base=0.13))
+    assert [(step, {c.column for c in event.conditions}) for step, event in told] == [(19, {"x09", "region"})]
