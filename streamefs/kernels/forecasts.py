@@ -183,7 +183,7 @@ def _forecast(
                 now[FORECAST, c] += now[FORECAST, a] + now[FORECAST, b]
                 now[VARIANCE, c] += now[VARIANCE, a] + now[VARIANCE, b]
         if depth and total:
-            _share_total(known, now, table, kept, whole_y)
+            _share_total(known, now, table, kept, whole_y, age)
         elif depth:
             _share_response(now, table, family)
 
@@ -207,7 +207,7 @@ def _spread(known: Floats, table: Ints, prior: float) -> float:
 
 
 @kernel
-def _share_total(known: Floats, now: Floats, table: Ints, kept: Floats, whole: float) -> None:
+def _share_total(known: Floats, now: Floats, table: Ints, kept: Floats, whole: float, age: int) -> None:
     """Share the step's total among a table's cells. A new value is expected to bring half a case."""
     mass = seen = 0.0
     for c in range(table[START], table[STOP]):
@@ -217,7 +217,10 @@ def _share_total(known: Floats, now: Floats, table: Ints, kept: Floats, whole: f
     unit, rest = seen / mass if mass > 0 and seen > 0 else whole, whole
     for c in range(table[START], table[STOP] if table[SECOND] < 0 else 0):
         if known[DOUBT, c] == 0:
-            now[FORECAST, c] = math.log(now[Y, c] / unit) if now[Y, c] > 0 else -np.inf
+            # Its first case may be that of a rare value which was there all along, so it is spread over all
+            # steps so far. Otherwise a long tail of such values would seem to hold most of the total.
+            usual = now[Y, c] - min(now[DISPERSION, c], now[Y, c]) * age / (age + 1)
+            now[FORECAST, c] = math.log(usual / unit) if usual > 0 else -np.inf
             rest -= min(now[DISPERSION, c] / 2, now[Y, c])
     for c in range(table[START], table[STOP]):
         if known[DOUBT, c] > 0 or table[SECOND] >= 0:

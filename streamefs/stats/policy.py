@@ -97,7 +97,7 @@ class Policy:
     #: In naming a change in a total, the past counts as at most this many times the stretch.
     past_weight: float = 4.0
     #: Up to this many copies of a record count as one, in naming a segment.
-    most_copies: float = 10.0
+    most_copies: float = 20.0
     #: A further value joins a set of values that have moved on at least this much evidence.
     like_evidence: float = 2.5
     #: The most conditions in a segment, and segments that are named at once.

@@ -19,7 +19,8 @@ from streamefs.stream.changes.watched import Watched
 def note_turnover(watched: Watched, departure: Departure) -> bool:
     """Mark a departure's columns in which new values have replaced as many old ones, as versions do.
 
-    A new value that takes a little from all the others replaces none. Returns whether any column was marked.
+    A new value that takes a little from all the others replaces none. Nor does one among many small new ones,
+    as customers are. Returns whether any column was marked.
     """
     cube, number, policy, horizon = watched.cube, watched.step.number, watched.policy, watched.summing.horizon
     reading, marked = watched.watch.reading, False
@@ -30,7 +31,10 @@ def note_turnover(watched: Watched, departure: Departure) -> bool:
         (y, e), first = reading.figures[watched.s, Y : E + 1][:, cells], axis.seen[0, 1:]
         oldest = first[np.array([*map(bool, axis.values[1:])])].min(initial=number)
         least = max(policy.common * y.sum(), policy.fewest_new * reading.noise(watched.s, cells[0])[1])
-        is_new = (first > max(oldest, number - horizon)) & (y > least)
+        is_recent = first > max(oldest, number - horizon)
+        is_new = is_recent & (y > least)
+        if y[is_new].sum() < policy.most * y[is_recent].sum():
+            continue
         lost = np.sort((e - y)[~is_new].clip(0))[::-1][: np.count_nonzero(is_new)].sum()
         # What a new value brought in its first step has been learnt, and is no longer a departure.
         brought = np.where(first > number - policy.longest_stretch, y, y - e)[is_new].sum()

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from streamefs.arrays import Flags, Floats, dot
+from streamefs.arrays import Flags, Floats, Ints, dot
 from streamefs.data.table import Categories, Column, Numbers
 from streamefs.features.derivation import column_of
 from streamefs.kernels.families import evidence
@@ -23,7 +23,7 @@ from streamefs.search.objective import Objective
 from streamefs.stats.baseline import Baseline
 from streamefs.stream.changes.cube import PIN, Segment
 from streamefs.stream.changes.records import Finding, Records
-from streamefs.stream.window.panes import row_hashes
+from streamefs.stream.window.panes import hashes_of
 
 # The best single conditions from which the search also climbs.
 _STARTS = 3
@@ -64,7 +64,8 @@ class Naming:
                 )
         return Bins(replace(table, columns=columns), interest=self._interest)
 
-    def _baseline(self, kept: Flags, dispersion: float) -> Baseline:
+    def _baseline(self, kept: Flags, dispersion: float | Floats) -> Baseline:
+        """Of the `kept` records. The dispersion may be one for each of the `rows`."""
         w, y = (each * kept[self.rows] / dispersion for each in self.sums)
         if self.watched.is_total:
             return Baseline.fit(Response(BINOMIAL, w, y, self.sign))
@@ -78,23 +79,28 @@ class Naming:
         )
         return excess / np.sqrt(variance + 1)
 
-    def _copies(self, finding: Finding) -> float:
-        """How many times a segment's records come in a step, beyond the repeats that chance gives.
-
-        The copies of one record, as from retries, would otherwise make its every value look like a cause.
-        """
+    @cached_property
+    def _twins(self) -> tuple[Ints, Floats]:
+        """For each record, how many are like it in the searched columns: in its step, and in another."""
         records = self.records
-        rows = np.flatnonzero(finding.cover)
-        hashes, weights = row_hashes(records.table[rows]), abs(records.signal.y[rows]) * records.now[rows]
-        # For each record, how many are the same in every column: in all steps, and in its own.
-        twins = [pd.factorize(hashes)[0]]
-        mix(hashes, records.steps[rows])
-        twins.append(pd.factorize(hashes)[0])
-        anywhere, within = (
-            dot(np.bincount(each)[each], weights) / float(weights.sum() or 1.0) for each in twins
-        )
-        chance = math.exp(max(finding.size, 0)) * (anywhere - within) / max(len(records.numbers) - 1, 1)
-        return min(within / (1 + chance), self.policy.most_copies)
+        columns = filter(None, (column_of(records.table, name) for name in self.bins.names))
+        hashes = hashes_of(columns, len(records.table))
+        anywhere = pd.factorize(hashes)[0]
+        mix(hashes, records.steps)
+        anywhere, within = (np.bincount(each)[each] for each in (anywhere, pd.factorize(hashes)[0]))
+        return within, (anywhere - within) / max(len(records.numbers) - 1, 1)
+
+    def _copies(self, size: float) -> Floats:
+        """How many times each record comes, as from retries, beyond what a rise by `size` gives by chance."""
+        within, chance = self._twins[0], self._twins[1] * math.exp(max(size, 0))
+        is_copied = within - 1 > chance + self.policy.evident * np.sqrt(chance)
+        return np.where(is_copied, (within / (1 + chance)).clip(max=self.policy.most_copies), 1.0)
+
+    def _is_flood(self, cover: Flags, copied: Flags) -> bool:
+        """Whether a total's rise in a cover is largely one of copied records."""
+        y, records = self.records.signal.y * cover, self.records
+        now, past = (dot(y, rows & copied) / (dot(y, rows) or 1.0) for rows in (records.now, records.past))
+        return self.watched.is_total and self.sign > 0 and now - past >= self.policy.part
 
     def _finding(
         self, objective: Objective, terms: Sequence[Term], kept: Flags, cell: Segment = ()
@@ -106,18 +112,29 @@ class Naming:
 
     def best(self, kept: Flags, start: Segment) -> Finding | None:
         """The best segment among the `kept` records. The search also climbs from `start`."""
-        policy, phi = self.policy, self.watched.noise(start)[1]
+        records, policy, phi = self.records, self.policy, self.watched.noise(start)[1]
         objective = Objective(self.bins, self._baseline(kept, phi))
         starts = [[term] for _, term in objective.extensions([], objective.usable, _STARTS)]
         own = self.bins.terms_of(start)
         if not (starts := [*starts, own] if own else starts):
             return None
+        rough = self._finding(objective, max(starts, key=objective.score), kept, start)
         # Real changes are never quite even, so with many records some narrower segment always fits better.
         # The gains are scaled down to the evidence that is left when straying is allowed for.
-        rough = self._finding(objective, max(starts, key=objective.score), kept, start)
         scale = max(rough.gain / min(max(rough.evidence, policy.decisive), policy.most_evidence), 1.0)
-        copies = self._copies(rough) * (1.0 if self.records.signal.is_count else phi)
-        objective = Objective(self.bins, self._baseline(kept, max(phi * scale, copies)))
+        # A record's copies count as one, or its every value would look like a cause.
+        copies = self._copies(rough.size)
+        dispersions = np.maximum(copies * (1.0 if records.signal.is_count else phi), phi * scale)
+        searched, least = kept, 0.0
+        if is_flood := self._is_flood(kept & (records.covered(start) if start else rough.cover), copies > 1):
+            # The question is then what the copied records share. The cube took them for independent, so that
+            # must be proved anew.
+            searched, least = kept & (records.past | (copies > 1)), self.watched.watch.needed
+            dispersions[records.past] = phi
+        objective = Objective(self.bins, self._baseline(searched, dispersions[self.rows]))
+        if own and len(own) < policy.conditions and (further := objective.best_further(own)):
+            # A cell's values may be worth their cost only together with a further condition.
+            starts.insert(0, [*own, further[1]])
         peaks = {
             frozenset(terms): terms
             for _, terms in (hill_climb(objective, s, policy.conditions) for s in starts)
@@ -125,12 +142,16 @@ class Naming:
         # The best score may only reflect a change in the other records. The last resort is the last start:
         # the cube's own cell, if it has one.
         for terms in [*sorted(peaks.values(), key=objective.score, reverse=True), starts[-1]]:
-            if objective.score(terms) > 0:
+            if objective.score(terms) > least:
                 simple = self._widened(objective, self._unmixed(objective, terms), kept)
                 finding = self._finding(objective, simple, kept, start)
                 # A part of the cube's own cell only has to show what that cell had to.
                 is_part = {*start} <= {*finding.conditions}
                 if finding.gain > (objective.cost(own) if own and is_part else finding.cost):
+                    if is_flood:
+                        # A step without any of its few copied records doesn't show that it is over.
+                        phi = float(dispersions[finding.cover & records.now].mean())
+                        finding = replace(finding, usual=replace(finding.usual, dispersion=phi))
                     return finding
         return None
 

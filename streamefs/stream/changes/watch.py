@@ -165,8 +165,9 @@ class Watch:
         """Let new signals learn from the stored steps, as after an upgrade, or when a class first occurs."""
         past, numbers = self.step.past(_WARMING_STEPS, whole=0)
         edges = np.flatnonzero(np.diff(numbers, prepend=numbers[:1] - 1)).tolist()
-        wanted = np.array([self.state.were_usual(name, numbers) for name in self.names]).T
-        wanted &= np.isin(range(len(self.signals)), new)
+        wanted = np.zeros((len(numbers), len(self.signals)), np.bool_)
+        for s in new:
+            wanted[:, s] = self.state.were_usual(self.names[s], numbers)
         for start, stop in zip(edges, [*edges[1:], len(past)], strict=False):
             if self.state.first <= (number := int(numbers[start])) < self.step.number and wanted[start].any():
                 self._measure_incidents(past[:start], number)

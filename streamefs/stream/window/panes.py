@@ -72,11 +72,15 @@ def _filled(table: Table) -> dict[str, Column]:
 
 def row_hashes(table: Table) -> Bits:
     """A number for each row that follows from its values."""
-    hashes = np.zeros(len(table), np.uint64)
     amounts = () if table.amounts is None else (table.amounts.values, table.amounts.bases)
     numbers = (Numbers(each) for each in amounts if each is not None)
     kept = (column for name, column in _filled(table).items() if not name.startswith((GROUPS, REAL_TIME)))
-    for column in (*kept, table.target, *numbers):
+    return hashes_of((*kept, table.target, *numbers), len(table))
+
+
+def hashes_of(columns: Iterable[Column], rows: int) -> Bits:
+    hashes = np.zeros(rows, np.uint64)
+    for column in columns:
         if isinstance(column, Categories):
             mix(hashes, column.codes)
         else:

@@ -60,3 +60,54 @@ def test_a_wide_table_has_cells_for_a_category_with_its_last_number(seed):
         frame[f"x{k:02}"] = rng.random(len(frame))
     told = paged(failing(frame, ("hour >= 18 and x09 < 0.125 and region == 'africa'", 0.95), base=0.13))
     assert [(step, {c.column for c in event.conditions}) for step, event in told] == [(19, {"x09", "region"})]
+
+
+def shoppers(hours, per_hour, seed):
+    """Requests with three more columns: two of ten values, and a long tail of customers."""
+    frame, rng = requests(hours, per_hour, seed), np.random.default_rng([seed, 2])
+    shares = 1 / np.arange(1, 2001)
+    return frame.assign(
+        page=rng.choice([f"p{k}" for k in range(10)], len(frame)),
+        shop=rng.choice([f"s{k}" for k in range(10)], len(frame)),
+        customer=rng.choice([f"c{k}" for k in range(2000)], len(frame), p=shares / shares.sum()),
+    )
+
+
+def retried(frame, query, times):
+    return frame.loc[frame.index.repeat(np.where(frame.eval(query), times, 1))].reset_index(drop=True)
+
+
+@pytest.mark.parametrize("target", ["count()", ["outcome == 'bad'", "mean(latency)", "count()"]])
+@pytest.mark.parametrize("seed", range(4))
+def test_retries_in_a_small_segment_are_one_incident_that_names_what_they_share(target, seed):
+    frame = retried(
+        shoppers(40, 800, seed), "hour >= 30 and page == 'p1' and shop == 's2' and device == 'ios'", 15
+    )
+    if target != "count()":
+        # Each try has an outcome of its own.
+        frame = failing(frame.assign(latency=np.random.default_rng(seed).lognormal(5, 0.5, len(frame))))
+    (step, event), *later = paged(frame.drop(columns="hour", errors="ignore"), target=target, classes=None)
+    # So small a segment may have no record for some hours, and then come back.
+    assert 30 < step <= 34 and all(each.incident == event.incident for _, each in later)
+    assert segment(event).removeprefix("device is ios and ") == "page is p1 and shop is s2"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_new_customer_is_not_taken_for_a_release_that_replaces_the_largest(seed):
+    frame = shoppers(40, 300, seed)
+    # By chance, the largest customer has a poor hour when the new one comes.
+    frame.loc[frame.query("20 <= hour < 21 and customer == 'c0'").index[:14], "customer"] = "new"
+    frame = frame.drop(frame.query("hour >= 34 and customer == 'c0'").index)
+    told = paged(frame.drop(columns="hour"), target="count()", classes=None)
+    assert [segment(event) for step, event in told if step > 34] == ["customer is c0"]
+
+
+@pytest.mark.parametrize("hours", [20, 60])
+@pytest.mark.parametrize("seed", range(2))
+def test_the_largest_of_many_customers_stops_and_is_told_at_once_with_its_usual_volume(hours, seed):
+    frame = shoppers(hours + 2, 300, seed)
+    usual = (frame.customer == "c0").sum() / (hours + 2)
+    frame = frame.drop(frame.query(f"hour >= {hours} and customer == 'c0'").index)
+    ((step, event),) = paged(frame.drop(columns="hour"), target="count()", classes=None)
+    assert (step, segment(event)) == (hours + 1, "customer is c0")
+    assert event.before == pytest.approx(usual, rel=0.2)
