@@ -176,6 +176,8 @@ class Table:
         return len(self.target.codes)
 
     def __getitem__(self, rows: Rows) -> "Table":
+        # A mask is read once, and not for each column.
+        rows = np.flatnonzero(rows) if not isinstance(rows, slice) and rows.dtype == np.bool_ else rows
         columns = {name: column[rows] for name, column in self.columns.items()}
         return self._mapped(columns, self.target[rows], itemgetter(rows))
 

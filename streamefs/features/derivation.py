@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from streamefs.arrays import Array, Floats
+from streamefs.arrays import Array
 from streamefs.data.calendar import follows_calendar, names_calendar
 from streamefs.data.encoding import spell
 from streamefs.data.names import Names
@@ -24,6 +24,7 @@ from streamefs.features.names import Derived
 from streamefs.features.recent import Recent
 from streamefs.features.routes import is_path, route
 from streamefs.features.tags import tags
+from streamefs.kernels.binning import code_wholes
 
 #: A column's commonest tags each become a column.
 MAX_TAGS = 100
@@ -93,7 +94,7 @@ def _from_numbers(name: str, column: Numbers, records: float, sets: bool) -> dic
     # A code that never repeats is an identifier.
     most = records / 2 if is_code else min(records / _RECORDS_EACH, MAX_SET)
     # Two values have one split, whatever their order.
-    if _distinct_wholes(column.values, most) <= 2 or (not is_code and follows_calendar(name, column, None)):
+    if _distinct_wholes(column, most) <= 2 or (not is_code and follows_calendar(name, column, None)):
         return {name: column}
     columns: dict[str, Column] = {Derived("set", name).name: _as_set(column)}
     if not is_code:
@@ -101,21 +102,13 @@ def _from_numbers(name: str, column: Numbers, records: float, sets: bool) -> dic
     return columns
 
 
-def _distinct_wholes(values: Floats, most: float) -> int:
-    """How many different numbers there are; or 0 if over `most`, or if one is not whole.
-
-    It reads ever longer blocks, since the first few usually rule a column out.
-    """
-    found, start = values[:0], 0
-    while start < len(values):
-        block = values[start : (start := 4 * start + _FIRST_BLOCK)]
-        if (block > np.floor(block)).any():
+def _distinct_wholes(column: Numbers, most: float) -> int:
+    """How many different numbers there are; or 0 if over `most`, or if one is not whole."""
+    # The first few usually rule a column out.
+    for each in (column[:_FIRST_BLOCK], column):
+        if (each.values > np.floor(each.values)).any() or (count := len(_factorized(each)[1])) > most:
             return 0
-        found = pd.unique(np.concatenate([found, block]))
-        found = found[~np.isnan(found)]
-        if len(found) > most:
-            return 0
-    return len(found)
+    return count
 
 
 def _from_text(name: str, column: Categories, records: float, notices: list[str]) -> dict[str, Column]:
@@ -163,20 +156,19 @@ def _has(column: Categories, lists: list[frozenset[str] | None], tag: str) -> Ca
 
 def _as_set(column: Numbers) -> Categories:
     if column not in _SETS:
-        codes, values = _factorized(column.values)
-        _SETS[column] = _renamed(Categories(codes, ()), map(spell, values.tolist()))
+        codes, values = _factorized(column)
+        spelt = map(str if values.dtype == np.int64 else spell, values.tolist())
+        _SETS[column] = _renamed(Categories(codes, ()), spelt)
     return _SETS[column]
 
 
-def _factorized(values: Floats) -> tuple[Array, Floats]:
+def _factorized(column: Numbers) -> tuple[Array, Array]:
     """Whole numbers in a short range need no hashing."""
-    low, high = (values.min(), values.max()) if len(values) else (0.0, np.nan)
-    if high < low + len(values) and ((places := (values - low).astype(np.int32)) + low == values).all():
-        used = np.zeros(int(high - low) + 1, np.bool_)
-        used[places] = True
-        return (used.cumsum(dtype=np.int32) - 1).take(places), np.flatnonzero(used) + low
-    codes, found = pd.factorize(values)
-    return codes, np.asarray(found)
+    codes = np.empty(len(column.values), np.int32)
+    if len(wholes := code_wholes(column.values, codes)):
+        return codes, wholes
+    places, found = pd.factorize(column.values)
+    return places, np.asarray(found)
 
 
 def _renamed(column: Categories, names: Iterable[str]) -> Categories:

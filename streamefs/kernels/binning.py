@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamefs.arrays import Array, Bits, Bytes, Flags, Floats, Ints
-from streamefs.kernels.compiled import add_pair, kernel
+from streamefs.arrays import Array, Bits, Bytes, Codes, Flags, Floats, Ints
+from streamefs.kernels.compiled import add_pair, kernel, summing_kernel
 
 OTHER, MISSING = 254, 255
 #: The most steps that `dither` gives, which fit in three bits.
@@ -32,6 +32,33 @@ def bin_numbers(values: Floats, cuts: Floats, bins: Bytes) -> None:
                 counts[i] += low + np.int64(x >= e) + np.int64(x >= f) + np.int64(x >= g) + np.int64(x >= h)
         for i in range(len(part)):
             out[i] = counts[i]
+
+
+@kernel
+def code_wholes(values: Floats, codes: Codes) -> Ints:
+    """The distinct numbers in order, if all are whole and lie in a range shorter than their count; else none.
+
+    `codes` then has each one's place among them, or -1 for NaN.
+    """
+    low, high = np.inf, -np.inf
+    for x in values:
+        if x > np.floor(x):
+            return np.empty(0, np.int64)
+        low, high = x if x < low else low, x if x > high else high
+    if not -(2.0**52) < low <= high < low + len(values) < 2.0**52:
+        return np.empty(0, np.int64)
+    # The first place is for NaN.
+    places = np.zeros(int(high - low) + 2, np.int32)
+    for i in range(len(values)):
+        codes[i] = int(values[i] - low) + 1 if values[i] >= low else 0
+        places[np.uint32(codes[i])] = 1
+    found, count, places[0] = np.empty(len(places), np.int64), 0, -1
+    for k in range(1, len(places)):
+        if places[k]:
+            found[count], places[k], count = int(low) + k - 1, count, count + 1
+    for i in range(len(values)):
+        codes[i] = places[np.uint32(codes[i])]
+    return found[:count]
 
 
 @kernel
@@ -88,7 +115,7 @@ def histograms(bins: Bytes, columns: Ints, start: int, cover: Flags, sums: Float
     return out
 
 
-@kernel
+@summing_kernel
 def cover_sums(cover: Flags, sums: Floats) -> Floats:
     """The three `sums` of the covered records."""
     w = y = e = 0.0

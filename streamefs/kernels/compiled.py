@@ -18,13 +18,20 @@ F = TypeVar("F", bound=Callable[..., Any])
 _WORTH_SHARING = 1_000_000
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: Any) -> F:
     """Compile on first use, without the interpreter lock, and keep the code where a folder is writable."""
-    compile_ = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    compile_ = partial(
+        numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+    )
     try:
         return cast(F, compile_(cache=True))
     except RuntimeError:
         return cast(F, compile_())
+
+
+def summing_kernel(function: F) -> F:
+    """A kernel whose sums may be added up in any order, so that they run on whole vectors."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 def _popcount(context: Any, word: Any) -> Any:

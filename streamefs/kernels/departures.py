@@ -119,11 +119,8 @@ def _segment_evidence(
     c: int,
     traits: Floats,
     bonus: float,
-    youth: float,
-) -> tuple[float, float, float]:
+) -> tuple[float, float]:
     """How far a segment lies from the rest, and the evidence of that. Its noise is that of the cell `c`.
-
-    Last comes what the evidence would gain if the cell's variance were smaller by the factor `youth`.
 
     If the rest fits the whole's forecast better than the whole does, the segment explains the change. That
     adds to its evidence, by at most the share `bonus`.
@@ -140,14 +137,12 @@ def _segment_evidence(
         family, rest_w, rest_y, rest_e, phi / 2
     )
     gain = (deviance(family, w, y, e) + deviance(family, rest_w, rest_y, rest_e)) / phi
-    gain *= gamma_factor(size, traits)
-    own = evidence(gain, size * (1 - share), now[VARIANCE, c])
-    more = evidence(gain, size * (1 - share), now[VARIANCE, c] / youth) - own
+    own = evidence(gain * gamma_factor(size, traits), size * (1 - share), now[VARIANCE, c])
     if bonus:
         usual = moved_by(family, rest_w, rest_e, -shift_of(family, whole_w, whole_y, whole_e, _TINY))
         nearer = _whole_square(family, whole_w, whole_y, whole_e, now)
         own += min((nearer - _whole_square(family, rest_w, rest_y, usual, now)) / 2, bonus * own)
-    return size, own, more
+    return size, own
 
 
 @kernel
@@ -162,12 +157,16 @@ def _test_segments(
     ordered: Array,
     traits: Floats,
     policy: Any,
-    youth: float,
     found: Floats,
 ) -> None:
     """Test each cell's `sums` of a stretch, and each limit's, against the rest."""
     family, total, whole_w, whole_y = traits[FAMILY], traits[TOTAL] > 0, sums[W, 0], sums[Y, 0]
-    floor, widest, part = policy.decisive, policy.same_cover, policy.part
+    floor, widest, part, faint = (
+        policy.decisive,
+        policy.same_cover,
+        policy.part,
+        math.log(policy.faint_factor),
+    )
     bonus = policy.rest_evidence if costs[0] < np.inf else 0.0
     for t in range(1, len(tables)):
         first, last = tables[t, START], tables[t, STOP]
@@ -192,12 +191,13 @@ def _test_segments(
                     new_w, new_y, new_e = now[W, c], now[Y, c], now[E, c]
                 if not _goes_on(family, w, y, e, new_w, new_y, new_e, part):
                     continue
-                size, own, more = _segment_evidence(w, y, e, share, sums, now, c, traits, bonus, youth)
+                size, own = _segment_evidence(w, y, e, share, sums, now, c, traits, bonus)
                 if (y > e or not total) and not _is_regular(recent, order, c):
                     own = min(own, most_evidence(w, whole_w, sums[E, 0] / now[DISPERSION, c], traits))
                 margin = own - costs[c] + math.log((share + 1 / (last - first)) / 2)
-                # A young cell's variance is taken with caution. That holds back an alert, but not a search.
-                margin = margin if margin > 0 else min(margin + more, 0.0)
+                if margin <= 0 and abs(size) < faint:
+                    # It may hold a segment that has no cell, and has moved much further.
+                    margin = min(margin + policy.faint_evidence, 0.0)
                 if abs(size) >= traits[LEAST_SIZE] and margin > found[MARGIN]:
                     _note(found, c, side, length, size, margin)
 
@@ -242,6 +242,6 @@ def departures(
                 )
                 _test_segments(
                     sums, length, recent[s], order, now[s], own, costs[s], ordered, traits[s], policy,
-                    (1 + policy.caution / (1 + ages[s])) ** 2, found[s, 1],
+                    found[s, 1],
                 )  # fmt: skip
     return found

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from streamefs.arrays import Floats, Ints
-from streamefs.kernels.compiled import kernel
+from streamefs.kernels.compiled import kernel, summing_kernel
 
 #: How many figures `contrast_sums` gives. `stats.contrast.Sums` names them.
 FIGURES = 12
@@ -14,7 +14,7 @@ _BLOCKS, _MOST_VARIATION = 20, 1.0
 _TINY = 1e-9
 
 
-@kernel
+@summing_kernel
 def contrast_sums(
     x: Floats, h: Floats, r: Floats, records: Floats, starts: Ints, wander: float, episode: bool, out: Floats
 ) -> None:
@@ -74,11 +74,12 @@ def _within_dispersion(
     return max(moments, min(between, moments + _MOST_VARIATION**2 * concentration * total))
 
 
-@kernel
+@summing_kernel
 def _lagged(a: Floats, b: Floats, lag: int) -> float:
     total = 0.0
+    later = b[lag:]
     for m in range(len(a) - lag):
-        total += a[m] * b[m + lag]
+        total += a[m] * later[m]
     return total
 
 

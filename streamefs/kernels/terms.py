@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from streamefs.arrays import Bytes, Degrees, Flags, Floats, Ints
-from streamefs.kernels.compiled import kernel
+from streamefs.kernels.compiled import kernel, summing_kernel
 from streamefs.kernels.degrees import ONE
 from streamefs.kernels.gains import BINOMIAL, GAUSSIAN
 from streamefs.kernels.moments import FIGURES, contrast_sums
@@ -112,14 +112,13 @@ def _cell_sums(
     return sums
 
 
-@kernel
+@summing_kernel
 def _dot(a: Floats, b: Floats, row: int, size: int) -> float:
-    """With a row of `b`. In two sums, which don't wait for each other."""
-    p = q = 0.0
-    for i in range(np.uint64(size // 2)):
-        at = np.uint64(2) * i
-        p, q = p + a[at] * b[row, at], q + a[at + np.uint64(1)] * b[row, at + np.uint64(1)]
-    return p + q + (a[size - 1] * b[row, size - 1] if size % 2 else 0.0)
+    """With a row of `b`."""
+    total = 0.0
+    for i in range(size):
+        total += a[i] * b[row, i]
+    return total
 
 
 @kernel

@@ -63,7 +63,7 @@ class Binomial(Family):
         return special.logit(np.clip(mean, _TINY, 1 - _TINY))
 
     def mean(self, level: Any) -> Any:
-        return special.expit(level)
+        return 1 / (1 + np.exp(-np.maximum(level, -700.0)))
 
     def variance(self, w: Any, e: Any) -> Any:
         return e * (1 - e / np.maximum(w, _TINY))

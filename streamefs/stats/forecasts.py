@@ -215,7 +215,7 @@ class Forecasts:
             self.recent, self.past, self.ages, reading.figures, layout.tables, reading.depths, costs,
             layout.ordered, reading.traits, policy.as_record, brief,
         )  # fmt: skip
-        near = zip(*np.nonzero(found[..., MARGIN] > (-policy.refuted, -policy.near_segment)), strict=True)
+        near = zip(*np.nonzero(found[..., MARGIN] > -policy.refuted), strict=True)
         each = (
             Departure(int(s), *found[s, k, :3].astype(int).tolist(), *found[s, k, 3:].tolist())
             for s, k in near

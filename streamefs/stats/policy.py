@@ -103,9 +103,10 @@ class Policy:
     #: The most conditions in a segment, and segments that are named at once.
     conditions: int = 3
     segments: int = 5
-    #: A segment without a cell shows only faintly in its values' cells. So the records are searched once a
-    #: cell lacks no more than this evidence for an alert.
-    near_segment: float = 5.0
+    #: A segment without a cell shows only faintly in its values' cells. So for a cell that has moved by less
+    #: than `faint_factor`, the records are searched on this much less evidence.
+    faint_factor: float = 2.0
+    faint_evidence: float = 3.0
     #: An evident departure that can't be named is looked at again, in a stretch this many times as long.
     second_look: int = 4
     #: An alert names the marks of so many steps before its start, or of an hour if that is longer.

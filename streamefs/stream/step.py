@@ -69,6 +69,11 @@ class NewRecords:
     on_arrival: bool = False
     is_judged: bool = False
 
+    @property
+    def ample_steps(self) -> int:
+        """So many steps have enough records that more would not bring a faint segment out."""
+        return max(_ENOUGH_ROWS // (len(self.arrived) or 1), 1)
+
     def enough_steps(self, length: int, *, total: bool = False) -> int:
         """How many steps show what was usual before a change of a `length`, and when that began.
 

@@ -283,8 +283,6 @@ def plain_segments(stream, reading, costs):
                 continue
             gain = family.deviance(*own / phi) + family.deviance(*rest / phi)
             found = evidence(squared_z(gain, size * (1 - share), figures[VARIANCE, cell]))
-            youth = (1 + POLICY.caution / (1 + len(stream.steps))) ** 2
-            more = evidence(squared_z(gain, size * (1 - share), figures[VARIANCE, cell] / youth)) - found
             if costs[0] < np.inf:
                 moved = family.link(y / w) - family.link(e / w)
                 usual = rest[W] * family.mean(family.link(rest[E] / rest[W]) - moved)
@@ -292,7 +290,9 @@ def plain_segments(stream, reading, costs):
                 found += min(nearer / 2, POLICY.rest_evidence * found)
             table = np.count_nonzero(LAYOUT.table_of == LAYOUT.table_of[cell])
             margin = found - costs[cell] + math.log((share + 1 / table) / 2)
-            yield margin if margin > 0 else min(margin + more, 0), cell, side, length, size
+            if margin <= 0 and abs(size) < math.log(POLICY.faint_factor):
+                margin = min(margin + POLICY.faint_evidence, 0)
+            yield margin, cell, side, length, size
 
 
 # By name: the levels' shift, and the cell and side that it lies in.
@@ -325,15 +325,15 @@ def test_the_clearest_segment_is_that_of_a_loop_over_all_cells_and_stretches(kin
 
 
 @EVERY_KIND
-def test_a_young_segment_that_lacks_evidence_is_measured_without_caution(kind):
-    stream = Stream(kind).run(12)
-    reading, costs = stream.read(CHANGES["value"][0]), stream.costs()
-    margin = max(plain_segments(stream, reading, costs - 100))[0] - 100
-    short = next(x for x in range(100) if max(plain_segments(stream, reading, costs + margin + x))[0] < 0)
-    assert short > 0
-    (found,) = (each for each in stream.departures(reading, costs + margin + short) if each.cell)
-    plain = max(plain_segments(stream, reading, costs + margin + short))[0]
-    assert found.margin == pytest.approx(plain, abs=1e-3) and found.margin > -short
+@pytest.mark.parametrize(("shift", "is_found"), [(0.55, True), (1.2, False)])
+def test_only_a_faint_cell_is_looked_into_when_it_lacks_five_of_evidence(kind, shift, is_found):
+    stream = Stream(kind).run(100)
+    reading = stream.read(shift * inside(1))
+    costs = np.full(LAYOUT.count, np.inf)
+    costs[LAYOUT.cells(0)[1]] = -100
+    costs += max(plain_segments(stream, reading, costs))[0] + 5
+    margins = [each.margin for each in stream.departures(reading, costs)]
+    assert margins == pytest.approx([POLICY.faint_evidence - 5] * is_found, abs=1e-2)
 
 
 @EVERY_KIND

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from streamefs.arrays import Flags, Floats, Ints, dot
+from streamefs.arrays import Flags, Floats, dot
 from streamefs.data.table import Categories, Column, Numbers
 from streamefs.features.derivation import column_of
 from streamefs.kernels.families import evidence
@@ -79,22 +79,21 @@ class Naming:
         )
         return excess / np.sqrt(variance + 1)
 
-    @cached_property
-    def _twins(self) -> tuple[Ints, Floats]:
-        """For each record, how many are like it in the searched columns: in its step, and in another."""
-        records = self.records
-        columns = filter(None, (column_of(records.table, name) for name in self.bins.names))
-        hashes = hashes_of(columns, len(records.table))
-        anywhere = pd.factorize(hashes)[0]
-        mix(hashes, records.steps)
-        anywhere, within = (np.bincount(each)[each] for each in (anywhere, pd.factorize(hashes)[0]))
-        return within, (anywhere - within) / max(len(records.numbers) - 1, 1)
+    def _copies(self, cover: Flags, size: float) -> Floats:
+        """How many times each record in a cover comes, beyond what a rise by `size` gives by chance; else 1.
 
-    def _copies(self, size: float) -> Floats:
-        """How many times each record comes, as from retries, beyond what a rise by `size` gives by chance."""
-        within, chance = self._twins[0], self._twins[1] * math.exp(max(size, 0))
+        Copies, as from retries, are in one step and alike in the searched columns, whatever their outcomes.
+        """
+        records, rows, copies = self.records, np.flatnonzero(cover), np.ones(len(cover))
+        columns = filter(None, (column_of(records.table, name) for name in self.bins.names))
+        hashes = hashes_of((column[rows] for column in columns), len(rows))
+        anywhere = pd.factorize(hashes)[0]
+        mix(hashes, records.steps[rows])
+        anywhere, within = (np.bincount(each)[each] for each in (anywhere, pd.factorize(hashes)[0]))
+        chance = math.exp(max(size, 0)) * (anywhere - within) / max(len(records.numbers) - 1, 1)
         is_copied = within - 1 > chance + self.policy.evident * np.sqrt(chance)
-        return np.where(is_copied, (within / (1 + chance)).clip(max=self.policy.most_copies), 1.0)
+        copies[rows[is_copied]] = (within / (1 + chance))[is_copied].clip(max=self.policy.most_copies)
+        return copies
 
     def _is_flood(self, cover: Flags, copied: Flags) -> bool:
         """Whether a total's rise in a cover is largely one of copied records."""
@@ -123,13 +122,16 @@ class Naming:
         # The gains are scaled down to the evidence that is left when straying is allowed for.
         scale = max(rough.gain / min(max(rough.evidence, policy.decisive), policy.most_evidence), 1.0)
         # A record's copies count as one, or its every value would look like a cause.
-        copies = self._copies(rough.size)
+        cell = records.covered(start) if start else rough.cover
+        copies = self._copies(cell | rough.cover, rough.size)
+        if is_flood := self._is_flood(kept & cell, copies > 1):
+            copies = self._copies(kept, rough.size)
         dispersions = np.maximum(copies * (1.0 if records.signal.is_count else phi), phi * scale)
-        searched, least = kept, 0.0
-        if is_flood := self._is_flood(kept & (records.covered(start) if start else rough.cover), copies > 1):
+        searched, least, needed = kept, 0.0, self.watched.watch.needed
+        if is_flood:
             # The question is then what the copied records share. The cube took them for independent, so that
             # must be proved anew.
-            searched, least = kept & (records.past | (copies > 1)), self.watched.watch.needed
+            searched, least = kept & (records.past | (copies > 1)), needed
             dispersions[records.past] = phi
         objective = Objective(self.bins, self._baseline(searched, dispersions[self.rows]))
         if own and len(own) < policy.conditions and (further := objective.best_further(own)):
@@ -142,7 +144,10 @@ class Naming:
         # The best score may only reflect a change in the other records. The last resort is the last start:
         # the cube's own cell, if it has one.
         for terms in [*sorted(peaks.values(), key=objective.score, reverse=True), starts[-1]]:
-            if objective.score(terms) > least:
+            # A search that is not paid for needs more than an alert's evidence, which no simpler form gains.
+            if objective.score(terms) > least and (
+                self.paid or self._finding(objective, terms, kept, start).evidence >= needed
+            ):
                 simple = self._widened(objective, self._unmixed(objective, terms), kept)
                 finding = self._finding(objective, simple, kept, start)
                 # A part of the cube's own cell only has to show what that cell had to.
@@ -237,10 +242,10 @@ class Naming:
             and kept.any()
             and (best := self.best(kept, () if found else start))
         ):
-            cost = 0.0 if self.paid and not found else best.cost + unused
-            if not likely and best.evidence >= self.watched.watch.needed + cost and abs(best.size) >= least:
+            left = best.evidence_after(0.0 if self.paid and not found else best.cost + unused)
+            if not likely and left >= self.watched.watch.needed and abs(best.size) >= least:
                 found.append(best := self._with_like_values(best, kept))
-            elif found and not least and best.evidence > cost:
+            elif found and not least and left > 0:
                 likely.append(best)
             else:
                 break

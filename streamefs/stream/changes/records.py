@@ -42,6 +42,15 @@ class Finding:
     def evidence(self) -> float:
         return evidence(self.gain, self.size, self.usual.variance)
 
+    def evidence_after(self, cost: float) -> float:
+        """What is left when a search is paid for.
+
+        A further condition lets a search pick among much more chance, but hardly among more straying.
+        So the cost of all conditions but one comes off the gain, before straying is allowed for.
+        """
+        one = cost / max(len(self.conditions), 1)
+        return evidence(max(self.gain - (cost - one), 0.0), self.size, self.usual.variance) - one
+
     def has_moved_like(self, other: "Finding", policy: Policy) -> bool:
         """Whether it decisively shows a part of another's change."""
         return self.evidence >= policy.decisive and self.size / other.size >= policy.part

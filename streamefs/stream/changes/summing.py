@@ -55,7 +55,9 @@ class Summing:
             state.reviewed
         )
         is_round = state.steps % PAST_STEPS == 0 or state.steps.bit_count() == 1
-        if state.reviewed and not (len(step.arrived) and (news or is_round or state.moved)):
+        # The bins of a column that is never tested can wait.
+        has_moved = any(axis.column in state.moved and not axis.is_idle for axis in self.cube.axes)
+        if state.reviewed and not (len(step.arrived) and (news or is_round or has_moved)):
             return
         past, numbers = step.past(step.enough_steps(1), whole=1)
         steps = max(len(np.unique(numbers)), 1)

@@ -180,7 +180,9 @@ def _look_into(watched: Watched, best: Departure, alike: Sequence[Departure]) ->
     ):
         watched.start_anew()
         return
-    records, is_evident = Records(watched, best.length, watched.others()), best.margin > 0
+    is_evident = best.margin > 0
+    length = best.length if is_evident else min(best.length, watched.step.ample_steps)
+    records = Records(watched, length, watched.others())
     cell = next((watched.cube.segment_of(each) for each in alike if each.cell), ())
     whole = max((each.margin for each in alike if not each.cell), default=-math.inf)
     if cell and cell[0].column.startswith(PIN) and is_evident and whole <= 0:

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 from scipy import special
 
 from streamefs.arrays import Array, Floats, Json
 from streamefs.data.table import MOST_EXPANDED, Categories, Column, Numbers, Table
+from streamefs.kernels.binning import MISSING, bin_numbers, count_blocks
 from streamefs.metrics.wording import amount
 from streamefs.stats.policy import Policy
 from streamefs.stream.window.kinds import CATEGORY, NUMERIC, retyped
@@ -80,24 +82,27 @@ class Distribution:
         column = self.column_in(table, name)
         if isinstance(column, Categories):
             unseen = len(self.labels) - 1
-            return np.array([*(self._bin_of.get(each, unseen) for each in column.names), 0]).take(
-                column.codes
-            )
-        bins = np.zeros(len(table), np.uint8)
-        for edge in (-np.inf, *self.edges) if column and self.edges else ():
-            bins += column.values >= edge  # type: ignore[union-attr]
-        return bins
+            own = np.array([*map(self._bin_of.get, column.names, repeat(unseen)), 0], np.uint8)
+            return own.take(column.codes)
+        bins = np.full(len(table), MISSING, np.uint8)
+        if column and self.edges:
+            bin_numbers(column.values, np.array(self.edges), bins)
+        # The byte of a missing value wraps round to 0.
+        return bins + np.uint8(1)
 
     def counted(self, table: Table, name: str) -> Floats:
         """The records of a table in each bin."""
-        return np.bincount(self.bins(table, name), table.weight, len(self.labels)).astype(np.float64)
+        bins, size = self.bins(table, name), len(self.labels)
+        counts = (
+            count_blocks(bins, 1, size)[0] if table.weight is None else np.bincount(bins, table.weight, size)
+        )
+        return counts.astype(np.float64)
 
     def psi(self, counts: Floats) -> float:
         """The population stability index of other records."""
-        used = (self.counts + counts) > 0
-        old, new = (
-            np.maximum(x[used], _HALF * x.sum() / max(x.sum(), 1)) / x.sum() for x in (self.counts, counts)
-        )
+        both = np.array([self.counts, counts])
+        totals = both.sum(axis=1, keepdims=True)
+        old, new = np.maximum(both[:, both.any(axis=0)] / totals, _HALF / np.maximum(totals, 1))
         return float((new - old) @ np.log(new / old))
 
     def differs(self, counts: Floats, rows: int, policy: Policy) -> bool:
