@@ -5,6 +5,7 @@ from streamefs.kernels.binning import (
     MISSING,
     OTHER,
     bin_numbers,
+    code_wholes,
     count_blocks,
     cover_sums,
     dither,
@@ -76,3 +77,20 @@ def test_cover_sums_match_a_masked_sum():
     rng = np.random.default_rng(0)
     cover, sums = rng.random(100) < 0.3, rng.random((100, 3))
     assert np.allclose(cover_sums(cover, sums), sums[cover].sum(axis=0))
+
+
+@pytest.mark.parametrize("low", [-40, 0, 10**12])
+def test_whole_numbers_are_coded_as_by_numpys_unique(low):
+    values = RNG.choice(low + np.array([0, 1, 7, 8, 90, np.nan]), 200)
+    codes = np.empty(200, np.int32)
+    found, is_present = code_wholes(values, codes), ~np.isnan(values)
+    distinct, places = np.unique(values[is_present], return_inverse=True)
+    assert (found.tolist(), codes[is_present].tolist()) == (distinct.tolist(), places.tolist())
+    assert (codes[~is_present] == -1).all()
+
+
+@pytest.mark.parametrize(
+    "values", [[], [np.nan] * 3, [0, 1, 0.5], [0, 1, 3], [0, np.inf], [-np.inf, 0], [1e300] * 2]
+)
+def test_other_numbers_and_long_ranges_are_not_coded(values):
+    assert not len(code_wholes(np.array(values, float), np.empty(len(values), np.int32)))
