@@ -91,15 +91,8 @@ class Policy:
     tail_cap: float = 3.0
     #: The most evidence that one amount gives. Three in a hundred may be extreme, as stalled requests are.
     record_evidence: float = -math.log(0.03)
-    #: In naming a segment, gains are scaled down to at most this evidence. So however many records there are,
-    #: a further condition must add a fixed share of the gain.
-    most_evidence: float = 100.0
-    #: In naming a change in a total, the past counts as at most this many times the stretch.
-    past_weight: float = 4.0
     #: Up to this many copies of a record count as one, in naming a segment.
     most_copies: float = 20.0
-    #: A further value joins a set of values that have moved on at least this much evidence.
-    like_evidence: float = 2.5
     #: The most conditions in a segment, and segments that are named at once.
     conditions: int = 3
     segments: int = 5
@@ -107,36 +100,26 @@ class Policy:
     #: than `faint_factor`, the records are searched on this much less evidence.
     faint_factor: float = 2.0
     faint_evidence: float = 3.0
-    #: An evident departure that can't be named is looked at again, in a stretch this many times as long.
-    second_look: int = 4
     #: An alert names the marks of so many steps before its start, or of an hour if that is longer.
     mark_steps: int = 2
     #: An incident that returns within this many steps is the same one; within a day, if that is less.
     steps_to_return: int = 12
     #: It must then stay back for this many times as long as it had been.
     relapse_wait: int = 2
-    #: An incident's segment is sought again in each of so many steps, then whenever its length doubles.
-    early_steps: int = 4
     #: Two incidents are of one segment if they have this share of their records in common.
     overlap: float = 0.5
     #: The share of some records from which they are most of them.
     most: float = 0.5
     #: A step in which an incident's segment has no records is at most this much evidence that it is over.
     absent_evidence: float = math.log(10)
-    #: The whole's plain figure, with the mix left in, must move by this part of the least size that matters.
-    plain_move: float = 0.5
     #: The part of a segment's distance from the rest that must be its own move.
     own_move: float = 0.5
-    #: Recovery is tested against a change of at least this many times the least size that matters.
-    shrunk: float = 1.5
     #: The weight of a further step in an incident's size.
     size_learning: float = 0.25
     #: A column follows the time if neighbouring records are correlated by this much.
     run_correlation: float = 0.3
     #: A value is common if it has this share of the records.
     common: float = 0.01
-    #: A new value counts from so many independent records.
-    fewest_new: float = 2.5
     #: New values have replaced old ones if what they gained and what those lost are within this factor.
     replaced: float = 0.7
     #: A column's values are then expected to go on replacing each other, until no new one has come for so

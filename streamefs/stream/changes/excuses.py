@@ -30,9 +30,8 @@ def note_turnover(watched: Watched, departure: Departure) -> bool:
         axis, cells = cube.axes[k], cube.layout.cells(k)[1:]
         (y, e), first = reading.figures[watched.s, Y : E + 1][:, cells], axis.seen[0, 1:]
         oldest = first[np.array([*map(bool, axis.values[1:])])].min(initial=number)
-        least = max(policy.common * y.sum(), policy.fewest_new * reading.noise(watched.s, cells[0])[1])
         is_recent = first > max(oldest, number - horizon)
-        is_new = is_recent & (y > least)
+        is_new = is_recent & (y > policy.common * y.sum())
         if y[is_new].sum() < policy.most * y[is_recent].sum():
             continue
         lost = np.sort((e - y)[~is_new].clip(0))[::-1][: np.count_nonzero(is_new)].sum()

@@ -99,13 +99,8 @@ class Figures:
         if self.value is None:
             return self.sign > 0
         is_tested = self.records.signal.is_metric and not self.metric.is_total
-        (low, high), policy = sorted((abs(self.value), abs(self.usual))), self.watched.policy
-        if is_tested and not self.finding.conditions:
-            # The test allows for the mix of segments, but the alert shows the plain figure, which must move
-            # too.
-            levels = self.records.family.link(np.array([low, high]))
-            is_tested = levels[1] - levels[0] >= policy.plain_move * policy.least_size(total=False)
-        matters = is_tested or high >= policy.metric_factor * low or self.value * self.usual < 0
+        low, high = sorted((abs(self.value), abs(self.usual)))
+        matters = is_tested or high >= self.watched.policy.metric_factor * low or self.value * self.usual < 0
         return matters and self.sign * (self.value - self.usual) > 0
 
     def onset(self) -> tuple[int, float]:

@@ -148,11 +148,9 @@ class Incident:
     def follow(self, seen: Observed, number: int, limits: Limits, policy: Policy) -> bool:
         """Take the step `number`, which may stop it. True if it has got much worse, and that is news."""
         sign, large, is_news = self.sign, math.log(policy.large_factor), False
-        # A change counts as over if it has shrunk to less than matters, or has turned the other way.
-        size = sign * max(abs(self.size), policy.shrunk * limits.least)
-        ratio = seen.against(size, (policy.variation * size) ** 2) - seen.against(0.0) * (
-            sign * seen.beyond(0.0) > 0
-        )
+        # A change that has turned the other way counts as over too.
+        ratio = seen.against(self.size, (policy.variation * self.size) ** 2)
+        ratio -= seen.against(0.0) * (sign * seen.beyond(0.0) > 0)
         # A segment that has no records any more, such as a release that was rolled back, does no harm.
         ratio += min(seen.absent, policy.absent_evidence)
         score, information = (

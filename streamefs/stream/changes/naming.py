@@ -43,9 +43,7 @@ class Naming:
         w, y, now = records.signal.w, records.signal.y, records.now
         if self.watched.is_total:
             # The stretch's records are told from the past's, which allows for the chance in both.
-            stretch = max(dot(y, now), records.expected[-records.length :].sum())
-            size = min(dot(y, records.past), self.policy.past_weight * stretch)
-            w, y = y * now + records.factors * size / (records.factors.sum() or 1.0), y * now
+            w, y = y * now + records.factors * dot(y, records.past) / (records.factors.sum() or 1.0), y * now
         self.rows = np.flatnonzero(now | (records.past & self.watched.is_total))
         self.sums = w[self.rows], y[self.rows]
 
@@ -120,7 +118,7 @@ class Naming:
         rough = self._finding(objective, max(starts, key=objective.score), kept, start)
         # Real changes are never quite even, so with many records some narrower segment always fits better.
         # The gains are scaled down to the evidence that is left when straying is allowed for.
-        scale = max(rough.gain / min(max(rough.evidence, policy.decisive), policy.most_evidence), 1.0)
+        scale = max(rough.gain / max(rough.evidence, policy.decisive), 1.0)
         # A record's copies count as one, or its every value would look like a cause.
         cell = records.covered(start) if start else rough.cover
         copies = self._copies(cell | rough.cover, rough.size)
@@ -212,7 +210,7 @@ class Naming:
         least = (
             math.log(count) + self.policy.refuted
             if is_key
-            else max(math.log(count / named), self.policy.like_evidence)
+            else max(math.log(count / named), self.policy.refuted)
         )
         alike = (
             column.names[k]
@@ -226,7 +224,7 @@ class Naming:
             cost=finding.cost,
         )
 
-    def segments(self, start: Segment, least: float = 0.0) -> list[Finding]:
+    def segments(self, start: Segment, least: float) -> list[Finding]:
         """The segments that have evidently moved by the size `least`; none that has most of the records."""
         return self._segments(start, least)[0]
 

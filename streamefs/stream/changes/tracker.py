@@ -148,11 +148,9 @@ class IncidentTracker:
                 open_incident(records, finding, beside=lead)
 
     def _is_due(self, lead: Incident) -> bool:
-        """An incident is looked at again in its first steps, and then whenever its length has doubled."""
-        length, policy = self.watch.step.number - lead.start + 1, self.policy
-        is_due = length <= policy.early_steps or (
-            length.bit_count() == 1 and length <= policy.longest_stretch
-        )
+        """An incident is looked at again whenever its length has doubled."""
+        length = self.watch.step.number - lead.start + 1
+        is_due = length.bit_count() == 1 and length <= self.policy.longest_stretch
         return is_due and not lead.back.evidence and self._is_read(lead)
 
     def _review(self, watched: Watched, incident: Incident) -> None:
@@ -196,9 +194,5 @@ def _look_into(watched: Watched, best: Departure, alike: Sequence[Departure]) ->
     else:
         naming = Naming(records, best.sign, paid=is_evident, whole=whole > 0)
         findings = naming.changes(cell, whole=is_evident and whole > -math.inf, by_itself=whole > 0)
-        if watched.is_total and is_evident and not findings and records.length < records.longest:
-            # A few records that come many times can make any cell stand out. More steps show what they share.
-            records = Records(watched, watched.policy.second_look * best.length, watched.others())
-            findings = Naming(records, best.sign, whole=whole > 0).segments(cell)
     for finding in findings:
         open_incident(records, finding)

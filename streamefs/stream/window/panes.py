@@ -96,10 +96,11 @@ def canonical(table: Table) -> Table:
     at = times(table)
     if not np.count_nonzero(at[1:] == at[:-1]):
         return table
-    table, moments = table.compact(), np.zeros(len(at), np.uint64)
+    moments = np.zeros(len(at), np.uint64)
     np.cumsum(at[1:] > at[:-1], out=moments[1:])
     bits = len(table).bit_length()
-    return table[(moments << (64 - bits) | row_hashes(table) >> bits).argsort()]
+    # The table keeps its dictionaries, which the steps of one chunk share, so that joining them is cheap.
+    return table[(moments << (64 - bits) | row_hashes(table.compact()) >> bits).argsort()]
 
 
 def _is_in_order(table: Table) -> bool:

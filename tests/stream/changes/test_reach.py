@@ -241,3 +241,9 @@ def test_a_new_value_that_only_sorts_out_the_old_failures_is_no_change_of_the_wh
     frame = frame.assign(old=old, client=np.where(old & (frame.day >= 12), "old", "new"))
     snapshots = replayed(labelled(frame, ("old", 0.5), seed=seed).drop(columns="old"), search_every=100)
     assert [event.text for _, event in events(snapshots, "spike") if not event.conditions] == []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_gross_outage_does_not_delay_a_smaller_one_on_the_next_day(seed):
+    frame = failing(requests(48, 4000, seed), ("22 <= hour < 24", 0.95), ("44 <= hour < 46", 0.15))
+    assert [step for step, event in paged(frame) if event.level == "alert"] == [23, 45]
