@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from streamefs.arrays import Ints
+from streamefs.arrays import Floats, Ints
 from streamefs.data.table import Categories, Column, Numbers
 
 HOUR = 3_600_000_000
@@ -56,10 +56,16 @@ def follows_calendar(name: str, column: Column, wall: Ints | None) -> bool:
         return False
     changes = np.count_nonzero(values[1:] != values[:-1])
     for unit, period in ((HOUR, 24), (DAY, 7)):
-        slots = wall // unit % period
-        each = np.zeros(period)
-        each[slots] = values
-        # One change could be news; a column that the slot decides through several is a cycle.
-        if changes >= 3 and (each[slots] == values).all():
+        # One change could be news; a column that the slot decides through several is a cycle. The first
+        # records usually rule that out.
+        if changes >= 3 and all(
+            _decides(wall[rows] // unit % period, values[rows], period) for rows in (slice(256), slice(None))
+        ):
             return True
     return False
+
+
+def _decides(slots: Ints, values: Floats, period: int) -> bool:
+    each = np.zeros(period)
+    each[slots] = values
+    return bool((each[slots] == values).all())

@@ -22,8 +22,8 @@ _FEW = 7
 _BLOCK = 32_768
 # A copy keeps its dictionary, which saves joining that to others, if it is no larger than one of these.
 _NAMES_A_RECORD, _ALWAYS_SHARED = 8, 256
-# The last so many records of a long column usually show that all its categories occur.
-_TAIL = 8192
+# A column is long from _LONG records. A sample of one has _SAMPLED_EACH records for each category.
+_LONG, _SAMPLED_EACH = 8192, 64
 #: Weighted rows that stand for up to this many records are searched as those very records.
 MOST_EXPANDED = 100_000
 
@@ -85,7 +85,7 @@ class Categories:
 
     @cached_property
     def _counts(self) -> Ints:
-        if len(self.names) <= (_FEW if len(self.codes) > _TAIL else 2):
+        if len(self.names) <= (_FEW if len(self.codes) > _LONG else 2):
             return np.array(
                 [np.count_nonzero(self.codes == code) for code in range(len(self.names))], np.int64
             )
@@ -135,8 +135,9 @@ class Categories:
         """The codes that occur, in order."""
         if len(self.names) > 16 * len(self.codes):
             return np.unique(self.codes[self.codes >= 0]).astype(np.int64)
-        is_long = len(self.codes) > 4 * _TAIL and len(self.names) < _TAIL // 16
-        if is_long and self[-_TAIL:]._counts.all():
+        # A sample of a long column usually shows that all its categories occur.
+        stride = len(self.codes) // (_SAMPLED_EACH * len(self.names) + 1)
+        if stride > 3 and self[::stride]._counts.all():
             return np.arange(len(self.names))
         return self._counts.nonzero()[0]
 

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import lru_cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -157,9 +158,18 @@ def _has(column: Categories, lists: list[frozenset[str] | None], tag: str) -> Ca
 def _as_set(column: Numbers) -> Categories:
     if column not in _SETS:
         codes, values = _factorized(column)
-        spelt = map(str if values.dtype == np.int64 else spell, values.tolist())
-        _SETS[column] = _renamed(Categories(codes, ()), spelt)
+        if values.dtype == np.int64 and len(values) <= MAX_SET:
+            mapping, names = _named_wholes(values.tobytes())
+        else:
+            mapping, names = _merged(map(spell, values.tolist()))
+        _SETS[column] = Categories(mapping.take(codes), names)
     return _SETS[column]
+
+
+@lru_cache(maxsize=64)
+def _named_wholes(wholes: bytes) -> tuple[Array, Names]:
+    """A step's records are read as a set several times, and most steps have the same numbers."""
+    return _merged(map(str, np.frombuffer(wholes, np.int64).tolist()))
 
 
 def _factorized(column: Numbers) -> tuple[Array, Array]:
@@ -173,7 +183,12 @@ def _factorized(column: Numbers) -> tuple[Array, Array]:
 
 def _renamed(column: Categories, names: Iterable[str]) -> Categories:
     """With a new name for each category. Those that get the same one are merged."""
-    renamed = list(names)
-    merged = Names.already_sorted(sorted(set(renamed)))
-    mapping = np.array([*map(merged.positions.get, renamed), -1], np.int32)
+    mapping, merged = _merged(names)
     return Categories(mapping.take(column.codes), merged)
+
+
+def _merged(names: Iterable[str]) -> tuple[Array, Names]:
+    """Each name's place among the distinct ones, and last -1 for a missing value; and those names."""
+    own = list(names)
+    merged = Names.already_sorted(sorted(set(own)))
+    return np.array([*map(merged.positions.get, own), -1], np.int32), merged

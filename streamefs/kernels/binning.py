@@ -36,7 +36,7 @@ def bin_numbers(values: Floats, cuts: Floats, bins: Bytes) -> None:
 
 @kernel
 def code_wholes(values: Floats, codes: Codes) -> Ints:
-    """The distinct numbers in order, if all are whole and lie in a range shorter than their count; else none.
+    """The distinct numbers in order, if all are whole and lie in a short range; otherwise none.
 
     `codes` then has each one's place among them, or -1 for NaN.
     """
@@ -45,7 +45,7 @@ def code_wholes(values: Floats, codes: Codes) -> Ints:
         if x > np.floor(x):
             return np.empty(0, np.int64)
         low, high = x if x < low else low, x if x > high else high
-    if not -(2.0**52) < low <= high < low + len(values) < 2.0**52:
+    if not -(2.0**52) < low <= high < low + max(len(values), _BLOCK * 2) < 2.0**52:
         return np.empty(0, np.int64)
     # The first place is for NaN.
     places = np.zeros(int(high - low) + 2, np.int32)

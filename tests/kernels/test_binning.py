@@ -90,7 +90,7 @@ def test_whole_numbers_are_coded_as_by_numpys_unique(low):
 
 
 @pytest.mark.parametrize(
-    "values", [[], [np.nan] * 3, [0, 1, 0.5], [0, 1, 3], [0, np.inf], [-np.inf, 0], [1e300] * 2]
+    "values", [[], [np.nan] * 3, [0, 1, 0.5], [0, 1, 10_000], [0, np.inf], [-np.inf, 0], [1e300] * 2]
 )
 def test_other_numbers_and_long_ranges_are_not_coded(values):
     assert not len(code_wholes(np.array(values, float), np.empty(len(values), np.int32)))

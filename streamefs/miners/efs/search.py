@@ -203,7 +203,14 @@ class Search:
         climbed = self._pruned(
             objective, rule.outcome, hill_climb(objective, terms, self.options.conditions)[1]
         )
-        if not self._may_improve(objective, rule, terms, climbed, margin):
+        # A few runs say too little to refute a term that has held on unseen records, so dropping one saves
+        # no cost.
+        on_runs = margin and self.in_runs[[term.column for term in terms]].any()
+        if on_runs and len(climbed) < len(terms):
+            is_hopeful = objective.gain(objective.cover(climbed)) > objective.gain(objective.cover(terms))
+        else:
+            is_hopeful = self._may_improve(objective, rule, terms, climbed, margin)
+        if not is_hopeful:
             return rule
         rival, tested = self._tuned(objective, climbed, rule.outcome), objective
         if len(climbed) < len(terms):
@@ -223,8 +230,6 @@ class Search:
         # less.
         difference = (self.model.degrees(rival) * 1.0 - self.model.degrees(rule))[objective.rows]
         inflation, saved = contrast.inflation(objective.baseline, difference), old_cost - new_cost
-        # A few runs say too little to refute a term that has held on unseen records, so it stays.
-        on_runs = margin and self.in_runs[[term.column for term in terms]].any()
         won = (new - old) / inflation + (min(saved, 0.0) if on_runs else saved)
         # A rule that would turn into a quite different one stands or falls as it is.
         related = self.model.twins(rival, rule) or are_nested(*covers)

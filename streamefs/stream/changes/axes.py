@@ -76,7 +76,7 @@ class Axis:
             unknown = (MOST_SLOTS - 1) * (self.size == MOST_SLOTS)
             own = [*map(self._slots.get, column.names, repeat(unknown))]
             slots = np.array([*own, 0], np.int32)
-            slots.take(column.codes, out=out)
+            slots.take(column.codes, out=out, mode="wrap")
             if number is not None:
                 self.seen[1, slots] = number
             return unknown not in own
@@ -134,14 +134,15 @@ class Axis:
         return [slot for slot in range(1, self.size) if slot not in own] if condition.negated else sorted(own)
 
 
-def run_correlation(column: Column, times: Ints) -> float:
-    """How alike the values of neighbouring records are, from 0 for no more than any two to 1.
+def one_for_each_time(times: Ints) -> Ints:
+    """Of the last rows. Records of one time have no order, and may be copies of one record."""
+    first = max(len(times) - _SAMPLE, 0)
+    return first + np.flatnonzero(np.diff(times[first:], prepend=-1 - abs(times[-1])))
 
-    Records of one time have no order, and may be copies of one record, so each time counts once.
-    """
-    rows = np.flatnonzero(np.diff(times[-_SAMPLE:], prepend=-1 - abs(times[-1])))
-    own = column[slice(-_SAMPLE, None)][rows]
-    own = own[~own.missing()]
+
+def run_correlation(column: Column) -> float:
+    """How alike the values of neighbouring records are, from 0 for no more than any two to 1."""
+    own = column[~column.missing()]
     count = max(len(own.missing()) - 1, 0)
     firsts = np.arange(0, count, count // _PAIRS + 1)
     first, second, count = own[firsts], own[firsts + 1], len(firsts)

@@ -17,7 +17,7 @@ from streamefs.rules import Condition
 from streamefs.stats.forecasts import Departure, Forecasts, taken
 from streamefs.stats.layout import REGRESSIONS, Layout
 from streamefs.stats.policy import Policy
-from streamefs.stream.changes.axes import MOST_SLOTS, Axis, run_correlation
+from streamefs.stream.changes.axes import MOST_SLOTS, Axis, one_for_each_time, run_correlation
 
 #: An axis whose name starts with this is a pinned segment: slot 1 is inside it, and slot 0 outside.
 PIN = "\0"
@@ -93,7 +93,7 @@ class Cube:
         """
         old, axes = {axis.column: axis for axis in self.axes}, []
         assert past.time is not None
-        sample = slice(None, None, len(past) // _CALENDAR_ROWS + 1)
+        sample, ordered = slice(None, None, len(past) // _CALENDAR_ROWS + 1), one_for_each_time(past.time)
         for name, column in past.columns.items():
             axis = old.get(name)
             if axis is None or isinstance(column, Numbers) != (axis.cuts is not None):
@@ -105,7 +105,7 @@ class Cube:
                 axis.tells_time = follows_calendar(
                     name, column[sample], wall if wall is None else wall[sample]
                 )
-                axis.wanders = run_correlation(column, past.time) >= policy.run_correlation
+                axis.wanders = run_correlation(column[ordered]) >= policy.run_correlation
             axes.append(axis)
         self.by = by
         self._arrange(axes, self.layout, {})

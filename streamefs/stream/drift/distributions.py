@@ -100,10 +100,11 @@ class Distribution:
 
     def psi(self, counts: Floats) -> float:
         """The population stability index of other records."""
-        both = np.array([self.counts, counts])
-        totals = both.sum(axis=1, keepdims=True)
-        old, new = np.maximum(both[:, both.any(axis=0)] / totals, _HALF / np.maximum(totals, 1))
-        return float((new - old) @ np.log(new / old))
+        # With so few bins, lists are quicker than arrays.
+        old, new = self.counts.tolist(), counts.tolist()
+        used = [k for k in range(len(old)) if old[k] or new[k]]
+        pairs = zip(_shares(old, used), _shares(new, used), strict=True)
+        return sum((b - a) * math.log(b / a) for a, b in pairs)
 
     def differs(self, counts: Floats, rows: int, policy: Policy) -> bool:
         """Whether so many rows with these counts differ by more than chance, by the G-test."""
@@ -122,21 +123,29 @@ class Distribution:
         counts, column = self.counted(table, name), self.column_in(table, name)
         totals = column.totals() if isinstance(column, Categories) and counts[-1] else {}
         unseen = sorted(totals.keys() - self._bin_of.keys(), key=lambda value: (-totals[value], value))
-        used, psi = np.flatnonzero(self.counts + counts), self.psi(counts)
-        before, now = (each / each.sum() for each in (self.counts, counts))
+        used, psi = (self.counts + counts).nonzero()[0], self.psi(counts)
+        both = np.array([self.counts, counts])
+        both /= both.sum(axis=1, keepdims=True)
+        before, now = both.take(used, axis=1).round(4).tolist()
         return {
             "column": name,
             "kind": self.kind,
             "psi": psi,
             "shifted": psi >= policy.shifted_psi and self.differs(counts, len(table), policy),
-            "missing": float(now[0]),
-            "missing_before": float(before[0]),
+            "missing": both.item(1, 0),
+            "missing_before": both.item(0, 0),
             "unseen": self.unseen(counts),
             "unseen_values": unseen[:_NAMED],
             "bins": [self.labels[k] for k in used.tolist()],
-            "now": now[used].round(4).tolist(),
-            "before": before[used].round(4).tolist(),
+            "now": now,
+            "before": before,
         }
+
+
+def _shares(counts: list[float], used: list[int]) -> list[float]:
+    total = sum(counts)
+    least = _HALF / max(total, 1)
+    return [max(counts[k] / total, least) for k in used]
 
 
 def _edges(sample: Floats, values: Floats) -> list[float]:
