@@ -100,7 +100,7 @@ class Incident:
     back: Cusum
     #: The step in which it was last told.
     told: int
-    #: The steps for which it must stay back, if it has returned before.
+    #: The steps for which it must stay back, if it has returned before or is a flood of a few records.
     settling: int = 0
     echo: bool = False
     #: Whether its segment had no records before it.

@@ -107,31 +107,35 @@ class Naming:
         found = self.records.finding(conditions, self.sign, kept, has_cell=has_cell)
         return replace(found, cost=objective.cost(terms))
 
+    def _refined(self, rough: Finding, kept: Flags, start: Segment) -> tuple[Objective, Floats | None]:
+        """The score for the search, given a `rough` finding. For a flood, also each record's copies."""
+        records, phi = self.records, self.watched.noise(start)[1]
+        cell = records.covered(start) if start else rough.cover
+        copies = self._copies(cell | rough.cover, rough.size)
+        if is_flood := self._is_flood(kept & cell, copies > 1):
+            # The question is then what the copied records share, beside all records of the past.
+            copies = self._copies(kept, rough.size)
+            kept = kept & (records.past | (copies > 1))
+        # Real changes are never quite even, so with many records some narrower segment always fits better.
+        # The gains are scaled down to the evidence that is left when straying is allowed for.
+        scale = max(rough.gain / max(rough.evidence, self.policy.decisive), 1.0)
+        # A record's copies count as one, or its every value would look like a cause.
+        dispersions = np.maximum(copies * (1.0 if records.signal.is_count else phi), phi * scale)
+        dispersions[records.past & is_flood] = phi
+        return Objective(
+            self.bins, self._baseline(kept, dispersions[self.rows])
+        ), copies if is_flood else None
+
     def best(self, kept: Flags, start: Segment) -> Finding | None:
         """The best segment among the `kept` records. The search also climbs from `start`."""
-        records, policy, phi = self.records, self.policy, self.watched.noise(start)[1]
-        objective = Objective(self.bins, self._baseline(kept, phi))
+        records, policy, needed = self.records, self.policy, self.watched.watch.needed
+        objective = Objective(self.bins, self._baseline(kept, self.watched.noise(start)[1]))
         starts = [[term] for _, term in objective.extensions([], objective.usable, _STARTS)]
         own = self.bins.terms_of(start)
         if not (starts := [*starts, own] if own else starts):
             return None
         rough = self._finding(objective, max(starts, key=objective.score), kept, start)
-        # Real changes are never quite even, so with many records some narrower segment always fits better.
-        # The gains are scaled down to the evidence that is left when straying is allowed for.
-        scale = max(rough.gain / max(rough.evidence, policy.decisive), 1.0)
-        # A record's copies count as one, or its every value would look like a cause.
-        cell = records.covered(start) if start else rough.cover
-        copies = self._copies(cell | rough.cover, rough.size)
-        if is_flood := self._is_flood(kept & cell, copies > 1):
-            copies = self._copies(kept, rough.size)
-        dispersions = np.maximum(copies * (1.0 if records.signal.is_count else phi), phi * scale)
-        searched, least, needed = kept, 0.0, self.watched.watch.needed
-        if is_flood:
-            # The question is then what the copied records share. The cube took them for independent, so that
-            # must be proved anew.
-            searched, least = kept & (records.past | (copies > 1)), needed
-            dispersions[records.past] = phi
-        objective = Objective(self.bins, self._baseline(searched, dispersions[self.rows]))
+        objective, copies = self._refined(rough, kept, start)
         if own and len(own) < policy.conditions and (further := objective.best_further(own)):
             # A cell's values may be worth their cost only together with a further condition.
             starts.insert(0, [*own, further[1]])
@@ -142,20 +146,22 @@ class Naming:
         # The best score may only reflect a change in the other records. The last resort is the last start:
         # the cube's own cell, if it has one.
         for terms in [*sorted(peaks.values(), key=objective.score, reverse=True), starts[-1]]:
+            # The cube took a flood's copies for independent, so what they share must be proved anew.
+            if objective.score(terms) <= (0.0 if copies is None else needed):
+                continue
             # A search that is not paid for needs more than an alert's evidence, which no simpler form gains.
-            if objective.score(terms) > least and (
-                self.paid or self._finding(objective, terms, kept, start).evidence >= needed
-            ):
-                simple = self._widened(objective, self._unmixed(objective, terms), kept)
-                finding = self._finding(objective, simple, kept, start)
-                # A part of the cube's own cell only has to show what that cell had to.
-                is_part = {*start} <= {*finding.conditions}
-                if finding.gain > (objective.cost(own) if own and is_part else finding.cost):
-                    if is_flood:
-                        # A step without any of its few copied records doesn't show that it is over.
-                        phi = float(dispersions[finding.cover & records.now].mean())
-                        finding = replace(finding, usual=replace(finding.usual, dispersion=phi))
+            if not self.paid and self._finding(objective, terms, kept, start).evidence < needed:
+                continue
+            simple = self._widened(objective, self._unmixed(objective, terms), kept)
+            finding = self._finding(objective, simple, kept, start)
+            # A part of the cube's own cell only has to show what that cell had to.
+            is_part = {*start} <= {*finding.conditions}
+            if finding.gain > (objective.cost(own) if own and is_part else finding.cost):
+                if copies is None:
                     return finding
+                # Of a flood's few copied records, a step may by chance have none.
+                in_a_step = dot(finding.cover & records.now, 1 / copies) / records.length
+                return replace(finding, settling=math.ceil(policy.recovered / (in_a_step or 1.0)))
         return None
 
     def _unmixed(self, objective: Objective, terms: list[Term]) -> list[Term]:

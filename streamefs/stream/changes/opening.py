@@ -82,6 +82,7 @@ def _incident(records: Records, finding: Finding, figures: Figures) -> Incident:
         told=watched.step.number,
         is_new=figures.is_new,
         is_alone=finding.is_alone,
+        settling=finding.settling,
         value=figures.value,
         unit=figures.unit,
     )

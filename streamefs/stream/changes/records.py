@@ -37,6 +37,8 @@ class Finding:
     cost: float = 0.0
     #: Whether the records outside the segments that were found with it are as usual.
     is_alone: bool = True
+    #: The steps for which it must stay back, to show that it is over.
+    settling: int = 0
 
     @property
     def evidence(self) -> float:
