@@ -18,7 +18,7 @@ from streamefs.metrics.response import (
     fitted_amounts,
     sign_of,
 )
-from streamefs.metrics.signals import Scale, Signal, amount_signals
+from streamefs.metrics.signals import Scale, Signal, amount_signals, without_outliers
 from streamefs.metrics.wording import more_or_fewer
 
 
@@ -77,6 +77,8 @@ class RatioOfSums(Metric):
         if scale.is_share:
             yield Signal("share", BINOMIAL, w, y.clip(0, w))
         else:
+            # As for a mean, one row's ratio counts only up to a few times the other large ones.
+            y = np.where(w > 0, w * without_outliers(y / np.where(w > 0, w, np.inf), 0.0), y)
             # If all divisors are 0, the rows share half a unit of weight. The ratio is then finite, and can
             # be tested.
             yield from amount_signals(w if w.any() else (y != 0) / (2 * np.count_nonzero(y) or 1), y, scale)

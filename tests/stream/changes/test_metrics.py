@@ -166,3 +166,14 @@ def test_a_few_large_amounts_of_one_customer_are_no_alert(before, after):
         rows = first + 20 * np.arange(len(amounts))
         frame.loc[rows, "customer"], frame.loc[rows, "amount"] = "rare", np.array(amounts)
     assert paged(frame, target="mean(amount)", classes=None, window="24h") == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_huge_amount_in_a_ratio_is_no_alert_and_a_segment_that_triples_is(seed):
+    frame, rng = requests(40, 700, seed), np.random.default_rng([seed, 2])
+    frame["items"] = rng.integers(1, 4, len(frame))
+    frame["cost"] = frame["items"] * rng.lognormal(3, 0.5, len(frame))
+    frame.loc[frame.query("hour >= 30 and region == 'africa'").index[0], "cost"] *= 500
+    frame.loc[frame.eval("hour >= 38 and device == 'ios'"), "cost"] *= 3
+    told = paged(frame.drop(columns="hour"), target="cost / items", classes=None)
+    assert [(step, segment(event)) for step, event in told] == [(39, "device is ios")]
