@@ -1,6 +1,5 @@
 """A default step on 28 days of flights, beside pysubgroup's fastest depth-3 search of the same window."""
 
-import gc
 import statistics
 import time
 
@@ -26,7 +25,6 @@ def main():
     steps, theirs = [], []
     # The two take turns, as a shared machine's speed changes from second to second.
     for _, snapshot in run[::12]:
-        gc.collect()  # Or a step would pay for collecting the peer's garbage.
         steps += [spent for spent, _ in timed_steps(frame)][3:-1]
         window = frame[(frame.time >= snapshot.start) & (frame.time < snapshot.end)]
         theirs.append(fastest_search(window.drop(columns="time"), "status", "late"))
