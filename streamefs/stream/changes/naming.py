@@ -110,17 +110,20 @@ class Naming:
     def _refined(self, rough: Finding, kept: Flags, start: Segment) -> tuple[Objective, Floats | None]:
         """The score for the search, given a `rough` finding. For a flood, also each record's copies."""
         records, phi = self.records, self.watched.noise(start)[1]
-        cell = records.covered(start) if start else rough.cover
-        copies = self._copies(cell | rough.cover, rough.size)
-        if is_flood := self._is_flood(kept & cell, copies > 1):
-            # The question is then what the copied records share, beside all records of the past.
-            copies = self._copies(kept, rough.size)
-            kept = kept & (records.past | (copies > 1))
         # Real changes are never quite even, so with many records some narrower segment always fits better.
         # The gains are scaled down to the evidence that is left when straying is allowed for.
-        scale = max(rough.gain / max(rough.evidence, self.policy.decisive), 1.0)
-        # A record's copies count as one, or its every value would look like a cause.
-        dispersions = np.maximum(copies * (1.0 if records.signal.is_count else phi), phi * scale)
+        least = phi * max(rough.gain / max(rough.evidence, self.policy.decisive), 1.0)
+        # A record's copies count as one, or its every value would look like a cause. They are sought among
+        # all records only if they matter in the change itself.
+        cell, unit = records.covered(start) if start else rough.cover, 1.0 if records.signal.is_count else phi
+        copies = self._copies(cell | rough.cover, rough.size)
+        is_flood = self._is_flood(kept & cell, copies > 1)
+        if is_flood or unit * copies[records.now].max(initial=1.0) > least:
+            copies = self._copies(kept, rough.size)
+        if is_flood:
+            # The question is then what the copied records share, beside all records of the past.
+            kept = kept & (records.past | (copies > 1))
+        dispersions = np.maximum(unit * copies, least)
         dispersions[records.past & is_flood] = phi
         return Objective(
             self.bins, self._baseline(kept, dispersions[self.rows])
