@@ -60,15 +60,12 @@ class Summing:
         if state.reviewed and not (len(step.arrived) and (news or is_round or has_moved)):
             return
         past, numbers = step.past(step.enough_steps(1), whole=1)
-        steps = max(len(np.unique(numbers)), 1)
+        steps = _count_steps(numbers)
         for name, metric in self.targets.items():
             usual = state.were_usual(name, numbers)
             if name not in state.scales or (not state.open(name) and usual.any()):
-                own, count = (
-                    self._aimed(metric, past if usual.all() else past[usual]),
-                    len(np.unique(numbers[usual])),
-                )
-                state.scales[name] = metric.scale(own.labelled(), max(count, 1), state.scales.get(name))
+                own = self._aimed(metric, past if usual.all() else past[usual]).labelled()
+                state.scales[name] = metric.scale(own, _count_steps(numbers[usual]), state.scales.get(name))
         if len(self.targets) > 1:
             state.classes = ["true"]
         elif self.first.has_classes:
@@ -169,3 +166,8 @@ class Summing:
         if not self.cube.forecasts.ages.any() and len(table) and np.ptp(at := times(table)[[0, -1]]):
             kept[:, 0] *= min((self.step.clock.end(number) - at[0]) / self.step.clock.every.size, 1.0)
         return self.cube.add_up(codes, rows, depths), kept
+
+
+def _count_steps(numbers: Ints) -> int:
+    """Of some records' steps, which are in order. At least 1."""
+    return 1 + int(np.count_nonzero(numbers[1:] != numbers[:-1]))
