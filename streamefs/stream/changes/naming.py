@@ -107,27 +107,32 @@ class Naming:
         found = self.records.finding(conditions, self.sign, kept, has_cell=has_cell)
         return replace(found, cost=objective.cost(terms))
 
-    def _refined(self, rough: Finding, kept: Flags, start: Segment) -> tuple[Objective, Floats | None]:
-        """The score for the search, given a `rough` finding. For a flood, also each record's copies."""
+    def _refined(self, rough: Finding, kept: Flags, start: Segment) -> tuple[Objective, float, Floats | None]:
+        """The search's score, given a `rough` finding; what a segment needs of it; and a flood's copies."""
         records, phi = self.records, self.watched.noise(start)[1]
         # Real changes are never quite even, so with many records some narrower segment always fits better.
         # The gains are scaled down to the evidence that is left when straying is allowed for.
         least = phi * max(rough.gain / max(rough.evidence, self.policy.decisive), 1.0)
-        # A record's copies count as one, or its every value would look like a cause. They are sought among
-        # all records only if they matter in the change itself.
+        # A record's copies count as one, or its every value would look like a cause. For a rate or mean, all
+        # records are searched for copies only if the change has some. A total's fall may have no record.
         cell, unit = records.covered(start) if start else rough.cover, 1.0 if records.signal.is_count else phi
-        copies = self._copies(cell | rough.cover, rough.size)
-        is_flood = self._is_flood(kept & cell, copies > 1)
-        if is_flood or unit * copies[records.now].max(initial=1.0) > least:
+        copies = self._copies(kept if self.watched.is_total else cell | rough.cover, rough.size)
+        if not self.watched.is_total and unit * copies[records.now].max(initial=1.0) > least:
             copies = self._copies(kept, rough.size)
+        is_flood = self._is_flood(kept & cell, copies > 1)
         if is_flood:
             # The question is then what the copied records share, beside all records of the past.
             kept = kept & (records.past | (copies > 1))
         dispersions = np.maximum(unit * copies, least)
         dispersions[records.past & is_flood] = phi
-        return Objective(
-            self.bins, self._baseline(kept, dispersions[self.rows])
-        ), copies if is_flood else None
+        # The cube's test took new copies for independent, so that part of its evidence must be proved anew.
+        proved = (
+            0.0
+            if is_flood
+            else least / float(dispersions[records.now].mean() if records.now.any() else least)
+        )
+        objective = Objective(self.bins, self._baseline(kept, dispersions[self.rows]))
+        return objective, (1 - proved) * self.watched.watch.needed, copies if is_flood else None
 
     def best(self, kept: Flags, start: Segment) -> Finding | None:
         """The best segment among the `kept` records. The search also climbs from `start`."""
@@ -138,7 +143,7 @@ class Naming:
         if not (starts := [*starts, own] if own else starts):
             return None
         rough = self._finding(objective, max(starts, key=objective.score), kept, start)
-        objective, copies = self._refined(rough, kept, start)
+        objective, least, copies = self._refined(rough, kept, start)
         if own and len(own) < policy.conditions and (further := objective.best_further(own)):
             # A cell's values may be worth their cost only together with a further condition.
             starts.insert(0, [*own, further[1]])
@@ -149,8 +154,7 @@ class Naming:
         # The best score may only reflect a change in the other records. The last resort is the last start:
         # the cube's own cell, if it has one.
         for terms in [*sorted(peaks.values(), key=objective.score, reverse=True), starts[-1]]:
-            # The cube took a flood's copies for independent, so what they share must be proved anew.
-            if objective.score(terms) <= (0.0 if copies is None else needed):
+            if objective.score(terms) <= least:
                 continue
             # A search that is not paid for needs more than an alert's evidence, which no simpler form gains.
             if not self.paid and self._finding(objective, terms, kept, start).evidence < needed:

@@ -111,3 +111,11 @@ def test_the_largest_of_many_customers_stops_and_is_told_at_once_with_its_usual_
     ((step, event),) = paged(frame.drop(columns="hour"), target="count()", classes=None)
     assert (step, segment(event)) == (hours + 1, "customer is c0")
     assert event.before == pytest.approx(usual, rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_when_every_record_starts_to_come_five_times_no_segment_seems_to_fall(seed):
+    frame = retried(shoppers(50, 300, seed), "hour >= 40", 5)
+    # As many are left as before, so that only the noise grows.
+    frame = frame[(frame.hour < 40) | (np.rint(frame.hour * 300) % 5 == 0)]
+    assert [e.text for _, e in paged(frame.drop(columns="hour"), target="count()", classes=None)] == []
