@@ -10,9 +10,8 @@ from streamefs.metrics.response import Response
 # The precision of a normal prior on each effect, whose standard deviation is thus about 3. It keeps the
 # effect of a rule without exceptions finite.
 _RIDGE = 0.1
-# The last step is the one that gains under _CONVERGED, or moves nothing by _SMALL. What it leaves is about
-# the square of that.
-_ITERATIONS, _CONVERGED, _SMALL = 30, 0.1, 0.05
+# The last step is the one that gains under _CONVERGED. What it leaves is about the square of that.
+_ITERATIONS, _CONVERGED = 30, 0.1
 # So many records are worked on at a time, which stay in the cache.
 _BLOCK = 4096
 
@@ -53,6 +52,6 @@ def fit_effects(response: Response, degrees: Floats, start: Floats | None = None
         step = np.linalg.solve(information, gradient)
         step /= max(np.abs(step).max() / 2, 1.0)
         fit += step
-        if gradient @ step < _CONVERGED or np.abs(step).max() < _SMALL:
+        if gradient @ step < _CONVERGED:
             break
     return float(fit[0]), fit[1:]
