@@ -80,10 +80,10 @@ class Naming:
     def _copies(self, cover: Flags, size: float) -> Floats:
         """How many times each record in a cover comes, beyond what a rise by `size` gives by chance; else 1.
 
-        Copies, as from retries, are in one step and alike in the searched columns, whatever their outcomes.
+        Copies, as from retries, are in one step and alike in the cube's columns, whatever their outcomes.
         """
         records, rows, copies = self.records, np.flatnonzero(cover), np.ones(len(cover))
-        columns = filter(None, (column_of(records.table, name) for name in self.bins.names))
+        columns = filter(None, (column_of(records.table, axis.column) for axis in self.watched.cube.axes))
         hashes = hashes_of((column[rows] for column in columns), len(rows))
         anywhere = pd.factorize(hashes)[0]
         mix(hashes, records.steps[rows])
@@ -125,12 +125,11 @@ class Naming:
             kept = kept & (records.past | (copies > 1))
         dispersions = np.maximum(unit * copies, least)
         dispersions[records.past & is_flood] = phi
-        # The cube's test took new copies for independent, so that part of its evidence must be proved anew.
-        proved = (
-            0.0
-            if is_flood
-            else least / float(dispersions[records.now].mean() if records.now.any() else least)
-        )
+        # The cube's test of a total took new copies for independent, so that part of its evidence must be
+        # proved anew. Not so for a rate or mean: a new value's records look like copies, and would go untold.
+        proved = 0.0 if is_flood else 1.0
+        if self.watched.is_total and not is_flood and records.now.any():
+            proved = least / float(dispersions[records.now].mean())
         objective = Objective(self.bins, self._baseline(kept, dispersions[self.rows]))
         return objective, (1 - proved) * self.watched.watch.needed, copies if is_flood else None
 
