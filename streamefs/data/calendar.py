@@ -14,6 +14,7 @@ CALENDAR = ("hour", "weekday", "month")
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
+_FIRST_THEN_ALL = slice(256), slice(None)
 _CALENDAR_NAME = re.compile(
     r"(is)?(hour|hr|minute|day|weekday|weekend|dow|week|month|quarter|year|date)(of(the)?(day|week|month|year))?"
 )
@@ -59,7 +60,7 @@ def follows_calendar(name: str, column: Column, wall: Ints | None) -> bool:
         # One change could be news; a column that the slot decides through several is a cycle. The first
         # records usually rule that out.
         if changes >= 3 and all(
-            _decides(wall[rows] // unit % period, values[rows], period) for rows in (slice(256), slice(None))
+            _decides(wall[r] // unit % period, values[r], period) for r in _FIRST_THEN_ALL
         ):
             return True
     return False

@@ -22,8 +22,9 @@ _FEW = 7
 _BLOCK = 32_768
 # A copy keeps its dictionary, which saves joining that to others, if it is no larger than one of these.
 _NAMES_A_RECORD, _ALWAYS_SHARED = 8, 256
-# A column is long from _LONG records. A sample of one has _SAMPLED_EACH records for each category.
-_LONG, _SAMPLED_EACH = 8192, 64
+# A column is long from _LONG records. A sample of one has _SAMPLED_EACH records for each category, and is
+# worth taking if it is at most one record in _LEAST_STRIDE.
+_LONG, _SAMPLED_EACH, _LEAST_STRIDE = 8192, 64, 4
 #: Weighted rows that stand for up to this many records are searched as those very records.
 MOST_EXPANDED = 100_000
 
@@ -137,7 +138,7 @@ class Categories:
             return np.unique(self.codes[self.codes >= 0]).astype(np.int64)
         # A sample of a long column usually shows that all its categories occur.
         stride = len(self.codes) // (_SAMPLED_EACH * len(self.names) + 1)
-        if stride > 3 and self[::stride]._counts.all():
+        if stride >= _LEAST_STRIDE and self[::stride]._counts.all():
             return np.arange(len(self.names))
         return self._counts.nonzero()[0]
 
@@ -177,8 +178,10 @@ class Table:
         return len(self.target.codes)
 
     def __getitem__(self, rows: Rows) -> "Table":
-        # A mask is read once, and not for each column.
-        rows = np.flatnonzero(rows) if not isinstance(rows, slice) and rows.dtype == np.bool_ else rows
+        if not isinstance(rows, slice) and rows.dtype == np.bool_:
+            # A mask is read once, and not for each column.
+            assert len(rows) == len(self)
+            rows = np.flatnonzero(rows)
         columns = {name: column[rows] for name, column in self.columns.items()}
         return self._mapped(columns, self.target[rows], itemgetter(rows))
 

@@ -42,6 +42,8 @@ _SAMPLE, _FIRST_BLOCK = 50, 1000
 #: Numbers in a column with such a name have no order.
 CODE_NAME = re.compile(r"(?i:(?<![a-z])(?:id|sku|zip|zip.?code|post(?:al)?.?code))$|[a-z](?:Id|ID)$")
 TRUTHS = ("false", "true")
+#: Each record's place among a column's distinct numbers, and those numbers.
+Factors = tuple[Array, Array]
 # The cube and each rule ask for the same column's set.
 _SETS = WeakKeyDictionary[Numbers, Categories]()
 
@@ -94,22 +96,23 @@ def _from_numbers(name: str, column: Numbers, records: float, sets: bool) -> dic
         return {name: column}
     # A code that never repeats is an identifier.
     most = records / 2 if is_code else min(records / _RECORDS_EACH, MAX_SET)
+    # The first few usually rule a column out.
+    found = _few_wholes(column[:_FIRST_BLOCK], most) and _few_wholes(column, most)
     # Two values have one split, whatever their order.
-    if _distinct_wholes(column, most) <= 2 or (not is_code and follows_calendar(name, column, None)):
+    if not found or len(found[1]) <= 2 or (not is_code and follows_calendar(name, column, None)):
         return {name: column}
-    columns: dict[str, Column] = {Derived("set", name).name: _as_set(column)}
+    columns: dict[str, Column] = {Derived("set", name).name: _as_set(column, found)}
     if not is_code:
         columns[name] = column
     return columns
 
 
-def _distinct_wholes(column: Numbers, most: float) -> int:
-    """How many different numbers there are; or 0 if over `most`, or if one is not whole."""
-    # The first few usually rule a column out.
-    for each in (column[:_FIRST_BLOCK], column):
-        if (each.values > np.floor(each.values)).any() or (count := len(_factorized(each)[1])) > most:
-            return 0
-    return count
+def _few_wholes(column: Numbers, most: float) -> Factors | None:
+    """None if there are over `most` different numbers, or if one is not whole."""
+    if (column.values > np.floor(column.values)).any():
+        return None
+    found = _factorized(column)
+    return found if len(found[1]) <= most else None
 
 
 def _from_text(name: str, column: Categories, records: float, notices: list[str]) -> dict[str, Column]:
@@ -155,9 +158,9 @@ def _has(column: Categories, lists: list[frozenset[str] | None], tag: str) -> Ca
     return Categories(np.array([*found, -1], np.int32).take(column.codes), TRUTHS)
 
 
-def _as_set(column: Numbers) -> Categories:
+def _as_set(column: Numbers, factors: Factors | None = None) -> Categories:
     if column not in _SETS:
-        codes, values = _factorized(column)
+        codes, values = factors or _factorized(column)
         if values.dtype == np.int64 and len(values) <= MAX_SET:
             mapping, names = _named_wholes(values.tobytes())
         else:
@@ -172,7 +175,7 @@ def _named_wholes(wholes: bytes) -> tuple[Array, Names]:
     return _merged(map(str, np.frombuffer(wholes, np.int64).tolist()))
 
 
-def _factorized(column: Numbers) -> tuple[Array, Array]:
+def _factorized(column: Numbers) -> Factors:
     """Whole numbers in a short range need no hashing."""
     codes = np.empty(len(column.values), np.int32)
     if len(wholes := code_wholes(column.values, codes)):

@@ -10,6 +10,8 @@ OTHER, MISSING = 254, 255
 DITHERED = 7
 # The records whose sums stay in the cache while each column reads them.
 _BLOCK = 4096
+# A range of whole numbers is short if it has at most so many, or no more than there are records.
+_SHORT_RANGE = 8192
 
 
 @kernel
@@ -45,7 +47,7 @@ def code_wholes(values: Floats, codes: Codes) -> Ints:
         if x > np.floor(x):
             return np.empty(0, np.int64)
         low, high = x if x < low else low, x if x > high else high
-    if not -(2.0**52) < low <= high < low + max(len(values), _BLOCK * 2) < 2.0**52:
+    if not -(2.0**52) < low <= high < low + max(len(values), _SHORT_RANGE) < 2.0**52:
         return np.empty(0, np.int64)
     # The first place is for NaN.
     places = np.zeros(int(high - low) + 2, np.int32)

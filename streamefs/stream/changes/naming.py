@@ -6,13 +6,11 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from streamefs.arrays import Flags, Floats, dot
 from streamefs.data.table import Categories, Column, Numbers
 from streamefs.features.derivation import column_of
 from streamefs.kernels.families import evidence
-from streamefs.kernels.ordering import mix
 from streamefs.metrics.families import BINOMIAL
 from streamefs.metrics.response import Response
 from streamefs.rules import Condition
@@ -21,9 +19,9 @@ from streamefs.search.climbing import best_peak, hill_climb, retune
 from streamefs.search.limits import sharp_limits
 from streamefs.search.objective import Objective
 from streamefs.stats.baseline import Baseline
+from streamefs.stream.changes.copies import copies_in, is_flood_in
 from streamefs.stream.changes.cube import PIN, Segment
 from streamefs.stream.changes.records import Finding, Records
-from streamefs.stream.window.panes import hashes_of
 
 # The best single conditions from which the search also climbs.
 _STARTS = 3
@@ -77,28 +75,6 @@ class Naming:
         )
         return excess / np.sqrt(variance + 1)
 
-    def _copies(self, cover: Flags, size: float) -> Floats:
-        """How many times each record in a cover comes, beyond what a rise by `size` gives by chance; else 1.
-
-        Copies, as from retries, are in one step and alike in the cube's columns, whatever their outcomes.
-        """
-        records, rows, copies = self.records, np.flatnonzero(cover), np.ones(len(cover))
-        columns = filter(None, (column_of(records.table, axis.column) for axis in self.watched.cube.axes))
-        hashes = hashes_of((column[rows] for column in columns), len(rows))
-        anywhere = pd.factorize(hashes)[0]
-        mix(hashes, records.steps[rows])
-        anywhere, within = (np.bincount(each)[each] for each in (anywhere, pd.factorize(hashes)[0]))
-        chance = math.exp(max(size, 0)) * (anywhere - within) / max(len(records.numbers) - 1, 1)
-        is_copied = within - 1 > chance + self.policy.evident * np.sqrt(chance)
-        copies[rows[is_copied]] = (within / (1 + chance))[is_copied].clip(max=self.policy.most_copies)
-        return copies
-
-    def _is_flood(self, cover: Flags, copied: Flags) -> bool:
-        """Whether a total's rise in a cover is largely one of copied records."""
-        y, records = self.records.signal.y * cover, self.records
-        now, past = (dot(y, rows & copied) / (dot(y, rows) or 1.0) for rows in (records.now, records.past))
-        return self.watched.is_total and self.sign > 0 and now - past >= self.policy.part
-
     def _finding(
         self, objective: Objective, terms: Sequence[Term], kept: Flags, cell: Segment = ()
     ) -> Finding:
@@ -116,20 +92,19 @@ class Naming:
         # A record's copies count as one, or its every value would look like a cause. For a rate or mean, all
         # records are searched for copies only if the change has some. A total's fall may have no record.
         cell, unit = records.covered(start) if start else rough.cover, 1.0 if records.signal.is_count else phi
-        copies = self._copies(kept if self.watched.is_total else cell | rough.cover, rough.size)
+        copies = copies_in(records, kept if self.watched.is_total else cell | rough.cover, rough.size)
         if not self.watched.is_total and unit * copies[records.now].max(initial=1.0) > least:
-            copies = self._copies(kept, rough.size)
-        is_flood = self._is_flood(kept & cell, copies > 1)
+            copies = copies_in(records, kept, rough.size)
+        is_flood = self.sign > 0 and is_flood_in(records, kept & cell, copies > 1)
         if is_flood:
             # The question is then what the copied records share, beside all records of the past.
             kept = kept & (records.past | (copies > 1))
         dispersions = np.maximum(unit * copies, least)
         dispersions[records.past & is_flood] = phi
-        # The cube's test of a total took new copies for independent, so that part of its evidence must be
-        # proved anew. Not so for a rate or mean: a new value's records look like copies, and would go untold.
-        proved = 0.0 if is_flood else 1.0
-        if self.watched.is_total and not is_flood and records.now.any():
-            proved = least / float(dispersions[records.now].mean())
+        # The cube's test took new copies for independent, so that part of its evidence must be proved anew.
+        proved = (
+            0.0 if is_flood else least / float(dispersions[records.now].mean()) if records.now.any() else 1.0
+        )
         objective = Objective(self.bins, self._baseline(kept, dispersions[self.rows]))
         return objective, (1 - proved) * self.watched.watch.needed, copies if is_flood else None
 
@@ -231,10 +206,8 @@ class Naming:
         )
         if len(values := {*condition.values, *alike}) == len(condition.values):
             return finding
-        return replace(
-            records.finding((Condition.among(by, sorted(values)),), self.sign, kept, has_cell=True),
-            cost=finding.cost,
-        )
+        wider = records.finding((Condition.among(by, sorted(values)),), self.sign, kept, has_cell=True)
+        return replace(wider, cost=finding.cost, settling=finding.settling)
 
     def segments(self, start: Segment, least: float) -> list[Finding]:
         """The segments that have evidently moved by the size `least`; none that has most of the records."""

@@ -143,7 +143,7 @@ class Distribution:
 
 
 def _shares(counts: list[float], used: list[int]) -> list[float]:
-    total = sum(counts)
+    total = sum(counts) or 1.0
     least = _HALF / max(total, 1)
     return [max(counts[k] / total, least) for k in used]
 
