@@ -68,26 +68,33 @@ def step_sums(steps: Ints, cover: Flags, w: Floats, y: Floats, e: Floats, sums: 
 
 
 @kernel
-def rake(codes: Codes, tables: Ints, weights: Floats, wanted: Floats) -> Floats:
-    """A factor for each record, with which the weights add up in proportion to `wanted` in each table's
-    cells.
+def rake(codes: Codes, tables: Ints, weights: Floats, wanted: Floats, for_each_weight: bool) -> Floats:
+    """A factor for each record, with which each table's cells have weights in proportion to `wanted`.
 
-    This is iterative proportional fitting. The tables are met in turn, so the last is met exactly.
+    With `for_each_weight`, what is wanted of a cell is multiplied by its own weight. This is iterative
+    proportional fitting. The tables are met in turn, so the last is met exactly.
     """
-    factors, cells, sums = np.ones(len(weights)), np.empty(len(weights), np.uint32), np.zeros(len(wanted))
-    for table in tables:
-        _locate(codes, table, cells)
-        sums[table[START] : table[STOP]] = 0.0
+    factors, cells = np.ones(len(weights)), np.empty(len(weights), np.uint32)
+    # By record and by cell: the weight times the factor, and the weight.
+    pairs, sums = np.empty((len(weights), 2)), np.empty((len(wanted), 2))
+    for row in range(len(cells)):
+        pairs[row, 0] = pairs[row, 1] = weights[row]
+    for t in range(len(tables)):
+        own = range(tables[t, START], tables[t, STOP])
+        _locate(codes, tables[t], cells)
+        for c in own:
+            sums[c, 0] = sums[c, 1] = 0.0
         for row in range(len(cells)):
-            sums[cells[row]] += weights[row] * factors[row]
+            add_pair(sums, 2 * cells[row], pairs, 2 * row)
         has = wants = 0.0
-        for c in range(table[START], table[STOP]):
-            if sums[c] > 0 and wanted[c] > 0:
-                has, wants = has + sums[c], wants + wanted[c]
-        for c in range(table[START], table[STOP]):
-            sums[c] = wanted[c] / wants * has / sums[c] if sums[c] > 0 and wanted[c] > 0 else 1.0
+        for c in own:
+            sums[c, 1] = wanted[c] * (sums[c, 1] if for_each_weight else 1.0) if sums[c, 0] > 0 else 0.0
+            has, wants = has + sums[c, 0] * (sums[c, 1] > 0), wants + sums[c, 1]
+        for c in own:
+            sums[c, 0] = sums[c, 1] / wants * has / sums[c, 0] if sums[c, 1] > 0 else 1.0
         for row in range(len(cells)):
-            factors[row] *= sums[cells[row]]
+            factors[row] *= sums[cells[row], 0]
+            pairs[row, 0] = factors[row] * weights[row]
     return factors
 
 

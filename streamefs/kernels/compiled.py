@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Word operations that repay waking another thread.
-_WORTH_SHARING = 1_000_000
+_WORTH_SHARING = 4_000_000
 
 
 def kernel(function: F, **options: Any) -> F:

@@ -12,6 +12,8 @@ from streamefs.metrics.response import Response
 _RIDGE = 0.1
 # The last step is the one that gains under _CONVERGED. What it leaves is about the square of that.
 _ITERATIONS, _CONVERGED = 30, 0.1
+# A step that moves nothing further than this leaves the information nearly as it was.
+_SHORT_STEP = 0.2
 # So many records are worked on at a time, which stay in the cache.
 _BLOCK = 4096
 
@@ -38,12 +40,15 @@ def fit_effects(response: Response, degrees: Floats, start: Floats | None = None
     fit = np.r_[family.level(w.sum(), y.sum()), np.zeros(len(degrees)) if start is None else start]
     fit[0] -= fit[1:] @ (degrees @ w) / (w.sum() or 1.0)
     step = np.zeros(len(fit))
-    for _ in range(_ITERATIONS):
-        gradient, information = -ridge * fit, np.diag(ridge)
+    for iteration in range(_ITERATIONS):
+        gradient = -ridge * fit
+        if has_moved := not iteration or np.abs(step).max() > _SHORT_STEP:
+            information = np.diag(ridge)
         for rows, design in zip(blocks, designs, strict=True):
             e = w[rows] * family.mean(fit @ design)
             gradient += design @ (y[rows] - e)
-            information += (design * family.variance(w[rows], e)) @ design.T
+            if has_moved:
+                information += (design * family.variance(w[rows], e)) @ design.T
         if gradient @ step < -0.5 * (step @ step) ** 0.5 * np.abs(gradient).max() and np.abs(step).max() > 1:
             # A long step has overshot, so half of it is taken back.
             step /= 2

@@ -32,7 +32,7 @@ from streamefs.stream.watching import Seen, Watching
 from streamefs.stream.window.classes import Classes, renamed
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.kinds import CATEGORY, NUMERIC, REAL_TIME, changed_kinds, retyped
-from streamefs.stream.window.panes import Window, before, canonical, times
+from streamefs.stream.window.panes import Window, before, canonical, split, times
 from streamefs.stream.window.tally import Counted, Tally
 from streamefs.stream.window.timing import Timing
 
@@ -122,12 +122,11 @@ class Stream:
         """Take the records from the time `oldest` up to `due` into the window, and hold the others."""
         table, at = self._retyped_like_window(table), times(table)
         if at.min() < oldest or at.max() >= due:
-            outside = (at < oldest) | (at >= due)
-            self.held.append(table[outside].copy())
+            early, table, late = split(table, oldest, due)
+            self.held.append((concatenate([early, late]) if len(early) else late).copy())
             # Merging equal sizes keeps the parts few, at a logarithmic cost.
             while len(self.held) > 1 and len(self.held[-2]) <= len(self.held[-1]):
                 self.held[-2:] = [concatenate(self.held[-2:])]
-            table = table[~outside]
         self._insert(table)
 
     def admit(self, oldest: int, due: int) -> None:
@@ -140,13 +139,13 @@ class Stream:
         """Take the held records that time has reached. Set aside those too late, or from `horizon` on."""
         if not self.held:
             return
-        table = concatenate(self.held)
-        at, ledger = times(table), self.progress.ledger
-        waits = (at >= due) & (horizon is None or at < horizon)
-        ledger.lose(TOO_LATE, table[at < oldest].records)
-        ledger.lose(TOO_FAR_AHEAD, table[(at >= due) & ~waits].records)
-        self.held = [table[waits].copy()] if waits.any() else []
-        self._insert(table[(at >= oldest) & (at < due)])
+        (late, reached, waiting), ledger = split(concatenate(self.held), oldest, due), self.progress.ledger
+        ledger.lose(TOO_LATE, late.records)
+        if horizon is not None and times(waiting).max(initial=EARLIEST) >= horizon:
+            ledger.lose(TOO_FAR_AHEAD, waiting[times(waiting) >= horizon].records)
+            waiting = waiting[times(waiting) < horizon]
+        self.held = [waiting.copy()] if len(waiting) else []
+        self._insert(reached)
 
     @property
     def due(self) -> int:

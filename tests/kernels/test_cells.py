@@ -52,14 +52,18 @@ def test_raking_matches_proportional_fitting_where_cells_are_empty_or_unwanted(s
     codes, weights = drawn_codes(size, rng), rng.random(size) * (rng.random(size) < 0.8)
     wanted = rng.random(LAYOUT.count) * (rng.random(LAYOUT.count) < 0.8)
     np.testing.assert_allclose(
-        rake(codes, LAYOUT.tables, weights, wanted), plain_rake(codes, weights, wanted)
+        rake(codes, LAYOUT.tables, weights, wanted, False), plain_rake(codes, weights, wanted)
+    )
+    np.testing.assert_allclose(
+        rake(codes, LAYOUT.tables, weights, wanted, True),
+        plain_rake(codes, weights, wanted * plain_sums(codes, weights)),
     )
 
 
 def test_raking_keeps_the_total_and_meets_the_last_table():
     rng = np.random.default_rng(0)
     codes, weights, wanted = drawn_codes(500, rng), rng.random(500), rng.random(LAYOUT.count)
-    sums = plain_sums(codes, weights * rake(codes, LAYOUT.tables, weights, wanted))
+    sums = plain_sums(codes, weights * rake(codes, LAYOUT.tables, weights, wanted, False))
     last = LAYOUT.cells(*GROUPS[-1])
     np.testing.assert_allclose(sums[last], weights.sum() * wanted[last] / wanted[last].sum())
 

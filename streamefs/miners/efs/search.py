@@ -207,7 +207,8 @@ class Search:
         # no cost.
         on_runs = margin and self.in_runs[[term.column for term in terms]].any()
         if on_runs and len(climbed) < len(terms):
-            is_hopeful = objective.gain(objective.cover(climbed)) > objective.gain(objective.cover(terms))
+            gained = objective.gain(objective.cover(climbed)) - objective.gain(objective.cover(terms))
+            is_hopeful = gained > Policy.part * margin * max(objective.inflation[t.column] for t in terms)
         else:
             is_hopeful = self._may_improve(objective, rule, terms, climbed, margin)
         if not is_hopeful:
@@ -271,4 +272,4 @@ class Search:
             else 1.0
         )
         nearby = forms_of(objective, terms).best_nearby_gain(np.array(ends, np.float64))
-        return bool(max(sharper, nearby) > margin / 3 * (max(runs, 1.0) if margin else 1.0))
+        return bool(max(sharper, nearby) > Policy.part * margin * (max(runs, 1.0) if margin else 1.0))

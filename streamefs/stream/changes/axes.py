@@ -147,8 +147,9 @@ def run_correlation(column: Column) -> float:
     firsts = np.arange(0, count, count // _PAIRS + 1)
     first, second, count = own[firsts], own[firsts + 1], len(firsts)
     if isinstance(first, Numbers) and isinstance(second, Numbers):
-        ordered = np.sort(first.values)
-        ranks, later = ordered.searchsorted(first.values), ordered.searchsorted(second.values)
+        # Searching in about the order of the values is several times as fast.
+        ordered = first.values[order := first.values.argsort()]
+        ranks, later = ordered.searchsorted(ordered), ordered.searchsorted(second.values[order])
         apart, any_two = float(((later - ranks) ** 2).sum()), 2 * float(ranks.var()) if count else 0.0
     else:
         assert isinstance(first, Categories) and isinstance(second, Categories)

@@ -185,15 +185,10 @@ class Cube:
         add_up(codes, self.layout.tables, depths, rows, figures)
         return figures
 
-    def by_cell(self, codes: Codes, weights: Floats) -> Floats:
-        sums: Floats = self.add_up(
-            codes, np.array([[weights, weights]]), np.array([len(self.layout.tables)])
-        )[0, 0]
-        return sums
-
     def shares_inside(self, codes: Codes, weights: Floats, cover: Flags) -> Floats:
         """By cell, the share of some weights that lies in a cover. Empty cells take it from wider ones."""
-        own, every = self.by_cell(codes, weights * cover), self.by_cell(codes, weights)
+        rows, depths = np.array([[weights * cover, weights]]), np.array([len(self.layout.tables)])
+        own, every = self.add_up(codes, rows, depths)[0, :2]
         overall = own[0] / (every[0] or 1.0)
         shares: Floats = np.divide(own, every, out=np.full(len(own), overall), where=every > 0)
         independent = (shares[self.layout.links[:2]].prod(axis=0) / (overall or 1.0)).clip(max=1.0)

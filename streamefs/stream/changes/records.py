@@ -131,12 +131,11 @@ class Records:
         pairs = [1 + len(sizes) + t for t, pair in enumerate(layout.pairs) if {*pair} <= {*used}]
         tables = layout.tables[wide + pairs * watched.watch.has_segments(watched.s) + 2 * narrow]
         if not watched.is_total:
-            weights = self.signal.w * self.kept
-            return rake(self.codes, tables, weights, wanted * cube.by_cell(self.codes, weights))
+            return rake(self.codes, tables, self.signal.w * self.kept, wanted, True)
         kept, weights = np.ones(layout.count), self.signal.y * self.past
         for each in self.apart:
             kept *= 1 - cube.inside.get(each.key, 0.0)
-        factors = rake(self.codes, tables, weights, wanted * kept * cube.forecasts.is_known(watched.s))
+        factors = rake(self.codes, tables, weights, wanted * kept * cube.forecasts.is_known(watched.s), False)
         return factors * weights * float(kept[0] / (weights.sum() or 1.0))
 
     @cached_property

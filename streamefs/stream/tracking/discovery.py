@@ -28,6 +28,8 @@ MOST_TRACKED = 50
 _MOST_UNLISTED = 6
 # Rules are measured and tested on an even sample of so many rows of a window or a step.
 _MOST_ROWS = 100_000
+# Up to so many steps are tried as a rule's onset, the recent ones more densely.
+_ONSETS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,8 +213,8 @@ class Discovery:
         """The start of the step from which a rule holds, if that fits decisively better than all along."""
         step, rule = self.step, tracked.rule
         baseline = self.model.baseline(rule.outcome, self.given(tracked, step.start))
-        backs = np.unique(np.geomspace(1, max(step.per_window - 1, 1), 24).astype(int)).tolist()
-        starts = [step.start, *(step.clock.end(step.number - back) for back in reversed(backs))]
+        backs = {int(max(step.per_window - 1, 1) ** (k / (_ONSETS - 1))) for k in range(_ONSETS)}
+        starts = [step.start, *(step.clock.end(step.number - back) for back in sorted(backs, reverse=True))]
         sums = contrast.later_scores(
             baseline, self.model.degrees(rule), np.array([self.model.row(s) for s in starts])
         )

@@ -51,6 +51,15 @@ def before(table: Table, at: int) -> int:
     return int(times(table).searchsorted(at))
 
 
+def split(table: Table, start: int, stop: int) -> tuple[Table, Table, Table]:
+    """The records before a time, from then up to another, and from that on. They may share its arrays."""
+    at = times(table)
+    if not _is_in_order(table):
+        return table[at < start], table[(at >= start) & (at < stop)], table[at >= stop]
+    first, last = at.searchsorted([start, stop]).tolist()
+    return table[:first], table[first:last], table[last:]
+
+
 def searchable(table: Table) -> Table:
     """Without hidden columns, and those that hold nothing yet but words which may come to mean missing."""
     return replace(table, columns={n: c for n, c in _filled(table).items() if not n.startswith(HIDDEN)})
