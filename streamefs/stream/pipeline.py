@@ -130,7 +130,7 @@ class Pipeline:
                 search=not holds_totals
                 and (step.number % settings.search_every == 0 or registry.searched is None),
                 drifted=seen.has_drifted and not holds_totals,
-                changed=seen.tracker.suspected_in(str(step.target), key),
+                changed=seen.tracker.suspected_in(str(step.target), key, len(step.arrived)),
             )
         if not happened:
             return TargetRules(step, registry, mutes, [])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from streamefs.rules.likeness import is_nested
 from streamefs.stats.forecasts import Departure
@@ -21,6 +22,13 @@ from streamefs.stream.changes.watched import Watched
 _MOST_LOOKS, _REMEMBERED = 8, 100
 
 
+class _Suspect(NamedTuple):
+    metric: str
+    owner: str | None
+    length: int
+    gain: float
+
+
 class IncidentTracker:
     def __init__(self, watch: Watch) -> None:
         self.watch, self.state, self.policy = watch, watch.state, watch.policy
@@ -28,17 +36,26 @@ class IncidentTracker:
         #: The parts that this step has opened, and the first parts of the incidents that it has ended.
         self.opened: list[Incident] = []
         self.ended: list[Incident] = []
-        #: By metric and key, for how many steps a segment has seemed changed, which may be a new rule.
-        self._suspected: dict[tuple[str, str | None], int] = {}
+        #: The segments that have seemed changed for some steps, which may be new rules.
+        self._suspected: list[_Suspect] = []
         #: The departures that are left when the incidents are set apart, and are not for alerts.
         self.drifted: list[Departure] = []
 
-    def suspected_in(self, metric: str, key: str | None) -> int:
-        return max(self._suspected.get((metric, each), 0) for each in (key, None))
+    def suspected_in(self, metric: str, key: str | None, records: int) -> int:
+        """For how many steps a segment has seemed changed in a key, which has so many `records` in this one.
 
-    def _suspect(self, watched: Watched, conditions: Segment, length: int) -> None:
-        place = watched.name, watched.owner(conditions)
-        self._suspected[place] = max(self._suspected.get(place, 0), length)
+        A segment of several keys counts only if the key's share of its gain could show a rule.
+        """
+        share, own = (
+            records / (len(self.watch.step.arrived) or 1),
+            (s for s in self._suspected if s.metric == metric),
+        )
+        shown = (s for s in own if s.owner == key or (not s.owner and s.gain * share >= self.policy.refuted))
+        return max((each.length for each in shown), default=0)
+
+    def _suspect(self, watched: Watched, conditions: Segment, length: int, size: float) -> None:
+        gain = length * watched.gain(conditions, size) if self.watch.step.keys else math.inf
+        self._suspected.append(_Suspect(watched.name, watched.owner(conditions), length, gain))
 
     def _watched(self, incident: Incident) -> Watched:
         return self.signals[self.watch.place_of(incident)]
@@ -103,7 +120,7 @@ class IncidentTracker:
             self.drifted = [each for each in found if watch.is_drift(each)]
             found = [each for each in found if each not in self.drifted]
             for each in (each for each in found if each.cell and signals[each.signal].metric.has_response):
-                self._suspect(signals[each.signal], watch.cube.segment_of(each), each.length)
+                self._suspect(signals[each.signal], watch.cube.segment_of(each), each.length, each.size)
             # A segment that is nearly evident may be part of one that has no cell, such as a set of values.
             hopeful = [each for each in found if signals[each.signal].can_name or each.margin > 0]
             if not (hopeful := [each for each in hopeful if (each.signal, each.sign) not in fruitless]):
@@ -159,7 +176,7 @@ class IncidentTracker:
         self._add_metrics(incident)
         if not watched.can_name or old in watched.summing.pins.values():
             return
-        self._suspect(watched, old, length)
+        self._suspect(watched, old, length, incident.size)
         records = Records(watched, length, [each for each in watched.others() if each is not incident])
         found = Naming(records, incident.sign).changes(old, whole=not old)
         if not found or (new := found[0]).conditions == old or not new.is_alone:

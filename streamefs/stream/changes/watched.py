@@ -126,6 +126,13 @@ class Watched:
         level, phi = self.level(conditions, usual, number) + move, usual.dispersion
         return Observed(self.family, w / phi, y / phi, level, usual.variance + variance)
 
+    def gain(self, conditions: Segment, size: float) -> float:
+        """About the log likelihood that a move by `size` gains on a segment's records in this step."""
+        cover, family = Rule(conditions, "").cover(self.step.arrived), self.family
+        w, y = dot(self.signal.w, cover), dot(self.signal.y, cover)
+        variance = family.level_variance(w, y) * self.noise(conditions)[1] if w else math.inf
+        return float(size**2 / 2 / variance)
+
     def left(self, conditions: Segment, others: Sequence[Incident]) -> float:
         """About the share of a segment's usual total that lies outside the segments of some incidents."""
         left, cells = 1.0, [*filter(len, self.cube.cells_of(conditions))]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from streamefs import Monitor
+from streamefs.miners.efs import Efs
 from tests.streams import as_json, assert_recounts, labelled, monitor, orders, replayed
 
 MINERS = ["efs", "nmeef-sd", "fuzzy-car", ("efs", "nmeef-sd", "fuzzy-car")]
@@ -96,3 +97,15 @@ def test_a_resumed_monitor_carries_on_from_the_same_population_and_labels(algori
         snapshots += watcher.update_many(frame.iloc[rows])
         watcher = Monitor.from_bytes(watcher.to_bytes())
     assert as_json(snapshots) == as_json(monitor(**settings).update_many(frame))
+
+
+def test_a_change_that_many_small_keys_share_does_not_make_each_of_them_search(monkeypatch):
+    frame = orders(8, 2000)
+    frame = labelled(frame, ("day >= 6 and age < 30", 0.35), base=0.15).assign(shop=frame.index % 100)
+    searched, update = [], Efs.update
+    monkeypatch.setattr(
+        Efs, "update", lambda self, task, *rest: searched.append(task.is_part) or update(self, task, *rest)
+    )
+    snapshots = replayed(frame, by="shop", window="6d")
+    assert [event.kind for each in snapshots for event in each.events].count("spike") == 1
+    assert searched and not any(searched)
