@@ -29,7 +29,7 @@ def row(name, about, usual):
     option = f"{about.option(name)} {about.metavar or ''}".strip().replace("|", "\\|")
     said, default = about.help, Settings.model_fields[name].default
     if default:
-        said += f" The default is `{default[0] if isinstance(default, tuple) else default}`."
+        said += f" Default: `{default[0] if isinstance(default, tuple) else default}`."
     if more := [use for use in about.uses if use not in usual]:
         said += f" Also for {', '.join(more)}."
     if fewer := [use for use in usual if use not in about.uses]:

@@ -3,7 +3,16 @@ logic with genetic approach", and says which of its claims reproduce.
 
     python examples/ozone_study.py onehr.data [--plot counts.png]
 
-The data is UCI's Ozone Level Detection, by Kun Zhang, Wei Fan and XiaoJing Yuan.
+The data is UCI's Ozone Level Detection, by Kun Zhang, Wei Fan and XiaoJing Yuan. These claims don't hold:
+
+- CFS chooses five columns. It chooses 19 others, as Weka 3.6.14 does. The rest uses the paper's five.
+- Tuning shifts a label by -0.1. No label moves at a minimum support of 0.001 or 0.01.
+- "WSR_AV is Medium → ozone" has a confidence of 0.5. It has 0.019.
+- Tuned labels give fewer rules. They give fewer than the search of Hong et al. (2006) at all six supports,
+  but than fixed labels at only two.
+- They give more confident rules. They average 0.040, as fixed labels do, against 0.060 for crisp intervals.
+- Tuning is faster than Hong's approach. It is no faster for as many evaluations.
+
 Run without the data, it prints:
 
     This study needs onehr.data …

@@ -14,6 +14,12 @@ from figures.records import flights
 
 HEAVY = {"numba", "pandas", "scipy", "matplotlib"}
 GOALS = {"mine on 2,000 flights": 0.67, "the demo's first run": 0.67, "its second": 0.25}
+LIBRARIES = """
+import gc; gc.disable()
+import numpy, pandas, streamefs.kernels.binning as kernels
+kernels.dither(numpy.ones(1), 0.0, 1.0)
+gc.freeze()
+"""
 
 
 def main():
@@ -26,6 +32,9 @@ def main():
     ours, theirs = cpu_seconds(os.environ), cpu_seconds(released.environment())
     for (name, most), own, old in zip(GOALS.items(), ours, theirs, strict=True):
         show(f"{name}, {own:.1f} s against version 0.2's {old:.1f} s", own / old, most=most)
+    least = min(measured([sys.executable, "-c", LIBRARIES]).cpu_seconds for _ in range(4))
+    print(f"  only loading pandas, numba and one kernel: {least:.1f} s, or {least / theirs[0]:.2f}× 0.2's mine")
+    print(f"  compiling, in the demo's first run: {ours[1] - ours[2]:.1f} s")
 
 
 def cpu_seconds(variables):
