@@ -33,7 +33,9 @@ def main():
     for (name, most), own, old in zip(GOALS.items(), ours, theirs, strict=True):
         show(f"{name}, {own:.1f} s against version 0.2's {old:.1f} s", own / old, most=most)
     least = min(measured([sys.executable, "-c", LIBRARIES]).cpu_seconds for _ in range(4))
-    print(f"  only loading pandas, numba and one kernel: {least:.1f} s, or {least / theirs[0]:.2f}× 0.2's mine")
+    print(
+        f"  only loading pandas, numba and one kernel: {least:.1f} s, or {least / theirs[0]:.2f}× 0.2's mine"
+    )
     print(f"  compiling, in the demo's first run: {ours[1] - ours[2]:.1f} s")
 
 

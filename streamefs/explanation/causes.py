@@ -40,10 +40,8 @@ def find_causes(singles: SingleTerms) -> list[Cause]:
         test = (VolumeTest if sides.metric.is_total else MixTest)(singles, sums, kept)
         if not (found := SegmentSearch(test).best()):
             break
+        # One that is too small to report stays for now, so that the further tests allow for its shift.
         causes.append(Cause(found, True))
-        # One that is too small to report stays for now, so that the rate tests allow for its shift.
-        if not _are_reported(sides, causes)[-1]:
-            break
         kept = kept & ~found.cover
     sums, kept = stratified(sides, _covers(causes)) if causes else sums, sides.all_rows
     for _ in range(_MOST_RATE * sides.metric.has_response):
@@ -51,11 +49,7 @@ def find_causes(singles: SingleTerms) -> list[Cause]:
             break
         if not _are_large_enough(sides, [*causes, Cause(found, False)])[-1]:
             break
-        # A change that is strongest in one part of a segment is found there first. It is still one cause.
-        parts = [each for each in causes if not each.of_mix and _is_part(sides, each.found, found)]
-        if parts:
-            found = replace(parts[0].found, conditions=found.conditions, cover=found.cover, terms=found.terms)
-        causes = [*(each for each in causes if each not in parts), Cause(found, False)]
+        causes.append(Cause(found, False))
         kept = kept & ~found.cover
     # The rate tests had to allow also for a shift in shares that is no larger than usual.
     causes = [cause for cause in causes if not (cause.of_mix and _is_usual_shift(sides, cause.found))]
@@ -112,16 +106,6 @@ def _are_reported(sides: Sides, causes: Sequence[Cause]) -> Flags:
             old, new = sides.side_values(cause.found.cover)
             reported[k] &= abs(parts[k].sum()) >= _LEAST_NET * abs((new or 0.0) - (old or 0.0))
     return reported
-
-
-def _is_part(sides: Sides, earlier: Segment, later: Segment) -> bool:
-    """Whether a segment is a later one with more conditions, and has moved the same way."""
-    if not set(later.terms) < set(earlier.terms):
-        return False
-    moves = [
-        np.diff(np.array(sides.side_values(c), float)) for c in (earlier.cover, later.cover & ~earlier.cover)
-    ]
-    return bool(moves[0] * moves[1] > 0)
 
 
 def _is_usual_shift(sides: Sides, found: Segment) -> bool:

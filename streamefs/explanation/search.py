@@ -28,8 +28,8 @@ _SPILLOVER = 0.2
 _EXTENDED, _FEW_EXTENDED, _MANY_ROWS = 8, 3, 200_000
 # The best pairs of terms, from which the search climbs.
 _STARTS = 3
-# The best segments that are checked before the search gives up, and that may become alternatives.
-_CHECKED, _RUNNERS_UP, _ALTERNATIVES = 3, 12, 3
+# The best segments that may become alternatives, and the most that do.
+_RUNNERS_UP, _ALTERNATIVES = 12, 3
 # An alternative has this part of the cause's evidence, and this part of the smaller one's records in common.
 _ALTERNATIVE_EVIDENCE, _ALTERNATIVE_OVERLAP = 0.25, 0.5
 # Limits whose merits are this close fit equally well; the roundest of so many is taken.
@@ -83,17 +83,18 @@ class SegmentSearch:
         self.score.most_named = MOST_NAMED
         hill_climb(self.score, self.score.ranked()[0], _DEPTH)
         ranked, rated = self.score.ranked(), self.score.rated
-        hopeful = (t for t in ranked if corrected(rated[t].evidence, rated[t].cost) <= ALPHA)
-        for evident in islice(hopeful, _CHECKED):
-            gain = self.test.checked(self.bins.cover(evident), evident)
-            if (p := corrected(gain, rated[evident].cost + self.test.sides.cost)) <= ALPHA:
-                # One segment can be evident while a wider or a narrower one says better where the change is.
-                terms = next(t for t in ranked if set(t) <= set(evident) or set(evident) <= set(t))
-                terms = terms if (wider := self._widened(terms)) == terms else self._narrowed(wider)
-                conditions = self._conditions(terms)
-                cover = Rule(conditions, "").cover(self.bins.table)
-                return Segment(conditions, cover, rated[evident], p, terms, self)
-        return None
+        evident = next((t for t in ranked if corrected(rated[t].evidence, rated[t].cost) <= ALPHA), None)
+        if evident is None:
+            return None
+        gain = self.test.checked(self.bins.cover(evident), evident)
+        if (p := corrected(gain, rated[evident].cost + self.test.sides.cost)) > ALPHA:
+            return None
+        # One segment can be evident while a wider or a narrower one says better where the change is.
+        terms = next(t for t in ranked if set(t) <= set(evident) or set(evident) <= set(t))
+        terms = terms if (wider := self._widened(terms)) == terms else self._narrowed(wider)
+        conditions = self._conditions(terms)
+        cover = Rule(conditions, "").cover(self.bins.table)
+        return Segment(conditions, cover, rated[evident], p, terms, self)
 
     def _starts(self) -> list[Terms]:
         """The best pairs of terms, each with its best third, if they are worth their cost.

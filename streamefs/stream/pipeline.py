@@ -123,9 +123,7 @@ class Pipeline:
             known = [*seen.known(step, key, step.classes[: None if metric.has_classes else 1])]
             holds_totals = metric.is_total and self.survey.holds_totals
             step.notices.extend([_ONLY_SIZES.format(step.target)] * holds_totals)
-            happened = Tracker(
-                registry, step, plan.miners, known, seen.tracker.watch.repeats(step.target)
-            ).update(
+            happened = Tracker(registry, step, plan.miners, known).update(
                 dict(zip(settings.pin, pins, strict=True)),
                 search=not holds_totals
                 and (step.number % settings.search_every == 0 or registry.searched is None),

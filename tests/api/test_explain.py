@@ -384,3 +384,14 @@ def test_the_causes_place_a_moment_that_the_whole_leaves_vague():
             explained(timed(days, "1D"), None, time="time")["periods"]["after"]["start"]
             == "2024-03-08T00:00:00"
         )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rollout_is_no_cause_of_a_total_and_hides_none(seed):
+    rng, (before, after) = np.random.default_rng(seed), (visits(2 * seed + k) for k in (0, 1))
+    before, after = (
+        each.assign(release=np.where(rng.random(len(each)) < share, "new", "old"))
+        for each, share in ((before, 0.1), (after, 0.5))
+    )
+    after = after[(after.country != "DE") | (rng.random(len(after)) < 0.6)]
+    assert [cause["text"] for cause in explained(before, after, "count()")["causes"]] == ["country is DE"]

@@ -213,11 +213,7 @@ class Search:
             is_hopeful = self._may_improve(objective, rule, terms, climbed, margin)
         if not is_hopeful:
             return rule
-        rival, tested = self._tuned(objective, climbed, rule.outcome), objective
-        if len(climbed) < len(terms):
-            # A term that only keeps a rule off another's records pays beside that rule, but not alone.
-            pooled = self.objective(rule.outcome, (), start)
-            objective = max(objective, pooled, key=lambda each: each.score(climbed) - each.score(terms))
+        rival = self._tuned(objective, climbed, rule.outcome)
         (new, new_cost), (old, old_cost) = (
             self._gain_and_cost(objective, *each) for each in ((climbed, rival), (terms, rule))
         )
@@ -242,7 +238,7 @@ class Search:
         )
         if won <= needed or not related or taken:
             return rule
-        verdict = self._judged(tested, climbed, rival).verdict
+        verdict = self._judged(objective, climbed, rival).verdict
         if verdict.fault and not (margin and verdict.unproven):
             return rule
         return replace(rival, effect=rule.effect, p_value=rule.p_value if margin else verdict.p_value)

@@ -39,7 +39,7 @@ def _alike(hashes: Bits, steps: Ints | None = None) -> Ints:
     if steps is not None:
         mix(hashes := hashes.copy(), steps)
     codes = pd.factorize(hashes)[0]
-    return np.bincount(codes)[codes]
+    return np.asarray(np.bincount(codes)[codes])
 
 
 def is_flood_in(records: Records, cover: Flags, copied: Flags) -> bool:

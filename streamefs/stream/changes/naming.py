@@ -211,29 +211,19 @@ class Naming:
 
     def segments(self, start: Segment, least: float) -> list[Finding]:
         """The segments that have evidently moved by the size `least`; none that has most of the records."""
-        return self._segments(start, least)[0]
-
-    def _segments(self, start: Segment, least: float) -> tuple[list[Finding], list[Finding]]:
-        """The evident segments; and further ones that are likely, but lack the evidence for an alert."""
         if self.watched.watch.reading.depths[self.watched.s] <= 1 or not self.bins.names:
-            return [], []
-        found, likely = list[Finding](), list[Finding]()
-        kept, policy = self.records.kept, self.policy
+            return []
+        found, kept, policy = list[Finding](), self.records.kept, self.policy
         unused = math.log(max(policy.least_tables / len(self.bins.names), 1))
         while (
-            len(found + likely) < policy.segments
-            and kept.any()
-            and (best := self.best(kept, () if found else start))
+            len(found) < policy.segments and kept.any() and (best := self.best(kept, () if found else start))
         ):
             left = best.evidence_after(0.0 if self.paid and not found else best.cost + unused)
-            if not likely and left >= self.watched.watch.needed and abs(best.size) >= least:
-                found.append(best := self._with_like_values(best, kept))
-            elif found and not least and left > 0:
-                likely.append(best)
-            else:
+            if left < self.watched.watch.needed or abs(best.size) < least:
                 break
-            kept = kept & ~best.cover
-        return [each for each in found if self.records.usual_share(each.cover) <= policy.same_cover], likely
+            found.append(self._with_like_values(best, kept))
+            kept = kept & ~found[-1].cover
+        return [each for each in found if self.records.usual_share(each.cover) <= policy.same_cover]
 
     def changes(self, start: Segment, *, whole: bool, by_itself: bool = True) -> list[Finding]:
         """The segments that have moved; or the whole, if the records outside them have moved too.
@@ -241,19 +231,17 @@ class Naming:
         The whole is considered only if `whole` is set. `by_itself` says that its own test gave an alert, so
         that it is returned even if no segment is found.
         """
-        records, policy, (found, likely) = self.records, self.policy, self._segments(start, 0.0)
+        records, policy, found = self.records, self.policy, self.segments(start, 0.0)
         if not whole or not (everything := records.finding((), self.sign, records.kept)).gain:
             return found
         if not found:
             return [everything] if by_itself else []
-        rest = records.finding(
-            (), self.sign, records.kept & ~records.covered(*(each.conditions for each in found + likely))
-        )
+        rest = records.finding((), self.sign, records.kept & ~records.covered(*(x.conditions for x in found)))
         if rest.size / everything.size < policy.part or rest.evidence < policy.refuted:
-            return [replace(each, is_alone=not likely) for each in found]
+            return found
         # A whole that gave an alert by itself is tested again once the segments are set apart. Any other is
         # not, so the rest's change must be told now.
         is_general = not by_itself and rest.has_moved_like(found[0], policy)
-        if is_general or rest.evidence >= sum(x.evidence - x.cost for x in found + likely):
+        if is_general or rest.evidence >= sum(x.evidence - x.cost for x in found):
             return [everything]
         return [replace(each, is_alone=False) for each in found]

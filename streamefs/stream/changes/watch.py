@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from streamefs.arrays import Codes, Flags
 from streamefs.data.table import Table
-from streamefs.data.target import VOLUME, Target
-from streamefs.kernels.cube_rows import DISPERSION, FREEDOM, SCATTER, E, Y
+from streamefs.data.target import VOLUME
+from streamefs.kernels.cube_rows import DISPERSION, E, Y
 from streamefs.kernels.tails import whole_residual
 from streamefs.metrics import Metric
 from streamefs.metrics.families import Family
@@ -229,20 +228,3 @@ class Watch:
                 for s in np.flatnonzero(self.totals & (self.reading.depths > 1)).tolist():
                     self.follow_shares(s, k)
         self.state.last = None if self.step.cut_short else self.step.number
-
-    def repeats(self, target: Target) -> float:
-        """How many times the variance of independent records the target's counts have."""
-        return self._repeats[self.names.index(str(target)) if str(target) in self.names else 0]
-
-    @cached_property
-    def _repeats(self) -> list[float]:
-        """By signal. Each key asks, once the step has been learnt."""
-        sums = zip(
-            self.signals,
-            self.cube.forecasts.known[:, [SCATTER, FREEDOM], 1:].sum(axis=2).tolist(),
-            strict=True,
-        )
-        return [
-            max(scatter / freedom, 1.0) if signal.is_count and freedom else 1.0
-            for (_, signal), (scatter, freedom) in sums
-        ]

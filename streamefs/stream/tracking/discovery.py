@@ -25,7 +25,6 @@ from streamefs.stream.tracking.step import Step
 
 #: The most rules that are tracked for a published miner.
 MOST_TRACKED = 50
-_MOST_UNLISTED = 6
 # Rules are measured and tested on an even sample of so many rows of a window or a step.
 _MOST_ROWS = 100_000
 # Up to so many steps are tried as a rule's onset, the recent ones more densely.
@@ -79,7 +78,7 @@ class Discovery:
     def search(self, *, urgent: bool, changed: int) -> None:
         """Search where there is a reason to.
 
-        An `urgent` search is of the whole window, because something has happened to a rule or a column.
+        An `urgent` search is of the whole window, because a column has drifted.
         If some segment has been `changed` for a number of steps, those steps are searched.
         """
         registry, step = self.registry, self.step
@@ -94,7 +93,7 @@ class Discovery:
                 found = miner.update(self._task(name, recent), (), None, step.rng).found
                 whole |= bool(self._admit(found, name, listed=True))
             if whole:
-                self._search_whole(name, miner, thorough=changed > 0)
+                self._search_whole(name, miner)
         registry.drifted = False
         if whole:
             registry.searched, registry.why_none = step.number, list(filter(says_no_rule, step.notices))
@@ -122,26 +121,19 @@ class Discovery:
             drifted=self.registry.drifted,
         )
 
-    def _search_whole(self, algorithm: str, miner: ModelMiner, *, thorough: bool) -> None:
+    def _search_whole(self, algorithm: str, miner: ModelMiner) -> None:
         self._fit()
         own = [t for t in self.registry.live if t.algorithm == algorithm]
         # A rule whose effect may be changing keeps its form until that is decided. If half a window has
         # not decided it, the cause may well be a limit that has moved.
         middle = (self.step.start + self.step.end) // 2
         listed = [t for t in own if t.listed and not middle < t.suspected < LATEST and not self.is_paused(t)]
-        skipped = [t for k, t in enumerate(listed) if not (thorough or schedule.is_revised(t, k, self.step))]
-        listed = [t for t in listed if t not in skipped]
-        unlisted = [t.known for t in own if not t.listed]
-        task, watched = (
+        listed = [t for k, t in enumerate(listed) if schedule.is_revised(t, k, self.step)]
+        task, unlisted = (
             self._task(algorithm, self.step.start, listed),
-            unlisted if len(unlisted) < _MOST_UNLISTED else None,
+            [t.known for t in own if not t.listed],
         )
-        revision = miner.update(task, [t.known for t in listed], watched, self.step.rng)
-        # What looks like a new rule on the same columns may be an old one whose limits are off.
-        if doubted := [t for t in skipped if any(t.rule.columns & new.columns for new in revision.found)]:
-            for tracked in doubted:
-                tracked.is_tuned = False
-            return self._search_whole(algorithm, miner, thorough=thorough)
+        revision = miner.update(task, [t.known for t in listed], unlisted, self.step.rng)
         for tracked, form in zip(listed, revision.forms, strict=True):
             if tracked.status == CANDIDATE and not self.model.twins(form, tracked.rule):
                 # The new form has seen the records that the old one was tested on.
@@ -154,7 +146,6 @@ class Discovery:
             tracked.rule = replace(form, conditions=conditions, notes=notes)
         self._admit(revision.found, algorithm, listed=True)
         self._admit(revision.unproven, algorithm, listed=False)
-        return None
 
     def _search_published(self, algorithm: str, miner: Miner) -> None:
         registry, step, same = self.registry, self.step, self.step.policy.same_cover
@@ -199,8 +190,6 @@ class Discovery:
                 continue
             if twin is not None:
                 registry.rules.remove(twin)
-                if twin.needed - twin.proof.evidence < needed:
-                    tracked.proof, tracked.needed = twin.proof, twin.needed
             tracked.listed, tracked.expected = listed, step.warming
             tracked.since = self._onset(tracked) if listed else EARLIEST
             if listed:

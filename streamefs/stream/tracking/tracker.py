@@ -40,21 +40,12 @@ _CONTRAST = 1 / 3
 
 
 class Tracker:
-    """One step's work on a registry. `incidents` are as in `Discovery`.
-
-    `repeats` is the dispersion that the cube has found in the target's counts, as when records come in
-    copies.
-    """
+    """One step's work on a registry. `incidents` are as in `Discovery`."""
 
     def __init__(
-        self,
-        registry: Registry,
-        step: Step,
-        miners: Mapping[str, Miner],
-        incidents: Sequence[Known],
-        repeats: float,
+        self, registry: Registry, step: Step, miners: Mapping[str, Miner], incidents: Sequence[Known]
     ) -> None:
-        self.registry, self.step, self.repeats = registry, step, repeats
+        self.registry, self.step = registry, step
         self.metric = metric_for(step.target)
         if not self.metric.has_classes:
             # A family only ever gives way to a more general one, so that effects keep their scale.
@@ -101,9 +92,7 @@ class Tracker:
         if drifted or changed or registry.changed_at is None:
             registry.changed_at = step.number
         if step.classes and (search or drifted):
-            # A rule that has ended may only have other limits now.
-            has_ended = any(news == VANISHED for news, _ in happened.values())
-            self.discovery.search(urgent=has_ended or drifted, changed=changed)
+            self.discovery.search(urgent=drifted, changed=changed)
         if len(happened) > len(dropped) and registry.searched != step.number:
             self.discovery.measure()
         events = [*self._told(happened)]
@@ -134,21 +123,7 @@ class Tracker:
                 if (is_enough and tracked.is_informed_by(evidence.information)) or start < leaving:
                     found[tracked] = evidence
         for tracked in (each for each in self.registry.live if each in found):
-            evidence = found[tracked]
-            yield (
-                tracked,
-                self.lifecycle.observe(tracked, evidence.effect, self._information(tracked, evidence)),
-            )
-
-    def _information(self, tracked: Tracked, evidence: contrast.Evidence) -> float:
-        """A step's information on a rule; for an unlisted one, reduced by the stream's known dispersion.
-
-        A step with few cases can't show that dispersion itself. A listed rule needs no such correction, as it
-        is tested against the least effect and not against none.
-        """
-        if tracked.listed or not evidence.information:
-            return evidence.information
-        return evidence.information * min(evidence.inflation / min(self.repeats, tracked.wander), 1.0)
+            yield tracked, self.lifecycle.observe(tracked, found[tracked].effect, found[tracked].information)
 
     def _pin(self, pins: Mapping[str, Rule | None]) -> None:
         """`pins` has each pinned text's rule, or None if it doesn't fit the records."""

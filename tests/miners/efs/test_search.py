@@ -159,3 +159,24 @@ def test_the_surveys_mushroom_pattern_has_its_printed_rates(shared):
     covered = parse_rule("odor is n and gill-size is b and ring-number is o").mask(frame)
     assert round(covered[frame["class"] == "e"].mean(), 3) == 0.639
     assert not covered[frame["class"] == "p"].any()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_two_effects_that_add_up_are_two_rules(seed):
+    frame = (
+        orders(30, 1000, seed).assign(east=lambda f: f.region.isin(["east", "west"])).drop(columns="region")
+    )
+    odds = np.exp(-3 + 1.2 * (frame.plan == "free") + 1.2 * frame.east)
+    rules = mine(labelled(frame, base=odds / (1 + odds), seed=seed), "outcome", "bad")
+    assert sorted(rule.brief for rule in rules) == ["east is True", "plan is free"]
+
+
+def test_the_two_slopes_of_a_narrow_band_never_cross():
+    bands = []
+    for rng in map(np.random.default_rng, range(10)):
+        x = rng.uniform(0, 100, 6000).round(1)
+        frame = pd.DataFrame(
+            {"x": x, "bad": rng.random(len(x)) < 0.05 + 0.6 * np.exp(-(((x - 50) / 8) ** 2))}
+        )
+        bands += mine(frame, "bad", True)[0].conditions[0].trapezoids
+    assert len(bands) == 10 and all(a <= b <= c <= d for a, b, c, d in bands)

@@ -119,3 +119,11 @@ def test_when_every_record_starts_to_come_five_times_no_segment_seems_to_fall(se
     # As many are left as before, so that only the noise grows.
     frame = frame[(frame.hour < 40) | (np.rint(frame.hour * 300) % 5 == 0)]
     assert [e.text for _, e in paged(frame.drop(columns="hour"), target="count()", classes=None)] == []
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_new_value_among_columns_of_few_values_is_not_taken_for_copies(seed):
+    frame = requests(24, 2000, seed).drop(columns="size")
+    frame.loc[(frame.hour >= 20) & (frame.index % 3 == 0), "version"] = "v2"
+    (step, event), *_ = paged(failing(frame, ("version == 'v2' and device == 'ios'", 0.4), base=0.03))
+    assert (step, segment(event)) == (21, "device is ios and version is v2")
