@@ -93,7 +93,7 @@ class Discovery:
                 found = miner.update(self._task(name, recent), (), None, step.rng).found
                 whole |= bool(self._admit(found, name, listed=True))
             if whole:
-                self._search_whole(name, miner)
+                self._search_whole(name, miner, thorough=changed > 0)
         registry.drifted = False
         if whole:
             registry.searched, registry.why_none = step.number, list(filter(says_no_rule, step.notices))
@@ -121,14 +121,14 @@ class Discovery:
             drifted=self.registry.drifted,
         )
 
-    def _search_whole(self, algorithm: str, miner: ModelMiner) -> None:
+    def _search_whole(self, algorithm: str, miner: ModelMiner, *, thorough: bool) -> None:
         self._fit()
         own = [t for t in self.registry.live if t.algorithm == algorithm]
         # A rule whose effect may be changing keeps its form until that is decided. If half a window has
         # not decided it, the cause may well be a limit that has moved.
         middle = (self.step.start + self.step.end) // 2
         listed = [t for t in own if t.listed and not middle < t.suspected < LATEST and not self.is_paused(t)]
-        listed = [t for k, t in enumerate(listed) if schedule.is_revised(t, k, self.step)]
+        listed = [t for k, t in enumerate(listed) if thorough or schedule.is_revised(t, k, self.step)]
         task, unlisted = (
             self._task(algorithm, self.step.start, listed),
             [t.known for t in own if not t.listed],

@@ -194,8 +194,10 @@ class Lifecycle:
         rule.variation = max(rule.variation + _LEARNING * (squared - rule.variation), 0.0)
 
         needed, drop = policy.rule_evidence + math.log(max(self.confirmed, 1)), rule.drop
-        # It has ended if its effect is faint, and surely below half the usual one.
-        faint, error = _MARGIN * self.least, self._error(drop)
+        # It has ended if its effect is faint, and surely below half the usual one. An effect of half the size
+        # is taken to have half the standard deviation between steps.
+        error = self._error(drop) * math.sqrt((noise + rule.variation / 4) / (noise + rule.variation))
+        faint = _MARGIN * self.least
         if drop.evidence >= needed and drop.effect < faint and drop.effect + error < max(usual / 2, faint):
             return self.end(rule, drop.since)
         test = rule.leading
