@@ -31,8 +31,6 @@ from streamefs.tuning.labels import WIDTH_COST, LabelTuning
 
 # Rules that are significant but refused, which a search discounts before it gives up.
 _REFUSALS = 2
-# How many of evolution's best rules climb to their nearest peak.
-_CLIMBS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,9 +151,9 @@ class Search:
         return failed[0] if failed else None
 
     def _local_optima(self, objective: Objective) -> list[Scored]:
-        """The rules that hill climbing reaches from evolution's best, and the best single term."""
+        """The rule that hill climbing reaches from evolution's best or the best term, and that term."""
         singles = [(score, [term]) for score, term in objective.extensions([], objective.usable)]
-        starts = evolve(objective, self.items, self.options, self.rng, self._tick)[:_CLIMBS]
+        starts = evolve(objective, self.items, self.options, self.rng, self._tick)[:1]
         if not (starts := [*starts, *(terms for _, terms in singles)]):
             return []
         best = best_peak(objective, starts, self.options.conditions)

@@ -118,24 +118,28 @@ class Distribution:
         """The share of some records that have a category, or lie outside a range, which it has not seen."""
         return float((counts[-1] + counts[1] * (self.kind == NUMERIC)) / counts.sum())
 
-    def row(self, table: Table, name: str, policy: Policy) -> Json:
-        """A row of the drift table, for some records."""
+    def row(self, table: Table, name: str, policy: Policy, *, wanders: bool = False) -> Json:
+        """A row of the drift table, for some records.
+
+        A column that `wanders` has shifted only if most of its values are unseen, or have gone missing.
+        """
         counts, column = self.counted(table, name), self.column_in(table, name)
         totals = column.totals() if isinstance(column, Categories) and counts[-1] else {}
-        unseen = sorted(totals.keys() - self._bin_of.keys(), key=lambda value: (-totals[value], value))
-        used, psi = (self.counts + counts).nonzero()[0], self.psi(counts)
+        values = sorted(totals.keys() - self._bin_of.keys(), key=lambda value: (-totals[value], value))
+        used, psi, unseen = (self.counts + counts).nonzero()[0], self.psi(counts), self.unseen(counts)
         both = np.array([self.counts, counts])
         both /= both.sum(axis=1, keepdims=True)
-        before, now = both.take(used, axis=1).round(4).tolist()
+        (before, now), (was_missing, missing) = both.take(used, axis=1).round(4).tolist(), both[:, 0].tolist()
+        is_far = psi >= policy.shifted_psi and (not wanders or unseen + missing - was_missing >= policy.most)
         return {
             "column": name,
             "kind": self.kind,
             "psi": psi,
-            "shifted": psi >= policy.shifted_psi and self.differs(counts, len(table), policy),
-            "missing": both.item(1, 0),
-            "missing_before": both.item(0, 0),
-            "unseen": self.unseen(counts),
-            "unseen_values": unseen[:_NAMED],
+            "shifted": is_far and self.differs(counts, len(table), policy),
+            "missing": missing,
+            "missing_before": was_missing,
+            "unseen": unseen,
+            "unseen_values": values[:_NAMED],
             "bins": [self.labels[k] for k in used.tolist()],
             "now": now,
             "before": before,

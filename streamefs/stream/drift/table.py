@@ -17,14 +17,9 @@ _EVERY = timedelta(hours=6)
 def drift_table(
     watch: Watch, before: Mapping[str, Distribution], against: str, wandering: Collection[str] = ()
 ) -> Json | None:
-    """Its columns that have shifted come first, and then the furthest.
-
-    A `wandering` one has shifted only if most of its values are unseen, or have gone missing.
-    """
+    """Its columns that have shifted come first, and then the furthest."""
     step, clock = watch.step, watch.step.clock
-    rows = [each.row(step.arrived, name, step.policy) for name, each in before.items()]
-    for row in (row for row in rows if row["column"] in wandering):
-        row["shifted"] &= row["unseen"] + row["missing"] - row["missing_before"] >= step.policy.most
+    rows = [each.row(step.arrived, n, step.policy, wanders=n in wandering) for n, each in before.items()]
     rows.sort(key=lambda row: (not row["shifted"], -row["psi"], row["column"]))
     span = {"start": clock.show(clock.end(step.number - 1)), "end": clock.show(clock.end(step.number))}
     span |= {"partial": True} if step.cut_short else {}

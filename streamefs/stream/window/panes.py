@@ -62,13 +62,13 @@ def split(table: Table, start: int, stop: int) -> tuple[Table, Table, Table]:
 
 def searchable(table: Table) -> Table:
     """Without hidden columns, and those that hold nothing yet but words which may come to mean missing."""
-    return replace(table, columns={n: c for n, c in _filled(table).items() if not n.startswith(HIDDEN)})
+    return amended(table, columns={n: c for n, c in _filled(table).items() if not n.startswith(HIDDEN)})
 
 
 def watchable(table: Table) -> Table:
     """With the searchable columns, and the hidden ones that the watch for changes reads."""
     carried = {name: column for name, column in table.columns.items() if name.startswith(CARRIED)}
-    return replace(table, columns=searchable(table).columns | carried)
+    return amended(table, columns=searchable(table).columns | carried)
 
 
 def _filled(table: Table) -> dict[str, Column]:
