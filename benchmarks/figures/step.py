@@ -1,5 +1,6 @@
 """A default step on 28 days of flights, beside pysubgroup's fastest depth-3 search of the same window."""
 
+import gc
 import statistics
 import time
 
@@ -23,6 +24,7 @@ def main():
     list(timed_steps(frame[:40_000]))  # Loads the kernels.
     run = list(timed_steps(frame))[3:-1]
     steps, theirs = [], []
+    gc.collect()  # Or a step would pay, once, for searching all that the imports have made.
     # The two take turns, as a shared machine's speed changes from second to second.
     for _, snapshot in run[::12]:
         steps += [spent for spent, _ in timed_steps(frame)][3:-1]

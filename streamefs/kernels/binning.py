@@ -107,13 +107,19 @@ def histograms(bins: Bytes, columns: Ints, start: int, cover: Flags, sums: Float
         for i in range(np.uint32(first), np.uint32(min(first + _BLOCK, len(cover)))):
             rows[size] = i
             size += np.uint64(cover[i])
-        for c in range(len(columns)):
-            own, total = bins[columns[c], start:], out[c]
+        # Neighbouring records often share a bin, and each addition must wait for the last. So two columns go
+        # at once.
+        for c in range(0, len(columns), 2):
+            d = min(c + 1, len(columns) - 1)
+            own, total, other, more = bins[columns[c], start:], out[c], bins[columns[d], start:], out[d]
             for k in range(size):
                 row = rows[k]
-                b = own[row]
-                add_pair(total, 3 * b, sums, 3 * row)
-                total[b, 2] += sums[row, 2]
+                a, b, e = own[row], other[row], sums[row, 2]
+                add_pair(total, 3 * a, sums, 3 * row)
+                total[a, 2] += e
+                if d > c:
+                    add_pair(more, 3 * b, sums, 3 * row)
+                    more[b, 2] += e
     return out
 
 

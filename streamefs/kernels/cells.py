@@ -37,17 +37,21 @@ def add_up(codes: Codes, tables: Ints, depths: Ints, rows: Floats, sums: Floats)
     A signal is added up in as many of the tables as its depth says.
     """
     cells, totals = np.empty(rows.shape[2], np.uint32), np.zeros((len(depths), sums.shape[2], 2))
-    pairs = np.empty((len(depths), len(cells), 2))
+    pairs, others = np.empty((len(depths), len(cells), 2)), np.empty(len(cells), np.uint32)
     for s in range(len(depths)):
         for row in range(len(cells)):
             pairs[s, row, 0], pairs[s, row, 1] = rows[s, 0, row], rows[s, 1, row]
-    for t in range(depths.max()):
+    # Neighbouring records often share a cell, and each addition must wait for the last. So two tables go at
+    # once.
+    for t in range(0, depths.max(), 2):
         _locate(codes, tables[t], cells)
+        _locate(codes, tables[min(t + 1, len(tables) - 1)], others)
         for s in range(len(depths)):
-            if t < depths[s]:
-                own, total = pairs[s], totals[s]
-                for row in range(len(cells)):
-                    add_pair(total, 2 * cells[row], own, 2 * row)
+            own, total, has_both = pairs[s], totals[s], t + 1 < depths[s]
+            for row in range(len(cells) if t < depths[s] else 0):
+                add_pair(total, 2 * cells[row], own, 2 * row)
+                if has_both:
+                    add_pair(total, 2 * others[row], own, 2 * row)
     for s in range(len(depths)):
         for cell in range(sums.shape[2]):
             sums[s, 0, cell] += totals[s, cell, 0]

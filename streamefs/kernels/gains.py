@@ -134,10 +134,10 @@ def _best_set(histogram: Floats, size: int, costs: Floats, totals: Floats, chose
     w = y = e = 0.0
     best, count = -np.inf, 0
     for k in range(1, (min(present, most) if pooled else present) + 1):
-        b = 0
+        b, highest = 0, excess[0]
         for other in range(size):
-            if excess[other] > excess[b]:
-                b = other
+            if excess[other] > highest:
+                b, highest = other, excess[other]
         order[k - 1], excess[b] = b, -np.inf
         w, y, e = w + histogram[b, 0], y + histogram[b, 1], e + histogram[b, 2]
         named = k if pooled or k == present else min(k, present - k)
