@@ -122,8 +122,8 @@ class Stream:
         """Take the records from the time `oldest` up to `due` into the window, and hold the others."""
         table, at = self._retyped_like_window(table), times(table)
         if at.min() < oldest or at.max() >= due:
-            early, table, late = split(table, oldest, due)
-            self.held.append((concatenate([early, late]) if len(early) else late).copy())
+            late, table, ahead = split(table, oldest, due)
+            self.held.append((concatenate([late, ahead]) if len(late) else ahead).copy())
             # Merging equal sizes keeps the parts few, at a logarithmic cost.
             while len(self.held) > 1 and len(self.held[-2]) <= len(self.held[-1]):
                 self.held[-2:] = [concatenate(self.held[-2:])]

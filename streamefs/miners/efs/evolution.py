@@ -35,8 +35,8 @@ def evolve(
     options: Options,
     rng: Generator,
     tick: Callable[[], None],
-) -> list[list[Term]]:
-    """The best rule of each length, best first. `tick` is called in each generation."""
+) -> list[Term]:
+    """The best rule's terms; none if no rule can be scored. `tick` is called in each generation."""
     if not items.terms:
         return []
     scorer, longest, size = BitsetScorer(items, objective.baseline), options.conditions, options.population
@@ -86,11 +86,11 @@ def evolve(
 
     leaders = _best_of_each((parents < 0).sum(axis=1), np.argsort(-nets, kind="stable"))
     rules = [[items.terms[k] for k in parents[r].tolist() if k >= 0] for r in leaders if nets[r] > _WORST]
-    if not guided:
-        return rules
+    if not guided or not rules:
+        return next(iter(rules), [])
     # Items have only the labels' rough limits, which cost a long rule most. Among many columns it would then
-    # lose to chance, so each rule is retuned before they are ranked.
-    return [terms for _, terms in sorted((retune(objective, rule) for rule in rules), reverse=True)]
+    # lose to chance, so the best of each length is retuned before one is chosen.
+    return max(retune(objective, rule) for rule in rules)[1]
 
 
 def _next_to_extend(parents: Codes, each: int, done: set[bytes]) -> Iterator[Codes]:

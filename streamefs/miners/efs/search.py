@@ -153,8 +153,8 @@ class Search:
     def _local_optima(self, objective: Objective) -> list[Scored]:
         """The rule that hill climbing reaches from evolution's best or the best term, and that term."""
         singles = [(score, [term]) for score, term in objective.extensions([], objective.usable)]
-        starts = evolve(objective, self.items, self.options, self.rng, self._tick)[:1]
-        if not (starts := [*starts, *(terms for _, terms in singles)]):
+        evolved = evolve(objective, self.items, self.options, self.rng, self._tick)
+        if not (starts := [*filter(None, [evolved]), *(terms for _, terms in singles)]):
             return []
         best = best_peak(objective, starts, self.options.conditions)
         return [best, *(single for single in singles if single[1] != best[1])]

@@ -102,9 +102,9 @@ class Naming:
         dispersions = np.maximum(unit * copies, least)
         dispersions[records.past & is_flood] = phi
         # The cube's test took new copies for independent, so that part of its evidence must be proved anew.
-        proved = (
-            0.0 if is_flood else least / float(dispersions[records.now].mean()) if records.now.any() else 1.0
-        )
+        proved = 0.0 if is_flood else 1.0
+        if not is_flood and records.now.any():
+            proved = least / float(dispersions[records.now].mean())
         objective = Objective(self.bins, self._baseline(kept, dispersions[self.rows]))
         return objective, (1 - proved) * self.watched.watch.needed, copies if is_flood else None
 

@@ -46,16 +46,15 @@ class IncidentTracker:
 
         A segment of several keys counts only if the key's share of its gain could show a rule.
         """
-        share, own = (
-            records / (len(self.watch.step.arrived) or 1),
-            (s for s in self._suspected if s.metric == metric),
-        )
+        share = records / (len(self.watch.step.arrived) or 1)
+        own = (s for s in self._suspected if s.metric == metric)
         shown = (s for s in own if s.owner == key or (not s.owner and s.gain * share >= self.policy.refuted))
         return max((each.length for each in shown), default=0)
 
     def _suspect(self, watched: Watched, conditions: Segment, length: int, size: float) -> None:
-        gain = length * watched.gain(conditions, size) if self.watch.step.keys else math.inf
-        self._suspected.append(_Suspect(watched.name, watched.owner(conditions), length, gain))
+        owner = watched.owner(conditions)
+        gain = length * watched.gain(conditions, size) if self.watch.step.keys and not owner else math.inf
+        self._suspected.append(_Suspect(watched.name, owner, length, gain))
 
     def _watched(self, incident: Incident) -> Watched:
         return self.signals[self.watch.place_of(incident)]

@@ -75,16 +75,16 @@ class Discovery:
         """What a rule is judged beside: the rest of its model, or nothing."""
         return self.known(start, [tracked]) if tracked.algorithm in self.modelled else []
 
-    def search(self, *, urgent: bool, changed: int) -> None:
+    def search(self, *, drifted: bool, changed: int) -> None:
         """Search where there is a reason to.
 
-        An `urgent` search is of the whole window, because a column has drifted.
+        If a column has `drifted`, the whole window is searched.
         If some segment has been `changed` for a number of steps, those steps are searched.
         """
         registry, step = self.registry, self.step
         recent = step.clock.end(step.number - changed)
         diluted = changed > 0 and schedule.is_diluted(step, recent)
-        whole = urgent or schedule.is_due(registry, step) or (changed > 0 and not diluted)
+        whole = drifted or schedule.is_due(registry, step) or (changed > 0 and not diluted)
         for name, miner in self.miners.items():
             if not isinstance(miner, ModelMiner):
                 self._search_published(name, miner)
@@ -129,10 +129,8 @@ class Discovery:
         middle = (self.step.start + self.step.end) // 2
         listed = [t for t in own if t.listed and not middle < t.suspected < LATEST and not self.is_paused(t)]
         listed = [t for k, t in enumerate(listed) if thorough or schedule.is_revised(t, k, self.step)]
-        task, unlisted = (
-            self._task(algorithm, self.step.start, listed),
-            [t.known for t in own if not t.listed],
-        )
+        task = self._task(algorithm, self.step.start, listed)
+        unlisted = [t.known for t in own if not t.listed]
         revision = miner.update(task, [t.known for t in listed], unlisted, self.step.rng)
         for tracked, form in zip(listed, revision.forms, strict=True):
             if tracked.status == CANDIDATE and not self.model.twins(form, tracked.rule):

@@ -92,7 +92,7 @@ class Tracker:
         if drifted or changed or registry.changed_at is None:
             registry.changed_at = step.number
         if step.classes and (search or drifted):
-            self.discovery.search(urgent=drifted, changed=changed)
+            self.discovery.search(drifted=drifted, changed=changed)
         if len(happened) > len(dropped) and registry.searched != step.number:
             self.discovery.measure()
         events = [*self._told(happened)]

@@ -56,7 +56,7 @@ def split(table: Table, start: int, stop: int) -> tuple[Table, Table, Table]:
     at = times(table)
     if not _is_in_order(table):
         return table[at < start], table[(at >= start) & (at < stop)], table[at >= stop]
-    first, last = at.searchsorted([start, stop]).tolist()
+    first, last = before(table, start), before(table, stop)
     return table[:first], table[first:last], table[last:]
 
 
