@@ -29,9 +29,6 @@ from streamefs.stats import contrast
 from streamefs.stats.policy import Policy
 from streamefs.tuning.labels import WIDTH_COST, LabelTuning
 
-# Rules that are significant but refused, which a search discounts before it gives up.
-_REFUSALS = 2
-
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
@@ -102,10 +99,14 @@ class Search:
         return Objective(self.bins, baseline, self._inflation[outcome], start)
 
     def find(self, outcomes: Sequence[str], known: Sequence[Known], most: int) -> list[Rule]:
-        """Up to `most` rules for what the known ones don't explain. The classes share one model."""
+        """Up to `most` rules for what the known ones don't explain. The classes share one model.
+
+        A significant rule that is refused is discounted too. In a large table, each column may have an effect
+        that is too small to matter, and yet outscores a strong rule on few records.
+        """
         found: list[Known] = []
         refused: list[Known] = []
-        while len(found) < most and len(refused) < _REFUSALS and self.bins.names:
+        while len(found) < most and len(refused) < len(self.bins.names):
             self._done = (self.task.classes.index(outcomes[0]) + len(found) / most) / len(self.task.classes)
             given = [*known, *found, *refused]
             objectives = {outcome: self.objective(outcome, given) for outcome in outcomes}

@@ -180,3 +180,14 @@ def test_the_two_slopes_of_a_narrow_band_never_cross():
         )
         bands += mine(frame, "bad", True)[0].conditions[0].trapezoids
     assert len(bands) == 10 and all(a <= b <= c <= d for a, b, c, d in bands)
+
+
+@pytest.mark.parametrize("small", [1, 3, 8])
+def test_effects_that_are_too_small_to_matter_hide_no_strong_rule(small):
+    rng = np.random.default_rng(small)
+    frame = pd.DataFrame(rng.random((100_000, small + 2))).add_prefix("x")
+    rate = 0.3 + 0.03 * ((frame.iloc[:, 2:] > 0.5) - 0.5).sum(axis=1)
+    query = "x0 > 0.93 and x1 > 0.93"
+    frame["bad"] = rng.random(len(frame)) < rate + 0.33 * frame.eval(query)
+    (rule,) = mine(frame, "bad", True)
+    assert likeness(rule, frame, query) > 0.8
