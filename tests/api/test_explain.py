@@ -395,3 +395,48 @@ def test_a_rollout_is_no_cause_of_a_total_and_hides_none(seed):
     )
     after = after[(after.country != "DE") | (rng.random(len(after)) < 0.6)]
     assert [cause["text"] for cause in explained(before, after, "count()")["causes"]] == ["country is DE"]
+
+
+def test_a_segment_whose_share_and_rate_have_both_moved_is_one_cause():
+    after = visits(1, social=0.25)
+    after.loc[after.channel == "paid_social", "amount"] /= 2
+    (cause,) = explained(visits(0), after, "mean(amount)")["causes"]
+    assert cause["text"] == "channel is paid_social" and cause["mix"] < 0 > cause["rate"]
+
+
+@pytest.mark.parametrize("target", ["sum(orders)", "count()"])
+def test_a_shops_own_weekly_cycle_does_not_hide_its_fall(target):
+    rng, days = np.random.default_rng(0), pd.date_range("2024-03-04", periods=56)
+    frame = pd.DataFrame([(day, shop) for day in days for shop in "abcdefgh"], columns=["time", "shop"])
+    level = np.where(frame.time.dt.day_of_week % 2, np.where(frame.shop < "e", 0.3, 0.9), 1)
+    orders = rng.poisson(200 * level * np.where((frame.shop == "b") & (frame.time >= days[28]), 0.8, 1))
+    if target == "count()":
+        frame = frame.loc[frame.index.repeat(orders)]
+        frame["time"] += pd.to_timedelta(rng.integers(86_400, size=len(frame)), "s")
+    else:
+        frame["orders"] = orders
+    found = explain(frame.sort_values("time"), target=target, time="time", at=str(days[28]))
+    assert [cause.text for cause in found.causes] == ["shop is b"]
+
+
+def test_a_large_change_in_a_few_entities_is_not_taken_for_their_own_scatter():
+    def customers(seed, factor):
+        rng, customer = np.random.default_rng(seed), np.arange(16).repeat(50)
+        level = np.where(customer % 2, factor, 1) * rng.lognormal(3, 0.1, 16)[customer]
+        plan, amount = np.where(customer % 2, "pro", "free"), level * rng.lognormal(0, 0.3, len(level))
+        return pd.DataFrame({"customer": customer + 100 * seed, "plan": plan, "amount": amount})
+
+    def named(factor):
+        sides = ((customers(2 * seed, 1), customers(2 * seed + 1, factor)) for seed in range(20))
+        return sum(bool(explain(*both, "mean(amount)", entity="customer").causes) for both in sides)
+
+    assert named(1.5) >= 7 and named(1) <= 1
+
+
+def test_it_is_also_one_cause_where_share_and_rate_suggest_slightly_different_limits():
+    def side(seed, more, factor):
+        frame = pd.concat([visits(seed), *[visits(seed + 50).query("age < 31.7")] * more])
+        return frame.assign(amount=frame.amount * np.where(frame.age < 31.7, factor, 1))
+
+    runs = [explained(side(seed, 0, 0.6), side(seed + 100, 1, 0.3), "mean(amount)") for seed in range(10)]
+    assert [len(found["causes"]) for found in runs] == [1] * 10

@@ -88,3 +88,12 @@ def test_only_a_cover_that_wanders_comes_in_runs():
     ordered = baseline(rng.random(8000) < 0.2, ordered=True)
     assert contrast.comes_in_runs(ordered, wander(rng, 8000) > 0)
     assert not contrast.comes_in_runs(ordered, rng.random(8000) < 0.5)
+
+
+def test_a_small_side_whose_entities_happen_to_have_no_case_is_seldom_significant():
+    rng, entity, found = np.random.default_rng(0), np.arange(300).repeat(20), []
+    for _ in range(200):
+        y = rng.random(len(entity)) < 0.5 * (rng.random(300) < 0.1)[entity]
+        fitted = Baseline.fit(Response(BINOMIAL, np.ones(len(y)), y * 1.0, entity=entity + 1))
+        found.append(contrast.test(fitted, (rng.random(300) < 0.9)[entity]).z)
+    assert sum(z > stats.norm.isf(0.001) for z in found) <= 1

@@ -1,5 +1,7 @@
 """A rule that a monitor shows says something true, and something that no other rule says."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +9,12 @@ import pytest
 from streamefs import Monitor
 from streamefs.api.tables import schema_of, table_of
 from streamefs.data.target import Target
+from streamefs.miners.efs import Efs
+from streamefs.miners.protocol import Revision
 from streamefs.rules import Condition, Rule
 from streamefs.rules.model import Known, RuleModel
 from streamefs.rules.model import Test as Trial
+from streamefs.stream.tracking import schedule
 from tests.streams import RULE_KINDS, START, events, labelled, orders, replayed, story
 
 INNER = "load >= 60 and region == 'east'"
@@ -126,3 +131,18 @@ def test_a_published_rule_inside_another_is_confirmed_only_if_it_adds_to_it():
     snapshots = replayed(labelled(orders(8), ("load >= 60", 0.5)), algorithm="fuzzy-car")
     confirmed = [rule for rule in snapshots[-1].rules if rule.status == "confirmed"]
     assert {frozenset(rule.columns) for rule in confirmed} == {frozenset(["load"])}
+
+
+@pytest.mark.parametrize("regions", [["east"], ["east", "west"]])
+def test_a_candidate_that_takes_another_form_is_proved_anew(monkeypatch, regions):
+    """Both forms are true. One step proves neither, so a rule that changes in each is never confirmed."""
+    forms = cycle(Rule((Condition.among("region", [each]),), "bad") for each in regions)
+
+    def update(self, task, tracked, watched, rng):
+        form = next(forms)
+        return Revision([form] * len(tracked), [] if tracked or task.known else [form], [])
+
+    monkeypatch.setattr(Efs, "update", update)
+    monkeypatch.setattr(schedule, "is_due", lambda *_: True)
+    frame = labelled(orders(20, 200), ("region in ['east', 'west']", 0.3))
+    assert bool(confirmed(replayed(frame))) == (len(regions) == 1)

@@ -68,6 +68,13 @@ def test_unrelated_rules_of_two_classes_are_both_announced():
     assert sorted("load" in event.text for _, event in told) == [False, True]
 
 
+def test_each_of_three_classes_has_its_range_of_one_column_announced():
+    frame, rng = orders(8, 1000).drop(columns="day"), np.random.default_rng(0)
+    usual = np.select([frame.load < 40, frame.load < 70], ["a", "b"], "c")
+    frame["outcome"] = np.where(rng.random(len(frame)) < 0.8, usual, rng.choice(list("abc"), len(frame)))
+    assert {event.outcome for _, event in events(replayed(frame, classes=None), "emerged")} == {*"abc"}
+
+
 @pytest.mark.parametrize("values", [np.nan, [f"order-{k}" for k in range(1800)]])
 def test_a_window_without_a_usable_column_says_so(values):
     last = replayed(labelled(orders(3))[["time", "outcome"]].assign(only=values))[-1]
