@@ -7,9 +7,12 @@ The whole's level is its own, a value's counts from the whole's, and a pair's fr
 #: DOUBT its variance, which is 0 until the cell has been seen. FLAT_ODDS are the log odds that it has no
 #: calendar effects. STRAY_SUM / STRAY_WEIGHT estimates the variance of its steps beyond sampling, which is
 #: called straying. SCATTER / FREEDOM estimates its dispersion, with the help of LAST_RESIDUAL. USUAL_WEIGHT
-#: is its usual share of the weight; for the whole, the number of steps in those averages.
-LEVEL, DOUBT, FLAT_ODDS, STRAY_SUM, STRAY_WEIGHT, SCATTER, FREEDOM, LAST_RESIDUAL, USUAL_WEIGHT = range(9)
-KNOWN_ROWS = 9
+#: is its usual share of the weight; for the whole, the number of steps in those averages. AGE counts the
+#: steps since the cell was laid out.
+LEVEL, DOUBT, FLAT_ODDS, STRAY_SUM, STRAY_WEIGHT, SCATTER, FREEDOM, LAST_RESIDUAL, USUAL_WEIGHT, AGE = range(
+    10
+)
+KNOWN_ROWS = 10
 #: The rows of `now`, a step's figures. W, Y and E are the weight, response and expected response. FORECAST is
 #: the level, for a pair with its two values' added. OWN_DOUBT is the variance of the cell's own level, and
 #: STRAY that of its straying. VARIANCE is their sum, for a pair with its two values' added.

@@ -9,6 +9,7 @@ from streamefs.arrays import Array, Floats, Ints
 from streamefs.kernels.cells import FIRST, SECOND, START, STOP
 from streamefs.kernels.compiled import kernel
 from streamefs.kernels.cube_rows import (
+    AGE,
     COVERED,
     DISPERSION,
     DOUBT,
@@ -183,7 +184,7 @@ def _forecast(
                 now[FORECAST, c] += now[FORECAST, a] + now[FORECAST, b]
                 now[VARIANCE, c] += now[VARIANCE, a] + now[VARIANCE, b]
         if depth and total:
-            _share_total(known, now, table, kept, whole_y, age)
+            _share_total(known, now, table, kept, whole_y)
         elif depth:
             _share_response(now, table, family)
 
@@ -207,9 +208,9 @@ def _spread(known: Floats, table: Ints, prior: float) -> float:
 
 
 @kernel
-def _share_total(known: Floats, now: Floats, table: Ints, kept: Floats, whole: float, age: int) -> None:
+def _share_total(known: Floats, now: Floats, table: Ints, kept: Floats, whole: float) -> None:
     """Share the step's total among a table's cells. A new value is expected to bring half a case."""
-    mass = seen = 0.0
+    mass, seen, age = 0.0, 0.0, known[AGE, table[START]]
     for c in range(table[START], table[STOP]):
         is_known = known[DOUBT, c] > 0 or table[SECOND] >= 0
         now[E, c] = math.exp(min(now[FORECAST, c], 600.0)) * kept[c] if is_known else 0.0
@@ -217,8 +218,8 @@ def _share_total(known: Floats, now: Floats, table: Ints, kept: Floats, whole: f
     unit, rest = seen / mass if mass > 0 and seen > 0 else whole, whole
     for c in range(table[START], table[STOP] if table[SECOND] < 0 else 0):
         if known[DOUBT, c] == 0:
-            # Its first case may be that of a rare value which was there all along, so it is spread over all
-            # steps so far. Otherwise a long tail of such values would seem to hold most of the total.
+            # Its first case may be that of a rare value which was there all along, so it is spread over the
+            # table's steps. Otherwise a long tail of such values would seem to hold most of the total.
             usual = now[Y, c] - min(now[DISPERSION, c], now[Y, c]) * age / (age + 1)
             now[FORECAST, c] = math.log(usual / unit) if usual > 0 else -np.inf
             rest -= min(now[DISPERSION, c] / 2, now[Y, c])
@@ -266,6 +267,7 @@ def _mix(known: Floats, now: Floats, tables: Ints, idle: Array, family: float) -
 
     Columns may say the same, as a host and its zone do. So only the largest move counts, and the others
     add to the whole's variance. The columns that are `idle` only say when a record came, and don't count.
+    Nor does a value that has no usual share, as what it brings may be the very fault.
     """
     largest = squares = 0.0
     for table in tables[1:]:
@@ -273,13 +275,13 @@ def _mix(known: Floats, now: Floats, tables: Ints, idle: Array, family: float) -
             break
         if idle[table[FIRST]]:
             continue
-        mean = usual = weight = 0.0
+        mean = present = usual = weight = 0.0
         for c in range(table[START], table[STOP]):
-            if now[W, c] > 0 or known[USUAL_WEIGHT, c] > 0:
+            if known[USUAL_WEIGHT, c] > 0:
                 own = mean_of(family, now[FORECAST, 0] + now[FORECAST, c])
-                mean += now[W, c] * own / now[W, 0]
+                mean, present = mean + now[W, c] * own, present + now[W, c]
                 usual, weight = usual + known[USUAL_WEIGHT, c] * own, weight + known[USUAL_WEIGHT, c]
-        move = shift_of(family, 1.0, mean, usual / weight, 1e-300) if weight > 0 else 0.0
+        move = shift_of(family, 1.0, mean / present, usual / weight, 1e-300) if present > 0 else 0.0
         largest, squares = move if abs(move) > abs(largest) else largest, squares + move**2
     now[VARIANCE, 0] += squares - largest**2
     return largest

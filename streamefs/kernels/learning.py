@@ -9,6 +9,7 @@ from streamefs.arrays import Array, Floats, Ints
 from streamefs.kernels.cells import FIRST, SECOND, START, STOP
 from streamefs.kernels.compiled import kernel
 from streamefs.kernels.cube_rows import (
+    AGE,
     COVERED,
     DISPERSION,
     DOUBT,
@@ -18,6 +19,7 @@ from streamefs.kernels.cube_rows import (
     FREEDOM,
     LAST_RESIDUAL,
     LEVEL,
+    MAY_CLOSE,
     OTHER_PARENT,
     OWN_DOUBT,
     PARENT,
@@ -155,11 +157,15 @@ def _regress(
     for k in range(terms.shape[1]):
         priors += (terms[PRIOR, k] * swing) ** 2
     surprise = max(square - policy.evident**2, 0.0) * max(variance / max(priors, _TINY), 1.0)
+    # A rate that moves by a large factor is more likely a fault, unless the term may close the stream.
+    size = abs(shift_of(family, now[W, c], now[Y, c], now[E, c], now[DISPERSION, c] / 2))
+    is_fault = family == BINOMIAL and size >= math.log(policy.large_factor)
     for k in range(terms.shape[1]):
         if effects[int(terms[PLACE, k]), 1, place] == 0:
             own = effect_doubt(effects, place, terms, k, swing)
-            effects[int(terms[PLACE, k]), 1, place] = own * (1 + surprise)
-            doubt += own * surprise * terms[COVERED, k] ** 2
+            more = 0.0 if is_fault and not terms[MAY_CLOSE, k] else own * surprise
+            effects[int(terms[PLACE, k]), 1, place] = own + more
+            doubt += more * terms[COVERED, k] ** 2
 
     move, left, fitted = _step(family, now, c, apart, doubt, policy)
     shrink, gains, noise = (doubt - left) / doubt**2, np.zeros(len(waves)), policy.movement * now[STRAY, c]
@@ -298,6 +304,7 @@ def _learn_levels(
         swing = traits[SWING] * policy.segment_part**depth
         for c in range(table[START], table[STOP]):
             place = links[REGRESSION, c]
+            known[AGE, c] += 1
             if information_of(family, now[W, c], now[E, c]) <= 0 or c == held:
                 continue
             is_new = known[DOUBT, c] == 0

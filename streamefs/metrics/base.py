@@ -122,10 +122,10 @@ class Metric(ABC):
         return Scale()
 
     @abstractmethod
-    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+    def signals(self, table: Table, scale: Scale, starts: Sequence[int] = ()) -> Iterator[Signal]:
         """The ways in which it is watched for changes, the most sensitive first.
 
-        The scale alone decides which.
+        The scale alone decides which. In a table of several steps, the later ones begin at the rows `starts`.
         """
 
     def volumes(self, table: Table, scale: Scale) -> Array | None:

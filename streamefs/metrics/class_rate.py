@@ -33,7 +33,7 @@ class ClassRate(Metric):
     def compared(self, table: Table, split: int, room: float) -> Response:
         return Response(BINOMIAL, table.row_records, self.numerators(table))
 
-    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+    def signals(self, table: Table, scale: Scale, starts: Sequence[int] = ()) -> Iterator[Signal]:
         name = f"class {' or '.join(self.classes)}"
         yield Signal(name, BINOMIAL, self.denominators(table), self.numerators(table))
 

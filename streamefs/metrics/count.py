@@ -1,6 +1,6 @@
 """`count()`: the number of records, whether or not they have another target."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class RecordCount(Metric):
     def response(self, table: Table, outcome: str, family: Family | None = None) -> Response:
         return Response(POISSON, table.row_records, table.row_records, sign_of(outcome))
 
-    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+    def signals(self, table: Table, scale: Scale, starts: Sequence[int] = ()) -> Iterator[Signal]:
         records = table.row_records
         yield Signal(str(self.target), POISSON, records, records)
 

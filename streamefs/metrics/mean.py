@@ -1,6 +1,6 @@
 """`mean(amount)`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from streamefs.arrays import Floats
@@ -30,10 +30,10 @@ class Mean(Metric):
     def scale(self, table: Table, steps: int, before: Scale | None) -> Scale:
         return Scale.of(self._numbers(table), steps, before)
 
-    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+    def signals(self, table: Table, scale: Scale, starts: Sequence[int] = ()) -> Iterator[Signal]:
         w, values = self.denominators(table), self._numbers(table)
-        yield from log_signals(w, values, scale)
-        for signal in amount_signals(w, w * without_outliers(values, 0.0), scale):
+        yield from log_signals(w, values, scale, starts)
+        for signal in amount_signals(w, w * without_outliers(values, 0.0, starts), scale):
             yield replace(signal, whole_only=scale.logged and signal.sign > 0)
 
     @property

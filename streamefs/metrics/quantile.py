@@ -1,7 +1,7 @@
 """`median(latency)` or `p90(latency)`. Its tests are on the share of the records that lie above it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -94,9 +94,9 @@ class Quantile(Metric):
             threshold = before.threshold if abs(old - new) < math.log(_STALE) else threshold
         return replace(Scale.of(values, steps, before), threshold=threshold)
 
-    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+    def signals(self, table: Table, scale: Scale, starts: Sequence[int] = ()) -> Iterator[Signal]:
         w, values = self.denominators(table), self._numbers(table)
-        yield from log_signals(w, values, scale)
+        yield from log_signals(w, values, scale, starts)
         above = w * (values > scale.threshold)
         yield Signal(f"above {scale.threshold}", BINOMIAL, w, above, is_metric=False, is_proportional=False)
 

@@ -1,6 +1,6 @@
 """`errors / requests`: one column's sum over another's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -72,13 +72,13 @@ class RatioOfSums(Metric):
             scale, is_share=is_share and (before is None or before.is_share), by_divisor=by_divisor
         )
 
-    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+    def signals(self, table: Table, scale: Scale, starts: Sequence[int] = ()) -> Iterator[Signal]:
         w, y = self.denominators(table), self.numerators(table)
         if scale.is_share:
             yield Signal("share", BINOMIAL, w, y.clip(0, w))
         else:
             # As for a mean, one row's ratio counts only up to a few times the other large ones.
-            y = np.where(w > 0, w * without_outliers(y / np.where(w > 0, w, np.inf), 0.0), y)
+            y = np.where(w > 0, w * without_outliers(y / np.where(w > 0, w, np.inf), 0.0, starts), y)
             # If all divisors are 0, the rows share half a unit of weight. The ratio is then finite, and can
             # be tested.
             yield from amount_signals(w if w.any() else (y != 0) / (2 * np.count_nonzero(y) or 1), y, scale)

@@ -1,7 +1,7 @@
 """The sums by which a metric is watched for changes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,11 +66,14 @@ class Scale:
         return cls(before.negative or bool((values < 0).any()), bool(logged), largest, grain)
 
 
-def without_outliers(values: Floats, usual: float) -> Floats:
+def without_outliers(values: Floats, usual: float, starts: Sequence[int] = ()) -> Floats:
     """Cap the values at `_OUTLIER` times a large one, or times `usual` if that is more. Missing ones are 0.
 
     The large one is the largest after the top √n / 2 of n, so that a few outliers can't raise their own cap.
+    Each step, of which the later ones begin at the rows `starts`, has its own cap, as it had when it closed.
     """
+    if starts:
+        return np.concatenate([without_outliers(each, usual) for each in np.split(values, starts)])
     values = np.nan_to_num(values).clip(-_LARGEST, _LARGEST)
     sizes = abs(values[values != 0])
     if not len(sizes):
@@ -87,12 +90,12 @@ def amount_signals(w: Floats, y: Floats, scale: Scale) -> Iterator[Signal]:
         yield Signal(name, POISSON, w, own, sign, scale.grain, is_count=False, is_metric=False)
 
 
-def log_signals(w: Floats, values: Floats, scale: Scale) -> Iterator[Signal]:
+def log_signals(w: Floats, values: Floats, scale: Scale, starts: Sequence[int]) -> Iterator[Signal]:
     """The signal of the amounts' logs, if the scale asks for it.
 
     A fast route can slow down fourfold and hardly move the stream's mean or p90, but its logs show it.
     """
     if scale.logged:
         w = w * (values > 0)
-        logs = np.log(without_outliers(values, 0.0), out=np.zeros(len(w)), where=w > 0)
+        logs = np.log(without_outliers(values, 0.0, starts), out=np.zeros(len(w)), where=w > 0)
         yield Signal("log", GAUSSIAN, w, w * logs, grain=0.0, is_count=False, is_metric=False)

@@ -1,6 +1,6 @@
 """`sum(revenue)`. Its tests are those of the mean, as the number of records is tested apart."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from streamefs.data.table import Table
@@ -15,9 +15,9 @@ class Sum(Mean):
     def per_record(self) -> Mean:
         return Mean(replace(self.target, function="mean"))
 
-    def signals(self, table: Table, scale: Scale) -> Iterator[Signal]:
+    def signals(self, table: Table, scale: Scale, starts: Sequence[int] = ()) -> Iterator[Signal]:
         w = self.denominators(table)
-        return amount_signals(w, w * without_outliers(self._numbers(table), scale.largest), scale)
+        return amount_signals(w, w * without_outliers(self._numbers(table), scale.largest, starts), scale)
 
     @property
     def name(self) -> str:

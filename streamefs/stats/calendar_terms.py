@@ -64,7 +64,10 @@ class Moment:
             return {}
         terms: list[Term] = []
         if self.length < DAY:
-            terms += [("hour", start.hour), ("hour of the week", 24 * start.weekday() + start.hour)]
+            # A short step that runs into the next hour is like neither, if a shop opens then.
+            is_split = self.length < HOUR < start - start.replace(minute=0, second=0) + self.length
+            hour = start.hour + 0.5 if is_split else start.hour
+            terms += [("hour", hour), ("hour of the week", 24 * start.weekday() + hour)]
         if self.length <= DAY:
             terms += [
                 ("weekday", start.weekday()),

@@ -21,7 +21,7 @@ class Policy:
     days_per_needless_alert: float = 7.0
     #: The evidence that drops a candidate: 20 to 1.
     refuted: float = math.log(20)
-    #: The evidence that ends an incident: 100 to 1.
+    #: The evidence that ends an incident: 100 to 1, times the steps that it has lasted.
     recovered: float = math.log(100)
     #: A segment must stay back this many steps, or an hour if that is less, so that flapping is one incident.
     steps_to_settle: int = 3
@@ -106,12 +106,16 @@ class Policy:
     steps_to_return: int = 12
     #: It must then stay back for this many times as long as it had been.
     relapse_wait: int = 2
+    #: A change recurs once it has come so many times in a row with a term of the calendar, or on half of all
+    #: its times. A total's fall by `large_factor` may be an outage, and has to come more often.
+    recurrences: int = 2
+    recurring_stops: int = 7
     #: Two incidents are of one segment if they have this share of their records in common.
     overlap: float = 0.5
     #: The share of some records from which they are most of them.
     most: float = 0.5
-    #: A step in which an incident's segment has no records is at most this much evidence that it is over.
-    absent_evidence: float = math.log(10)
+    #: An incident's segment must have no records for at least so many steps, if that alone is to end it.
+    absent_steps: int = 2
     #: The part of a segment's distance from the rest that must be its own move.
     own_move: float = 0.5
     #: The weight of a further step in an incident's size.

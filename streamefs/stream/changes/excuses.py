@@ -1,7 +1,7 @@
 """Changes that are no news: values that replace each other, a change of the clocks, and what recurs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,22 +11,21 @@ from streamefs.kernels.families import evidence
 from streamefs.rules.rule import jaccard
 from streamefs.stats.calendar_terms import DAY, WEEK, Term
 from streamefs.stats.forecasts import Departure
+from streamefs.stream.changes.cube import Segment
 from streamefs.stream.changes.incidents import BACK, LASTING, Incident
 from streamefs.stream.changes.records import Finding, Records
 from streamefs.stream.changes.watched import Watched
 
 
-def note_turnover(watched: Watched, departure: Departure) -> bool:
-    """Mark a departure's columns in which new values have replaced as many old ones, as versions do.
+def note_turnover(watched: Watched, places: Iterable[int]) -> bool:
+    """Mark those of some axes in which new values have replaced as many old ones, as versions do.
 
     A new value that takes a little from all the others replaces none. Nor does one among many small new ones,
     as customers are. Returns whether any column was marked.
     """
     cube, number, policy, horizon = watched.cube, watched.step.number, watched.policy, watched.summing.horizon
     reading, marked = watched.watch.reading, False
-    for k in (
-        k for k in cube.layout.values_of(departure.cell) if cube.axes[k].cuts is None and k != cube.key_axis
-    ):
+    for k in (k for k in places if cube.axes[k].cuts is None and k != cube.key_axis):
         axis, cells = cube.axes[k], cube.layout.cells(k)[1:]
         (y, e), first = reading.figures[watched.s, Y : E + 1][:, cells], axis.seen[0, 1:]
         oldest = first[np.array([*map(bool, axis.values[1:])])].min(initial=number)
@@ -42,8 +41,18 @@ def note_turnover(watched: Watched, departure: Departure) -> bool:
     return marked
 
 
+def names_turnover(watched: Watched, conditions: Segment) -> bool:
+    """Whether a segment has values of a column in which values replace each other.
+
+    Its volume is then no news. Set apart, it would in the end take all records out of the sums.
+    """
+    named = {each.column for each in conditions if each.values}
+    places = {k for k, axis in enumerate(watched.cube.axes) if axis.column in named}
+    return bool(places & watched.idle_axes) or note_turnover(watched, places)
+
+
 def note_clock_change(watched: Watched, departure: Departure) -> bool:
-    """Shift the calendar by an hour, if that explains a departure for the second time in a day.
+    """Shift the calendar by an hour, if that explains both a rise and a fall within a day.
 
     Where the monitor has no time zone, that is how summer time shows. Returns whether it was shifted.
     """
@@ -67,8 +76,12 @@ def note_clock_change(watched: Watched, departure: Departure) -> bool:
     shift = min((each for each in (state.shift - 1, state.shift + 1) if abs(each) <= 1), key=misfit)
     if misfit(shift) > watched.policy.refuted:
         return False
-    earlier, state.doubted_shift = state.doubted_shift, (number, shift)
-    if earlier is None or earlier[1] != shift or not 0 < number - earlier[0] <= timing.steps_in(DAY):
+    earlier, state.doubted_shift = state.doubted_shift, (number, shift, departure.sign)
+    if (
+        not earlier
+        or earlier[1:] != (shift, -departure.sign)
+        or not 0 < number - earlier[0] <= timing.steps_in(DAY)
+    ):
         return False
     state.shift, state.doubted_shift = shift, None
     return True
@@ -114,9 +127,8 @@ def undoes_new_normal(records: Records, finding: Finding, new: Incident) -> bool
 def recurring_term(records: Records, finding: Finding, new: Incident) -> Term | None:
     """The calendar term with which a change has come before, as a closed Sunday or a nightly job does.
 
-    It must have come the last two times that the term applied. Once is enough for a named period, or for a
-    term that has applied at most twice. A rate's change by a large factor is never put down to the calendar,
-    unless the segment is only there at such times.
+    It must have come the last few times that the term applied; once is enough for a named period. A rate's
+    change by a large factor is never put down to the calendar, unless the segment is there only then.
     """
     watched, large, size = records.watched, math.log(records.policy.large_factor), abs(finding.size)
     timing = watched.summing.timing
@@ -125,13 +137,15 @@ def recurring_term(records: Records, finding: Finding, new: Incident) -> Term | 
         for old, stop in _earlier(records, finding)
         if old.direction == new.direction and size <= large + abs(old.size) * (watched.is_total or old.is_new)
     ]
-    moment = timing.moment(watched.step.number)
+    moment, is_stop = timing.moment(watched.step.number), watched.is_total and finding.size <= -large
+    enough = records.policy.recurring_stops if is_stop else records.policy.recurrences
     for term in moment.terms if spans else ():
         if term[0] == "period":
             if any(term in timing.moment(n).terms for span in spans for n in (span.start, span.stop - 1)):
                 return term
-        elif steps := [timing.step_at(at) for k in (1, 2, 3) if (at := moment.earlier(term, k))]:
-            last, before = (next((span for span in spans if n in span), None) for n in steps[:2])
-            if last and (steps[2] < watched.state.first or before not in (None, last)):
+        elif steps := [timing.step_at(at) for k in range(2 * enough) if (at := moment.earlier(term, k + 1))]:
+            wanted = math.ceil(sum(n >= watched.state.first for n in steps) / 2) or 1
+            came = {next((span for span in spans if n in span), None) for n in steps[:wanted]}
+            if len(came - {None}) == wanted:
                 return term
     return None

@@ -24,11 +24,9 @@ class Figures:
         self.first, self.count = int(records.numbers.searchsorted(finding.start)), len(records.numbers)
         self.past = finding.cover & records.before(finding.start)
         self.recount = self.metric.value(self.table, self.past)
-        #: The direction of the change in the metric, and whether the segment had no record before.
-        self.sign, self.is_new = (
-            int(math.copysign(1, finding.size)) * records.signal.sign,
-            not self.past.any(),
-        )
+        #: The direction of the change in the metric, and whether its segment has its first records now.
+        self.sign = int(math.copysign(1, finding.size)) * records.signal.sign
+        self.is_new = bool(finding.conditions and finding.cover.any() and not self.past.any())
         total = dot(records.signal.y, self.past) if self.metric.is_total else 0.0
         #: For a total, the metric's units in one of the signal's.
         self.unit = float((self.recount or 0.0) / total if total else records.signal.sign)

@@ -148,11 +148,13 @@ class Incident:
     def follow(self, seen: Observed, number: int, limits: Limits, policy: Policy) -> bool:
         """Take the step `number`, which may stop it. True if it has got much worse, and that is news."""
         sign, large, is_news = self.sign, math.log(policy.large_factor), False
+        # Each step of an incident is a further chance for a few good ones by luck.
+        needed = policy.recovered + math.log(max(self.back.since - self.start, 1))
         # A change that has turned the other way counts as over too.
         ratio = seen.against(self.size, (policy.variation * self.size) ** 2)
         ratio -= seen.against(0.0) * (sign * seen.beyond(0.0) > 0)
         # A segment that has no records any more, such as a release that was rolled back, does no harm.
-        ratio += min(seen.absent, policy.absent_evidence)
+        ratio += min(seen.absent, needed / policy.absent_steps)
         score, information = (
             self.back.score + seen.beyond(0.0) * seen.information,
             self.back.information + seen.information,
@@ -160,10 +162,10 @@ class Incident:
         self.back = back = Cusum(self.back.since, self.back.evidence + ratio, score, information).floored(
             number + 1
         )
-        if back.evidence >= policy.recovered:
+        if back.evidence >= needed:
             if number - back.since + 1 < max(limits.settling, self.settling):
                 # The evidence is capped while it waits, so that one bad step can start the wait again.
-                self.back = replace(back, evidence=policy.recovered)
+                self.back = replace(back, evidence=needed)
             elif sign * back.z < policy.evident or sign * back.effect < limits.least:
                 self.stop, self.reason = back.since, BACK
             else:

@@ -22,6 +22,8 @@ def open_incident(
     watched, figures = records.watched, Figures(records, finding)
     if not finding.gain or not figures.has_moved:
         return
+    if watched.is_total and excuses.names_turnover(watched, finding.conditions):
+        return
     incident, state, watch, earlier = (
         _incident(records, finding, figures),
         watched.state,

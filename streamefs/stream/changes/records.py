@@ -70,7 +70,7 @@ class Records:
         self.table, numbers = watched.step.past(
             watched.step.enough_steps(length, total=watched.is_total), whole=length
         )
-        self.signal = watched.summing.signals(self.table)[watched.s][1]
+        self.signal = watched.summing.signals(self.table, numbers)[watched.s][1]
         self.numbers = np.unique(
             [*numbers[np.diff(numbers, prepend=0) != 0], *numbers[:1], watched.step.number]
         )
@@ -189,7 +189,11 @@ class Records:
         sums, others = (each[:, ::-1].cumsum(axis=1)[:, : self.longest] for each in (own, rest))
         moves, own_gains = family.shift(*sums), family.deviance(*sums)
         sizes, gains = compare(family, sums, others) if conditions else (moves, own_gains)
-        k = int((sign * (gains * np.sign(sizes) + own_gains * np.sign(moves))).argmax())
+        scores = sign * (gains * np.sign(sizes) + own_gains * np.sign(moves))
+        # Only a fall in a total can begin in a step in which the segment has no record.
+        if sign > 0 or not watched.is_total:
+            scores[own[1 if watched.is_total else 0, ::-1][: self.longest] == 0] = -np.inf
+        k = int(scores.argmax())
         size, gain = float(moves[k]), float(gains[k])
         if conditions:
             w, y, e = others[:, k] * phi

@@ -26,9 +26,10 @@ class Changes:
     steps: int = 0
     first: int = 0
     last: int | None = None
-    #: The hours by which the clocks seem to have changed; and a step that suggested a change, with its hours.
+    #: The hours by which the clocks seem to have changed; and a step that suggested a change, with its hours
+    #: and the sign of its departure.
     shift: int = 0
-    doubted_shift: tuple[int, int] | None = None
+    doubted_shift: tuple[int, int, int] | None = None
     incidents: list[Incident] = field(default_factory=list)
     issued: int = 0
 

@@ -60,12 +60,13 @@ class Summing:
         if state.reviewed and not (len(step.arrived) and (news or is_round or has_moved)):
             return
         past, numbers = step.past(step.enough_steps(1), whole=1)
-        steps = _count_steps(numbers)
+        steps = 1 + len(_later_starts(numbers))
         for name, metric in self.targets.items():
             usual = state.were_usual(name, numbers)
             if name not in state.scales or (not state.open(name) and usual.any()):
                 own = self._aimed(metric, past if usual.all() else past[usual]).labelled()
-                state.scales[name] = metric.scale(own, _count_steps(numbers[usual]), state.scales.get(name))
+                own_steps = 1 + len(_later_starts(numbers[usual]))
+                state.scales[name] = metric.scale(own, own_steps, state.scales.get(name))
         if len(self.targets) > 1:
             state.classes = ["true"]
         elif self.first.has_classes:
@@ -116,8 +117,9 @@ class Summing:
         weight = self.first.volumes(table, self.state.scales[str(self.first.target)])
         return table if weight is table.weight else replace(table, weight=weight)
 
-    def signals(self, table: Table) -> list[tuple[Metric, Signal]]:
-        """The targets' signals, and last the volume."""
+    def signals(self, table: Table, numbers: Ints | None = None) -> list[tuple[Metric, Signal]]:
+        """The targets' signals, and last the volume. Records of several steps come with their `numbers`."""
+        starts = () if numbers is None else _later_starts(numbers)
         metrics = [
             metric_for(target.target, [name])
             for target in self.targets.values()
@@ -127,7 +129,7 @@ class Summing:
             (metric, signal)
             for metric in (*metrics, metric_for(None))
             for signal in metric.signals(
-                self.counted(metric, table), self.state.scales.get(str(metric.target), Scale())
+                self.counted(metric, table), self.state.scales.get(str(metric.target), Scale()), starts
             )
         ]
 
@@ -168,6 +170,6 @@ class Summing:
         return self.cube.add_up(codes, rows, depths), kept
 
 
-def _count_steps(numbers: Ints) -> int:
-    """Of some records' steps, which are in order. At least 1."""
-    return 1 + int(np.count_nonzero(numbers[1:] != numbers[:-1]))
+def _later_starts(numbers: Ints) -> list[int]:
+    """The first row of each step but the first, given each record's step."""
+    return [*(np.flatnonzero(numbers[1:] != numbers[:-1]) + 1).tolist()]

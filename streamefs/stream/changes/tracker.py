@@ -190,7 +190,8 @@ class IncidentTracker:
 def _look_into(watched: Watched, best: Departure, alike: Sequence[Departure]) -> None:
     """Name a departure, given those of its signal in the same direction, and open its incidents."""
     if watched.is_total and (
-        excuses.note_turnover(watched, best) or excuses.note_clock_change(watched, best)
+        excuses.note_turnover(watched, watched.cube.layout.values_of(best.cell))
+        or excuses.note_clock_change(watched, best)
     ):
         watched.start_anew()
         return

@@ -54,7 +54,7 @@ def share_shifts(watch: Watch, drifted: Sequence[Departure], mixed: str | None) 
             # A few in a hundred matter, in a column that was hardly ever missing.
             usual, now = (figures[[E, Y], cells[0]] / figures[Y, 0]).clip(0, 1).tolist()
             matters = matters or abs(share_shift("", MISSING, usual, now).size) >= policy.drift_size
-        if not excuses.note_turnover(Watched(watch, s), departure) and matters:
+        if not excuses.note_turnover(Watched(watch, s), [k]) and matters:
             yield from _recounted(watch, k, slot, departure.length, moves[slot])
         watch.follow_shares(s, k, [*watch.reading.moment.terms])
         cube.forecasts.forget_departures(s, cells)

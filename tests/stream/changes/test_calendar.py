@@ -181,3 +181,48 @@ def test_a_month_is_as_long_as_its_days():
     snapshots = list(Monitor("count()", time="time", window="3mo").replay(pd.DataFrame({"time": days})))
     assert [s.latest_records for s in snapshots[:4]] == [31, 29, 31, 30]
     assert not any(s.events for s in snapshots)
+
+
+@pytest.mark.parametrize("minute", [1, 6, 13])
+def test_steps_that_run_across_the_opening_hour_are_learnt(minute):
+    quarters = pd.date_range("2024-05-06", periods=96 * 12, freq="15min")
+    frame = counted(quarters, np.where((quarters.hour >= 7) & (quarters.hour < 21), 150, 0.4), 1, "15min")
+    found = alerts(frame, **HOURLY | {"every": "15min", "origin": f"2024-05-05 23:{45 + minute}"})
+    assert [at for at, _ in found if at >= quarters[96 * 2]] == []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_weekend_is_not_taken_for_a_change_of_the_clocks(seed):
+    hours = pd.date_range("2024-05-06", periods=24 * 24, freq="h")
+    found = alerts(counted(hours, 20 + 2 * office(hours), seed, "1h"), **HOURLY)
+    assert [hour for hour, _ in found if hour >= hours[168]] == []
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_nightly_job_that_fails_twice_is_told_twice_with_its_usual_total(seed):
+    rng, hours = np.random.default_rng(seed), pd.date_range("2024-03-01", periods=24 * 25, freq="h")
+    nights = hours[hours.hour == 2]
+    jobs = [(hours, "stream", 5000), (nights.delete([21, 22]), "export", 80_000)]
+    frame = pd.concat(
+        pd.DataFrame({"time": at, "job": job, "rows": size * rng.lognormal(0, 0.05, len(at))})
+        for at, job, size in jobs
+    )
+    found = alerts(frame.sort_values("time"), "sum(rows)", **HOURLY | {"window": "7d"})[1:]
+    assert [hour for hour, _ in found] == [*nights[21:23]]
+    assert [alert.before for _, alert in found] == pytest.approx([85_000] * 2, rel=0.06)
+
+
+@pytest.mark.parametrize(("calm", "told"), [(4, 4), (20, 7)])
+def test_a_daily_stop_is_told_until_it_is_as_common_as_not_or_has_lasted_a_week(calm, told):
+    hours = pd.date_range("2024-01-08", periods=24 * (calm + 10), freq="h")
+    stops = (hours.hour == 14) & (hours >= hours[24 * calm])
+    found = alerts(counted(hours, 200 * ~stops, 0, "1h"), **HOURLY)
+    assert [hour for hour, _ in found] == [*hours[stops][:told]]
+
+
+def test_a_stream_that_fails_to_open_was_not_never_seen_before():
+    quarters = pd.date_range("2024-05-06", periods=96 * 6, freq="15min")
+    is_stopped = (quarters >= "2024-05-10") & (quarters < "2024-05-10 13:00")
+    frame = counted(quarters, office(quarters, weekends=1) * ~is_stopped, 0, "15min")
+    _, alert = alerts(frame, **HOURLY | {"every": "15min"})[-1]
+    assert alert.text.startswith("Down since 2024-05-10 09:00") and "usually" in alert.text

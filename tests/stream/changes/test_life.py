@@ -346,3 +346,13 @@ def test_a_higher_sensitivity_tells_a_faint_change_sooner():
     frame = fault(traffic(70), "region == 'eu' and hour >= 50", 0.04)
     first = [told(run(frame, sensitivity=each))[0][0] for each in ("high", "normal", "low")]
     assert first == sorted(first) and first[0] < first[2]
+
+
+def test_a_few_good_steps_by_luck_do_not_end_a_long_incident():
+    ends = 0
+    for seed in range(5):
+        frame = fault(traffic(300, 80, seed), "region == 'eu' and hour >= 100", 0.12)
+        snapshots = run(frame, window="400h")
+        assert told(snapshots)
+        ends += len(told(snapshots, "recovered"))
+    assert ends == 0

@@ -252,7 +252,7 @@ def _no_forecasts(parts: Parts) -> Json:
     arrays: dict[str, Array] = {
         "cleared": np.zeros(0, np.int64),
         "ages": np.zeros(0, np.int64),
-        "known": np.zeros((0, 9, 1)),
+        "known": np.zeros((0, 10, 1)),
         "smooth": np.zeros((0, 1, 9, 8)),
         "effects": np.zeros((0, 0, 2, 1), np.float32),
         "recent": np.zeros((0, 16, 3, 1), np.float32),
