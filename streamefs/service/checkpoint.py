@@ -118,6 +118,8 @@ def _parts_of(monitors: Iterable[bytes]) -> set[str]:
 
 def _database(folder: Path) -> sqlite3.Connection:
     database = sqlite3.connect(folder / PARTS)
+    # A part has megabytes, which large pages take twice as fast. An older file keeps its size of page.
+    database.execute("PRAGMA page_size = 65536")
     # Some builds overwrite what they delete, which would write every record twice more.
     database.execute("PRAGMA secure_delete = OFF")
     database.execute("CREATE TABLE IF NOT EXISTS parts (name TEXT PRIMARY KEY, content BLOB NOT NULL)")
