@@ -111,3 +111,65 @@ def test_lone_records_move_the_clock_as_a_table_does():
         snapshots += watcher.update(record)
         watcher = watcher if k % 211 else Monitor.from_bytes(watcher.to_bytes())
     assert as_json(snapshots + watcher.flush()) == as_json(fed(frame))
+
+
+def went_back(snapshots):
+    return any("went back" in notice for snapshot in snapshots for notice in snapshot.notices)
+
+
+@pytest.mark.parametrize("is_advanced", [False, True])
+def test_a_few_wrong_dates_in_a_quiet_night_are_held_against_the_days_steps(is_advanced):
+    watcher, day, wrong = monitor(), FRAME[hours(FRAME) < 4], FRAME[:20]
+    snapshots = watcher.update_many(day)
+    for quarter in range(17, 140 if is_advanced else 40):
+        now = START + quarter * HOUR / 4
+        snapshots += watcher.advance(now) if is_advanced else watcher.update_many(day[:1].assign(time=now))
+    snapshots += watcher.update_many(wrong.assign(time=wrong.time + 720 * HOUR))
+    assert pd.Timestamp(snapshots[-1].end) <= now
+
+
+def test_a_batch_with_one_time_in_a_thin_stream_is_no_stall():
+    frame = requests(14, 20)
+    assert told(fed(pd.concat([frame[:150], *[frame[150:151]] * 70, frame[150:]])), "silent") == []
+
+
+def test_a_backfill_after_an_early_gap_does_not_take_the_clock_back():
+    frame = FRAME[~hours(FRAME).between(1.5, 4)]
+    assert not went_back(fed(misdated(frame, 550, 400, -720 * HOUR)))
+
+
+def test_late_records_after_a_jump_of_one_step_are_a_backfill():
+    frame = FRAME[~hours(FRAME).between(6.6, 7.7)]
+    late = (frame.region != "eu") & hours(frame).between(5, 6.6)
+    assert not went_back(fed(frame.iloc[np.argsort(hours(frame).mask(late, 7.98).to_numpy(), kind="stable")]))
+
+
+def test_at_the_end_of_a_short_input_its_majority_decides():
+    frame = requests(1, 7)
+    (snapshot,) = fed(misdated(frame, 0, 2, 720 * HOUR))[:1]
+    assert (pd.Timestamp(snapshot.end), snapshot.records) == (START + HOUR, 7)
+
+
+def test_a_record_a_month_ahead_that_the_others_outnumbered_gets_no_step(clean):
+    snapshots = fed(misdated(FRAME, 4100, 1, 720 * HOUR))
+    assert (sizes(snapshots), set_aside(snapshots)) == (sizes(clean), {AHEAD: 1})
+
+
+def test_yearly_records_are_not_taken_for_mistyped_years():
+    frame = requests(1, 5).assign(time=pd.date_range("2019", periods=5, freq="2YS"))
+    snapshots = fed(frame, window="12mo", every="12mo")
+    assert (sum(snapshot.latest_records for snapshot in snapshots), set_aside(snapshots)) == (5, {})
+
+
+def test_one_wrong_date_among_the_first_records_after_a_gap_does_not_set_the_clock():
+    frame = FRAME[~hours(FRAME).between(4, 7)]
+    gap = int(hours(frame).searchsorted(7))
+    assert not went_back(snapshots := fed(misdated(frame, gap + 70, 1, 720 * HOUR)))
+    assert set_aside(snapshots) == {AHEAD: 1}
+
+
+def test_records_that_wait_beyond_a_gap_are_kept_when_the_clock_is_advanced_into_it():
+    watcher, later = monitor(), FRAME[:3].assign(time=FRAME.time[:3] + 30 * HOUR)
+    snapshots = watcher.update_many(pd.concat([FRAME[hours(FRAME) < 4], later]))
+    snapshots += watcher.advance(START + 5 * HOUR) + watcher.advance(START + 31 * HOUR)
+    assert (set_aside(snapshots), snapshots[-1].latest_records) == ({}, 3)

@@ -175,7 +175,6 @@ class Watermark:
         move = self._forward(self.clock.step_of(times[-1] - self.lateness) - 1)
         if move.last > move.done + 1:
             self._doubted(move)
-        self.votes[ON_TIME] = 0
         self._count_on_time(times, lead)
         return replace(move, jump=True)
 
@@ -220,9 +219,7 @@ class Watermark:
 
     def _count_on_time(self, times: list[int], count: int) -> None:
         """Take some times as on time. They stand for `count` records."""
-        # A full sample, so that the next record is judged by these and not taken on trust.
-        repeats = -(-SAMPLE // len(times)) if self.votes[ON_TIME] == 0 else 1
-        for time in times * repeats:
+        for time in times:
             self.samples[ON_TIME, self.votes[ON_TIME] % SAMPLE] = time
             self.votes[ON_TIME] += 1
         self.votes[TAKEN] += count
