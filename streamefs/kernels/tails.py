@@ -88,6 +88,14 @@ def times_usual(
     usual, count = usual_departure(past, age, length, length - 1, bottom, policy)
     if usual <= 0 or count < longest + policy.tail_stretches * length:
         return np.inf, 0.0
+    # The first residuals are left out if they would be an alert against the later ones. They then only show
+    # that the cycles were not known yet.
+    if age < len(past):
+        later = past.copy()
+        for k in range(min(age // policy.delay_part, policy.first_steps)):
+            later[k] = np.nan
+        own = usual_departure(later, age, length, length - 1, bottom, policy)[0]
+        usual = own if 0 < policy.tail_factor * own < usual else usual
     times = _distance(mean, bottom, policy) / usual
     certain = times / (1 + policy.caution * length / count)
     # A change that has built up slowly must not be its own precedent, so it is held against earlier steps.

@@ -206,9 +206,7 @@ class Account:
         else:
             is_silent = lead.owner and not self.conditions and lead.value == 0 and metric.is_total
             claim = "this key is silent" if is_silent else claim
-            head, before = (
-                "Accepted" if lead.reason == ACCEPTED else "New normal",
-                metric.show(lead.expected, lead.expected),
-            )
+            head = "Accepted" if lead.reason == ACCEPTED else "New normal"
+            before = "not there" if lead.is_newcomer else metric.show(lead.expected, lead.expected)
             text = f"{head}: {claim}, and was {before} before {since}. It is no longer held against that."
         return replace(self.event("recovered", text), reason=lead.reason)

@@ -116,6 +116,7 @@ def undoes_new_normal(records: Records, finding: Finding, new: Incident) -> bool
         has_stopped = old.value == 0 and records.watched.is_total
         if (
             old.reason in LASTING
+            and not old.is_newcomer
             and old.direction != new.direction
             and (abs(old.size) >= least or has_stopped)
         ):

@@ -35,12 +35,12 @@ class Figures:
     def expected(self) -> Floats:
         """By step, the usual value: the segment's past value, moved by the calendar if that matters."""
         records, finding, signal, recount = self.records, self.finding, self.records.signal, self.recount
+        if self.metric.is_total:
+            return np.array([*map(self.expected_in, records.numbers.tolist())])
         levels = np.array(
             [self.watched.level_at(finding.conditions, finding.usual, each) for each in records.levels]
         )
         means = records.family.mean(levels)
-        if self.metric.is_total:
-            return np.asarray(self.unit * means * records.exposures)
         if not records.calm(finding.start).any() and signal.is_proportional and self.value is not None:
             # All the stored past lies in an earlier incident, so only the forecast knows what is usual.
             usual = (
@@ -86,8 +86,8 @@ class Figures:
     def expected_in(self, number: int) -> float:
         """Also for a step that has no record."""
         if self.metric.is_total:
-            level = self.watched.level(self.finding.conditions, self.finding.usual, number)
-            return self.unit * math.exp(level) * self.watched.summing.timing.exposure(number)
+            finding = self.finding
+            return self.unit * self.watched.total(finding.conditions, finding.usual, finding.start, number)
         return float(self.expected[self.records.numbers.searchsorted(number)])
 
     @property

@@ -9,14 +9,14 @@ from streamefs.stats.calendar_terms import WEEK
 from streamefs.stream.changes.incidents import BACK, Incident, Limits
 from streamefs.stream.changes.records import Records
 from streamefs.stream.changes.watched import Watched
+from streamefs.stream.step import Keys
 
 
 def expect(watched: Watched, incident: Incident) -> None:
     """Update what an incident on a total expects in this step, as that follows the calendar."""
     if watched.is_total:
-        number = watched.step.number
-        level = watched.level(incident.conditions, incident.usual, number)
-        incident.expected = incident.unit * math.exp(level) * watched.summing.timing.exposure(number)
+        usual = watched.total(incident.conditions, incident.usual, incident.start, watched.step.number)
+        incident.expected = incident.unit * usual
 
 
 def follow(watched: Watched, incident: Incident) -> bool:
@@ -39,9 +39,14 @@ def follow(watched: Watched, incident: Incident) -> bool:
 def end(watched: Watched, incident: Incident) -> None:
     """Take the records of an incident that has stopped back into the sums."""
     inside = watched.cube.inside.pop(incident.key, None)
+    if incident.is_newcomer and incident.reason != BACK:
+        # It has no level to move, so it is taken in as a new key is.
+        watched.start_anew()
+        watched.watch.allow_for(Keys(incident.conditions[0].column, incident.conditions[0].values))
+        return
     # The forecasts may have followed a slow change before it was found. The segment then seems to overshoot
     # when it returns, and they must learn its level again.
-    has_overshot = incident.sign * incident.back.z <= -watched.policy.evident
+    has_overshot = not incident.is_jump and incident.sign * incident.back.z <= -watched.policy.evident
     if incident.reason != BACK or has_overshot:
         if inside is None:
             records = Records(watched, 1, ())

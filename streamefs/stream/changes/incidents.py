@@ -105,6 +105,8 @@ class Incident:
     echo: bool = False
     #: Whether its segment had no records before it.
     is_new: bool = False
+    #: Whether it was found as a jump, so that the forecasts had no time to follow it.
+    is_jump: bool = False
     #: Whether the records outside its segment were as usual.
     is_alone: bool = True
     #: `news` is the alert that has yet to go out, if any. It is `raised` once one has gone out, and `excused`
@@ -130,6 +132,12 @@ class Incident:
     def sign(self) -> int:
         """Of the change in its signal."""
         return 1 if self.size > 0 else -1
+
+    @property
+    def is_newcomer(self) -> bool:
+        """Whether it is the total of a column's new values, such as a shop that has opened."""
+        named = [bool(each.values) and not each.negated for each in self.conditions]
+        return self.is_new and bool(self.usual.log_shares) and named == [True]
 
     @property
     def columns(self) -> set[str]:
@@ -180,6 +188,7 @@ class Incident:
                 self.size, self.told = seen.beyond(0.0), number
             else:
                 self.size += policy.size_learning * seen.beyond(self.size)
-        if number - self.start >= limits.lasting and abs(self.size) < large and not self.back.evidence:
+        is_moderate = abs(self.size) < large or self.is_newcomer
+        if number - self.start >= limits.lasting and is_moderate and not self.back.evidence:
             self.stop, self.reason = number + 1, NEW_NORMAL
         return is_news

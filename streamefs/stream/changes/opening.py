@@ -83,6 +83,7 @@ def _incident(records: Records, finding: Finding, figures: Figures) -> Incident:
         back=Cusum(watched.step.number + 1),
         told=watched.step.number,
         is_new=figures.is_new,
+        is_jump=abs(size) >= math.log(watched.policy.faint_factor),
         is_alone=finding.is_alone,
         settling=finding.settling,
         value=figures.value,
@@ -102,7 +103,7 @@ def _succeed(records: Records, old: Incident, new: Incident) -> None:
     records.watched.cube.inside.pop(old.key, None)
     for name in ("id", "text", "settling", "told", "news", "raised", "excused", *["owner"] * old.raised):
         setattr(new, name, getattr(old, name))
-    new.start = min(old.start, new.start)
+    new.start, new.is_jump = min(old.start, new.start), old.is_jump
 
 
 def _add_part(old: Incident, new: Incident) -> None:
@@ -157,7 +158,8 @@ def _in_another_metric(records: Records, finding: Finding, new: Incident) -> Inc
     """The open incident of the same fault: one of the same segment, or of a nested one that began with it."""
     watch = records.watched.watch
     for lead in watch.state.leads() if watch.is_wanted(new) else ():
-        if lead.metric != new.metric and watch.is_wanted(lead) and _can_succeed(lead, new):
+        is_going_on = lead.back.evidence < records.policy.refuted
+        if lead.metric != new.metric and is_going_on and watch.is_wanted(lead) and _can_succeed(lead, new):
             known, cover = records.covered(lead.conditions), finding.cover
             is_same = lead.conditions == new.conditions or jaccard(known, cover) >= records.policy.overlap
             if is_same or (

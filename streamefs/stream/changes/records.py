@@ -200,8 +200,9 @@ class Records:
             size -= watched.rest_move(w, y, e, watched.step.number)[0]
             # The segment itself must have moved, and not only the rest in the other direction.
             gain *= size * sizes[k] >= self.policy.own_move * sizes[k] ** 2
-            if (overall := watched.watch.overall(watched.s, sign)) and overall.sign != sign:
-                # To stay where it was, while the whole has moved the other way, is no change.
+            overall = watched.watch.overall(watched.s, sign)
+            if overall and overall.sign != sign and not watched.settled_move(watched.step.number):
+                # To stay where it was, while the whole has lately moved the other way, is no change.
                 gain = min(gain, float(own_gains[k] * (moves[k] * sign > 0)))
             gain *= gamma_factor(size, watched.traits)
             if not self.signal.is_count and (size > 0 or not watched.is_total):

@@ -52,18 +52,20 @@ class Watch:
             self._warm(new)
         self.codes = summing.codes(step.arrived, step.number)
         self.read()
-        if step.keys and (k := self.cube.key_axis) is not None:
-            self._allow_for_keys(k, step.keys)
+        if step.keys:
+            self.allow_for(step.keys)
 
     def _key(self, each: tuple[Metric, Signal]) -> str:
         """What the forecasts know a signal by."""
         return f"{each[0].target} {each[1].name}" if each[0].has_response else each[1].name
 
-    def _allow_for_keys(self, k: int, keys: Keys) -> None:
+    def allow_for(self, keys: Keys) -> None:
         """Move the totals' forecasts for keys that come or leave as usual, and don't test those keys.
 
         Nor is a key tested whose records were partly set aside.
         """
+        if (k := self.cube.place_of(keys.column)) is None:
+            return
         layout, forecasts = self.cube.layout, self.cube.forecasts
         passing, incomplete = (
             self.cube.cells_of([Condition.among(keys.column, names)])[0] if names else np.empty(0, np.int64)

@@ -13,6 +13,7 @@ from streamefs.stats.calendar_terms import Term
 from streamefs.stream.changes.cube import Segment
 from streamefs.stream.changes.incidents import Incident, Observed, Usual
 from streamefs.stream.changes.watch import Watch
+from streamefs.stream.window.panes import PAST_STEPS
 
 
 class Watched:
@@ -72,6 +73,15 @@ class Watched:
     def level(self, conditions: Segment, usual: Usual, number: int) -> float:
         """What is usual for a segment in a step."""
         return self.level_at(conditions, usual, self.levels(number))
+
+    def total(self, conditions: Segment, usual: Usual, start: int, number: int) -> float:
+        """The signal's total that is usual in a step, for a segment whose change has a `start`."""
+        level = self.level(conditions, usual, number) + self.settled_move(start) * bool(conditions)
+        return math.exp(level) * self.summing.timing.exposure(number)
+
+    def settled_move(self, start: int) -> float:
+        """The size of an incident of the whole that is older than all records stored at a step; or 0."""
+        return next((i.size for i in self.state.overall(self.name) if start - i.start >= PAST_STEPS), 0.0)
 
     def level_at(self, conditions: Segment, usual: Usual, levels: Floats) -> float:
         shares = self.cube.log_shares(self.s, levels, conditions) if usual.log_shares else ()

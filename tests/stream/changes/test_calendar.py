@@ -226,3 +226,11 @@ def test_a_stream_that_fails_to_open_was_not_never_seen_before():
     frame = counted(quarters, office(quarters, weekends=1) * ~is_stopped, 0, "15min")
     _, alert = alerts(frame, **HOURLY | {"every": "15min"})[-1]
     assert alert.text.startswith("Down since 2024-05-10 09:00") and "usually" in alert.text
+
+
+@pytest.mark.parametrize(("start", "factor"), [(96, 0.45), (99, 0.4), (168, 2)])
+def test_the_first_days_surprises_do_not_hide_a_change_at_night(start, factor):
+    hours = pd.date_range("2024-05-06", periods=start + 12, freq="h")
+    usual = 1500 * (1 + 0.7 * np.sin((hours.hour - 9) / 24 * 2 * np.pi))
+    frame = counted(hours, usual * np.where(hours >= hours[start], factor, 1), 0, "1h")
+    assert hours[start] <= alerts(frame, **HOURLY)[-1][0] <= hours[start + 2]

@@ -356,3 +356,49 @@ def test_a_few_good_steps_by_luck_do_not_end_a_long_incident():
         assert told(snapshots)
         ends += len(told(snapshots, "recovered"))
     assert ends == 0
+
+
+def test_a_backlog_after_a_stop_is_not_learnt_as_the_new_level():
+    frame = fault(traffic(70, 1500), "not 44 <= hour < 46", lost=2 / 3)
+    snapshots = run(fault(frame, "40 <= hour < 44", lost=1))
+    assert [(hour, event.direction) for hour, _, event in told(snapshots)] == [(41, "down"), (45, "up")]
+    assert not snapshots[-1].incidents
+
+
+def test_a_key_that_returns_with_errors_pages_for_them_and_its_silence_ends():
+    frame = fault(
+        fault(traffic(80, 600), "tenant == 't0' and 30 <= hour < 70", lost=1),
+        "tenant == 't0' and hour >= 70",
+        0.5,
+    )
+    snapshots = run(frame, by="tenant")
+    assert [(hour, key, e.metric) for hour, key, e in told(snapshots)] == [
+        (31, "t0", "count()"),
+        (71, "t0", "status"),
+    ]
+    assert [event.metric for _, _, event in told(snapshots, "recovered")] == ["count()"]
+
+
+@pytest.mark.parametrize("is_accepted", [False, True])
+def test_a_new_region_becomes_normal_and_its_stop_is_then_told(is_accepted):
+    frame = fault(traffic(260, 300, 1), "region == 'asia' and (hour < 40 or 240 <= hour < 246)", lost=1)
+    watcher = monitor("count()")
+    snapshots = watcher.update_many(frame[hours(frame) < 50])
+    if is_accepted:
+        watcher.accept("i1")
+    snapshots += watcher.replay(frame[hours(frame) >= 50])
+    assert [(hour, segment(e), e.direction) for hour, _, e in told(snapshots)] == [
+        (41, "region is asia", "up"),
+        (241, "region is asia", "down"),
+    ]
+    assert "was not there before" in told(snapshots, "recovered")[0][2].text
+
+
+@pytest.mark.parametrize(
+    ("target", "lasting", "later"), [("mean(latency)", 0.25, 3.5), ("sum(latency)", 100, 0.1)]
+)
+def test_an_old_incident_of_the_whole_hides_no_segments_change_in_the_other_direction(target, lasting, later):
+    frame = fault(traffic(90, 600), "hour >= 40", slower=lasting)
+    _, (hour, _, alert) = told(run(fault(frame, "region == 'eu' and hour >= 80", slower=later), target))
+    assert (hour, segment(alert)) == (81, "region is eu")
+    assert alert.after / alert.before == pytest.approx(later, rel=0.25)

@@ -323,7 +323,8 @@ def _incident(old: Json, scale: Json | None, alerts: Json) -> Json:
         "signal": f"above {scale['threshold']}" if scale and name == "above" else _SIGNALS.get(name, name),
         "size": math.copysign(1.0, old["size"]) if name == "gaussian" else old["size"],
         "usual": usual | {"offset": 0.0} if name == "gaussian" or not old["conditions"] else usual,
-        "owner": None, "evidence": 0.0, "is_alone": False, "news": news, "raised": is_raised,
+        "owner": None, "evidence": 0.0, "is_alone": False, "is_jump": False,
+        "news": news, "raised": is_raised,
         "excused": False,
         "told": old["start"], "settling": 0, "is_new": False, "unit": -1.0 if name == "debit" else 1.0,
     }  # fmt: skip
