@@ -90,8 +90,7 @@ class Discovery:
                 self._search_published(name, miner)
                 continue
             if diluted:
-                found = miner.update(self._task(name, recent), (), None, step.rng).found
-                whole |= bool(self._admit(found, name, listed=True))
+                whole |= self._search_since(name, miner, recent)
             if whole:
                 self._search_whole(name, miner, thorough=changed > 0)
         registry.drifted = False
@@ -121,6 +120,19 @@ class Discovery:
             drifted=self.registry.drifted,
         )
 
+    def _search_since(self, algorithm: str, miner: ModelMiner, start: int) -> bool:
+        """Search the steps of a change. True if that has found a rule, or a better form of one.
+
+        The candidates that were found in them are revised on them, as the window would dilute their effect.
+        """
+        own = (t for t in self.registry.live if t.algorithm == algorithm and t.listed)
+        young = [t for t in own if t.status == CANDIDATE and t.found > start]
+        rules = [Known(t.rule) for t in young]
+        revision = miner.update(self._task(algorithm, start, young), rules, None, self.step.rng)
+        self._take_forms(young, revision.forms)
+        is_revised = revision.forms != [each.rule for each in rules]
+        return bool(self._admit(revision.found, algorithm, listed=True)) or is_revised
+
     def _search_whole(self, algorithm: str, miner: ModelMiner, *, thorough: bool) -> None:
         self._fit()
         own = [t for t in self.registry.live if t.algorithm == algorithm]
@@ -132,7 +144,12 @@ class Discovery:
         task = self._task(algorithm, self.step.start, listed)
         unlisted = [t.known for t in own if not t.listed]
         revision = miner.update(task, [t.known for t in listed], unlisted, self.step.rng)
-        for tracked, form in zip(listed, revision.forms, strict=True):
+        self._take_forms(listed, revision.forms)
+        self._admit(revision.found, algorithm, listed=True)
+        self._admit(revision.unproven, algorithm, listed=False)
+
+    def _take_forms(self, rules: Sequence[Tracked], forms: Sequence[Rule]) -> None:
+        for tracked, form in zip(rules, forms, strict=True):
             if tracked.status == CANDIDATE and not self.model.twins(form, tracked.rule):
                 # The new form has seen the records that the old one was tested on.
                 tracked.proof = replace(tracked.proof, evidence=0.0, score=0.0, information=0.0)
@@ -142,8 +159,6 @@ class Discovery:
             conditions = tuple(old.get(each, each) for each in form.conditions)
             notes = tracked.rule.notes if form == tracked.rule else ()
             tracked.rule = replace(form, conditions=conditions, notes=notes)
-        self._admit(revision.found, algorithm, listed=True)
-        self._admit(revision.unproven, algorithm, listed=False)
 
     def _search_published(self, algorithm: str, miner: Miner) -> None:
         registry, step, same = self.registry, self.step, self.step.policy.same_cover

@@ -9,7 +9,7 @@ import pytest
 
 from streamefs import Monitor
 from streamefs.miners.efs import Efs
-from tests.streams import as_json, assert_recounts, labelled, monitor, orders, replayed
+from tests.streams import as_json, assert_recounts, events, labelled, monitor, orders, replayed
 
 MINERS = ["efs", "nmeef-sd", "fuzzy-car", ("efs", "nmeef-sd", "fuzzy-car")]
 
@@ -109,3 +109,11 @@ def test_a_change_that_many_small_keys_share_does_not_make_each_of_them_search(m
     snapshots = replayed(frame, by="shop", window="6d")
     assert [event.kind for each in snapshots for event in each.events].count("spike") == 1
     assert searched and not any(searched)
+
+
+def test_a_new_rules_rough_form_is_revised_on_the_steps_since_it_began():
+    """Here the first step gives a poor form. Left so, the region alone would be announced beside it."""
+    query = "day >= 12 and size >= 30 and region == 'east'"
+    frame = labelled(orders(20, 1000, 49), (query, 0.42), base=0.12, seed=49)
+    ((step, event),) = events(replayed(frame, window="10d"), "emerged")
+    assert step <= 16 and "size ≥" in event.text and "region is east" in event.text
