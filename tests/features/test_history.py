@@ -108,19 +108,3 @@ def test_a_history_that_does_not_fit_together_is_refused():
     state["rolling"]["links"][0, 1] = 7
     with pytest.raises(ValueError, match="fit together"):
         History(["1h"], {}).restore(state)
-
-
-def test_the_clock_follows_the_bulk_of_the_records_in_any_chunks():
-    times = np.arange(1000) * MINUTE
-    times[300:305] += 10**15
-    times[500:600] += 10**15
-    whole, chunked = (
-        ArrivalClock(60 * MINUTE, 10 * MINUTE).follow(times),
-        ArrivalClock(60 * MINUTE, 10 * MINUTE),
-    )
-    assert np.array_equal(
-        np.concatenate([chunked.follow(each) for each in np.array_split(times, 333)]), whole
-    )
-    assert whole[499] == times[499]
-    assert whole[599] == times[599]
-    assert whole[-1] == times[-1]

@@ -1,9 +1,12 @@
 """Kinds and classes follow the window, and some settings can change while a monitor runs."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from streamefs import InputError, Monitor, RecordError
+from streamefs.data.table import Categories, Table
+from streamefs.stream.window.classes import OTHER, Classes
 from tests.stream.traffic import fed, hours, monitor, requests, set_aside, told
 from tests.streams import as_json
 
@@ -136,3 +139,21 @@ def test_nested_fields_of_lone_records_are_columns_as_in_a_table():
         record["user"] = {"region": record.pop("region")}
     watcher.update_many(records)
     assert columns(watcher) == {"amount": True, "user.region": False}
+
+
+def test_an_open_step_holds_a_bounded_number_of_classes():
+    names = tuple(sorted(f"junk {k}" for k in range(5000)))
+    matched = Classes().matched(Table({}, Categories(np.arange(5000, dtype=np.int32), names)), ["junk 999"])
+    assert len(matched.classes) == 1002 and {"junk 999", OTHER} <= set(matched.classes)
+
+
+@pytest.mark.parametrize("share", [0.02, 0.1, 0.3, 0.45])
+def test_a_first_windows_kinds_do_not_depend_on_how_many_records_came_first(share):
+    frame = requests(4)
+    frame["size"] = np.random.default_rng(0).choice(
+        ["1", "2", "3", "big"], len(frame), p=[*[(1 - share) / 3] * 3, share]
+    )
+    frame.loc[:9, "size"] = "1"
+    watcher = monitor(search_every=1)
+    snapshots = watcher.update_many(frame[:10]) + watcher.update_many(frame[10:]) + watcher.flush()
+    assert as_json(snapshots) == as_json(fed(frame, search_every=1))

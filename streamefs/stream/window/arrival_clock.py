@@ -11,9 +11,6 @@ from streamefs.rules.model import EARLIEST, LATEST
 from streamefs.stream.window.clock import Clock
 from streamefs.stream.window.watermark import Watermark
 
-# The very first record alone decides nothing.
-_FEWEST = 2
-
 
 @dataclass
 class _Patient(Watermark):
@@ -45,18 +42,18 @@ class ArrivalClock:
     def follow(self, times: Ints) -> Ints:
         """The time after each of some more records."""
         watermark, clock = self._started(int(times[0])), np.empty(len(times), np.int64)
-        early = max(_FEWEST - 1 - len(self.times), 0) if self.now == EARLIEST else 0
         for rows, verdict in watermark.runs(times):
             own = np.where(times[rows] < watermark.due, times[rows], EARLIEST)
+            if not len(self.times):
+                # The very first record decides nothing, as no other bears out its time.
+                own[0] = EARLIEST
             clock[rows] = np.maximum.accumulate(np.maximum(own, self.now))
             self.times = np.r_[self.times, times[rows][-SAMPLE:]][-SAMPLE:]
-            if move := watermark.follow(verdict):
-                newest = self.times[self.times < watermark.due].max(
+            if watermark.follow(verdict):
+                clock[rows.stop - 1] = self.times[self.times < watermark.due].max(
                     initial=watermark.clock.end(watermark.step)
                 )
-                clock[rows.stop - 1] = newest if move.back else max(newest, clock[rows.stop - 1])
-            self.now = int(clock[rows.stop - 1]) if rows.stop > early else EARLIEST
-        clock[:early] = EARLIEST
+            self.now = int(clock[rows.stop - 1])
         return clock
 
     def advance(self, time: int) -> None:

@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 from streamefs import InputError, Monitor
+from streamefs.data.durations import MONTH, MONTH_UNIT, Span
+from streamefs.stream.window.clock import Clock
+from streamefs.stream.window.timing import Timing
 from tests.streams import as_json, segment
 
 DAILY = {"time": "time", "window": "28d", "every": "1d", "search_every": 10_000}
@@ -234,3 +237,20 @@ def test_the_first_days_surprises_do_not_hide_a_change_at_night(start, factor):
     usual = 1500 * (1 + 0.7 * np.sin((hours.hour - 9) / 24 * 2 * np.pi))
     frame = counted(hours, usual * np.where(hours >= hours[start], factor, 1), 0, "1h")
     assert hours[start] <= alerts(frame, **HOURLY)[-1][0] <= hours[start + 2]
+
+
+@pytest.mark.parametrize(
+    ("every", "start", "hours"),
+    [("1d", "2024-03-10", 23), ("1d", "2024-11-03", 25), ("2h", "2024-11-03", 3),
+     ("1h", "2024-11-03 01:00", 2), ("1h", "2024-03-10 02:00", 0), ("1h", "2024-11-03 02:00", 1)],
+)  # fmt: skip
+def test_a_step_of_wall_times_is_as_long_as_the_hours_that_passed(every, start, hours):
+    span = Span.of_time(pd.Timedelta(every.replace("d", "D")).value // 1000)
+    clock = Clock(span, span, pd.Timestamp(start).value // 1000, zone="America/New_York")
+    assert Timing(clock, None).exposure(1) * span.size / 3.6e9 == pytest.approx(hours)
+
+
+def test_a_window_of_months_from_a_31st_starts_where_a_step_ended():
+    month = Span(MONTH, MONTH_UNIT)
+    clock = Clock(month, month, pd.Timestamp("2024-01-31").value // 1000)
+    assert [clock.start(step) for step in range(1, 14)] == [clock.end(step) for step in range(13)]
