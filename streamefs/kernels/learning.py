@@ -336,6 +336,9 @@ def _learn_levels(
             known[LAST_RESIDUAL, c] = (now[Y, c] - fitted) / math.sqrt(
                 max(information_of(family, now[W, c], fitted), 1e-300)
             )
+            if place >= 0 and not is_new and now[OWN_DOUBT, c] > policy.wide_doubt:
+                # The calendar has taken up its surprise, which the next steps' narrow limits must not judge.
+                now[E, c] = fitted
 
 
 @kernel

@@ -121,6 +121,10 @@ class Metric(ABC):
         """What its signals need to know of the last steps' records, which all have a target."""
         return Scale()
 
+    def has_outgrown(self, scale: Scale, table: Table) -> bool:
+        """Whether some records hold what none of a scale's signals would show."""
+        return False
+
     @abstractmethod
     def signals(self, table: Table, scale: Scale, starts: Sequence[int] = ()) -> Iterator[Signal]:
         """The ways in which it is watched for changes, the most sensitive first.

@@ -30,11 +30,14 @@ class Mean(Metric):
     def scale(self, table: Table, steps: int, before: Scale | None) -> Scale:
         return Scale.of(self._numbers(table), steps, before)
 
+    def has_outgrown(self, scale: Scale, table: Table) -> bool:
+        return scale.lacks_sign_of(self._numbers(table))
+
     def signals(self, table: Table, scale: Scale, starts: Sequence[int] = ()) -> Iterator[Signal]:
         w, values = self.denominators(table), self._numbers(table)
         yield from log_signals(w, values, scale, starts)
         for signal in amount_signals(w, w * without_outliers(values, 0.0, starts), scale):
-            yield replace(signal, whole_only=scale.logged and signal.sign > 0)
+            yield replace(signal, whole_only=bool(scale.floor) and signal.sign > 0)
 
     @property
     def name(self) -> str:

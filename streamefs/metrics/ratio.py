@@ -72,6 +72,9 @@ class RatioOfSums(Metric):
             scale, is_share=is_share and (before is None or before.is_share), by_divisor=by_divisor
         )
 
+    def has_outgrown(self, scale: Scale, table: Table) -> bool:
+        return not scale.is_share and scale.lacks_sign_of(self._numbers(table))
+
     def signals(self, table: Table, scale: Scale, starts: Sequence[int] = ()) -> Iterator[Signal]:
         w, y = self.denominators(table), self.numerators(table)
         if scale.is_share:

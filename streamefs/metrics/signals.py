@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from streamefs.metrics.families import GAUSSIAN, POISSON, Family
 _LOG_ROWS, _POSITIVE = 4, 0.9
 # An amount counts for at most this many times a usual large one.
 _OUTLIER = 3
+# Among logs, an amount of 0 or less counts as this quantile of the positive ones, over `_OUTLIER`.
+_SMALL = 0.01
+# Positive and negative amounts are two signals, so that effects can multiply.
+_SIGNS = {"credit": 1, "debit": -1}
 # Sums of amounts up to this size fit the cube's floats.
 _LARGEST = 1e25
 
@@ -42,14 +46,12 @@ class Signal:
 class Scale:
     """What is known of a metric's amounts. It stays as it is while an incident is open."""
 
-    #: Whether any has been negative, and whether their logs are watched.
-    negative: bool = False
-    logged: bool = False
-    #: `largest` is the size that a step's largest amount usually reaches. `grain` is the least dispersion:
-    #: the smallest size where some amounts are 0, and 0 where none is. Where all are 0, it is the earlier
-    #: one, or 1.
+    #: For each of the two signs that has occurred, by its signal's name, the least dispersion.
+    grains: dict[str, float] = field(default_factory=dict)
+    #: If logs are watched, what an amount of 0 or less counts as among them; otherwise 0.
+    floor: float = 0.0
+    #: The size that a step's largest amount usually reaches.
     largest: float = 0.0
-    grain: float = 0.0
     #: For a quantile, its value.
     threshold: float = 0.0
     #: For a ratio: whether it is a count out of a total, and whether the stream's volume is those totals.
@@ -60,10 +62,28 @@ class Scale:
     def of(cls, values: Floats, steps: int, before: "Scale | None") -> "Scale":
         """From the amounts of some steps."""
         sizes, before = np.sort(abs(values[values != 0])), before or cls()
-        logged = len(values) >= _LOG_ROWS * steps and np.mean(values > 0) >= _POSITIVE
         largest = float(sizes[-min(math.ceil(0.75 * steps), len(sizes))]) if len(sizes) else 0.0
-        grain = float(sizes[0]) if 0 < len(sizes) < len(values) else (before.grain or 1.0) * (not len(sizes))
-        return cls(before.negative or bool((values < 0).any()), bool(logged), largest, grain)
+        grains = {
+            name: _grain(sign * values, sizes[0] if len(sizes) else before.grains.get(name) or 1.0)
+            for name, sign in _SIGNS.items()
+            if name in before.grains or (sign * values > 0).any()
+        }
+        floor = 0.0
+        if len(values) >= _LOG_ROWS * steps and np.mean(values > 0) >= _POSITIVE:
+            # It stays for as long as it is small, since to move it would move the logs.
+            small = float(np.quantile(values[values > 0], _SMALL))
+            floor = before.floor if 0 < before.floor < small else small / _OUTLIER
+        return cls(grains, floor, largest)
+
+    def lacks_sign_of(self, values: Floats) -> bool:
+        """Whether some amounts have a sign that it doesn't know."""
+        return any((sign * values > 0).any() for name, sign in _SIGNS.items() if name not in self.grains)
+
+
+def _grain(values: Floats, otherwise: float) -> float:
+    """The least dispersion of the positive amounts: the smallest, times the share of the other records."""
+    own = values[values > 0]
+    return float(own.min() * (1 - len(own) / len(values)) if len(own) else otherwise)
 
 
 def without_outliers(values: Floats, usual: float, starts: Sequence[int] = ()) -> Floats:
@@ -84,10 +104,10 @@ def without_outliers(values: Floats, usual: float, starts: Sequence[int] = ()) -
 
 
 def amount_signals(w: Floats, y: Floats, scale: Scale) -> Iterator[Signal]:
-    """A signal for the positive amounts, and one for any negative ones, so that effects can multiply."""
-    for name, sign in (("credit", 1), ("debit", -1))[: 1 + scale.negative]:
-        own = (sign * y).clip(0, _LARGEST)
-        yield Signal(name, POISSON, w, own, sign, scale.grain, is_count=False, is_metric=False)
+    """A signal for each sign that has occurred; until one has, that of positive amounts."""
+    for name, grain in (scale.grains or {"credit": 1.0}).items():
+        own = (_SIGNS[name] * y).clip(0, _LARGEST)
+        yield Signal(name, POISSON, w, own, _SIGNS[name], grain, is_count=False, is_metric=False)
 
 
 def log_signals(w: Floats, values: Floats, scale: Scale, starts: Sequence[int]) -> Iterator[Signal]:
@@ -95,7 +115,6 @@ def log_signals(w: Floats, values: Floats, scale: Scale, starts: Sequence[int]) 
 
     A fast route can slow down fourfold and hardly move the stream's mean or p90, but its logs show it.
     """
-    if scale.logged:
-        w = w * (values > 0)
-        logs = np.log(without_outliers(values, 0.0, starts), out=np.zeros(len(w)), where=w > 0)
+    if scale.floor:
+        logs = np.log(np.where(values > 0, without_outliers(values, 0.0, starts), scale.floor))
         yield Signal("log", GAUSSIAN, w, w * logs, grain=0.0, is_count=False, is_metric=False)

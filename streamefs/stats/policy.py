@@ -87,6 +87,11 @@ class Policy:
     built_up: float = 0.5
     creep_steps: int = 64
     creep_stretches: float = 1.5
+    #: In the CUSUM of the steps on one side of a forecast, a step counts by its z-score over `creep_z`, but
+    #: for at most 1, and less `creep_slack`. Once that shows a slow change, the model from before it is kept
+    #: for `creep_steps`.
+    creep_z: float = 0.5
+    creep_slack: float = 0.25
     #: An incident leaves one residual in the whole's past, of at most this many times what an alert needs.
     tail_cap: float = 3.0
     #: The most evidence that one amount gives. Three in a hundred may be extreme, as stalled requests are.

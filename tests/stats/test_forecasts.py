@@ -8,7 +8,20 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from streamefs.kernels.cube_rows import DISPERSION, FIGURE_ROWS, FORECAST, OWN_DOUBT, STRAY, VARIANCE, E, W, Y
+from streamefs.kernels.creep import undo_creep
+from streamefs.kernels.cube_rows import (
+    DISPERSION,
+    FIGURE_ROWS,
+    FORECAST,
+    KNOWN_ROWS,
+    LEVEL,
+    OWN_DOUBT,
+    STRAY,
+    VARIANCE,
+    E,
+    W,
+    Y,
+)
 from streamefs.metrics.families import BINOMIAL, GAUSSIAN, POISSON
 from streamefs.stats.calendar_terms import DAY, HOUR, WEEK, Moment
 from streamefs.stats.forecasts import Forecasts, Traits
@@ -385,3 +398,26 @@ def test_noise_departs_no_more_often_than_its_cost_allows(kind, wander, copies):
             stream.forecasts.forget_departures(0)
         stream.learn(reading)
     assert raised <= steps / stream.policy.steps_per_needless_alert
+
+
+def test_a_model_that_has_followed_a_slow_change_is_put_back_as_a_plain_loop_says():
+    policy, rng = Policy(), np.random.default_rng(0)
+    earlier, known, smooth = np.zeros((1, 1, 11)), np.zeros((1, KNOWN_ROWS, 1)), np.zeros((1, 1, 9, 8))
+    traits = np.array([Traits(GAUSSIAN.code, False, 0.0, 0.25, 0.2, 3.0)], float)
+    figures, run, kept, old, restored = np.zeros((1, FIGURE_ROWS, 1)), 0.0, 0, 0.0, 0
+    figures[0, [W, DISPERSION]] = 1.0
+    for z in rng.normal(np.repeat([0, 1, 0, -1, 0], 150)):
+        level = known[0, LEVEL, 0] + 0.01 * z
+        known[0, LEVEL, 0] = smooth[0, 0, -1, 0] = level
+        figures[0, Y] = z
+        undo_creep(
+            earlier, known, smooth, np.zeros(1, np.int64), np.ones(1), traits, policy.as_record, figures,
+            np.zeros(1, bool),
+        )  # fmt: skip
+        old, side = old if run or kept else level, np.sign(run or z)
+        run = side * np.clip(abs(run) + np.clip(side * 2 * z, -1, 1) - 0.25, 0, 12)
+        kept = side * 64 if abs(run) == 12 else kept - np.sign(kept)
+        is_back = np.sign(kept) * (level - old) >= 0.2
+        restored += is_back
+        assert known[0, LEVEL, 0] == smooth[0, 0, -1, 0] == (old if is_back else level)
+    assert restored >= 4

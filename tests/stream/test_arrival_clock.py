@@ -46,10 +46,11 @@ def test_a_first_record_from_the_future_never_sets_the_time():
     assert np.array_equal(followed(times)[1:], times[1:])
 
 
-@pytest.mark.parametrize("minute", [260, 299])
-def test_many_outcomes_with_their_records_old_times_leave_it_where_it_is(minute):
-    times = np.r_[minutes(300), np.full(3000, minute * MINUTE)]
-    assert set(followed(times)[299:]) == {299 * MINUTE}
+@pytest.mark.parametrize("seconds", [1, 3000])
+def test_many_outcomes_with_their_records_old_times_leave_it_where_it_is(seconds):
+    times = np.arange(4000) * 10**6
+    old = times[-1] - np.random.default_rng(0).integers(0, seconds, 30_000) * 10**6
+    assert set(followed(np.r_[times, old])[3999:]) == {times[-1]}
 
 
 @pytest.mark.parametrize(("last", "end"), [(500 * MINUTE, 500 * MINUTE), (FAR, 299 * MINUTE)])

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from streamefs.arrays import Flags, Floats, dot
+from streamefs.metrics.families import GAUSSIAN
 from streamefs.stream.changes.records import Finding, Records
 from streamefs.stream.window.panes import times
 
@@ -27,9 +28,17 @@ class Figures:
         #: The direction of the change in the metric, and whether its segment has its first records now.
         self.sign = int(math.copysign(1, finding.size)) * records.signal.sign
         self.is_new = bool(finding.conditions and finding.cover.any() and not self.past.any())
+
+    @cached_property
+    def unit(self) -> float:
+        """For a total, the metric's units in one of the signal's."""
+        records, recount = self.records, self.recount or 0.0
         total = dot(records.signal.y, self.past) if self.metric.is_total else 0.0
-        #: For a total, the metric's units in one of the signal's.
-        self.unit = float((self.recount or 0.0) / total if total else records.signal.sign)
+        if self.metric.is_total and recount * records.signal.sign < 0:
+            # The signal has the lesser sign, as refunds do, of which the past may hold few or none.
+            numbers = records.numbers[np.unique(records.steps[records.before(self.finding.start)])]
+            total = sum(map(self.watched.other_sign, numbers.tolist()))
+        return float(recount / total if total else records.signal.sign)
 
     @cached_property
     def expected(self) -> Floats:
@@ -41,8 +50,7 @@ class Figures:
             [self.watched.level_at(finding.conditions, finding.usual, each) for each in records.levels]
         )
         means = records.family.mean(levels)
-        if not records.calm(finding.start).any() and signal.is_proportional and self.value is not None:
-            # All the stored past lies in an earlier incident, so only the forecast knows what is usual.
+        if signal.is_proportional and self.value is not None and not self._has_usual_past():
             usual = (
                 means
                 if signal.is_metric
@@ -61,7 +69,23 @@ class Figures:
             return np.full(self.count, recount)
         if signal.is_metric:
             return np.asarray(recount * means / records.family.mean(levels - move))
-        return np.asarray(recount * np.exp(move * signal.sign * np.sign(recount)))
+        # Where amounts have both signs, the signal holds only its own part of the metric.
+        own = recount if records.family is GAUSSIAN else dot(signal.y, self.past) / dot(signal.w, self.past)
+        return np.asarray(recount + signal.sign * own * np.expm1(move))
+
+    def _has_usual_past(self) -> bool:
+        """Not if the stored past all lies in an earlier incident, or shows a part of this change already.
+
+        Only the forecast then knows what is usual.
+        """
+        records, finding = self.records, self.finding
+        w, y, e = (
+            dot(each, self.past) / finding.usual.dispersion
+            for each in (records.signal.w, records.signal.y, records.expected)
+        )
+        has_begun = records.family.shift(w, y, e) / finding.size >= records.policy.part
+        is_slow = has_begun and records.family.deviance(w, y, e) >= records.policy.decisive
+        return bool(records.calm(finding.start).any()) and not is_slow
 
     def _rows(self, step: int) -> Flags:
         return np.where(self.records.steps == step, self.finding.cover, False)
@@ -87,7 +111,7 @@ class Figures:
         """Also for a step that has no record."""
         if self.metric.is_total:
             finding = self.finding
-            return self.unit * self.watched.total(finding.conditions, finding.usual, finding.start, number)
+            return self.watched.total(finding.conditions, finding.usual, self.unit, finding.start, number)
         return float(self.expected[self.records.numbers.searchsorted(number)])
 
     @property

@@ -15,8 +15,8 @@ from streamefs.stream.step import Keys
 def expect(watched: Watched, incident: Incident) -> None:
     """Update what an incident on a total expects in this step, as that follows the calendar."""
     if watched.is_total:
-        usual = watched.total(incident.conditions, incident.usual, incident.start, watched.step.number)
-        incident.expected = incident.unit * usual
+        own = incident.conditions, incident.usual, incident.unit, incident.start
+        incident.expected = watched.total(*own, watched.step.number)
 
 
 def follow(watched: Watched, incident: Incident) -> bool:

@@ -57,7 +57,8 @@ class Summing:
         is_round = state.steps % PAST_STEPS == 0 or state.steps.bit_count() == 1
         # The bins of a column that is never tested can wait.
         has_moved = any(axis.column in state.moved and not axis.is_idle for axis in self.cube.axes)
-        if state.reviewed and not (len(step.arrived) and (news or is_round or has_moved)):
+        is_due = news or is_round or has_moved or any(map(self._has_outgrown, self.targets.values()))
+        if state.reviewed and not (len(step.arrived) and is_due):
             return
         past, numbers = step.past(step.enough_steps(1), whole=1)
         steps = 1 + len(_later_starts(numbers))
@@ -88,6 +89,12 @@ class Summing:
             self.cube.make_room(len(past) // steps, max(len(state.classes), len(self.targets)))
             self.cube.review(table, wall, state.moved, held, by, step.policy)
         state.reviewed, state.moved = sorted({"", *past.columns, *past.classes, *self.pins, *wanted}), []
+
+    def _has_outgrown(self, metric: Metric) -> bool:
+        """A scale stays as it is while an incident is open."""
+        name = str(metric.target)
+        scale = None if self.state.open(name) else self.state.scales.get(name)
+        return scale is not None and metric.has_outgrown(scale, self.counted(metric, self.step.arrived))
 
     def _pinned(self, table: Table) -> dict[str, Column]:
         covers = {name: Rule(conditions, "").cover(table) for name, conditions in self.pins.items()}

@@ -74,10 +74,20 @@ class Watched:
         """What is usual for a segment in a step."""
         return self.level_at(conditions, usual, self.levels(number))
 
-    def total(self, conditions: Segment, usual: Usual, start: int, number: int) -> float:
-        """The signal's total that is usual in a step, for a segment whose change has a `start`."""
+    def total(self, conditions: Segment, usual: Usual, unit: float, start: int, number: int) -> float:
+        """The metric's total that is usual in a step, for a segment whose change has a `start`.
+
+        If the `unit` has not the signal's sign, most of the segment's amounts have the other, and decide.
+        """
+        if unit * self.signal.sign < 0:
+            return unit * self.other_sign(number)
         level = self.level(conditions, usual, number) + self.settled_move(start) * bool(conditions)
-        return math.exp(level) * self.summing.timing.exposure(number)
+        return unit * math.exp(level) * self.summing.timing.exposure(number)
+
+    def other_sign(self, number: int) -> float:
+        """What the whole's amounts of the other sign usually add up to in a step, as a positive number."""
+        other = Watched(self.watch, next((s for s in self._of_metric if s != self.s), self.s))
+        return math.exp(other.levels(number)[0]) * self.summing.timing.exposure(number)
 
     def settled_move(self, start: int) -> float:
         """The size of an incident of the whole that is older than all records stored at a step; or 0."""

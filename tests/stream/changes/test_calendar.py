@@ -242,10 +242,11 @@ def test_the_first_days_surprises_do_not_hide_a_change_at_night(start, factor):
 @pytest.mark.parametrize(
     ("every", "start", "hours"),
     [("1d", "2024-03-10", 23), ("1d", "2024-11-03", 25), ("2h", "2024-11-03", 3),
-     ("1h", "2024-11-03 01:00", 2), ("1h", "2024-03-10 02:00", 0), ("1h", "2024-11-03 02:00", 1)],
+     ("1h", "2024-11-03 01:00", 2), ("1h", "2024-03-10 02:00", 0), ("1h", "2024-11-03 02:00", 1),
+     ("15min", "2024-11-03 01:15", 0.5)],
 )  # fmt: skip
 def test_a_step_of_wall_times_is_as_long_as_the_hours_that_passed(every, start, hours):
-    span = Span.of_time(pd.Timedelta(every.replace("d", "D")).value // 1000)
+    span = Span.of_time(pd.Timedelta(every.replace("1d", "1D")).value // 1000)
     clock = Clock(span, span, pd.Timestamp(start).value // 1000, zone="America/New_York")
     assert Timing(clock, None).exposure(1) * span.size / 3.6e9 == pytest.approx(hours)
 

@@ -254,6 +254,7 @@ def _no_forecasts(parts: Parts) -> Json:
         "ages": np.zeros(0, np.int64),
         "known": np.zeros((0, 10, 1)),
         "smooth": np.zeros((0, 1, 9, 8)),
+        "earlier": np.zeros((0, 1, 11), np.float32),
         "effects": np.zeros((0, 0, 2, 1), np.float32),
         "recent": np.zeros((0, 16, 3, 1), np.float32),
         "past": np.zeros((0, 336), np.float32),
@@ -295,7 +296,8 @@ def _volumes(memory: Json, clock: Clock, stop: int, parts: Parts) -> Iterator[Ta
 def _scale(old: Json, function: str) -> Json:
     is_share = function == "ratio" and old["family"] == "binomial"
     return {
-        "negative": old["low"] < 0, "logged": old["floor"] > 0, "largest": old["high"], "grain": 0.0,
+        "grains": {"credit": 0.0} | ({"debit": 0.0} if old["low"] < 0 else {}),
+        "floor": old["floor"], "largest": old["high"],
         "threshold": old["threshold"], "is_share": is_share, "by_divisor": is_share,
     }  # fmt: skip
 
