@@ -51,6 +51,11 @@ class Moment:
         angle = 2 * math.pi * self._phase
         return np.array([1.0, self.years, *(f(k * angle) for k in (1, 2, 3) for f in (math.sin, math.cos))])
 
+    @property
+    def slow_waves(self) -> Floats:
+        """Without the harmonics of the day."""
+        return self.waves[:2] if self.length < DAY else self.waves
+
     def wave_priors(self, policy: Policy) -> Floats:
         if self.start is None:
             return np.ones(1)

@@ -117,8 +117,8 @@ class Forecasts:
     known: Floats = field(default_factory=_none(0, KNOWN_ROWS, 1))
     #: By regression: the covariance of the smooth terms' coefficients, and in one more row the coefficients.
     smooth: Floats = field(default_factory=_none(0, 1, 9, 8))
-    #: By regression: its model from before a slow change, as `kernels.creep` describes it.
-    earlier: Array = field(default_factory=_none(0, 1, 11, kind=np.float32))
+    #: The whole's model from before a slow change, as `kernels.creep` describes it.
+    earlier: Floats = field(default_factory=_none(0, 12))
     #: By term: each regression's effect, and the variance of that.
     effects: Array = field(default_factory=_none(0, 0, 2, 1, kind=np.float32))
     #: By step, in a ring: each cell's weight, response and expected response; and the whole's residual.
@@ -148,7 +148,7 @@ class Forecasts:
             (),
             (empty.known.shape[1], count),
             (regressions, *empty.smooth.shape[2:]),
-            (regressions, *empty.earlier.shape[2:]),
+            empty.earlier.shape[1:],
             (self.effects.shape[1], 2, regressions),
             (*empty.recent.shape[1:3], count),
             empty.past.shape[1:],
@@ -164,7 +164,6 @@ class Forecasts:
         places = np.where(source[new.regressed] < 0, -1, old.links[REGRESSION, source[new.regressed]])
         self.known, self.recent = taken(self.known, source, 2), taken(self.recent, source, 3)
         self.smooth, self.effects = taken(self.smooth, places, 1), taken(self.effects, places, 3)
-        self.earlier = taken(self.earlier, places, 1)
 
     def _places(self, terms: Iterable[Term]) -> list[int]:
         places = [self.terms.setdefault(name_of(term), len(self.terms)) for term in terms]
@@ -236,10 +235,10 @@ class Forecasts:
             reading.told, reading.held,
         )  # fmt: skip
 
-    def undo_creep(self, layout: Layout, reading: Reading, policy: Policy) -> None:
-        """After `learn`: put back the forecasts that a slow change has taken far with it."""
+    def undo_creep(self, reading: Reading, policy: Policy) -> None:
+        """After `learn`: put back the wholes' forecasts that a slow change has taken far with it."""
         undo_creep(
-            self.earlier, self.known, self.smooth, layout.regressed, reading.moment.waves, reading.traits,
+            self.earlier, self.known, self.smooth, reading.moment.slow_waves, reading.traits,
             policy.as_record, reading.figures, reading.frozen,
         )  # fmt: skip
 
@@ -270,7 +269,7 @@ class Forecasts:
         sizes = sizes * self.is_known(signal)
         self.known[signal, LEVEL] += sizes
         self.smooth[signal, :, -1, 0] += sizes[layout.regressed]
-        self.earlier[signal, sizes[layout.regressed] != 0] = 0.0
+        self.earlier[signal] *= not sizes[0]
 
     def doubt(
         self,
@@ -290,7 +289,7 @@ class Forecasts:
         own = variances[layout.regressed]
         self.effects[signal, places, 1] += own.astype(np.float32)
         self.smooth[signal, :, 0, 0] += own * level
-        self.earlier[signal, own > 0] = 0.0
+        self.earlier[signal] *= not sizes[0]
         if terms:
             self.known[
                 signal, FLAT_ODDS, abs(sizes) >= policy.least_size(total=False)

@@ -402,7 +402,7 @@ def test_noise_departs_no_more_often_than_its_cost_allows(kind, wander, copies):
 
 def test_a_model_that_has_followed_a_slow_change_is_put_back_as_a_plain_loop_says():
     policy, rng = Policy(), np.random.default_rng(0)
-    earlier, known, smooth = np.zeros((1, 1, 11)), np.zeros((1, KNOWN_ROWS, 1)), np.zeros((1, 1, 9, 8))
+    earlier, known, smooth = np.zeros((1, 12)), np.zeros((1, KNOWN_ROWS, 1)), np.zeros((1, 1, 9, 8))
     traits = np.array([Traits(GAUSSIAN.code, False, 0.0, 0.25, 0.2, 3.0)], float)
     figures, run, kept, old, restored = np.zeros((1, FIGURE_ROWS, 1)), 0.0, 0, 0.0, 0
     figures[0, [W, DISPERSION]] = 1.0
@@ -411,7 +411,7 @@ def test_a_model_that_has_followed_a_slow_change_is_put_back_as_a_plain_loop_say
         known[0, LEVEL, 0] = smooth[0, 0, -1, 0] = level
         figures[0, Y] = z
         undo_creep(
-            earlier, known, smooth, np.zeros(1, np.int64), np.ones(1), traits, policy.as_record, figures,
+            earlier, known, smooth, np.ones(1), traits, policy.as_record, figures,
             np.zeros(1, bool),
         )  # fmt: skip
         old, side = old if run or kept else level, np.sign(run or z)

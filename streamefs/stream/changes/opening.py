@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from streamefs.arrays import dot
 from streamefs.data.target import HIGH, LOW
 from streamefs.rules.likeness import is_nested
 from streamefs.rules.rule import jaccard
@@ -66,6 +67,10 @@ def open_incident(
 
 def _incident(records: Records, finding: Finding, figures: Figures) -> Incident:
     watched, (since, size) = records.watched, figures.onset()
+    if size > 0 and not (watched.signal.is_count or figures.is_new or dot(records.signal.y, figures.past)):
+        # From no amount at all, half a case limits the size. It is followed at its full distance instead.
+        seen = watched.observed(finding.conditions, finding.usual, finding.start)
+        size = max(size, float(seen.family.link(seen.y / (seen.w or 1.0))) - seen.level)
     return Incident(
         id="",
         owner=watched.owner(finding.conditions),

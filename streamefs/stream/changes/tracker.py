@@ -130,6 +130,8 @@ class IncidentTracker:
                     each.margin > 0,
                     watch.has_segments(each.signal),
                     signals[each.signal].can_name,
+                    # A signal that has never had a case, as of the first refunds, knows no shares to name by.
+                    watch.cube.forecasts.is_known(each.signal)[1:].any(),
                     each.margin,
                 ),
             )

@@ -227,7 +227,7 @@ class Watch:
         self._learn(self.reading, self.step.number)
         # Until then, what moves a forecast far is more likely a cycle that it didn't know.
         if self.step.number - self.state.first >= self.summing.horizon:
-            self.cube.forecasts.undo_creep(self.cube.layout, self.reading, self.policy)
+            self.cube.forecasts.undo_creep(self.reading, self.policy)
         for k, axis in enumerate(self.cube.axes):
             if axis.is_turning(self.step.number):
                 for s in np.flatnonzero(self.totals & (self.reading.depths > 1)).tolist():

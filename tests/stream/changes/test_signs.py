@@ -58,3 +58,20 @@ def test_a_wave_of_refunds_is_told_against_the_usual_net_total(refunds):
 @pytest.mark.parametrize("target", ["mean(amount)", "sum(amount)"])
 def test_rare_refunds_are_no_alert(target):
     assert told(payments(0.0005, hours=300), target) == []
+
+
+@pytest.mark.parametrize("target", ["mean(amount)", "sum(amount)"])
+@pytest.mark.parametrize("usual", [0, 1])
+def test_the_first_negative_amounts_are_named_and_end_within_two_steps(usual, target):
+    frame = payments(0, hours=110)
+    frame["amount"] *= np.where(frame.eval("region == 'eu' and 100 <= hour < 102"), -1, usual)
+    (step, alert), (later, end) = told(frame, target)
+    assert (step, end.kind) == (101, "recovered") and later <= 104
+    assert not usual or segment(alert) == "region is eu"
+
+
+def test_a_first_wave_of_refunds_ends_within_two_steps():
+    frame = payments(0, hours=110)
+    wave = frame.query("region == 'eu' and 100 <= hour < 102").eval("amount = -amount")
+    found = told(pd.concat([frame, wave]).sort_values("time"), "sum(amount)")
+    assert [(step, event.kind) for step, event in found] == [(101, "spike"), (104, "recovered")]

@@ -254,7 +254,7 @@ def _no_forecasts(parts: Parts) -> Json:
         "ages": np.zeros(0, np.int64),
         "known": np.zeros((0, 10, 1)),
         "smooth": np.zeros((0, 1, 9, 8)),
-        "earlier": np.zeros((0, 1, 11), np.float32),
+        "earlier": np.zeros((0, 12)),
         "effects": np.zeros((0, 0, 2, 1), np.float32),
         "recent": np.zeros((0, 16, 3, 1), np.float32),
         "past": np.zeros((0, 336), np.float32),
