@@ -124,7 +124,9 @@ def pack(
         if writer.outside:
             archive.writestr(zipfile.ZipInfo(_OUTSIDE), json.dumps(sorted(writer.outside)))
         for name, part in writer.inside.items():
-            archive.writestr(zipfile.ZipInfo(_PARTS + name), part)
+            # Small parts, such as the forecasts' arrays, are largely zeros, and quick to compress.
+            method = zipfile.ZIP_DEFLATED if len(part) < _SMALL_PART else zipfile.ZIP_STORED
+            archive.writestr(zipfile.ZipInfo(_PARTS + name), part, method, 1)
     return buffer.getvalue()
 
 
